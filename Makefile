@@ -1,0 +1,38 @@
+PYTHON ?= python3
+MODEL ?= HuggingFaceTB/SmolLM2-135M-Instruct
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+
+.PHONY: install serve test test-all lint
+
+install: .venv/.server
+
+serve: .venv/.server
+	$(BIN)/logitsmith serve --model "$${LOGITSMITH_MODEL:-$(MODEL)}" $(ARGS)
+
+test: .venv/.test
+	$(BIN)/pytest -m "not torch" $(ARGS)
+
+test-all: .venv/.test .venv/.torch
+	$(BIN)/pytest $(ARGS)
+
+lint: .venv/.test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+.venv/.server: pyproject.toml
+	@PYTHON="$(PYTHON)" sh scripts/check-tools.sh
+	@test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	@$(PIP) "pip>=25.1"
+	@echo "Installing into .venv. The first time on a machine this compiles llama.cpp, which takes"
+	@echo "about four minutes on two cores. pip keeps the result, so it happens only once."
+	@SKBUILD_CMAKE_DEFINE="LLAVA_BUILD=OFF;CMAKE_PROJECT_llama.cpp_INCLUDE=$(CURDIR)/scripts/lean-llama.cmake" \
+		$(PIP) --editable ".[server]"
+	@touch $@
+
+.venv/.test .venv/.torch: .venv/.%: .venv/.server
+	@echo "Installing the $* group of development packages."
+	@$(PIP) --group $*
+	@touch $@

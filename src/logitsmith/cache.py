@@ -1,0 +1,41 @@
+"""A least-recently-used cache that is bounded in bytes."""
+
+import threading
+from collections import OrderedDict
+from collections.abc import Callable, Hashable
+from typing import Any, TypeVar, cast
+
+T = TypeVar("T")
+
+_ENTRY_BYTES = 512  # so that a flood of tiny values is bounded too
+
+
+class Cache:
+    """Keys are compared whole, never by digest, so a hit is always the right value."""
+
+    def __init__(self, max_bytes: int) -> None:
+        self.max_bytes = max_bytes
+        self.bytes = self.hits = self.misses = 0
+        self._entries: OrderedDict[Hashable, tuple[Any, int]] = OrderedDict()
+        self._lock = threading.Lock()
+
+    def get(self, key: Hashable, build: Callable[[], T], weigh: Callable[[T], int]) -> T:
+        """The cached value, or `build()`. `weigh` gives its size in bytes, the key's included."""
+        with self._lock:
+            if (entry := self._entries.get(key)) is not None:
+                self._entries.move_to_end(key)
+                self.hits += 1
+                return cast(T, entry[0])
+            self.misses += 1
+        value = build()  # outside the lock: a slow build must not hold up other keys
+        self._store(key, value, weigh(value) + _ENTRY_BYTES)
+        return value
+
+    def _store(self, key: Hashable, value: object, size: int) -> None:
+        with self._lock:
+            if size > self.max_bytes or key in self._entries:
+                return
+            self._entries[key] = value, size
+            self.bytes += size
+            while self.bytes > self.max_bytes:
+                self.bytes -= self._entries.popitem(last=False)[1][1]

@@ -1,0 +1,85 @@
+"""Errors and warnings. Each message names the cause and the fix."""
+
+import difflib
+import reprlib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+
+class LogitsmithError(Exception):
+    """The base of every error that logitsmith raises. `param` names the field at fault."""
+
+    def __init__(self, message: str, *, param: str | None = None, code: str | None = None) -> None:
+        super().__init__(message)
+        self.param = param
+        self.code = code
+
+
+class RequestError(LogitsmithError, ValueError):
+    """A prompt, option or rule cannot be used as given."""
+
+
+class ModelError(LogitsmithError):
+    """A model or vocabulary cannot be loaded."""
+
+
+class GenerationError(LogitsmithError):
+    """A reply failed after it began."""
+
+
+@dataclass(frozen=True, slots=True)
+class Notice:
+    """A warning about a request that was served all the same."""
+
+    code: str
+    param: str | None
+    message: str
+
+
+_BRIEF = reprlib.Repr()
+_BRIEF.maxstring = _BRIEF.maxother = 80
+_BRIEF.maxlevel = 3
+
+
+def quote(value: object) -> str:
+    """A user's value, short and with control characters escaped, for use in a message."""
+    return _BRIEF.repr(value)
+
+
+def listed(values: Iterable[object], most: int = 8) -> str:
+    items = list(values)
+    shown = ", ".join(map(quote, items[:most]))
+    return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"
+
+
+def suggestion(name: object, known: Iterable[str]) -> str:
+    """The sentence that follows "unknown name": its closest match, or else all the choices."""
+    choices = list(known)
+    if close := difflib.get_close_matches(str(name)[:80], choices, n=1):
+        return f"Did you mean {quote(close[0])}?"
+    return f"Choose from {listed(choices, most=16)}."
+
+
+@contextmanager
+def blame(param: str) -> Iterator[None]:
+    """Attribute the request errors raised inside to one field."""
+    try:
+        yield
+    except RequestError as error:
+        if error.param is not None:
+            raise
+        blamed = RequestError(f"{param}: {error}", param=param, code=error.code)
+        raise blamed from error.__cause__
+
+
+@contextmanager
+def needs_extra(extra: str, purpose: str) -> Iterator[None]:
+    """Turn a failed import of an optional dependency into its install line."""
+    try:
+        yield
+    except ImportError as error:
+        raise ModelError(
+            f"{purpose} needs {error.name or 'a package that is not installed'}. "
+            f"In logitsmith's source folder, run: pip install '.[{extra}]'"
+        ) from error

@@ -1,0 +1,132 @@
+"""Turns a model's name into local files, downloading from the Hugging Face hub when needed."""
+
+import hashlib
+import json
+import os
+import re
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from fnmatch import fnmatch
+from pathlib import Path
+
+from logitsmith.errors import ModelError, listed, quote
+
+Source = str | os.PathLike[str]
+_Chooser = Callable[[list[str]], list[str]]
+
+_REPO = re.compile(r"(?P<repo>\w[\w.-]*/\w[\w.-]*)(?::(?P<quant>[\w.-]+))?")
+_FILE_ENDINGS = (".gguf", ".json", ".safetensors")
+_SHARD = re.compile(r"-\d{5}-of-\d{5}(?=\.gguf$)")
+_DESCRIPTIONS = (
+    "chat_template.jinja",
+    "config.json",
+    "generation_config.json",
+    "special_tokens_map.json",
+    "tokenizer.json",
+    "tokenizer_config.json",
+)
+_WEIGHTS = ("model*.safetensors", "model.safetensors.index.json")
+
+
+def cache_folder() -> Path:
+    if folder := os.environ.get("LOGITSMITH_CACHE"):
+        return Path(folder).expanduser()
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "logitsmith"
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Yields a draft to write, which replaces `path` only if the block succeeds."""
+    draft = path.with_name(f"{path.name}.{uuid.uuid4().hex[:8]}.partial")
+    try:
+        yield draft
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def locate(source: Source, *, weights: bool) -> Path:
+    """The file or folder that a path, a `repo` or a `repo:quant` stands for."""
+    name = os.fspath(source)
+    path = Path(name).expanduser()
+    with suppress(OSError):
+        if name and path.exists():
+            return path
+    remote = _REPO.fullmatch(name)
+    if not remote or name.endswith(_FILE_ENDINGS):
+        raise ModelError(
+            f"{quote(name)} is not a file or folder. Give a path, a hub name such as "
+            "HuggingFaceTB/SmolLM2-135M-Instruct, or owner/repo:Q4_K_M for a GGUF on the hub."
+        )
+    repo, quant = remote["repo"], remote["quant"]
+    if quant:
+        return _fetch(repo, quant.lower(), lambda files: _gguf_files(repo, quant, files))[0]
+    patterns = _DESCRIPTIONS + _WEIGHTS if weights else _DESCRIPTIONS
+    return _fetch(repo, patterns, lambda files: _model_files(repo, patterns, files))[0].parent
+
+
+def _model_files(repo: str, patterns: tuple[str, ...], files: list[str]) -> list[str]:
+    if "tokenizer.json" in files:
+        return [f for f in files if "/" not in f and any(fnmatch(f, p) for p in patterns)]
+    if ggufs := [f for f in files if f.endswith(".gguf")]:
+        raise ModelError(f"{repo} holds GGUF files. Name one as {repo}:QUANT: {listed(ggufs)}.")
+    raise ModelError(f"{repo} has no tokenizer.json. Use a repo that has one, or a GGUF.")
+
+
+def _gguf_files(repo: str, quant: str, files: list[str]) -> list[str]:
+    """All shards of the one model with this quantisation, the first shard first."""
+    models = sorted(f for f in files if f.endswith(".gguf") and "mmproj" not in f.lower())
+    tag = re.compile(rf"(?<![a-z0-9]){re.escape(quant)}(?![a-z0-9_])", re.IGNORECASE)
+    chosen = [f for f in models if tag.search(f)]
+    names = sorted({_SHARD.sub("", f) for f in chosen})
+    if not names:
+        offer = f"It has {listed(models)}." if models else f"It has no GGUF; try {repo} alone."
+        raise ModelError(f"{repo} has no {quant} file. {offer}")
+    if len(names) > 1:
+        raise ModelError(f"{repo}:{quant} fits {listed(names)}. Give more of the file's name.")
+    return chosen
+
+
+def _fetch(repo: str, part: object, choose: _Chooser) -> list[Path]:
+    """Downloads once. A receipt marks a complete download, so later starts need no network."""
+    digest = hashlib.sha256(repr((repo, part)).encode()).hexdigest()[:16]
+    receipt = cache_folder() / "downloads" / f"{digest}.json"
+    with suppress(OSError, ValueError):
+        paths = [Path(path) for path in json.loads(receipt.read_bytes())]
+        if paths and all(path.exists() for path in paths):
+            return paths
+    try:
+        paths = _download(repo, choose)
+    except ModelError:
+        raise
+    except Exception as error:  # the hub's client raises its HTTP library's errors too
+        return _already_here(repo, choose, error)
+    with suppress(OSError):
+        receipt.parent.mkdir(parents=True, exist_ok=True)
+        with atomic(receipt) as draft:
+            draft.write_text(json.dumps([str(path) for path in paths]))
+    return paths
+
+
+def _download(repo: str, choose: _Chooser) -> list[Path]:
+    import huggingface_hub
+
+    files = choose(huggingface_hub.list_repo_files(repo))
+    return [Path(huggingface_hub.hf_hub_download(repo, file)) for file in files]
+
+
+def _already_here(repo: str, choose: _Chooser, failure: Exception) -> list[Path]:
+    """What another program left in the hub's cache, for when the hub is out of reach."""
+    import huggingface_hub
+
+    with suppress(OSError, ValueError, ModelError):
+        folder = Path(huggingface_hub.snapshot_download(repo, local_files_only=True))
+        files = [path.relative_to(folder).as_posix() for path in folder.rglob("*")]
+        return [folder / file for file in choose(files)]
+    status = getattr(getattr(failure, "response", None), "status_code", None)
+    if status in (401, 403, 404):
+        fix = "Check the name; a private or gated repo needs `hf auth login`."
+        raise ModelError(f"The hub refused {repo} (HTTP {status}). {fix}") from failure
+    reason = str(failure).partition("\n")[0] or type(failure).__name__
+    raise ModelError(f"Cannot download {repo} ({reason}). Run again to resume.") from failure

@@ -1,0 +1,1 @@
+"""Token ids, their exact bytes, and the loaders that find them."""

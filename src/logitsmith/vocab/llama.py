@@ -1,0 +1,59 @@
+"""Access to llama.cpp's bindings, shared by the GGUF tokenizer and the engine."""
+
+import logging
+import os
+from collections import deque
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from logitsmith.errors import ModelError, needs_extra
+
+_LOG = logging.getLogger("logitsmith.llama")
+_ERROR_LEVEL = 4
+_errors: deque[str] = deque(maxlen=4)
+
+
+def bindings(purpose: str = "Running a model on llama.cpp") -> Any:
+    """The `llama_cpp` module, initialised, with its chatter sent to a debug log."""
+    with needs_extra("server", purpose):
+        import llama_cpp
+
+    _initialise(llama_cpp)
+    return llama_cpp
+
+
+def load_model(path: Path, **settings: Any) -> Any:
+    lib = bindings()
+    params = lib.llama_model_default_params()
+    for name, value in settings.items():
+        setattr(params, name, value)
+    _errors.clear()
+    if model := lib.llama_model_load_from_file(os.fsencode(path), params):
+        return model
+    raise ModelError(
+        f"llama.cpp cannot load {path} ({last_failure()}). If the file is damaged, download it "
+        "again."
+    )
+
+
+def last_failure() -> str:
+    """The first of llama.cpp's recent errors; those after it only repeat that it failed."""
+    reason = _errors[0].rpartition("error loading model: ")[2] if _errors else "no reason given"
+    _errors.clear()
+    return reason
+
+
+@cache
+def _initialise(lib: Any) -> object:
+    callback = lib.llama_log_callback(_log)
+    lib.llama_log_set(callback, None)
+    lib.llama_backend_init()
+    return callback  # the cache keeps it alive for llama.cpp
+
+
+def _log(level: int, text: bytes, _: object) -> None:
+    line = text.decode(errors="replace").strip()
+    if level == _ERROR_LEVEL:
+        _errors.append(line)
+    _LOG.debug("%s", line)
