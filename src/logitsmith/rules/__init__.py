@@ -1,0 +1,1 @@
+"""Rules, and what they compile to for one vocabulary."""

@@ -1,0 +1,108 @@
+"""Sets of characters, from a rule's `chars` and `classes`."""
+
+import unicodedata
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+
+import numpy as np
+import regex
+
+from logitsmith.arrays import Mask
+from logitsmith.errors import RequestError, quote
+
+CODE_POINTS = 0x110000
+SURROGATE = regex.compile(r"[\ud800-\udfff]")
+NOT_TEXT = regex.compile(r"[\ud800-\udfff]|\p{M}{256}")  # sorting that many marks is quadratic
+
+_EMOJI = (
+    r"[[\p{Extended_Pictographic}\p{Regional_Indicator}\p{Emoji_Modifier}"
+    r"\U000e0020-\U000e007f\u20e3\ufe0f]--[©®™]]"
+)
+_NAMED = {"ascii": r"[\x00-\x7f]", "digits": r"\p{Nd}", "emoji": _EMOJI}
+_SHARED_BY_SCRIPTS = rf"[[\p{{Script=Common}}\p{{Script=Inherited}}]--{_EMOJI}]"
+_PROPERTY_NAME = regex.compile(r"[A-Za-z][A-Za-z0-9_ =:.&-]{0,63}")
+_CLUSTER = regex.compile(r"[\r\n]|\X")
+
+
+def check_class(name: str) -> None:
+    if name.lower() not in _NAMED and not _is_property(name):
+        raise RequestError(
+            f"unknown class {quote(name)}. Use ascii, digits, emoji, a Unicode script (Han for "
+            "Chinese, Hiragana, Hangul, Cyrillic) or a Unicode property (Nd, Punctuation)."
+        )
+
+
+def to_avoid(chars: Iterable[str], classes: Iterable[str]) -> Mask:
+    """The code points that a ban or a negative bias selects."""
+    return _union(singles(chars), map(_class_pattern, classes))
+
+
+def to_favour(chars: Iterable[str], classes: Iterable[str]) -> Mask:
+    """Those for a positive bias. Who asks for digits means 0 to 9, not every script's."""
+    patterns = ("[0-9]" if name.lower() == "digits" else _class_pattern(name) for name in classes)
+    return _union(singles(chars), patterns)
+
+
+def to_keep(chars: tuple[str, ...], classes: tuple[str, ...]) -> Mask:
+    """Those that an `only` rule leaves."""
+    kept = to_favour([*chars, *"".join(clusters(chars))], classes)
+    if any(_is_property(f"Script={name}") for name in classes):
+        kept |= _union((), [_SHARED_BY_SCRIPTS])
+    return kept
+
+
+def assigned() -> Mask:
+    return _union((), [r"[^\p{Cn}\p{Cs}]"])
+
+
+def singles(chars: Iterable[str]) -> list[str]:
+    return [form for cluster in _split(chars) for form in _forms(cluster) if len(form) == 1]
+
+
+def sequences(chars: Iterable[str]) -> list[str]:
+    """The spellings that take several code points: clusters, and decomposed letters."""
+    return [form for cluster in _split(chars) for form in _forms(cluster) if len(form) > 1]
+
+
+def clusters(chars: Iterable[str]) -> list[str]:
+    """The characters that no one code point can spell, such as a flag."""
+    return [c for c in _split(chars) if all(len(form) > 1 for form in _forms(c))]
+
+
+def code_points(text: str) -> np.ndarray[tuple[int], np.dtype[np.uint32]]:
+    return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), np.uint32)
+
+
+def _split(chars: Iterable[str]) -> Iterator[str]:
+    return iter(dict.fromkeys(cluster for text in chars for cluster in _CLUSTER.findall(text)))
+
+
+def _forms(cluster: str) -> Iterable[str]:
+    composed = unicodedata.normalize("NFC", cluster)
+    return dict.fromkeys((cluster, composed, unicodedata.normalize("NFD", cluster)))
+
+
+def _class_pattern(name: str) -> str:
+    return _NAMED.get(name.lower(), rf"\p{{{name}}}")
+
+
+def _is_property(name: str) -> bool:
+    try:
+        return bool(_PROPERTY_NAME.fullmatch(name) and regex.compile(rf"\p{{{name}}}"))
+    except regex.error:
+        return False
+
+
+def _union(chars: Iterable[str], patterns: Iterable[str]) -> Mask:
+    mask = np.zeros(CODE_POINTS, np.bool_)
+    mask[code_points("".join(chars))] = True
+    for pattern in set(patterns):
+        for start, end in _ranges(pattern):
+            mask[start:end] = True
+    return mask
+
+
+@lru_cache(maxsize=64)
+def _ranges(pattern: str) -> list[tuple[int, int]]:
+    everything = np.arange(CODE_POINTS, dtype="<u4").tobytes().decode("utf-32-le", "surrogatepass")
+    return [run.span() for run in regex.finditer(f"(?V1){pattern}+", everything)]

@@ -1,0 +1,190 @@
+"""Compiles rules, for one vocabulary, into the arrays and matchers that each step applies."""
+
+import math
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from logitsmith.arrays import NO_IDS, Ids, Logits, Mask
+from logitsmith.errors import RequestError, blame
+from logitsmith.rules import characters, selection, spellings, utf8
+from logitsmith.rules.gate import Bias, Gate, Limit
+from logitsmith.rules.matcher import matcher_for
+from logitsmith.rules.rule import Rule, footprint
+from logitsmith.vocab.vocabulary import Vocabulary
+
+
+class Controls:
+    """Read-only once built, and shared by every reply under the same rules."""
+
+    def __init__(self, rules: tuple[Rule, ...], vocabulary: Vocabulary) -> None:
+        self.rules = rules
+        self.vocabulary = vocabulary
+        self.matcher = matcher_for(rules)
+        self.has_allow_list = any(rule.action == "only" for rule in rules)
+        self.has_bans = self.has_allow_list or any(rule.action == "ban" for rule in rules)
+        self.boosts = spellings.Boosts()
+        self.allowed: Mask = np.ones(len(vocabulary), np.bool_)  # by the token selectors
+        self.bias: Logits = np.zeros(len(vocabulary), np.float32)
+        self.selected: list[Ids] = []  # for each rule, the tokens that it names or biases
+        self._fixed = np.full(len(vocabulary), np.nan, np.float32)
+        self._allowed_characters: Mask | None = None
+        self._limits: list[Limit] = []
+        self._character_biases: list[Bias] = []
+        for rule in rules:
+            self.selected.append(self._add(rule) if _has_tokens(rule) else NO_IDS)
+
+        self.fixed_ids = np.flatnonzero(~np.isnan(self._fixed))
+        self.fixed_values = self._fixed[self.fixed_ids]
+        self._biased = bool(self.bias.any())
+        self.gate = self._gate()
+        self.soft_bias = self._soft_bias()
+        del self._fixed, self._allowed_characters, self._limits
+
+    def apply_biases(self, logits: Logits, generated: Sequence[int], pending: bytes) -> None:
+        if len(self.fixed_ids):
+            logits[self.fixed_ids] = self.fixed_values
+        if self._biased:
+            logits += self.bias
+        for token, value in self.boosts.due(generated).items():
+            logits[token] += value
+        if pending and self._character_biases:
+            continuations = self.gate.inside(pending)
+            logits[continuations.ids] += continuations.bias
+
+    def apply_bans(self, logits: Logits, pending: bytes) -> None:
+        """Inside a character, its banned completions stay: drawing one calls for a rewind."""
+        if pending:
+            ids = self.gate.inside(pending).ids
+            ids = ids[self.allowed[ids]]
+            kept = logits[ids]
+            logits.fill(-np.inf)
+            logits[ids] = kept
+        else:
+            np.minimum(logits, self._ceiling, out=logits)
+
+    @cached_property
+    def sayable(self) -> Mask:
+        """The tokens allowed between characters."""
+        return self.allowed & self.gate.between_characters
+
+    @cached_property
+    def spared_ends(self) -> Ids:
+        """The end tokens that an allow-list leaves without naming them.
+
+        They cannot come first: who allows "Yes" and "No" does not want an empty reply.
+        """
+        pairs = zip(self.rules, self.selected, strict=True)
+        named = selection.union(*(ids for rule, ids in pairs if rule.action == "only"))
+        ends = np.array(sorted(self.vocabulary.end_ids) if self.has_allow_list else [], np.intp)
+        return np.setdiff1d(ends, named)
+
+    def check_sayable(self, speakable: Mask) -> None:
+        """Refuses rules that leave a reply nothing to begin with but an end that they spared."""
+        left = self.sayable & speakable
+        left[self.spared_ends if self.has_allow_list else list(self.vocabulary.end_ids)] = False
+        if not left.any():
+            origins = dict.fromkeys(r.origin for r in self.rules if r.action in ("ban", "only"))
+            raise RequestError(
+                f"No token is left to say under {' and '.join(list(origins)[:8])}. Allow more or "
+                "ban less; explain shows what each rule selects.",
+                param=next(iter(origins), "rules"),
+                code="no_token_left",
+            )
+
+    def footprint(self) -> int:
+        arrays = 16 * len(self.vocabulary) + sum(ids.nbytes for ids in self.selected)
+        gate = 2 * characters.CODE_POINTS * len(self.gate.limits)
+        gate += sum(
+            40 * len(bias.bounds) + 60 * len(bias.counted) for bias in self._character_biases
+        )
+        phrases = 4 * footprint(rule for rule in self.rules if rule.on_phrases)
+        return arrays + gate + phrases + footprint(self.rules) + 500 * len(self.boosts.after)
+
+    @cached_property
+    def _ceiling(self) -> Logits:
+        return np.where(self.sayable, np.float32(np.inf), np.float32(-np.inf))
+
+    def _add(self, rule: Rule) -> Ids:
+        with blame(rule.origin):
+            ids = selection.select(rule, self.vocabulary)
+            if rule.action == "ban":
+                self._ban(rule, ids)
+            elif rule.action == "only":
+                self._keep_only(rule, ids)
+            elif rule.action == "set":
+                self._fixed[ids] = selection.values_for(rule, ids, self.vocabulary)
+            else:
+                ids = self._with_text(rule, ids)
+                self.bias[ids] += selection.values_for(rule, ids, self.vocabulary)
+            return ids
+
+    def _ban(self, rule: Rule, ids: Ids) -> None:
+        self.allowed[ids] = False
+        if rule.on_characters:
+            self._limit(~characters.to_avoid(rule.chars, rule.classes))
+
+    def _keep_only(self, rule: Rule, ids: Ids) -> None:
+        kept = np.zeros(len(self.vocabulary), np.bool_)
+        kept[ids] = True
+        kept[list(self.vocabulary.end_ids)] = True
+        if not rule.on_characters:
+            self.allowed &= kept
+        elif rule.on_tokens:
+            self._limits.append(Limit(characters.to_keep(rule.chars, rule.classes), kept))
+        else:
+            self._limit(characters.to_keep(rule.chars, rule.classes))
+
+    def _limit(self, allowed: Mask) -> None:
+        before = self._allowed_characters
+        self._allowed_characters = allowed if before is None else allowed & before
+
+    def _with_text(self, rule: Rule, ids: Ids) -> Ids:
+        """Adds the tokens that a bias on characters or phrases reaches at every step."""
+        spelt = spellings.boosted_tokens(rule, self.vocabulary) if rule.shift > 0 else []
+        if spelt:
+            ids = selection.union(ids, np.array([tokens[0] for tokens in spelt], np.intp))
+        if rule.on_characters:
+            ids = self._with_characters(rule, ids)
+        if spelt:
+            self.boosts.add(spelt, rule.shift, {*ids.tolist(), *self.vocabulary.ids_of(b" ")})
+        return ids
+
+    def _with_characters(self, rule: Rule, ids: Ids) -> Ids:
+        choose = characters.to_favour if rule.shift > 0 else characters.to_avoid
+        chosen = choose(rule.chars, rule.classes)
+        layout = utf8.layout_of(self.vocabulary)
+        tokens = layout.holding(chosen)
+        tokens[ids] = True
+        bounds = np.flatnonzero(np.diff(chosen, prepend=False)).tolist()
+        counted = frozenset(fragment.id for fragment in layout.fragments if tokens[fragment.id])
+        self._character_biases.append(Bias(bounds, rule.shift, counted))
+        return np.flatnonzero(tokens)
+
+    def _gate(self) -> Gate:
+        vocabulary, limits = self.vocabulary, self._limits
+        if self._allowed_characters is not None:
+            limits = [*limits, Limit(self._allowed_characters)]
+        if limits or self._character_biases:
+            return Gate(vocabulary, limits, self._character_biases)
+        return vocabulary.cache.get(Gate, lambda: Gate(vocabulary), lambda _: 2 << 20)
+
+    def _soft_bias(self) -> Logits | None:
+        """The soft phrases as plain token biases, for when they may no longer rewind."""
+        if not self.matcher.has_soft:
+            return None
+        bias = np.zeros(len(self.vocabulary), np.float32)
+        for phrases in self.matcher.phrases:
+            for token, entry in spellings.single_tokens(phrases, self.vocabulary):
+                if entry.keep:
+                    bias[token] = min(bias[token], math.log(entry.keep))
+        return bias
+
+
+def compile_rules(rules: tuple[Rule, ...], vocabulary: Vocabulary) -> Controls:
+    return vocabulary.cache.get(rules, lambda: Controls(rules, vocabulary), Controls.footprint)
+
+
+def _has_tokens(rule: Rule) -> bool:
+    return rule.on_tokens or rule.on_characters or rule.shift > 0

@@ -1,0 +1,94 @@
+"""What each rule selects, for people."""
+
+from itertools import islice
+from typing import Any, TypedDict
+
+import numpy as np
+
+from logitsmith.arrays import NO_IDS, Ids, Mask
+from logitsmith.errors import RequestError
+from logitsmith.rules import characters, notes, selection, spellings, utf8
+from logitsmith.rules.controls import Controls
+from logitsmith.rules.gate import Gate, Limit
+from logitsmith.rules.matcher import Matcher
+from logitsmith.rules.rule import Rule
+from logitsmith.vocab.vocabulary import Vocabulary
+
+_TOKENS_SHOWN = 100
+_SPELLINGS_SHOWN = 40
+_MASKING = (
+    "logitsmith's engines enforce this on the text. A processor in another engine masks the token "
+    "that would complete a match, so it can block a longer word or leave one misspelt."
+)
+
+
+class ShownToken(TypedDict):
+    id: int
+    text: str
+    bytes: list[int]
+
+
+class Spelling(TypedDict):
+    text: str
+    tokens: list[ShownToken]
+
+
+class Explanation(TypedDict):
+    rule: dict[str, Any]
+    token_count: int
+    tokens: list[ShownToken]
+    spellings: list[Spelling]
+    notes: list[str]
+
+
+def explain(controls: Controls, speakable: Mask | None = None, first: int = 0) -> list[Explanation]:
+    """One item for each rule from the `first` on."""
+    allowed = controls.allowed if speakable is None else controls.allowed & speakable
+    return [_explain(controls, index, allowed) for index in range(first, len(controls.rules))]
+
+
+def _explain(controls: Controls, index: int, allowed: Mask) -> Explanation:
+    rule, vocabulary = controls.rules[index], controls.vocabulary
+    ids = selection.union(
+        controls.selected[index],
+        _by_characters(rule, vocabulary),
+        spellings.spelling_tokens(Matcher((rule,)), vocabulary) if rule.shift < 0 else NO_IDS,
+    )
+    remarks = [message for _, message in notes.without_effect(controls, index, allowed)]
+    remarks += notes.likely_mistakes(controls, index)
+    if rule.on_characters and not len(ids):
+        remarks.append("No token holds these characters whole; the rule follows their bytes.")
+    if rule.action == "ban" and (rule.words or rule.substrings):
+        remarks.append(_MASKING)
+    return Explanation(
+        rule=rule.to_json(),
+        token_count=len(ids),
+        tokens=[_shown(token, vocabulary) for token in ids[:_TOKENS_SHOWN].tolist()],
+        spellings=[
+            Spelling(text=text, tokens=_split(text, vocabulary))
+            for text in islice(spellings.phrase_spellings(rule), _SPELLINGS_SHOWN)
+        ],
+        notes=remarks,
+    )
+
+
+def _by_characters(rule: Rule, vocabulary: Vocabulary) -> Ids:
+    if rule.on_characters and rule.action == "ban":
+        banned = characters.to_avoid(rule.chars, rule.classes)
+        return np.flatnonzero(utf8.layout_of(vocabulary).holding(banned))
+    if rule.on_characters and rule.action == "only":
+        gate = Gate(vocabulary, [Limit(characters.to_keep(rule.chars, rule.classes))])
+        return np.intersect1d(vocabulary.ordinary_ids, np.flatnonzero(gate.between_characters))
+    return NO_IDS
+
+
+def _split(text: str, vocabulary: Vocabulary) -> list[ShownToken]:
+    try:
+        return [_shown(token, vocabulary) for token in vocabulary.encode(text)]
+    except RequestError:  # the model cannot spell it
+        return []
+
+
+def _shown(token: int, vocabulary: Vocabulary) -> ShownToken:
+    piece = vocabulary.pieces[token]
+    return ShownToken(id=token, text=vocabulary[token].text, bytes=list(piece))

@@ -1,0 +1,170 @@
+"""The request fields that spell a control. Every one of them becomes ordinary rules."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from numbers import Integral, Real
+from typing import Any
+
+from logitsmith.errors import Notice, RequestError, blame, listed, quote
+from logitsmith.rules.rule import MAX_BIAS, Rule, parse_rule, parse_rules
+from logitsmith.rules.rules import Rules
+from logitsmith.vocab.vocabulary import Vocabulary
+
+_LIST_FIELDS = (
+    "allowed_token_ids",
+    "custom_token_bans",
+    "banned_tokens",
+    "bad_words",
+    "banned_strings",
+)
+RULE_FIELDS = ("rules", "logit_bias", "logit_bias_type", *_LIST_FIELDS)
+
+_INTEGER = re.compile(r"-?[0-9]{1,100}")
+_BAN = float(-MAX_BIAS)
+
+
+def rules_from_fields(
+    fields: Mapping[str, Any], vocabulary: Vocabulary, client_vocabulary: Vocabulary | None = None
+) -> tuple[tuple[Rule, ...], list[Notice]]:
+    given = fields.get("rules")
+    rules = list(given if isinstance(given, Rules) else parse_rules([] if given is None else given))
+    for name in _LIST_FIELDS:
+        if fields.get(name) is not None and (rule := _list_field(name, fields[name])):
+            rules.append(rule)
+    all_text = _keys_are_text(fields.get("logit_bias_type"))
+    bias = _LogitBias(vocabulary, client_vocabulary)
+    with blame("logit_bias"):
+        for key, value in _pairs(fields.get("logit_bias"), all_text):
+            if value is not None:
+                bias.add(key, _strength(key, value))
+    return (*rules, *bias.rules()), bias.notices()
+
+
+def _list_field(name: str, given: Any) -> Rule | None:
+    if name == "custom_token_bans" and isinstance(given, str):
+        parts = (part.strip() for part in given.split(","))
+        given = [int(part) if _INTEGER.fullmatch(part) else part for part in parts]
+    elif isinstance(given, str | Mapping) or not isinstance(given, Iterable):
+        given = [given]
+    entries = [entry for entry in given if entry is not None and entry != ""]
+    if name == "banned_tokens":
+        texts = [entry for entry in entries if isinstance(entry, str)]
+        ids = [entry for entry in entries if not isinstance(entry, str)]
+        return parse_rule({"action": "ban", "substrings": texts, "ids": ids}, name)
+    action = "only" if name == "allowed_token_ids" else "ban"
+    selector = {"bad_words": "words", "banned_strings": "substrings"}.get(name, "ids")
+    return parse_rule({"action": action, selector: entries}, name)
+
+
+def _keys_are_text(kind: object) -> bool:
+    if kind not in (None, "input_ids", "tokens"):
+        raise RequestError(
+            f'logit_bias_type must be "input_ids" or "tokens", not {quote(kind)}.',
+            param="logit_bias_type",
+        )
+    return kind == "tokens"
+
+
+def _pairs(bias: object, all_text: bool) -> Iterator[tuple[int | str, object]]:
+    if isinstance(bias, Mapping):
+        for key, value in bias.items():
+            is_id = not all_text and type(key) is str and _INTEGER.fullmatch(key)
+            yield int(key) if is_id else _key(key, all_text), value
+    elif isinstance(bias, list | tuple):
+        for pair in bias:
+            if not isinstance(pair, list | tuple) or len(pair) != 2:
+                raise RequestError(f"each item is a pair [id or text, bias], not {quote(pair)}.")
+            yield _key(pair[0], all_text), pair[1]
+    elif bias is not None:
+        raise RequestError(f'give {{"id": bias}} or [[id or text, bias]], not {quote(bias)}.')
+
+
+def _key(key: object, all_text: bool) -> int | str:
+    if isinstance(key, Integral) and not isinstance(key, bool):
+        return str(key) if all_text else int(key)
+    if isinstance(key, str) and key:
+        return key
+    raise RequestError(f"a key is a token id or a text, not {quote(key)}.")
+
+
+def _strength(key: object, value: Any) -> float:
+    if value is False:
+        return _BAN
+    is_number = type(value) in (float, int) or (isinstance(value, Real) and value is not True)
+    if is_number and -MAX_BIAS <= value <= MAX_BIAS:
+        return float(value)
+    raise RequestError(
+        f"the bias for {quote(key)} must be a number from -100 to 100, or false to ban it, "
+        f"not {quote(value)}."
+    )
+
+
+class _LogitBias:
+    def __init__(self, vocabulary: Vocabulary, client_vocabulary: Vocabulary | None) -> None:
+        self._vocabulary = vocabulary
+        self._client = client_vocabulary
+        self._banned: list[int] = []
+        self._ids: list[int] = []
+        self._values: list[float] = []
+        self._split: list[Rule] = []
+
+    def add(self, key: int | str, value: float) -> None:
+        if isinstance(key, str):
+            self._add_text(key, value, "pieces")
+        elif self._client is not None:
+            self._add_foreign(self._client, key, value)
+        else:
+            self._add_id(key, value)
+
+    def rules(self) -> Iterator[Rule]:
+        if self._banned:
+            yield Rule("ban", ids=tuple(self._banned), origin="logit_bias")
+        if self._ids:
+            yield Rule("add", tuple(self._values), tuple(self._ids), origin="logit_bias")
+        yield from self._split
+
+    def notices(self) -> list[Notice]:
+        messages = []
+        if texts := [text for rule in self._split for text in rule.pieces]:
+            messages.append(
+                f"Not one token of this model: {listed(texts)}. The bias went to each piece, "
+                "which also affects other words; a rule with words affects only these."
+            )
+        if texts := [text for rule in self._split for text in rule.substrings]:
+            messages.append(
+                f"One token for the client but several for this model: {listed(texts)}. The bias "
+                "went to the text as a whole."
+            )
+        return [Notice("split_into_pieces", "logit_bias", message) for message in messages]
+
+    def _add_id(self, token: int, value: float) -> None:
+        if value == _BAN:
+            self._banned.append(token)
+        else:
+            self._ids.append(token)
+            self._values.append(value)
+
+    def _add_text(self, text: str, value: float, selector: str) -> None:
+        ids = self._vocabulary.ids_of(text.encode(errors="surrogatepass"))
+        for token in ids:
+            self._add_id(token, value)
+        if not ids:
+            action = {"action": "ban"} if value == _BAN else {"action": "add", "value": value}
+            exact = selector == "substrings"
+            if rule := parse_rule({**action, selector: [text], "exact": exact}, "logit_bias"):
+                self._split.append(rule)
+
+    def _add_foreign(self, client: Vocabulary, key: int, value: float) -> None:
+        client.check_ids([key])
+        token = client[key]
+        same = self._vocabulary.ids_of(token.bytes)
+        ids = self._vocabulary.end_ids if key in client.end_ids else same
+        for own in ids:
+            self._add_id(own, value)
+        if not ids:
+            if not token.bytes or token.text.encode() != token.bytes:
+                raise RequestError(
+                    f"the client's token {key} is {quote(token.bytes)}, which is not whole "
+                    "characters, and this model has no such token. Use a rule with chars."
+                )
+            self._add_text(token.text, value, "substrings")

@@ -1,0 +1,117 @@
+"""The form in which phrases are compared, and what counts as the edge of a word."""
+
+import unicodedata
+from collections.abc import Container, Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+import regex
+
+_INVISIBLE = r"\p{Default_Ignorable_Code_Point}"
+_SPACE = r"[\s\x1c-\x1f]"
+_UNSPACED_SCRIPTS = (
+    "Han Hiragana Katakana Bopomofo Yi Thai Lao Khmer Myanmar Tibetan Javanese Balinese "
+    "Tai_Le New_Tai_Lue Tai_Tham Tai_Viet"
+)
+_UNSPACED = "".join(rf"\p{{Script={name}}}" for name in _UNSPACED_SCRIPTS.split())
+_KANA_MARKS = r"\u3099\u309a\u30fc\uff70\uff9e\uff9f"
+
+_WORD = regex.compile(
+    rf"(?V1)[[\p{{L}}\p{{Nd}}\p{{Mn}}\p{{Mc}}]--[{_UNSPACED}{_KANA_MARKS}{_INVISIBLE}]]"
+)
+# Skips invisible characters, then takes a run of spaces or a character with its marks.
+_UNIT = regex.compile(
+    rf"(?V1)(?!{_INVISIBLE})(?:{_SPACE}(?:{_INVISIBLE}*+{_SPACE})*"
+    rf"|(?s:.)(?:{_INVISIBLE}*+\p{{M}})*)"
+)
+_DROP = regex.compile(_INVISIBLE)
+_ACCENTS = regex.compile(r"(?<=[\p{Script=Latin}\p{Script=Greek}])\p{Mn}+")
+_PUNCTUATION = str.maketrans("‘’‚‛ʼ“”„‟‐‑", "'''''\"\"\"\"--")
+_STROKES = str.maketrans("ıłøđħ", "ilodh")
+_ASCII_SPACES = bytes.maketrans(b"\t\n\v\f\r\x1c\x1d\x1e\x1f", b" " * 9)
+
+
+class Folded(NamedTuple):
+    """Folded text. `starts` and `ends` say where each of its characters came from."""
+
+    text: str
+    starts: Sequence[int]
+    ends: Sequence[int]
+    gaps: Container[int] = ()  # the positions at which invisible characters were dropped
+
+
+def fold(text: str) -> str:
+    """Lower case and decomposed, with straight quotes, single spaces and nothing invisible."""
+    return _fold_plain(text) or "".join(map(_fold_unit, _UNIT.findall(text)))
+
+
+def fold_from(text: str, start: int) -> Folded:
+    if folded := _fold_plain(text[start:]):
+        return Folded(folded, range(start, len(text)), range(start + 1, len(text) + 1))
+    parts: list[str] = []
+    starts: list[int] = []
+    ends: list[int] = []
+    gaps = set()
+    for unit in _UNIT.finditer(text, start):
+        if unit.start() > start:
+            gaps.add(len(starts))
+        parts.append(part := _fold_unit(unit[0]))
+        starts += [unit.start()] * len(part)
+        ends += [start := unit.end()] * len(part)
+    return Folded("".join(parts), starts, ends, gaps)
+
+
+def as_written(text: str, start: int) -> Folded:
+    return Folded(text[start:], range(start, len(text)), range(start + 1, len(text) + 1))
+
+
+def spellings(entry: str) -> list[str]:
+    """The folded forms that an entry matches: itself, and without its accents."""
+    folded = fold(entry)
+    if folded.isascii():
+        return [folded]
+    bare = _ACCENTS.sub("", folded)
+    return list(dict.fromkeys((folded, bare, bare.translate(_STROKES))))
+
+
+def without_last_marks(folded: str) -> str:
+    """What is sure to stay: a further accent may be sorted in front of the last ones."""
+    end = len(folded)
+    while end > 1 and unicodedata.combining(folded[end - 1]):
+        end -= 1
+    return folded[:end]
+
+
+def composes(folded: str, following: str) -> bool:
+    """Whether `following` belongs to the last character, as the tilde does in a decomposed ñ."""
+    if following.isascii():
+        return False
+    before = unicodedata.normalize("NFC", folded)
+    return len(unicodedata.normalize("NFC", before + following)) == len(before)
+
+
+@lru_cache(maxsize=8192)
+def in_word(character: str) -> bool:
+    """Whether this is a letter, digit or mark of a script that puts spaces between words."""
+    return bool(_WORD.match(character.translate(_PUNCTUATION)))
+
+
+def _fold_plain(text: str) -> str | None:
+    """The common case, in which every character folds to one."""
+    if not text.isascii():
+        return None
+    folded = text.encode().translate(_ASCII_SPACES).decode().lower()
+    return None if "  " in folded else folded
+
+
+def _fold_unit(unit: str) -> str:
+    return _fold_short_unit(unit) if len(unit) <= 4 else _fold_short_unit.__wrapped__(unit)
+
+
+@lru_cache(maxsize=8192)
+def _fold_short_unit(unit: str) -> str:
+    if unit[0].isspace():
+        return " "
+    decomposed = unicodedata.normalize("NFD", _DROP.sub("", unit))
+    folded = unicodedata.normalize("NFD", decomposed.casefold())
+    return folded.replace("i\u0307", "i").translate(_PUNCTUATION)  # İ folds to i with a dot

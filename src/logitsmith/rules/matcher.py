@@ -1,0 +1,65 @@
+"""Everything in a set of rules that is judged on the text. It needs no vocabulary."""
+
+import math
+from collections.abc import Iterator
+
+from logitsmith.cache import Cache
+from logitsmith.rules import characters, folding
+from logitsmith.rules.patterns import Pattern
+from logitsmith.rules.phrases import Phrases
+from logitsmith.rules.rule import Rule, footprint
+from logitsmith.rules.scan import Entry, Scan, merge
+
+_CACHE = Cache(128 << 20)
+_PATTERN_BYTES = 64 << 10
+
+
+class Matcher:
+    def __init__(self, rules: tuple[Rule, ...]) -> None:
+        groups = [list(entries_of(rule)) for rule in rules]
+        everything = [entry for group in groups for entry in group]
+        self.has_soft = any(entry.keep for entry in everything)
+        self.patterns = [(Pattern(e.text), e) for e in everything if e.selector == "regex"]
+        self.phrases = [
+            Phrases((_literal(group, exact) for group in groups), exact=exact)
+            for exact in sorted({e.exact for e in everything if e.selector != "regex"})
+        ]
+
+    def __bool__(self) -> bool:
+        return bool(self.phrases or self.patterns)
+
+    def scan(self, text: str, start: int = 0) -> Scan:
+        scans = [phrases.scan(text, start) for phrases in self.phrases]
+        scans += [pattern.scan(text, start, entry) for pattern, entry in self.patterns]
+        return scans[0] if len(scans) == 1 else merge(scans, len(text))
+
+
+def matcher_for(rules: tuple[Rule, ...]) -> Matcher:
+    """Cached apart from the token rules, so a big list is not indexed again for each bias."""
+    relevant = tuple(rule for rule in rules if (rule.on_phrases or rule.chars) and rule.shift < 0)
+    return _CACHE.get(
+        relevant,
+        lambda: Matcher(relevant),
+        lambda matcher: 4 * footprint(relevant) + _PATTERN_BYTES * len(matcher.patterns),
+    )
+
+
+def entries_of(rule: Rule) -> Iterator[Entry]:
+    keep = math.exp(rule.shift)
+    for selector, texts in (("words", rule.words), ("substrings", rule.substrings)):
+        for text in texts:
+            yield Entry(text, selector, rule.exact or _folds_away(text), keep)
+    if rule.chars:
+        for sequence in characters.sequences(rule.chars):
+            yield Entry(sequence, "chars", True, keep)
+    for pattern in dict.fromkeys(rule.regex):
+        yield Entry(pattern, "regex", True, keep)
+
+
+def _folds_away(text: str) -> bool:
+    """Folded, a ban on a blank line would forbid every space."""
+    return text.isspace() if text.isascii() else not folding.fold(text).strip()
+
+
+def _literal(entries: list[Entry], exact: bool) -> list[Entry]:
+    return [entry for entry in entries if entry.exact == exact and entry.selector != "regex"]

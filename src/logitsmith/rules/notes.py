@@ -1,0 +1,85 @@
+"""Where a rule probably does not do what its author meant."""
+
+from collections.abc import Iterator
+from itertools import islice
+
+import numpy as np
+
+from logitsmith.arrays import Mask
+from logitsmith.errors import Notice, listed, quote
+from logitsmith.rules import characters
+from logitsmith.rules.controls import Controls
+from logitsmith.rules.rule import Rule
+
+_MOST_WARNINGS = 16
+_MOST_CHECKED = 200  # phrases of one rule
+
+
+def warnings_for(controls: Controls, speakable: Mask) -> list[Notice]:
+    """The notes that mean that a control has no effect, which a reply must not keep quiet."""
+    sayable = controls.allowed & speakable
+    notices = (
+        Notice(code, rule.origin, f"{rule.origin}: {message}")
+        for index, rule in enumerate(controls.rules)
+        if rule.on_tokens or rule.on_characters or rule.shift > 0
+        for code, message in without_effect(controls, index, sayable)
+    )
+    return list(islice(notices, _MOST_WARNINGS))
+
+
+def without_effect(controls: Controls, index: int, allowed: Mask) -> Iterator[tuple[str, str]]:
+    rule, ids = controls.rules[index], controls.selected[index]
+    if (rule.token_regex or rule.where) and not len(ids):
+        yield "selects_nothing", "It selects no token of this model."
+    if rule.action == "only" and (clusters := characters.clusters(rule.chars)):
+        yield "cluster_parts", f"The code points of {listed(clusters)} are also allowed singly."
+    if rule.action == "ban" or rule.shift < 0:
+        return
+    if rule.on_tokens and len(ids):
+        dead = ids[~(allowed[ids] & controls.gate.sound[ids])]
+        named = not (rule.token_regex or rule.where or rule.on_characters or len(ids) > 1000)
+        if len(dead) == len(ids) or (len(dead) and named):
+            texts = listed(controls.vocabulary[token].text for token in dead.tolist())
+            yield "overridden", f"A ban overrides it for {texts}."
+    if banned := _banned_texts(controls, rule):
+        yield "overridden", f"A ban on the text overrides it for {listed(banned)}."
+
+
+def likely_mistakes(controls: Controls, index: int) -> Iterator[str]:
+    """Notes for `explain` alone: the rule works, but may reach further than intended."""
+    rule, vocabulary = controls.rules[index], controls.vocabulary
+    for text in rule.pieces[:_MOST_CHECKED]:
+        if len(ids := vocabulary.encode(text)) > 1:
+            # BPE numbers its tokens in the order of their frequency.
+            common = [vocabulary[i].text for i in ids if i < len(vocabulary) // 4]
+            if common := [piece for piece in common if piece.strip().isalpha()]:
+                yield (
+                    f"{quote(text)} includes {listed(common)}, common in other words too. "
+                    "Use words to affect only this text."
+                )
+    if rule.action == "ban" and (rule.tokens or rule.pieces):
+        yield "The model can spell the same text with other tokens. Use words to ban the text."
+    if rule.shift < 0 and (short := [text for text in rule.substrings if _is_short_word(text)]):
+        yield f"{listed(short)} also matches inside longer words. Use words to spare those."
+    if rule.action != "ban" and rule.shift < 0 and (banned := _banned_texts(controls, rule)):
+        yield f"A ban overrides it for {listed(banned)}."
+
+
+def _banned_texts(controls: Controls, rule: Rule) -> list[str]:
+    def is_banned(text: str) -> bool:
+        scans = (phrases.scan(text, 0) for phrases in controls.matcher.phrases)
+        return not all(map(controls.gate.allows, text)) or any(
+            not match.entry.keep for scan in scans for match in scan.matches
+        )
+
+    named = np.array(rule.ids[:_MOST_CHECKED], np.intp)
+    texts = [controls.vocabulary[i].text for i in named[controls.gate.between_characters[named]]]
+    texts += rule.words + rule.substrings
+    texts += characters.singles(rule.chars) if rule.action != "only" else []
+    texts += [text for text in rule.tokens if all(map(controls.gate.allows, text))]
+    ends = {controls.vocabulary[token].text for token in controls.vocabulary.end_ids}
+    return [text for text in texts[:_MOST_CHECKED] if text not in ends and is_banned(text)]
+
+
+def _is_short_word(text: str) -> bool:
+    return len(text) <= 4 and text.isascii() and text.isalpha()

@@ -1,0 +1,143 @@
+"""`Rules` and `CompiledRules`: the public face of this layer."""
+
+import json
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypedDict, Unpack
+
+from logitsmith import hub
+from logitsmith.errors import RequestError, quote
+from logitsmith.rules import files
+from logitsmith.rules.controls import Controls, compile_rules
+from logitsmith.rules.explain import Explanation, explain
+from logitsmith.rules.rule import Rule, parse_rule, parse_rules, to_json
+from logitsmith.rules.violations import Violation, violations
+from logitsmith.vocab.vocabulary import Token, Vocabulary
+
+Value = float | Callable[[Token], float]
+
+
+class Selectors(TypedDict, total=False):
+    ids: Iterable[int]
+    tokens: Iterable[str]
+    pieces: Iterable[str]
+    token_regex: Iterable[str]
+    where: Callable[[Token], object]
+    chars: Iterable[str]
+    classes: Iterable[str]
+    words: Iterable[str]
+    substrings: Iterable[str]
+    regex: Iterable[str]
+    exact: bool
+
+
+class Rules:
+    """An immutable list of rules, for any model. Each method returns a longer list."""
+
+    __slots__ = ("_rules",)
+
+    def __init__(self, rules: Sequence[Mapping[str, Any]] = ()) -> None:
+        """`rules` is the JSON form, as in a request."""
+        self._rules = parse_rules(rules)
+
+    def ban(self, **selectors: Unpack[Selectors]) -> "Rules":
+        """What is selected never appears."""
+        return self._with("ban", None, selectors)
+
+    def only(self, **selectors: Unpack[Selectors]) -> "Rules":
+        """Everything else is banned, except the end tokens."""
+        return self._with("only", None, selectors)
+
+    def add(self, value: Value, **selectors: Unpack[Selectors]) -> "Rules":
+        """Adds `value`, from -100 to 100, to the logits."""
+        return self._with("add", value, selectors)
+
+    def scale(self, value: Value, **selectors: Unpack[Selectors]) -> "Rules":
+        """Multiplies the odds by `value`."""
+        return self._with("scale", value, selectors)
+
+    def set(self, value: Value, **selectors: Unpack[Selectors]) -> "Rules":
+        """Replaces the tokens' logits with `value`."""
+        return self._with("set", value, selectors)
+
+    @staticmethod
+    def load(path: hub.Source, format: str | None = None) -> "Rules":
+        """Reads a file written by `save`, or a list, whose format its content tells if not given.
+
+        How the file was read goes to the "logitsmith" logger.
+        """
+        return Rules._of(files.read(Path(path), format))
+
+    def save(self, path: hub.Source) -> None:
+        lines = ",\n".join(f"  {json.dumps(r, ensure_ascii=False)}" for r in to_json(self._rules))
+        text = f'{{"version": {files.VERSION}, "rules": [\n{lines}\n]}}\n'
+        try:
+            with hub.atomic(Path(path)) as draft:
+                draft.write_text(text, encoding="utf-8")
+        except OSError as error:
+            raise RequestError(f"Cannot write {path}: {error.strerror}.") from error
+
+    def to_json(self) -> list[dict[str, Any]]:
+        """The value of a request's `rules` field."""
+        return to_json(self._rules)
+
+    def violations(self, text: str) -> list[Violation]:
+        """The banned spans in `text`. Rules on tokens need a model and are not checked."""
+        if not isinstance(text, str):
+            raise RequestError(f"violations checks a string, not {quote(text)}.")
+        return violations(self._rules, text)
+
+    def compile(self, vocabulary: Vocabulary) -> "CompiledRules":
+        if not isinstance(vocabulary, Vocabulary):
+            raise RequestError(f"compile takes Vocabulary.load(...), not {quote(vocabulary)}.")
+        return vocabulary.cache.get(
+            (CompiledRules, self._rules),
+            lambda: CompiledRules(compile_rules(self._rules, vocabulary)),
+            lambda compiled: compiled._controls.footprint(),
+        )
+
+    def __add__(self, other: "Rules") -> "Rules":
+        if not isinstance(other, Rules):
+            return NotImplemented
+        return Rules._of(self._rules + other._rules)
+
+    def __iter__(self) -> Iterator[Rule]:
+        return iter(self._rules)
+
+    def __len__(self) -> int:
+        return len(self._rules)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Rules) and self._content() == other._content()
+
+    def __hash__(self) -> int:
+        return hash(self._content())
+
+    def __repr__(self) -> str:
+        return f"Rules({quote([rule.to_json() for rule in self._rules[:7]])})"
+
+    @staticmethod
+    def _of(rules: tuple[Rule, ...]) -> "Rules":
+        made = Rules()
+        made._rules = rules
+        return made
+
+    def _with(self, action: str, value: Value | None, selectors: Selectors) -> "Rules":
+        rule = parse_rule({**selectors, "action": action, "value": value}, f"rules[{len(self)}]")
+        return self if rule is None else Rules._of((*self._rules, rule))
+
+    def _content(self) -> tuple[Rule, ...]:
+        return tuple(rule._replace(origin="") for rule in self._rules)
+
+
+class CompiledRules:
+    """Rules for one vocabulary. `Rules.compile` makes it."""
+
+    __slots__ = ("_controls",)
+
+    def __init__(self, controls: Controls) -> None:
+        self._controls = controls
+
+    def explain(self) -> list[Explanation]:
+        """For each rule: the tokens and spellings that it selects, and notes on likely mistakes."""
+        return explain(self._controls)

@@ -1,0 +1,119 @@
+"""How a model writes a phrase in tokens."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from logitsmith.arrays import Ids
+from logitsmith.rules import characters, folding, selection, utf8
+from logitsmith.rules.matcher import Matcher
+from logitsmith.rules.phrases import Phrases, Table
+from logitsmith.rules.rule import Rule
+from logitsmith.rules.scan import Entry
+from logitsmith.vocab.vocabulary import Vocabulary
+
+_BOOSTED_TOKENS = 32  # of one spelling; by then the model knows how it goes on
+
+
+class Boosts:
+    """Positive phrase biases past their first token: each only after those before it."""
+
+    def __init__(self) -> None:
+        self.after: dict[tuple[int, ...], dict[int, float]] = {}
+        self._longest = 0
+
+    def add(self, spellings: list[list[int]], value: float, skipped: set[int]) -> None:
+        """The spellings of one rule, which counts once for a token."""
+        steps = {
+            (tuple(ids[:n]), ids[n])
+            for ids in spellings
+            for n in range(1, min(len(ids), _BOOSTED_TOKENS))
+            if ids[n] not in skipped
+        }
+        for prefix, token in steps:
+            following = self.after.setdefault(prefix, {})
+            following[token] = following.get(token, 0.0) + value
+            self._longest = max(self._longest, len(prefix))
+
+    def due(self, generated: Sequence[int]) -> dict[int, float]:
+        biases: dict[int, float] = {}
+        for length in range(1, min(self._longest, len(generated)) + 1):
+            biases |= self.after.get(tuple(generated[-length:]), {})
+        return biases
+
+
+def usual_spellings(text: str, *, exact: bool, word: bool) -> list[str]:
+    """With and without a space, as typed and capitalised."""
+    if exact and not word:
+        return [text]
+    bare = text.strip() if word else text
+    forms = [bare] if exact else [bare, bare[0].upper() + bare[1:]]
+    spaced = [] if bare[0].isspace() else [f" {form}" for form in forms]
+    return list(dict.fromkeys(spaced + forms))
+
+
+def phrase_spellings(rule: Rule) -> Iterator[str]:
+    for text in rule.words:
+        yield from usual_spellings(text, exact=rule.exact, word=True)
+    for text in rule.substrings:
+        yield from usual_spellings(text, exact=rule.exact, word=False)
+    yield from characters.clusters(rule.chars)
+
+
+def boosted_tokens(rule: Rule, vocabulary: Vocabulary) -> list[list[int]]:
+    """Each usual spelling as tokens, less a lone space in front."""
+    encoded = (vocabulary.encode(text) for text in phrase_spellings(rule))
+    trimmed = (ids[1:] if vocabulary.pieces[ids[0]] == b" " else ids for ids in encoded)
+    return [ids for ids in trimmed if ids]
+
+
+def single_tokens(phrases: Phrases, vocabulary: Vocabulary) -> Iterator[tuple[int, Entry]]:
+    """The tokens that are a whole entry, give or take the space around it."""
+    by_text = _tokens_by_text(vocabulary, phrases.exact)
+    for table in phrases.tables:
+        for key in table.entries.keys() & by_text.keys():
+            for token in by_text[key]:
+                yield token, table.entries[key]
+
+
+def spelling_tokens(matcher: Matcher, vocabulary: Vocabulary) -> Ids:
+    """The tokens that spell an entry alone: they are one of its words or hold a substring."""
+    ids = []
+    for phrases in matcher.phrases:
+        ids += [token for token, _ in single_tokens(phrases, vocabulary)]
+        for table in phrases.tables:
+            if not table.words:
+                ids += _holding(phrases, table, vocabulary)
+    return selection.union(np.array(ids, np.intp))
+
+
+def _holding(phrases: Phrases, table: Table, vocabulary: Vocabulary) -> list[int]:
+    texts = token_texts(vocabulary, phrases.exact)
+    if len(table.keys) <= 32:  # a cheap first sieve
+        texts = {i: text for key in table.keys for i, text in texts.items() if key in text}
+    bodies = utf8.layout_of(vocabulary).bodies
+    scans = ((token, phrases.scan(bodies[token], 0)) for token in texts)
+    return [i for i, scan in scans if any(m.entry.selector != "words" for m in scan.matches)]
+
+
+def token_texts(vocabulary: Vocabulary, exact: bool) -> dict[int, str]:
+    """The ordinary tokens that are whole characters, with their text as phrases see it."""
+
+    def build() -> dict[int, str]:
+        layout = utf8.layout_of(vocabulary)
+        broken = {*layout.malformed, *(fragment.id for fragment in layout.fragments)}
+        whole = (token for token in vocabulary.ordinary_ids if token not in broken)
+        return {i: layout.bodies[i] if exact else folding.fold(layout.bodies[i]) for i in whole}
+
+    return vocabulary.cache.get(("texts", exact), build, lambda texts: 100 * len(texts))
+
+
+def _tokens_by_text(vocabulary: Vocabulary, exact: bool) -> dict[str, list[int]]:
+    def build() -> dict[str, list[int]]:
+        table = defaultdict(list)
+        for token, text in token_texts(vocabulary, exact).items():
+            table[text.strip()].append(token)
+        return dict(table)
+
+    return vocabulary.cache.get(("by_text", exact), build, lambda table: 150 * len(table))
