@@ -1,0 +1,142 @@
+"""Structured output, through llguidance."""
+
+import json
+import re
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from logitsmith.arrays import Mask
+from logitsmith.errors import GenerationError, RequestError, blame, needs_extra, quote
+from logitsmith.vocab.vocabulary import Vocabulary
+
+if TYPE_CHECKING:
+    from llguidance import LLMatcher, LLTokenizer
+
+# With forcing, llguidance allows one spelling of fixed text, and a ban on it is a dead end.
+_HEADER = '%llguidance {"no_forcing": true}\n'
+_JSON_STYLE = {"whitespace_pattern": r" |\n[ \t]{0,20}", "lenient": False, "coerce_one_of": False}
+
+
+class Grammar:
+    """One choice's position in a grammar."""
+
+    def __init__(self, matcher: "LLMatcher", size: int, *, is_json: bool) -> None:
+        self.is_json = is_json
+        self._matcher = matcher
+        self._size = size
+        self._consumed = 0
+
+    def copy(self) -> "Grammar":
+        return Grammar(self._matcher.deep_copy(), self._size, is_json=self.is_json)
+
+    def allowed(self, generated: list[int]) -> Mask:
+        """`generated` is a prefix of the previous call's, or that plus further tokens."""
+        if len(generated) < self._consumed:
+            self._matcher.rollback(self._consumed - len(generated))
+        elif len(generated) > self._consumed:
+            self._matcher.consume_tokens(generated[self._consumed :])
+        self._consumed = len(generated)
+        bits = np.frombuffer(self._matcher.compute_bitmask(), np.uint8)
+        if self._matcher.is_error():  # llguidance never raises
+            raise GenerationError(
+                f"The grammar cannot be followed further: {_reason(self._matcher)}. Simplify it.",
+                param="response_format" if self.is_json else "grammar",
+                code="grammar_failed",
+            )
+        return np.unpackbits(bits, count=self._size, bitorder="little").view(np.bool_)
+
+
+def compile_grammar(
+    response_format: Mapping[str, Any], gbnf: str, vocabulary: Vocabulary
+) -> Grammar | None:
+    with blame("response_format"):
+        schema = _schema(response_format)
+        if schema is not None and gbnf.strip():
+            raise RequestError("it cannot be combined with grammar. Send one of the two.")
+        if schema is not None:
+            return _compile(f"start: %json {_styled(schema)}", vocabulary, is_json=True)
+    with blame("grammar"):
+        return _compile(_to_lark(gbnf), vocabulary, is_json=False) if gbnf.strip() else None
+
+
+def _schema(response_format: Mapping[str, Any]) -> Mapping[str, Any] | None:
+    kind = response_format.get("type") if response_format else "text"
+    wrapper = response_format.get("json_schema")
+    schema = wrapper.get("schema") if isinstance(wrapper, Mapping) else None
+    schema = response_format.get("schema") if schema is None else schema  # llama.cpp's place
+    if kind == "text" and schema is None:
+        return None
+    if kind == "json_object" and schema in (None, {}):
+        return {"type": "object"}
+    if kind not in ("json_object", "json_schema"):
+        raise RequestError(
+            f'type must be "json_object", "json_schema" or (with no schema) "text", not '
+            f"{quote(kind)}."
+        )
+    if not isinstance(schema, Mapping):
+        raise RequestError('give the schema as an object: "json_schema": {"schema": {...}}.')
+    return schema
+
+
+def _styled(schema: Mapping[str, Any]) -> str:
+    try:
+        return json.dumps({**schema, "x-guidance": _JSON_STYLE}, allow_nan=False)
+    except (TypeError, ValueError, RecursionError) as error:
+        raise RequestError(f"the schema is not JSON: {error}.") from None
+
+
+def _to_lark(gbnf: str) -> str:
+    with needs_extra("server", "Structured output"):
+        from llguidance.gbnf_to_lark import gbnf_to_lark
+    try:
+        return gbnf_to_lark(gbnf).removeprefix("%llguidance {}")
+    except Exception as error:  # its parser raises bare Exceptions
+        reason = " ".join(str(error).split())[:300]
+        raise RequestError(f"this is not GBNF with a `root ::=` rule: {reason}") from None
+
+
+def _compile(lark: str, vocabulary: Vocabulary, *, is_json: bool) -> Grammar:
+    with needs_extra("server", "Structured output"):
+        from llguidance import LLMatcher, LLParserLimits
+    limits = LLParserLimits(verbose_errors=False)
+    matcher = LLMatcher(_tokenizer(vocabulary), _HEADER + lark, log_level=0, limits=limits)
+    if not matcher.is_error():
+        matcher.compute_bitmask()
+    if matcher.is_error():
+        raise RequestError(f"it cannot be enforced: {_reason(matcher)}. Change or drop that part.")
+    if ignored := matcher.get_grammar_warnings():
+        raise RequestError(f"it cannot be enforced in full: {ignored[0]}. Drop that part.")
+    return Grammar(matcher, len(vocabulary), is_json=is_json)
+
+
+def _reason(matcher: "LLMatcher") -> str:
+    first_line = matcher.get_error().strip().partition("\n")[0]
+    return re.sub(r"^at \d+\(\d+\): ", "", first_line)[:300].rstrip(".")
+
+
+class _Table:
+    """A vocabulary in the shape that `TokenizerWrapper` reads."""
+
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        if not vocabulary.end_ids:
+            raise RequestError("this model declares no end token, so it cannot finish a value.")
+        self.tokens = [piece or b"<unused>" for piece in vocabulary.pieces]
+        self.special_token_ids = sorted(set(range(len(vocabulary))) - set(vocabulary.ordinary_ids))
+        self.eos_token_id = min(vocabulary.end_ids)
+        self.bos_token_id = None
+        self._vocabulary = vocabulary
+
+    def __call__(self, text: str) -> list[int]:
+        return self._vocabulary.encode(text)
+
+
+def _tokenizer(vocabulary: Vocabulary) -> "LLTokenizer":
+    from llguidance import LLTokenizer, TokenizerWrapper
+
+    def build() -> LLTokenizer:
+        wrapper = TokenizerWrapper(_Table(vocabulary))
+        return LLTokenizer(wrapper, eos_token=sorted(vocabulary.end_ids))
+
+    return vocabulary.cache.get(LLTokenizer, build, lambda _: 100 * len(vocabulary))

@@ -1,0 +1,95 @@
+"""Judges the draft after each token, as the text would be returned."""
+
+import time
+from typing import NamedTuple
+
+from logitsmith.decoding.draft import Draft, Guard
+from logitsmith.decoding.json_strings import scan_strings
+from logitsmith.decoding.plan import Plan
+from logitsmith.errors import blame
+from logitsmith.rules import patterns
+from logitsmith.rules.phrases import Phrases
+from logitsmith.rules.scan import Entry, Match, Scan, merge
+
+_GUARDED_TOKENS = 8
+_PATTERN_SECONDS, _PATTERN_SECONDS_PER_SCAN = 0.25, 0.005
+
+
+class Verdict(NamedTuple):
+    matches: list[Match]  # earliest first
+    end: int | None  # the length of the returned text, if the reply ends with this token
+    by_stop_string: bool = False
+
+
+class Judge:
+    def __init__(self, plan: Plan, draft: Draft) -> None:
+        self._plan = plan
+        self._draft = draft
+        self._matcher = plan.controls.matcher
+        reads_text = self._matcher or plan.controls.gate.limits
+        self._unescapes = bool(plan.grammar and plan.grammar.is_json and reads_text)
+        self._seconds_left = _PATTERN_SECONDS
+
+    def judge(self, *, is_last: bool, strict: bool) -> Verdict:
+        """Fills in the newest place. `strict` counts the token's end as a word edge."""
+        draft, plan = self._draft, self._plan
+        before, here, text = draft.places[-2], draft.here, draft.text
+        if before.pending and draft.tokens[-1] in plan.controls.gate.inside(before.pending).banned:
+            character = Entry(text[before.chars : before.chars + 1], "chars")
+            return Verdict([Match(before.chars, before.chars + 1, character, True)], None)
+
+        may_stop = len(draft.tokens) > plan.options.min_tokens
+        stop = plan.stops.scan(text, before.stop_from if may_stop else len(text))
+        end = stop.at if stop.reached else len(text) if is_last else None
+        here.stop_from = here.scan_from = stop.at
+        if not (self._matcher or self._unescapes):
+            return Verdict([], end, stop.reached)
+
+        returned = self._scan(text[:end], before.scan_from)
+        here.clean = all(match.entry.keep for match in returned.matches)
+        # What a stop string may yet cut off can neither make a match nor clear one.
+        settled_text = text[: stop.at if end is None else end]
+        may_be_cut = end is None and stop.at < len(text)
+        settled = self._scan(settled_text, before.scan_from) if may_be_cut else returned
+        if here.guards and not strict:
+            settled = merge([settled, *self._glued(settled_text)], len(settled_text))
+        here.scan_from = settled.hold
+        candidates = returned.matches if strict else settled.matches
+        matches = [m for m in candidates if m.certain or strict or end is not None]
+        return Verdict(sorted(matches, key=lambda m: (m.start, m.entry.keep)), end, stop.reached)
+
+    def guard(self, entry: Entry, tokens: int) -> None:
+        """After a rewind the model may try the word again, glued to another: "ofParis"."""
+        here, place = self._draft.here, len(self._draft.tokens)
+        if entry.selector == "words":
+            last = place + tokens + _GUARDED_TOKENS
+            earlier = next((guard for guard in here.guards if guard.entry == entry), None)
+            guard = earlier or Guard(entry, Phrases([[entry]], exact=entry.exact), place, last)
+            others = [other for other in here.guards if other is not earlier]
+            here.guards = (*others, guard._replace(last=last))
+
+    def _glued(self, text: str) -> list[Scan]:
+        draft = self._draft
+        start = max(draft.places[-2].scan_from, draft.places[draft.floor].chars)
+        return [
+            phrases.scan(text, start, {place.chars for place in draft.places[first : last + 1]})
+            for _, phrases, first, last in draft.here.guards
+        ]
+
+    def _scan(self, text: str, start: int) -> Scan:
+        if not self._matcher.patterns:
+            return self._scan_views(text, start)
+        began = time.thread_time()
+        with blame(next(rule.origin for rule in self._plan.controls.rules if rule.regex)):
+            scan = self._scan_views(text, start)
+            self._seconds_left += _PATTERN_SECONDS_PER_SCAN - (time.thread_time() - began)
+            if self._seconds_left < 0:  # each search was in time, but together they stall others
+                raise patterns.too_slow("a regex")
+        self._seconds_left = min(self._seconds_left, _PATTERN_SECONDS)
+        return scan
+
+    def _scan_views(self, text: str, start: int) -> Scan:
+        scan = self._matcher.scan(text, start)
+        if self._unescapes:
+            return merge([scan, scan_strings(self._plan.controls, text, start)], len(text))
+        return scan

@@ -1,0 +1,33 @@
+"""Log-probabilities of generated tokens and of an echoed prompt."""
+
+from collections.abc import Sequence
+
+from logitsmith.arrays import Logits
+from logitsmith.decoding.reply import Logprob
+from logitsmith.rules import utf8
+from logitsmith.sampling.candidates import log_sum_exp, top_positions
+from logitsmith.vocab.vocabulary import Vocabulary
+
+
+def measure(
+    logits: Logits, token: int, alternatives: int, vocabulary: Vocabulary, offset: int
+) -> Logprob:
+    total, pieces = log_sum_exp(logits), vocabulary.pieces
+
+    def value(i: int) -> float:
+        return min(0.0, float(logits[i]) - total)
+
+    best = top_positions(logits[: len(pieces)], alternatives).tolist() if alternatives else []
+    top = tuple(Logprob(i, pieces[i], value(i), offset=offset) for i in best)
+    return Logprob(token, pieces[token], value(token), top, offset)
+
+
+def offsets(ids: Sequence[int], text: str, vocabulary: Vocabulary) -> list[int]:
+    """Where each token begins in `text`, which lacks any BOS or dummy prefix that they have."""
+    starts, length, pending = [], 0, b""
+    for token in ids:
+        starts.append(length)
+        whole, pending = utf8.split(pending + vocabulary.pieces[token], "replace")
+        length += len(whole)
+    surplus = max(0, length - len(text))
+    return [max(0, start - surplus) for start in starts]

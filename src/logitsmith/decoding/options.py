@@ -1,0 +1,91 @@
+"""A request's options. HTTP, Python and the command line all validate them here."""
+
+from collections.abc import Mapping
+from typing import Any, Literal, Self
+
+from pydantic import Field, ValidationError, field_validator, model_validator
+from pydantic.json_schema import SkipJsonSchema
+
+from logitsmith.errors import RequestError, quote, suggestion
+from logitsmith.rules.fields import RULE_FIELDS
+from logitsmith.sampling.history import Processor
+from logitsmith.sampling.samplers import Settings
+
+MAX_ALTERNATIVES = 100
+
+
+class Options(Settings):
+    max_tokens: int | None = Field(None, ge=-1)  # None and -1: until the context is full
+    min_tokens: int = Field(0, ge=0)
+    ignore_eos: bool = False
+    stop: tuple[str, ...] = ()
+    n: int = Field(1, ge=1)
+    seed: int | None = None
+    echo: bool = False
+    logprobs: bool | int = False  # a number also asks for that many alternatives
+    top_logprobs: int = Field(0, ge=0, le=MAX_ALTERNATIVES)
+    logprobs_mode: Literal["raw", "rules"] = "raw"
+    response_format: dict[str, Any] = Field(default_factory=dict)
+    grammar: str = ""
+    samplers: tuple[str | SkipJsonSchema[Processor], ...] = Field((), max_length=64)
+    processors: SkipJsonSchema[tuple[Processor, ...]] = ()
+
+    @property
+    def alternatives(self) -> int | None:
+        """How many alternatives go with each logprob, or None if logprobs are not wanted."""
+        if isinstance(self.logprobs, bool):
+            return self.top_logprobs if self.logprobs or self.top_logprobs else None
+        return max(self.logprobs, self.top_logprobs)
+
+    @field_validator("stop", mode="before")
+    @classmethod
+    def _stop_list(cls, stop: object) -> object:
+        stops = [stop] if isinstance(stop, str) else stop
+        return (
+            [s for s in stops if s not in ("", None)] if isinstance(stops, list | tuple) else stop
+        )
+
+    @field_validator("logprobs")
+    @classmethod
+    def _few_alternatives(cls, logprobs: bool | int) -> bool | int:
+        if not 0 <= logprobs <= MAX_ALTERNATIVES:
+            raise ValueError(f"must be true, false or a number from 0 to {MAX_ALTERNATIVES}")
+        return logprobs
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.max_tokens is not None and 0 <= self.max_tokens < self.min_tokens:
+            raise RequestError(
+                f"min_tokens ({self.min_tokens}) is above max_tokens ({self.max_tokens}). "
+                "Raise max_tokens.",
+                param="min_tokens",
+            )
+        return self
+
+
+def parse_options(fields: Mapping[str, Any]) -> Options:
+    """Takes a request's fields, leaves those that spell rules, and reads None as absent."""
+    given = {k: v for k, v in fields.items() if v is not None and k not in RULE_FIELDS}
+    try:
+        return Options.model_validate(given)
+    except ValidationError as invalid:
+        raise explained(invalid) from None
+
+
+def for_completion(fields: Mapping[str, Any]) -> dict[str, Any]:
+    """OpenAI's completions, unlike its chats, stop after 16 tokens by default."""
+    given = fields.get("max_tokens")
+    return {**fields, "max_tokens": 16 if given is None else given}
+
+
+def explained(invalid: ValidationError) -> RequestError:
+    first = invalid.errors(include_url=False)[0]
+    if isinstance(cause := first.get("ctx", {}).get("error"), RequestError):
+        return cause
+    name = str(first["loc"][0]) if first["loc"] else None
+    if first["type"] == "extra_forbidden":
+        known = [*Options.model_fields, *RULE_FIELDS]
+        return RequestError(f"Unknown option {quote(name)}. {suggestion(name, known)}", param=name)
+    problem = first["msg"].removeprefix("Value error, ").replace("Input should", "should")
+    problem = problem.replace("valid tuple", "list").replace("Tuple should", "should")
+    return RequestError(f"{name}: {problem}; got {quote(first['input'])}.", param=name)

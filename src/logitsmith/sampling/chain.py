@@ -1,0 +1,83 @@
+"""Puts the sampler steps in order and runs them."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from logitsmith.arrays import Logits
+from logitsmith.errors import Notice, RequestError, quote, suggestion
+from logitsmith.sampling import samplers
+from logitsmith.sampling.candidates import Candidates
+from logitsmith.sampling.draw import draw
+from logitsmith.sampling.history import History, Processor, run_processor
+from logitsmith.sampling.samplers import GREEDY_BELOW, STEPS, Apply, Settings
+
+
+class Chain:
+    """Holds no state of a reply, so choices share it and a rewind need not restore it."""
+
+    def __init__(self, settings: Settings, order: Sequence[str | Processor] | None = None) -> None:
+        self._settings = settings
+        order = list(STEPS) if order is None else order
+        self._steps = [step for item in order if (step := self._step(item))]
+        if settings.mirostat:
+            self._steps.append(samplers.mirostat)
+        self.first_mu = 2 * settings.mirostat_tau
+        self.is_greedy = (
+            samplers.temperature in self._steps
+            and settings.temperature + settings.dynatemp_range < GREEDY_BELOW
+        )
+        self.notices = list(self._ignored(order))
+
+    def narrow(self, logits: Logits, history: History) -> Candidates | None:
+        """None if a user's own step left nothing."""
+        candidates = Candidates(logits)
+        for step in self._steps:
+            if not len(candidates := step(candidates, self._settings, history)):
+                return None
+        return candidates
+
+    def sample(self, logits: Logits, history: History) -> int | None:
+        """Uses up `logits`, and updates `history.mu`."""
+        if (candidates := self.narrow(logits, history)) is None:
+            return None
+        token, probability = draw(candidates, history.random, len(logits))
+        if (s := self._settings).mirostat:
+            history.mu -= s.mirostat_eta * (-math.log2(probability) - s.mirostat_tau)
+        return token
+
+    def _step(self, item: str | Processor) -> Apply | None:
+        if callable(item):
+            return _as_step(item)
+        if item not in STEPS:
+            message = f"samplers: there is no step {quote(item)}. {suggestion(item, STEPS)}"
+            raise RequestError(message, param="samplers")
+        step = STEPS[item]
+        replaced = step.truncates and self._settings.mirostat
+        return step.apply if step.is_on(self._settings) and not replaced else None
+
+    def _ignored(self, order: Sequence[str | Processor]) -> Iterator[Notice]:
+        s = self._settings
+        for name, step in STEPS.items():
+            if step.is_on(s) and step.apply not in self._steps:
+                cause = "mirostat replaces it" if name in order else "samplers does not list it"
+                param = "mirostat" if name in order else "samplers"
+                yield Notice("sampler_unused", param, f"{name} is set but has no effect: {cause}.")
+        windows = {"repeat_last_n": s.repeat_penalty != 1, "dry_penalty_last_n": s.dry_multiplier}
+        for window, is_on in windows.items():
+            if is_on and not getattr(s, window):
+                message = f"{window} is 0, which turns its penalty off. Use -1 for the whole text."
+                yield Notice("sampler_unused", window, message)
+
+
+def _as_step(processor: Processor) -> Apply:
+    def step(c: Candidates, _: Settings, history: History) -> Candidates:
+        survivors = c.finite()
+        logits = np.full(len(history.vocabulary), -np.inf, np.float32)
+        logits[survivors.ids] = survivors.logits
+        run_processor(processor, logits, history.generated)
+        # Reading back only the survivors keeps the step from lifting a ban.
+        return Candidates(logits[survivors.ids], survivors.ids).finite()
+
+    return step

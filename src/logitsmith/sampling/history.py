@@ -1,0 +1,45 @@
+"""What a sampler step may know besides the logits."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from logitsmith.arrays import Ids, Logits
+from logitsmith.errors import GenerationError, quote
+from logitsmith.vocab.vocabulary import Vocabulary
+
+Processor = Callable[[Logits, Sequence[int]], None]
+
+
+@dataclass(slots=True)
+class History:
+    tokens: Ids  # the prompt, then the reply so far
+    prompt_length: int
+    vocabulary: Vocabulary
+    random: np.random.Generator
+    mu: float  # mirostat's state
+
+    @property
+    def generated(self) -> Ids:
+        return self.tokens[self.prompt_length :]
+
+    def last(self, count: int) -> Ids:
+        """-1 means all."""
+        return self.tokens if count < 0 else self.tokens[max(0, len(self.tokens) - count) :]
+
+
+def run_processor(processor: Processor, logits: Logits, generated: Ids) -> None:
+    name = getattr(processor, "__name__", type(processor).__name__)
+    try:
+        result: object = processor(logits, tuple(generated.tolist()))  # type: ignore[func-returns-value]
+    except (Exception, SystemExit) as error:
+        raise GenerationError(f"The processor {quote(name)} raised {error!r}.") from error
+    if result is not None and result is not logits:
+        raise GenerationError(
+            f"The processor {quote(name)} returned a value. Edit `logits` in place and return None."
+        )
+    if not (peak := logits.max()) <= 1e30:
+        if np.isnan(peak):
+            raise GenerationError(f"The processor {quote(name)} wrote NaN. To ban, write -inf.")
+        np.minimum(logits, 1e30, out=logits)  # +inf forces a token, but would make the sums NaN

@@ -1,0 +1,188 @@
+"""Every sampler: its fields, its step, and its place in the default order.
+
+To add one, give it fields in `Settings`, a function, and a line in `STEPS`.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Annotated, NamedTuple
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field
+
+from logitsmith.sampling.candidates import Candidates, log_sum_exp
+from logitsmith.sampling.history import History
+from logitsmith.sampling.repeats import repeat_lengths
+
+GREEDY_BELOW = 1e-6  # a temperature; smaller ones would overflow float32
+
+Fraction = Annotated[float, Field(ge=0, le=1)]
+Amount = Annotated[float, Field(ge=0, le=100)]
+Count = Annotated[int, Field(ge=-1, le=1 << 31)]
+Breaker = Annotated[str, Field(max_length=64)]
+
+
+class Settings(BaseModel):
+    """The defaults are OpenAI's: temperature 1 and everything else off."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+    temperature: Amount = 1
+    dynatemp_range: Amount = 0
+    dynatemp_exponent: Amount = 1
+    top_k: Count = 0
+    top_p: Fraction = 1
+    min_p: Fraction = 0
+    typical_p: Fraction = 1
+    tfs_z: Fraction = 1
+    top_n_sigma: float = Field(0, ge=-1, le=100)
+    xtc_probability: Fraction = 0
+    xtc_threshold: Fraction = 0.1
+    min_keep: int = Field(0, ge=0, le=1 << 31)
+    repeat_penalty: float = Field(1, ge=0.01, le=100)
+    repeat_last_n: Count = 64
+    frequency_penalty: float = Field(0, ge=-2, le=2)
+    presence_penalty: float = Field(0, ge=-2, le=2)
+    dry_multiplier: Amount = 0
+    dry_base: float = Field(1.75, ge=1, le=100)
+    dry_allowed_length: int = Field(2, ge=0, le=256)
+    dry_penalty_last_n: Count = -1
+    dry_sequence_breakers: tuple[Breaker, ...] = Field(("\n", ":", '"', "*"), max_length=256)
+    mirostat: int = Field(0, ge=0, le=2)
+    mirostat_tau: Amount = 5
+    mirostat_eta: Fraction = 0.1
+
+
+def penalties(c: Candidates, s: Settings, history: History) -> Candidates:
+    if s.repeat_penalty != 1:
+        seen, _ = c.locate(np.unique(history.last(s.repeat_last_n)))
+        z = c.logits[seen]
+        c.logits[seen] = np.where(z > 0, z / s.repeat_penalty, z * s.repeat_penalty)
+    if s.frequency_penalty or s.presence_penalty:
+        ids, counts = np.unique(history.generated, return_counts=True)
+        c.subtract(ids, counts * s.frequency_penalty + s.presence_penalty)
+    return c
+
+
+def dry(c: Candidates, s: Settings, history: History) -> Candidates:
+    steepest = int(min(512, math.log(1e30) / math.log(s.dry_base + 1e-9)))  # stays within float32
+    breakers = [breaker.encode() for breaker in s.dry_sequence_breakers if breaker]
+    tokens = history.last(s.dry_penalty_last_n)
+    lengths = repeat_lengths(tokens, breakers, history.vocabulary, s.dry_allowed_length + steepest)
+    ids = sorted(token for token, length in lengths.items() if length >= s.dry_allowed_length)
+    excess = np.array([lengths[token] - s.dry_allowed_length for token in ids], np.float64)
+    c.subtract(np.array(ids, np.intp), s.dry_multiplier * s.dry_base**excess)
+    return c
+
+
+def top_n_sigma(c: Candidates, s: Settings, history: History) -> Candidates:
+    z = c.logits[c.logits > -np.inf]
+    return c.at_least(float(z.max()) - s.top_n_sigma * float(z.std(dtype=np.float64)), s.min_keep)
+
+
+def top_k(c: Candidates, s: Settings, history: History) -> Candidates:
+    return c.top(max(s.top_k, s.min_keep))
+
+
+def tfs_z(c: Candidates, s: Settings, history: History) -> Candidates:
+    ranked = -np.sort(-np.exp(c.finite().log_probabilities()))
+    curvature = np.abs(np.diff(ranked, 2))
+    if not curvature.any():
+        return c
+    count = np.searchsorted(np.cumsum(curvature), s.tfs_z * curvature.sum(), side="right")
+    return c.top(max(int(count), s.min_keep, 1))
+
+
+def typical_p(c: Candidates, s: Settings, history: History) -> Candidates:
+    c = c.finite()
+    log_p = c.log_probabilities()
+    p = np.exp(log_p)
+    order = np.argsort(np.abs(-log_p + (p * log_p).sum()))
+    count = np.searchsorted(np.cumsum(p[order]), s.typical_p, side="right") + 1
+    return c.take(np.sort(order[: max(int(count), s.min_keep)]))
+
+
+def top_p(c: Candidates, s: Settings, history: History) -> Candidates:
+    total = log_sum_exp(c.logits)
+    head = c.top(max(256, s.min_keep))
+    mass = np.cumsum(np.exp(head.logits.astype(np.float64) - total))
+    if mass[-1] >= s.top_p or len(head) == len(c):
+        count = max(int(np.searchsorted(mass, s.top_p)) + 1, s.min_keep)
+        return head.take(np.arange(min(count, len(head))))
+    ranked = np.sort(c.logits)[::-1]  # a flat distribution: sorting values alone is far cheaper
+    last = np.searchsorted(np.cumsum(np.exp(ranked - total), dtype=np.float64), s.top_p)
+    return c.at_least(float(ranked[min(int(last), len(ranked) - 1)]), s.min_keep)
+
+
+def min_p(c: Candidates, s: Settings, history: History) -> Candidates:
+    return c.at_least(float(c.logits.max()) + math.log(s.min_p), s.min_keep)
+
+
+def xtc(c: Candidates, s: Settings, history: History) -> Candidates:
+    if history.random.random() >= s.xtc_probability:
+        return c
+    c = c.finite()
+    likely = np.flatnonzero(np.exp(c.log_probabilities()) >= s.xtc_threshold)
+    dropped = likely[np.argsort(-c.logits[likely], kind="stable")[:-1]]
+    return (
+        c if len(c) - len(dropped) < s.min_keep else c.take(np.delete(np.arange(len(c)), dropped))
+    )
+
+
+def temperature(c: Candidates, s: Settings, history: History) -> Candidates:
+    value = s.temperature
+    if s.dynatemp_range and len(c := c.finite()) > 1:
+        low, high = max(0, value - s.dynatemp_range), value + s.dynatemp_range
+        log_p = c.log_probabilities()
+        entropy = max(0.0, -float((np.exp(log_p) * log_p).sum()))
+        value = low + (high - low) * min(1, entropy / math.log(len(c))) ** s.dynatemp_exponent
+    if value < GREEDY_BELOW:
+        return c.best()
+    c.logits -= c.logits.max()
+    with np.errstate(over="ignore"):
+        c.logits *= np.float32(1 / value)
+    return c
+
+
+def mirostat(c: Candidates, s: Settings, history: History) -> Candidates:
+    least = max(s.min_keep, 1)
+    if s.mirostat == 2:
+        return c.at_least(log_sum_exp(c.logits) - history.mu * math.log(2), least)
+    head = c.top(100).logits.astype(np.float64)
+    if len(head) < 2 or head[0] == head[-1]:
+        return c
+    spacing = np.diff(np.log(np.arange(1, len(head) + 1)))
+    zipf = float((spacing * -np.diff(head)).sum() / (spacing**2).sum())
+    excess, log_size = zipf - 1, math.log(len(history.vocabulary))
+    scale = excess / -math.expm1(-excess * log_size) if excess else 1 / log_size
+    log_k = (math.log(scale) + history.mu * math.log(2)) / zipf
+    return c if log_k >= log_size else c.top(max(int(math.exp(log_k)), least))
+
+
+Apply = Callable[[Candidates, Settings, History], Candidates]
+
+
+class Step(NamedTuple):
+    apply: Apply
+    is_on: Callable[[Settings], object]
+    truncates: bool = True  # mirostat replaces these
+
+
+STEPS = {
+    "penalties": Step(
+        penalties,
+        lambda s: s.repeat_penalty != 1 or s.frequency_penalty or s.presence_penalty,
+        truncates=False,
+    ),
+    "dry": Step(dry, lambda s: s.dry_multiplier, truncates=False),
+    "top_n_sigma": Step(top_n_sigma, lambda s: s.top_n_sigma > 0),
+    "top_k": Step(top_k, lambda s: s.top_k > 0),
+    "tfs_z": Step(tfs_z, lambda s: s.tfs_z < 1),
+    "typical_p": Step(typical_p, lambda s: s.typical_p < 1),
+    "top_p": Step(top_p, lambda s: s.top_p < 1),
+    "min_p": Step(min_p, lambda s: s.min_p),
+    "xtc": Step(xtc, lambda s: s.xtc_probability),
+    "temperature": Step(
+        temperature, lambda s: s.temperature != 1 or s.dynatemp_range, truncates=False
+    ),
+}
