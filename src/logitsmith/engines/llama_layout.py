@@ -1,0 +1,130 @@
+"""How a Llama checkpoint's settings and tensors are named and arranged in a GGUF file."""
+
+import math
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from logitsmith.errors import ModelError, quote
+
+_TOP = {"model.embed_tokens": "token_embd", "model.norm": "output_norm", "lm_head": "output"}
+_IN_LAYER = {
+    "input_layernorm": "attn_norm",
+    "self_attn.q_proj": "attn_q",
+    "self_attn.k_proj": "attn_k",
+    "self_attn.v_proj": "attn_v",
+    "self_attn.o_proj": "attn_output",
+    "post_attention_layernorm": "ffn_norm",
+    "mlp.gate_proj": "ffn_gate",
+    "mlp.up_proj": "ffn_up",
+    "mlp.down_proj": "ffn_down",
+}
+_LAYER = re.compile(r"model\.layers\.(\d+)\.(.+)")
+_REQUIRED = {
+    "model_type": "llama",
+    "hidden_act": "silu",
+    "attention_bias": False,
+    "mlp_bias": False,
+    "rope_interleaved": False,
+    "partial_rotary_factor": 1,
+    "quantization_config": None,
+    "auto_map": None,
+}
+
+
+class NotConvertibleError(ModelError):
+    """The checkpoint has something that the converter does not know exactly."""
+
+
+@dataclass(frozen=True)
+class Layout:
+    config: Mapping[str, Any]
+
+    def check(self) -> None:
+        for name, known in _REQUIRED.items():
+            if (value := self.config.get(name, None if name == "model_type" else known)) != known:
+                raise NotConvertibleError(f"its {name} is {quote(value)}")
+        if self._rope_type not in ("default", "linear", "llama3"):
+            raise NotConvertibleError(f"its rope type is {quote(self._rope_type)}")
+        if self._rope.get("partial_rotary_factor", 1) != 1:
+            raise NotConvertibleError("its rope is partial")
+
+    def metadata(self) -> dict[str, int | float | str]:
+        config = self.config
+        fields: dict[str, int | float | str] = {
+            "vocab_size": config["vocab_size"],
+            "context_length": config["max_position_embeddings"],
+            "embedding_length": config["hidden_size"],
+            "block_count": config["num_hidden_layers"],
+            "feed_forward_length": config["intermediate_size"],
+            "attention.head_count": config["num_attention_heads"],
+            "attention.head_count_kv": config.get("num_key_value_heads")
+            or config["num_attention_heads"],
+            "attention.key_length": self._head_size,
+            "attention.value_length": self._head_size,
+            "attention.layer_norm_rms_epsilon": float(config.get("rms_norm_eps", 1e-6)),
+            "rope.dimension_count": self._head_size,
+            "rope.freq_base": self._theta,
+        }
+        if self._rope_type == "linear":
+            fields["rope.scaling.type"] = "linear"
+            fields["rope.scaling.factor"] = float(self._rope["factor"])
+        # The weights alone are converted; tokenizer.json does the tokenizing.
+        return {"tokenizer.ggml.model": "none", **{f"llama.{k}": v for k, v in fields.items()}}
+
+    def tensor_name(self, source: str) -> str | None:
+        """None for a tensor that llama.cpp does not need."""
+        stem = source.removesuffix(".weight")
+        if stem.endswith("rotary_emb.inv_freq"):
+            return None
+        if stem == "lm_head" and self.config.get("tie_word_embeddings"):
+            return None
+        if stem in _TOP:
+            return f"{_TOP[stem]}.weight"
+        if (layer := _LAYER.fullmatch(stem)) and layer[2] in _IN_LAYER:
+            return f"blk.{layer[1]}.{_IN_LAYER[layer[2]]}.weight"
+        raise NotConvertibleError(f"it has a tensor {quote(source)}")
+
+    def tensor_count(self) -> int:
+        """The least that a whole checkpoint has."""
+        heads = 0 if self.config.get("tie_word_embeddings") else 1
+        return int(2 + heads + len(_IN_LAYER) * self.config["num_hidden_layers"])
+
+    def arrange(self, name: str, weights: NDArray[Any]) -> NDArray[Any]:
+        """transformers rotates a head's two halves against each other; llama.cpp, neighbours."""
+        if not name.endswith(("attn_q.weight", "attn_k.weight")):
+            return weights
+        halves = weights.reshape(-1, 2, self._head_size // 2, weights.shape[1])
+        return halves.swapaxes(1, 2).reshape(weights.shape)
+
+    def rope_divisors(self) -> NDArray[np.float32] | None:
+        """Llama 3 slows its long wavelengths by `factor`, and blends the middle ones."""
+        if self._rope_type != "llama3":
+            return None
+        rope, size = self._rope, self._head_size
+        wavelengths = 2 * math.pi * self._theta ** (np.arange(0, size, 2) / size)
+        turns = rope["original_max_position_embeddings"] / wavelengths
+        low, high = rope["low_freq_factor"], rope["high_freq_factor"]
+        blend = np.interp(turns, [low, high], [0, 1])
+        return np.asarray(1 / (blend + (1 - blend) / rope["factor"]), np.float32)
+
+    @property
+    def _head_size(self) -> int:
+        config = self.config
+        return int(config.get("head_dim") or config["hidden_size"] // config["num_attention_heads"])
+
+    @property
+    def _rope(self) -> Mapping[str, Any]:
+        return self.config.get("rope_parameters") or self.config.get("rope_scaling") or {}
+
+    @property
+    def _rope_type(self) -> object:
+        return self._rope.get("rope_type", self._rope.get("type", "default"))
+
+    @property
+    def _theta(self) -> float:
+        return float(self._rope.get("rope_theta", self.config.get("rope_theta", 10000)))

@@ -1,0 +1,86 @@
+"""The tasks of a completion: read the prompt once, then write each choice."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from logitsmith.arrays import Ids, Logits
+from logitsmith.decoding import logprobs
+from logitsmith.decoding.choice import Choice
+from logitsmith.decoding.plan import Plan, Prompt
+from logitsmith.decoding.reply import Logprob, Piece
+from logitsmith.runtime.job import Emit, Job, Task
+
+
+def generation_job(plan: Plan, prompts: list[Prompt], context: int, *, stream: bool) -> Job:
+    tasks = [
+        _Reading(plan, prompt, position * plan.options.n, context, stream)
+        for position, prompt in enumerate(prompts)
+    ]
+    return Job(tasks, sum(len(prompt.ids) for prompt in prompts))
+
+
+class _Reading:
+    def __init__(self, plan: Plan, prompt: Prompt, first: int, context: int, stream: bool) -> None:
+        self.tokens: Ids = np.array(prompt.ids, np.intp)
+        self.wanted = len(prompt.ids) - 1
+        self._plan, self._prompt = plan, prompt
+        self._first, self._room, self._stream = first, context - len(prompt.ids), stream
+        self._echo = ""
+        self._scores: list[Logprob] = []
+        if plan.options.echo:
+            self._echo = plan.vocabulary.decode(prompt.ids) if prompt.text is None else prompt.text
+        if plan.options.echo and plan.options.alternatives is not None:
+            self._offsets = logprobs.offsets(prompt.ids, self._echo, plan.vocabulary)
+            self._scores = [Logprob(prompt.ids[0], plan.vocabulary.pieces[prompt.ids[0]], None)]
+            self.wanted = 0
+
+    def take(self, rows: Logits, emit: Emit) -> Sequence[Task]:
+        for row in rows:
+            self.wanted += 1
+            if self.wanted < len(self.tokens):
+                self._score(row)
+        if self.wanted < len(self.tokens):
+            return [self]
+        tasks: list[Task] = []
+        for number in range(self._plan.options.n):
+            choice = Choice(self._plan, self._prompt, number, self._room, len(self._echo))
+            echo = Piece(self._first + number, self._echo, self._scores)
+            if self._stream and self._plan.options.echo:
+                emit(echo)
+            tasks += _Writing(choice, echo, self._stream).take(rows[-1:], emit)
+        return tasks
+
+    def _score(self, row: Logits) -> None:
+        plan, at = self._plan, self.wanted
+        details = (plan.options.alternatives or 0, plan.vocabulary, self._offsets[at])
+        self._scores.append(logprobs.measure(row, self._prompt.ids[at], *details))
+
+
+class _Writing:
+    def __init__(self, choice: Choice, echo: Piece, stream: bool) -> None:
+        self._choice, self._echo, self._stream = choice, echo, stream
+
+    @property
+    def tokens(self) -> Ids:
+        return self._choice.sequence
+
+    @property
+    def wanted(self) -> int:
+        return len(self.tokens) - 1
+
+    def take(self, rows: Logits, emit: Emit) -> Sequence[Task]:
+        choice = self._choice
+        choice.advance(rows[0])
+        if (self._stream or choice.finish_reason) and (piece := choice.release(self._echo.choice)):
+            emit(self._with_echo(piece))
+        return () if choice.finish_reason else (self,)
+
+    def _with_echo(self, piece: Piece) -> Piece:
+        if not (reply := piece.reply):
+            return piece
+        scores = None if reply.logprobs is None else self._echo.logprobs + reply.logprobs
+        return piece._replace(
+            reply=replace(reply, text=self._echo.text + reply.text, logprobs=scores)
+        )

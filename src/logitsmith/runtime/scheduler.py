@@ -1,0 +1,195 @@
+"""Continuous batching: one thread owns the engine, and jobs join and leave between its steps."""
+
+import logging
+import threading
+import time
+from collections import deque
+from dataclasses import dataclass
+
+from logitsmith.arrays import Logits
+from logitsmith.engines.engine import BATCH_ROWS, BATCH_TOKENS, Engine, Feed
+from logitsmith.errors import GenerationError, LogitsmithError
+from logitsmith.runtime.job import Job, Task
+from logitsmith.runtime.slots import Slot, Slots, common_length
+
+_LOG = logging.getLogger("logitsmith")
+_CHUNK_BESIDE_REPLIES = 128  # prompt tokens a step, while other replies are waiting for theirs
+_WORTH_WAITING = 32  # tokens that a prompt shares with one that is still being read
+
+
+@dataclass(slots=True)
+class Counts:
+    steps: int = 0
+    tokens_read: int = 0
+
+
+class Scheduler:
+    def __init__(self, engine: Engine) -> None:
+        self.engine = engine
+        self.counts = Counts()
+        self.failure: GenerationError | None = None  # why it takes no more jobs
+        self._slots = Slots(engine)
+        self._waiting: deque[tuple[Job, Task]] = deque()
+        self._changed = threading.Condition()
+        self._thread = threading.Thread(target=self._run, name="logitsmith-engine", daemon=True)
+        self._thread.start()
+
+    def submit(self, job: Job) -> None:
+        if threading.current_thread() is self._thread:
+            raise GenerationError("A processor cannot call the model that is running it.")
+        with self._changed:
+            if self.failure:
+                raise GenerationError(str(self.failure), code=self.failure.code)
+            job.open_tasks = len(job.tasks)
+            self._waiting.extend((job, task) for task in job.tasks)
+            self._changed.notify()
+
+    def load(self) -> tuple[int, int]:
+        """How many jobs are running, and how many only waiting."""
+        with self._changed:
+            running = {job for _, job, _ in self._slots.busy()}
+            waiting = {job for job, _ in self._waiting if not job.is_over} - running
+        return len(running), len(waiting)
+
+    def close(self) -> None:
+        """Fails the jobs that are left, and frees the engine."""
+        with self._changed:
+            self.failure = self.failure or GenerationError("The model is closed.", code="closed")
+            self._changed.notify()
+        if threading.current_thread() is not self._thread:
+            self._thread.join()
+
+    def _run(self) -> None:
+        try:
+            while self._admit():
+                self._step()
+        except BaseException:
+            _LOG.exception("The engine's thread died")
+            message = "The engine has stopped. Load the model again, or restart the server."
+            self.failure = GenerationError(message, code="engine_stopped")
+        finally:
+            with self._changed:
+                for job, _ in [*self._waiting, *(s.work for s in self._slots.all if s.work)]:
+                    job.end(self.failure)
+                self._waiting.clear()
+            self.engine.close()
+
+    def _admit(self) -> bool:
+        """Waits until there is work, and gives free slots to waiting tasks. False once closed."""
+        with self._changed:
+            while not self.failure:
+                for slot, job, _ in self._slots.busy():
+                    if job.is_over:
+                        slot.work = None
+                self._fill_slots()
+                if self._slots.busy():
+                    return True
+                self._changed.wait()
+            return False
+
+    def _fill_slots(self) -> None:
+        deferred: list[tuple[Job, Task]] = []
+        while self._waiting and self._slots.has_room() and len(deferred) < self.engine.slots:
+            job, task = self._waiting.popleft()
+            if job.is_over:
+                continue
+            if self._is_being_read(task):
+                deferred.append((job, task))
+            elif (slot := self._slots.assign(job, task)) and task in job.tasks:
+                job.cached_tokens += slot.length
+        self._waiting.extendleft(reversed(deferred))
+
+    def _is_being_read(self, task: Task) -> bool:
+        """Whether another slot is about to have a long prefix of this task to copy."""
+        reusable = task.tokens[: task.wanted]
+        coming = [
+            common_length(other.tokens, reusable)
+            for slot, _, other in self._slots.busy()
+            if len(other.tokens) - slot.length >= _WORTH_WAITING
+        ]
+        return bool(coming) and max(coming) - self._slots.cached(reusable) >= _WORTH_WAITING
+
+    def _step(self) -> None:
+        feeds = self._plan_batch()
+        try:
+            self._decode(feeds)
+        except _DecodeError:
+            for feed in feeds:  # one at a time, so that only the job at fault fails
+                self._retry_alone(feed)
+
+    def _plan_batch(self) -> list[Feed]:
+        """Every reply gets its token; the prompts share what is left of the batch evenly."""
+        busy = sorted(self._slots.busy(), key=lambda item: len(item[2].tokens) - item[0].length)
+        replying = sum(len(task.tokens) - slot.length == 1 for slot, _, task in busy)
+        tokens_left = len(busy) + _CHUNK_BESIDE_REPLIES if replying else BATCH_TOKENS
+        rows_left = max(BATCH_ROWS, self.engine.slots)
+        feeds = []
+        for done, (slot, _, task) in enumerate(busy):
+            sharing = len(busy) - done
+            end = min(
+                len(task.tokens),
+                slot.length + tokens_left // sharing,
+                task.wanted + rows_left // sharing,
+            )
+            rows = max(0, end - task.wanted)
+            feeds.append(Feed(slot.index, slot.length, task.tokens[slot.length : end], rows))
+            tokens_left -= end - slot.length
+            rows_left -= rows
+        return sorted(feeds, key=lambda feed: feed.slot)
+
+    def _decode(self, feeds: list[Feed]) -> None:
+        try:
+            outputs = self.engine.decode(feeds)
+        except Exception as error:
+            raise _DecodeError from error
+        self.counts.steps += 1
+        for feed, rows in zip(feeds, outputs, strict=True):
+            self.counts.tokens_read += len(feed.tokens)
+            self._slots.record(feed)
+            if feed.rows:
+                self._deliver(self._slots.all[feed.slot], rows)
+
+    def _retry_alone(self, feed: Feed) -> None:
+        slot = self._slots.all[feed.slot]
+        self._slots.clear(slot)  # a failed decode leaves its caches in an unknown state
+        try:
+            while (work := slot.work) and slot.length < feed.start:
+                end = min(feed.start, slot.length + BATCH_TOKENS)
+                self._decode([Feed(slot.index, slot.length, work[1].tokens[slot.length : end], 0)])
+            self._decode([feed])
+        except _DecodeError as failed:
+            self._slots.clear(slot)
+            self._fail(slot, failed.__cause__)
+
+    def _deliver(self, slot: Slot, rows: Logits) -> None:
+        if slot.work is None or slot.work[0].is_over:
+            return None
+        job, task = slot.work
+        job.first_logits_at = job.first_logits_at or time.monotonic()
+        try:
+            following = task.take(rows, job.emit)
+        except Exception as error:
+            return self._fail(slot, error)
+        job.open_tasks += len(following) - 1
+        with self._changed:
+            slot.work = (job, following[0]) if following else None
+            # At the front, so that they get the prompt's cache before anything replaces it.
+            self._waiting.extendleft((job, other) for other in reversed(following[1:]))
+        if following:
+            self._slots.crop(slot, following[0].wanted)
+        elif not job.open_tasks:
+            job.end()
+        return None
+
+    def _fail(self, slot: Slot, error: BaseException | None) -> None:
+        if not isinstance(error, LogitsmithError):
+            _LOG.error("A reply failed", exc_info=error)
+            cause, error = error, GenerationError("The reply failed; the log has the cause.")
+            error.__cause__ = cause
+        work, slot.work = slot.work, None
+        if work:
+            work[0].end(error)
+
+
+class _DecodeError(Exception):
+    """The engine failed on a batch; the cause says how."""
