@@ -1,0 +1,44 @@
+"""The `logitsmith` command."""
+
+import sys
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+from logitsmith.cli import serve
+from logitsmith.cli.terminal import say
+from logitsmith.errors import LogitsmithError, RequestError
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.command(epilog=serve.EXAMPLES)(serve.serve)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"logitsmith {version('logitsmith')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    _: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Print the version."),
+    ] = False,
+) -> None:
+    """Control what a language model may say."""
+
+
+def main() -> None:
+    """Exits with 2 for bad input, 1 for any other failure, and 130 on Ctrl-C."""
+    try:
+        app(prog_name="logitsmith")
+    except LogitsmithError as error:
+        say(f"error: {error}")
+        sys.exit(2 if isinstance(error, RequestError) else 1)

@@ -1,0 +1,28 @@
+"""The options that choose and size a model, for the commands that run one."""
+
+from typing import Annotated
+
+from typer import Option
+
+ModelName = Annotated[
+    str,
+    Option(
+        "--model",
+        "-m",
+        envvar="LOGITSMITH_MODEL",
+        help="A GGUF file, owner/repo:QUANT on the hub, or a safetensors repo or folder.",
+    ),
+]
+Threads = Annotated[
+    int | None, Option(envvar="LOGITSMITH_THREADS", help="CPU threads. Default: one for each core.")
+]
+Context = Annotated[
+    int | None,
+    Option(
+        envvar="LOGITSMITH_CONTEXT",
+        help="Tokens for one prompt and its reply. Default: the model's, up to 4096.",
+    ),
+]
+GpuLayers = Annotated[
+    int, Option(envvar="LOGITSMITH_GPU_LAYERS", help="Layers on the GPU, if any; -1 is all.")
+]

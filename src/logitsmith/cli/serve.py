@@ -1,0 +1,125 @@
+"""`logitsmith serve`."""
+
+import logging
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from logitsmith.cli.model_options import Context, GpuLayers, ModelName, Threads
+from logitsmith.errors import RequestError, needs_extra, quote
+
+if TYPE_CHECKING:
+    from logitsmith.rules.rule import Rule
+
+EXAMPLES = """\b
+Examples:
+  logitsmith serve --model HuggingFaceTB/SmolLM2-135M-Instruct
+  logitsmith serve --model model.gguf --rules house-style.json --rule-set slop=slop.txt
+"""
+
+
+def serve(
+    model: ModelName,
+    host: Annotated[str, Option(envvar="LOGITSMITH_HOST", help="Where to listen.")] = "127.0.0.1",
+    port: Annotated[
+        int, Option(envvar="LOGITSMITH_PORT", min=0, max=65535, help="0 picks a free one.")
+    ] = 8000,
+    threads: Threads = None,
+    parallel: Annotated[
+        int, Option(envvar="LOGITSMITH_PARALLEL", help="Replies written at the same time.")
+    ] = 4,
+    context: Context = None,
+    gpu_layers: GpuLayers = -1,
+    api_key: Annotated[
+        str | None, Option(envvar="LOGITSMITH_API_KEY", help="Require this bearer token.")
+    ] = None,
+    rules: Annotated[
+        list[Path] | None,
+        Option(envvar="LOGITSMITH_RULES", metavar="FILE", help="Rules for every request."),
+    ] = None,
+    rule_set: Annotated[
+        list[str] | None,
+        Option(
+            envvar="LOGITSMITH_RULE_SET",
+            metavar="NAME=FILE",
+            help="Rules that a request can name in rule_sets.",
+        ),
+    ] = None,
+    client_vocab: Annotated[
+        str | None,
+        Option(
+            envvar="LOGITSMITH_CLIENT_VOCAB",
+            metavar="NAME",
+            help="Read logit_bias ids in this vocabulary, such as cl100k_base.",
+        ),
+    ] = None,
+    strict: Annotated[
+        bool, Option("--strict", envvar="LOGITSMITH_STRICT", help="Refuse unknown fields.")
+    ] = False,
+    cors_origin: Annotated[
+        list[str] | None,
+        Option(envvar="LOGITSMITH_CORS_ORIGIN", metavar="URL", help="Let this site's pages in."),
+    ] = None,
+    limit: Annotated[
+        list[str] | None,
+        Option(
+            envvar="LOGITSMITH_LIMIT",
+            metavar="NAME=NUMBER",
+            help="Change a limit on requests, such as queue=512.",
+        ),
+    ] = None,
+) -> None:
+    """Serve a model over an OpenAI-compatible API."""
+    with needs_extra("server", "The server"):
+        from logitsmith.server import serving
+    from logitsmith.engines.engine import Resources
+    from logitsmith.runtime.runtime import Runtime
+    from logitsmith.server.access import is_loopback
+    from logitsmith.server.config import Config
+    from logitsmith.server.limits import Limits
+    from logitsmith.vocab.vocabulary import Vocabulary
+
+    _log_to_stderr()
+    if api_key is not None and not api_key.strip():
+        raise RequestError("--api-key is empty. Give a key, or leave the option out.")
+    resources = Resources(parallel, context, threads, gpu_layers)
+    with serving.reserve(host, port) as listener:
+        config = Config(
+            rules=tuple(rule for path in rules or () for rule in _read(path, "the server's rules")),
+            rule_sets=_rule_sets(rule_set or []),
+            client_vocabulary=Vocabulary.load(client_vocab) if client_vocab else None,
+            strict=strict,
+            limits=Limits.parse(limit or ()),
+            api_key=api_key and api_key.strip(),
+            cors_origins=tuple(origin.rstrip("/") for origin in cors_origin or ()),
+            is_local=is_loopback(listener.getsockname()[0]),
+        )
+        runtime = Runtime.load(model, resources)
+        with closing(runtime.scheduler):
+            for extra in ((), *config.rule_sets.values()):
+                runtime.check(config.rules + extra)
+            serving.serve(runtime, config, listener)
+
+
+def _rule_sets(settings: list[str]) -> dict[str, tuple["Rule", ...]]:
+    sets = {}
+    for setting in settings:
+        name, _, path = setting.partition("=")
+        if not name or not path or name in sets:
+            raise RequestError(f"Give each --rule-set as its own NAME=FILE, not {quote(setting)}.")
+        sets[name] = _read(Path(path), "rule_sets")
+    return sets
+
+
+def _read(path: Path, origin: str) -> tuple["Rule", ...]:
+    """Under another origin, because clients see it and must not see the path."""
+    from logitsmith.rules.rules import Rules
+
+    return tuple(rule._replace(origin=origin) for rule in Rules.load(path))
+
+
+def _log_to_stderr() -> None:
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", datefmt="%F %T")
+    logging.getLogger("logitsmith").setLevel(logging.INFO)

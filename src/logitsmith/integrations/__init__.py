@@ -1,0 +1,1 @@
+"""Rules inside other engines, as logits processors."""

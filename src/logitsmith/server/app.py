@@ -1,0 +1,64 @@
+"""Assembles the ASGI application."""
+
+from importlib.metadata import version
+from typing import Any
+
+from fastapi import FastAPI
+from starlette.exceptions import HTTPException
+from starlette.middleware.cors import CORSMiddleware
+from starlette.requests import Request
+from starlette.responses import Response
+
+from logitsmith.runtime.runtime import Runtime
+from logitsmith.server.config import Config
+from logitsmith.server.errors import HttpError, error_response
+from logitsmith.server.front import Front
+from logitsmith.server.metrics import Metrics
+from logitsmith.server.routes import Routes
+from logitsmith.server.schemas import request_bodies
+
+
+class _App(FastAPI):
+    def openapi(self) -> dict[str, Any]:
+        """The routes read their bodies themselves, so FastAPI cannot see the schemas."""
+        document = super().openapi()
+        for path, body in request_bodies().items():
+            document["paths"][path]["post"]["requestBody"] = body
+        return document
+
+
+def create_app(runtime: Runtime, config: Config) -> FastAPI:
+    metrics = Metrics(runtime)
+    routes = Routes(runtime, config, metrics)
+    app = _App(title="logitsmith", version=version("logitsmith"), redoc_url=None)
+    posts = {
+        "/v1/chat/completions": routes.chat,
+        "/v1/completions": routes.complete,
+        "/v1/choose": routes.choose,
+        "/v1/rules/explain": routes.explain,
+        "/tokenize": routes.tokenize,
+        "/detokenize": routes.detokenize,
+    }
+    gets = {"/v1/models": routes.models, "/health": routes.health, "/metrics": routes.metrics}
+    for path, post in posts.items():
+        app.post(path)(post)
+    for path, get in gets.items():
+        app.get(path)(get)
+    app.exception_handler(HTTPException)(_no_such_route)
+    slots = runtime.scheduler.engine.slots
+    app.add_middleware(Front, config=config, metrics=metrics, slots=slots, routes={*posts, *gets})
+    if config.cors_origins:
+        app.add_middleware(
+            CORSMiddleware,
+            allow_origins=config.cors_origins,
+            allow_methods=["GET", "POST"],
+            allow_headers=["*"],
+        )
+    return app
+
+
+async def _no_such_route(_: Request, error: HTTPException) -> Response:
+    message = f"{error.detail}. /docs lists the routes; OpenAI clients need /v1 in their base URL."
+    response = error_response(HttpError(error.status_code, "no_such_route", message))
+    response.headers.update(error.headers or {})
+    return response

@@ -1,0 +1,20 @@
+"""What the operator chose for a server."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from logitsmith.rules.rule import Rule
+from logitsmith.server.limits import Limits
+from logitsmith.vocab.vocabulary import Vocabulary
+
+
+@dataclass(frozen=True, slots=True)
+class Config:
+    rules: tuple[Rule, ...] = ()  # for every request
+    rule_sets: Mapping[str, tuple[Rule, ...]] = field(default_factory=dict)
+    client_vocabulary: Vocabulary | None = None
+    strict: bool = False
+    limits: Limits = field(default_factory=Limits)
+    api_key: str | None = field(default=None, repr=False)
+    cors_origins: tuple[str, ...] = ()
+    is_local: bool = True  # bound to a loopback address

@@ -1,0 +1,154 @@
+"""Other servers' names for fields, fields that are refused, and fields that nobody knows."""
+
+import json
+import re
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from functools import lru_cache
+from itertools import islice
+from typing import Any
+
+import regex
+
+from logitsmith.errors import Notice, RequestError, listed, quote
+
+ALIASES = {
+    "max_completion_tokens": "max_tokens",
+    "max_new_tokens": "max_tokens",
+    "n_predict": "max_tokens",
+    "stopping_strings": "stop",
+    "ban_eos_token": "ignore_eos",
+    "repetition_penalty": "repeat_penalty",
+    "rep_pen": "repeat_penalty",
+    "rep_pen_range": "repeat_last_n",
+    "repetition_penalty_range": "repeat_last_n",
+    "tfs": "tfs_z",
+    "typical": "typical_p",
+    "typ_p": "typical_p",
+    "mirostat_mode": "mirostat",
+    "sampler_seed": "seed",
+    "n_probs": "logprobs",
+    "grammar_string": "grammar",
+    "json_schema": "response_format",
+}
+_STEP_ALIASES = {"typ_p": "typical_p", "temp": "temperature", "tfs": "tfs_z"}
+
+_NO_TOOLS = "Describe the tools in the prompt, and use response_format or /v1/choose."
+# For each: the values that ask for nothing, and what to do instead.
+_UNSUPPORTED: dict[str, tuple[tuple[object, ...], str]] = {
+    "tools": ((), _NO_TOOLS),
+    "functions": ((), _NO_TOOLS),
+    "tool_choice": (("none", "auto"), _NO_TOOLS),
+    "function_call": (("none", "auto"), _NO_TOOLS),
+    "audio": ((), "Replies are text."),
+    "modalities": ((["text"],), "Replies are text."),
+    "suffix": ((), "Write the model's fill-in-the-middle tokens in the prompt."),
+    "web_search_options": ((), "Put the sources in the prompt."),
+    "moderation": ((), "Use rules."),
+    "guided_json": ((), "Use response_format."),
+    "guided_grammar": ((), "Use grammar."),
+    "guided_regex": ((), "Use grammar."),
+    "guided_choice": ((), "Use /v1/choose."),
+    "structured_outputs": ((), "Use response_format, grammar or /v1/choose."),
+    "stop_token_ids": ((), "Give the tokens' text in stop."),
+    "use_beam_search": ((False,), "Use n."),
+}
+# OpenAI's fields for billing and bookkeeping, which cannot change a reply.
+_INERT = (
+    "model",
+    "user",
+    "metadata",
+    "store",
+    "service_tier",
+    "safety_identifier",
+    "parallel_tool_calls",
+    "prompt_cache_key",
+    "prompt_cache_options",
+    "prompt_cache_retention",
+)
+_EMPTY_IS_AN_ANSWER = (
+    "prompt",
+    "messages",
+    "options",
+    "allowed_token_ids",
+    "dry_sequence_breakers",
+)
+_MOST_NAMED = 200
+
+
+def canonical(
+    body: Mapping[str, Any], known: Collection[str], controls: frozenset[str], *, strict: bool
+) -> tuple[dict[str, Any], list[Notice]]:
+    """The `known` fields under their own names. `controls` are guarded against misspelling."""
+    given = {name: value for name, value in body.items() if not _is_absent(name, value)}
+    fields = {name: given.pop(name) for name in known if name in given}
+    notices = []
+    for alias, name in ALIASES.items():
+        if alias in given and name in known:
+            value = _translated(alias, given.pop(alias))
+            if fields.setdefault(name, value) != value:
+                message = f"{alias} disagrees with {name} and was not used. Send only one."
+                notices.append(Notice("synonyms_disagree", alias, message))
+    _refuse_unsupported(given, fields.get("n", 1))
+    if unknown := [name for name in given if name not in _INERT]:
+        notices.append(_unknown(unknown, controls, strict))
+    return {name: _translated(name, value) for name, value in fields.items()}, notices
+
+
+def _is_absent(name: str, value: object) -> bool:
+    if name == "web_search_options":  # {} turns the search on
+        return value is None
+    return value is None or (value in ("", [], {}, [""]) and name not in _EMPTY_IS_AN_ANSWER)
+
+
+def _translated(name: str, value: Any) -> Any:
+    if name == "json_schema":
+        return {"type": "json_schema", "json_schema": {"schema": value}}
+    if name == "n_probs":
+        return value or False
+    if name == "stop" and isinstance(value, str):
+        return [value]
+    if name == "dry_sequence_breakers" and isinstance(value, str):
+        with suppress(ValueError, RecursionError):  # SillyTavern encodes the list once more
+            return json.loads(value or "[]")
+    if name == "samplers" and isinstance(value, str):
+        value = re.findall(r"[^;,\s]+", value)
+    if name == "samplers" and isinstance(value, list):
+        return [_STEP_ALIASES.get(step, step) if isinstance(step, str) else step for step in value]
+    return value
+
+
+def _refuse_unsupported(given: dict[str, Any], n: object) -> None:
+    for name, (inert, instead) in {**_UNSUPPORTED, "best_of": ((1, n), "Use n.")}.items():
+        if name in given and given.pop(name) not in inert:
+            message = f"{name} is not supported. {instead}"
+            raise RequestError(message, param=name, code="unsupported")
+
+
+def _unknown(names: list[str], controls: frozenset[str], strict: bool) -> Notice:
+    for name in islice(names, _MOST_NAMED):
+        if name in controls:
+            message = f"{name} is not supported on this route. Leave it out."
+            raise RequestError(message, param=name, code="unsupported")
+        if meant := _misspelt(name[:64], controls):
+            message = f"Unknown field {quote(name)}. Did you mean {meant}?"
+            raise RequestError(message, param=name[:64], code="unknown_field")
+    shown = listed(names, most=_MOST_NAMED)
+    if strict:
+        message = f"Unknown fields, which this strict server refuses: {shown}. Leave them out."
+        raise RequestError(message, param=names[0][:64], code="unknown_field")
+    return Notice("unknown_fields", names[0][:64], f"Unknown fields had no effect: {shown}.")
+
+
+@lru_cache(maxsize=1024)
+def _misspelt(name: str, controls: frozenset[str]) -> str | None:
+    """Careful with short names: top_a is another sampler, not a slip for top_k."""
+    typed = re.sub(r"[\W_]", "", name.lower())
+    for control in sorted(controls):
+        letters = control.replace("_", "")
+        slips = "e<=2" if len(letters) >= 9 else "e<=1" if len(letters) >= 6 else "1i+1d+2s<=1"
+        if len(letters) >= 4 and (
+            sorted(typed) == sorted(letters) or regex.fullmatch(f"(?:{letters}){{{slips}}}", typed)
+        ):
+            return ALIASES.get(control, control)
+    return None

@@ -1,0 +1,63 @@
+"""How much one request may ask for."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, fields
+from typing import Any
+
+from logitsmith.errors import RequestError, quote, suggestion
+from logitsmith.rules.fields import RULE_FIELDS
+from logitsmith.rules.rule import SELECTORS
+
+
+@dataclass(frozen=True, slots=True)
+class Limits:
+    body_bytes: int = 16 << 20
+    json_depth: int = 64
+    entries: int = 1_000_000
+    rules: int = 65_536
+    patterns: int = 64
+    choices: int = 128
+    options: int = 1024
+    stops: int = 1024
+    grammar_bytes: int = 1 << 20
+    logprobs: int = 1_000_000
+    queue: int = 128
+
+    @staticmethod
+    def parse(settings: Iterable[str]) -> "Limits":
+        """From NAME=NUMBER texts."""
+        names = [field.name for field in fields(Limits)]
+        chosen = {}
+        for setting in settings:
+            name, _, number = setting.partition("=")
+            if name not in names:
+                raise RequestError(f"There is no limit {quote(name)}. {suggestion(name, names)}")
+            if not (number.isascii() and number.isdigit()):
+                raise RequestError(f"Give a limit as {name}=NUMBER, not {quote(setting)}.")
+            chosen[name] = int(number)
+        return Limits(**chosen)
+
+    def check(self, limit: str, amount: int, param: str | None, what: str) -> None:
+        if amount > (most := getattr(self, limit)):
+            raise RequestError(
+                f"{param or 'The body'}: {amount:,} {what} is over the limit of {most:,}. "
+                f"Send fewer, or start the server with --limit {limit}={amount}.",
+                param=param,
+                code="limit_exceeded",
+            )
+
+    def check_rules(self, given: Mapping[str, Any]) -> None:
+        """Counts in the raw fields, because parsing a pattern already costs time."""
+        listing = given.get("rules")
+        rules = [r for r in listing if isinstance(r, dict)] if isinstance(listing, list) else []
+        self.check("rules", len(rules), "rules", "rules")
+        sizes = {name: _size(given.get(name)) for name in RULE_FIELDS}
+        sizes["rules"] = sum(_size(v) for r in rules for k, v in r.items() if k in SELECTORS)
+        self.check("entries", sum(sizes.values()), max(sizes, key=sizes.__getitem__), "entries")
+        patterns = sum(_size(rule.get("regex")) + _size(rule.get("token_regex")) for rule in rules)
+        patterns += sum(_size(rule.get("classes")) or bool(rule.get("chars")) for rule in rules)
+        self.check("patterns", patterns, "rules", "patterns, classes and character rules")
+
+
+def _size(value: object) -> int:
+    return len(value) if isinstance(value, list | dict) else int(bool(value))

@@ -1,0 +1,118 @@
+"""The routes. They read, hand over and answer; the work is elsewhere."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import Any, TypeVar
+
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+from starlette.requests import Request
+from starlette.responses import Response
+
+from logitsmith.errors import GenerationError
+from logitsmith.runtime.runtime import Runtime
+from logitsmith.server.body import parse_body, read_body
+from logitsmith.server.config import Config
+from logitsmith.server.errors import to_json
+from logitsmith.server.metrics import Metrics, record_of
+from logitsmith.server.responses import EventStream, running
+from logitsmith.server.wire_in import Json, Reader
+from logitsmith.server.wire_out import Writer, extension
+
+T = TypeVar("T")
+
+_BIG_BODY = 256 << 10
+
+
+class Routes:
+    def __init__(self, runtime: Runtime, config: Config, metrics: Metrics) -> None:
+        self._runtime, self._config, self._metrics = runtime, config, metrics
+        self._reader = Reader(runtime, config)
+        self._started = int(time.time())
+        # Big bodies take turns in their own lane, which bounds their memory and lets others by.
+        self._big_lane = ThreadPoolExecutor(1, "logitsmith-big")
+        self._lane = ThreadPoolExecutor(16, "logitsmith-read")
+
+    async def chat(self, request: Request) -> Response:
+        """Answers a conversation, as OpenAI's route does."""
+        return await self._generate(request, chat=True)
+
+    async def complete(self, request: Request) -> Response:
+        """Continues one prompt or several, as OpenAI's route does."""
+        return await self._generate(request, chat=False)
+
+    async def trace(self, request: Request) -> Response:
+        return await self._generate(request, chat=True, trace=True)
+
+    async def choose(self, request: Request) -> Response:
+        """Gives each option's probability as the whole answer."""
+        ballot, notices = await self._read(request, self._reader.ballot)
+        record_of(request.scope).job = ballot.job
+        with running(self._runtime.scheduler, ballot.job, request.receive) as pieces:
+            await anext(pieces, None)
+        decision = ballot.decision()
+        answer = {name: getattr(decision, name) for name in ("choice", "probabilities", "coverage")}
+        return _json(answer | extension(notices + decision.warnings))
+
+    async def explain(self, request: Request) -> Response:
+        """Says what each rule of a request selects, and generates nothing."""
+
+        def answer(body: Json) -> Response:
+            explanations, notices = self._reader.explanations(body)
+            return _json({"rules": explanations} | extension(notices))
+
+        return await self._read(request, answer)
+
+    async def tokenize(self, request: Request) -> Response:
+        """Text to token ids, in llama.cpp's shape."""
+        return await self._read(request, lambda b: _json({"tokens": self._reader.tokenize(b)}))
+
+    async def detokenize(self, request: Request) -> Response:
+        """Token ids to text, in llama.cpp's shape."""
+        return await self._read(request, lambda b: _json({"content": self._reader.detokenize(b)}))
+
+    async def models(self) -> Response:
+        """The one loaded model."""
+        model = {"id": self._runtime.name, "object": "model", "created": self._started}
+        model |= {"owned_by": "logitsmith", "max_model_len": self._runtime.context}
+        return _json({"object": "list", "data": [model]})
+
+    async def health(self) -> Response:
+        """200 while the engine runs, and 503 once it has stopped."""
+        if failure := self._runtime.scheduler.failure:
+            raise GenerationError(str(failure), code=failure.code)
+        return _json({"status": "ok"})
+
+    async def metrics(self) -> Response:
+        """For Prometheus."""
+        return Response(
+            generate_latest(self._metrics.registry), media_type=CONTENT_TYPE_PLAIN_0_0_4
+        )
+
+    async def _generate(self, request: Request, *, chat: bool, trace: bool = False) -> Response:
+        generation = await self._read(
+            request, partial(self._reader.generation, chat=chat, trace=trace)
+        )
+        scheduler, writer = self._runtime.scheduler, Writer(generation, self._runtime.name)
+        record = record_of(request.scope)
+        record.job, record.replies = generation.job, writer.replies
+        if generation.stream:
+            return EventStream(scheduler, generation.job, writer)
+        with running(scheduler, generation.job, request.receive) as pieces:
+            finished = [piece async for piece in pieces]
+        if generation.with_logprobs:  # may be megabytes
+            return await asyncio.to_thread(lambda: _json(writer.whole(finished)))
+        return _json(writer.whole(finished))
+
+    async def _read(self, request: Request, work: Callable[[Json], T]) -> T:
+        limits = self._config.limits
+        body = await read_body(request, limits)
+        lane = self._big_lane if len(body) > _BIG_BODY else self._lane
+        loop = asyncio.get_running_loop()
+        return await loop.run_in_executor(lane, lambda: work(parse_body(body, limits)))
+
+
+def _json(content: dict[str, Any]) -> Response:
+    return Response(to_json(content), media_type="application/json")

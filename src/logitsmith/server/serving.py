@@ -1,0 +1,82 @@
+"""Listens, serves and shuts down."""
+
+import asyncio
+import gc
+import logging
+import signal
+import socket
+import sys
+
+import uvicorn
+
+from logitsmith.errors import LogitsmithError
+from logitsmith.runtime.runtime import Runtime
+from logitsmith.server.app import create_app
+from logitsmith.server.config import Config
+
+_LOG = logging.getLogger("logitsmith")
+_GRACE_SECONDS = 3  # for replies to finish after a signal; then they get an error
+
+
+def reserve(host: str, port: int) -> socket.socket:
+    """Binds before the model loads, so that a port in use is known at once."""
+    listener = None
+    try:
+        family, kind, protocol, _, address = socket.getaddrinfo(
+            host, port, type=socket.SOCK_STREAM
+        )[0]
+        listener = socket.socket(family, kind, protocol)
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        listener.bind(address)
+    except (OSError, UnicodeError) as error:
+        if listener:
+            listener.close()
+        raise _cannot_listen(host, port, error) from error
+    return listener
+
+
+def serve(runtime: Runtime, config: Config, listener: socket.socket) -> None:
+    """Until SIGINT or SIGTERM."""
+    settings = uvicorn.Config(
+        create_app(runtime, config),
+        lifespan="off",
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        timeout_keep_alive=75,
+        timeout_graceful_shutdown=2 * _GRACE_SECONDS,
+    )
+    host, port = listener.getsockname()[:2]
+    try:
+        listener.listen(settings.backlog)
+    except OSError as error:
+        raise _cannot_listen(host, port, error) from error
+    # While a thread compiles rules, the engine waits this long each time that it wants the GIL.
+    sys.setswitchinterval(0.0005)
+    gc.freeze()  # the vocabulary and the modules need never be scanned again
+    server = _Server(settings, runtime)
+    for number in (signal.SIGINT, signal.SIGTERM):  # uvicorn raises them again once it is done
+        signal.signal(number, server.handle_exit)
+    address = f"[{host}]" if ":" in host else host
+    _LOG.info("Serving %s at http://%s:%d", runtime.name, address, port)
+    if not config.is_local and config.api_key is None:
+        _LOG.warning("Anyone who can reach this address can use the model. Set --api-key.")
+    server.run([listener])
+
+
+class _Server(uvicorn.Server):
+    def __init__(self, settings: uvicorn.Config, runtime: Runtime) -> None:
+        super().__init__(settings)
+        self._scheduler = runtime.scheduler
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        loop = asyncio.get_running_loop()
+        loop.call_later(_GRACE_SECONDS, loop.run_in_executor, None, self._scheduler.close)
+        await super().shutdown(sockets)
+
+
+def _cannot_listen(host: str, port: int, error: Exception) -> LogitsmithError:
+    reason = getattr(error, "strerror", None) or error
+    return LogitsmithError(
+        f"Cannot listen on {host}:{port}: {reason}. Choose another --port or --host."
+    )
