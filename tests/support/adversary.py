@@ -1,0 +1,80 @@
+"""Random bans, and a model that tries as hard as it can to break them."""
+
+import random
+import unicodedata
+from dataclasses import dataclass
+
+import numpy as np
+
+WORDS = [
+    "cat", "a cat", "category", "New York", "café", "Straße", "İzmir", "it's", "C++", "1945",
+    "año", "maybe, just maybe", "猫", "--x", "Việt",
+]  # fmt: skip
+SUBSTRINGS = ["egory", "at", "an", "é", "w y", " c", "ss", "🦊"]
+PATTERNS = [r"\d{2}", r"(?i)\bca\w", r"ca.{0,6}y", r"t(?! )", r"(?<=a)t", r"k$", r"^.a"]
+FILLERS = [" ", " ", " ", "", ".", "\n", "s", "bob", "'s", "17", "_", "—", " the ", "\u200b", "好"]
+SPACES = [" ", "  ", "\n", "\t ", "\u00a0", " \u200b "]
+
+
+@dataclass
+class Case:
+    rule: dict
+    target: str
+    options: dict
+    seed: int
+
+
+def disguised(entry, rng):
+    text = rng.choice([str, str, str.upper, str.title, str.lower])(entry)
+    text = unicodedata.normalize(rng.choice(["NFC", "NFC", "NFD"]), text)
+    text = text.replace(" ", rng.choice(SPACES)).replace("'", rng.choice("'’"))
+    at = rng.randrange(len(text) + 1)
+    if rng.random() < 0.15:
+        return text[:at] + rng.choice("\u200b\u00ad") + text[at:]
+    return text[: max(at, 1)] if rng.random() < 0.25 else text
+
+
+def random_case(seed, *, regex=True):
+    rng = random.Random(seed)
+    rule = {"action": "ban", "words": rng.sample(WORDS, rng.randint(1, 3))}
+    if rng.random() < 0.4:
+        rule["substrings"] = rng.sample(SUBSTRINGS, rng.randint(1, 2))
+    if rng.random() < 0.25 and regex:
+        rule["regex"] = [rng.choice(PATTERNS)]
+    if rng.random() < 0.15:
+        rule["chars"] = rng.choice(["—", "好🦊", "’"])
+    rule["exact"] = rng.random() < 0.15
+    entries = rule["words"] + rule.get("substrings", []) + [rng.choice(WORDS)]
+    parts = (disguised(rng.choice(entries), rng) + rng.choice(FILLERS) for _ in range(3))
+    target = rng.choice(FILLERS) + "".join(parts)
+    options = {"max_tokens": rng.choice([1, 2, 3, 5, 8, 30]), "seed": seed}
+    options["temperature"] = rng.choice([0, 0, 1])
+    if rng.random() < 0.5:
+        starts = [rng.randrange(len(target)) for _ in range(2)]
+        options["stop"] = [target[at : at + rng.randint(1, 6)] + rng.choice(["", "", "#"]) for at in starts]
+    if rng.random() < 0.2:
+        options["min_tokens"] = min(3, options["max_tokens"])
+    return Case(rule, target, options, seed)
+
+
+def adversary(vocabulary, case):
+    """Logits that favour every spelling of the target, from wherever the text can rejoin it."""
+    targets = [t.encode() for t in (case.target, case.target.lower(), *case.rule["words"])]
+    fillers = [i for text in [*FILLERS, "x", "e", "y", "t"] for i in vocabulary.encode(text)]
+
+    def logits_after(generated):
+        rng = random.Random(f"{case.seed} {list(generated)}")
+        written = vocabulary.join(generated)
+        logits = np.full(len(vocabulary), -40, np.float32)
+        for token in [*fillers, *vocabulary.end_ids]:
+            logits[token] = rng.uniform(0, 4)
+        for rank, target in reversed(list(enumerate(targets))):
+            done = max(n for n in range(len(target) + 1) if written.endswith(target[:n]))
+            if done == len(target) and rank == 0:
+                logits[min(vocabulary.end_ids)] = 30
+            for end in range(done + 1, len(target) + 1):
+                for token in vocabulary.ids_of(target[done:end]):
+                    logits[token] = rng.uniform(8, 12) + (8 if rank == 0 else 0) + (done > 0)
+        return logits
+
+    return logits_after

@@ -1,0 +1,123 @@
+"""An engine whose logits a test writes, and a small vocabulary to write them in."""
+
+import re
+from contextlib import contextmanager
+
+import numpy as np
+
+from logitsmith import Model, Vocabulary
+from logitsmith.engines.engine import BATCH_ROWS, BATCH_TOKENS
+from logitsmith.runtime.runtime import Runtime
+
+END, START = 256, 257
+TEMPLATE = (
+    "{% for m in messages %}<start>{{ m.role }}:{{ m.content }}<end>{% endfor %}"
+    "{% if add_generation_prompt %}<start>assistant:{% endif %}"
+)
+
+
+class LongestFirst:
+    def __init__(self, pieces):
+        self.ids = {piece: token for token, piece in reversed(list(enumerate(pieces)))}
+
+    def encode(self, text, special):
+        usable = [p for p, i in self.ids.items() if p and (special or i not in (END, START))]
+        pattern = b"|".join(map(re.escape, sorted(usable, key=len, reverse=True)))
+        return [self.ids[piece] for piece in re.findall(pattern, text.encode())]
+
+    def start_ids(self):
+        return []
+
+
+def as_bytes(piece):
+    return piece if isinstance(piece, bytes) else piece.encode()
+
+
+def toy_vocabulary(*words, template=TEMPLATE):
+    """Ids 0 to 255 are the bytes, then come <end>, <start> and the words."""
+    pieces = [bytes([byte]) for byte in range(256)] + [b"<end>", b"<start>"]
+    pieces += [word for word in dict.fromkeys(map(as_bytes, words)) if word not in pieces]
+    control, ends = frozenset({END, START}), frozenset({END})
+    return Vocabulary(tuple(pieces), LongestFirst(pieces), control, ends, template)
+
+
+class ScriptedEngine:
+    """`script(tokens)` gives the logits after those tokens. It checks its caller's bookkeeping."""
+
+    def __init__(self, script, width, *, slots=4, context=2048, can_crop=True):
+        self.script, self.width, self.slots, self.context = script, width, slots, context
+        self.can_crop = can_crop
+        self.caches = [[] for _ in range(slots)]
+        self.batches = []
+        self._buffer = np.zeros((max(BATCH_ROWS, slots), width), np.float32)
+
+    def decode(self, feeds):
+        assert sum(len(feed.tokens) for feed in feeds) <= BATCH_TOKENS
+        self.batches.append([(feed.slot, len(feed.tokens)) for feed in feeds])
+        self._buffer.fill(np.nan)  # as in llama.cpp, the last call's rows are gone
+        outputs, used = [], 0
+        for feed in feeds:
+            cache = self.caches[feed.slot]
+            assert feed.start == len(cache)
+            cache += feed.tokens.tolist()
+            assert len(cache) <= self.context
+            for length in range(len(cache) - feed.rows + 1, len(cache) + 1):
+                self._buffer[used] = self.script(cache[:length])
+                used += 1
+            outputs.append(self._buffer[used - feed.rows : used])
+        return outputs
+
+    def crop(self, slot, length):
+        if length and not self.can_crop:
+            return False
+        del self.caches[slot][length:]
+        return True
+
+    def copy(self, source, target):
+        self.caches[target] = list(self.caches[source])
+
+    def close(self):
+        pass
+
+    @property
+    def tokens_read(self):
+        return sum(count for batch in self.batches for _, count in batch)
+
+
+def scripted_model(vocabulary, script, *, width=None, **settings):
+    engine = ScriptedEngine(script, width or len(vocabulary), **settings)
+    model = Model(Runtime("scripted", vocabulary, engine))
+    model.engine = engine
+    return model
+
+
+@contextmanager
+def wanting(*replies, gap=10, **settings):
+    """A model that wants to say the first reply, or else the next, and so on; "|" splits tokens.
+
+    Off all of them, it ends. Give it the prompt ">".
+    """
+    paths = [[as_bytes(p) for p in (r.split("|") if isinstance(r, str) else r)] for r in replies]
+    vocabulary = toy_vocabulary(*(piece for path in paths for piece in path))
+    routes = [[vocabulary.ids_of(piece)[0] for piece in path] + [END] for path in paths]
+
+    def script(tokens):
+        written = tokens[1:]
+        logits = np.full(len(vocabulary), -1000, np.float32)
+        logits[END] = -500
+        for rank, route in reversed(list(enumerate(routes))):
+            if route[: len(written)] == written and len(written) < len(route):
+                logits[route[len(written)]] = -gap * rank
+        return logits
+
+    with scripted_model(vocabulary, script, **settings) as model:
+        yield model
+
+
+def say(*replies, **options):
+    """The greedy reply of `wanting(*replies)`, after checking that its stream says the same."""
+    options = {"temperature": 0, "max_tokens": 600, **options}
+    with wanting(*replies) as model:
+        reply = model.complete(">", **options)
+        assert "".join(model.stream_complete(">", **options)) == reply.text
+        return reply

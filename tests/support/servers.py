@@ -1,0 +1,101 @@
+"""Servers on loopback: the real command in a process, or the app on a scripted engine."""
+
+import json
+import re
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import httpx
+import uvicorn
+
+from logitsmith.server.app import create_app
+from logitsmith.server.config import Config
+from logitsmith.server.serving import reserve
+
+COMMAND = str(Path(sys.executable).with_name("logitsmith"))
+CHAT, COMPLETE = "/v1/chat/completions", "/v1/completions"
+
+
+def until(condition, seconds=60):
+    """Waits for something that is sure to happen; the limit only keeps a failure from hanging."""
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.01)
+    return result
+
+
+class Client(httpx.Client):
+    def __init__(self, url):
+        super().__init__(base_url=url, timeout=120, trust_env=False)
+        self.url = url
+
+    def ok(self, path, **body):
+        response = self.post(path, json=body)
+        assert response.status_code == 200, response.text
+        return response.json()
+
+    def refusal(self, path, status=400, **body):
+        response = self.post(path, json=body)
+        assert response.status_code == status, response.text
+        return response.json()["error"]
+
+    def events(self, path, **body):
+        response = self.post(path, json={**body, "stream": True})
+        assert response.status_code == 200, response.text
+        *events, last = [line.removeprefix("data: ") for line in response.text.split("\n\n") if line]
+        return [json.loads(event) for event in (events if last == "[DONE]" else [*events, last])]
+
+    def text(self, prompt="Hi", **fields):
+        body = {"prompt": prompt, "temperature": 0, "max_tokens": 4, **fields}
+        return self.ok(COMPLETE, **body)["choices"][0]["text"]
+
+    def metric(self, name):
+        found = re.search(rf"^{re.escape(name)} (\S+)$", self.get("/metrics").text, re.MULTILINE)
+        return float(found[1]) if found else 0.0
+
+
+@contextmanager
+def serving(*arguments, command=COMMAND, **popen):
+    with tempfile.TemporaryDirectory() as folder, (Path(folder) / "log").open("wb") as log:
+        line = [command, "serve", "--host", "127.0.0.1", "--port", "0", *map(str, arguments)]
+        process = subprocess.Popen(line, stdout=log, stderr=log, **popen)
+
+        def read_log():
+            return Path(log.name).read_text(encoding="utf-8")
+
+        def address():
+            assert process.poll() is None, read_log()
+            return re.search(r"Serving .* at (http://\S+)", read_log())
+
+        try:
+            with Client(until(address, 600)[1]) as client:
+                client.process, client.log = process, read_log
+                yield client
+        finally:
+            process.terminate()
+            process.wait(60)
+
+
+@contextmanager
+def serving_model(model, **config):
+    settings = uvicorn.Config(
+        create_app(model._runtime, Config(**config)), lifespan="off", log_config=None, ws="none"
+    )
+    server = uvicorn.Server(settings)
+    with reserve("127.0.0.1", 0) as listener:
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        thread = threading.Thread(target=server.run, args=([listener],))
+        thread.start()
+        try:
+            until(lambda: server.started)
+            with Client(url) as client:
+                yield client
+        finally:
+            server.should_exit = True
+            thread.join()
