@@ -17,7 +17,7 @@ _Chooser = Callable[[list[str]], list[str]]
 
 _REPO = re.compile(r"(?P<repo>\w[\w.-]*/\w[\w.-]*)(?::(?P<quant>[\w.-]+))?")
 _FILE_ENDINGS = (".gguf", ".json", ".safetensors")
-_SHARD = re.compile(r"-\d{5}-of-\d{5}(?=\.gguf$)")
+_SHARD = re.compile(r"-\d{5}-of-(?P<count>\d{5})(?=\.gguf$)")
 _DESCRIPTIONS = (
     "chat_template.jinja",
     "config.json",
@@ -96,12 +96,20 @@ def _fetch(repo: str, part: object, choose: _Chooser) -> list[Path]:
         paths = [Path(path) for path in json.loads(receipt.read_bytes())]
         if paths and all(path.exists() for path in paths):
             return paths
+    import huggingface_hub
+
+    # Its client raises the errors of its HTTP library too.
     try:
-        paths = _download(repo, choose)
-    except ModelError:
-        raise
-    except Exception as error:  # the hub's client raises its HTTP library's errors too
-        return _already_here(repo, choose, error)
+        files = huggingface_hub.list_repo_files(repo)
+    except Exception as error:
+        if paths := _already_here(repo, choose):
+            return paths
+        raise _failure(repo, error) from error
+    chosen = choose(files)
+    try:
+        paths = [Path(huggingface_hub.hf_hub_download(repo, file)) for file in chosen]
+    except Exception as error:
+        raise _failure(repo, error) from error
     with suppress(OSError):
         receipt.parent.mkdir(parents=True, exist_ok=True)
         with atomic(receipt) as draft:
@@ -109,24 +117,22 @@ def _fetch(repo: str, part: object, choose: _Chooser) -> list[Path]:
     return paths
 
 
-def _download(repo: str, choose: _Chooser) -> list[Path]:
-    import huggingface_hub
-
-    files = choose(huggingface_hub.list_repo_files(repo))
-    return [Path(huggingface_hub.hf_hub_download(repo, file)) for file in files]
-
-
-def _already_here(repo: str, choose: _Chooser, failure: Exception) -> list[Path]:
+def _already_here(repo: str, choose: _Chooser) -> list[Path]:
     """What another program left in the hub's cache, for when the hub is out of reach."""
     import huggingface_hub
 
     with suppress(OSError, ValueError, ModelError):
         folder = Path(huggingface_hub.snapshot_download(repo, local_files_only=True))
-        files = [path.relative_to(folder).as_posix() for path in folder.rglob("*")]
-        return [folder / file for file in choose(files)]
-    status = getattr(getattr(failure, "response", None), "status_code", None)
+        files = choose([path.relative_to(folder).as_posix() for path in folder.rglob("*")])
+        if not (shard := _SHARD.search(files[0])) or int(shard["count"]) == len(files):
+            return [folder / file for file in files]
+    return []
+
+
+def _failure(repo: str, error: Exception) -> ModelError:
+    status = getattr(getattr(error, "response", None), "status_code", None)
     if status in (401, 403, 404):
         fix = "Check the name; a private or gated repo needs `hf auth login`."
-        raise ModelError(f"The hub refused {repo} (HTTP {status}). {fix}") from failure
-    reason = str(failure).partition("\n")[0] or type(failure).__name__
-    raise ModelError(f"Cannot download {repo} ({reason}). Run again to resume.") from failure
+        return ModelError(f"The hub refused {repo} (HTTP {status}). {fix}")
+    reason = str(error).partition("\n")[0] or type(error).__name__
+    return ModelError(f"Cannot download {repo} ({reason}). Run again to resume.")

@@ -13,7 +13,9 @@ from support import GPT2, PARIS
 from support.scripted import END, toy_vocabulary
 from support.sources import real_vocabulary
 
-TOY = toy_vocabulary(" cat", "cat", " Cat", "dog", "—", "猫猫", b"\xe2\x80", b"\x94a", b"a\xff", " ca")
+TOY = toy_vocabulary(
+    " cat", "cat", " Cat", "dog", "—", "猫猫", b"\xe2\x80", b"\x94a", b"a\xff", " ca"
+)
 BANNED = -math.inf
 
 
@@ -76,7 +78,9 @@ def test_scale_acts_on_odds_whatever_the_logits_sign(base):
 
 
 def test_a_rule_counts_once_for_a_token():
-    rule = Rules().add(2, ids=[100, 100], tokens=["d", "dog"], chars="dg", words=["dog"], exact=True)
+    rule = Rules().add(
+        2, ids=[100, 100], tokens=["d", "dog"], chars="dg", words=["dog"], exact=True
+    )
     assert changes(rule) == {b"d": 3, b"g": 3, b"dog": 3}
 
 
@@ -161,7 +165,10 @@ def fields(vocabulary=TOY, client=None, **given):
     [
         ({"logit_bias": {"97": 0.5, 98: -2}}, {b"a": 1.5, b"b": -1}),
         ({"logit_bias": {"97": False, "98": -100, "99": None}}, {b"a": BANNED, b"b": BANNED}),
-        ({"logit_bias": [[97, 1], [97, 2], [" cat", False], ["4", 1]]}, {b"a": 4, b" cat": BANNED, b"4": 2}),
+        (
+            {"logit_bias": [[97, 1], [97, 2], [" cat", False], ["4", 1]]},
+            {b"a": 4, b" cat": BANNED, b"4": 2},
+        ),
         ({"logit_bias": {"dog": 100, "52": 1}}, {b"dog": 101, b"4": 2}),
         ({"logit_bias": {"4": 1}, "logit_bias_type": "tokens"}, {b"4": 2}),
         ({"logit_bias": [[97, 100], [97, False]]}, {b"a": BANNED}),
@@ -175,7 +182,12 @@ def test_fields_become_rules(given, expected):
 
 
 def test_list_fields_choose_their_selector():
-    given = {"banned_tokens": ["a"], "bad_words": ["b"], "banned_strings": "c", "allowed_token_ids": [1]}
+    given = {
+        "banned_tokens": ["a"],
+        "bad_words": ["b"],
+        "banned_strings": "c",
+        "allowed_token_ids": [1],
+    }
     assert [rule.to_json() for rule in rules_from_fields(given, TOY)[0]] == [
         {"action": "only", "ids": [1]},
         {"action": "ban", "substrings": ["a"]},
@@ -190,7 +202,18 @@ def test_a_text_of_several_tokens_goes_to_its_pieces_with_a_warning():
 
 @pytest.mark.parametrize(
     "bias",
-    ["abc", [[5]], {"5": "1"}, {"5": True}, {"5": 100.5}, {"5": math.nan}, {"": 1}, [[1.5, 1]], {"-1": 1}, {"9999": 1}],
+    [
+        "abc",
+        [[5]],
+        {"5": "1"},
+        {"5": True},
+        {"5": 100.5},
+        {"5": math.nan},
+        {"": 1},
+        [[1.5, 1]],
+        {"-1": 1},
+        {"9999": 1},
+    ],
 )
 def test_bad_logit_bias(bias):
     with pytest.raises(RequestError) as refused:
@@ -201,14 +224,21 @@ def test_bad_logit_bias(bias):
 def test_a_clients_ids_are_read_through_their_bytes(smol):
     gpt2 = real_vocabulary(GPT2)
     bias = {"15": 1, str(gpt2.encode(" Paris")[0]): False, "50256": 2}
-    assert fields(smol, gpt2, logit_bias=bias) == ({b"0": 2, b" Paris": BANNED, b"<|im_end|>": 3}, [])
-    (rule,), (notice,) = rules_from_fields({"logit_bias": [[gpt2.encode(" 2016")[0], -100]]}, smol, gpt2)
+    assert fields(smol, gpt2, logit_bias=bias) == (
+        {b"0": 2, b" Paris": BANNED, b"<|im_end|>": 3},
+        [],
+    )
+    (rule,), (notice,) = rules_from_fields(
+        {"logit_bias": [[gpt2.encode(" 2016")[0], -100]]}, smol, gpt2
+    )
     assert rule.to_json() == {"action": "ban", "substrings": [" 2016"], "exact": True}
     assert notice.code == "split_into_pieces"
 
 
 def test_explain_shows_tokens_and_spellings(smol):
-    word, letters, only = Rules().ban(words=["paris"]).ban(chars="—").only(classes=["digits"]).compile(smol).explain()
+    word, letters, only = (
+        Rules().ban(words=["paris"]).ban(chars="—").only(classes=["digits"]).compile(smol).explain()
+    )
     assert word["rule"] == {"action": "ban", "words": ["paris"]}
     assert {token["text"] for token in word["tokens"]} == {" Paris", "Paris"}
     spelt = {s["text"]: [token["id"] for token in s["tokens"]] for s in word["spellings"]}

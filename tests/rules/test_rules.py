@@ -105,7 +105,9 @@ def test_only():
 
 
 def test_a_violation_says_where_and_why():
-    (violation,) = Rules().ban(words=["delve"]).scale(0.1, words=["us"]).violations("Let us DELVE in")
+    (violation,) = (
+        Rules().ban(words=["delve"]).scale(0.1, words=["us"]).violations("Let us DELVE in")
+    )
     assert (violation.start, violation.end, violation.entry) == (7, 12, "delve")
 
 
@@ -156,7 +158,9 @@ def test_bad_rules_name_their_place_and_cause(rule, message):
     assert refused.value.param == "rules[1]"
 
 
-@pytest.mark.parametrize("pattern", [r"a{200}b{200}", r"(a{16}){16}", r"(a{20})b{20}", r"[{]\\B\{999}"])
+@pytest.mark.parametrize(
+    "pattern", [r"a{200}b{200}", r"(a{16}){16}", r"(a{20})b{20}", r"[{]\\B\{999}"]
+)
 def test_patterns_within_the_bounds_pass(pattern):
     assert len(Rules().ban(regex=[pattern])) == 1
 

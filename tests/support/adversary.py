@@ -51,7 +51,9 @@ def random_case(seed, *, regex=True):
     options["temperature"] = rng.choice([0, 0, 1])
     if rng.random() < 0.5:
         starts = [rng.randrange(len(target)) for _ in range(2)]
-        options["stop"] = [target[at : at + rng.randint(1, 6)] + rng.choice(["", "", "#"]) for at in starts]
+        options["stop"] = [
+            target[at : at + rng.randint(1, 6)] + rng.choice(["", "", "#"]) for at in starts
+        ]
     if rng.random() < 0.2:
         options["min_tokens"] = min(3, options["max_tokens"])
     return Case(rule, target, options, seed)

@@ -48,7 +48,9 @@ class Client(httpx.Client):
     def events(self, path, **body):
         response = self.post(path, json={**body, "stream": True})
         assert response.status_code == 200, response.text
-        *events, last = [line.removeprefix("data: ") for line in response.text.split("\n\n") if line]
+        *events, last = [
+            line.removeprefix("data: ") for line in response.text.split("\n\n") if line
+        ]
         return [json.loads(event) for event in (events if last == "[DONE]" else [*events, last])]
 
     def text(self, prompt="Hi", **fields):

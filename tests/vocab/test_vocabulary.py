@@ -81,7 +81,9 @@ def llama_folder(tmp_path_factory):
     splits = ((name[:at], name[at:]) for name in names[259:] for at in range(1, len(name)))
     merges = [pair for pair in splits if pair[0] in ids and pair[1] in ids]
     tokenizer = Tokenizer(models.BPE(ids, merges, unk_token="<unk>", byte_fallback=True))
-    tokenizer.normalizer = normalizers.Sequence([normalizers.Prepend("▁"), normalizers.Replace(" ", "▁")])
+    tokenizer.normalizer = normalizers.Sequence(
+        [normalizers.Prepend("▁"), normalizers.Replace(" ", "▁")]
+    )
     tokenizer.decoder = decoders.Sequence([decoders.Replace("▁", " "), decoders.ByteFallback()])
     tokenizer.post_processor = processors.TemplateProcessing("<s> $A", special_tokens=[("<s>", 1)])
     tokenizer.add_special_tokens(["<unk>", "<s>", "</s>"])
@@ -122,7 +124,9 @@ def test_tiktoken(monkeypatch):
     assert vocabulary.encode("It's a 🦊 <|endoftext|>") == gpt2.encode("It's a 🦊 <|endoftext|>")
 
     asked = []
-    monkeypatch.setattr(openai.tiktoken, "get_encoding", lambda name: asked.append(name) or encoding)
+    monkeypatch.setattr(
+        openai.tiktoken, "get_encoding", lambda name: asked.append(name) or encoding
+    )
     for name in ("gpt-4o", "gpt-3.5-turbo", "p50k_base"):
         Vocabulary.load(name)
     assert asked == ["o200k_base", "cl100k_base", "p50k_base"]

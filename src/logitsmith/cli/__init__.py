@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from logitsmith.cli import serve
+from logitsmith.cli import explain, export, generate, serve
 from logitsmith.cli.terminal import say
 from logitsmith.errors import LogitsmithError, RequestError
 
@@ -17,6 +17,9 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.command(epilog=serve.EXAMPLES)(serve.serve)
+app.command(epilog=generate.EXAMPLES)(generate.generate)
+app.command(epilog=explain.EXAMPLES)(explain.explain)
+app.command(epilog=export.EXAMPLES)(export.export)
 
 
 def _show_version(wanted: bool) -> None:

@@ -23,6 +23,14 @@ Context = Annotated[
         help="Tokens for one prompt and its reply. Default: the model's, up to 4096.",
     ),
 ]
+Engine = Annotated[
+    str | None,
+    Option(
+        envvar="LOGITSMITH_ENGINE",
+        metavar="llama.cpp|transformers",
+        help="Default: llama.cpp wherever it can run the model.",
+    ),
+]
 GpuLayers = Annotated[
     int, Option(envvar="LOGITSMITH_GPU_LAYERS", help="Layers on the GPU, if any; -1 is all.")
 ]

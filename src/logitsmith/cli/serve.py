@@ -1,13 +1,14 @@
 """`logitsmith serve`."""
 
-import logging
 from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from logitsmith.cli.model_options import Context, GpuLayers, ModelName, Threads
+from logitsmith.cli.model_options import Context, Engine, GpuLayers, ModelName, Threads
+from logitsmith.cli.rule_options import ListFormat
+from logitsmith.cli.terminal import log_to_stderr
 from logitsmith.errors import RequestError, needs_extra, quote
 
 if TYPE_CHECKING:
@@ -32,6 +33,7 @@ def serve(
     ] = 4,
     context: Context = None,
     gpu_layers: GpuLayers = -1,
+    engine: Engine = None,
     api_key: Annotated[
         str | None, Option(envvar="LOGITSMITH_API_KEY", help="Require this bearer token.")
     ] = None,
@@ -47,6 +49,7 @@ def serve(
             help="Rules that a request can name in rule_sets.",
         ),
     ] = None,
+    format: ListFormat = None,
     client_vocab: Annotated[
         str | None,
         Option(
@@ -81,14 +84,14 @@ def serve(
     from logitsmith.server.limits import Limits
     from logitsmith.vocab.vocabulary import Vocabulary
 
-    _log_to_stderr()
+    log_to_stderr("%(asctime)s %(levelname)s %(message)s")
     if api_key is not None and not api_key.strip():
         raise RequestError("--api-key is empty. Give a key, or leave the option out.")
-    resources = Resources(parallel, context, threads, gpu_layers)
+    resources = Resources(parallel, context, threads, gpu_layers, engine)
     with serving.reserve(host, port) as listener:
         config = Config(
-            rules=tuple(rule for path in rules or () for rule in _read(path, "the server's rules")),
-            rule_sets=_rule_sets(rule_set or []),
+            rules=_read(rules or [], format, "the server's rules"),
+            rule_sets=_rule_sets(rule_set or [], format),
             client_vocabulary=Vocabulary.load(client_vocab) if client_vocab else None,
             strict=strict,
             limits=Limits.parse(limit or ()),
@@ -103,23 +106,20 @@ def serve(
             serving.serve(runtime, config, listener)
 
 
-def _rule_sets(settings: list[str]) -> dict[str, tuple["Rule", ...]]:
+def _rule_sets(settings: list[str], format: str | None) -> dict[str, tuple["Rule", ...]]:
     sets = {}
     for setting in settings:
         name, _, path = setting.partition("=")
         if not name or not path or name in sets:
             raise RequestError(f"Give each --rule-set as its own NAME=FILE, not {quote(setting)}.")
-        sets[name] = _read(Path(path), "rule_sets")
+        sets[name] = _read([Path(path)], format, "rule_sets")
     return sets
 
 
-def _read(path: Path, origin: str) -> tuple["Rule", ...]:
+def _read(paths: list[Path], format: str | None, origin: str) -> tuple["Rule", ...]:
     """Under another origin, because clients see it and must not see the path."""
     from logitsmith.rules.rules import Rules
 
-    return tuple(rule._replace(origin=origin) for rule in Rules.load(path))
-
-
-def _log_to_stderr() -> None:
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", datefmt="%F %T")
-    logging.getLogger("logitsmith").setLevel(logging.INFO)
+    return tuple(
+        rule._replace(origin=origin) for path in paths for rule in Rules.load(path, format)
+    )

@@ -8,11 +8,12 @@ from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from logitsmith.arrays import Ids, Logits
-from logitsmith.errors import RequestError, quote
+from logitsmith.errors import RequestError, quote, suggestion
 
 BATCH_TOKENS = 512  # the most that one `decode` is given
 BATCH_ROWS = 64  # the most rows of logits that it is asked for, unless there are more slots
 DEFAULT_CONTEXT = 4096
+ENGINES = ("llama.cpp", "transformers")
 
 
 class Feed(NamedTuple):
@@ -47,8 +48,12 @@ class Resources:
     context: int | None = None  # per slot
     threads: int | None = None
     gpu_layers: int = -1  # all
+    engine: str | None = None
 
     def __post_init__(self) -> None:
+        if self.engine not in (None, *ENGINES):
+            message = f"There is no engine {quote(self.engine)}. {suggestion(self.engine, ENGINES)}"
+            raise RequestError(message, param="engine")
         bounds = {
             "parallel": (1, 256),
             "context": (8, 1 << 24),

@@ -1,21 +1,37 @@
 """Picks and starts the engine for a model's files."""
 
+from importlib.util import find_spec
 from pathlib import Path
 
 from logitsmith.engines.convert import converted
 from logitsmith.engines.engine import Engine, Resources
 from logitsmith.engines.llama_cpp import LlamaEngine
 from logitsmith.engines.llama_layout import NotConvertibleError
-from logitsmith.errors import ModelError
+from logitsmith.errors import ModelError, RequestError, needs_extra
 from logitsmith.vocab import llama
 
 
 def start_engine(path: Path, resources: Resources) -> Engine:
+    """Left to itself, it takes llama.cpp wherever that can run the model."""
+    wanted = resources.engine
+    may_fall_back = wanted is None and path.is_dir() and find_spec("transformers")
+    if wanted == "transformers" or (may_fall_back and not find_spec("llama_cpp")):
+        return _transformers(path, resources)
     llama.bindings()
     try:
         return LlamaEngine(converted(path) if path.is_dir() else path, resources)
     except NotConvertibleError as reason:
-        raise ModelError(
-            f"This model cannot be converted for llama.cpp: {reason}. Use a GGUF of it "
-            "(owner/repo:Q4_K_M)."
-        ) from None
+        if not may_fall_back:
+            raise ModelError(
+                f"This model cannot be converted for llama.cpp: {reason}. Use a GGUF of it "
+                "(owner/repo:Q4_K_M), or the transformers engine: pip install '.[transformers]'"
+            ) from None
+    return _transformers(path, resources)
+
+
+def _transformers(path: Path, resources: Resources) -> Engine:
+    if not path.is_dir():
+        raise RequestError("A GGUF runs on llama.cpp. Leave out the engine.", param="engine")
+    with needs_extra("transformers", "The transformers engine"):
+        from logitsmith.engines.transformers import TransformersEngine
+    return TransformersEngine(path, resources)

@@ -1,1 +1,1 @@
-"""Rules inside other engines, as logits processors."""
+"""Rules inside other engines: thin adapters over one masking core."""

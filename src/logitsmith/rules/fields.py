@@ -1,25 +1,17 @@
 """The request fields that spell a control. Every one of them becomes ordinary rules."""
 
-import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from numbers import Integral, Real
 from typing import Any
 
 from logitsmith.errors import Notice, RequestError, blame, listed, quote
 from logitsmith.rules.rule import MAX_BIAS, Rule, parse_rule, parse_rules
 from logitsmith.rules.rules import Rules
+from logitsmith.rules.shorthands import INTEGER, LIST_FIELDS, rules_from_lists
 from logitsmith.vocab.vocabulary import Vocabulary
 
-_LIST_FIELDS = (
-    "allowed_token_ids",
-    "custom_token_bans",
-    "banned_tokens",
-    "bad_words",
-    "banned_strings",
-)
-RULE_FIELDS = ("rules", "logit_bias", "logit_bias_type", *_LIST_FIELDS)
+RULE_FIELDS = ("rules", "logit_bias", "logit_bias_type", *LIST_FIELDS)
 
-_INTEGER = re.compile(r"-?[0-9]{1,100}")
 _BAN = float(-MAX_BIAS)
 
 
@@ -28,9 +20,7 @@ def rules_from_fields(
 ) -> tuple[tuple[Rule, ...], list[Notice]]:
     given = fields.get("rules")
     rules = list(given if isinstance(given, Rules) else parse_rules([] if given is None else given))
-    for name in _LIST_FIELDS:
-        if fields.get(name) is not None and (rule := _list_field(name, fields[name])):
-            rules.append(rule)
+    rules += rules_from_lists(fields)
     all_text = _keys_are_text(fields.get("logit_bias_type"))
     bias = _LogitBias(vocabulary, client_vocabulary)
     with blame("logit_bias"):
@@ -38,22 +28,6 @@ def rules_from_fields(
             if value is not None:
                 bias.add(key, _strength(key, value))
     return (*rules, *bias.rules()), bias.notices()
-
-
-def _list_field(name: str, given: Any) -> Rule | None:
-    if name == "custom_token_bans" and isinstance(given, str):
-        parts = (part.strip() for part in given.split(","))
-        given = [int(part) if _INTEGER.fullmatch(part) else part for part in parts]
-    elif isinstance(given, str | Mapping) or not isinstance(given, Iterable):
-        given = [given]
-    entries = [entry for entry in given if entry is not None and entry != ""]
-    if name == "banned_tokens":
-        texts = [entry for entry in entries if isinstance(entry, str)]
-        ids = [entry for entry in entries if not isinstance(entry, str)]
-        return parse_rule({"action": "ban", "substrings": texts, "ids": ids}, name)
-    action = "only" if name == "allowed_token_ids" else "ban"
-    selector = {"bad_words": "words", "banned_strings": "substrings"}.get(name, "ids")
-    return parse_rule({"action": action, selector: entries}, name)
 
 
 def _keys_are_text(kind: object) -> bool:
@@ -68,7 +42,7 @@ def _keys_are_text(kind: object) -> bool:
 def _pairs(bias: object, all_text: bool) -> Iterator[tuple[int | str, object]]:
     if isinstance(bias, Mapping):
         for key, value in bias.items():
-            is_id = not all_text and type(key) is str and _INTEGER.fullmatch(key)
+            is_id = not all_text and type(key) is str and INTEGER.fullmatch(key)
             yield int(key) if is_id else _key(key, all_text), value
     elif isinstance(bias, list | tuple):
         for pair in bias:

@@ -133,7 +133,7 @@ def parse_rule(fields: object, origin: str = "rules") -> Rule | None:
             raise RequestError(f"exact must be true or false, not {quote(exact)}.")
         if not given:
             raise RequestError(f"say what to {action} with one of: {', '.join(SELECTORS)}.")
-        selectors = {name: _selector(name, entries) for name, entries in given.items()}
+        selectors = {name: parse_selector(name, entries) for name, entries in given.items()}
         rule = Rule(action, value, **selectors, exact=exact, origin=origin)
         _check_combination(rule)
         return rule if any(selectors.values()) else None
@@ -154,7 +154,7 @@ def _value(action: str, value: Any) -> Any:
     return None
 
 
-def _selector(name: str, given: Any) -> Any:
+def parse_selector(name: str, given: Any) -> Any:
     if name == "where":
         if not callable(given):
             raise RequestError("where takes a Python function. In JSON, use token_regex.")

@@ -10,6 +10,7 @@ from logitsmith.errors import RequestError, quote
 from logitsmith.rules import files
 from logitsmith.rules.controls import Controls, compile_rules
 from logitsmith.rules.explain import Explanation, explain
+from logitsmith.rules.export import Export, export
 from logitsmith.rules.rule import Rule, parse_rule, parse_rules, to_json
 from logitsmith.rules.violations import Violation, violations
 from logitsmith.vocab.vocabulary import Token, Vocabulary
@@ -141,3 +142,12 @@ class CompiledRules:
     def explain(self) -> list[Explanation]:
         """For each rule: the tokens and spellings that it selects, and notes on likely mistakes."""
         return explain(self._controls)
+
+    def export(
+        self, target: str, *, allow_loss: bool = False, max_entries: int | None = None
+    ) -> Export:
+        """Request fields for "openai", "llama.cpp" or "vllm".
+
+        Raises if the target cannot enforce everything, unless `allow_loss`.
+        """
+        return export(self._controls, target, allow_loss, max_entries)

@@ -64,9 +64,14 @@ class Model:
         context: int | None = None,
         threads: int | None = None,
         gpu_layers: int = Resources().gpu_layers,
+        engine: str | None = None,
     ) -> "Model":
-        """From a GGUF path, `repo:quant` on the hub, or a safetensors repo or folder."""
-        return Model(Runtime.load(source, Resources(parallel, context, threads, gpu_layers)))
+        """From a GGUF path, `repo:quant` on the hub, or a safetensors repo or folder.
+
+        `engine` is "llama.cpp" or "transformers"; by default, the first that can run the model.
+        """
+        resources = Resources(parallel, context, threads, gpu_layers, engine)
+        return Model(Runtime.load(source, resources))
 
     @property
     def vocabulary(self) -> Vocabulary:

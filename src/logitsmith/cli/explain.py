@@ -1,0 +1,87 @@
+"""`logitsmith explain`."""
+
+import json
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+from logitsmith.cli import rule_options as shared
+from logitsmith.cli.terminal import harmless, log_to_stderr, visible
+from logitsmith.errors import listed
+
+if TYPE_CHECKING:
+    from rich.table import Table
+
+    from logitsmith.rules.explain import Explanation, ShownToken
+
+EXAMPLES = """\b
+Examples:
+  logitsmith explain --vocab HuggingFaceTB/SmolLM2-135M-Instruct --ban delve --ban-chars "—"
+  logitsmith explain --vocab model.gguf --rules slop.txt --json
+"""
+_RULES_SHOWN, _TOKENS_SHOWN, _SPELLINGS_SHOWN = 20, 16, 8
+
+
+def explain(
+    vocab: shared.VocabularyName,
+    ban: shared.Ban = None,
+    ban_chars: shared.BanChars = None,
+    ban_class: shared.BanClass = None,
+    bias: shared.Bias = None,
+    rules: shared.RuleFiles = None,
+    format: shared.ListFormat = None,
+    as_json: Annotated[bool, Option("--json", help="Print JSON instead of a table.")] = False,
+) -> None:
+    """Show the tokens and spellings that each rule selects."""
+    from rich.console import Console
+
+    from logitsmith.vocab.vocabulary import Vocabulary
+
+    log_to_stderr()
+    given = shared.required(shared.gather(ban, ban_chars, ban_class, bias, rules, format))
+    explanations = given.compile(Vocabulary.load(vocab)).explain()
+    if as_json:
+        print(json.dumps({"rules": explanations}))
+        return
+    console = Console(markup=False, emoji=False, highlight=False)
+    for index, explanation in enumerate(explanations[:_RULES_SHOWN]):
+        console.print(f"Rule {index}: {_title(explanation['rule'])}", style="bold")
+        console.print(_table(explanation))
+        for note in explanation["notes"]:
+            console.print(f"Note: {harmless(note)}", style="yellow")
+        console.print()
+    if (more := len(explanations) - _RULES_SHOWN) > 0:
+        console.print(f"And {more:,} more rules, which --json lists.")
+
+
+def _title(rule: dict[str, Any]) -> str:
+    words = [rule["action"], *([f"{rule['value']:g}"] if "value" in rule else [])]
+    selectors = [
+        f"{name} {listed(entries if isinstance(entries, list) else [entries], 5)}"
+        for name, entries in rule.items()
+        if name not in ("action", "value")
+    ]
+    return harmless(f"{' '.join(words)} {'; '.join(selectors)}")
+
+
+def _table(explanation: "Explanation") -> "Table":
+    from rich import box
+    from rich.table import Table
+
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False)
+    for heading in ("", "Text", "Token ids"):
+        table.add_column(heading, overflow="fold")
+    count, tokens = explanation["token_count"], explanation["tokens"][:_TOKENS_SHOWN]
+    label = f"{count:,} token{'s' * (count != 1)}"
+    for row, token in enumerate(tokens):
+        table.add_row("" if row else label, _text([token]), str(token["id"]))
+    if count > len(tokens) or not count:
+        table.add_row("" if count else label, f"… {count - len(tokens):,} more" if count else "")
+    for row, spelling in enumerate(explanation["spellings"][:_SPELLINGS_SHOWN]):
+        ids = " ".join(str(token["id"]) for token in spelling["tokens"])
+        table.add_row("" if row else "spelt as", _text(spelling["tokens"]), ids)
+    return table
+
+
+def _text(tokens: list["ShownToken"]) -> str:
+    return "│".join(visible(bytes(token["bytes"])) for token in tokens)

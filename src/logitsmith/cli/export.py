@@ -1,0 +1,46 @@
+"""`logitsmith export`."""
+
+import json
+from typing import Annotated
+
+from typer import Option
+
+from logitsmith.cli import rule_options as shared
+from logitsmith.cli.terminal import log_to_stderr, say
+
+EXAMPLES = """\b
+Examples:
+  logitsmith export --vocab gpt-4o --to openai --ban-chars "—" --allow-loss
+  logitsmith export --vocab model.gguf --to llama.cpp --rules slop.txt --allow-loss > fields.json
+"""
+_LOSSES_SHOWN = 20
+
+
+def export(
+    vocab: shared.VocabularyName,
+    to: Annotated[str, Option(metavar="openai|llama.cpp|vllm", help="The API that gets them.")],
+    ban: shared.Ban = None,
+    ban_chars: shared.BanChars = None,
+    ban_class: shared.BanClass = None,
+    bias: shared.Bias = None,
+    rules: shared.RuleFiles = None,
+    format: shared.ListFormat = None,
+    allow_loss: Annotated[
+        bool, Option("--allow-loss", help="Export what the target can carry, and list the rest.")
+    ] = False,
+    max_entries: Annotated[
+        int | None, Option(help="The target's cap. Default: 300 for openai and 1024 for vllm.")
+    ] = None,
+) -> None:
+    """Print the rules as fields for a request to another API."""
+    from logitsmith.vocab.vocabulary import Vocabulary
+
+    log_to_stderr()
+    given = shared.required(shared.gather(ban, ban_chars, ban_class, bias, rules, format))
+    compiled = given.compile(Vocabulary.load(vocab))
+    exported = compiled.export(to, allow_loss=allow_loss, max_entries=max_entries)
+    for loss in exported.losses[:_LOSSES_SHOWN]:
+        say(f"loss: rule {loss['rule']} ({loss['code']}): {loss['message']}")
+    if rest := exported.losses[_LOSSES_SHOWN:]:
+        say(f"loss: {len(rest):,} more ({', '.join(sorted({loss['code'] for loss in rest}))}).")
+    print(json.dumps(exported.fields))

@@ -1,0 +1,67 @@
+"""What the processors share: their arguments, and telling a reply from its prompt."""
+
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from numpy.typing import NDArray
+
+from logitsmith.errors import ModelError, RequestError, quote
+from logitsmith.rules.rule import Rule
+from logitsmith.rules.rules import Rules
+from logitsmith.vocab import huggingface
+from logitsmith.vocab.vocabulary import Vocabulary
+
+_VOCABULARIES: WeakKeyDictionary[Any, tuple[object, Vocabulary]] = WeakKeyDictionary()
+
+
+class Outputs:
+    """A host passes prompt and output as one, and never says that a new generation has begun."""
+
+    def __init__(self) -> None:
+        self._prompt_length = 0
+        self._last: NDArray[Any] | None = None
+
+    def reset(self) -> None:
+        self._last = None
+
+    def of(self, rows: NDArray[Any]) -> list[list[int]]:
+        if not self._goes_on(rows):
+            self._prompt_length = rows.shape[1]
+        self._last = rows.copy()
+        outputs: list[list[int]] = rows[:, self._prompt_length :].tolist()
+        return outputs
+
+    def _goes_on(self, rows: NDArray[Any]) -> bool:
+        """Each row is one token more than the start of a last one: beams swap, drafts go back."""
+        last, length = self._last, rows.shape[1] - 1
+        if last is None or not self._prompt_length <= length <= last.shape[1]:
+            return False
+        if np.array_equal(rows[:, :length], last[:, :length]):
+            return True
+        seen = {row[:length].tobytes() for row in last}
+        return len(rows) == len(last) and all(row[:length].tobytes() in seen for row in rows)
+
+
+def checked(rules: Rules) -> tuple[Rule, ...]:
+    if not isinstance(rules, Rules):
+        raise RequestError(f"Give the rules as Rules(...) or Rules.load(...), not {quote(rules)}.")
+    return tuple(rules)
+
+
+def vocabulary_of(tokenizer: Any, end_ids: list[int] | None = None) -> Vocabulary:
+    """For one of transformers' tokenizers, or a multimodal processor that holds one."""
+    if isinstance(tokenizer, Vocabulary):
+        return tokenizer
+    tokenizer = getattr(tokenizer, "tokenizer", tokenizer)
+    if not hasattr(tokenizer, "backend_tokenizer"):
+        raise ModelError(
+            f"A {type(tokenizer).__name__} is not a fast tokenizer. Pass one from AutoTokenizer, "
+            "or Vocabulary.load(name)."
+        )
+    config = {**tokenizer.special_tokens_map, "chat_template": tokenizer.chat_template}
+    stamp = len(tokenizer), tokenizer.eos_token, end_ids  # users add tokens after loading
+    if _VOCABULARIES.get(tokenizer, (None,))[0] != stamp:
+        spec = tokenizer.backend_tokenizer.to_str()
+        _VOCABULARIES[tokenizer] = stamp, huggingface.from_spec(spec, config, end_ids or ())
+    return _VOCABULARIES[tokenizer][1]

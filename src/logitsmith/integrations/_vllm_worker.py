@@ -1,0 +1,134 @@
+"""The processor that vLLM loads. An exception in its worker would end the engine for everyone."""
+
+import json
+import os
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any
+from weakref import WeakValueDictionary
+
+import torch
+from vllm.logger import init_logger
+from vllm.tokenizers import cached_tokenizer_from_config
+from vllm.v1.worker.gpu.sample.logits_processor import LogitsProcessor
+
+from logitsmith.errors import RequestError
+from logitsmith.integrations._common import vocabulary_of
+from logitsmith.integrations._torch import TorchMasker
+from logitsmith.rules.masking import masker_for, refuse_regex
+from logitsmith.rules.rule import Rule, parse_rules
+from logitsmith.vocab.huggingface import as_list
+from logitsmith.vocab.vocabulary import Vocabulary
+
+_FIELD = "logitsmith_rules"
+_LOG = init_logger("vllm.logitsmith")
+
+
+@dataclass(slots=True)
+class _Request:
+    masker: TorchMasker | None  # None once it has failed: then only the end token is left
+    output: list[int] = field(default_factory=list)
+
+
+class RulesProcessor(LogitsProcessor):  # type: ignore[misc]
+    def __init__(self, vllm_config: Any, req_states: Any) -> None:
+        config = vllm_config.model_config
+        end_ids = as_list(config.try_get_generation_config().get("eos_token_id"))
+        self._vocabulary = vocabulary_of(cached_tokenizer_from_config(config), end_ids)
+        self._states = req_states
+        self._requests: dict[int, _Request] = {}
+        self._maskers: WeakValueDictionary[str, TorchMasker] = WeakValueDictionary()
+
+    @classmethod
+    def validate_params(cls, sampling_params: Any) -> None:
+        """Runs in the front end, where a `ValueError` is a 400 but the model is unknown."""
+        if (source := _source(sampling_params)) is not None:
+            rules = _parsed(source)
+            if name := os.environ.get("LOGITSMITH_VOCAB"):
+                masker_for(rules, _named_vocabulary(name))
+
+    def add_request(self, slot: int, sampling_params: Any) -> bool:
+        self._requests.pop(slot, None)  # slots are recycled without notice
+        try:
+            if (source := _source(sampling_params)) is None:
+                return False
+            if (masker := self._maskers.get(source)) is None:
+                masker = TorchMasker(masker_for(_parsed(source), self._vocabulary))
+            self._maskers[source] = masker
+            self._requests[slot] = _Request(masker)
+        except Exception as error:
+            _LOG.error("A request's rules cannot be used, so its reply is empty: %s", error)
+            self._requests[slot] = _Request(None)
+        return True
+
+    def apply(self, logits: Any, ctx: Any) -> Any:
+        if self._requests.keys().isdisjoint(ctx.idx_mapping_np.tolist()):
+            return logits
+        groups: dict[TorchMasker | None, list[tuple[int, _Request, list[int]]]] = {}
+        for row, request, output in self._outputs(ctx):
+            groups.setdefault(request.masker, []).append((row, request, output))
+        for masker, members in groups.items():
+            rows = [row for row, _, _ in members]
+            try:
+                if masker:
+                    logits[rows] = masker.masked(logits[rows], [output for _, _, output in members])
+                    continue
+            except Exception:
+                _LOG.exception("Rules could not be applied, so their replies end here")
+            for row, request, _ in members:
+                request.masker = None
+                logits[row] = -torch.inf
+                logits[row, min(self._vocabulary.end_ids, default=0)] = 0
+        return logits
+
+    def _outputs(self, ctx: Any) -> list[tuple[int, _Request, list[int]]]:
+        """For each row under rules: its request's tokens so far, then its draft tokens."""
+        columns = ctx.expanded_idx_mapping, ctx.expanded_local_pos, ctx.pos, ctx.input_ids
+        slots, drafted, positions, inputs = torch.stack([c.long() for c in columns]).tolist()
+        rows = [row for row, slot in enumerate(slots) if slot in self._requests]
+        self._catch_up({slots[row]: positions[row] + 1 for row in rows if not drafted[row]})
+        requests = ((row, self._requests[slots[row]]) for row in rows)
+        return [
+            (row, r, r.output + inputs[row + 1 - drafted[row] : row + 1]) for row, r in requests
+        ]
+
+    def _catch_up(self, lengths: dict[int, int]) -> None:
+        """Reads the tokens that are new since the last step, in one transfer from the device."""
+        slots: list[int] = []
+        positions: list[int] = []
+        for slot, length in lengths.items():
+            output, prompt = self._requests[slot].output, int(self._states.prompt_len.np[slot])
+            del output[max(0, length - prompt) :]
+            new = range(prompt + len(output), length)
+            slots += [slot] * len(new)
+            positions += new
+        tokens = self._states.all_token_ids.gpu[slots, positions].tolist() if slots else []
+        for slot, token in zip(slots, tokens, strict=True):
+            self._requests[slot].output.append(token)
+
+
+def _source(sampling_params: Any) -> str | None:
+    arguments = sampling_params.extra_args or {}
+    if near := [name for name in arguments if name != _FIELD and "logitsmith" in name.lower()]:
+        raise RequestError(f"vllm_xargs has {near[0]!r}. Did you mean {_FIELD}?")
+    source = arguments.get(_FIELD)
+    if source is not None and not isinstance(source, str):
+        raise RequestError(
+            f"{_FIELD} is the rules' JSON as one string. Build it with xargs(rules)."
+        )
+    return source
+
+
+def _parsed(source: str) -> tuple[Rule, ...]:
+    try:
+        listing = json.loads(source)
+    except (ValueError, RecursionError) as error:
+        raise RequestError(f"{_FIELD} is not JSON ({error}). Build it with xargs(rules).") from None
+    rules = parse_rules(listing, _FIELD)
+    refuse_regex(rules)
+    return rules
+
+
+@cache
+def _named_vocabulary(name: str) -> Vocabulary:
+    return Vocabulary.load(name)

@@ -1,0 +1,67 @@
+"""Rules in llama-cpp-python: `llama(prompt, logits_processor=RulesProcessor(rules, llama))`."""
+
+import logging
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from numpy.typing import NDArray
+
+from logitsmith.arrays import Logits
+from logitsmith.errors import RequestError, quote
+from logitsmith.integrations._common import Outputs, checked
+from logitsmith.rules.masking import masker_for
+from logitsmith.rules.rules import Rules
+from logitsmith.vocab import gguf
+from logitsmith.vocab.vocabulary import Vocabulary
+
+__all__ = ["RulesProcessor"]
+
+_Processor = Callable[[NDArray[np.intc], Logits], Logits]
+
+_LOG = logging.getLogger("logitsmith")
+_VOCABULARIES: WeakKeyDictionary[Any, Vocabulary] = WeakKeyDictionary()
+
+
+class RulesProcessor:
+    """Both a processor and a list of just itself. Pass it as it is, not inside another list."""
+
+    def __init__(self, rules: Rules, llama: Any) -> None:
+        """`llama` is the `Llama` that will generate, or its `Vocabulary`."""
+        self._masker = masker_for(checked(rules), _vocabulary_of(llama))
+        self._llama = llama
+        self._sampler: object = None
+        self._outputs = Outputs()
+
+    def __call__(self, input_ids: NDArray[np.intc], scores: Logits) -> Logits:
+        # A Llama makes a sampler for each generation, which tells them apart for certain.
+        if (sampler := getattr(self._llama, "_sampler", None)) is not self._sampler:
+            self._sampler = sampler
+            self._outputs.reset()
+        logits = np.array(scores, np.float32)
+        try:
+            self._masker.apply(logits, self._outputs.of(np.asarray(input_ids)[None])[0])
+        except BaseException:  # ctypes would swallow it, and the reply would go on without rules
+            _LOG.exception("The rules could not be applied, so the reply ends here")
+            logits.fill(-np.inf)
+            logits[self._masker.ends] = 0
+        return logits
+
+    def __iter__(self) -> Iterator[_Processor]:
+        yield self
+
+    def extend(self, others: Iterable[_Processor]) -> list[_Processor]:
+        """With `logit_bias`, a Llama goes on with what this returns; a real list gives None."""
+        return [*others, self]
+
+
+def _vocabulary_of(llama: Any) -> Vocabulary:
+    if isinstance(llama, Vocabulary):
+        return llama
+    if not hasattr(llama, "model_path"):
+        raise RequestError(f"Pass the Llama that will generate, not {quote(llama)}.")
+    if llama not in _VOCABULARIES:
+        _VOCABULARIES[llama] = gguf.load(Path(llama.model_path))
+    return _VOCABULARIES[llama]

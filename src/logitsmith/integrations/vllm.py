@@ -1,0 +1,44 @@
+"""Rules in vLLM, for each request. Clients need only `xargs`, which works without vLLM.
+
+Serve with `--logits-processors logitsmith.integrations.vllm:RulesProcessor`.
+"""
+
+import json
+from typing import TYPE_CHECKING
+
+from logitsmith.errors import ModelError
+from logitsmith.integrations._common import checked
+from logitsmith.rules.masking import masker_for, refuse_regex
+from logitsmith.rules.rules import Rules
+from logitsmith.vocab.vocabulary import Vocabulary
+
+if TYPE_CHECKING:
+    from logitsmith.integrations._vllm_worker import RulesProcessor
+
+__all__ = ["RulesProcessor", "xargs"]
+
+
+def xargs(rules: Rules, vocabulary: Vocabulary | None = None) -> dict[str, str]:
+    """The value of a request's `vllm_xargs`, or of `extra_args` in `SamplingParams`.
+
+    Given the model's vocabulary, it also raises for rules that do not fit it.
+    """
+    refuse_regex(checked(rules))
+    if vocabulary is not None:
+        masker_for(tuple(rules), vocabulary)
+    return {"logitsmith_rules": json.dumps(rules.to_json(), ensure_ascii=False)}
+
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name != "RulesProcessor":
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        try:
+            from logitsmith.integrations._vllm_worker import RulesProcessor
+        except ImportError as error:
+            raise ModelError(
+                f"RulesProcessor runs inside vLLM 0.32 or later ({error}). Install logitsmith in "
+                "vLLM's environment."
+            ) from error
+        return RulesProcessor

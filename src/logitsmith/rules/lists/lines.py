@@ -1,0 +1,130 @@
+"""Lists of plain text: an entry a line, entries between commas, or patterns."""
+
+import csv
+import re
+
+from logitsmith.errors import quote
+from logitsmith.rules.lists import frontends
+from logitsmith.rules.lists.collector import Collector, ambiguous
+
+Line = tuple[str, str]  # its place and its text
+
+_BREAK = re.compile(r"\r\n|[\r\n\x85\u2028\u2029]")
+_REGEX_SYNTAX = re.compile(r"\(\?[a-z:=!<]|\\[bdswpDSW]|\[\^|\]?\{\d+,\d*\}|\.[*+]|\][*+]|\(\w+\|")
+_IN_QUOTES = re.compile(r'"(.*)"\s*,?')
+_BULLET = re.compile(r"(?:[-*•]|\d{1,5}[.)])\s+")
+_COMMENT = re.compile(r"(?:#+|//) +[^\s\d+-]")
+_NOUN = r"(?:words?|phrases?|terms?|strings?|tokens?|entry|entries|text|list)"
+_TITLE = re.compile(
+    rf"(?i)(?:(?:my|our|the|list of) )?(?:(?:ban(?:ned)?|bad|forbidden|block(?:ed)?|slop|stop) ?"
+    rf"{_NOUN}(?: list)?|{_NOUN} (?:to (?:ban|avoid|block)|list)|blacklist):?|{_NOUN}:?"
+)
+_SEPARATORS = "\t;,，、"
+
+
+def numbered(text: str) -> list[Line]:
+    """Without the blank lines."""
+    lines = enumerate(_BREAK.split(text), 1)
+    return [(f"line {number}", line.strip()) for number, line in lines if line.strip()]
+
+
+def is_title(text: str) -> bool:
+    return bool(_TITLE.fullmatch(text))
+
+
+def without_comments(collector: Collector, text: str) -> str:
+    """They become blank lines, so that the others keep their numbers."""
+    if comments := [line for line in numbered(text) if _COMMENT.match(line[1])]:
+        more = f", and {len(comments) - 1:,} more like it" if len(comments) > 1 else ""
+        collector.skip(*comments[0], f"a comment{more}")
+    return "\n".join("" if _COMMENT.match(line.strip()) else line for line in _BREAK.split(text))
+
+
+def are_regexes(lines: list[Line], otherwise: str) -> bool:
+    patterns = [line for line in lines if _REGEX_SYNTAX.search(line[1])]
+    if patterns and 2 * len(patterns) <= len(lines):
+        place, text = patterns[0]
+        raise ambiguous(place, f"{quote(text)} looks like a pattern", "regexes", otherwise)
+    return bool(patterns)
+
+
+def read_regexes(collector: Collector, lines: list[Line]) -> None:
+    """antislop's look like JSON strings, but their backslashes are the pattern's own."""
+    for place, line in lines:
+        if line not in ("[", "]"):
+            quoted = _IN_QUOTES.fullmatch(line)
+            collector.add(place, "regex", quoted[1] if quoted else line)
+
+
+def read_separated(collector: Collector, lines: list[Line]) -> None:
+    separator = _separator(lines)
+    for place, line in lines:
+        for entry in _split(line, separator):
+            collector.add(place, "words", entry)
+
+
+def read_plain(collector: Collector, lines: list[Line], *, is_csv: bool) -> str:
+    """Tells the formats of text apart, and returns the one that it found."""
+    lines = _without_decoration(collector, lines)
+    texts = [text for _, text in lines]
+    # A spreadsheet quotes a cell only for what it holds, or else quotes them all.
+    quoted = [t for t in texts if frontends.QUOTED.fullmatch(t) and not re.search('[,;"]', t[1:-1])]
+    if any(map(frontends.ID_LIST.fullmatch, texts)) or (quoted and not is_csv):
+        frontends.read_ban_box(collector, lines)
+        return "sillytavern"
+    if _are_separated(lines):
+        read_separated(collector, lines)
+        return "commas"
+    for place, text in lines:
+        collector.add(place, "words", _single_cell(text))
+    return "lines"
+
+
+def _without_decoration(collector: Collector, lines: list[Line]) -> list[Line]:
+    for _ in range(2):  # a title, then a header
+        first = _single_cell(lines[0][1]) if len(lines) > 1 else ""
+        if is_title(first) or (first.endswith(":") and " " in first):
+            collector.skip(*lines[0], "a title; the format `lines` would keep it")
+            lines = lines[1:]
+    if all(_BULLET.match(text) for _, text in lines):
+        return [(place, _BULLET.sub("", text, count=1)) for place, text in lines]
+    return lines
+
+
+def _are_separated(lines: list[Line]) -> bool:
+    separator = _separator(lines)
+    rows = [(place, text, _split(text, separator)) for place, text in lines]
+    several = [row for row in rows if len(row[2]) > 1]
+    if not several:
+        return False
+    is_one_row = len(rows) == 1
+    if len(several) >= len(rows) - 1 and any(len(cells) > 2 for _, _, cells in several):
+        if is_one_row or len(several) > 1 or several[0] is rows[0]:
+            return True
+    elif is_one_row and not any(" " in cell for cell in rows[0][2]):
+        return True
+    for place, text, cells in several:
+        is_tight = separator == "\t" or re.search(rf"[^\W\d]{separator}[^\W\d]", text)
+        if len(several) == len(rows) or len(cells) > 4 or (is_tight and separator.isascii()):
+            raise ambiguous(
+                place, f"{quote(text)} could be one entry or several", "lines", "commas"
+            )
+    return False
+
+
+def _separator(lines: list[Line]) -> str:
+    text = "".join(re.sub('"[^"]*"', "", line) for _, line in lines)
+    return "\t" if "\t" in text else max(_SEPARATORS, key=text.count)
+
+
+def _split(line: str, separator: str) -> list[str]:
+    cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+    return [cell.strip() for cell in cells if cell.strip()]
+
+
+def _single_cell(line: str) -> str:
+    """A spreadsheet pads a row with separators, and a list in code ends its lines with commas."""
+    text = re.sub(r"^[,;]+(?=\S)|(?<=[^\s,;])\s*[,;][,;\s]*$", "", line)
+    if len(text) > 2 and text[0] == text[-1] == '"':
+        return text[1:-1].replace('""', '"')
+    return "" if len(text) > 1 and not text.strip(',;" \t') else text

@@ -1,0 +1,52 @@
+"""What the numbers in a list mean. A count read as a multiplier would boost its phrase."""
+
+from typing import Any, NamedTuple
+
+from logitsmith.rules.lists.collector import BAN, Collector, ambiguous, checked_number
+from logitsmith.rules.rule import MAX_BIAS
+
+MEANINGS = ("biases", "multipliers", "counts")
+_UNLIKE_A_MULTIPLIER = 10
+
+
+class Pair(NamedTuple):
+    place: str
+    entry: Any  # a phrase or a token id
+    number: Any  # None bans the entry
+
+
+def add_pairs(collector: Collector, pairs: list[Pair], meaning: str) -> None:
+    for place, entry, number in pairs:
+        effect = BAN
+        if number is not None and meaning != "counts":
+            read = collector.bias if meaning == "biases" else collector.multiplier
+            effect = read(place, number)
+        collector.add(place, "ids" if type(entry) is int else "words", entry, effect)
+
+
+def guess_meaning(collector: Collector, pairs: list[Pair], *, usual: str) -> str:
+    """`usual` is what this kind of file holds when the numbers allow it."""
+    numbered = [pair for pair in pairs if pair.number is not None]
+    if any(pair.number is False or type(pair.entry) is int for pair in numbered):
+        return "biases"
+    numbers = [checked_number(place, number) for place, _, number in numbered]
+    if not numbers or min(numbers) < 0:
+        return "biases"
+    low, high = min(numbers), max(numbers)
+    whole = all(number.is_integer() for number in numbers)
+    if whole and high > MAX_BIAS:
+        return "counts"
+    if usual == "multipliers" and (high < 1 or (not whole and high < _UNLIKE_A_MULTIPLIER)):
+        return usual
+    if usual == "multipliers" and whole and low >= 1 and _UNLIKE_A_MULTIPLIER <= high < MAX_BIAS:
+        collector.warnings.append(_doubt("counts, which ban their phrases", "biases"))
+        return "counts"
+    if usual == "biases" and 1 < high <= MAX_BIAS:
+        collector.warnings.append(_doubt("biases, which make their phrases likelier", "counts"))
+        return usual
+    cause = f"{high:g} could be a bias, a multiplier or a count, and the other numbers do not tell"
+    raise ambiguous(numbered[numbers.index(high)].place, cause, *MEANINGS)
+
+
+def _doubt(reading: str, other: str) -> str:
+    return f"The numbers were read as {reading}. If not so, name the format: {other}."
