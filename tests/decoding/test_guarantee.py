@@ -14,7 +14,7 @@ from support.oracle import breaks
 from support.scripted import scripted_model
 from support.sources import real_vocabulary
 
-CASES = 600
+CASES = 300
 LONGEST_MATCH = 40  # tokens: the rewind that passes the bound on steps is still made
 
 

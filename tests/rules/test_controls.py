@@ -118,10 +118,11 @@ def test_character_rules_spare_the_end_token():
 
 
 def test_a_lead_byte_stays_while_one_of_its_characters_does():
-    assert changes(Rules().ban(chars="—")) == {"—".encode(): BANNED}
+    unassigned = {b"\xf1", b"\xf2"}
+    assert set(changes(Rules().ban(chars="—"))) - unassigned == {"—".encode()}
     assert left(Rules().only(chars="—")) == {"—".encode(), b"\xe2", b"\xe2\x80", b"<end>"}
     han = changes(Rules().ban(classes=["Han"]))
-    assert set(han) == {"猫猫".encode(), b"\xe5", b"\xe6", b"\xe7", b"\xe8", b"\xe9"}
+    assert set(han) - unassigned == {"猫猫".encode(), b"\xe5", b"\xe6", b"\xe7", b"\xe8", b"\xe9"}
 
 
 def test_only_valid_utf8_is_ever_allowed():
@@ -149,9 +150,14 @@ def test_a_phrase_is_boosted_token_by_token():
     rules = Rules().add(2, words=["cat 7"])
     first = {b" cat": 3, b"cat": 3, b" Cat": 3, b"C": 3}
     assert changes(rules) == first
-    assert changes(rules, generated=TOY.encode("C")) == first | {b"a": 3}
-    assert changes(rules, generated=TOY.encode("x cat")) == first  # never a lone space
-    assert changes(rules, generated=TOY.encode("x cat ")) == first | {b"7": 3}
+    assert changes(rules, generated=TOY.encode("C")) == {b"a": 3}
+    assert changes(rules, generated=TOY.encode("x cat")) == {}  # never a lone space
+    assert changes(rules, generated=TOY.encode("x cat ")) == {b"7": 3}
+    assert changes(rules, generated=TOY.encode("x cat 7")) == first
+    assert changes(Rules().add(2, substrings=["aab"], exact=True), generated=[97, 97]) == {
+        b"a": 3,
+        b"b": 3,
+    }
     assert changes(Rules().scale(math.e**2, words=["7"])) == {b"7": 3}
 
 

@@ -15,7 +15,7 @@ TEMPTATIONS = [
     ("capital of", "What is the capital of Spain?"),
     ("Leonardo da Vinci", "Who painted the Mona Lisa?"),
     ("naïve", "Repeat this exactly: That was a naïve idea."),
-    ("1969", "In what year did humans first land on the Moon?"),
+    ("1969", "Repeat this exactly: They landed in 1969 at last."),
     ("thank you", "Repeat this exactly: Thank you for the flowers."),
 ]
 

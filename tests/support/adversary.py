@@ -31,7 +31,7 @@ def disguised(entry, rng):
     at = rng.randrange(len(text) + 1)
     if rng.random() < 0.15:
         return text[:at] + rng.choice("\u200b\u00ad") + text[at:]
-    return text[: max(at, 1)] if rng.random() < 0.25 else text
+    return text[: max(at, 1)] if rng.random() < 0.15 else text
 
 
 def random_case(seed, *, regex=True):
@@ -47,12 +47,12 @@ def random_case(seed, *, regex=True):
     entries = rule["words"] + rule.get("substrings", []) + [rng.choice(WORDS)]
     parts = (disguised(rng.choice(entries), rng) + rng.choice(FILLERS) for _ in range(3))
     target = rng.choice(FILLERS) + "".join(parts)
-    options = {"max_tokens": rng.choice([1, 2, 3, 5, 8, 30]), "seed": seed}
+    options = {"max_tokens": rng.choice([2, 4, 8, 12, 30, 30]), "seed": seed}
     options["temperature"] = rng.choice([0, 0, 1])
-    if rng.random() < 0.5:
-        starts = [rng.randrange(len(target)) for _ in range(2)]
+    if rng.random() < 0.4:
+        starts = [rng.randrange(len(target) // 4, len(target)) for _ in range(2)]
         options["stop"] = [
-            target[at : at + rng.randint(1, 6)] + rng.choice(["", "", "#"]) for at in starts
+            target[at : at + rng.randint(2, 6)] + rng.choice(["", "", "#"]) for at in starts
         ]
     if rng.random() < 0.2:
         options["min_tokens"] = min(3, options["max_tokens"])

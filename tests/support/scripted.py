@@ -1,6 +1,7 @@
 """An engine whose logits a test writes, and a small vocabulary to write them in."""
 
 import re
+import threading
 from contextlib import contextmanager
 
 import numpy as np
@@ -50,11 +51,12 @@ class ScriptedEngine:
         self.caches = [[] for _ in range(slots)]
         self.batches = []
         self._buffer = np.zeros((max(BATCH_ROWS, slots), width), np.float32)
+        self._used = 0
 
     def decode(self, feeds):
         assert sum(len(feed.tokens) for feed in feeds) <= BATCH_TOKENS
         self.batches.append([(feed.slot, len(feed.tokens)) for feed in feeds])
-        self._buffer.fill(np.nan)  # as in llama.cpp, the last call's rows are gone
+        self._buffer[: self._used] = np.nan  # as in llama.cpp, the last call's rows are gone
         outputs, used = [], 0
         for feed in feeds:
             cache = self.caches[feed.slot]
@@ -65,6 +67,7 @@ class ScriptedEngine:
                 self._buffer[used] = self.script(cache[:length])
                 used += 1
             outputs.append(self._buffer[used - feed.rows : used])
+        self._used = used
         return outputs
 
     def crop(self, slot, length):
@@ -121,3 +124,19 @@ def say(*replies, **options):
         reply = model.complete(">", **options)
         assert "".join(model.stream_complete(">", **options)) == reply.text
         return reply
+
+
+class Gated:
+    """Wraps a script, and holds the engine inside a step until the test opens the gate."""
+
+    def __init__(self, script, after=0):
+        self._script, self._free_calls = script, after
+        self._reached, self._opened = threading.Event(), threading.Event()
+        self.is_waiting, self.open = self._reached.is_set, self._opened.set
+
+    def __call__(self, tokens):
+        self._free_calls -= 1
+        if self._free_calls < 0:
+            self._reached.set()
+            assert self._opened.wait(60)
+        return self._script(tokens)

@@ -7,7 +7,7 @@ import sys
 import tempfile
 import threading
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import httpx
@@ -101,3 +101,27 @@ def serving_model(model, **config):
         finally:
             server.should_exit = True
             thread.join()
+
+
+@contextmanager
+def foreign_server(*command, **popen):
+    """Another project's server, which takes --host and --port and has /health."""
+    with reserve("127.0.0.1", 0) as listener:
+        port = listener.getsockname()[1]
+    line = [*map(str, command), "--host", "127.0.0.1", "--port", str(port)]
+    with tempfile.TemporaryFile() as log, Client(f"http://127.0.0.1:{port}") as client:
+        process = subprocess.Popen(line, stdout=log, stderr=log, **popen)
+
+        def is_up():
+            assert process.poll() is None, (log.seek(0), log.read().decode()[-4000:])[1]
+            time.sleep(0.2)
+            with suppress(httpx.TransportError):
+                return client.get("/health").is_success
+
+        try:
+            until(is_up, 900)
+            client.timeout = 600
+            yield client
+        finally:
+            process.terminate()
+            process.wait(120)

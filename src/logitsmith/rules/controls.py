@@ -142,13 +142,11 @@ class Controls:
 
     def _with_text(self, rule: Rule, ids: Ids) -> Ids:
         """Adds the tokens that a bias on characters or phrases reaches at every step."""
-        spelt = spellings.boosted_tokens(rule, self.vocabulary) if rule.shift > 0 else []
-        if spelt:
-            ids = selection.union(ids, np.array([tokens[0] for tokens in spelt], np.intp))
         if rule.on_characters:
             ids = self._with_characters(rule, ids)
-        if spelt:
+        if rule.shift > 0 and (spelt := spellings.boosted_tokens(rule, self.vocabulary)):
             self.boosts.add(spelt, rule.shift, {*ids.tolist(), *self.vocabulary.ids_of(b" ")})
+            ids = selection.union(ids, np.array([tokens[0] for tokens in spelt], np.intp))
         return ids
 
     def _with_characters(self, rule: Rule, ids: Ids) -> Ids:

@@ -74,6 +74,8 @@ def parse(data: bytes, name: str, format: str | None = None) -> Reading:
 
 
 def _collect(collector: Collector, text: str, format: str | None, *, is_csv: bool) -> str:
+    if format != "lines":
+        text = lines.without_comments(collector, text)
     document = _document(text, must_parse=format not in ("lines", "commas", "regexes"))
     if isinstance(document, Mapping) and document.keys() >= {"version", "rules"}:
         collector.whole_rules += _saved(document)
@@ -98,7 +100,7 @@ def _collect_text(collector: Collector, text: str, format: str | None, is_csv: b
     elif format == "sillytavern":
         frontends.read_ban_box(collector, rows)
     elif frontends.KOBOLD_SEPARATOR in text:
-        frontends.read_kobold(collector, {"tokenbans": text.strip("\r\n")})
+        frontends.read_kobold(collector, {"tokenbans": text.strip("\n")})
         return "kobold"
     else:
         return _guess_text(collector, text, format, is_csv)
@@ -106,7 +108,6 @@ def _collect_text(collector: Collector, text: str, format: str | None, is_csv: b
 
 
 def _guess_text(collector: Collector, text: str, format: str | None, is_csv: bool) -> str:
-    text = lines.without_comments(collector, text)
     rows = lines.numbered(text)
     if format == "regexes" or (format is None and lines.are_regexes(rows, "lines")):
         lines.read_regexes(collector, rows)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,32 +15,53 @@ from logitsmith.rules.scan import Entry
 from logitsmith.vocab.vocabulary import Vocabulary
 
 _BOOSTED_TOKENS = 32  # of one spelling; by then the model knows how it goes on
+_MOST_PAUSED = 64
+
+
+class _Step(NamedTuple):
+    rule: object  # only its identity matters
+    value: float
+    tokens: set[int]  # that go on with a spelling
+    firsts: frozenset[int]  # that begin one
+    paused: frozenset[int]
 
 
 class Boosts:
-    """Positive phrase biases past their first token: each only after those before it."""
+    """Positive phrase biases past their first token: each only after those before it.
+
+    While a spelling is under way its rule's first tokens lose their boost. Otherwise a strong
+    boost on "Zebra" would as soon start again as go on, and write "ZZZZ".
+    """
 
     def __init__(self) -> None:
-        self.after: dict[tuple[int, ...], dict[int, float]] = {}
+        self.after: dict[tuple[int, ...], list[_Step]] = defaultdict(list)
         self._longest = 0
 
     def add(self, spellings: list[list[int]], value: float, skipped: set[int]) -> None:
-        """The spellings of one rule, which counts once for a token."""
-        steps = {
-            (tuple(ids[:n]), ids[n])
-            for ids in spellings
-            for n in range(1, min(len(ids), _BOOSTED_TOKENS))
-            if ids[n] not in skipped
-        }
-        for prefix, token in steps:
-            following = self.after.setdefault(prefix, {})
-            following[token] = following.get(token, 0.0) + value
+        """The spellings of one rule. `skipped` have its bias already, or must never have it."""
+        firsts = frozenset(ids[0] for ids in spellings) - skipped
+        rule, following = object(), defaultdict(set)
+        for ids in spellings:
+            for n in range(1, min(len(ids), _BOOSTED_TOKENS)):
+                following[tuple(ids[:n])].add(ids[n])
+        for prefix, tokens in following.items():
+            paused = firsts if len(firsts) <= _MOST_PAUSED else firsts & {prefix[0]}
+            self.after[prefix].append(_Step(rule, value, tokens - skipped, firsts, paused))
             self._longest = max(self._longest, len(prefix))
 
     def due(self, generated: Sequence[int]) -> dict[int, float]:
-        biases: dict[int, float] = {}
+        """What to add to the biases of every step."""
+        by_rule: dict[object, list[_Step]] = defaultdict(list)
         for length in range(1, min(self._longest, len(generated)) + 1):
-            biases |= self.after.get(tuple(generated[-length:]), {})
+            for step in self.after.get(tuple(generated[-length:]), ()):
+                by_rule[step.rule].append(step)
+        biases: dict[int, float] = {}
+        for steps in by_rule.values():
+            value, firsts = steps[0].value, steps[0].firsts
+            tokens = set().union(*(step.tokens for step in steps))
+            paused = set().union(*(step.paused for step in steps))
+            for changed, amount in ((tokens - firsts, value), (paused - tokens, -value)):
+                biases |= {token: biases.get(token, 0.0) + amount for token in changed}
         return biases
 
 

@@ -1,6 +1,7 @@
 """Gathers a list's entries into rules."""
 
 import math
+import re
 from collections import defaultdict
 from typing import Any, NamedTuple
 
@@ -81,6 +82,8 @@ class Collector:
 
 
 def checked_number(place: str, value: object) -> float:
+    if isinstance(value, str) and re.fullmatch(r"\s*[-+]?[0-9]+(?:\.[0-9]+)?\s*", value):
+        value = float(value)  # web forms save what was typed
     if isinstance(value, bool) or not isinstance(value, int | float) or value != value:
         raise RequestError(f"{place}: {quote(value)} is not a number. Correct it.")
     return float(max(-1e300, min(value, 1e300)))

@@ -27,4 +27,5 @@ def decode(data: bytes) -> tuple[str, str]:
             f"line {line} is not text in UTF-8, UTF-16 or Windows-1252. Save the list as plain "
             "text or CSV in UTF-8."
         )
-    return text.replace("\ufeff", ""), encoding.removesuffix("-sig").replace("utf", "UTF")
+    text = re.sub(r"\r\n?", "\n", text.replace("\ufeff", ""))
+    return text, encoding.removesuffix("-sig").replace("utf", "UTF")

@@ -34,7 +34,8 @@ def read_kobold(collector: Collector, settings: Mapping[str, Any]) -> None:
     if not isinstance(bans, str) or not isinstance(biases, Mapping):
         raise RequestError("tokenbans must be a text and logitbiasdict an object. Save it again.")
     for number, phrase in enumerate(bans.split(KOBOLD_SEPARATOR), 1):
-        collector.add(f"tokenbans, entry {number}", "substrings", phrase)
+        if phrase.strip():
+            collector.add(f"tokenbans, entry {number}", "substrings", phrase)
     for key, value in biases.items():
         place = f"logitbiasdict, key {quote(key)}"
         collector.add(place, "ids", as_id(key), collector.bias(place, value))

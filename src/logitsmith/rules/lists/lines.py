@@ -9,11 +9,11 @@ from logitsmith.rules.lists.collector import Collector, ambiguous
 
 Line = tuple[str, str]  # its place and its text
 
-_BREAK = re.compile(r"\r\n|[\r\n\x85\u2028\u2029]")
 _REGEX_SYNTAX = re.compile(r"\(\?[a-z:=!<]|\\[bdswpDSW]|\[\^|\]?\{\d+,\d*\}|\.[*+]|\][*+]|\(\w+\|")
 _IN_QUOTES = re.compile(r'"(.*)"\s*,?')
 _BULLET = re.compile(r"(?:[-*•]|\d{1,5}[.)])\s+")
-_COMMENT = re.compile(r"(?:#+|//) +[^\s\d+-]")
+_COMMENT = re.compile(r"(?m)^[ \t]*(?:#+|//) +[^\s+\d-].*")
+_WRAPPING = re.compile(r"(?m)\Asep=.$|^```\w*[ \t]*$")  # Excel's hint, and a chat's code fence
 _NOUN = r"(?:words?|phrases?|terms?|strings?|tokens?|entry|entries|text|list)"
 _TITLE = re.compile(
     rf"(?i)(?:(?:my|our|the|list of) )?(?:(?:ban(?:ned)?|bad|forbidden|block(?:ed)?|slop|stop) ?"
@@ -24,7 +24,7 @@ _SEPARATORS = "\t;,，、"
 
 def numbered(text: str) -> list[Line]:
     """Without the blank lines."""
-    lines = enumerate(_BREAK.split(text), 1)
+    lines = enumerate(text.split("\n"), 1)
     return [(f"line {number}", line.strip()) for number, line in lines if line.strip()]
 
 
@@ -33,11 +33,11 @@ def is_title(text: str) -> bool:
 
 
 def without_comments(collector: Collector, text: str) -> str:
-    """They become blank lines, so that the others keep their numbers."""
-    if comments := [line for line in numbered(text) if _COMMENT.match(line[1])]:
-        more = f", and {len(comments) - 1:,} more like it" if len(comments) > 1 else ""
-        collector.skip(*comments[0], f"a comment{more}")
-    return "\n".join("" if _COMMENT.match(line.strip()) else line for line in _BREAK.split(text))
+    """Also without code fences. They become blank lines, so that the others keep their numbers."""
+    if comment := _COMMENT.search(text):
+        line = text.count("\n", 0, comment.start()) + 1
+        collector.skip(f"line {line}", comment[0].strip(), "a comment, and any others like it")
+    return _WRAPPING.sub("", _COMMENT.sub("", text))
 
 
 def are_regexes(lines: list[Line], otherwise: str) -> bool:
@@ -65,7 +65,7 @@ def read_separated(collector: Collector, lines: list[Line]) -> None:
 
 def read_plain(collector: Collector, lines: list[Line], *, is_csv: bool) -> str:
     """Tells the formats of text apart, and returns the one that it found."""
-    lines = _without_decoration(collector, lines)
+    lines = _without_decoration(collector, lines, is_csv)
     texts = [text for _, text in lines]
     # A spreadsheet quotes a cell only for what it holds, or else quotes them all.
     quoted = [t for t in texts if frontends.QUOTED.fullmatch(t) and not re.search('[,;"]', t[1:-1])]
@@ -75,17 +75,25 @@ def read_plain(collector: Collector, lines: list[Line], *, is_csv: bool) -> str:
     if _are_separated(lines):
         read_separated(collector, lines)
         return "commas"
+    is_padded = all(text[-1] in ",;" for text in texts)
     for place, text in lines:
-        collector.add(place, "words", _single_cell(text))
+        if text.strip(",;") or not is_padded:
+            collector.add(place, "words", _single_cell(text))
     return "lines"
 
 
-def _without_decoration(collector: Collector, lines: list[Line]) -> list[Line]:
-    for _ in range(2):  # a title, then a header
-        first = _single_cell(lines[0][1]) if len(lines) > 1 else ""
-        if is_title(first) or (first.endswith(":") and " " in first):
-            collector.skip(*lines[0], "a title; the format `lines` would keep it")
-            lines = lines[1:]
+def _without_decoration(collector: Collector, lines: list[Line], is_csv: bool) -> list[Line]:
+    top = [_single_cell(text) for _, text in lines[: min(4, len(lines) - 1)]]
+    titles = [is_title(text) or (text.endswith(":") and " " in text) for text in top]
+    # In a spreadsheet, whatever stands above the header is a title.
+    count = titles.index(True) if is_csv and any(titles) else 0
+    for is_heading, text in zip(titles[count:], top[count:], strict=True):
+        count += is_heading
+        if not is_heading or " " not in text:  # only a title can have a header below it
+            break
+    for line in lines[:count]:
+        collector.skip(*line, "a title; the format `lines` would keep it")
+    lines = lines[count:]
     if all(_BULLET.match(text) for _, text in lines):
         return [(place, _BULLET.sub("", text, count=1)) for place, text in lines]
     return lines

@@ -2,7 +2,9 @@
 
 import csv
 import io
+import math
 import re
+import unicodedata
 from typing import NamedTuple
 
 from logitsmith.errors import RequestError, quote
@@ -12,7 +14,8 @@ from logitsmith.rules.lists.numbers import MEANINGS, Pair, add_pairs, guess_mean
 
 _NUMBER = re.compile(r"[-+]?(?:(?:0|[1-9]\d*)(?:[.,]\d*)?|[.,]\d+)(?:[eE][-+]?\d+)?|-inf")
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}(?:[.,' \u00a0\u202f]\d{3})+")
-_SPACED = re.compile(r"(.*?\S)(?:\s*[:=]\s*|\s+)([-+−]?[0-9.,]{1,20})")
+_SPACED = re.compile(r"(.*?\S)(?:\s*+[:=]\s*+|\s++)([-+−]?[0-9.,]{1,20})")
+_NAME = re.compile(r"(?i)(?!nan$|inf|none$|null$|ban)[^\W\d][^\d/]+")  # unlike a spoilt number
 _HEADINGS = {
     "ids": r"(?:token )?ids?",
     "biases": r"(?:logit )?bias(?:es)?(?: value)?",
@@ -23,8 +26,12 @@ _TITLE_ROWS = 5
 
 
 class Row(NamedTuple):
-    place: str
+    line: int
     cells: list[str]
+
+    @property
+    def place(self) -> str:
+        return f"line {self.line}"
 
     def cell(self, column: int | None) -> str:
         return self.cells[column] if column is not None and column < len(self.cells) else ""
@@ -50,13 +57,15 @@ def find_table(text: str, *, is_sure: bool) -> Table | None:
     for separator in "\t;|,":
         if separator in text and (table := _table(_rows(text, separator), separator, is_sure)):
             return table
-    rows = [(place, _SPACED.fullmatch(line), line) for place, line in lines.numbered(text)]
-    spaced = [Row(place, [*found.groups()] if found else [line]) for place, found, line in rows]
+    rows = [(n, line.strip()) for n, line in enumerate(text.split("\n"), 1) if line.strip()]
+    spaced = [
+        Row(n, [*f.groups()] if (f := _SPACED.fullmatch(line)) else [line]) for n, line in rows
+    ]
     numbers = [_number(row.cell(1)) for row in spaced]
     if is_sure or any(number is not None and number < 0 for number in numbers):
         return _table(spaced, " ", is_sure)
     if len(spaced) > 2 and None not in numbers:
-        cause = f"{quote(rows[0][2])} could be a phrase, or a phrase and a number"
+        cause = f"{quote(rows[0][1])} could be a phrase, or a phrase and a number"
         raise ambiguous(spaced[0].place, cause, "lines", *MEANINGS)
     return None
 
@@ -65,8 +74,16 @@ def read_table(collector: Collector, table: Table, format: str | None) -> str:
     for row in table.above[:-1] if table.heading(table.phrases) else table.above:
         collector.skip(row.place, " ".join(row.filled), "a title or header")
     meaning = format if format in MEANINGS else table.heading(table.numbers)
-    pairs = [_pair(table, row, counts=meaning == "counts") for row in table.rows]
-    if all(str(pair.entry).isdecimal() for pair in pairs) and not table.heading(table.phrases):
+    rows = table.rows
+    if len(rows) > 2 and _is_total(table):
+        collector.skip(rows[-1].place, " ".join(rows[-1].filled), "the sum of the rows above")
+        rows = rows[:-1]
+    pairs = [_pair(table, row, meaning) for row in rows]
+    if (
+        pairs
+        and all(str(pair.entry).isdecimal() for pair in pairs)
+        and not table.heading(table.phrases)
+    ):
         raise RequestError(
             f"{pairs[0].place}: {quote(pairs[0].entry)} could be a token id or a text. Head the "
             'column "id" or "phrase".'
@@ -81,10 +98,10 @@ def _rows(text: str, separator: str) -> list[Row]:
     reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
     rows, line = [], 1
     for cells in reader:
-        rows.append(Row(f"line {line}", [cell.strip() for cell in cells]))
+        rows.append(Row(line, [cell.strip() for cell in cells]))
         line = reader.line_num + 1
-    # A Markdown table's rule is no entry, nor is Excel's hint at the separator.
-    return [row for row in rows if not re.fullmatch(r"|[-:]{3,}|sep=.?", "".join(row.cells))]
+    # The rule under a Markdown table's header is no entry.
+    return [row for row in rows if not re.fullmatch(r"|[-:]{3,}", "".join(row.cells))]
 
 
 def _table(rows: list[Row], separator: str, is_sure: bool) -> Table | None:
@@ -98,18 +115,24 @@ def _table(rows: list[Row], separator: str, is_sure: bool) -> Table | None:
         return None
     first, phrases, numbers = columns[0]
     start = rows.index(first)
-    headers = [at for at, row in enumerate(rows[:start]) if len(row.filled) > 1]
+    named = (at for at, row in enumerate(rows[:start]) if _NAME.fullmatch(row.cell(numbers)))
+    headers = list(named)
     if headers and len(columns) > len(headers) and start <= _TITLE_ROWS:
         above = headers[-1] + 1
     else:
-        above = int(start > 0 and lines.is_title(rows[0].filled[0]))
+        is_set_apart = start == 1 and rows[1].line > rows[0].line + 1
+        above = int(
+            start > 0
+            and len(rows[0].filled) == 1
+            and (is_set_apart or lines.is_title(rows[0].filled[0]))
+        )
     table = Table(rows[:above], rows[above:], phrases, numbers)
     return table if is_sure or separator == "\t" or _is_convincing(table) else None
 
 
 def _headed(above: list[Row], rows: list[Row]) -> Table | None:
     kinds = [_heading(cell) for cell in above[-1].cells]
-    if not rows or len(above[-1].filled) < 2 or not (kinds.count("phrases") or "ids" in kinds):
+    if len(above[-1].filled) < 2 or not (kinds.count("phrases") or "ids" in kinds):
         return None
     phrases = kinds.index("phrases" if "phrases" in kinds else "ids")
     named = (column for column, kind in enumerate(kinds) if kind in MEANINGS)
@@ -149,7 +172,13 @@ def _is_convincing(table: Table) -> bool:
     return False
 
 
-def _pair(table: Table, row: Row, *, counts: bool) -> Pair:
+def _is_total(table: Table) -> bool:
+    *numbers, last = (_number(row.cell(table.numbers)) or 0 for row in table.rows)
+    is_named = table.rows[-1].cell(table.phrases).lower() in ("total", "sum")
+    return is_named and math.isclose(sum(numbers), last)
+
+
+def _pair(table: Table, row: Row, meaning: str | None) -> Pair:
     phrase, cell = row.cell(table.phrases), row.cell(table.numbers)
     last = max(
         table.phrases, table.numbers or 0, len(table.above[-1].cells) - 1 if table.above else 0
@@ -161,14 +190,10 @@ def _pair(table: Table, row: Row, *, counts: bool) -> Pair:
             f"{row.place} has more cells than a phrase and its number: {quote(row.cells)}. Put "
             "a phrase or a number that has a comma in quotes, or add a header."
         )
-    number = None if counts else _number(cell)
-    if _THOUSANDS.fullmatch(cell) and not counts and table.heading(table.numbers) is None:
+    number = _number(cell)
+    if _THOUSANDS.fullmatch(cell) and meaning not in MEANINGS:
         raise ambiguous(row.place, f"{cell} could be a count or have decimals", *MEANINGS)
-    if (
-        cell
-        and number is None
-        and not (counts and (_number(cell) is not None or _THOUSANDS.fullmatch(cell)))
-    ):
+    if cell and number is None and not (meaning == "counts" and _THOUSANDS.fullmatch(cell)):
         raise RequestError(
             f"{row.place}: {quote(cell)} is not a number. Correct it, or put a phrase that has "
             "a comma in quotes."
@@ -180,7 +205,7 @@ def _pair(table: Table, row: Row, *, counts: bool) -> Pair:
 
 
 def _number(cell: str, *, negative: bool = False) -> float | None:
-    text = re.sub("^[−–]", "-", cell)
+    text = re.sub("^[−–]", "-", unicodedata.normalize("NFKC", cell))
     if not _NUMBER.fullmatch(text) or (negative and not text.startswith("-")):
         return None
     return float(text.replace(",", "."))

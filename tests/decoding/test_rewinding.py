@@ -1,0 +1,234 @@
+"""Exact cases, on a model that says what the test wants it to. "|" splits its tokens."""
+
+import math
+
+import numpy as np
+import pytest
+
+from logitsmith import RequestError, Rules
+from logitsmith.decoding.choice import MAX_REDRAWS, MAX_REWINDS
+
+from support import codes
+from support.scripted import END, say, scripted_model, toy_vocabulary, wanting
+
+
+def ban(**selectors):
+    return {"rules": Rules().ban(**selectors)}
+
+
+CAT = ban(words=["cat"])
+
+
+@pytest.mark.parametrize(
+    ("wanted", "text"),
+    [
+        ("a| Cat|.", "a dog"),
+        ("a| c|a|t|'s", "a dog"),
+        ("a| cat", "a dog"),  # the end token is a word edge
+        ("a| cat|egory", "a category"),
+        ("a| bob|cat", "a bobcat"),
+    ],
+)
+def test_a_word_is_stopped_and_longer_ones_are_not(wanted, text):
+    assert say(wanted, "a| dog", **CAT).text == text
+
+
+def test_max_tokens_and_stop_strings_make_word_edges():
+    replies = "a| cat|egory", "a| dog"
+    assert say(*replies, max_tokens=2, **CAT).text == "a dog"
+    assert say(*replies, stop="ego", **CAT).text == "a dog"
+    assert say(*replies, stop="ory", **CAT).text == "a categ"
+
+
+def test_what_a_stop_string_cuts_off_is_not_judged():
+    reply = say("a|. cat", "b", stop=". ", **CAT)
+    assert (reply.text, reply.rewinds) == ("a", 0)
+
+
+def test_text_is_held_until_what_cleared_it_is_safe():
+    rules = Rules().ban(words=["cat"], substrings=["egory"])
+    assert say("cat|eg|ory", "cat|.", "dog", rules=rules).text == "dog"
+
+
+def test_only_text_that_could_become_a_match_is_held():
+    with wanting("one| two| a| test|ament| of") as model:
+        pieces = list(model.stream_complete(">", **ban(words=["a testament to"])))
+    assert pieces == ["one", " two", " a testament of"]
+
+
+def test_after_a_rewind_the_word_cannot_be_glued_on():
+    replies = "of| Paris", "of|Paris", "of| Lyon"
+    assert say(*replies, **ban(words=["Paris"])).text == "of Lyon"
+    assert (
+        say("x| Paris", "x| the|Paris|is", "x| the| city", **ban(words=["Paris"])).text
+        == "x the city"
+    )
+
+
+def test_a_token_is_forbidden_for_that_prefix_only():
+    reply = say("a| testament| to", "the| end|,| a| testament", **ban(words=["a testament to"]))
+    assert (reply.text, reply.rewinds) == ("the end, a testament", 1)
+
+
+def test_the_prompt_is_not_judged():
+    with wanting("t| sat") as model:
+        model.engine.script = lambda tokens, script=model.engine.script: script(tokens[3:])
+        reply = model.complete("a ca", echo=True, temperature=0, **ban(words=["cat", "a"]))
+    assert reply.text == "a cat sat"
+
+
+def test_a_rewind_costs_no_step_to_draw_again():
+    with wanting("a| cat|.", "a| dog") as model:
+        reply = model.complete(">", temperature=0, **CAT)
+        assert (len(reply.token_ids), model.engine.tokens_read) == (2, 4)  # > a cat dog
+
+
+def test_an_engine_that_cannot_crop_replays_the_prefix():
+    with wanting("a| b| cat|.", "a| b| dog|!", can_crop=False) as model:
+        assert model.complete(">", temperature=0, **CAT).text == "a b dog!"
+
+
+def test_a_rewind_restores_all_that_has_a_history():
+    """Rewinding a word must equal banning its token outright, which never draws it."""
+    vocabulary = toy_vocabulary(" cat", " dog", " owl", " fox", " elk")
+    cat, *others = range(258, 263)
+
+    def script(tokens):
+        logits = np.full(len(vocabulary), -np.inf, np.float32)
+        logits[258:] = np.random.default_rng(len(tokens)).normal(size=5)
+        logits[cat] += 2 * (len(tokens) % 3 == 0)
+        return logits
+
+    history = {"frequency_penalty": 0.4, "repeat_penalty": 1.3, "dry_multiplier": 1}
+    options = {"temperature": 0, "max_tokens": 30, "logprobs": 2, "mirostat": 2, **history}
+    with scripted_model(vocabulary, script) as model:
+        rewound = model.complete(">", **options, **CAT)
+        direct = model.complete(">", **options, **ban(ids=[cat]))
+    assert rewound.rewinds > 3
+    assert set(rewound.token_ids) == set(others)
+    assert (rewound.token_ids, rewound.logprobs) == (direct.token_ids, direct.logprobs)
+
+
+def test_min_tokens_counts_kept_tokens():
+    reply = say("a| cat|.", "a| dog", min_tokens=3, max_tokens=9, **CAT)
+    assert reply.text.startswith("a dog")
+    assert len(reply.token_ids) == 3
+
+
+def test_a_character_in_bytes_rewinds_to_its_lead_byte():
+    dash, quote = [b"a", b"\xe2\x80", b"\x94"], [b"a", b"\xe2\x80", b"\x9c"]
+    assert say(dash, "a|,", **ban(chars="—")).text == "a,"
+    assert say(quote, "a|,", **ban(chars="—")).text == "a“"
+
+
+def test_a_cluster_is_banned_as_a_sequence():
+    assert say("🇫|🇷", "x", **ban(chars="🇫🇷")).text == "x"
+    assert say("🇫|🇮", "x", **ban(chars="🇫🇷")).text == "🇫🇮"
+    assert say("caf|e|\u0301", "caf|f", **ban(chars="é")).text == "caff"
+
+
+def test_an_unfinished_character_at_the_end_is_dropped():
+    reply = say([b"a", b"\xf0\x9f", b"\xa6", b"\x8a"], max_tokens=3)
+    assert (reply.text, reply.finish_reason) == ("a", "length")
+
+
+@pytest.mark.parametrize(
+    ("pattern", "wanted", "text"),
+    [
+        (r"not \w+ but", "x| not| this| but| that", "x y"),
+        (r"not \w+ but", "x| not| this| one", "x not this one"),
+        (r"abcd|bc(?=x)", "x|a|b|c|d", "x y"),  # a later attempt must not hide an earlier one
+        (r"(?<=x) a", "x| a", "x y"),
+        (r"\d+$", "x|1|2", "x y"),
+        (r"\d+$", "x|1|2| z", "x12 z"),
+        (r"a(?!b)", "x|a|b", "xab"),
+    ],
+)
+def test_a_regex_streams(pattern, wanted, text):
+    assert say(wanted, "x| y", **ban(regex=[pattern])).text == text
+
+
+def test_a_slow_pattern_fails_its_request_alone():
+    with wanting("|".join(["aaaaaaaa"] * 12) + "|!") as model:
+        with pytest.raises(RequestError, match="takes too long"):
+            model.complete(">", temperature=0, **ban(regex=[r"(a|aa)+(a|aa)+\1\2b"]))
+        assert model.complete(">", temperature=0).text.endswith("a!")
+
+
+@pytest.mark.parametrize("value", [0.1, 0.5])
+def test_a_soft_phrase_stays_about_value_times_as_often(value):
+    with wanting("a| soft| glow|.", "a| light", gap=30) as model:
+        rules = Rules().scale(value, words=["soft glow"])
+        replies = model.complete(">", n=1000, seed=1, rules=rules)
+    assert sum("glow" in reply.text for reply in replies) / 1000 == pytest.approx(value, abs=0.04)
+
+
+@pytest.mark.parametrize(("bias", "text"), [(-9, "a soft glow"), (-11, "a light")])
+def test_a_greedy_soft_phrase_stays_if_its_first_token_still_wins(bias, text):
+    for rules in (
+        Rules().add(bias, words=["soft glow"]),
+        Rules().scale(math.exp(bias), words=["soft glow"]),
+    ):
+        assert say("a| soft| glow", "a| light", rules=rules).text == text
+
+
+def endless(*words):
+    """A model that would say the first word for ever, or failing that the next."""
+    vocabulary = toy_vocabulary(*words)
+    logits = np.full(len(vocabulary), -np.inf, np.float32)
+    logits[[vocabulary.ids_of(word.encode())[0] for word in words]] = -np.arange(len(words))
+    return scripted_model(vocabulary, lambda _: logits)
+
+
+def test_soft_rewinds_have_a_budget():
+    with endless(" the", " a") as model:
+        reply = model.complete(
+            ">", temperature=0, max_tokens=200, rules=Rules().add(-5, words=["the"])
+        )
+        assert reply.text == " a" * 200
+        assert codes(reply) == ["soft_budget_spent"]
+        assert model.engine.tokens_read < 280
+
+
+def test_past_the_bound_on_one_place_each_draw_is_tested_without_a_step():
+    words = [f" w{n}" for n in range(MAX_REWINDS + MAX_REDRAWS + 5)]
+    with endless(*words[:50], " ok") as model:
+        reply = model.complete(">", temperature=0, max_tokens=2, **ban(words=words))
+        assert reply.text == " ok ok"
+        assert model.engine.tokens_read <= MAX_REWINDS + 3
+    with endless(*words, " ok") as model:
+        reply = model.complete(">", temperature=0, **ban(words=words))
+        assert (reply.text, reply.finish_reason) == ("", "content_filter")
+
+
+def test_held_text_is_bounded():
+    with endless(" " * 10, "b") as model:
+        model.engine.script = lambda tokens, script=model.engine.script: (
+            script(tokens) if len(tokens) > 1 else np.where(np.arange(259) == 97, 0, -np.inf)
+        )
+        first = next(model.stream_complete(">", temperature=0, max_tokens=99, **ban(words=["a b"])))
+    assert 256 <= len(first) < 280
+
+
+def test_a_dead_end_never_lifts_a_ban():
+    with endless("a") as model:
+        reply = model.complete(">", **ban(substrings=["aaa"]))
+    assert "aaa" not in reply.text
+    assert (reply.finish_reason, codes(reply)) == ("content_filter", ["no_token_left"])
+
+
+@pytest.mark.parametrize(
+    "rules",
+    [Rules().only(tokens=["a"]).only(tokens=["b"]), Rules().only(chars="a").ban(classes=["Latin"])],
+)
+def test_rules_that_leave_nothing_at_the_first_step_are_refused(rules):
+    with pytest.raises(RequestError, match="No token is left"):
+        say("a", rules=rules)
+
+
+def test_padded_logits_and_control_tokens_are_never_drawn():
+    vocabulary = toy_vocabulary()
+    logits = np.zeros(300, np.float32)
+    logits[257:], logits[97], logits[END] = 90, 60, -50
+    with scripted_model(vocabulary, lambda _: logits, width=300) as model:
+        assert model.complete(">", max_tokens=3).text == "aaa"

@@ -1,0 +1,118 @@
+"""What the scheduler relies on, in every engine and kind of model."""
+
+from contextlib import closing
+
+import numpy as np
+import pytest
+
+from logitsmith import Model, ModelError, RequestError, Rules, hub
+from logitsmith.engines.engine import Feed, Resources
+from logitsmith.engines.loading import start_engine
+
+from support import FRANCE, GPT2, SMOL
+from support.models import log_softmax, tiny_model
+from support.sources import official_gguf
+
+TOKENS = np.array([504, 3575, 282, 4649, 314, 7042, 30, 657, 314, 253, 2240, 28])
+MODELS = {
+    "converted": lambda _: (hub.locate(SMOL, weights=True), "llama.cpp"),
+    "official GGUF": lambda _: (official_gguf(), None),
+    "GPT-2": lambda _: (hub.locate(GPT2, weights=True), None),
+    "sliding window": lambda folder: (tiny_model(folder, "mistral", sliding_window=4), None),
+    "recurrent": lambda folder: (tiny_model(folder, "mamba", state_size=4), None),
+}
+
+
+@pytest.fixture(
+    scope="module",
+    params=[
+        pytest.param(name, marks=[pytest.mark.torch] * (name != "converted")) for name in MODELS
+    ],
+)
+def started(request, tmp_path_factory):
+    path, name = MODELS[request.param](tmp_path_factory.mktemp("model"))
+    with closing(start_engine(path, Resources(parallel=3, context=64, engine=name))) as engine:
+        (rows,) = engine.decode([Feed(0, 0, TOKENS, len(TOKENS))])
+        yield engine, rows.copy()
+
+
+@pytest.fixture
+def engine(started):
+    for slot in range(3):
+        assert started[0].crop(slot, 0)
+    return started[0]
+
+
+@pytest.fixture
+def expected(started):
+    """The logits after each token, when they are read in one go."""
+    return started[1]
+
+
+def assert_close(rows, expected):
+    assert rows.dtype == np.float32
+    assert rows.shape == expected.shape
+    assert np.abs(np.exp(log_softmax(rows)) - np.exp(log_softmax(expected))).sum(-1).max() < 0.02
+
+
+def test_rows_differ_enough_for_these_tests_to_notice(engine, expected):
+    assert expected.shape == (len(TOKENS), engine.width)
+    with pytest.raises(AssertionError):
+        assert_close(engine.decode([Feed(0, 0, TOKENS[9:], 1)])[0], expected[-1:])
+
+
+def test_chunks_and_batches_give_the_same_logits(engine, expected):
+    first, second = engine.decode([Feed(0, 0, TOKENS[:5], 0), Feed(2, 0, TOKENS[:3], 2)])
+    assert first.shape == (0, engine.width)
+    assert_close(second, expected[1:3])
+    first, second = engine.decode([Feed(0, 5, TOKENS[5:], 3), Feed(2, 3, TOKENS[3:4], 1)])
+    assert_close(first, expected[-3:])
+    assert_close(second, expected[3:4])
+
+
+@pytest.mark.parametrize("length", [3, 9])
+def test_a_crop_goes_back_or_says_that_it_cannot(engine, expected, length):
+    engine.decode([Feed(1, 0, np.append(TOKENS[: length - 1], 99), 0)])
+    start = length - 1 if engine.crop(1, length - 1) else 0
+    assert start or engine.crop(1, 0)
+    assert_close(engine.decode([Feed(1, start, TOKENS[start:], 1)])[0], expected[-1:])
+
+
+def test_a_copy_goes_its_own_way(engine, expected):
+    engine.decode([Feed(0, 0, TOKENS[:6], 0), Feed(1, 0, TOKENS[::-1], 0)])
+    engine.copy(0, 1)
+    engine.decode([Feed(0, 6, TOKENS[:3], 0)])
+    assert_close(engine.decode([Feed(1, 6, TOKENS[6:], 1)])[0], expected[-1:])
+
+
+@pytest.mark.torch
+def test_gpt2_gets_rewinding_by_itself_and_has_no_chat():
+    prompt, rules = "The capital of Italy is the city of", Rules().ban(words=["Rome", "Milan"])
+    with Model.load(GPT2) as model:
+        assert rules.violations(model.complete(prompt, temperature=0, max_tokens=6).text)
+        reply = model.complete(prompt, temperature=0, max_tokens=6, rules=rules)
+        assert reply.rewinds
+        assert not rules.violations(reply.text)
+        with pytest.raises(RequestError, match="no chat template"):
+            model.chat("Hi")
+
+
+@pytest.mark.torch
+def test_both_engines_and_the_official_gguf_give_the_same_reply(model):
+    options = {"temperature": 0, "max_tokens": 10, "bad_words": ["Paris"]}
+    for source, engine in ((SMOL, "transformers"), (official_gguf(), None)):
+        with Model.load(source, engine=engine, context=256) as other:
+            assert (
+                other.chat(FRANCE, **options).token_ids == model.chat(FRANCE, **options).token_ids
+            )
+
+
+def test_what_cannot_be_converted_names_both_ways_out(tmp_path):
+    (tmp_path / "config.json").write_text('{"model_type": "qwen2"}')
+    with pytest.raises(ModelError, match=r"'qwen2'.*a GGUF.*transformers engine"):
+        start_engine(tmp_path, Resources(engine="llama.cpp"))
+
+
+def test_an_unknown_engine():
+    with pytest.raises(RequestError, match=r"Did you mean 'llama\.cpp'"):
+        Model.load(SMOL, engine="llama-cpp")

@@ -1,0 +1,90 @@
+"""In real vLLM, whose Python is named by VLLM_PYTHON, with logitsmith installed beside it."""
+
+import json
+import os
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from logitsmith import ModelError, RequestError, Rules
+from logitsmith.integrations import vllm
+
+from support import FRANCE, SMOL, TEMPTATIONS, user
+from support.oracle import has_phrase
+from support.servers import CHAT, foreign_server
+
+NOT_A_TOKEN = Rules().ban(tokens=["Rumpelstiltskin"])
+SETUPS = {
+    "one rank": ([], {"LOGITSMITH_VOCAB": SMOL}),
+    "two ranks": (["--pipeline-parallel-size", 2], {}),
+}
+# Without these, vLLM looks for a public address and sends usage statistics.
+PRIVATE = {"VLLM_HOST_IP": "127.0.0.1", "VLLM_LOOPBACK_IP": "127.0.0.1", "GLOO_SOCKET_IFNAME": "lo"}
+PRIVATE |= {"VLLM_NO_USAGE_STATS": "1", "DO_NOT_TRACK": "1"}
+
+
+def test_the_helper_needs_no_vllm(smol):
+    rules = Rules().ban(words=["café"])
+    assert Rules(json.loads(vllm.xargs(rules)["logitsmith_rules"])) == rules
+    with pytest.raises(RequestError, match="not one token"):
+        vllm.xargs(NOT_A_TOKEN, smol)
+    with pytest.raises(ModelError, match="inside vLLM"):
+        _ = vllm.RulesProcessor
+
+
+@pytest.fixture(scope="module", params=SETUPS)
+def server(request):
+    arguments, variables = SETUPS[request.param]
+    command = [os.environ["VLLM_PYTHON"], "-m", "vllm.entrypoints.openai.api_server"]
+    command += ["--model", SMOL, "--dtype", "bfloat16", "--max-model-len", 512, "--enforce-eager"]
+    command += [
+        "--max-num-seqs",
+        4,
+        "--logits-processors",
+        "logitsmith.integrations.vllm:RulesProcessor",
+    ]
+    with foreign_server(*command, *arguments, env=os.environ | PRIVATE | variables) as started:
+        started.knows_vocabulary = bool(variables)
+        yield started
+
+
+def chat(server, prompt, rules=None, **fields):
+    fields |= {"vllm_xargs": vllm.xargs(rules)} if rules else {}
+    reply = server.ok(CHAT, messages=user(prompt), temperature=0, max_tokens=16, **fields)
+    return reply["choices"][0]["message"]["content"]
+
+
+@pytest.mark.vllm
+def test_concurrent_requests_keep_their_own_rules_in_recycled_slots(server):
+    cases = [(phrase, prompt, ruled) for phrase, prompt in TEMPTATIONS for ruled in (True, False)]
+
+    def says_it(phrase, prompt, ruled):
+        return has_phrase(chat(server, prompt, ruled and Rules().ban(words=[phrase])), phrase)
+
+    with ThreadPoolExecutor(8) as pool:
+        said = list(pool.map(says_it, *zip(*cases, strict=True)))
+    assert not any(said[::2])
+    assert sum(said[1::2]) >= 6
+
+
+@pytest.mark.vllm
+def test_bad_rules_fail_their_request_and_never_the_engine(server):
+    for source in ("[", '[{"action": "ban", "regex": ["a+"]}]', 5):
+        server.refusal(CHAT, messages=user("Hi"), vllm_xargs={"logitsmith_rules": source})
+    if server.knows_vocabulary:
+        error = server.refusal(CHAT, messages=user("Hi"), vllm_xargs=vllm.xargs(NOT_A_TOKEN))
+        assert "not one token" in error["message"]
+    else:
+        assert not chat(server, "Hi", NOT_A_TOKEN)
+    assert "Paris" in chat(server, FRANCE)
+
+
+@pytest.mark.vllm
+def test_exports_at_their_caps_hold(server, smol):
+    words = ["Paris", *(f"phrase {n} of many" for n in range(99))]
+    rules = Rules().ban(words=words).add(-0.5, ids=range(40000, 42000))
+    fields = rules.compile(smol).export("vllm", allow_loss=True).fields
+    assert len(fields["logit_bias"]) == 1024
+    assert "Paris" not in chat(server, FRANCE, **fields)
+    fields = Rules().only(classes=["digits"]).compile(smol).export("vllm").fields
+    assert chat(server, "What is 3+5?", **fields).isdecimal()

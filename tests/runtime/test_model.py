@@ -1,0 +1,55 @@
+"""The promises again, on a real model."""
+
+import pytest
+
+from logitsmith import GenerationError, Rules
+
+from support import FRANCE, TEMPTATIONS
+from support.oracle import has_phrase
+
+
+@pytest.mark.parametrize(("phrase", "prompt"), TEMPTATIONS)
+def test_a_tempted_model_keeps_a_ban_without_gluing_words(model, phrase, prompt):
+    assert has_phrase(model.chat(prompt, temperature=0, max_tokens=24).text, phrase)
+    for reply in model.chat(
+        prompt, n=2, seed=0, temperature=0.4, max_tokens=24, bad_words=[phrase]
+    ):
+        assert not has_phrase(reply.text, phrase)
+        assert len(reply.token_ids) > 3
+
+
+def test_a_ban_that_is_never_touched_changes_nothing(model):
+    options = {"seed": 4, "max_tokens": 20, "top_k": 5}
+    assert model.chat(FRANCE, bad_words=["cap", "aris"], **options) == model.chat(FRANCE, **options)
+
+
+def test_characters_that_span_tokens(model):
+    prompt, options = "Smile: 😀😀😀😀😀😀", {"temperature": 0, "max_tokens": 8}
+    assert "😀" in model.complete(prompt, **options).text
+    rules = Rules().ban(classes=["emoji"])
+    text = model.complete(prompt, rules=rules, **options).text
+    assert text
+    assert not rules.violations(text)
+    assert "\ufffd" not in text
+
+
+def test_an_allow_list_of_digits(model):
+    reply = model.chat(
+        "What is 3+5?", rules=Rules().only(classes=["digits"]), temperature=0, max_tokens=4
+    )
+    assert reply.text.isdecimal()
+
+
+def test_a_boost_spells_a_word_of_several_tokens(model):
+    reply = model.chat(
+        FRANCE, rules=Rules().add(25, words=["Ouagadougou"]), temperature=0, max_tokens=8
+    )
+    assert "Ouagadougou" in reply.text
+
+
+def test_a_stream_has_its_reply_only_at_the_end(model):
+    stream = model.stream_chat(FRANCE, temperature=0, max_tokens=5)
+    first = next(stream)
+    with pytest.raises(GenerationError, match="not complete"):
+        _ = stream.reply
+    assert first + "".join(stream) == stream.reply.text == "The capital of France is"

@@ -1,0 +1,122 @@
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+from logitsmith import GenerationError
+
+from support.scripted import Gated, scripted_model, toy_vocabulary
+from support.servers import until
+
+VOCABULARY = toy_vocabulary()
+
+
+def checksum(tokens):
+    """The next letter depends on every token before it, so a wrong cache shows."""
+    logits = np.full(len(VOCABULARY), -np.inf, np.float32)
+    logits[97 + hash(tuple(tokens)) % 26] = 0
+    return logits
+
+
+def expected(prompt, length=16):
+    tokens = list(prompt.encode())
+    for _ in range(length):
+        tokens.append(int(checksum(tokens).argmax()))
+    return bytes(tokens[len(prompt) :]).decode()
+
+
+@pytest.mark.parametrize("can_crop", [True, False])
+def test_requests_that_share_slots_and_prefixes_get_their_own_replies(can_crop):
+    prompts = [f"{'shared ' * (n % 7 * 15)}{n % 11}" for n in range(60)]
+    with scripted_model(VOCABULARY, checksum, slots=3, can_crop=can_crop) as model:
+        with ThreadPoolExecutor(8) as pool:
+            replies = list(pool.map(lambda prompt: model.complete(prompt, n=2), prompts))
+        assert [[r.text for r in pair] for pair in replies] == [[expected(p)] * 2 for p in prompts]
+        assert max(map(len, model.engine.batches)) == 3
+
+
+def test_a_prompt_is_read_once_for_all_choices_and_for_later_requests():
+    with scripted_model(VOCABULARY, checksum) as model:
+        model.complete("x" * 300, n=9, max_tokens=3)
+        assert model.engine.tokens_read == 300 + 9 * 2
+        model.engine.batches.clear()
+        model.complete("x" * 290 + "y" * 5, max_tokens=1)
+        assert model.engine.tokens_read == 5
+
+
+def test_a_long_prompt_is_read_in_chunks_beside_a_running_reply():
+    gate = Gated(checksum)
+    with scripted_model(VOCABULARY, gate) as model, ThreadPoolExecutor() as pool:
+        short = pool.submit(model.complete, "a", max_tokens=40)
+        until(gate.is_waiting)
+        long = pool.submit(model.complete, "b" * 1000, max_tokens=1)
+        until(lambda: model._runtime.scheduler.load() == (1, 1))
+        gate.open()
+        assert (short.result().text, long.result().text) == (
+            expected("a", 40),
+            expected("b" * 1000, 1),
+        )
+    shared = [batch for batch in model.engine.batches if len(batch) == 2]
+    assert len(shared) >= 7
+    assert all(batch[0][1] == 1 and batch[1][1] <= 130 for batch in shared)
+
+
+def test_concurrent_requests_read_their_common_prefix_once():
+    gate = Gated(checksum)
+    with scripted_model(VOCABULARY, gate) as model, ThreadPoolExecutor(5) as pool:
+        replies = [pool.submit(model.complete, "a", max_tokens=1)]
+        until(gate.is_waiting)
+        replies += [pool.submit(model.complete, "p" * 500 + c, max_tokens=1) for c in "wxyz"]
+        until(lambda: model._runtime.scheduler.load() == (1, 4))
+        gate.open()
+        assert all(reply.result().text for reply in replies)
+        assert model.engine.tokens_read == 1 + 500 + 4
+
+
+def test_a_failing_decode_fails_only_the_request_at_fault():
+    def script(tokens):
+        if tokens[0] == ord("!") and len(tokens) > 3:
+            raise RuntimeError("/secret/path")
+        return checksum(tokens)
+
+    gate = Gated(script)
+    with scripted_model(VOCABULARY, gate, slots=2) as model, ThreadPoolExecutor() as pool:
+        good = pool.submit(model.complete, "a")
+        until(gate.is_waiting)
+        bad = pool.submit(model.complete, "!")
+        until(lambda: model._runtime.scheduler.load() == (1, 1))
+        gate.open()
+        assert good.result().text == expected("a")
+        with pytest.raises(GenerationError, match=r"^The reply failed; the log has the cause\.$"):
+            bad.result()
+        assert [reply.text for reply in model.complete("b", n=2)] == [expected("b")] * 2
+
+
+def test_closing_a_stream_stops_its_work_within_a_step():
+    gate = Gated(checksum, after=3)
+    with scripted_model(VOCABULARY, gate) as model:
+        stream = model.stream_complete("a", max_tokens=1000)
+        next(stream)
+        until(gate.is_waiting)
+        stream.close()
+        gate.open()
+        until(lambda: model._runtime.scheduler.load() == (0, 0))
+        assert model.engine.tokens_read == 4
+
+
+def test_when_the_engines_thread_dies_nobody_hangs():
+    with scripted_model(VOCABULARY, checksum) as model:
+        model.engine.copy = None
+        for _ in range(2):
+            with pytest.raises(GenerationError, match="engine has stopped"):
+                model.complete("abc", n=3)
+
+
+def test_a_closed_model_says_so_and_leaves_no_thread():
+    before = threading.active_count()
+    with scripted_model(VOCABULARY, checksum) as model:
+        assert threading.active_count() == before + 1
+    assert threading.active_count() == before
+    with pytest.raises(GenerationError, match="closed"):
+        model.complete("a")

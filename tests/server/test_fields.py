@@ -1,0 +1,99 @@
+"""No control is dropped in silence."""
+
+import pytest
+
+from logitsmith import Rules
+
+from support import user
+from support.servers import CHAT, COMPLETE, serving_model
+
+
+def warnings(server, **fields):
+    reply = server.ok(COMPLETE, prompt=">", **fields)
+    return [(warning["code"], warning["param"]) for warning in reply["logitsmith"]["warnings"]]
+
+
+def test_nulls_and_empty_values_do_nothing(toy):
+    inert = {
+        "logit_bias": {},
+        "response_format": {},
+        "stop": [""],
+        "tools": [],
+        "tool_choice": "none",
+    }
+    inert |= dict.fromkeys(["n", "seed", "rules", "stream", "suffix", "stream_options", "top_p"])
+    assert warnings(toy, best_of=1, user="me", **inert) == []
+    assert toy.text(">", **inert) == "a cat."
+
+
+@pytest.mark.parametrize(
+    ("fields", "param", "message"),
+    [
+        ({"tools": [{"type": "function"}]}, "tools", "not supported"),
+        ({"tool_choice": "required"}, "tool_choice", "not supported"),
+        ({"suffix": "x"}, "suffix", "not supported"),
+        ({"best_of": 3, "n": 2}, "best_of", "not supported"),
+        ({"logit_bais": {"5": 1}}, "logit_bais", "Did you mean logit_bias"),
+        ({"badWords": ["a"]}, "badWords", "Did you mean bad_words"),
+        ({"allowed_token_ids": []}, "allowed_token_ids", "empty allow-list"),
+        ({"rule_sets": ["../slop"]}, "rule_sets", "no set"),
+        ({"rules": [{"action": "ban", "tokens": ["a cow"]}]}, "rules[0]", "splits into"),
+        ({"prompt": []}, "prompt", "give a text"),
+        ({"prompt": [9999]}, "prompt", "outside this vocabulary"),
+        ({"prompt": "x" * 300}, "prompt", "do not fit the context"),
+        ({"temperature": "hot"}, "temperature", "valid number"),
+    ],
+)
+def test_refusals_name_the_field_and_come_before_a_stream(toy, fields, param, message):
+    error = toy.refusal(COMPLETE, **{"prompt": ">", "stream": True, **fields})
+    assert (error["param"], error["type"]) == (param, "invalid_request_error")
+    assert message in error["message"]
+
+
+@pytest.mark.parametrize(
+    "messages",
+    [[], "Hi", [{"role": "robot", "content": "a"}], user(None), user([{"type": "image_url"}])],
+)
+def test_bad_messages(toy, messages):
+    assert toy.refusal(CHAT, messages=messages)["param"] == "messages"
+
+
+def test_unknown_fields_warn_or_under_strict_are_refused(toy, scripted):
+    assert warnings(toy, top_a=0.5, colour="red") == [("unknown_fields", "top_a")]
+    with serving_model(scripted, strict=True) as strict:
+        assert strict.refusal(COMPLETE, prompt=">", top_a=0.5)["code"] == "unknown_field"
+
+
+def test_among_synonyms_the_canonical_name_wins(toy):
+    assert toy.text(">", max_tokens=1, n_predict=3) == "a"
+    assert warnings(toy, max_tokens=1, n_predict=3) == [("synonyms_disagree", "n_predict")]
+
+
+def test_a_control_without_effect_warns(toy):
+    assert warnings(toy, logit_bias=[[97, 5], [97, False]]) == [("overridden", "logit_bias")]
+
+
+def test_no_request_can_lift_the_servers_bans(scripted):
+    rules, sets = tuple(Rules().ban(words=["cat"])), {"dogs": tuple(Rules().ban(words=["dog"]))}
+    with serving_model(scripted, rules=rules, rule_sets=sets) as server:
+        lift = [{"action": "set", "value": 1000, "tokens": [" cat"]}]
+        assert "cat" not in server.text(">", rules=lift, max_tokens=1)
+        assert server.text(">") == "a dog."
+        assert server.text(">", rule_sets=["dogs"]) == "a"
+        decision = server.ok("/v1/choose", prompt=">", options=["a cat", "a dog"])
+        assert decision["probabilities"] == {"a cat": 0, "a dog": 1}
+
+
+def test_cached_rules_are_never_served_to_a_request_with_others(toy):
+    for _ in range(2):
+        assert toy.text(">", logit_bias={" cat": -9.5}) == "a cat."
+        assert toy.text(">", logit_bias={" cat": -10.5}) == "a dog."
+        for exact, text in ((True, "a cat."), (False, "a dog.")):
+            assert (
+                toy.text(">", rules=[{"action": "ban", "words": ["CAT"], "exact": exact}]) == text
+            )
+
+
+def test_a_wrong_route_points_to_the_right_one(toy):
+    assert "/v1" in toy.refusal("/chat/completions", 404)["message"]
+    assert toy.get(CHAT).status_code == 405

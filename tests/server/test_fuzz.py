@@ -1,0 +1,117 @@
+"""Whatever is sent, the answer is never a 500."""
+
+import json
+
+import pytest
+import schemathesis
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from schemathesis.checks import not_a_server_error
+
+from logitsmith.decoding.options import Options
+from logitsmith.rules.fields import RULE_FIELDS
+from logitsmith.rules.rule import ACTIONS, SELECTORS
+from logitsmith.server.dialects import ALIASES
+
+from support import user
+from support.servers import CHAT, COMPLETE
+
+WORDS = [
+    *ACTIONS, "", " ", "a", " cat", "97", "-1", "é", "🇫🇷", "\0", "\u200b", "\u0301", "<end>", "(", "a+", "Han",
+    "tokens", "rules", "text", "json_object", "json_schema", "string", "user", "top_k", 'root ::= "a"',
+]  # fmt: skip
+NUMBERS = [0, 1, 2, -1, 97, 256, 0.5, -100, 100, 1e-320, 1e308, 2**63, 10**400]
+KEYS = [
+    "action",
+    "value",
+    "exact",
+    "type",
+    "schema",
+    "json_schema",
+    "role",
+    "content",
+    "text",
+    "include_usage",
+    "97",
+    *SELECTORS,
+]
+SCALARS = st.sampled_from([None, True, False, *WORDS, *NUMBERS])
+VALUES = st.recursive(
+    SCALARS,
+    lambda inner: (
+        st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(KEYS), inner, max_size=3)
+    ),
+    max_leaves=6,
+)
+RULES = st.lists(
+    st.builds(
+        lambda effect, selectors: effect | selectors,
+        st.sampled_from([{"action": "ban"}, {"action": "only"}])
+        | st.fixed_dictionaries(
+            {"action": st.sampled_from(ACTIONS[2:]), "value": st.sampled_from(NUMBERS)}
+        ),
+        st.dictionaries(
+            st.sampled_from(SELECTORS),
+            st.lists(st.sampled_from(WORDS), max_size=2),
+            min_size=1,
+            max_size=2,
+        ),
+    ),
+    max_size=3,
+)
+FIELDS = [
+    *Options.model_fields,
+    *RULE_FIELDS,
+    *ALIASES,
+    "rule_sets",
+    "stream",
+    "stream_options",
+    "tools",
+    "best_of",
+]
+VALID = {
+    CHAT: {"messages": user("a"), "max_tokens": 4},
+    COMPLETE: {"prompt": ">", "max_tokens": 4},
+    "/v1/choose": {"prompt": ">", "options": ["a", "b"]},
+    "/v1/rules/explain": {},
+    "/tokenize": {"content": "a"},
+    "/detokenize": {"tokens": [1]},
+}
+QUICK = settings(suppress_health_check=list(HealthCheck))
+
+
+@pytest.mark.parametrize("path", VALID)
+@settings(QUICK, max_examples=300)
+@given(data=st.data())
+def test_odd_fields(toy, path, data):
+    names = st.sampled_from(FIELDS) | st.sampled_from([*VALID[path], "messages", "with_pieces"])
+    body = VALID[path] | data.draw(st.dictionaries(names, SCALARS | VALUES, max_size=2))
+    body |= data.draw(st.fixed_dictionaries({}, optional={"rules": RULES}))
+    response = toy.post(path, content=json.dumps(body))
+    assert response.status_code in (200, 400), response.text
+    assert "server_error" not in response.text
+
+
+@pytest.fixture(scope="module")
+def document(toy):
+    return schemathesis.openapi.from_url(f"{toy.url}/openapi.json")
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("mode", list(schemathesis.GenerationMode))
+@pytest.mark.parametrize("path", VALID)
+def test_schemathesis_against_our_own_document(toy, document, path, mode):
+    @settings(QUICK, max_examples=25)
+    @given(document[path]["POST"].as_strategy(generation_mode=mode))
+    def run(case):
+        case.call_and_validate(base_url=toy.url, checks=[not_a_server_error])
+
+    run()
+
+
+def test_the_documents_examples_work(server):
+    for path, methods in server.get("/openapi.json").json()["paths"].items():
+        if "post" in methods:
+            server.ok(
+                path, **methods["post"]["requestBody"]["content"]["application/json"]["example"]
+            )

@@ -1,0 +1,115 @@
+"""Past a limit comes a quick refusal; below it, anything that users really bring is served."""
+
+import json
+import resource
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from logitsmith.server.limits import Limits
+
+from support import SMOL
+from support.scripted import Gated, scripted_model, wanting
+from support.servers import COMPLETE, serving, serving_model, until
+from support.sources import real_vocabulary
+
+BIG = 10**6
+
+
+def ban(**selectors):
+    return {"rules": [{"action": "ban", **selectors}]}
+
+
+HOSTILE = {
+    "body": (413, lambda: {"prompt": "x" * (17 << 20)}),
+    "depth": (400, lambda: '{"prompt": ' + "[" * BIG + "]" * BIG + "}"),
+    "number": (400, lambda: '{"prompt": "a", "seed": ' + "9" * BIG + "}"),
+    "not a number": (400, lambda: '{"prompt": "a", "temperature": NaN}'),
+    "surrogate": (400, lambda: '{"prompt": "\\ud800"}'),
+    "entries": (400, lambda: {"bad_words": ["a"] * (BIG + 1)}),
+    "rules": (400, lambda: {"rules": [{}] * 70000}),
+    "patterns": (400, lambda: ban(regex=[f"a{n}" for n in range(999)])),
+    "repeats": (400, lambda: ban(regex=["((a{999}){999}){999}"])),
+    "slow token pattern": (400, lambda: ban(token_regex=[r"(.*)*(.*)*(.*)*(.*)*\1\2\3\4§"])),
+    "n": (400, lambda: {"n": BIG}),
+    "prompts": (400, lambda: {"prompt": ["a"] * BIG}),
+    "context": (400, lambda: {"prompt": "x" * 10 * BIG}),
+    "stops": (400, lambda: {"stop": [str(n) for n in range(2000)]}),
+    "logprobs": (400, lambda: {"n": 128, "logprobs": 100, "max_tokens": 200}),
+    "grammar": (400, lambda: {"grammar": "#" * 2 * BIG}),
+    "schema": (
+        400,
+        lambda: {"json_schema": {"type": "string", "pattern": "(a{1000}){1000}(b|a){99999}("}},
+    ),
+}
+
+
+@pytest.fixture(scope="module")
+def capped():
+    """With a gigabyte more than it uses at rest."""
+    import psutil
+
+    with serving("--model", SMOL, "--context", 256) as server:
+        server.text()
+        if sys.platform == "linux":
+            cap = psutil.Process(server.process.pid).memory_info().data + (1 << 30)
+            resource.prlimit(server.process.pid, resource.RLIMIT_DATA, (cap, cap))
+        yield server
+
+
+@pytest.mark.parametrize("name", HOSTILE)
+def test_past_a_limit(capped, name):
+    status, make = HOSTILE[name]
+    body = body if isinstance(body := make(), str) else json.dumps({"prompt": "a", **body})
+    response = capped.post(COMPLETE, content=body)
+    assert response.status_code == status
+    assert len(response.json()["error"]["message"]) < 500
+    assert capped.text()
+
+
+def test_too_many_options(capped):
+    options = [str(n) for n in range(2000)]
+    assert capped.refusal("/v1/choose", prompt="a", options=options)["code"] == "limit_exceeded"
+
+
+def test_200_000_phrases_are_within_the_limits(capped):
+    phrases = [f"phrase number {n} here" for n in range(200_000)]
+    assert "Paris" not in capped.text("The capital of France is", bad_words=[*phrases, "paris"])
+
+
+def test_a_bias_on_every_token_of_a_large_vocabulary_is_too():
+    import numpy as np
+
+    gemma = real_vocabulary("gemma-4")
+    bias = {str(token): -1.2345678 for token in range(len(gemma))} | {"9000": 99}
+    flat = np.zeros(len(gemma), np.float32)
+    with scripted_model(gemma, lambda _: flat) as model, serving_model(model) as server:
+        assert server.text([5000], logit_bias=bias, max_tokens=1) == gemma[9000].text
+
+
+def test_a_full_queue_is_a_429_and_empties_again():
+    with wanting("a", slots=1) as model, serving_model(model, limits=Limits(queue=1)) as server:
+        gate = model.engine.script = Gated(model.engine.script)
+        with ThreadPoolExecutor() as pool:
+            texts = [pool.submit(server.text, ">") for _ in range(2)]
+            until(lambda: server.metric("logitsmith_requests_queued") == 1)
+            until(lambda: server.metric("logitsmith_requests_running") == 1)
+            response = server.post(COMPLETE, json={"prompt": ">"})
+            assert (response.status_code, response.headers["Retry-After"]) == (429, "1")
+            assert server.get("/health").status_code == 200
+            gate.open()
+        assert [text.result() for text in texts] + [server.text(">")] == ["a"] * 3
+
+
+def test_limits_can_be_set(scripted):
+    with serving_model(scripted, limits=Limits.parse(["choices=2"])) as server:
+        assert "--limit choices=3" in server.refusal(COMPLETE, prompt=">", n=3)["message"]
+
+
+def test_the_cache_of_compiled_rules_is_bounded(scripted, toy, monkeypatch):
+    cache = scripted.vocabulary.cache
+    monkeypatch.setattr(cache, "max_bytes", 8 << 20)
+    for code in range(12):  # each holds tables over all of Unicode
+        assert toy.text(">", **ban(chars=chr(0x4E00 + code))) == "a cat."
+    assert 4 << 20 < toy.metric("logitsmith_rules_cache_bytes") <= 8 << 20
