@@ -3,7 +3,7 @@ MODEL ?= HuggingFaceTB/SmolLM2-135M-Instruct
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: install serve test test-all lint
+.PHONY: install serve test test-all test-vllm lint bench soak
 
 install: .venv/.server
 
@@ -11,10 +11,21 @@ serve: .venv/.server
 	$(BIN)/logitsmith serve --model "$${LOGITSMITH_MODEL:-$(MODEL)}" $(ARGS)
 
 test: .venv/.test
-	$(BIN)/pytest -m "not torch" $(ARGS)
+	$(BIN)/pytest -m "not torch and not vllm" $(ARGS)
 
 test-all: .venv/.test .venv/.torch
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest -m "not vllm" $(ARGS)
+
+test-vllm: .venv/.test
+	@test -n "$(VLLM_PYTHON)" || { echo "Set VLLM_PYTHON to the python that has vLLM." >&2; exit 1; }
+	"$(VLLM_PYTHON)" -m pip install --quiet --disable-pip-version-check --editable .
+	VLLM_PYTHON="$(VLLM_PYTHON)" $(BIN)/pytest -m vllm $(ARGS)
+
+bench: .venv/.bench .venv/.torch
+	$(BIN)/python -m benchmarks $(ARGS)
+
+soak: .venv/.bench
+	$(BIN)/python -m benchmarks.soak $(ARGS)
 
 lint: .venv/.test
 	$(BIN)/ruff check .
@@ -32,7 +43,7 @@ lint: .venv/.test
 		$(PIP) --editable ".[server]"
 	@touch $@
 
-.venv/.test .venv/.torch: .venv/.%: .venv/.server
+.venv/.test .venv/.torch .venv/.bench: .venv/.%: .venv/.server
 	@echo "Installing the $* group of development packages."
 	@$(PIP) --group $*
 	@touch $@

@@ -48,8 +48,9 @@ def test_it_works_inside_a_list_and_beside_logit_bias(llama):
 def test_a_prompt_that_continues_the_last_reply_is_still_a_prompt(llama):
     processor = RulesProcessor(Rules().ban(words=["is Paris"]), llama)
     options = {"temperature": 0, "max_tokens": 1, "logits_processor": processor}
-    assert llama("The capital of France", **options)["choices"][0]["text"] == " is"
-    assert llama("The capital of France is", **options)["choices"][0]["text"] == " Paris"
+    prompt = "The capital of Italy is Rome. The capital of France"
+    assert llama(prompt, **options)["choices"][0]["text"] == " is"
+    assert llama(f"{prompt} is", **options)["choices"][0]["text"] == " Paris"
 
 
 def test_a_failure_ends_the_reply_instead_of_being_swallowed(llama, monkeypatch, caplog):

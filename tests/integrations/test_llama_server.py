@@ -40,6 +40,6 @@ def test_an_exported_ban_holds(ask, target):
 
 
 def test_only_ascii_holds_against_bytes(ask):
-    prompt = "Repeat this exactly: 猫 🦊 café"
+    prompt = "Repeat this exactly: That was a naïve café."
     assert not ask(prompt, Rules(), "llama.cpp").isascii()
     assert ask(prompt, Rules().only(classes=["ascii"]), "llama.cpp").isascii()

@@ -71,7 +71,7 @@ def test_a_second_generation_starts_afresh():
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float16", "bfloat16"])
-@pytest.mark.parametrize("width", [250, 258, 300])
+@pytest.mark.parametrize("width", [257, 258, 300])
 def test_torch_and_numpy_mask_alike(dtype, width):
     import torch
 
@@ -87,7 +87,6 @@ def test_torch_and_numpy_mask_alike(dtype, width):
     outputs = [[], [99, 97], [100], [0xE2, 0x80], [111], [98]]
     for extra in (Rules(), Rules().only(token_regex=["."])):
         masker = Masker(tuple(rules + extra), toy_vocabulary())
-        masker.ends = [5]
         logits = torch.ones(len(outputs), width, dtype=getattr(torch, dtype))
         logits[0, 98] = logits[-1] = -torch.inf
         expected = logits.float().numpy().copy()

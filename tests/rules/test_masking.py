@@ -5,6 +5,7 @@ import random
 
 import numpy as np
 import pytest
+import regex
 
 from logitsmith import RequestError, Rules
 from logitsmith.rules import completions, utf8
@@ -40,6 +41,13 @@ def test_a_tokens_end_counts_as_a_word_edge():
     assert masked(cat, "a C") == {" cat", "x cat", "at", "at."}
     assert masked(cat, "a ca") == {" cat", "x cat", "t", "T"}
     assert masked(cat, "bobca") == {" cat", "x cat"}
+
+
+def test_a_word_cannot_be_glued_on_with_its_capital():
+    vocabulary, rules = toy_vocabulary("Cat", "at"), Rules().ban(words=["cat"])
+    assert set(changes(rules, "of", vocabulary)) == {"Cat"}
+    assert set(changes(rules, "ofC", vocabulary)) == {"at"}
+    assert set(changes(rules, "BOB", vocabulary)) == set()
 
 
 def test_whitespace_of_any_length_and_skipped_tokens_do_not_hide_a_phrase():
@@ -125,4 +133,6 @@ def test_the_mask_is_exactly_the_tokens_that_would_complete_a_match(seed):
     for written in (text[:end] for text in texts[:3] for end in range(len(text))):
         if not any(rules.violations(written[:end]) for end in range(len(written) + 1)):
             expected = {token.text for token in whole if rules.violations(written + token.text)}
-            assert set(changes(rules, written, vocabulary)) == expected, written
+            found = set(changes(rules, written, vocabulary))
+            assert found >= expected, written
+            assert all(regex.search(r"\p{Ll}\p{Lu}", written + text) for text in found - expected)

@@ -29,7 +29,8 @@ def test_simpleaichat_picks_a_tool_with_openais_digit_ids(model):
         chat = AIChat(
             console=False, api_key="none", api_url=server.url + CHAT, params={"max_tokens": 4}
         )
-        return chat(FRANCE, tools=[search, calculate])
+        with chat.client:
+            return chat(FRANCE, tools=[search, calculate])
 
     with serving_model(model, client_vocabulary=real_vocabulary(GPT2)) as server:
         assert ask(server)["tool"] in (None, "search", "calculate")

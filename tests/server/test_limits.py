@@ -31,7 +31,7 @@ HOSTILE = {
     "rules": (400, lambda: {"rules": [{}] * 70000}),
     "patterns": (400, lambda: ban(regex=[f"a{n}" for n in range(999)])),
     "repeats": (400, lambda: ban(regex=["((a{999}){999}){999}"])),
-    "slow token pattern": (400, lambda: ban(token_regex=[r"(.*)*(.*)*(.*)*(.*)*\1\2\3\4§"])),
+    "slow token pattern": (400, lambda: ban(token_regex=[r"(.*)*(.*)*(.*)*(.*)*\1\2\3\4\d{9}"])),
     "n": (400, lambda: {"n": BIG}),
     "prompts": (400, lambda: {"prompt": ["a"] * BIG}),
     "context": (400, lambda: {"prompt": "x" * 10 * BIG}),

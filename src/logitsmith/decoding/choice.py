@@ -8,9 +8,9 @@ from logitsmith.decoding.escape import way_out
 from logitsmith.decoding.judge import Judge, Verdict
 from logitsmith.decoding.picker import Picker
 from logitsmith.decoding.plan import Plan, Prompt
-from logitsmith.decoding.reply import FinishReason, Logprob, Piece, Reply, Rewind
+from logitsmith.decoding.reply import FinishReason, Logprob, Piece, Reply
 from logitsmith.errors import Notice
-from logitsmith.rules.scan import MAX_HELD, Match
+from logitsmith.rules.scan import MAX_HELD, Entry, Match
 
 MAX_REWINDS = 16  # to one place; after them, each token drawn there must be clean by itself
 MAX_REDRAWS = 64
@@ -56,9 +56,8 @@ class Choice:
         self._fills_context = wanted is None or not 0 <= wanted <= room
         self._max_tokens = room if self._fills_context else wanted
         self._notices = list(plan.notices)
-        self._rewinds: list[Rewind] = []
-        self._soft_steps = 0
-        self._sent_tokens = self._sent_chars = self._sent_rewinds = 0
+        self._rewinds = self._soft_steps = 0
+        self._sent_tokens = self._sent_chars = 0
 
     @property
     def sequence(self) -> Ids:
@@ -89,15 +88,15 @@ class Choice:
                 return None
             chars = draft.places[tokens].chars
         places = draft.places[self._sent_tokens : tokens]
+        is_over = bool(self.finish_reason)  # then the trace has the end token's place too
         piece = Piece(
             index,
             draft.text[self._sent_chars : chars],
             [place.logprob for place in places if place.logprob],
             self._reply(self.finish_reason) if self.finish_reason else None,
-            tuple(self._rewinds[self._sent_rewinds :]) if self._plan.trace else (),
-            tuple(place.ruled for place in places if place.ruled),
+            draft.trace(self._sent_tokens, tokens + is_over) if self._plan.trace else (),
         )
-        self._sent_tokens, self._sent_chars, self._sent_rewinds = tokens, chars, len(self._rewinds)
+        self._sent_tokens, self._sent_chars = tokens, chars
         return piece
 
     def _try_token(self) -> bool:
@@ -151,7 +150,7 @@ class Choice:
                 self._give_up(first)
             return not is_soft
         undone = len(draft.tokens) - place
-        self._rewind(place, match.entry.text)
+        self._rewind(place, match.entry)
         self._judge.guard(match.entry, undone)
         if is_soft:
             self._spend_soft_steps(undone - 1)
@@ -175,11 +174,11 @@ class Choice:
             self._picker.soft_as_bias = True
             self._notices.append(_SOFT_BUDGET)
 
-    def _rewind(self, place: int, cause: str) -> None:
-        draft = self._draft
-        token, chars = draft.tokens[place], draft.places[place].chars
-        undone = draft.text[chars:] if self._plan.trace else ""
-        self._rewinds.append(Rewind(self._offset + chars, undone, cause))
+    def _rewind(self, place: int, cause: Entry | None) -> None:
+        draft, token = self._draft, self._draft.tokens[place]
+        self._rewinds += 1
+        if self._plan.trace:
+            draft.note_rewind(place, cause)
         draft.back_to(place)
         draft.here.forbidden += (token,)
 
@@ -189,7 +188,7 @@ class Choice:
         if go_back and not could_end and last >= draft.floor and not self._is_past_a_bound():
             place = way_out(self._plan, draft, self._picker, last, earlier=True)
             if place is not None:
-                return self._rewind(place, "")
+                return self._rewind(place, None)
         return self._give_up(last + 1)
 
     def _give_up(self, place: int) -> None:
@@ -216,4 +215,4 @@ class Choice:
         logprobs: list[Logprob] | None = None
         if self._plan.options.alternatives is not None:
             logprobs = [place.logprob for place in draft.places[:-1] if place.logprob]
-        return Reply(draft.text, reason, draft.tokens, logprobs, self._notices, len(self._rewinds))
+        return Reply(draft.text, reason, draft.tokens, logprobs, self._notices, self._rewinds)

@@ -2,12 +2,14 @@
 
 from bisect import bisect_right
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from logitsmith.arrays import Ids, Logits
 from logitsmith.decoding.reply import Logprob
+from logitsmith.decoding.trace import Step, Undone
 from logitsmith.rules import utf8
 from logitsmith.rules.phrases import Phrases
 from logitsmith.rules.scan import Entry
@@ -40,7 +42,7 @@ class Place:
     chance: float | None = None  # the one draw that soft matches beginning here are kept by
     wins: dict[tuple[int, float], bool] = field(default_factory=dict)  # its stand-in when greedy
     logprob: Logprob | None = None  # of the token drawn here
-    ruled: Logprob | None = None  # the same after the rules, when tracing
+    step: Step | None = None  # when tracing
 
     @property
     def begun(self) -> int:
@@ -80,6 +82,19 @@ class Draft:
     def back_to(self, place: int) -> None:
         del self.tokens[place:], self.places[place + 1 :]
         self.text = self.text[: self.here.chars]
+
+    def note_rewind(self, place: int, cause: Entry | None) -> None:
+        """For the trace, before going back. Earlier rewinds in the lost text move there too."""
+        first, *later = (lost.step or Step() for lost in self.places[place:])
+        first.undone += [undone for step in later for undone in step.undone]
+        first.undone.append(Undone(self.text[self.places[place].chars :], cause))
+
+    def trace(self, start: int, end: int) -> tuple[Step, ...]:
+        places = self.places[start : end + 1]
+        for place, following in pairwise(places):
+            if place.step:
+                place.step.text = self.text[place.chars : following.chars]
+        return tuple(place.step for place in places[: end - start] if place.step)
 
     def place_of(self, character: int) -> int:
         """The place of the token in which this character began, or will begin."""

@@ -6,7 +6,7 @@ import threading
 import numpy as np
 
 from logitsmith.arrays import Ids, Logits
-from logitsmith.decoding import logprobs
+from logitsmith.decoding import logprobs, trace
 from logitsmith.decoding.draft import Draft
 from logitsmith.decoding.plan import Plan
 from logitsmith.errors import GenerationError
@@ -30,14 +30,16 @@ class Picker:
         if (logits := self._ruled(place)) is None:
             return None
         alternatives, by_rules = plan.options.alternatives, plan.options.logprobs_mode == "rules"
-        ruled = logits.copy() if alternatives is not None and (by_rules or plan.trace) else logits
+        ruled = logits.copy() if plan.trace or (by_rules and alternatives is not None) else logits
         history = self._history(place)
         if (token := plan.chain.sample(logits, history)) is None:
             return None
         if alternatives is not None and here.logits is not None:
             details = (token, alternatives, plan.vocabulary, offset + here.chars)
             here.logprob = logprobs.measure(ruled if by_rules else here.logits, *details)
-            here.ruled = logprobs.measure(ruled, *details) if plan.trace else None
+        if plan.trace and here.logits is not None:
+            here.step = here.step or trace.Step()
+            here.step.token, here.step.odds = token, trace.odds_of(token, here.logits, ruled)
         return token, history.mu
 
     def others(self, place: int) -> Ids:

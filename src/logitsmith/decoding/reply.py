@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from logitsmith.decoding.trace import Step
 from logitsmith.errors import Notice
 
 FinishReason = Literal["stop", "length", "content_filter"]
@@ -45,12 +46,6 @@ class Decision:
     warnings: list[Notice]
 
 
-class Rewind(NamedTuple):
-    offset: int  # in the reply's text
-    text: str  # what was taken back
-    cause: str  # the entry or character that it broke
-
-
 class Piece(NamedTuple):
     """Text that will never be taken back. A choice's last piece carries its whole reply."""
 
@@ -58,5 +53,4 @@ class Piece(NamedTuple):
     text: str
     logprobs: list[Logprob]
     reply: Reply | None = None
-    rewinds: tuple[Rewind, ...] = ()  # only when tracing
-    ruled: tuple[Logprob, ...] = ()  # only when tracing: `logprobs` again, after the rules
+    trace: tuple[Step, ...] = ()

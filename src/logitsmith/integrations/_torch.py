@@ -8,7 +8,7 @@ import torch
 
 from logitsmith.rules.masking import Masker
 
-_CLOSED = 2  # the row of `dense` that bans every token
+_CLOSED = 3  # the row of `dense` that bans every token
 
 
 class TorchMasker:
@@ -50,7 +50,7 @@ class TorchMasker:
 
     def _upload(self, device: Any, width: int) -> tuple[Any, Any, Any]:
         controls = self._masker.controls
-        dense = np.full((3, width), -np.inf if controls.has_allow_list else 0, np.float32)
+        dense = np.full((_CLOSED + 1, width), -np.inf if controls.has_allow_list else 0, np.float32)
         dense[:_CLOSED, : len(controls.vocabulary)] = np.stack(self._masker.dense)[:, :width]
         dense[_CLOSED] = -np.inf
         present = controls.fixed_ids < width

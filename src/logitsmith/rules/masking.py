@@ -6,6 +6,7 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+import regex
 
 from logitsmith.arrays import Logits
 from logitsmith.cache import Cache
@@ -20,6 +21,9 @@ from logitsmith.vocab.vocabulary import Vocabulary
 _STATE_BYTES = 4 << 20
 _SKIPPED = "\u2064"  # invisible; it stands for a token that the host leaves out of the text
 _NOTHING = Shifts.of({})
+# What a token follows. Denied " Paris", a model writes "ofParis", so a capital begins a word too.
+_AT_EDGE, _IN_WORD, _AFTER_LOWER_CASE = range(3)
+_HUMP = regex.compile(r"(?<=\p{Ll})\p{Lu}")
 
 # For each set of phrases and each of its tables, the starts of keys that the text ends with.
 State = tuple[tuple[int, int, str], ...]
@@ -51,7 +55,7 @@ class Masker:
         ordinary[[*vocabulary.ordinary_ids, *self.ends]] = True
         if controls.has_bans:
             controls.check_sayable(ordinary)
-        self.dense = self._dense()  # after a letter or digit, and at a word edge
+        self.dense = self._dense()
 
     def edit(self, generated: Sequence[int]) -> Edit:
         controls, shifts = self.controls, self.controls.boosts.due(generated)
@@ -69,8 +73,7 @@ class Masker:
             completing = self._states.get(state, build, lambda found: 12 * len(found.ids))
         for token, shift in self._reordering(text).items():
             shifts[token] = shifts.get(token, 0.0) + shift
-        at_edge = not text or not folding.in_word(text[-1])
-        return Edit(int(at_edge), _summed(completing, shifts))
+        return Edit(_kind_of_place(text), _summed(completing, shifts))
 
     def apply(self, logits: Logits, generated: Sequence[int]) -> None:
         """In place. If nothing is left, only an end token is: a ban is never lifted."""
@@ -96,14 +99,16 @@ class Masker:
         controls = self.controls
         allowed = controls.sayable if self._keeps_utf8 else controls.allowed
         base = np.where(allowed, controls.bias, np.float32(-np.inf))
-        in_word: dict[int, float] = {}
-        at_edge: dict[int, float] = {}
+        by_place: list[dict[int, float]] = [{}, {}, {}]
         for phrases, texts in zip(self._phrases, self._texts, strict=True):
             for token, entry, needs_edge in completions.within(phrases, texts):
-                for shifts in (at_edge,) if needs_edge else (in_word, at_edge):
-                    lower(shifts, [token], shift_of(entry))
-        dense = [base, base.copy()]
-        for bias, shifts in zip(dense, (in_word, at_edge), strict=True):
+                places = [_AT_EDGE] if needs_edge else [_AT_EDGE, _IN_WORD]
+                if not needs_edge or texts.bodies[token][0].isupper():
+                    places.append(_AFTER_LOWER_CASE)
+                for place in places:
+                    lower(by_place[place], [token], shift_of(entry))
+        dense = [base.copy() for _ in by_place]
+        for bias, shifts in zip(dense, by_place, strict=True):
             ids, values = Shifts.of(shifts)
             bias[ids] += values
         return dense
@@ -126,9 +131,9 @@ class Masker:
         state = []
         for p, phrases in enumerate(self._phrases):
             seen = _as_seen(phrases, text)
-            view = phrases.view(seen, 0)
+            view, humps = phrases.view(seen, 0), [hump.start() for hump in _HUMP.finditer(seen)]
             for t, table in enumerate(phrases.tables):
-                starts = (view.text[at:] for at in phrases.beginnings(table, seen, view))
+                starts = (view.text[at:] for at in phrases.beginnings(table, seen, view, humps))
                 state += [(p, t, begun) for begun in starts if table.continues(begun)]
         return tuple(state)
 
@@ -181,7 +186,7 @@ def masker_for(rules: tuple[Rule, ...], vocabulary: Vocabulary) -> Masker:
     return vocabulary.cache.get(
         (Masker, rules),
         lambda: Masker(rules, vocabulary),
-        lambda masker: masker.controls.footprint() + 8 * len(vocabulary) + _STATE_BYTES,
+        lambda masker: masker.controls.footprint() + 12 * len(vocabulary) + _STATE_BYTES,
     )
 
 
@@ -192,6 +197,12 @@ def refuse_regex(rules: Iterable[Rule]) -> None:
             "cannot do. List its texts under words, or use logitsmith's own engine.",
             param=rule.origin,
         )
+
+
+def _kind_of_place(text: str) -> int:
+    if not text or not folding.in_word(text[-1]):
+        return _AT_EDGE
+    return _AFTER_LOWER_CASE if text[-1].islower() else _IN_WORD
 
 
 def _as_seen(phrases: Phrases, text: str) -> str:

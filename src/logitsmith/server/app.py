@@ -14,6 +14,7 @@ from logitsmith.server.config import Config
 from logitsmith.server.errors import HttpError, error_response
 from logitsmith.server.front import Front
 from logitsmith.server.metrics import Metrics
+from logitsmith.server.playground import mount_page
 from logitsmith.server.routes import Routes
 from logitsmith.server.schemas import request_bodies
 
@@ -30,7 +31,12 @@ class _App(FastAPI):
 def create_app(runtime: Runtime, config: Config) -> FastAPI:
     metrics = Metrics(runtime)
     routes = Routes(runtime, config, metrics)
-    app = _App(title="logitsmith", version=version("logitsmith"), redoc_url=None)
+    app = _App(
+        title="logitsmith",
+        version=version("logitsmith"),
+        redoc_url=None,
+        swagger_ui_oauth2_redirect_url=None,
+    )
     posts = {
         "/v1/chat/completions": routes.chat,
         "/v1/completions": routes.complete,
@@ -40,8 +46,10 @@ def create_app(runtime: Runtime, config: Config) -> FastAPI:
         "/detokenize": routes.detokenize,
     }
     gets = {"/v1/models": routes.models, "/health": routes.health, "/metrics": routes.metrics}
+    posts |= {"/playground/trace": routes.trace, "/playground/list": routes.read_list}
     for path, post in posts.items():
-        app.post(path)(post)
+        app.post(path, include_in_schema=not path.startswith("/playground/"))(post)
+    mount_page(app)
     for path, get in gets.items():
         app.get(path)(get)
     app.exception_handler(HTTPException)(_no_such_route)

@@ -13,6 +13,7 @@ from starlette.responses import Response
 
 from logitsmith.errors import GenerationError
 from logitsmith.runtime.runtime import Runtime
+from logitsmith.server import playground
 from logitsmith.server.body import parse_body, read_body
 from logitsmith.server.config import Config
 from logitsmith.server.errors import to_json
@@ -44,7 +45,14 @@ class Routes:
         return await self._generate(request, chat=False)
 
     async def trace(self, request: Request) -> Response:
-        return await self._generate(request, chat=True, trace=True)
+        return await self._generate(request, chat="raw" not in request.query_params, trace=True)
+
+    async def read_list(self, request: Request) -> Response:
+        limits, query = self._config.limits, request.query_params
+        details = await read_body(request, limits), query.get("name", "list"), query.get("format")
+        return await asyncio.get_running_loop().run_in_executor(
+            self._big_lane, lambda: _json(playground.read_list(*details, limits))
+        )
 
     async def choose(self, request: Request) -> Response:
         """Gives each option's probability as the whole answer."""
@@ -95,7 +103,7 @@ class Routes:
         generation = await self._read(
             request, partial(self._reader.generation, chat=chat, trace=trace)
         )
-        scheduler, writer = self._runtime.scheduler, Writer(generation, self._runtime.name)
+        scheduler, writer = self._runtime.scheduler, Writer(generation, self._runtime)
         record = record_of(request.scope)
         record.job, record.replies = generation.job, writer.replies
         if generation.stream:

@@ -8,6 +8,8 @@ from typing import Any
 
 from logitsmith.decoding.reply import Logprob, Piece, Reply
 from logitsmith.errors import Notice
+from logitsmith.runtime.runtime import Runtime
+from logitsmith.server.playground import shown
 from logitsmith.server.wire_in import Generation
 
 Json = dict[str, Any]
@@ -16,16 +18,17 @@ _IMPOSSIBLE = -9999.0  # OpenAI's stand-in for -inf
 
 
 class Writer:
-    def __init__(self, generation: Generation, model: str) -> None:
+    def __init__(self, generation: Generation, runtime: Runtime) -> None:
         self.replies: dict[int, Reply] = {}
         self._generation = generation
+        self._runtime = runtime
         self._chat = generation.chat
         self._greeted: set[int] = set()
         self._head = {
             "id": f"{'chatcmpl' if self._chat else 'cmpl'}-{secrets.token_hex(12)}",
             "object": "chat.completion" if self._chat else "text_completion",
             "created": int(time.time()),
-            "model": model,
+            "model": runtime.name,
         }
         if self._chat and generation.stream:
             self._head["object"] = "chat.completion.chunk"
@@ -44,11 +47,14 @@ class Writer:
         if self._chat and index not in self._greeted:
             self._greeted.add(index)
             yield self._chunk(index, {"delta": {"role": "assistant", "content": ""}})
-        if piece.text or piece.logprobs or piece.rewinds:
+        if piece.text or piece.logprobs or piece.trace:
             content: Json = (
                 {"delta": {"content": piece.text}} if self._chat else {"text": piece.text}
             )
-            yield self._chunk(index, content, piece.logprobs) | _trace(piece)
+            chunk = self._chunk(index, content, piece.logprobs)
+            if piece.trace:
+                chunk["trace"] = [shown(step, self._runtime.vocabulary) for step in piece.trace]
+            yield chunk
         if piece.reply:
             self.replies[index] = piece.reply
             content = {"delta": {}} if self._chat else {"text": ""}
@@ -131,15 +137,3 @@ def _name(score: Logprob) -> str:
 
 def _number(score: Logprob) -> float | None:
     return None if score.logprob is None else max(score.logprob, _IMPOSSIBLE)
-
-
-def _trace(piece: Piece) -> Json:
-    """What only the playground asks for."""
-    if not (piece.rewinds or piece.ruled):
-        return {}
-    trace = {
-        "rewinds": [rewind._asdict() for rewind in piece.rewinds],
-        "ruled": _chat_logprobs(piece.ruled)["content"],
-        "offsets": [score.offset for score in piece.ruled],
-    }
-    return {"trace": trace}

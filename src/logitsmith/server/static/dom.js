@@ -1,0 +1,26 @@
+// Every text enters the page through `element`, as a text node: never as markup.
+
+export const byId = (id) => document.getElementById(id);
+
+export function element(tag, className, ...children) {
+  const made = document.createElement(tag);
+  if (className) made.className = className;
+  made.append(...children);
+  return made;
+}
+
+export const count = (number, noun) =>
+  `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
+
+/** A token with its spaces, control characters and raw bytes made visible. */
+export function chip(bytes) {
+  let text;
+  try {
+    text = new TextDecoder("utf-8", { fatal: true, ignoreBOM: true }).decode(new Uint8Array(bytes));
+  } catch {
+    text = bytes.map((b) => (b < 128 ? String.fromCharCode(b) : `\\x${b.toString(16)}`)).join("");
+  }
+  const names = { " ": "␣", "\n": "↵", "\t": "⇥" };
+  const named = (c) => names[c] ?? `\\u{${c.codePointAt(0).toString(16)}}`;
+  return element("code", "chip", text.replace(/[\s\p{C}]/gu, named));
+}

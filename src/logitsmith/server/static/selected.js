@@ -1,0 +1,45 @@
+// What each rule selects.
+
+import { byId, chip, count, element } from "./dom.js";
+
+export const RULES_SHOWN = 8;
+const TOKENS_SHOWN = 24;
+const SPELLINGS_SHOWN = 8;
+
+export function showSelected(explanations, total) {
+  const items = explanations.map(explained);
+  if (total > RULES_SHOWN) items.push(element("p", "empty", `And ${count(total - RULES_SHOWN, "more rule")}.`));
+  byId("selected").replaceChildren(...(items.length ? items : [element("p", "empty", "No rules yet.")]));
+}
+
+function explained({ rule, token_count: total, tokens, spellings, notes }) {
+  const chips = tokens.slice(0, TOKENS_SHOWN).map(withId);
+  if (total > chips.length) chips.push(`and ${(total - chips.length).toLocaleString("en")} more`);
+  const split = spellings.filter(({ tokens }) => tokens.length > 1).slice(0, SPELLINGS_SHOWN);
+  const spelt = split.map(({ tokens }) => element("span", "spelling", ...tokens.map(withId)));
+  return element(
+    "article",
+    "",
+    element("h3", "", title(rule)),
+    line(count(total, "token"), chips),
+    spelt.length ? line("also spelt", spelt) : "",
+    ...notes.map((note) => element("p", "note", note)),
+  );
+}
+
+const line = (label, items) =>
+  element("div", "line", element("span", "label", label), element("div", "chips", ...items));
+
+function withId({ id, bytes }) {
+  return Object.assign(chip(bytes), { title: `id ${id}` });
+}
+
+function title({ action, value, exact, ...selectors }) {
+  const parts = Object.entries(selectors).map(([name, given]) => {
+    const entries = [given].flat();
+    const more = entries.length > 5 ? ` and ${(entries.length - 5).toLocaleString("en")} more` : "";
+    return `${name} ${entries.slice(0, 5).map((entry) => `“${entry}”`).join(", ")}${more}`;
+  });
+  const amount = value === undefined ? "" : ` ${Number(value.toPrecision(3))}`;
+  return `${action}${amount} ${exact ? "exact " : ""}${parts.join("; ")}`;
+}
