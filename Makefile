@@ -22,10 +22,10 @@ test-vllm: .venv/.test
 	VLLM_PYTHON="$(VLLM_PYTHON)" $(BIN)/pytest -m vllm $(ARGS)
 
 bench: .venv/.bench .venv/.torch
-	$(BIN)/python -m benchmarks $(ARGS)
+	PYTHONPATH=tests $(BIN)/python -m benchmarks $(ARGS)
 
 soak: .venv/.bench
-	$(BIN)/python -m benchmarks.soak $(ARGS)
+	PYTHONPATH=tests $(BIN)/python -m benchmarks.soak $(ARGS)
 
 lint: .venv/.test
 	$(BIN)/ruff check .

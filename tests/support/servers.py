@@ -104,8 +104,8 @@ def serving_model(model, **config):
 
 
 @contextmanager
-def foreign_server(*command, **popen):
-    """Another project's server, which takes --host and --port and has /health."""
+def foreign_server(*command, health="/health", **popen):
+    """Another project's server, which takes --host and --port."""
     with reserve("127.0.0.1", 0) as listener:
         port = listener.getsockname()[1]
     line = [*map(str, command), "--host", "127.0.0.1", "--port", str(port)]
@@ -116,11 +116,11 @@ def foreign_server(*command, **popen):
             assert process.poll() is None, (log.seek(0), log.read().decode()[-4000:])[1]
             time.sleep(0.2)
             with suppress(httpx.TransportError):
-                return client.get("/health").is_success
+                return client.get(health).is_success
 
         try:
             until(is_up, 900)
-            client.timeout = 600
+            client.timeout, client.process = 600, process
             yield client
         finally:
             process.terminate()

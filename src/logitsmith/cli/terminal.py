@@ -15,7 +15,9 @@ def harmless(text: str) -> str:
 def visible(piece: bytes) -> str:
     """A token with ␣ for its spaces, and escapes for raw bytes and all that cannot be seen."""
     text = piece.replace(b"\\", b"\\\\").decode(errors="backslashreplace").replace(" ", "␣")
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+    return "".join(
+        c if c.isprintable() and c not in "\ufe0e\ufe0f" else ascii(c)[1:-1] for c in text
+    )
 
 
 def say(message: str) -> None:

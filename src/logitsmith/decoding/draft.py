@@ -87,7 +87,8 @@ class Draft:
         """For the trace, before going back. Earlier rewinds in the lost text move there too."""
         first, *later = (lost.step or Step() for lost in self.places[place:])
         first.undone += [undone for step in later for undone in step.undone]
-        first.undone.append(Undone(self.text[self.places[place].chars :], cause))
+        unfinished = self.here.pending.decode(errors="backslashreplace")
+        first.undone.append(Undone(self.text[self.places[place].chars :] + unfinished, cause))
 
     def trace(self, start: int, end: int) -> tuple[Step, ...]:
         places = self.places[start : end + 1]

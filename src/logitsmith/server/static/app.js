@@ -28,6 +28,7 @@ async function compare() {
     fields = origins;
     if (!(body.seed >= 0)) body.seed = Math.floor(Math.random() * 2 ** 31); // one for both replies
     showSnippet(body);
+    byId("ruled").scrollIntoView({ block: "nearest" });
     await Promise.all([
       write(ruled, body, fields, run.signal),
       write(free, { ...body, rules: [] }, fields, run.signal),

@@ -22,5 +22,5 @@ export function chip(bytes) {
   }
   const names = { " ": "␣", "\n": "↵", "\t": "⇥" };
   const named = (c) => names[c] ?? `\\u{${c.codePointAt(0).toString(16)}}`;
-  return element("code", "chip", text.replace(/[\s\p{C}]/gu, named));
+  return element("code", "chip", text.replace(/[\s\p{C}\p{Default_Ignorable_Code_Point}]/gu, named));
 }

@@ -8,7 +8,7 @@ export const EXAMPLES = {
   },
   "No emoji": { prompt: "Best day ever 😀😀😀 Pizza tonight 😀😀", raw: true, classes: "emoji", max_tokens: 16 },
   "Never an e": { prompt: "What is a cat?", chars: "eE", max_tokens: 24 },
-  "Nudge": { prompt: "Name a good pet.", biases: "dog = -8\nrabbit = 6", max_tokens: 24 },
+  Nudge: { prompt: "Write one sentence about a pet.", biases: "dog = -8\ncat = -8\nparrot = 7", max_tokens: 32 },
   "Digits only": {
     prompt: "How many legs does a spider have?",
     json: '[{"action": "only", "classes": ["digits"]}]',

@@ -2,7 +2,7 @@
 
 import { byId, chip, count, element } from "./dom.js";
 
-const REASONS = { stop: "finished", length: "cut at the limit", content_filter: "no token left" };
+const REASONS = { stop: "finished", length: "at the limit", content_filter: "no token left" };
 const WRITING = "writing…";
 const steps = new WeakMap();
 
@@ -34,7 +34,7 @@ export class Pane {
   add(step) {
     this.text.append(...step.undone.map(struck));
     if (step.token === null) return;
-    const token = element("span", "token", step.ends ? "end" : step.text);
+    const token = element("span", "token", ...spaced("span", step.ends ? "end" : step.text));
     token.classList.toggle("end", step.ends);
     token.classList.toggle("steered", isSteered(step));
     token.setAttribute("role", "button");
@@ -70,10 +70,16 @@ function isSteered({ odds, undone }) {
   return undone.length > 0 || odds.some(({ before, after }) => Math.abs(before - after) >= 0.2);
 }
 
+/** Leaves the leading space outside the tag, where a line can break without a stray mark. */
+function spaced(tag, text) {
+  const [, space, rest] = text.match(/^( *(?=\S))?(.*)$/s);
+  return [space ?? "", element(tag, "", rest)];
+}
+
 function struck({ text, cause }) {
-  const kind = cause?.keep ? "bias on" : "ban on";
-  const label = cause ? `${kind} ${cause.selector === "regex" ? "regex " : ""}“${cause.text}”` : "dead end";
-  return element("span", "undone", element("del", "", text || "…"), element("small", "cause", label));
+  const entry = cause?.text ? `“${cause.text}”` : "characters";
+  const label = cause ? `${cause.keep ? "bias" : "ban"} on ${entry}` : "dead end";
+  return element("span", "undone", ...spaced("del", text), element("small", "cause", label));
 }
 
 function pick(token) {

@@ -2,7 +2,7 @@
 
 import { byId, chip, count, element } from "./dom.js";
 
-export const RULES_SHOWN = 8;
+export const RULES_SHOWN = 6;
 const TOKENS_SHOWN = 24;
 const SPELLINGS_SHOWN = 8;
 

@@ -1,0 +1,1 @@
+"""Speed and quality, beside other engines. Run them with `make bench`."""

@@ -1,0 +1,60 @@
+import argparse
+import os
+import random
+import tempfile
+from functools import partial
+
+from benchmarks import parts, quality, serving
+from benchmarks.peers import Setup
+from benchmarks.rounds import row
+from logitsmith import Rules
+from logitsmith.engines.engine import Resources
+
+from support import SMOL
+from support.sources import real_vocabulary
+
+
+def made_up_phrases(count: int) -> list[str]:
+    random.seed(count)
+    words = [t.text[1:] for t in real_vocabulary(SMOL) if t.text[1:].isalpha() and t.text[0] == " "]
+    common, rare = words[:2000], words[2000:]
+    return [" ".join([*random.sample(common, n % 4), random.choice(rare)]) for n in range(count)]
+
+
+def main(folder: str) -> None:
+    benchmarks = {
+        "speed": serving.against_llama_server,
+        "classify": serving.classification,
+        "bindings": serving.against_bindings,
+        "rules": serving.under_rules,
+        "big-served": partial(serving.under_a_big_list, path=f"{folder}/big.json"),
+        "big": parts.big_list,
+        "sampling": parts.sampling,
+        "processor": parts.processor,
+        "start": parts.starting,
+        "quality": quality.bans,
+    }
+    parser = argparse.ArgumentParser("make bench ARGS=...")
+    parser.add_argument("only", nargs="*", help=f"any of: {', '.join(benchmarks)}")
+    parser.add_argument("--llama-server", default=os.environ.get("LLAMA_SERVER", "llama-server"))
+    parser.add_argument("--threads", type=int, default=Resources().thread_count())
+    parser.add_argument("--rounds", type=int, default=15)
+    parser.add_argument("--phrases", help="a list of about 2,500 to ban; default: made up")
+    parser.add_argument("--big-list", help="a list of about 50,000; default: made up")
+    given = parser.parse_args()
+    if unknown := set(given.only) - benchmarks.keys():
+        parser.error(f"there is no benchmark {min(unknown)}")
+    phrases = made_up_phrases(2500)
+    if given.phrases:
+        phrases = [word for rule in Rules.load(given.phrases) for word in rule.words]
+    big = (
+        Rules.load(given.big_list) if given.big_list else Rules().ban(words=made_up_phrases(50046))
+    )
+    setup = Setup(given.llama_server, given.threads, given.rounds, phrases, big)
+    row("Work", "logitsmith", "Baseline", "Ratio (quartiles)")
+    for name in given.only or benchmarks:
+        benchmarks[name](setup)
+
+
+with tempfile.TemporaryDirectory() as scratch:
+    main(scratch)

@@ -1,0 +1,153 @@
+"""The speed of single parts."""
+
+import ctypes
+import subprocess
+import sys
+from functools import partial
+
+import numpy as np
+
+from benchmarks.peers import Setup
+from benchmarks.rounds import alone, compared, in_turns, seconds
+from logitsmith import Model, Rules, Vocabulary
+from logitsmith.decoding.choice import Choice
+from logitsmith.decoding.draft import Draft
+from logitsmith.decoding.judge import Judge
+from logitsmith.decoding.options import Options
+from logitsmith.decoding.plan import Plan, Prompt
+from logitsmith.rules import matcher
+from logitsmith.rules.controls import Controls
+from logitsmith.rules.rule import Rule
+from logitsmith.vocab import llama
+
+from support import SMOL
+from support.servers import serving
+from support.sources import real_vocabulary, vocabulary_file
+
+RECORD = np.dtype([("id", np.int32), ("logit", np.float32), ("p", np.float32)])
+
+
+def plan_for(rules: tuple[Rule, ...], vocabulary: Vocabulary, **options: object) -> Plan:
+    everything = np.ones(len(vocabulary), np.bool_)
+    return Plan(Options(**options), Controls(rules, vocabulary), everything)
+
+
+def story() -> list[int]:
+    with Model.load(SMOL, context=512) as model:
+        return model.chat(
+            "Write a story.", seed=0, top_k=40, max_tokens=400, ignore_eos=True
+        ).token_ids
+
+
+def big_list(setup: Setup) -> None:
+    vocabulary, rules, tokens = real_vocabulary(SMOL), tuple(setup.big_list), story()
+    size = sum(len(rule.texts) for rule in rules)
+
+    def compiling() -> float:
+        matcher._CACHE = type(matcher._CACHE)(matcher._CACHE.max_bytes)
+        return seconds(lambda: Controls(rules, vocabulary))
+
+    def checking() -> float:
+        draft = Draft([0], vocabulary, 0)
+        judge, total = Judge(plan, draft), 0.0
+        for token in tokens:
+            draft.push(token, 0)
+            total += seconds(partial(judge.judge, is_last=False, strict=False))
+        return 1e6 * total / len(tokens)
+
+    alone(f"The big list ({size:,} phrases): compiling", "s", *in_turns(setup.rounds, compiling))
+    plan = plan_for(rules, vocabulary)
+    alone("The big list: checking a token", "µs", *in_turns(setup.rounds, checking))
+
+
+def sampling(setup: Setup) -> None:
+    """Ours is a reply's whole step. llama.cpp's is its chain, with the copy that it makes first."""
+    lib, vocabulary, random = llama.bindings(), real_vocabulary("qwen2"), np.random.default_rng(0)
+    size = len(vocabulary)
+    logits = (random.gumbel(size=size) * 2).astype(np.float32)
+    bias = random.uniform(-1, 1, size).tolist()
+    fresh, records = np.zeros(size, RECORD), np.zeros(size, RECORD)
+    fresh["id"], fresh["logit"] = np.arange(size), logits
+
+    def ours(plan: Plan) -> float:
+        choice = Choice(plan, Prompt([0]), 0, 999)
+        return 1e6 * seconds(lambda: choice.advance(logits), 100)
+
+    def their_step(chain: object) -> None:
+        ctypes.memmove(records.ctypes.data, fresh.ctypes.data, fresh.nbytes)
+        array = lib.llama_token_data_array(
+            records.ctypes.data_as(lib.llama_token_data_p), size, -1, False
+        )
+        lib.llama_sampler_apply(chain, ctypes.byref(array))
+
+    for name, cuts in (
+        ("truncated", {"top_k": 40, "top_p": 0.95, "min_p": 0.05}),
+        ("untruncated", {}),
+    ):
+        rule = Rule("add", tuple(bias), tuple(range(size)))
+        plan = plan_for((rule,), vocabulary, ignore_eos=True, temperature=0.8, **cuts)
+        entries = (lib.llama_logit_bias * size)(*enumerate(bias))
+        steps = [lib.llama_sampler_init_logit_bias(size, size, entries)]
+        for step, value in cuts.items():
+            steps.append(
+                getattr(lib, f"llama_sampler_init_{step}")(*[value, 0][: 1 + (step != "top_k")])
+            )
+        chain = lib.llama_sampler_chain_init(lib.llama_sampler_chain_default_params())
+        for step in (*steps, lib.llama_sampler_init_temp(0.8), lib.llama_sampler_init_dist(0)):
+            lib.llama_sampler_chain_add(chain, step)
+        rivals = (
+            partial(ours, plan),
+            lambda chain=chain: 1e6 * seconds(partial(their_step, chain), 100),
+        )
+        work = f"A step on {size:,} logits with a dense bias, {name}"
+        compared(work, "µs", *in_turns(setup.rounds, *rivals), time=True)
+        lib.llama_sampler_free(chain)
+
+
+def processor(setup: Setup) -> None:
+    import torch
+    from transformers import AutoTokenizer, NoBadWordsLogitsProcessor
+
+    from logitsmith.integrations.transformers import RulesProcessor
+
+    tokenizer, ids = AutoTokenizer.from_pretrained(SMOL), torch.tensor([story()])
+    scores = torch.zeros(1, len(tokenizer))
+    spelt = [tokenizer.encode(f" {phrase}") for phrase in setup.phrases]
+    starts = {}
+
+    def steps(apply: object) -> float:  # new text each round, so that few masks are cached
+        start = starts[apply] = (starts.get(apply, 0) + 20) % 360
+        lengths = iter(range(start + 1, start + 21))
+        return 1e6 * seconds(lambda: apply(ids[:, : next(lengths)], scores), 20)
+
+    rivals = (
+        RulesProcessor(Rules().ban(words=setup.phrases), tokenizer),
+        NoBadWordsLogitsProcessor(spelt),
+    )
+    results = in_turns(setup.rounds, *(partial(steps, rival) for rival in rivals))
+    compared("The transformers processor's step, against bad_words_ids", "µs", *results, time=True)
+
+
+def starting(setup: Setup) -> None:
+    def in_new_process(work: str, before: str = "") -> float:
+        code = f"import time; {before}\nt = time.perf_counter(); {work}\nprint(time.perf_counter() - t)"
+        return float(subprocess.check_output([sys.executable, "-c", code]))
+
+    def ready() -> float:
+        server = serving("--model", SMOL)
+        elapsed = seconds(lambda: server.__enter__().get("/health"))
+        server.__exit__(None, None, None)
+        return elapsed
+
+    imports = "import logitsmith.vocab.loading; from logitsmith import Rules, Vocabulary"
+    load = f"v = Vocabulary.load({str(vocabulary_file('gemma-4'))!r})"
+    for work, measure in {
+        "Loading a vocabulary of 262,144 tokens": partial(in_new_process, load, imports),
+        "Compiling a first class rule for it": partial(
+            in_new_process, "Rules().ban(classes=['Han']).compile(v)", f"{imports}; {load}"
+        ),
+        "`import logitsmith`": partial(in_new_process, "import logitsmith"),
+        "`from logitsmith import Rules`": partial(in_new_process, "from logitsmith import Rules"),
+        "The server, until it answers": ready,
+    }.items():
+        alone(work, "s", *in_turns(setup.rounds, measure))

@@ -1,0 +1,130 @@
+"""Mixed requests from many clients, with bad ones and disconnects: `make soak`."""
+
+import argparse
+import json
+import random
+import sys
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from typing import Any
+
+import httpx
+import psutil
+
+from support import FRANCE, SMOL, schema, user
+from support.oracle import has_phrase
+from support.servers import CHAT, COMPLETE, serving, until
+
+BAD = [
+    {"logit_bias": {"999999": 1}},
+    {"rules": [{"action": "ban", "regex": ["("]}]},
+    {"rules": [{"action": "only", "tokens": ["a"]}, {"action": "ban", "chars": "a"}]},
+    {"grammar": "root ::= ("},
+    {"prompt": "long " * 3000},
+    {"n": 10**6},
+    {"logit_bais": {"5": 1}},
+]
+MOST_GROWTH = 40  # MiB over the second half; the caches are full by then
+
+
+def banning(server: Any, rng: random.Random) -> bool:
+    """The words that another request bans must stay sayable, up to this one's first."""
+    words = ["The", "capital", "of", "France", "is", "Paris"]
+    at, filler = rng.randrange(6), [f"filler {rng.random()}" for _ in range(rng.choice([0, 500]))]
+    body = {
+        "messages": user(FRANCE),
+        "max_tokens": 7,
+        "temperature": 0,
+        "bad_words": [words[at], *filler],
+    }
+    if rng.random() < 0.5:
+        text = "".join(
+            e["choices"][0]["delta"].get("content", "") for e in server.events(CHAT, **body)
+        )
+    else:
+        text = server.ok(CHAT, **body)["choices"][0]["message"]["content"]
+    return text.startswith(" ".join(words[:at])) and not has_phrase(text, words[at])
+
+
+def forcing(server: Any, rng: random.Random) -> bool:
+    digit = rng.choice("0123456789")
+    bias = {"logit_bias": {digit: 100 - rng.random()}, "logit_bias_type": "tokens"}
+    choices = server.ok(COMPLETE, prompt=f"Call {rng.random()}", max_tokens=2, n=2, **bias)[
+        "choices"
+    ]
+    return [choice["text"] for choice in choices] == [2 * digit] * 2
+
+
+def allowing(server: Any, rng: random.Random) -> bool:
+    letters = "".join(rng.sample("abcdefghijklmnopqrstuvwxyz", 4))
+    text = server.text(rules=[{"action": "only", "chars": letters}], logprobs=3)
+    return bool(text) and set(text) <= set(letters)
+
+
+def structuring(server: Any, rng: random.Random) -> bool:
+    number = rng.randrange(1000)
+    return (
+        json.loads(server.text(response_format=schema({"const": number}), max_tokens=6)) == number
+    )
+
+
+def choosing(server: Any, rng: random.Random) -> bool:
+    options = ["Paris", f"Town {rng.randrange(99)}"]
+    return (
+        server.ok("/v1/choose", prompt="The capital of France is", options=options)["choice"]
+        == "Paris"
+    )
+
+
+def erring(server: Any, rng: random.Random) -> bool:
+    return server.post(COMPLETE, json={"prompt": "Hi", **rng.choice(BAD)}).status_code == 400
+
+
+def leaving(server: Any, rng: random.Random) -> bool:
+    body = {"prompt": "Once", "max_tokens": 900, "ignore_eos": True, "stream": rng.random() < 0.5}
+    with (
+        suppress(httpx.TimeoutException),
+        server.stream("POST", COMPLETE, json=body, timeout=rng.uniform(0.05, 2)) as response,
+    ):
+        return response.status_code == 200 and bool(next(response.iter_lines()))
+    return True
+
+
+KINDS = [banning, banning, banning, forcing, allowing, structuring, choosing, erring, leaving]
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser("make soak ARGS=...")
+    parser.add_argument("--requests", type=int, default=2000)
+    parser.add_argument("--clients", type=int, default=32)
+    given, outcomes, memory = parser.parse_args(), Counter(), []
+
+    def one(seed: int) -> tuple[str, bool]:
+        rng = random.Random(seed)
+        kind = rng.choice(KINDS)
+        return kind.__name__, kind(server, rng)
+
+    with serving("--model", SMOL, "--parallel", 8, "--context", 1024) as server:
+        process = psutil.Process(server.process.pid)
+        with ThreadPoolExecutor(given.clients) as pool:
+            for outcome in pool.map(one, range(given.requests)):
+                outcomes[outcome] += 1
+                if outcomes.total() % (given.requests // 10) == 0:
+                    memory.append(process.memory_info().rss >> 20)
+        until(lambda: not server.metric("logitsmith_requests_running"), 5)
+        is_healthy = server.get("/health").is_success and "Traceback" not in server.log()
+    for (kind, is_right), count in sorted(outcomes.items()):
+        print(f"{kind}: {count} {'right' if is_right else 'WRONG'}")
+    print("Resident MiB at each tenth:", *memory)
+    passed = (
+        is_healthy
+        and all(is_right for _, is_right in outcomes)
+        and memory[-1] - memory[4] <= MOST_GROWTH
+    )
+    print("Passed." if passed else "FAILED.")
+    return int(not passed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
