@@ -41,7 +41,7 @@ def story() -> list[int]:
 
 def big_list(setup: Setup) -> None:
     vocabulary, rules, tokens = real_vocabulary(SMOL), tuple(setup.big_list), story()
-    size = sum(len(rule.texts) for rule in rules)
+    size = sum(len(rule.words) for rule in rules)
 
     def compiling() -> float:
         matcher._CACHE = type(matcher._CACHE)(matcher._CACHE.max_bytes)
@@ -130,7 +130,9 @@ def processor(setup: Setup) -> None:
 
 def starting(setup: Setup) -> None:
     def in_new_process(work: str, before: str = "") -> float:
-        code = f"import time; {before}\nt = time.perf_counter(); {work}\nprint(time.perf_counter() - t)"
+        code = (
+            f"from time import perf_counter as now; {before}\nt = now(); {work}\nprint(now() - t)"
+        )
         return float(subprocess.check_output([sys.executable, "-c", code]))
 
     def ready() -> float:

@@ -70,7 +70,7 @@ def test_a_second_generation_starts_afresh():
     assert [is_masked(text) for text in ("bob", "bobc", "bobca")] == [False, False, True]
 
 
-@pytest.mark.parametrize("dtype", ["float32", "float16", "bfloat16"])
+@pytest.mark.parametrize("dtype", ["float64", "float16", "bfloat16"])
 @pytest.mark.parametrize("width", [257, 258, 300])
 def test_torch_and_numpy_mask_alike(dtype, width):
     import torch

@@ -23,9 +23,11 @@ def changes(rules, vocabulary=TOY, generated=(), pending=b"", base=1.0):
     """The logits that the rules change, by their tokens' bytes."""
 
     def run(controls):
-        logits = np.full(len(vocabulary), base, np.float32)
-        controls.apply_biases(logits, generated, pending)
+        raw, logits, at_once = np.full((3, len(vocabulary)), base, np.float32)
+        controls.apply_biases(raw, logits, generated, pending)
         controls.apply_bans(logits, pending)
+        controls.apply(raw, at_once, generated, pending)
+        assert np.array_equal(logits, at_once)
         return logits
 
     free, ruled = run(compile_rules((), vocabulary)), run(compile_rules(tuple(rules), vocabulary))

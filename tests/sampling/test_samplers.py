@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from logitsmith.sampling.candidates import Candidates, top_positions
+from logitsmith.sampling.candidates import top_positions
 from logitsmith.sampling.chain import Chain
 from logitsmith.sampling.draw import draw
 from logitsmith.sampling.history import History
@@ -166,10 +166,18 @@ def test_the_draw_follows_the_distribution(size):
     random, logits = np.random.default_rng(0), np.full(size, -np.inf, np.float32)
     places, p = [0, 1, size // 2, size - 1], np.array([0.1, 0.2, 0.3, 0.4])
     logits[places] = np.log(p)
-    draws = [draw(Candidates(logits.copy()), random, size)[0] for _ in range(5000)]
+    draws = [draw(logits, random, size) for _ in range(5000)]
     counts = np.array([draws.count(place) for place in places])
     assert counts.sum() == 5000
     assert ((counts - 5000 * p) ** 2 / (5000 * p)).sum() < 16.3  # chi-squared, p = 0.001
+
+
+def test_a_block_of_many_unlikely_tokens_wins_its_share():
+    random, logits = np.random.default_rng(0), np.full(1024, -np.inf, np.float32)
+    logits[0], logits[256:512] = np.log(256), 0
+    assert np.mean([draw(logits, random, 1024) > 0 for _ in range(5000)]) == pytest.approx(
+        0.5, abs=0.025
+    )
 
 
 @pytest.mark.parametrize("count", [1, 40, 500, 5000])

@@ -64,7 +64,7 @@ class Judge:
         if entry.selector == "words":
             last = place + tokens + _GUARDED_TOKENS
             earlier = next((guard for guard in here.guards if guard.entry == entry), None)
-            guard = earlier or Guard(entry, Phrases([[entry]], exact=entry.exact), place, last)
+            guard = earlier or Guard(entry, Phrases([(0, entry)], exact=entry.exact), place, last)
             others = [other for other in here.guards if other is not earlier]
             here.guards = (*others, guard._replace(last=last))
 

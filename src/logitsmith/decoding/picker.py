@@ -13,6 +13,7 @@ from logitsmith.errors import GenerationError
 from logitsmith.sampling.history import History, run_processor
 
 _NARROW = 512  # tokens; inside a JSON string a grammar allows nearly all of them
+_SAMPLE_STRIDE = 4099
 _buffers = threading.local()
 
 
@@ -71,13 +72,16 @@ class Picker:
     def _ruled(self, place: int) -> Logits | None:
         plan, draft, state = self._plan, self._draft, self._draft.places[place]
         generated = draft.tokens if place == len(draft.tokens) else draft.tokens[:place]
-        logits = _working_copy(state.logits, len(plan.vocabulary))
-        plan.controls.apply_biases(logits, generated, state.pending)
-        if self.soft_as_bias and plan.controls.soft_bias is not None:
-            logits += plan.controls.soft_bias
-        for processor in plan.options.processors:
-            run_processor(processor, logits, draft.sequence(place)[draft.prompt_length :])
-        plan.controls.apply_bans(logits, state.pending)
+        raw, logits = _fitted(state.logits, len(plan.vocabulary))
+        controls, processors = plan.controls, plan.options.processors
+        apply = controls.apply_biases if processors else controls.apply
+        apply(raw, logits, generated, state.pending)
+        if self.soft_as_bias and controls.soft_bias is not None:
+            logits += controls.soft_bias
+        if processors:
+            for processor in processors:
+                run_processor(processor, logits, draft.sequence(place)[draft.prompt_length :])
+            controls.apply_bans(logits, state.pending)
         logits[plan.never] = -np.inf
         if state.forbidden:
             logits[list(state.forbidden)] = -np.inf
@@ -92,15 +96,15 @@ class Picker:
         return logits if _any_left(logits) else None
 
 
-def _working_copy(raw: Logits | None, size: int) -> Logits:
-    """In a reused buffer. Logits beyond the vocabulary are dropped; those it lacks are -inf."""
+def _fitted(raw: Logits | None, size: int) -> tuple[Logits, Logits]:
+    """The model's logits, cut or padded to the vocabulary's size, and a reused buffer of it."""
     assert raw is not None, "a place at or above the floor has its logits"
     buffer: Logits | None = getattr(_buffers, "logits", None)
     if buffer is None or len(buffer) != size:
         buffer = _buffers.logits = np.empty(size, np.float32)
-    buffer[: len(raw)] = raw[:size]
-    buffer[len(raw) :] = -np.inf
-    return buffer
+    if len(raw) < size:
+        raw = np.pad(raw, (0, size - len(raw)), constant_values=-np.inf)
+    return raw[:size], buffer
 
 
 def _hold_off(ends: Ids, logits: Logits) -> None:
@@ -112,7 +116,10 @@ def _hold_off(ends: Ids, logits: Logits) -> None:
 
 
 def _any_left(logits: Logits) -> bool:
-    peak = float(logits.max())
-    if not peak < math.inf:
-        raise GenerationError("The model's logits are not finite. Its weights may be damaged.")
-    return peak > -math.inf
+    """A sample nearly always answers. When a model breaks, all of its logits do."""
+    for part in (logits[::_SAMPLE_STRIDE], logits):
+        if not (peak := part[part.argmax()]) < math.inf:
+            raise GenerationError("The model's logits are not finite. Its weights may be damaged.")
+        if peak > -math.inf:
+            return True
+    return False

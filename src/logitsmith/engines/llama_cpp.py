@@ -1,7 +1,11 @@
 """llama.cpp, through its low-level bindings: the `Llama` class serves only one sequence."""
 
 import ctypes
+import mmap
+import os
+import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +16,14 @@ from logitsmith.engines.engine import BATCH_ROWS, BATCH_TOKENS, Feed, Resources
 from logitsmith.errors import GenerationError, ModelError
 from logitsmith.vocab import llama
 
+_MADV_COLLAPSE = 25
+
 
 class LlamaEngine:
     def __init__(self, path: Path, resources: Resources) -> None:
         self._lib = lib = llama.bindings()
+        if not (resources.gpu_layers and lib.llama_supports_gpu_offload()):
+            _use_huge_pages(path)
         self._model = llama.load_model(path, n_gpu_layers=resources.gpu_layers)
         self.slots = resources.parallel
         self.context = resources.context_for(lib.llama_model_n_ctx_train(self._model))
@@ -29,14 +37,18 @@ class LlamaEngine:
             )
         self._memory = lib.llama_get_memory(self._context)
         self._batch = _Batch(lib, self.slots)
+        self._rows: Logits = np.empty((0, self.width), np.float32)
+        self._address = b""
 
     def decode(self, feeds: Sequence[Feed]) -> list[Logits]:
         if status := self._lib.llama_decode(self._context, self._batch.fill(feeds)):
             raise GenerationError(f"llama.cpp failed to decode ({status}: {llama.last_failure()}).")
-        rows = np.empty((0, self.width), np.float32)
+        rows = self._rows
         if count := sum(feed.rows for feed in feeds):
             pointer = self._lib.llama_get_logits(self._context)
-            rows = np.ctypeslib.as_array(pointer, (count, self.width))
+            if bytes(pointer) != self._address or count > len(rows):  # making a view is slow
+                rows = self._rows = np.ctypeslib.as_array(pointer, (count, self.width))
+                self._address = bytes(pointer)
         outputs, start = [], 0
         for feed in feeds:
             outputs.append(rows[start : (start := start + feed.rows)])
@@ -69,6 +81,16 @@ class LlamaEngine:
         return params
 
 
+def _use_huge_pages(path: Path) -> None:
+    """Asks Linux to cache the file in 2 MiB pages. Every step reads all weights, and is quicker."""
+    if sys.platform == "linux":
+        memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+        with suppress(OSError, ValueError), path.open("rb") as file:  # many systems decline
+            if path.stat().st_size < memory // 2:
+                with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as weights:
+                    weights.madvise(_MADV_COLLAPSE)
+
+
 class _Batch:
     """A `llama_batch` over numpy arrays, which fill far faster than ctypes does."""
 
@@ -91,12 +113,18 @@ class _Batch:
 
     def fill(self, feeds: Sequence[Feed]) -> Any:
         end = 0
-        self._wanted.fill(0)
         for feed in feeds:
+            if len(feed.tokens) == 1:  # nearly every step
+                self._tokens[end], self._positions[end] = feed.tokens[0], feed.start
+                self._slot_pointers[end] = self._first_slot + 4 * feed.slot
+                self._wanted[end] = feed.rows
+                end += 1
+                continue
             span = slice(end, end := end + len(feed.tokens))
             self._tokens[span] = feed.tokens
             self._positions[span] = np.arange(feed.start, feed.start + len(feed.tokens))
             self._slot_pointers[span] = self._first_slot + 4 * feed.slot
+            self._wanted[span] = 0
             self._wanted[end - feed.rows : end] = 1
         self._struct.n_tokens = end
         return self._struct

@@ -21,6 +21,11 @@ class TorchMasker:
     def masked(self, logits: Any, outputs: Sequence[Sequence[int]]) -> Any:
         """A new tensor. `outputs` has each row's tokens so far, without the prompt."""
         device, width = logits.device, logits.shape[-1]
+        if device.type == "cpu" and logits.dtype == torch.float32:  # numpy's calls cost less
+            copied = logits.detach().numpy().copy()
+            for row, output in zip(copied, outputs, strict=True):
+                self._masker.apply(row, output)
+            return torch.from_numpy(copied)
         if (device, width) not in self._tables:
             self._tables[device, width] = self._upload(device, width)
         dense, fixed_ids, fixed_values = self._tables[device, width]

@@ -1,6 +1,5 @@
 """Compiles rules, for one vocabulary, into the arrays and matchers that each step applies."""
 
-import math
 from collections.abc import Sequence
 from functools import cached_property
 
@@ -27,28 +26,33 @@ class Controls:
         self.boosts = spellings.Boosts()
         self.allowed: Mask = np.ones(len(vocabulary), np.bool_)  # by the token selectors
         self.bias: Logits = np.zeros(len(vocabulary), np.float32)
-        self.selected: list[Ids] = []  # for each rule, the tokens that it names or biases
+        self.selected = [NO_IDS] * len(rules)  # the tokens that each names or biases
         self._fixed = np.full(len(vocabulary), np.nan, np.float32)
         self._allowed_characters: Mask | None = None
         self._limits: list[Limit] = []
         self._character_biases: list[Bias] = []
-        for rule in rules:
-            self.selected.append(self._add(rule) if _has_tokens(rule) else NO_IDS)
+        self.on_tokens = [index for index, rule in enumerate(rules) if _has_tokens(rule)]
+        for index in self.on_tokens:
+            self.selected[index] = self._add(rules[index])
 
         self.fixed_ids = np.flatnonzero(~np.isnan(self._fixed))
         self.fixed_values = self._fixed[self.fixed_ids]
-        self._biased = bool(self.bias.any())
         self.gate = self._gate()
         self.soft_bias = self._soft_bias()
         del self._fixed, self._allowed_characters, self._limits
 
-    def apply_biases(self, logits: Logits, generated: Sequence[int], pending: bytes) -> None:
-        if len(self.fixed_ids):
-            logits[self.fixed_ids] = self.fixed_values
-        if self._biased:
-            logits += self.bias
-        for token, value in self.boosts.due(generated).items():
-            logits[token] += value
+    def apply(self, raw: Logits, logits: Logits, generated: Sequence[int], pending: bytes) -> None:
+        """Writes `raw` under the biases and the bans to `logits`, in one pass where it can."""
+        if pending:
+            self.apply_biases(raw, logits, generated, pending)
+            self.apply_bans(logits, pending)
+        else:
+            self._add_to(raw, self._bias_and_bans, logits, generated)
+
+    def apply_biases(
+        self, raw: Logits, logits: Logits, generated: Sequence[int], pending: bytes
+    ) -> None:
+        self._add_to(raw, self.bias, logits, generated)
         if pending and self._character_biases:
             continuations = self.gate.inside(pending)
             logits[continuations.ids] += continuations.bias
@@ -62,7 +66,7 @@ class Controls:
             logits.fill(-np.inf)
             logits[ids] = kept
         else:
-            np.minimum(logits, self._ceiling, out=logits)
+            np.putmask(logits, ~self.sayable, -np.inf)
 
     @cached_property
     def sayable(self) -> Mask:
@@ -75,7 +79,7 @@ class Controls:
 
         They cannot come first: who allows "Yes" and "No" does not want an empty reply.
         """
-        pairs = zip(self.rules, self.selected, strict=True)
+        pairs = ((self.rules[index], self.selected[index]) for index in self.on_tokens)
         named = selection.union(*(ids for rule, ids in pairs if rule.action == "only"))
         ends = np.array(sorted(self.vocabulary.end_ids) if self.has_allow_list else [], np.intp)
         return np.setdiff1d(ends, named)
@@ -94,17 +98,25 @@ class Controls:
             )
 
     def footprint(self) -> int:
-        arrays = 16 * len(self.vocabulary) + sum(ids.nbytes for ids in self.selected)
+        arrays = 16 * len(self.vocabulary) + sum(self.selected[i].nbytes for i in self.on_tokens)
         gate = 2 * characters.CODE_POINTS * len(self.gate.limits)
         gate += sum(
             40 * len(bias.bounds) + 60 * len(bias.counted) for bias in self._character_biases
         )
-        phrases = 4 * footprint(rule for rule in self.rules if rule.on_phrases)
-        return arrays + gate + phrases + footprint(self.rules) + 500 * len(self.boosts.after)
+        rules = footprint(self.rules) + self.matcher.size
+        return arrays + gate + rules + 800 * len(self.boosts.after)
 
     @cached_property
-    def _ceiling(self) -> Logits:
-        return np.where(self.sayable, np.float32(np.inf), np.float32(-np.inf))
+    def _bias_and_bans(self) -> Logits:
+        return np.where(self.sayable, self.bias, np.float32(-np.inf))
+
+    def _add_to(self, raw: Logits, bias: Logits, logits: Logits, generated: Sequence[int]) -> None:
+        np.add(raw, bias, out=logits)
+        if len(self.fixed_ids):
+            logits[self.fixed_ids] = self.fixed_values + bias[self.fixed_ids]
+        if self.boosts.after:
+            for token, value in self.boosts.due(generated).items():
+                logits[token] += value
 
     def _add(self, rule: Rule) -> Ids:
         with blame(rule.origin):
@@ -172,12 +184,11 @@ class Controls:
         """The soft phrases as plain token biases, for when they may no longer rewind."""
         if not self.matcher.has_soft:
             return None
-        bias = np.zeros(len(self.vocabulary), np.float32)
-        for phrases in self.matcher.phrases:
-            for token, entry in spellings.single_tokens(phrases, self.vocabulary):
-                if entry.keep:
-                    bias[token] = min(bias[token], math.log(entry.keep))
-        return bias
+        return self.vocabulary.cache.get(
+            (self.matcher.identity, "soft"),
+            lambda: spellings.as_token_biases(self.matcher, self.vocabulary),
+            lambda bias: bias.nbytes,
+        )
 
 
 def compile_rules(rules: tuple[Rule, ...], vocabulary: Vocabulary) -> Controls:

@@ -3,6 +3,7 @@
 import unicodedata
 from collections.abc import Iterable, Sequence
 from functools import partial
+from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +24,7 @@ _SKIPPED = "\u2064"  # invisible; it stands for a token that the host leaves out
 _NOTHING = Shifts.of({})
 # What a token follows. Denied " Paris", a model writes "ofParis", so a capital begins a word too.
 _AT_EDGE, _IN_WORD, _AFTER_LOWER_CASE = range(3)
+_WHITESPACE = regex.compile(r"[ \n\t]{2,}")
 _HUMP = regex.compile(r"(?<=\p{Ll})\p{Lu}")
 
 # For each set of phrases and each of its tables, the starts of keys that the text ends with.
@@ -47,6 +49,12 @@ class Masker:
         self._phrases = controls.matcher.phrases
         self._texts = [completions.texts_of(vocabulary, p.exact) for p in self._phrases]
         self._longest = max((t.longest for p in self._phrases for t in p.tables), default=0)
+        self._pieces = vocabulary.cache.get(
+            "ordinary_pieces",
+            lambda: {token: vocabulary.pieces[token] for token in vocabulary.ordinary_ids},
+            lambda pieces: 60 * len(pieces),
+        )
+        self._has_exact = any(phrases.exact for phrases in self._phrases)
         self._states = Cache(_STATE_BYTES)
         # Hosts drop stray bytes, which could join the halves of a word; so text rules forbid them.
         self._keeps_utf8 = bool(self._phrases or controls.gate.limits)
@@ -79,10 +87,12 @@ class Masker:
         """In place. If nothing is left, only an end token is: a ban is never lifted."""
         controls, (dense, (ids, values)) = self.controls, self.edit(generated)
         row = logits[: len(self._vocabulary)]
-        fixed = controls.fixed_ids < len(row)
-        at = controls.fixed_ids[fixed]
-        row[at] = np.where(row[at] > -np.inf, controls.fixed_values[fixed], -np.inf)
-        ids, values = ids[ids < len(row)], values[ids < len(row)]
+        if len(controls.fixed_ids):
+            present = controls.fixed_ids < len(row)
+            at = controls.fixed_ids[present]
+            row[at] = np.where(row[at] > -np.inf, controls.fixed_values[present], -np.inf)
+        if len(row) < len(self._vocabulary):
+            ids, values = ids[ids < len(row)], values[ids < len(row)]
         if dense is None:
             values = values + row[ids]
             logits.fill(-np.inf)
@@ -92,7 +102,7 @@ class Masker:
             row[ids] += values
         if controls.has_allow_list:
             logits[len(row) :] = -np.inf
-        if logits.max() == -np.inf:
+        if logits[logits.argmax()] == -np.inf:
             logits[self.ends[:1]] = 0
 
     def _dense(self) -> list[Logits]:
@@ -115,23 +125,22 @@ class Masker:
 
     def _tail(self, generated: Sequence[int]) -> tuple[str, bytes]:
         """Enough of the text's end to hold the longest key and the character before it."""
-        count = self._longest // 3 + 6
+        count = self._longest // 3 + 4
         while True:
-            text, pending = utf8.split(b"".join(map(self._piece, generated[-count:])), "replace")
+            data = b"".join(map(self._pieces.get, generated[-count:], repeat(_SKIPPED.encode())))
+            text, pending = utf8.split(data, "replace")
+            if not self._has_exact:  # runs of whitespace are slow to fold
+                text = _WHITESPACE.sub(" ", text)
             if count >= len(generated) or len(folding.fold(text)) > self._longest + 4:
                 return text, pending
             count *= 2
-
-    def _piece(self, token: int) -> bytes:
-        vocabulary = self._vocabulary
-        is_text = 0 <= token < len(vocabulary) and token not in vocabulary.control_ids
-        return (is_text and vocabulary.pieces[token]) or _SKIPPED.encode()
 
     def _state(self, text: str) -> State:
         state = []
         for p, phrases in enumerate(self._phrases):
             seen = _as_seen(phrases, text)
-            view, humps = phrases.view(seen, 0), [hump.start() for hump in _HUMP.finditer(seen)]
+            view = phrases.view(seen, 0)
+            humps = () if seen.islower() else [hump.start() for hump in _HUMP.finditer(seen)]
             for t, table in enumerate(phrases.tables):
                 starts = (view.text[at:] for at in phrases.beginnings(table, seen, view, humps))
                 state += [(p, t, begun) for begun in starts if table.continues(begun)]

@@ -16,14 +16,18 @@ _PATTERN_BYTES = 64 << 10
 
 class Matcher:
     def __init__(self, rules: tuple[Rule, ...]) -> None:
-        groups = [list(entries_of(rule)) for rule in rules]
-        everything = [entry for group in groups for entry in group]
-        self.has_soft = any(entry.keep for entry in everything)
-        self.patterns = [(Pattern(e.text), e) for e in everything if e.selector == "regex"]
-        self.phrases = [
-            Phrases((_literal(group, exact) for group in groups), exact=exact)
-            for exact in sorted({e.exact for e in everything if e.selector != "regex"})
-        ]
+        self.identity = object()  # for cache keys, which must not keep the matcher alive
+        literals: dict[bool, list[tuple[int, Entry]]] = {False: [], True: []}
+        self.patterns: list[tuple[Pattern, Entry]] = []
+        for number, rule in enumerate(rules):
+            for entry in entries_of(rule):
+                if entry.selector == "regex":
+                    self.patterns.append((Pattern(entry.text), entry))
+                else:
+                    literals[entry.exact].append((number, entry))
+        self.phrases = [Phrases(group, exact=exact) for exact, group in literals.items() if group]
+        self.has_soft = bool(self) and any(rule.action != "ban" for rule in rules)
+        self.size = 3 * footprint(rules) + _PATTERN_BYTES * len(self.patterns)
 
     def __bool__(self) -> bool:
         return bool(self.phrases or self.patterns)
@@ -37,11 +41,7 @@ class Matcher:
 def matcher_for(rules: tuple[Rule, ...]) -> Matcher:
     """Cached apart from the token rules, so a big list is not indexed again for each bias."""
     relevant = tuple(rule for rule in rules if (rule.on_phrases or rule.chars) and rule.shift < 0)
-    return _CACHE.get(
-        relevant,
-        lambda: Matcher(relevant),
-        lambda matcher: 4 * footprint(relevant) + _PATTERN_BYTES * len(matcher.patterns),
-    )
+    return _CACHE.get(relevant, lambda: Matcher(relevant), lambda matcher: matcher.size)
 
 
 def entries_of(rule: Rule) -> Iterator[Entry]:
@@ -52,14 +52,10 @@ def entries_of(rule: Rule) -> Iterator[Entry]:
     if rule.chars:
         for sequence in characters.sequences(rule.chars):
             yield Entry(sequence, "chars", True, keep)
-    for pattern in dict.fromkeys(rule.regex):
+    for pattern in rule.regex and dict.fromkeys(rule.regex):
         yield Entry(pattern, "regex", True, keep)
 
 
 def _folds_away(text: str) -> bool:
     """Folded, a ban on a blank line would forbid every space."""
     return text.isspace() if text.isascii() else not folding.fold(text).strip()
-
-
-def _literal(entries: list[Entry], exact: bool) -> list[Entry]:
-    return [entry for entry in entries if entry.exact == exact and entry.selector != "regex"]

@@ -19,9 +19,8 @@ def warnings_for(controls: Controls, speakable: Mask) -> list[Notice]:
     """The notes that mean that a control has no effect, which a reply must not keep quiet."""
     sayable = controls.allowed & speakable
     notices = (
-        Notice(code, rule.origin, f"{rule.origin}: {message}")
-        for index, rule in enumerate(controls.rules)
-        if rule.on_tokens or rule.on_characters or rule.shift > 0
+        Notice(code, origin := controls.rules[index].origin, f"{origin}: {message}")
+        for index in controls.on_tokens
         for code, message in without_effect(controls, index, sayable)
     )
     return list(islice(notices, _MOST_WARNINGS))

@@ -1,11 +1,14 @@
 """Finds words and substrings in a growing text, however many there are."""
 
+import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Container, Iterable, Iterator
 
 from logitsmith.rules import folding
 from logitsmith.rules.folding import Folded, in_word
 from logitsmith.rules.scan import Entry, Match, Scan
+
+_ASCII_WORD = re.compile("(?<![A-Za-z0-9])[A-Za-z0-9]")
 
 
 class Table:
@@ -37,19 +40,20 @@ class Table:
 class Phrases:
     """Either all exact or all folded. A scan has no state, so a rewind has nothing to undo."""
 
-    def __init__(self, groups: Iterable[Iterable[Entry]], *, exact: bool) -> None:
-        """Each group is one rule: it counts once for a key, and different rules multiply."""
+    def __init__(self, entries: Iterable[tuple[int, Entry]], *, exact: bool) -> None:
+        """Each entry has its rule's number: a rule counts once for a key, and rules multiply."""
         self.exact = exact
         words: dict[str, Entry] = {}
         substrings: dict[str, Entry] = {}
-        for group in groups:
-            seen = set()
-            for entry in group:
-                table = words if entry.selector == "words" else substrings
-                for key in keys_of(entry):
-                    if (key, entry.selector) not in seen:
-                        seen.add((key, entry.selector))
-                        table[key] = _stronger(table[key], entry) if key in table else entry
+        word_owners: dict[str, int] = {}
+        substring_owners: dict[str, int] = {}
+        for number, entry in entries:
+            is_word = entry.selector == "words"
+            table, owners = (words, word_owners) if is_word else (substrings, substring_owners)
+            for key in keys_of(entry):
+                if owners.get(key) != number:
+                    table[key] = _stronger(table[key], entry) if key in table else entry
+                    owners[key] = number
         unedged = {key: words.pop(key) for key in [k for k in words if not in_word(k[0])]}
         tables = (
             Table(words, words=True, at_edge=True),
@@ -80,6 +84,10 @@ class Phrases:
         self, table: Table, text: str, view: Folded, edges: Container[int] = ()
     ) -> list[int]:
         """The positions in the view at which a key of the table may begin."""
+        if table.at_edge and not edges and view.text and isinstance(view.starts, range):
+            start = view.starts[0]
+            if text[max(0, start - 1) :].isascii():  # nearly always
+                return [word.start() - start for word in _ASCII_WORD.finditer(text, start)]
         places = [at for at, first in enumerate(view.text) if first in table.initials]
         if not table.at_edge:
             return places
@@ -101,7 +109,10 @@ class Phrases:
 
 
 def keys_of(entry: Entry) -> list[str]:
-    keys = [entry.text] if entry.exact else folding.spellings(entry.text)
+    text = entry.text
+    if text.isalnum() and text.isascii():  # most of a long list
+        return [text if entry.exact else text.lower()]
+    keys = [text] if entry.exact else folding.spellings(text)
     return [key.strip() or key for key in keys] if entry.selector == "words" else keys
 
 

@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from functools import partial
+from itertools import chain
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
@@ -18,6 +19,7 @@ PHRASE_SELECTORS = ("words", "substrings", "regex")
 SELECTORS = TOKEN_SELECTORS + CHARACTER_SELECTORS + PHRASE_SELECTORS
 MAX_BIAS = 100
 
+_TEXT_SELECTORS = tuple(name for name in SELECTORS if name not in ("ids", "where"))
 _FIELDS = frozenset(("action", "value", "exact", *SELECTORS))
 _VALUES = {
     "add": (-MAX_BIAS, MAX_BIAS, "a number from -100 to 100"),
@@ -64,19 +66,6 @@ class Rule(NamedTuple):
             return 0.0
         return math.log(self.value) if self.action == "scale" else self.value
 
-    @property
-    def texts(self) -> tuple[str, ...]:
-        return (
-            self.tokens
-            + self.pieces
-            + self.token_regex
-            + self.chars
-            + self.classes
-            + self.words
-            + self.substrings
-            + self.regex
-        )
-
     def to_json(self) -> dict[str, Any]:
         """For showing: functions and per-id values are included as they are."""
         fields: dict[str, Any] = {"action": self.action}
@@ -91,8 +80,11 @@ class Rule(NamedTuple):
 
 
 def footprint(rules: Iterable[Rule]) -> int:
-    """Roughly the bytes that these rules occupy."""
-    return sum(256 + 72 * len(r.ids) + sum(80 + 4 * len(t) for t in r.texts) for r in rules)
+    """Roughly the bytes that these rules occupy. By columns, since a list can make thousands."""
+    columns = dict(zip(Rule._fields, zip(*rules, strict=True), strict=False))
+    texts = [*chain.from_iterable(chain.from_iterable(columns.get(s, ()) for s in _TEXT_SELECTORS))]
+    ids = columns.get("ids", ())
+    return 256 * len(ids) + 72 * sum(map(len, ids)) + 80 * len(texts) + 4 * sum(map(len, texts))
 
 
 def to_json(rules: Iterable[Rule]) -> list[dict[str, Any]]:

@@ -1,12 +1,13 @@
 """How a model writes a phrase in tokens."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from logitsmith.arrays import Ids
+from logitsmith.arrays import Ids, Logits
 from logitsmith.rules import characters, folding, selection, utf8
 from logitsmith.rules.matcher import Matcher
 from logitsmith.rules.phrases import Phrases, Table
@@ -97,6 +98,15 @@ def single_tokens(phrases: Phrases, vocabulary: Vocabulary) -> Iterator[tuple[in
         for key in table.entries.keys() & by_text.keys():
             for token in by_text[key]:
                 yield token, table.entries[key]
+
+
+def as_token_biases(matcher: Matcher, vocabulary: Vocabulary) -> Logits:
+    bias = np.zeros(len(vocabulary), np.float32)
+    for phrases in matcher.phrases:
+        for token, entry in single_tokens(phrases, vocabulary):
+            if entry.keep:
+                bias[token] = min(bias[token], math.log(entry.keep))
+    return bias
 
 
 def spelling_tokens(matcher: Matcher, vocabulary: Vocabulary) -> Ids:

@@ -37,7 +37,10 @@ class Runtime:
         self.speakable = _speakable(self.vocabulary, template.markers(), engine.width)
         self.prompter = Prompter(self.vocabulary, engine.context, engine.width)
         self.context = engine.context
-        compile_rules((), self.vocabulary)  # builds the vocabulary's tables before any request
+        # So that the first request does not wait for the tables, the tokenizer or the validator.
+        compile_rules((), self.vocabulary)
+        self.vocabulary.encoder.start_ids()
+        Options.model_rebuild()
         self.scheduler = Scheduler(engine)
 
     @staticmethod

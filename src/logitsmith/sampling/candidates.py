@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from logitsmith.arrays import Ids, Logits, Mask
 
-_STRIDE = 256
+_STRIDE = 1024
 
 
 @dataclass(slots=True)
@@ -16,6 +16,7 @@ class Candidates:
 
     logits: Logits
     ids: Ids | None = None  # None while a position is still the token's id
+    ranked: bool = False  # best first, and none banned
 
     def __len__(self) -> int:
         return len(self.logits)
@@ -28,17 +29,24 @@ class Candidates:
         return Candidates(self.logits[positions], ids)
 
     def where(self, keep: Mask) -> "Candidates":
-        return self.take(np.flatnonzero(keep))
+        return self.take(keep.nonzero()[0])
 
     def finite(self) -> "Candidates":
-        return self.where(self.logits > -np.inf)
+        return self if self.ranked else self.where(self.logits > -np.inf)
 
     def best(self) -> "Candidates":
         return self.take(np.array([self.logits.argmax()]))
 
     def top(self, count: int) -> "Candidates":
         """The most likely `count`, best first, without any that are banned."""
-        return self.take(top_positions(self.logits, count))
+        if self.ranked and self.ids is not None:
+            return Candidates(self.logits[:count], self.ids[:count], ranked=True)
+        best = self.take(top_positions(self.logits, count))
+        best.ranked = True
+        return best
+
+    def peak(self) -> float:
+        return float(self.logits[0 if self.ranked else self.logits.argmax()])
 
     def at_least(self, threshold: float, min_keep: int) -> "Candidates":
         kept = self.where(self.logits >= max(threshold, float(np.finfo(np.float32).min)))
@@ -47,6 +55,7 @@ class Candidates:
     def subtract(self, ids: Ids, amounts: NDArray[np.floating]) -> None:
         """`ids` are sorted and distinct."""
         positions, found = self.locate(ids)
+        self.ranked = False
         self.logits[positions] -= amounts[found]
 
     def locate(self, ids: Ids) -> tuple[Ids, Ids]:
@@ -62,23 +71,22 @@ class Candidates:
 
 def top_positions(logits: Logits, count: int) -> Ids:
     """The positions of the `count` largest finite logits, best first; ties by position."""
-    floor = _floor(logits, count)
-    positions = np.flatnonzero(logits >= floor if floor > -np.inf else logits > -np.inf)
-    return positions[np.argsort(-logits[positions], kind="stable")[:count]]
+    positions = _contenders(logits, count)
+    return positions[(-logits[positions]).argsort(kind="stable")[:count]]
 
 
 def log_sum_exp(logits: Logits) -> float:
-    peak = logits.max()
+    peak = logits[logits.argmax()]
     weights = logits - peak
     return float(peak) + float(np.log(np.exp(weights, out=weights).sum()))
 
 
-def _floor(logits: Logits, count: int) -> np.float32:
-    """A value that at least `count` logits reach, and not many more."""
-    blocks = max(_STRIDE, 4 * count)
-    if len(logits) >= 8 * blocks:
-        # The k-th largest of the block maxima cannot be above the k-th largest of all.
-        logits = logits[: len(logits) // blocks * blocks].reshape(-1, blocks).max(axis=0)
-    elif len(logits) <= max(count, _STRIDE):
-        return np.float32(-np.inf)
-    return np.float32(np.partition(logits, -count)[-count])
+def _contenders(logits: Logits, count: int) -> Ids:
+    """Ascending positions that include the `count` largest, and not many more."""
+    columns = max(_STRIDE, 4 * count)
+    peaks = logits
+    if len(logits) >= 8 * columns:
+        # The k-th largest of the columns' maxima cannot be above the k-th largest of all.
+        peaks = logits[: len(logits) // columns * columns].reshape(-1, columns).max(axis=0)
+    floor = np.partition(peaks, -count)[-count] if len(peaks) > count else -np.inf
+    return (logits >= floor if floor > -np.inf else logits > -np.inf).nonzero()[0]

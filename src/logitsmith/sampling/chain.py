@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from logitsmith.arrays import Logits
-from logitsmith.errors import Notice, RequestError, quote, suggestion
+from logitsmith.errors import GenerationError, Notice, RequestError, quote, suggestion
 from logitsmith.sampling import samplers
 from logitsmith.sampling.candidates import Candidates
 from logitsmith.sampling.draw import draw
@@ -42,10 +42,13 @@ class Chain:
         """Uses up `logits`, and updates `history.mu`."""
         if (candidates := self.narrow(logits, history)) is None:
             return None
-        token, probability = draw(candidates, history.random, len(logits))
+        position = draw(candidates.logits, history.random, len(logits))
+        if not math.isfinite(candidates.logits[position]):  # a NaN may stand where a ban did
+            raise GenerationError("A logit is not finite. The model's weights may be damaged.")
         if (s := self._settings).mirostat:
-            history.mu -= s.mirostat_eta * (-math.log2(probability) - s.mirostat_tau)
-        return token
+            surprise = -float(candidates.log_probabilities()[position]) / math.log(2)
+            history.mu -= s.mirostat_eta * (surprise - s.mirostat_tau)
+        return candidates.id_at(position)
 
     def _step(self, item: str | Processor) -> Apply | None:
         if callable(item):

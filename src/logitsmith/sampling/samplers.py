@@ -57,6 +57,7 @@ def penalties(c: Candidates, s: Settings, history: History) -> Candidates:
     if s.repeat_penalty != 1:
         seen, _ = c.locate(np.unique(history.last(s.repeat_last_n)))
         z = c.logits[seen]
+        c.ranked = False
         c.logits[seen] = np.where(z > 0, z / s.repeat_penalty, z * s.repeat_penalty)
     if s.frequency_penalty or s.presence_penalty:
         ids, counts = np.unique(history.generated, return_counts=True)
@@ -103,19 +104,18 @@ def typical_p(c: Candidates, s: Settings, history: History) -> Candidates:
 
 
 def top_p(c: Candidates, s: Settings, history: History) -> Candidates:
-    total = log_sum_exp(c.logits)
-    head = c.top(max(256, s.min_keep))
-    mass = np.cumsum(np.exp(head.logits.astype(np.float64) - total))
-    if mass[-1] >= s.top_p or len(head) == len(c):
-        count = max(int(np.searchsorted(mass, s.top_p)) + 1, s.min_keep)
-        return head.take(np.arange(min(count, len(head))))
+    head = c if c.ranked else c.top(max(256, s.min_keep))
+    mass = np.exp(head.logits - head.logits[0], dtype=np.float64).cumsum()
+    total = mass[-1] if head is c else math.exp(log_sum_exp(c.logits) - head.peak())
+    if mass[-1] >= s.top_p * total or len(head) == len(c):
+        return head.top(max(int(mass.searchsorted(s.top_p * total)) + 1, s.min_keep))
     ranked = np.sort(c.logits)[::-1]  # a flat distribution: sorting values alone is far cheaper
-    last = np.searchsorted(np.cumsum(np.exp(ranked - total), dtype=np.float64), s.top_p)
+    last = np.searchsorted(np.cumsum(np.exp(ranked - ranked[0]), dtype=np.float64), s.top_p * total)
     return c.at_least(float(ranked[min(int(last), len(ranked) - 1)]), s.min_keep)
 
 
 def min_p(c: Candidates, s: Settings, history: History) -> Candidates:
-    return c.at_least(float(c.logits.max()) + math.log(s.min_p), s.min_keep)
+    return c.at_least(c.peak() + math.log(s.min_p), s.min_keep)
 
 
 def xtc(c: Candidates, s: Settings, history: History) -> Candidates:
@@ -138,9 +138,10 @@ def temperature(c: Candidates, s: Settings, history: History) -> Candidates:
         value = low + (high - low) * min(1, entropy / math.log(len(c))) ** s.dynatemp_exponent
     if value < GREEDY_BELOW:
         return c.best()
-    c.logits -= c.logits.max()
-    with np.errstate(over="ignore"):
-        c.logits *= np.float32(1 / value)
+    if value < 0.01:  # the product could overflow
+        c = c.at_least(c.peak() - 2, 1)
+        c.logits -= c.peak()
+    c.logits *= 1 / value
     return c
 
 
