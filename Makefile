@@ -11,7 +11,7 @@ serve: .venv/.server
 	$(BIN)/logitsmith serve --model "$${LOGITSMITH_MODEL:-$(MODEL)}" $(ARGS)
 
 test: .venv/.test
-	$(BIN)/pytest -m "not torch and not vllm" $(ARGS)
+	$(BIN)/pytest -m "not torch and not package and not vllm" $(ARGS)
 
 test-all: .venv/.test .venv/.torch
 	$(BIN)/pytest -m "not vllm" $(ARGS)

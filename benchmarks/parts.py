@@ -130,9 +130,7 @@ def processor(setup: Setup) -> None:
 
 def starting(setup: Setup) -> None:
     def in_new_process(work: str, before: str = "") -> float:
-        code = (
-            f"from time import perf_counter as now; {before}\nt = now(); {work}\nprint(now() - t)"
-        )
+        code = f"from time import time as now; {before}\nt = now(); {work}\nprint(now() - t)"
         return float(subprocess.check_output([sys.executable, "-c", code]))
 
     def ready() -> float:

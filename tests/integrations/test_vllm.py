@@ -10,6 +10,7 @@ from logitsmith import ModelError, RequestError, Rules
 from logitsmith.integrations import vllm
 
 from support import FRANCE, SMOL, TEMPTATIONS, user
+from support.examples import assert_keeps_the_rules, run_example
 from support.oracle import has_phrase
 from support.servers import CHAT, foreign_server
 
@@ -88,3 +89,8 @@ def test_exports_at_their_caps_hold(server, smol):
     assert "Paris" not in chat(server, FRANCE, **fields)
     fields = Rules().only(classes=["digits"]).compile(smol).export("vllm").fields
     assert chat(server, "What is 3+5?", **fields).isdecimal()
+
+
+@pytest.mark.vllm
+def test_the_example(server):
+    assert_keeps_the_rules(run_example("in_vllm.py", server.url))

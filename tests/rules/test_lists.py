@@ -102,7 +102,8 @@ def test_biases(content):
         ),
         (
             '{"logit_bias": [{"text": "lamp", "value": -50}, {"text": "{Yes}", "value": "3"},'
-            '{"text": "[7]", "value": -1000}, {"text": "", "value": 0}, {"text": "a", "value": 500}],'
+            '{"text": "[7]", "value": -1000}, {"text": "", "value": 0},'
+            '{"text": "a", "value": 500}],'
             '"banned_tokens": "\\"glow\\"\\n[9]"}',
             {"lamp": -50, ("pieces", "Yes"): 3, "a": 100}
             | banned(("ids", 7), ("ids", 9), ("substrings", "glow")),

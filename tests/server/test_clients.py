@@ -13,6 +13,13 @@ from support.sources import real_vocabulary
 # Their own deprecations and unclosed connections are not ours to fix.
 pytestmark = pytest.mark.filterwarnings("ignore")
 
+UNKNOWN_FIELDS = """top_a epsilon_cutoff eta_cutoff smoothing_factor smoothing_curve penalty_alpha
+    num_beams length_penalty early_stopping add_bos_token skip_special_tokens truncation_length
+    encoder_repetition_penalty no_repeat_ngram_size min_length do_sample guidance_scale
+    temperature_last dynamic_temperature dynatemp_low dynatemp_high rep_pen_slope rep_pen_decay
+    cache_prompt num_predict num_ctx skew max_tokens_second min_temp max_temp
+    spaces_between_special_tokens include_stop_str_in_output speculative_ngram api_type"""
+
 
 def test_simpleaichat_picks_a_tool_with_openais_digit_ids(model):
     from simpleaichat import AIChat
@@ -67,42 +74,7 @@ def test_a_request_shaped_like_sillytaverns(server):
         ("stop", "stopping_strings"): ["\nUser:"],
         ("seed", "sampler_seed"): 1,
     }
-    unknown = [
-        "top_a",
-        "epsilon_cutoff",
-        "eta_cutoff",
-        "smoothing_factor",
-        "smoothing_curve",
-        "penalty_alpha",
-        "num_beams",
-        "length_penalty",
-        "early_stopping",
-        "add_bos_token",
-        "skip_special_tokens",
-        "truncation_length",
-        "encoder_repetition_penalty",
-        "no_repeat_ngram_size",
-        "min_length",
-        "do_sample",
-        "guidance_scale",
-        "temperature_last",
-        "dynamic_temperature",
-        "dynatemp_low",
-        "dynatemp_high",
-        "rep_pen_slope",
-        "rep_pen_decay",
-        "cache_prompt",
-        "num_predict",
-        "num_ctx",
-        "skew",
-        "max_tokens_second",
-        "min_temp",
-        "max_temp",
-        "spaces_between_special_tokens",
-        "include_stop_str_in_output",
-        "speculative_ngram",
-        "api_type",
-    ]
+    unknown = UNKNOWN_FIELDS.split()
     body = {name: value for names, value in synonyms.items() for name in names}
     body |= dict.fromkeys(unknown, 0) | {"negative_prompt": "", "grammar": "", "grammar_string": ""}
     body |= {"temperature": 0.2, "top_k": 40, "top_p": 0.9, "min_p": 0.05, "dynatemp_range": 0}

@@ -17,8 +17,9 @@ from support import user
 from support.servers import CHAT, COMPLETE
 
 WORDS = [
-    *ACTIONS, "", " ", "a", " cat", "97", "-1", "é", "🇫🇷", "\0", "\u200b", "\u0301", "<end>", "(", "a+", "Han",
-    "tokens", "rules", "text", "json_object", "json_schema", "string", "user", "top_k", 'root ::= "a"',
+    *ACTIONS, "", " ", "a", " cat", "97", "-1", "é", "🇫🇷", "\0", "\u200b", "\u0301", "<end>",
+    "(", "a+", "Han", "tokens", "rules", "text", "json_object", "json_schema", "string", "user",
+    "top_k", 'root ::= "a"',
 ]  # fmt: skip
 NUMBERS = [0, 1, 2, -1, 97, 256, 0.5, -100, 100, 1e-320, 1e308, 2**63, 10**400]
 KEYS = [

@@ -12,9 +12,8 @@ expect.set_options(timeout=60_000)
 
 @contextmanager
 def chromium():
-    with sync_playwright() as playwright:
-        with playwright.chromium.launch(executable_path=CHROMIUM) as browser:
-            yield browser
+    with sync_playwright() as driver, driver.chromium.launch(executable_path=CHROMIUM) as browser:
+        yield browser
 
 
 def finished(page):

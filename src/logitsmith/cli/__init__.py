@@ -1,5 +1,6 @@
 """The `logitsmith` command."""
 
+import io
 import sys
 from importlib.metadata import version
 from typing import Annotated
@@ -40,6 +41,8 @@ def _root(
 
 def main() -> None:
     """Exits with 2 for bad input, 1 for any other failure, and 130 on Ctrl-C."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # the locale may not be UTF-8
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="logitsmith")
     except LogitsmithError as error:

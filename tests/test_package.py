@@ -1,0 +1,91 @@
+"""Installs into clean environments, outside the checkout."""
+
+import json
+import shutil
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
+
+import pytest
+
+from support import FRANCE, GPT2, SMOL, user
+from support.examples import ROOT
+from support.servers import CHAT, serving
+
+pytestmark = pytest.mark.package
+
+
+def run(*line, **options):
+    result = subprocess.run(
+        list(map(str, line)), capture_output=True, text=True, check=False, **options
+    )
+    assert result.returncode == 0, result.stderr
+    return result.stdout
+
+
+@pytest.fixture(scope="module")
+def repository(tmp_path_factory):
+    """The working tree as a new git repository, so that uncommitted changes are tested too."""
+    folder = tmp_path_factory.mktemp("repository")
+    shutil.copytree(ROOT / "src", folder / "src", ignore=shutil.ignore_patterns("__pycache__"))
+    for name in ("pyproject.toml", "README.md", "LICENSE", ".gitignore"):
+        shutil.copy(ROOT / name, folder)
+    author = [
+        "-c",
+        "user.name=test",
+        "-c",
+        "user.email=test@localhost",
+        "-c",
+        "commit.gpgsign=false",
+    ]
+    for command in (["init"], ["add", "."], [*author, "commit", "--message", "Test"]):
+        run("git", *command, cwd=folder)
+    return folder
+
+
+@pytest.mark.parametrize("origin", ["wheel", "git"])
+def test_the_base_install_and_then_the_server(repository, tmp_path, origin):
+    location = f"git+{repository.as_uri()}"
+    if origin == "wheel":
+        run(sys.executable, "-m", "build", "--outdir", tmp_path, repository)
+        location = next(tmp_path.glob("*.whl")).as_uri()
+    run(sys.executable, "-m", "venv", "--without-pip", tmp_path / "env")
+    python, command = tmp_path / "env/bin/python", tmp_path / "env/bin/logitsmith"
+    (packages,) = tmp_path.glob("env/lib/*/site-packages")
+    install = [
+        sys.executable,
+        "-m",
+        "pip",
+        "--python",
+        python,
+        "install",
+        "--quiet",
+        "--no-compile",
+    ]
+
+    run(*install, f"logitsmith @ {location}")
+    assert not [name for name in ("torch", "llama_cpp", "fastapi") if (packages / name).exists()]
+    assert (packages / "logitsmith/py.typed").exists()
+    rules = ["--vocab", GPT2, "--ban", "Paris"]
+    assert "␣Paris" in run(command, "explain", *rules, cwd=tmp_path)
+    exported = json.loads(
+        run(command, "export", *rules, "--to", "openai", "--allow-loss", cwd=tmp_path)
+    )
+    assert exported["logit_bias"]["6342"] == -100
+    refused = subprocess.run(
+        [command, "serve", "-m", SMOL], capture_output=True, text=True, check=False
+    )
+    assert refused.stderr.strip().endswith("pip install '.[server]'")
+
+    for built in Path(sysconfig.get_path("platlib")).glob("llama_cpp*"):  # saves compiling it again
+        shutil.copytree(built, packages / built.name)
+    run(*install, f"logitsmith[server] @ {location}")
+    with serving("--model", SMOL, command=command, cwd=tmp_path) as server:
+        assert "static/app.js" in server.get("/").text
+        assert "javascript" in server.get("/static/app.js").headers["content-type"]
+        reply = server.ok(
+            CHAT, messages=user(FRANCE), temperature=0, max_tokens=9, bad_words=["Paris"]
+        )
+        assert reply["logitsmith"]["rewinds"]
+        assert "Paris" not in reply["choices"][0]["message"]["content"]
