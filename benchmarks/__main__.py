@@ -4,7 +4,7 @@ import random
 import tempfile
 from functools import partial
 
-from benchmarks import parts, quality, serving
+from benchmarks import parts, quality, scaling, serving
 from benchmarks.peers import Setup
 from benchmarks.rounds import row
 from logitsmith import Rules
@@ -32,6 +32,7 @@ def main(folder: str) -> None:
         "sampling": parts.sampling,
         "processor": parts.processor,
         "start": parts.starting,
+        "scaling": scaling.tenfold,
         "quality": quality.bans,
     }
     parser = argparse.ArgumentParser("make bench ARGS=...")

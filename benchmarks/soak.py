@@ -31,7 +31,7 @@ MOST_GROWTH = 40  # MiB over the second half; the caches are full by then
 def banning(server: Any, rng: random.Random) -> bool:
     """The words that another request bans must stay sayable, up to this one's first."""
     words = ["The", "capital", "of", "France", "is", "Paris"]
-    at, filler = rng.randrange(6), [f"filler {rng.random()}" for _ in range(rng.choice([0, 500]))]
+    at, filler = rng.randrange(6), [f"filler {rng.random()}" for _ in range(rng.choice([0, 2000]))]
     body = {
         "messages": user(FRANCE),
         "max_tokens": 7,

@@ -2,11 +2,11 @@
 
 from logitsmith import Model
 
-TOPICS = ["sports", "cooking", "computer programming"]
+TOPICS = ["sports", "cooking", "computer science"]
 TEXTS = [
     "The striker scored twice in the second half.",
     "Simmer the onions in butter until they are soft.",
-    "The function throws an exception when the list is empty.",
+    "The compiler turns source code into machine instructions.",
 ]
 
 with Model.load("HuggingFaceTB/SmolLM2-135M-Instruct") as model:

@@ -52,7 +52,7 @@ def test_examples_in_the_manual(page, server, tmp_path, monkeypatch, capsys):
 
 def test_the_example_of_choose():
     labels = [line.partition(" (")[0] for line in lines(run_example("choose.py"))]
-    assert labels == ["sports", "cooking", "computer programming"]
+    assert labels == ["sports", "cooking", "computer science"]
 
 
 def test_one_rules_file_in_the_server(server):

@@ -21,9 +21,19 @@ def ban(**selectors):
     return {"rules": [{"action": "ban", **selectors}]}
 
 
+def chained_rules(count):
+    rules = "".join(f"a{n} ::= a{n + 1}\n" for n in range(count))
+    return f'root ::= a0\n{rules}a{count} ::= "x"'
+
+
+def chained_references(count):
+    links = {str(n): {"$ref": f"#/$defs/{n + 1}"} for n in range(count)}
+    return {"$ref": "#/$defs/0", "$defs": links | {str(count): {"const": 7}}}
+
+
 HOSTILE = {
     "body": (413, lambda: {"prompt": "x" * (17 << 20)}),
-    "depth": (400, lambda: '{"prompt": ' + "[" * BIG + "]" * BIG + "}"),
+    "depth": (400, lambda: '{"prompt": ' + "[" * 9999 + "]" * 9999 + "}"),
     "number": (400, lambda: '{"prompt": "a", "seed": ' + "9" * BIG + "}"),
     "not a number": (400, lambda: '{"prompt": "a", "temperature": NaN}'),
     "surrogate": (400, lambda: '{"prompt": "\\ud800"}'),
@@ -32,6 +42,11 @@ HOSTILE = {
     "patterns": (400, lambda: ban(regex=[f"a{n}" for n in range(999)])),
     "repeats": (400, lambda: ban(regex=["((a{999}){999}){999}"])),
     "slow token pattern": (400, lambda: ban(token_regex=[r"(.*)*(.*)*(.*)*(.*)*\1\2\3\4\d{9}"])),
+    "boosts": (400, lambda: {"rules": [{"action": "add", "value": 1, "words": ["a"] * 20000}]}),
+    "split keys": (400, lambda: {"logit_bias": {f"a {n}": 1 for n in range(20000)}}),
+    "containers": (400, lambda: {"unknown": [[]] * 2 * BIG}),
+    "chained rules": (400, lambda: {"grammar": chained_rules(50000)}),
+    "chained references": (400, lambda: {"json_schema": chained_references(20000)}),
     "n": (400, lambda: {"n": BIG}),
     "prompts": (400, lambda: {"prompt": ["a"] * BIG}),
     "context": (400, lambda: {"prompt": "x" * 10 * BIG}),
@@ -68,9 +83,20 @@ def test_past_a_limit(capped, name):
     assert capped.text()
 
 
+def test_large_schemas_and_short_chains_are_served(capped):
+    assert capped.text(grammar=chained_rules(300)) == "x"
+    assert capped.text(json_schema=chained_references(100)) == "7"
+    assert capped.text(json_schema={"enum": list(range(10**4, 2 * 10**4))}).startswith("1")
+
+
 def test_too_many_options(capped):
     options = [str(n) for n in range(2000)]
     assert capped.refusal("/v1/choose", prompt="a", options=options)["code"] == "limit_exceeded"
+
+
+def test_too_many_rules_to_explain(capped):
+    rules = ban(substrings=["e"])["rules"] * 2000
+    assert capped.refusal("/v1/rules/explain", rules=rules)["code"] == "limit_exceeded"
 
 
 def test_200_000_phrases_are_within_the_limits(capped):

@@ -12,13 +12,13 @@ from logitsmith import Vocabulary, hub
 
 from support import SMOL
 
-_PARTS = ("/models/", "/conversion/", "/gguf-py/", "/convert_hf_to_gguf.py")
+_PARTS = ("/models/", "/grammars/", "/conversion/", "/gguf-py/", "/convert_hf_to_gguf.py")
 
 
 @cache
 def llama_source():
     release = version("llama-cpp-python")
-    folder = hub.cache_folder() / "tests" / f"llama.cpp-{release}"
+    folder = hub.cache_folder() / "tests" / f"llama.cpp-source-{release}"
     if not folder.exists():
         folder.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:

@@ -2,12 +2,15 @@
 
 import json
 import re
+import subprocess
+import sys
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from logitsmith.arrays import Mask
+from logitsmith.decoding.gbnf import to_lark
 from logitsmith.errors import GenerationError, RequestError, blame, needs_extra, quote
 from logitsmith.vocab.vocabulary import Vocabulary
 
@@ -17,6 +20,14 @@ if TYPE_CHECKING:
 # With forcing, llguidance allows one spelling of fixed text, and a ban on it is a dead end.
 _HEADER = '%llguidance {"no_forcing": true}\n'
 _JSON_STYLE = {"whitespace_pattern": r" |\n[ \t]{0,20}", "lenient": False, "coerce_one_of": False}
+_SURELY_SAFE = 4096  # characters
+# On a far smaller stack than the real compilation will have.
+_TRIAL = """
+import sys, threading, llguidance
+threading.stack_size(1 << 20)
+grammar = sys.stdin.buffer.read().decode()
+threading.Thread(target=llguidance.LLMatcher.validate_grammar, args=[grammar]).start()
+"""
 
 
 class Grammar:
@@ -58,7 +69,7 @@ def compile_grammar(
         if schema is not None:
             return _compile(f"start: %json {_styled(schema)}", vocabulary, is_json=True)
     with blame("grammar"):
-        return _compile(_to_lark(gbnf), vocabulary, is_json=False) if gbnf.strip() else None
+        return _compile(to_lark(gbnf), vocabulary, is_json=False) if gbnf.strip() else None
 
 
 def _schema(response_format: Mapping[str, Any]) -> Mapping[str, Any] | None:
@@ -87,19 +98,13 @@ def _styled(schema: Mapping[str, Any]) -> str:
         raise RequestError(f"the schema is not JSON: {error}.") from None
 
 
-def _to_lark(gbnf: str) -> str:
-    with needs_extra("server", "Structured output"):
-        from llguidance.gbnf_to_lark import gbnf_to_lark
-    try:
-        return gbnf_to_lark(gbnf).removeprefix("%llguidance {}")
-    except Exception as error:  # its parser raises bare Exceptions
-        reason = " ".join(str(error).split())[:300]
-        raise RequestError(f"this is not GBNF with a `root ::=` rule: {reason}") from None
-
-
 def _compile(lark: str, vocabulary: Vocabulary, *, is_json: bool) -> Grammar:
     with needs_extra("server", "Structured output"):
         from llguidance import LLMatcher, LLParserLimits
+    if len(lark) > _SURELY_SAFE and not vocabulary.cache.get(
+        ("trial", lark), lambda: _survives_trial(lark), lambda _: 4 * len(lark)
+    ):
+        raise RequestError("it is too deep or too slow to compile. Use fewer nested references.")
     limits = LLParserLimits(verbose_errors=False)
     matcher = LLMatcher(_tokenizer(vocabulary), _HEADER + lark, log_level=0, limits=limits)
     if not matcher.is_error():
@@ -109,6 +114,16 @@ def _compile(lark: str, vocabulary: Vocabulary, *, is_json: bool) -> Grammar:
     if ignored := matcher.get_grammar_warnings():
         raise RequestError(f"it cannot be enforced in full: {ignored[0]}. Drop that part.")
     return Grammar(matcher, len(vocabulary), is_json=is_json)
+
+
+def _survives_trial(lark: str) -> bool:
+    """A long chain of references overflows llguidance's stack, which would end this process."""
+    command = [sys.executable, "-P", "-c", _TRIAL]
+    try:
+        trial = subprocess.run(command, input=lark.encode(), capture_output=True, timeout=20)
+    except subprocess.TimeoutExpired:
+        return False
+    return trial.returncode in (0, 1)  # 1 is an exception, which compiling here will explain
 
 
 def _reason(matcher: "LLMatcher") -> str:

@@ -44,7 +44,7 @@ class TorchMasker:
                 values, device=device
             )
         if len(fixed_ids):
-            most = torch.finfo(logits.dtype).max / 2
+            most = min(torch.finfo(logits.dtype).max / 2, 1e30)
             before, logits = logits[:, fixed_ids], logits.clone()
             fixed = fixed_values.clamp(-most, most).to(logits.dtype)
             logits[:, fixed_ids] = torch.where(before > -torch.inf, fixed, before)

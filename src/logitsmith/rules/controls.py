@@ -104,7 +104,7 @@ class Controls:
             40 * len(bias.bounds) + 60 * len(bias.counted) for bias in self._character_biases
         )
         rules = footprint(self.rules) + self.matcher.size
-        return arrays + gate + rules + 800 * len(self.boosts.after)
+        return arrays + gate + rules + 400 * len(self.boosts.after)
 
     @cached_property
     def _bias_and_bans(self) -> Logits:

@@ -17,14 +17,12 @@ from logitsmith.vocab.vocabulary import Vocabulary
 
 _BOOSTED_TOKENS = 32  # of one spelling; by then the model knows how it goes on
 _MOST_PAUSED = 64
+_NO_TOKEN = -1
 
 
-class _Step(NamedTuple):
-    rule: object  # only its identity matters
+class _Boost(NamedTuple):
     value: float
-    tokens: set[int]  # that go on with a spelling
-    firsts: frozenset[int]  # that begin one
-    paused: frozenset[int]
+    firsts: frozenset[int]  # the tokens that begin a spelling
 
 
 class Boosts:
@@ -35,34 +33,35 @@ class Boosts:
     """
 
     def __init__(self) -> None:
-        self.after: dict[tuple[int, ...], list[_Step]] = defaultdict(list)
+        # For the tokens so far: the number of a boost, and a token that it raises next, in pairs.
+        self.after: dict[tuple[int, ...], list[int]] = defaultdict(list)
+        self._boosts: list[_Boost] = []
         self._longest = 0
 
     def add(self, spellings: list[list[int]], value: float, skipped: set[int]) -> None:
         """The spellings of one rule. `skipped` have its bias already, or must never have it."""
-        firsts = frozenset(ids[0] for ids in spellings) - skipped
-        rule, following = object(), defaultdict(set)
-        for ids in spellings:
-            for n in range(1, min(len(ids), _BOOSTED_TOKENS)):
-                following[tuple(ids[:n])].add(ids[n])
-        for prefix, tokens in following.items():
-            paused = firsts if len(firsts) <= _MOST_PAUSED else firsts & {prefix[0]}
-            self.after[prefix].append(_Step(rule, value, tokens - skipped, firsts, paused))
-            self._longest = max(self._longest, len(prefix))
+        number = len(self._boosts)
+        self._boosts.append(_Boost(value, frozenset(ids[0] for ids in spellings) - skipped))
+        ends = ((ids, n) for ids in spellings for n in range(2, min(len(ids), _BOOSTED_TOKENS) + 1))
+        for start in {tuple(ids[:n]) for ids, n in ends}:
+            self.after[start[:-1]] += number, _NO_TOKEN if start[-1] in skipped else start[-1]
+            self._longest = max(self._longest, len(start) - 1)
 
     def due(self, generated: Sequence[int]) -> dict[int, float]:
         """What to add to the biases of every step."""
-        by_rule: dict[object, list[_Step]] = defaultdict(list)
+        following, begun = defaultdict(set), set()
         for length in range(1, min(self._longest, len(generated)) + 1):
-            for step in self.after.get(tuple(generated[-length:]), ()):
-                by_rule[step.rule].append(step)
+            pairs = self.after.get(tuple(generated[-length:]), [])
+            for number, token in zip(pairs[::2], pairs[1::2], strict=True):
+                following[number].add(token)
+                begun.add(generated[-length])
         biases: dict[int, float] = {}
-        for steps in by_rule.values():
-            value, firsts = steps[0].value, steps[0].firsts
-            tokens = set().union(*(step.tokens for step in steps))
-            paused = set().union(*(step.paused for step in steps))
+        for number, tokens in following.items():
+            value, firsts = self._boosts[number]
+            paused = firsts if len(firsts) <= _MOST_PAUSED else firsts & begun
             for changed, amount in ((tokens - firsts, value), (paused - tokens, -value)):
                 biases |= {token: biases.get(token, 0.0) + amount for token in changed}
+        biases.pop(_NO_TOKEN, None)
         return biases
 
 
@@ -122,11 +121,15 @@ def spelling_tokens(matcher: Matcher, vocabulary: Vocabulary) -> Ids:
 
 def _holding(phrases: Phrases, table: Table, vocabulary: Vocabulary) -> list[int]:
     texts = token_texts(vocabulary, phrases.exact)
-    if len(table.keys) <= 32:  # a cheap first sieve
+    if is_sieved := len(table.keys) <= 32:
         texts = {i: text for key in table.keys for i, text in texts.items() if key in text}
     bodies = utf8.layout_of(vocabulary).bodies
-    scans = ((token, phrases.scan(bodies[token], 0)) for token in texts)
-    return [i for i, scan in scans if any(m.entry.selector != "words" for m in scan.matches)]
+    return [
+        token
+        for token in texts
+        if (is_sieved and bodies[token].isascii())
+        or any(m.entry.selector != "words" for m in phrases.scan(bodies[token], 0).matches)
+    ]
 
 
 def token_texts(vocabulary: Vocabulary, exact: bool) -> dict[int, str]:

@@ -38,7 +38,9 @@ async def read_body(request: Request, limits: Limits) -> bytes:
 
 
 def parse_body(body: bytes, limits: Limits) -> dict[str, Any]:
-    if body.count(b"[") + body.count(b"{") > limits.json_depth:
+    containers = body.count(b"[") + body.count(b"{")
+    limits.check("entries", containers, None, "brackets")  # parsing them would hold the GIL
+    if containers > limits.json_depth:
         limits.check("json_depth", _depth(body), None, "levels of nesting")
     try:
         fields = json.loads(body.decode("utf-8-sig"), parse_constant=_not_a_number)

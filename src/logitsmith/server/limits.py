@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields
+from itertools import chain
 from typing import Any
 
 from logitsmith.errors import RequestError, quote, suggestion
 from logitsmith.rules.fields import RULE_FIELDS
-from logitsmith.rules.rule import SELECTORS
+from logitsmith.rules.rule import SELECTORS, Rule
 
 
 @dataclass(frozen=True, slots=True)
@@ -16,6 +17,8 @@ class Limits:
     entries: int = 1_000_000
     rules: int = 65_536
     patterns: int = 64
+    spelt: int = 10_000
+    explained: int = 1000
     choices: int = 128
     options: int = 1024
     stops: int = 1024
@@ -57,6 +60,14 @@ class Limits:
         patterns = sum(_size(rule.get("regex")) + _size(rule.get("token_regex")) for rule in rules)
         patterns += sum(_size(rule.get("classes")) or bool(rule.get("chars")) for rule in rules)
         self.check("patterns", patterns, "rules", "patterns, classes and character rules")
+
+    def check_parsed(self, rules: tuple[Rule, ...]) -> None:
+        """What must be tokenized costs a hundred times as much as a banned phrase."""
+        for_pieces = ((rule, len(rule.pieces)) for rule in rules if rule.pieces)
+        boosts = ((r, len(r.words) + len(r.substrings)) for r in rules if r.shift > 0)
+        total = 0
+        for rule, count in chain(for_pieces, boosts):
+            self.check("spelt", total := total + count, rule.origin, "boosted phrases and pieces")
 
 
 def _size(value: object) -> int:

@@ -54,6 +54,7 @@ def serve(runtime: Runtime, config: Config, listener: socket.socket) -> None:
     # While a thread compiles rules, the engine waits this long each time that it wants the GIL.
     sys.setswitchinterval(0.0005)
     gc.freeze()  # the vocabulary and the modules need never be scanned again
+    gc.set_threshold(20_000)  # or a big list is scanned over and over while it compiles
     server = _Server(settings, runtime)
     for number in (signal.SIGINT, signal.SIGTERM):  # uvicorn raises them again once it is done
         signal.signal(number, server.handle_exit)

@@ -106,10 +106,10 @@ class Reader:
         """A whole request may be sent; only its rule fields are read."""
         fields, notices = self._fields(body, (*_COMPLETION, "messages"), _CONTROLS)
         rules, warnings = self._rules(fields)
-        controls = compile_rules(rules, self._runtime.vocabulary)
-        return explain(
-            controls, self._runtime.speakable, len(self._config.rules)
-        ), notices + warnings
+        runtime, first = self._runtime, len(self._config.rules)
+        self._limits.check("explained", len(rules) - first, "rules", "rules to explain")
+        controls = compile_rules(rules, runtime.vocabulary)
+        return explain(controls, runtime.speakable, first), notices + warnings
 
     def tokenize(self, body: Json) -> list[Any]:
         request, vocabulary = _validated(Tokenize, body), self._runtime.vocabulary
@@ -157,6 +157,7 @@ class Reader:
         config = self._config
         self._limits.check_rules(fields)
         own, notices = rules_from_fields(fields, self._runtime.vocabulary, config.client_vocabulary)
+        self._limits.check_parsed(own)
         return (*config.rules, *self._rule_sets(fields.get("rule_sets", [])), *own), notices
 
     def _rule_sets(self, names: object) -> list[Rule]:
