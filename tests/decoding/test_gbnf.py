@@ -57,6 +57,7 @@ def test_llama_cpps_own_grammars():
         ('root ::= ("a"', "not closed"),
         ('root ::= "a")', "not opened"),
         (r'root ::= "\ud800"', "not a character"),
+        (r"root ::= [\d]", "not one of its escapes"),
         ("root ::= [z-a]", "cannot be enforced"),
         pytest.param("root ::= " + "(" * 10**5 + ")" * 10**5, "too deeply", id="brackets"),
         pytest.param('root ::= "a"' + "+" * 10**5, "too deeply", id="repeats"),

@@ -110,6 +110,7 @@ def test_a_faulty_processor_fails_its_own_request(processor, message):
         ({"temperature": math.nan}, "finite"),
         ({"min_tokens": 9, "max_tokens": 2}, "above max_tokens"),
         ({"samplers": ["topk"]}, "Did you mean 'top_k'"),
+        ({"samplers": ["temperature"] * 2}, "twice"),
         ({"stop": [1]}, "stop"),
     ],
 )

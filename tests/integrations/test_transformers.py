@@ -56,6 +56,20 @@ def test_beams_and_draft_tokens(reference, options):
     assert not leaks(generate(reference, [prompt], processor(RULES, reference[0]), **options))
 
 
+def test_a_prompt_that_continues_the_last_output_is_still_a_prompt(reference):
+    tokenizer, network = reference
+    options = {
+        "max_new_tokens": 1,
+        "logits_processor": [processor(Rules().ban(words=["is Paris"]), tokenizer)],
+    }
+    ids = tokenizer(
+        "The capital of Italy is Rome. The capital of France", return_tensors="pt"
+    ).input_ids
+    for _ in range(2):
+        ids = network.generate(ids, attention_mask=ids.new_ones(ids.shape), **options)
+    assert tokenizer.decode(ids[0]).endswith("France is Paris")
+
+
 def test_a_second_generation_starts_afresh():
     import torch
 

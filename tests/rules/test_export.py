@@ -123,5 +123,7 @@ def test_bad_arguments(smol):
     compiled = Rules().compile(smol)
     with pytest.raises(RequestError, match=r"Did you mean 'llama\.cpp'"):
         compiled.export("llama_cpp")
+    with pytest.raises(RequestError, match="No token is left"):
+        Rules().only(ids=[99]).ban(ids=[99]).compile(smol).export("vllm", allow_loss=True)
     with pytest.raises(RequestError, match="max_entries"):
         compiled.export("openai", max_entries=0)

@@ -41,6 +41,9 @@ BIASES = {"delve": "ban", "café": -2.5, "maybe, just maybe": 3}
         "delve\rcafé\rmaybe, just maybe\r",
         "# From the style guide\ndelve\ncafé\nmaybe, just maybe",
         "Words to avoid:\n- delve\n- café\n- maybe, just maybe",
+        "Words I hate\n- delve\n- café\nLonger ones:\n* maybe, just maybe",
+        '"delve",\n\'café\',\n"maybe, just maybe"',
+        "1;delve\n2;café\n3;maybe, just maybe",
         "1. delve\n2. café\n3. maybe, just maybe",
         'My banned words\nPhrase\ndelve\ncafé\n"maybe, just maybe"',
         "sep=;\nword;\ndelve;\n;\ncafé;\nmaybe, just maybe;",
@@ -118,6 +121,11 @@ def test_biases(content):
         ("token id,bias\n7,5", {("ids", 7): 5}),
         ('{"logit_bias": {"7": 1}, "bad_words": ["a"]}', {("ids", 7): 1, "a": "ban"}),
         ('[{"action": "ban", "words": ["a"]}]', banned("a")),
+        ('{"2024": 5, "delve": 300}', banned("2024", "delve")),
+        ('[["delve", 500], [2024, 300]]', banned("2024", "delve")),
+        ("well, well, well\ndelve", banned("well, well, well", "delve")),
+        ("a, b, c,\nd, e", banned(*"abcde")),
+        ('{"logit_bias": {"007": 1}, "logit_bias_type": "tokens"}', {("pieces", "007"): 1}),
         ("phrase,bias\n", {}),
         ("", {}),
     ],
@@ -152,6 +160,12 @@ def test_encodings(encoding):
         ('[["a", 0.5], ["b", 300]]', "entry 2: 300 could be"),
         ("a,0.5\nb,0.1", "line 1: 0.5 could be"),
         ("a;1.200\nb;-3", "line 1: 1.200 could be a count or have decimals"),
+        ("Avoid,Use instead,Why\ndelve,dig,stale", "line 1: .* one entry or several"),
+        ("delve, realm, beacon\nglow", "line 1: .* one entry or several"),
+        ("id,name\n1,delve\n2,realm", 'line 1: head the phrases "phrase"'),
+        ("delve -5\nrealm\nCatch 22", "line 3: 22 could be part of the phrase"),
+        ("delve: 0.5\nrealm: 0.1", "line 1: .* a phrase and a number"),
+        ("July 4, 1776\nMay 5, 1862", "line 1: this could be one phrase"),
         ("delve\nYes,5", "line 2: 5 could be part of the phrase"),
         ("a 5\nb 7\nc 9", "line 1: .* a phrase and a number"),
         ("7,-5\n8,-5", "line 1: '7' could be a token id or a text"),
@@ -198,6 +212,8 @@ def test_a_named_format_settles_it(content, format, expected):
 def test_a_wrong_format_is_refused():
     with pytest.raises(RequestError, match=r"holds a JSON array .* not the format kobold"):
         read('["a"]', format="kobold")
+    with pytest.raises(RequestError, match="header says counts"):
+        read("word,count\ndelve,5", format="biases")
     with pytest.raises(RequestError, match="Did you mean 'lines'"):
         read("a", format="line")
 
@@ -211,9 +227,18 @@ def test_the_log_says_how_a_file_was_read(tmp_path, caplog):
     assert "Skipped line 1, 'Banned words'" in warning
 
 
-def test_a_likely_reading_comes_with_a_warning():
-    assert "read as counts" in files.parse(b'[["a", 28], ["b", 9]]', "list").warnings[0]
-    assert "read as biases" in files.parse(b"a,28\nb,9", "list").warnings[0]
+@pytest.mark.parametrize(
+    ("content", "warning"),
+    [
+        (b'[["a", 28], ["b", 9]]', "read as counts"),
+        (b"a,28\nb,9", "read as biases"),
+        (b'delve\n"art"', "inside words too: '\"art\"'"),
+        (b"delv*\nrealm", "Read literally"),
+        (b'{"logit_bias": {"5": 1}, "bad_word": ["a"], "top_k": 4}', "not read: 'bad_word'."),
+    ],
+)
+def test_a_likely_reading_comes_with_a_warning(content, warning):
+    assert warning in files.parse(content, "list").warnings[0]
 
 
 PARTS = [

@@ -178,6 +178,7 @@ def test_saved_rules_load_again(tmp_path):
     listing = [
         {"action": "ban", "chars": "—", "classes": ["Han"], "words": ["delve"], "exact": True},
         {"action": "only", "classes": ["ascii"]},
+        {"action": "ban", "chars": "\ufeff\ufffd\u2028"},
         {"action": "add", "value": 2.5, "tokens": [" Yes"], "pieces": ["a"], "token_regex": ["b"]},
         {"action": "scale", "value": 0.1, "substrings": ["shim"], "regex": ["a+b"]},
         {"action": "set", "value": 0, "ids": [42]},

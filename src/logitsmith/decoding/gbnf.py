@@ -113,6 +113,8 @@ def _members(text: str) -> Iterator[str]:
 
 
 def _unescaped(written: str) -> str:
+    if len(written) == 2 and written[1].isalnum() and written[1] not in _ESCAPES:
+        raise _invalid(f"{written} is not one of its escapes; write a set such as [0-9]")
     if len(written) <= 2:
         return _ESCAPES.get(written[1:], written[-1])
     code = int(written[2:], 16)

@@ -20,13 +20,13 @@ class Outputs:
 
     def __init__(self) -> None:
         self._prompt_length = 0
+        self._generation: object = None
         self._last: NDArray[Any] | None = None
 
-    def reset(self) -> None:
-        self._last = None
-
-    def of(self, rows: NDArray[Any]) -> list[list[int]]:
-        if not self._goes_on(rows):
+    def of(self, rows: NDArray[Any], generation: object) -> list[list[int]]:
+        """`generation` is an object that the host makes anew for each, if it has one."""
+        if generation is not self._generation or not self._goes_on(rows):
+            self._generation = generation
             self._prompt_length = rows.shape[1]
         self._last = rows.copy()
         outputs: list[list[int]] = rows[:, self._prompt_length :].tolist()

@@ -32,17 +32,13 @@ class RulesProcessor:
         """`llama` is the `Llama` that will generate, or its `Vocabulary`."""
         self._masker = masker_for(checked(rules), _vocabulary_of(llama))
         self._llama = llama
-        self._sampler: object = None
         self._outputs = Outputs()
 
     def __call__(self, input_ids: NDArray[np.intc], scores: Logits) -> Logits:
-        # A Llama makes a sampler for each generation, which tells them apart for certain.
-        if (sampler := getattr(self._llama, "_sampler", None)) is not self._sampler:
-            self._sampler = sampler
-            self._outputs.reset()
+        sampler = getattr(self._llama, "_sampler", None)
         logits = np.array(scores, np.float32)
         try:
-            self._masker.apply(logits, self._outputs.of(np.asarray(input_ids)[None])[0])
+            self._masker.apply(logits, self._outputs.of(np.asarray(input_ids)[None], sampler)[0])
         except BaseException:  # ctypes would swallow it, and the reply would go on without rules
             _LOG.exception("The rules could not be applied, so the reply ends here")
             logits.fill(-np.inf)

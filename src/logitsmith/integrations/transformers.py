@@ -1,5 +1,6 @@
 """Rules in transformers: `model.generate(logits_processor=[RulesProcessor(rules, tokenizer)])`."""
 
+import inspect
 from typing import Any
 
 from logitsmith.errors import needs_extra
@@ -26,4 +27,18 @@ class RulesProcessor(LogitsProcessor):  # type: ignore[misc]
         self._outputs = Outputs()
 
     def __call__(self, input_ids: Any, scores: Any) -> Any:
-        return self._masker.masked(scores, self._outputs.of(input_ids.cpu().numpy()))
+        outputs = self._outputs.of(input_ids.cpu().numpy(), _running_generation())
+        return self._masker.masked(scores, outputs)
+
+
+def _running_generation() -> object:
+    """The config that the outermost `generate` on the stack copied for itself.
+
+    By ids alone, a new prompt that extends the last one looks like the same reply going on.
+    """
+    frame, config = inspect.currentframe(), None
+    while frame := frame and frame.f_back:
+        module = frame.f_globals.get("__name__")
+        if frame.f_code.co_name == "generate" and module == "transformers.generation.utils":
+            config = frame.f_locals.get("generation_config")
+    return config

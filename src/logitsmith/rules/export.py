@@ -51,6 +51,7 @@ def export(controls: Controls, target: str, allow_loss: bool, max_entries: int |
         raise RequestError(f"There is no target {quote(target)}. {suggestion(target, TARGETS)}")
     if max_entries is not None and (type(max_entries) is not int or max_entries < 1):
         raise RequestError(f"max_entries must be 1 or more, not {quote(max_entries)}.")
+    controls.check_sayable(controls.vocabulary.ordinary_or_end)
     made = _Exporter(controls, target, max_entries).run()
     if made.losses and not allow_loss:
         shown = [f"Rule {loss['rule']}: {loss['message']}" for loss in made.losses[:3]]

@@ -1,13 +1,13 @@
 """The request fields that spell a control. Every one of them becomes ordinary rules."""
 
 from collections.abc import Iterator, Mapping
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 from logitsmith.errors import Notice, RequestError, blame, listed, quote
 from logitsmith.rules.rule import MAX_BIAS, Rule, parse_rule, parse_rules
 from logitsmith.rules.rules import Rules
-from logitsmith.rules.shorthands import INTEGER, LIST_FIELDS, rules_from_lists
+from logitsmith.rules.shorthands import LIST_FIELDS, bias_pairs, keys_are_text, rules_from_lists
 from logitsmith.vocab.vocabulary import Vocabulary
 
 RULE_FIELDS = ("rules", "logit_bias", "logit_bias_type", *LIST_FIELDS)
@@ -21,44 +21,13 @@ def rules_from_fields(
     given = fields.get("rules")
     rules = list(given if isinstance(given, Rules) else parse_rules([] if given is None else given))
     rules += rules_from_lists(fields)
-    all_text = _keys_are_text(fields.get("logit_bias_type"))
+    all_text = keys_are_text(fields.get("logit_bias_type"))
     bias = _LogitBias(vocabulary, client_vocabulary)
     with blame("logit_bias"):
-        for key, value in _pairs(fields.get("logit_bias"), all_text):
+        for key, value in bias_pairs(fields.get("logit_bias"), all_text):
             if value is not None:
                 bias.add(key, _strength(key, value))
     return (*rules, *bias.rules()), bias.notices()
-
-
-def _keys_are_text(kind: object) -> bool:
-    if kind not in (None, "input_ids", "tokens"):
-        raise RequestError(
-            f'logit_bias_type must be "input_ids" or "tokens", not {quote(kind)}.',
-            param="logit_bias_type",
-        )
-    return kind == "tokens"
-
-
-def _pairs(bias: object, all_text: bool) -> Iterator[tuple[int | str, object]]:
-    if isinstance(bias, Mapping):
-        for key, value in bias.items():
-            is_id = not all_text and type(key) is str and INTEGER.fullmatch(key)
-            yield int(key) if is_id else _key(key, all_text), value
-    elif isinstance(bias, list | tuple):
-        for pair in bias:
-            if not isinstance(pair, list | tuple) or len(pair) != 2:
-                raise RequestError(f"each item is a pair [id or text, bias], not {quote(pair)}.")
-            yield _key(pair[0], all_text), pair[1]
-    elif bias is not None:
-        raise RequestError(f'give {{"id": bias}} or [[id or text, bias]], not {quote(bias)}.')
-
-
-def _key(key: object, all_text: bool) -> int | str:
-    if isinstance(key, Integral) and not isinstance(key, bool):
-        return str(key) if all_text else int(key)
-    if isinstance(key, str) and key:
-        return key
-    raise RequestError(f"a key is a token id or a text, not {quote(key)}.")
 
 
 def _strength(key: object, value: Any) -> float:

@@ -59,10 +59,7 @@ class Masker:
         # Hosts drop stray bytes, which could join the halves of a word; so text rules forbid them.
         self._keeps_utf8 = bool(self._phrases or controls.gate.limits)
         self._reads_text = self._keeps_utf8 or any(rule.on_characters for rule in rules)
-        ordinary = np.zeros(len(vocabulary), np.bool_)
-        ordinary[[*vocabulary.ordinary_ids, *self.ends]] = True
-        if controls.has_bans:
-            controls.check_sayable(ordinary)
+        controls.check_sayable(vocabulary.ordinary_or_end)
         self.dense = self._dense()
 
     def edit(self, generated: Sequence[int]) -> Edit:

@@ -72,6 +72,8 @@ class Rules:
     def save(self, path: hub.Source) -> None:
         lines = ",\n".join(f"  {json.dumps(r, ensure_ascii=False)}" for r in to_json(self._rules))
         text = f'{{"version": {files.VERSION}, "rules": [\n{lines}\n]}}\n'
+        # Unescaped, these two would read as signs of a broken encoding.
+        text = text.replace("\ufeff", "\\ufeff").replace("\ufffd", "\\ufffd")
         try:
             with hub.atomic(Path(path)) as draft:
                 draft.write_text(text, encoding="utf-8")

@@ -5,8 +5,6 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
 from logitsmith import hub
 from logitsmith.arrays import Mask
 from logitsmith.decoding.options import Options
@@ -91,7 +89,7 @@ class Runtime:
 
 
 def _speakable(vocabulary: Vocabulary, markers: set[int], width: int) -> Mask:
-    mask = np.zeros(len(vocabulary), np.bool_)
-    mask[[*vocabulary.ordinary_ids, *vocabulary.end_ids, *markers]] = True
+    mask = vocabulary.ordinary_or_end.copy()
+    mask[list(markers)] = True
     mask[width:] = False
     return mask

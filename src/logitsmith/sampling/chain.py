@@ -20,6 +20,8 @@ class Chain:
     def __init__(self, settings: Settings, order: Sequence[str | Processor] | None = None) -> None:
         self._settings = settings
         order = list(STEPS) if order is None else order
+        if twice := [name for name in STEPS if list(order).count(name) > 1]:
+            raise RequestError(f"samplers lists {twice[0]} twice. Remove one.", param="samplers")
         self._steps = [step for item in order if (step := self._step(item))]
         if settings.mirostat:
             self._steps.append(samplers.mirostat)

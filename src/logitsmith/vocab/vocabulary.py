@@ -6,6 +6,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
+import numpy as np
+
+from logitsmith.arrays import Mask
 from logitsmith.cache import Cache
 from logitsmith.errors import RequestError, quote
 from logitsmith.hub import Source
@@ -101,6 +104,12 @@ class Vocabulary:
     def ordinary_ids(self) -> list[int]:
         reserved = self.control_ids | self.end_ids
         return [i for i, piece in enumerate(self.pieces) if piece and i not in reserved]
+
+    @cached_property
+    def ordinary_or_end(self) -> Mask:
+        mask = np.zeros(len(self), np.bool_)
+        mask[[*self.ordinary_ids, *self.end_ids]] = True
+        return mask
 
     @cached_property
     def longest_piece(self) -> int:

@@ -1,5 +1,6 @@
 """Lists in JSON. Each reader returns the name of the format that it found."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,8 +9,10 @@ from logitsmith.rules.lists import frontends, lines
 from logitsmith.rules.lists.collector import Collector
 from logitsmith.rules.lists.numbers import MEANINGS, Pair, add_pairs, guess_meaning
 from logitsmith.rules.rule import SELECTORS, parse_rules
-from logitsmith.rules.shorthands import LIST_FIELDS, rules_from_lists
+from logitsmith.rules.shorthands import LIST_FIELDS, bias_pairs, keys_are_text, rules_from_lists
 
+_READ = ("rules", "logit_bias", "logit_bias_type", *LIST_FIELDS)
+_CONTROL = re.compile("(?i)ban|bad|bias|rule|allow|logit|word")
 _KOBOLD_FIELDS = ("tokenbans", "logitbiasdict")
 
 
@@ -53,7 +56,12 @@ def _read_object(collector: Collector, fields: Mapping[str, Any], format: str | 
     if fields.keys() & {"logit_bias", *LIST_FIELDS} or isinstance(fields.get("rules"), list):
         return _read_request(collector, dict(fields))
     if all(isinstance(value, int | float) for value in fields.values()):
-        return _read_pairs(collector, _items(fields), format, "biases")
+        pairs = _items(fields)
+        if numeric := [p.entry for p in pairs if isinstance(p.entry, str) and p.entry.isdecimal()]:
+            collector.warnings.append(
+                f"Among phrases, {listed(numeric)} was read as text, not ids."
+            )
+        return _read_pairs(collector, pairs, format, "biases")
     if len(fields) == 1 and isinstance(inner := next(iter(fields.values())), list):
         (name,) = fields
         if name == "words" or name == "phrases" or lines.is_title(name.replace("_", " ")):
@@ -71,16 +79,17 @@ def _read_request(collector: Collector, fields: dict[str, Any]) -> str:
         frontends.read_ban_box(collector, lines.numbered(fields.pop("banned_tokens")))
         format = "sillytavern"
     collector.whole_rules += [*parse_rules(fields.get("rules") or []), *rules_from_lists(fields)]
-    if not isinstance(bias, list | Mapping):
-        raise RequestError(f"logit_bias must be an object or a list, not {quote(bias)}.")
+    if unread := [k for k in fields if _CONTROL.search(k) and k not in _READ and fields[k]]:
+        collector.warnings.append(f"These keys were not read: {listed(unread)}.")
     if isinstance(bias, list) and any(isinstance(item, Mapping) for item in bias):
         frontends.read_bias_preset(collector, bias)
         return "sillytavern"
-    all_text = fields.get("logit_bias_type") == "tokens"
-    for place, key, value in _items(bias) if isinstance(bias, Mapping) else _pairs(bias):
-        is_id = type(key) is int and not all_text
-        entry = str(key) if type(key) is int and all_text else key
-        collector.add(place, "ids" if is_id else "pieces", entry, collector.bias(place, value))
+    pairs = list(bias_pairs(bias, keys_are_text(fields.get("logit_bias_type"))))
+    for key, value in pairs:
+        place, selector = f"logit_bias, key {quote(key)}", "ids" if type(key) is int else "pieces"
+        collector.add(place, selector, key, collector.bias(place, value))
+    if texts := [key for key, _ in pairs if isinstance(key, str)]:
+        collector.warnings.append(f"logit_bias goes to each token of {listed(texts)}.")
     return format
 
 
@@ -91,7 +100,9 @@ def _read_pairs(collector: Collector, pairs: list[Pair], format: str | None, usu
 
 
 def _items(fields: Mapping[str, Any]) -> list[Pair]:
-    return [Pair(f"key {quote(k)}", frontends.as_id(k), value) for k, value in fields.items()]
+    ids = list(map(frontends.as_id, fields))
+    keys = ids if all(type(key) is int for key in ids) else list(fields)
+    return [Pair(f"key {quote(k)}", k, v) for k, v in zip(keys, fields.values(), strict=True)]
 
 
 def _pairs(items: list[Any]) -> list[Pair]:

@@ -27,5 +27,5 @@ def decode(data: bytes) -> tuple[str, str]:
             f"line {line} is not text in UTF-8, UTF-16 or Windows-1252. Save the list as plain "
             "text or CSV in UTF-8."
         )
-    text = re.sub(r"\r\n?", "\n", text.replace("\ufeff", ""))
+    text = re.sub(r"\r\n?", "\n", re.sub("(?m)^\ufeff+", "", text))
     return text, encoding.removesuffix("-sig").replace("utf", "UTF")

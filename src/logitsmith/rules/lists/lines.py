@@ -3,7 +3,7 @@
 import csv
 import re
 
-from logitsmith.errors import quote
+from logitsmith.errors import listed, quote
 from logitsmith.rules.lists import frontends
 from logitsmith.rules.lists.collector import Collector, ambiguous
 
@@ -11,6 +11,8 @@ Line = tuple[str, str]  # its place and its text
 
 _REGEX_SYNTAX = re.compile(r"\(\?[a-z:=!<]|\\[bdswpDSW]|\[\^|\]?\{\d+,\d*\}|\.[*+]|\][*+]|\(\w+\|")
 _IN_QUOTES = re.compile(r'"(.*)"\s*,?')
+_IN_CODE = re.compile(r"""(["']).*\1\s*,""")
+_NOT_PLAIN = re.compile(r"^\^|\w\*|\[\w+\]\w|\w[|?]\w|\s#\s")
 _BULLET = re.compile(r"(?:[-*•]|\d{1,5}[.)])\s+")
 _COMMENT = re.compile(r"(?m)^[ \t]*(?:#+|//) +[^\s+\d-].*")
 _WRAPPING = re.compile(r"(?m)\Asep=.$|^```\w*[ \t]*$")  # Excel's hint, and a chat's code fence
@@ -69,9 +71,17 @@ def read_plain(collector: Collector, lines: list[Line], *, is_csv: bool) -> str:
     texts = [text for _, text in lines]
     # A spreadsheet quotes a cell only for what it holds, or else quotes them all.
     quoted = [t for t in texts if frontends.QUOTED.fullmatch(t) and not re.search('[,;"]', t[1:-1])]
-    if any(map(frontends.ID_LIST.fullmatch, texts)) or (quoted and not is_csv):
+    is_code = any(_IN_CODE.fullmatch(text) for text in texts)
+    has_ids = any(map(frontends.ID_LIST.fullmatch, texts))
+    if has_ids or (quoted and not is_csv and not is_code):
+        if not has_ids:
+            collector.warnings.append(
+                f"As in SillyTavern, quotes ban a text inside words too: {listed(quoted, 3)}."
+            )
         frontends.read_ban_box(collector, lines)
         return "sillytavern"
+    if odd := [text for text in texts if _NOT_PLAIN.search(text)]:
+        collector.warnings.append(f"Read literally, not as patterns or notes: {listed(odd, 3)}.")
     if _are_separated(lines):
         read_separated(collector, lines)
         return "commas"
@@ -94,9 +104,16 @@ def _without_decoration(collector: Collector, lines: list[Line], is_csv: bool) -
     for line in lines[:count]:
         collector.skip(*line, "a title; the format `lines` would keep it")
     lines = lines[count:]
-    if all(_BULLET.match(text) for _, text in lines):
-        return [(place, _BULLET.sub("", text, count=1)) for place, text in lines]
-    return lines
+    bullets = [bool(_BULLET.match(text)) for _, text in lines]
+    if sum(bullets) < min(2, len(lines)):
+        return lines
+    entries = []
+    for at, (place, text) in enumerate(lines):
+        if not bullets[at] and bullets[at + 1 : at + 2] == [True] and (not at or text[-1] == ":"):
+            collector.skip(place, text, "a heading")
+        else:
+            entries.append((place, _BULLET.sub("", text, count=1) if bullets[at] else text))
+    return entries
 
 
 def _are_separated(lines: list[Line]) -> bool:
@@ -105,15 +122,20 @@ def _are_separated(lines: list[Line]) -> bool:
     several = [row for row in rows if len(row[2]) > 1]
     if not several:
         return False
-    is_one_row = len(rows) == 1
-    if len(several) >= len(rows) - 1 and any(len(cells) > 2 for _, _, cells in several):
-        if is_one_row or len(several) > 1 or several[0] is rows[0]:
+    if len(rows) == 1:
+        cells = set(rows[0][2])
+        if len(cells) > 2 or (len(cells) == 2 and not any(" " in cell for cell in cells)):
             return True
-    elif is_one_row and not any(" " in cell for cell in rows[0][2]):
-        return True
-    for place, text, cells in several:
+    elif all(text.endswith(separator) and len(parts) > 1 for _, text, parts in rows[:-1]):
+        return True  # one long row, wrapped
+    for place, text, parts in several:
         is_tight = separator == "\t" or re.search(rf"[^\W\d]{separator}[^\W\d]", text)
-        if len(several) == len(rows) or len(cells) > 4 or (is_tight and separator.isascii()):
+        most = 2 if 2 * len(several) >= len(rows) else 4  # parts of one phrase
+        if (
+            len(several) == len(rows)
+            or len(set(parts)) > most
+            or (is_tight and separator.isascii())
+        ):
             raise ambiguous(
                 place, f"{quote(text)} could be one entry or several", "lines", "commas"
             )
@@ -133,6 +155,6 @@ def _split(line: str, separator: str) -> list[str]:
 def _single_cell(line: str) -> str:
     """A spreadsheet pads a row with separators, and a list in code ends its lines with commas."""
     text = re.sub(r"^[,;]+(?=\S)|(?<=[^\s,;])\s*[,;][,;\s]*$", "", line)
-    if len(text) > 2 and text[0] == text[-1] == '"':
+    if len(text) > 2 and text[0] + text[-1] in ('""', "''", "“”"):
         return text[1:-1].replace('""', '"')
     return "" if len(text) > 1 and not text.strip(',;" \t') else text

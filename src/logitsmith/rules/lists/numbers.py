@@ -16,18 +16,22 @@ class Pair(NamedTuple):
 
 
 def add_pairs(collector: Collector, pairs: list[Pair], meaning: str) -> None:
+    has_ids = meaning == "biases" or all(type(pair.entry) is int for pair in pairs)
     for place, entry, number in pairs:
         effect = BAN
         if number is not None and meaning != "counts":
             read = collector.bias if meaning == "biases" else collector.multiplier
             effect = read(place, number)
-        collector.add(place, "ids" if type(entry) is int else "words", entry, effect)
+        if type(entry) is int and has_ids:
+            collector.add(place, "ids", entry, effect)
+        else:  # among phrases, 1984 is a title
+            collector.add(place, "words", str(entry) if type(entry) is int else entry, effect)
 
 
 def guess_meaning(collector: Collector, pairs: list[Pair], *, usual: str) -> str:
     """`usual` is what this kind of file holds when the numbers allow it."""
     numbered = [pair for pair in pairs if pair.number is not None]
-    if any(pair.number is False or type(pair.entry) is int for pair in numbered):
+    if any(p.number is False for p in numbered) or all(type(p.entry) is int for p in numbered):
         return "biases"
     numbers = [checked_number(place, number) for place, _, number in numbered]
     if not numbers or min(numbers) < 0:
@@ -35,14 +39,19 @@ def guess_meaning(collector: Collector, pairs: list[Pair], *, usual: str) -> str
     low, high = min(numbers), max(numbers)
     whole = all(number.is_integer() for number in numbers)
     if whole and high > MAX_BIAS:
+        if all(str(pair.entry)[-1:].isdigit() for pair in numbered):  # July 4, 1776
+            raise ambiguous(numbered[0].place, "this could be one phrase", "lines", "counts")
         return "counts"
+    if any(type(pair.entry) is int for pair in numbered):
+        return "biases"
     if usual == "multipliers" and (high < 1 or (not whole and high < _UNLIKE_A_MULTIPLIER)):
         return usual
     if usual == "multipliers" and whole and low >= 1 and _UNLIKE_A_MULTIPLIER <= high < MAX_BIAS:
         collector.warnings.append(_doubt("counts, which ban their phrases", "biases"))
         return "counts"
     if usual == "biases" and 1 < high <= MAX_BIAS:
-        collector.warnings.append(_doubt("biases, which make their phrases likelier", "counts"))
+        other = "counts" if whole else "multipliers"
+        collector.warnings.append(_doubt("biases, which make their phrases likelier", other))
         return usual
     cause = f"{high:g} could be a bias, a multiplier or a count, and the other numbers do not tell"
     raise ambiguous(numbered[numbers.index(high)].place, cause, *MEANINGS)

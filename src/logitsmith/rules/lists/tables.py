@@ -57,14 +57,28 @@ def find_table(text: str, *, is_sure: bool) -> Table | None:
     for separator in "\t;|,":
         if separator in text and (table := _table(_rows(text, separator), separator, is_sure)):
             return table
+    return _spaced_table(text, is_sure)
+
+
+def _spaced_table(text: str, is_sure: bool) -> Table | None:
+    """Lines such as "delve -5" or "delve: -5"."""
     rows = [(n, line.strip()) for n, line in enumerate(text.split("\n"), 1) if line.strip()]
     spaced = [
         Row(n, [*f.groups()] if (f := _SPACED.fullmatch(line)) else [line]) for n, line in rows
     ]
     numbers = [_number(row.cell(1)) for row in spaced]
     if is_sure or any(number is not None and number < 0 for number in numbers):
+        for (_, line), row, number in zip(rows, spaced, numbers, strict=True):
+            if (
+                not is_sure
+                and None in numbers
+                and (number or 0) > 0
+                and not re.search("[:=+]", line)
+            ):
+                cause = f"{number:g} could be part of the phrase or its bias"
+                raise ambiguous(row.place, cause, "lines", "biases")
         return _table(spaced, " ", is_sure)
-    if len(spaced) > 2 and None not in numbers:
+    if len(spaced) > 1 and None not in numbers:
         cause = f"{quote(rows[0][1])} could be a phrase, or a phrase and a number"
         raise ambiguous(spaced[0].place, cause, "lines", *MEANINGS)
     return None
@@ -74,7 +88,9 @@ def read_table(collector: Collector, table: Table, format: str | None) -> str:
     for row in table.above[:-1] if table.heading(table.phrases) else table.above:
         collector.skip(row.place, " ".join(row.filled), "a title or header")
     meaning = format if format in MEANINGS else table.heading(table.numbers)
-    rows = table.rows
+    rows, headed = table.rows, table.heading(table.numbers)
+    if headed in MEANINGS and headed != meaning:
+        raise RequestError(f"{table.above[-1].place}: its header says {headed}, not {meaning}.")
     if len(rows) > 2 and _is_total(table):
         collector.skip(rows[-1].place, " ".join(rows[-1].filled), "the sum of the rows above")
         rows = rows[:-1]
@@ -127,6 +143,9 @@ def _table(rows: list[Row], separator: str, is_sure: bool) -> Table | None:
             and (is_set_apart or lines.is_title(rows[0].filled[0]))
         )
     table = Table(rows[:above], rows[above:], phrases, numbers)
+    first_cells = [row.cell(numbers) for row in table.rows]
+    if numbers < phrases and first_cells == [str(n + 1) for n in range(len(first_cells))]:
+        return table._replace(numbers=None)  # the rows are only numbered
     return table if is_sure or separator == "\t" or _is_convincing(table) else None
 
 
@@ -135,6 +154,8 @@ def _headed(above: list[Row], rows: list[Row]) -> Table | None:
     if len(above[-1].filled) < 2 or not (kinds.count("phrases") or "ids" in kinds):
         return None
     phrases = kinds.index("phrases" if "phrases" in kinds else "ids")
+    if "phrases" not in kinds and any(_number(c) is None for row in rows for c in row.filled):
+        raise RequestError(f'{above[-1].place}: head the phrases "phrase", or give only ids.')
     named = (column for column, kind in enumerate(kinds) if kind in MEANINGS)
     later = range(phrases + 1, len(kinds))
     numeric = (c for c in later if any(_number(row.cell(c)) is not None for row in rows))

@@ -10,7 +10,7 @@ const lines = (id) => value(id).split("\n").map((line) => line.trim()).filter(Bo
 export function readForm(listedRules) {
   const groups = {
     words: ban("words", lines("words")),
-    chars: ban("chars", value("chars").replace(/\s/g, "")),
+    chars: ban("chars", value("chars").replaceAll(" ", "")),
     classes: ban("classes", value("classes").split(/[\s,]+/).filter(Boolean)),
     biases: lines("biases").map(bias),
     json: jsonRules(),
@@ -38,12 +38,14 @@ function bias(line) {
 }
 
 function jsonRules() {
+  let given;
   try {
-    const given = JSON.parse(value("json").trim() || "[]");
-    return [given?.rules ?? given].flat(1);
+    given = JSON.parse(value("json").trim() || "[]");
   } catch (error) {
     throw new Problem({ message: `This is not JSON: ${error.message}`, field: "json" });
   }
+  const isSaved = given?.rules && Object.keys(given).every((key) => ["version", "rules"].includes(key));
+  return [isSaved ? given.rules : given].flat(1);
 }
 
 export function remark(kind, { message, param, field }, fields = []) {
