@@ -65,6 +65,16 @@ def test_after_a_rewind_the_word_cannot_be_glued_on():
     )
 
 
+def test_nor_can_the_match_of_a_regex_with_word_edges():
+    assert say("of| Paris", "of|Paris", "of| Lyon", **ban(regex=[r"\bP\w+\b"])).text == "of Lyon"
+
+
+def test_nor_can_a_long_name_be_misspelt_just_then():
+    replies = "by| Shakespeare", "by| Shakes|peares", "by|akespeare", "by| Shakes|pear", "by| Kyd"
+    assert say(*replies, **ban(words=["Shakespeare"])).text == "by Kyd"
+    assert say("by| Shakes|pearean", **ban(words=["Shakespeare"])).text == "by Shakespearean"
+
+
 def test_a_token_is_forbidden_for_that_prefix_only():
     reply = say("a| testament| to", "the| end|,| a| testament", **ban(words=["a testament to"]))
     assert (reply.text, reply.rewinds) == ("the end, a testament", 1)

@@ -73,6 +73,39 @@ def test_a_control_without_effect_warns(toy):
     assert warnings(toy, logit_bias=[[97, 5], [97, False]]) == [("overridden", "logit_bias")]
 
 
+@pytest.mark.parametrize(
+    "selector",
+    [
+        {"words": ["Paris, London"]},
+        {"substrings": ["Paris\nLondon"]},
+        {"words": ["Par*"]},
+        {"regex": ["/paris/i"]},
+        {"regex": ["\bParis\b"]},
+        {"chars": "A-Z"},
+    ],
+)
+def test_another_tools_syntax_warns(toy, selector):
+    assert warnings(toy, rules=[{"action": "ban", **selector}]) == [("read_literally", "rules[0]")]
+
+
+def test_ordinary_phrases_do_not(toy):
+    assert warnings(toy, bad_words=["maybe, just maybe", "well, well", "10,000", "f**k"]) == []
+
+
+def test_a_bias_that_misses_the_spaced_token_warns(server):
+    assert warnings(server, max_tokens=1, logit_bias={"Paris": -100}) == [
+        ("other_spelling", "logit_bias")
+    ]
+    assert warnings(server, max_tokens=1, logit_bias={"Paris": -100, " Paris": -100}) == []
+
+
+def test_a_repeated_key_cannot_drop_a_ban(toy):
+    response = toy.post(
+        COMPLETE, content='{"prompt": ">", "bad_words": ["cat"], "bad_words": ["b"]}'
+    )
+    assert "'bad_words' twice" in response.json()["error"]["message"]
+
+
 def test_no_request_can_lift_the_servers_bans(scripted):
     rules, sets = tuple(Rules().ban(words=["cat"])), {"dogs": tuple(Rules().ban(words=["dog"]))}
     with serving_model(scripted, rules=rules, rule_sets=sets) as server:

@@ -149,9 +149,9 @@ class Choice:
             if not is_soft:
                 self._give_up(first)
             return not is_soft
-        undone = len(draft.tokens) - place
+        undone, matched = len(draft.tokens) - place, draft.text[match.start : match.end]
         self._rewind(place, match.entry)
-        self._judge.guard(match.entry, undone)
+        self._judge.guard(match.entry, matched, undone)
         if is_soft:
             self._spend_soft_steps(undone - 1)
         return True

@@ -1,6 +1,7 @@
 """Judges the draft after each token, as the text would be returned."""
 
 import time
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from logitsmith.decoding.draft import Draft, Guard
@@ -12,6 +13,7 @@ from logitsmith.rules.phrases import Phrases
 from logitsmith.rules.scan import Entry, Match, Scan, merge
 
 _GUARDED_TOKENS = 8
+_LONG_NAME = 8  # letters; the stem of a shorter or a common word belongs to many others
 _PATTERN_SECONDS, _PATTERN_SECONDS_PER_SCAN = 0.25, 0.005
 
 
@@ -58,23 +60,25 @@ class Judge:
         matches = [m for m in candidates if m.certain or strict or end is not None]
         return Verdict(sorted(matches, key=lambda m: (m.start, m.entry.keep)), end, stop.reached)
 
-    def guard(self, entry: Entry, tokens: int) -> None:
+    def guard(self, entry: Entry, matched: str, tokens: int) -> None:
         """After a rewind the model may try the word again, glued to another: "ofParis"."""
         here, place = self._draft.here, len(self._draft.tokens)
+        if entry.selector == "regex" and r"\b" in entry.text and matched.strip():
+            entry = Entry(matched, "words", exact=True, keep=entry.keep)
         if entry.selector == "words":
             last = place + tokens + _GUARDED_TOKENS
             earlier = next((guard for guard in here.guards if guard.entry == entry), None)
-            guard = earlier or Guard(entry, Phrases([(0, entry)], exact=entry.exact), place, last)
+            guard = earlier or Guard(entry, _disguises(entry), place, last)
             others = [other for other in here.guards if other is not earlier]
             here.guards = (*others, guard._replace(last=last))
 
-    def _glued(self, text: str) -> list[Scan]:
+    def _glued(self, text: str) -> Iterator[Scan]:
         draft = self._draft
         start = max(draft.places[-2].scan_from, draft.places[draft.floor].chars)
-        return [
-            phrases.scan(text, start, {place.chars for place in draft.places[first : last + 1]})
-            for _, phrases, first, last in draft.here.guards
-        ]
+        for entry, phrases, first, last in draft.here.guards:
+            edges = {place.chars for place in draft.places[first : last + 1]}
+            hold, matches = phrases.scan(text, start, edges)
+            yield Scan(hold, [match._replace(entry=entry) for match in matches])
 
     def _scan(self, text: str, start: int) -> Scan:
         if not self._matcher.patterns:
@@ -93,3 +97,19 @@ class Judge:
         if self._unescapes:
             return merge([scan, scan_strings(self._plan.controls, text, start)], len(text))
         return scan
+
+
+def _disguises(entry: Entry) -> Phrases:
+    """The entry, and for a banned name its near misses: "Shakespeares", "Williamakespeare"."""
+    text, stems = entry.text.strip(), []
+    words = text.split()
+    if not entry.keep and _is_long_name(words[-1]):
+        stems.append(text[:-2])
+    if not entry.keep and _is_long_name(words[0]):
+        stems.append(text[2:])
+    entries = [entry, *(Entry(stem, "substrings", entry.exact) for stem in stems)]
+    return Phrases([(0, one) for one in entries], exact=entry.exact)
+
+
+def _is_long_name(word: str) -> bool:
+    return len(word) >= _LONG_NAME and word.isalpha() and word[0].isupper()

@@ -55,7 +55,7 @@ def _explain(controls: Controls, index: int, allowed: Mask) -> Explanation:
         spellings.spelling_tokens(Matcher((rule,)), vocabulary) if rule.shift < 0 else NO_IDS,
     )
     remarks = [message for _, message in notes.without_effect(controls, index, allowed)]
-    remarks += notes.likely_mistakes(controls, index)
+    remarks += [*notes.taken_literally(rule), *notes.likely_mistakes(controls, index)]
     if rule.on_characters and not len(ids):
         remarks.append("No token holds these characters whole; the rule follows their bytes.")
     if rule.action == "ban" and (rule.words or rule.substrings):

@@ -50,6 +50,7 @@ class _LogitBias:
         self._ids: list[int] = []
         self._values: list[float] = []
         self._split: list[Rule] = []
+        self._lowered: list[str] = []  # texts that are one token
 
     def add(self, key: int | str, value: float) -> None:
         if isinstance(key, str):
@@ -78,7 +79,20 @@ class _LogitBias:
                 f"One token for the client but several for this model: {listed(texts)}. The bias "
                 "went to the text as a whole."
             )
-        return [Notice("split_into_pieces", "logit_bias", message) for message in messages]
+        notices = [Notice("split_into_pieces", "logit_bias", message) for message in messages]
+        return notices + self._missed_spellings()
+
+    def _missed_spellings(self) -> list[Notice]:
+        spaced = [f" {text}" for text in self._lowered if len(text) > 1 and text.isalpha()]
+        ids = {text: self._vocabulary.ids_of(text.encode()) for text in spaced}
+        named = {*self._banned, *self._ids} if spaced else set()
+        if not (missed := [text for text in spaced if ids[text] and named.isdisjoint(ids[text])]):
+            return []
+        message = (
+            f"After a space the word is another token, which has no bias: {listed(missed)}. "
+            "Use bad_words or a rule with words to reach every spelling."
+        )
+        return [Notice("other_spelling", "logit_bias", message)]
 
     def _add_id(self, token: int, value: float) -> None:
         if value == _BAN:
@@ -91,6 +105,8 @@ class _LogitBias:
         ids = self._vocabulary.ids_of(text.encode(errors="surrogatepass"))
         for token in ids:
             self._add_id(token, value)
+        if ids and value < 0:
+            self._lowered.append(text)
         if not ids:
             action = {"action": "ban"} if value == _BAN else {"action": "add", "value": value}
             exact = selector == "substrings"

@@ -1,7 +1,8 @@
 """Where a rule probably does not do what its author meant."""
 
+import re
 from collections.abc import Iterator
-from itertools import islice
+from itertools import chain, islice
 
 import numpy as np
 
@@ -13,6 +14,18 @@ from logitsmith.rules.rule import Rule
 
 _MOST_WARNINGS = 16
 _MOST_CHECKED = 200  # phrases of one rule
+_MOST_TYPED = 16
+_OTHER_SYNTAX = (
+    (
+        ("words", "substrings"),
+        re.compile(r'[^\W\d][,\n][^\W\d]|^(\w+), (?!\1$)\w+(?:, \w+)*$|^\[".*"\]$'),
+        "If it is several entries, give each on its own.",
+    ),
+    (("words",), re.compile(r"^\w+\*$"), "There are no wildcards; use substrings or regex."),
+    (("regex",), re.compile(r"^/.+/[a-z]*$"), "Leave out the slashes, and write flags as (?i)."),
+    (("regex",), re.compile("\b"), "It holds a backspace; in JSON, write a word edge as \\\\b."),
+    (("chars",), re.compile(r"a-z|A-Z|0-9"), "There are no ranges; use classes or regex."),
+)
 
 
 def warnings_for(controls: Controls, speakable: Mask) -> list[Notice]:
@@ -23,7 +36,22 @@ def warnings_for(controls: Controls, speakable: Mask) -> list[Notice]:
         for index in controls.on_tokens
         for code, message in without_effect(controls, index, sayable)
     )
-    return list(islice(notices, _MOST_WARNINGS))
+    slips = (
+        Notice("read_literally", rule.origin, f"{rule.origin}: {message}")
+        for rule in controls.rules[-_MOST_WARNINGS:]  # the request's own come last
+        for message in taken_literally(rule)
+    )
+    return list(islice(chain(notices, slips), _MOST_WARNINGS))
+
+
+def taken_literally(rule: Rule) -> Iterator[str]:
+    """Entries in another tool's syntax. Only in short lists, which were probably just typed."""
+    for selectors, syntax, advice in _OTHER_SYNTAX:
+        entries = [getattr(rule, name) for name in selectors]
+        if 0 < sum(map(len, entries)) <= _MOST_TYPED:
+            short = (text for text in chain(*entries) if len(text) < 1000)
+            if odd := [text for text in short if syntax.search(text)]:
+                yield f"{listed(odd, 3)} is taken literally. {advice}"
 
 
 def without_effect(controls: Controls, index: int, allowed: Mask) -> Iterator[tuple[str, str]]:

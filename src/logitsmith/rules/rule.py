@@ -103,7 +103,9 @@ def to_json(rules: Iterable[Rule]) -> list[dict[str, Any]]:
 def parse_rules(listing: object, origin: str = "rules") -> tuple[Rule, ...]:
     if not isinstance(listing, list | tuple):
         example = '[{"action": "ban", "words": ["delve"]}]'
-        raise RequestError(f"{origin} must be a list such as {example}.", param=origin)
+        raise RequestError(
+            f"{origin} must be a list such as {example}, or in Python a Rules.", param=origin
+        )
     rules = (parse_rule(fields, f"{origin}[{n}]") for n, fields in enumerate(listing))
     return tuple(rule for rule in rules if rule is not None)
 
@@ -170,7 +172,7 @@ def _ids(given: Iterable[object]) -> tuple[int, ...]:
 def _texts(name: str, entries: tuple[Any, ...]) -> tuple[str, ...]:
     for entry in entries:
         if not isinstance(entry, str):
-            raise RequestError(f"{name} holds strings, not {quote(entry)}. Put it in quotes.")
+            raise RequestError(f"{name} holds strings, not {quote(entry)}. Token ids go in ids.")
         if not entry or (name == "words" and entry.isspace()):
             raise RequestError(f"{name} has a blank entry, {quote(entry)}. Remove it.")
         if not entry.isascii() and characters.NOT_TEXT.search(entry):

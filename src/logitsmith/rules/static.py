@@ -88,6 +88,6 @@ def _phrase_losses(rule: Rule, vocabulary: Vocabulary) -> Iterator[tuple[str, st
     elif texts := [*rule.words, *rule.substrings, *characters.sequences(rule.chars)]:
         yield (
             "several_tokens",
-            f"The model can still spell {listed(texts, 3)} with other tokens, and one that is a "
-            "whole entry is also lost to longer words.",
+            f"The model can still spell {listed(texts, 3)} with other tokens. A token that "
+            "spells an entry alone is affected at the start of longer words too.",
         )

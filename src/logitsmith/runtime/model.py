@@ -123,6 +123,8 @@ class Model:
         return self._runtime.prompter.chat(listed)
 
     def _job(self, prompt: Prompt, fields: dict[str, Any], *, stream: bool) -> Job:
+        if "stream" in fields:
+            raise RequestError("To stream, call stream_chat or stream_complete.", param="stream")
         options = parse_options(fields)
         if stream and options.n > 1:
             raise RequestError("A stream is one reply. Leave out n, or open several.", param="n")

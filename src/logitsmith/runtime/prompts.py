@@ -82,8 +82,8 @@ class Prompter:
 
     def _too_long(self, size: str) -> RequestError:
         return RequestError(
-            f"{size} not fit the context of {self._context:,} tokens. Shorten the text, or load "
-            "the model with a larger context (--context).",
+            f"{size} not fit the context of {self._context:,} tokens. Shorten the text, or raise "
+            "--context if the model can read more.",
             code="context_length_exceeded",
         )
 

@@ -72,8 +72,8 @@ class ChatTemplate:
     def render(self, messages: Sequence[dict[str, Any]], *, invite: bool = True) -> str:
         if self._vocabulary.chat_template is None:
             raise RequestError(
-                "This model has no chat template. Send a prompt to /v1/completions (in Python, "
-                "`complete`), or load an instruction-tuned model.",
+                "This model has no chat template. Send a prompt instead of messages (in Python, "
+                "`complete`, or `choose` with raw=True), or load an instruction-tuned model.",
                 param="messages",
                 code="no_chat_template",
             )

@@ -65,8 +65,11 @@ def create_app(runtime: Runtime, config: Config) -> FastAPI:
     return app
 
 
-async def _no_such_route(_: Request, error: HTTPException) -> Response:
-    message = f"{error.detail}. /docs lists the routes; OpenAI clients need /v1 in their base URL."
+async def _no_such_route(request: Request, error: HTTPException) -> Response:
+    fix = "OpenAI clients need /v1 in their base URL"
+    if request.scope["path"].startswith("/v1/"):
+        fix = "of OpenAI's, this server has chat completions, completions and the list of models"
+    message = f"{error.detail}. /docs lists the routes; {fix}."
     response = error_response(HttpError(error.status_code, "no_such_route", message))
     response.headers.update(error.headers or {})
     return response

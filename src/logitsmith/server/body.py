@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 import numpy as np
 from starlette.requests import Request
 
-from logitsmith.errors import RequestError
+from logitsmith.errors import RequestError, quote
 from logitsmith.server.errors import HttpError
 from logitsmith.server.limits import Limits
 
@@ -43,9 +43,13 @@ def parse_body(body: bytes, limits: Limits) -> dict[str, Any]:
     if containers > limits.json_depth:
         limits.check("json_depth", _depth(body), None, "levels of nesting")
     try:
-        fields = json.loads(body.decode("utf-8-sig"), parse_constant=_not_a_number)
+        fields = json.loads(
+            body.decode("utf-8-sig"), parse_constant=_not_a_number, object_pairs_hook=_unique
+        )
         if _SURROGATE_ESCAPE.search(body):
             json.dumps(fields, ensure_ascii=False).encode()
+    except RequestError:
+        raise
     except UnicodeEncodeError:
         raise _invalid("it escapes half of a surrogate pair, which is not a character") from None
     except UnicodeDecodeError:
@@ -64,6 +68,15 @@ def _depth(body: bytes) -> int:
     brackets = marks[~(is_quote | np.logical_xor.accumulate(is_quote))]
     opens = (brackets == ord("[")) | (brackets == ord("{"))
     return int(np.cumsum(2 * opens.view(np.int8) - 1, dtype=np.int32).max(initial=0))
+
+
+def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """JSON's own rule, that the last one wins, could drop a ban."""
+    fields = dict(pairs)
+    for key, value in pairs if len(fields) < len(pairs) else ():
+        if fields[key] != value:
+            raise _invalid(f"it has the key {quote(key)} twice, with different values")
+    return fields
 
 
 def _not_a_number(constant: str) -> NoReturn:

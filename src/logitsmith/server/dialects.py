@@ -50,6 +50,8 @@ _UNSUPPORTED: dict[str, tuple[tuple[object, ...], str]] = {
     "guided_regex": ((), "Use grammar."),
     "guided_choice": ((), "Use /v1/choose."),
     "structured_outputs": ((), "Use response_format, grammar or /v1/choose."),
+    "banned_words": ((), "Use bad_words."),
+    "extra_body": ((), "It is an argument of OpenAI's client; put its fields in the body itself."),
     "stop_token_ids": ((), "Give the tokens' text in stop."),
     "use_beam_search": ((False,), "Use n."),
 }
