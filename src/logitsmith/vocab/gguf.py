@@ -65,7 +65,7 @@ def load(path: Path) -> Vocabulary:
     # A GGUF keeps one of the model's end tokens, so the others are known only by their names.
     # In Qwen and Gemma, </s> is an HTML tag.
     usual = spelling.usual_end_names(names)
-    ends = {token for token, name in enumerate(names) if name in usual}
+    ends = set(map(names.index, usual))
     ends -= {token for token in ends if names[token] == "</s>" and kinds[token] != _CONTROL}
     ends |= {token for role in ("eos", "eot", "eom") if (token := named(role)) is not None}
     control = {token for token, kind in enumerate(kinds) if kind in (_UNKNOWN, _CONTROL)}

@@ -56,13 +56,13 @@ class _Reader:
         return list(self._unpack(f"{count}{_NUMBERS[kind]}"))
 
     def _strings(self, count: int) -> list[str]:
-        data, end, strings = self._data, self._at, []
-        for _ in range(count):
-            start = end + 8
-            end = start + _LENGTH.unpack_from(data, end)[0]
-            strings.append(data[start:end].decode(errors="replace"))
+        data, end, length_at = self._data, self._at, _LENGTH.unpack_from
+        strings = [
+            data[(start := end + 8) : (end := start + length_at(data, end)[0])]
+            for _ in range(count)
+        ]
         self._at = end
-        return strings
+        return [string.decode("utf-8", "replace") for string in strings]
 
     def _unpack(self, layout: str) -> tuple[Any, ...]:
         shape = struct.Struct("<" + layout)
