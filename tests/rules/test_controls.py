@@ -1,12 +1,13 @@
 """What compiled rules do to logits."""
 
 import math
+import weakref
 
 import numpy as np
 import pytest
 
 from logitsmith import RequestError, Rules
-from logitsmith.rules.controls import compile_rules
+from logitsmith.rules.controls import Controls, compile_rules
 from logitsmith.rules.fields import rules_from_fields
 
 from support import GPT2, PARIS
@@ -278,3 +279,11 @@ def test_explain_notes_likely_mistakes(smol, rules, note):
 def test_a_sound_rule_has_no_notes():
     rules = Rules().add(2, ids=[END, 97]).ban(chars="—<")
     assert [item["notes"] for item in rules.compile(TOY).explain()] == [[], []]
+
+
+def test_compiled_rules_are_freed_without_the_cycle_collector():
+    controls = Controls(tuple(Rules().only(chars="—a").ban(words=["a"])), TOY)
+    controls.gate.inside(b"\xe2")
+    parts = weakref.ref(controls), weakref.ref(controls.gate)
+    del controls
+    assert [part() for part in parts] == [None, None]

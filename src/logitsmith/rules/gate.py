@@ -2,15 +2,17 @@
 
 from bisect import bisect_right
 from collections.abc import Sequence
-from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from logitsmith.arrays import Ids, Logits, Mask
+from logitsmith.cache import Cache
 from logitsmith.rules import characters, utf8
 from logitsmith.rules.utf8 import Fragment
 from logitsmith.vocab.vocabulary import Vocabulary
+
+_KNOWN_BYTES = 512 << 10
 
 
 class Limit(NamedTuple):
@@ -52,7 +54,11 @@ class Gate:
                 self.sound[token] = False
         self.between_characters: Mask = self.sound.copy()
         self.between_characters[[f.id for f in layout.fragments if f.head]] = False
-        self.inside = lru_cache(maxsize=64)(self._inside)
+        # Not lru_cache on the method: that cycle would keep an evicted gate's tables alive.
+        self._known = Cache(_KNOWN_BYTES)
+
+    def inside(self, pending: bytes) -> Continuations:
+        return self._known.get(pending, lambda: self._inside(pending), lambda c: 50 * len(c.ids))
 
     def allows(self, character: str) -> bool:
         return all(limit.allowed[ord(character)] for limit in self.limits)
