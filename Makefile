@@ -1,5 +1,5 @@
 PYTHON ?= python3
-MODEL ?= HuggingFaceTB/SmolLM2-135M-Instruct
+MODEL ?= $(or $(LOGITSMITH_MODEL),HuggingFaceTB/SmolLM2-135M-Instruct)
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
@@ -8,7 +8,7 @@ PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 install: .venv/.server
 
 serve: .venv/.server
-	$(BIN)/logitsmith serve --model "$${LOGITSMITH_MODEL:-$(MODEL)}" $(ARGS)
+	$(BIN)/logitsmith serve --model "$(MODEL)" $(ARGS)
 
 test: .venv/.test
 	$(BIN)/pytest -m "not torch and not package and not vllm" $(ARGS)

@@ -47,7 +47,7 @@ def main(folder: str) -> None:
         parser.error(f"there is no benchmark {min(unknown)}")
     phrases = made_up_phrases(2500)
     if given.phrases:
-        phrases = [word for rule in Rules.load(given.phrases) for word in rule.words]
+        phrases = [word for rule in Rules.load(given.phrases).to_json() for word in rule["words"]]
     big = (
         Rules.load(given.big_list) if given.big_list else Rules().ban(words=made_up_phrases(50046))
     )

@@ -9,7 +9,7 @@ import numpy as np
 
 from benchmarks.peers import Setup
 from benchmarks.rounds import alone, compared, in_turns, seconds
-from logitsmith import Model, Rules, Vocabulary
+from logitsmith import Model, Rules
 from logitsmith.decoding.choice import Choice
 from logitsmith.decoding.draft import Draft
 from logitsmith.decoding.judge import Judge
@@ -18,7 +18,9 @@ from logitsmith.decoding.plan import Plan, Prompt
 from logitsmith.rules import matcher
 from logitsmith.rules.controls import Controls
 from logitsmith.rules.rule import Rule
+from logitsmith.rules.rules import rules_of
 from logitsmith.vocab import llama
+from logitsmith.vocab.table import TokenTable
 
 from support import SMOL
 from support.servers import serving
@@ -27,7 +29,7 @@ from support.sources import real_vocabulary, vocabulary_file
 RECORD = np.dtype([("id", np.int32), ("logit", np.float32), ("p", np.float32)])
 
 
-def plan_for(rules: tuple[Rule, ...], vocabulary: Vocabulary, **options: object) -> Plan:
+def plan_for(rules: tuple[Rule, ...], vocabulary: TokenTable, **options: object) -> Plan:
     everything = np.ones(len(vocabulary), np.bool_)
     return Plan(Options(**options), Controls(rules, vocabulary), everything)
 
@@ -40,7 +42,7 @@ def story() -> list[int]:
 
 
 def big_list(setup: Setup) -> None:
-    vocabulary, rules, tokens = real_vocabulary(SMOL), tuple(setup.big_list), story()
+    vocabulary, rules, tokens = real_vocabulary(SMOL), rules_of(setup.big_list), story()
     size = sum(len(rule.words) for rule in rules)
 
     def compiling() -> float:

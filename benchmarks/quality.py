@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 from benchmarks.peers import Setup
 from benchmarks.rounds import row
-from logitsmith import Model, Rules, Vocabulary
+from logitsmith import Model, Rules
+from logitsmith.vocab.table import TokenTable
 
 from support import SMOL, TEMPTATIONS, user
 from support.oracle import has_phrase, plain
@@ -92,7 +93,7 @@ def transformers(pair: tuple, phrase: str, prompt: str, temperature: float, seed
     return Result(text, {sequence[0] for sequence in bad if len(sequence) == 1})
 
 
-def is_mangled(text: str, phrase: str, vocabulary: Vocabulary) -> bool:
+def is_mangled(text: str, phrase: str, vocabulary: TokenTable) -> bool:
     """Has a near miss of a banned word, or the word glued to another, that is no token itself."""
     words = [
         word

@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 
 from logitsmith.decoding.options import Options
-from logitsmith.rules.fields import RULE_FIELDS
-from logitsmith.rules.files import FORMATS
+from logitsmith.rules.lists.formats import FORMATS
+from logitsmith.rules.shorthands import RULE_FIELDS
 from logitsmith.server.dialects import ALIASES
 from logitsmith.server.limits import Limits
 
@@ -75,6 +75,11 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"(?m)^#+ (.*)", target.read_text(encoding="utf-8"))
             assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+
+
+def test_the_playground_offers_every_format():
+    page = (ROOT / "src/logitsmith/server/static/index.html").read_text(encoding="utf-8")
+    assert set(re.findall("<option>(.*?)<", page)) == set(FORMATS)
 
 
 def test_every_field_format_and_limit_is_in_the_manual():

@@ -14,9 +14,10 @@ from logitsmith import Model, Reply, Rules, Token, Vocabulary
 from logitsmith.cli import app
 from logitsmith.decoding.options import Options
 from logitsmith.integrations import llama_cpp, vllm
-from logitsmith.rules.fields import RULE_FIELDS
-from logitsmith.rules.files import FORMATS
+from logitsmith.rules.lists.formats import FORMATS
 from logitsmith.rules.rules import CompiledRules
+from logitsmith.rules.shorthands import RULE_FIELDS
+from logitsmith.runtime.model import Stream
 from logitsmith.server.app import create_app
 from logitsmith.server.config import Config
 
@@ -24,11 +25,11 @@ from support.scripted import wanting
 
 SIGNATURES = {
     Rules: "(rules=())",
-    Rules.ban: "(self, **selectors)",
-    Rules.only: "(self, **selectors)",
-    Rules.add: "(self, value, **selectors)",
-    Rules.scale: "(self, value, **selectors)",
-    Rules.set: "(self, value, **selectors)",
+    Rules.ban: "(self, *unnamed, **selectors)",
+    Rules.only: "(self, *unnamed, **selectors)",
+    Rules.add: "(self, value, *unnamed, **selectors)",
+    Rules.scale: "(self, value, *unnamed, **selectors)",
+    Rules.set: "(self, value, *unnamed, **selectors)",
     Rules.load: "(path, format=None)",
     Rules.save: "(self, path)",
     Rules.to_json: "(self)",
@@ -80,6 +81,18 @@ VERSION_1 = r"""{"version": 1, "rules": [
 
 def names(text):
     return set(text.split())
+
+
+def test_public_classes_show_no_other_members():
+    members = {
+        Rules: "ban only add scale set load save to_json violations compile",
+        CompiledRules: "explain export",
+        Model: "load chat complete stream_chat stream_complete choose vocabulary close",
+        Stream: "reply close",
+        Vocabulary: "load encode decode end_ids",
+    }
+    for public, expected in members.items():
+        assert {name for name in dir(public) if name[0] != "_"} == names(expected)
 
 
 def test_names():

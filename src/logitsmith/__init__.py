@@ -9,7 +9,8 @@ if TYPE_CHECKING:
     from logitsmith.decoding.reply import Reply
     from logitsmith.rules.rules import Rules
     from logitsmith.runtime.model import Model
-    from logitsmith.vocab.vocabulary import Token, Vocabulary
+    from logitsmith.vocab.table import Token
+    from logitsmith.vocab.vocabulary import Vocabulary
 
 __all__ = [
     "GenerationError",
@@ -28,7 +29,7 @@ _HOMES = {
     "Model": "runtime.model",
     "Reply": "decoding.reply",
     "Rules": "rules.rules",
-    "Token": "vocab.vocabulary",
+    "Token": "vocab.table",
     "Vocabulary": "vocab.vocabulary",
 }
 

@@ -90,6 +90,13 @@ def test_a_mistake_is_one_line_and_an_exit_code(arguments, code, message):
     assert message in line
 
 
+def test_a_file_given_to_ban_is_pointed_to_rules(tmp_path):
+    (tmp_path / "slop.txt").write_text("delve")
+    result = run("explain", "--vocab", SMOL, "--ban", "slop.txt", "--ban", "a.b", cwd=tmp_path)
+    (line,) = result.stderr.splitlines()
+    assert line.endswith("'slop.txt'. To read that file, use --rules.")
+
+
 def test_help_has_examples_and_version_has_the_version():
     for command in ("serve", "generate", "explain", "export"):
         assert f"  logitsmith {command} -" in run(command, "--help").stdout

@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 
-from logitsmith import ModelError, RequestError, Rules
+from logitsmith import ModelError, RequestError, Rules, Vocabulary
 from logitsmith.rules.masking import Masker
+from logitsmith.rules.rules import rules_of
 
 from support import FRANCE, PARIS, TEMPTATIONS, user
 from support.oracle import has_phrase
@@ -73,7 +74,7 @@ def test_a_prompt_that_continues_the_last_output_is_still_a_prompt(reference):
 def test_a_second_generation_starts_afresh():
     import torch
 
-    rules = processor(Rules().ban(words=["cat"]), toy_vocabulary())
+    rules = processor(Rules().ban(words=["cat"]), Vocabulary(toy_vocabulary()))
 
     def is_masked(text):
         return rules(torch.tensor([list(text.encode())]), torch.zeros(1, 258))[0, ord("t")] < 0
@@ -100,7 +101,7 @@ def test_torch_and_numpy_mask_alike(dtype, width):
     )
     outputs = [[], [99, 97], [100], [0xE2, 0x80], [111], [98]]
     for extra in (Rules(), Rules().only(token_regex=["."])):
-        masker = Masker(tuple(rules + extra), toy_vocabulary())
+        masker = Masker(rules_of(rules + extra), toy_vocabulary())
         logits = torch.ones(len(outputs), width, dtype=getattr(torch, dtype))
         logits[0, 98] = logits[-1] = -torch.inf
         expected = logits.float().numpy().copy()
@@ -115,7 +116,7 @@ def test_torch_and_numpy_mask_alike(dtype, width):
 def test_a_huge_value_stays_finite_in_half_precision():
     import torch
 
-    rules = processor(Rules().set(1e6, ids=[5]), toy_vocabulary())
+    rules = processor(Rules().set(1e6, ids=[5]), Vocabulary(toy_vocabulary()))
     scores = rules(torch.tensor([[1]]), torch.zeros(1, 258, dtype=torch.float16))
     assert scores.softmax(-1)[0, 5] == 1
 

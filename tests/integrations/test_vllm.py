@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from logitsmith import ModelError, RequestError, Rules
+from logitsmith import ModelError, RequestError, Rules, Vocabulary
 from logitsmith.integrations import vllm
 
 from support import FRANCE, SMOL, TEMPTATIONS, user
@@ -15,10 +15,7 @@ from support.oracle import has_phrase
 from support.servers import CHAT, foreign_server
 
 NOT_A_TOKEN = Rules().ban(tokens=["Rumpelstiltskin"])
-SETUPS = {
-    "one rank": ([], {"LOGITSMITH_VOCAB": SMOL}),
-    "two ranks": (["--pipeline-parallel-size", 2], {}),
-}
+SETUPS = {"one rank": [], "two ranks": ["--pipeline-parallel-size", 2]}
 # Without these, vLLM looks for a public address and sends usage statistics.
 PRIVATE = {"VLLM_HOST_IP": "127.0.0.1", "VLLM_LOOPBACK_IP": "127.0.0.1", "GLOO_SOCKET_IFNAME": "lo"}
 PRIVATE |= {"VLLM_NO_USAGE_STATS": "1", "DO_NOT_TRACK": "1"}
@@ -28,14 +25,13 @@ def test_the_helper_needs_no_vllm(smol):
     rules = Rules().ban(words=["café"])
     assert Rules(json.loads(vllm.xargs(rules)["logitsmith_rules"])) == rules
     with pytest.raises(RequestError, match="not one token"):
-        vllm.xargs(NOT_A_TOKEN, smol)
+        vllm.xargs(NOT_A_TOKEN, Vocabulary(smol))
     with pytest.raises(ModelError, match="inside vLLM"):
         _ = vllm.RulesProcessor
 
 
 @pytest.fixture(scope="module", params=SETUPS)
 def server(request):
-    arguments, variables = SETUPS[request.param]
     command = [os.environ["VLLM_PYTHON"], "-m", "vllm.entrypoints.openai.api_server"]
     command += ["--model", SMOL, "--dtype", "bfloat16", "--max-model-len", 512, "--enforce-eager"]
     command += [
@@ -44,8 +40,7 @@ def server(request):
         "--logits-processors",
         "logitsmith.integrations.vllm:RulesProcessor",
     ]
-    with foreign_server(*command, *arguments, env=os.environ | PRIVATE | variables) as started:
-        started.knows_vocabulary = bool(variables)
+    with foreign_server(*command, *SETUPS[request.param], env=os.environ | PRIVATE) as started:
         yield started
 
 
@@ -72,11 +67,8 @@ def test_concurrent_requests_keep_their_own_rules_in_recycled_slots(server):
 def test_bad_rules_fail_their_request_and_never_the_engine(server):
     for source in ("[", '[{"action": "ban", "regex": ["a+"]}]', 5):
         server.refusal(CHAT, messages=user("Hi"), vllm_xargs={"logitsmith_rules": source})
-    if server.knows_vocabulary:
-        error = server.refusal(CHAT, messages=user("Hi"), vllm_xargs=vllm.xargs(NOT_A_TOKEN))
-        assert "not one token" in error["message"]
-    else:
-        assert not chat(server, "Hi", NOT_A_TOKEN)
+    error = server.refusal(CHAT, messages=user("Hi"), vllm_xargs=vllm.xargs(NOT_A_TOKEN))
+    assert "not one token" in error["message"]
     assert "Paris" in chat(server, FRANCE)
 
 
@@ -84,10 +76,10 @@ def test_bad_rules_fail_their_request_and_never_the_engine(server):
 def test_exports_at_their_caps_hold(server, smol):
     words = ["Paris", *(f"phrase {n} of many" for n in range(99))]
     rules = Rules().ban(words=words).add(-0.5, ids=range(40000, 42000))
-    fields = rules.compile(smol).export("vllm", allow_loss=True).fields
+    fields = rules.compile(Vocabulary(smol)).export("vllm", allow_loss=True).fields
     assert len(fields["logit_bias"]) == 1024
     assert "Paris" not in chat(server, FRANCE, **fields)
-    fields = Rules().only(classes=["digits"]).compile(smol).export("vllm").fields
+    fields = Rules().only(classes=["digits"]).compile(Vocabulary(smol)).export("vllm").fields
     assert chat(server, "What is 3+5?", **fields).isdecimal()
 
 

@@ -6,9 +6,10 @@ import weakref
 import numpy as np
 import pytest
 
-from logitsmith import RequestError, Rules
+from logitsmith import RequestError, Rules, Vocabulary
 from logitsmith.rules.controls import Controls, compile_rules
 from logitsmith.rules.fields import rules_from_fields
+from logitsmith.rules.rules import rules_of
 
 from support import GPT2, PARIS
 from support.scripted import END, toy_vocabulary
@@ -31,16 +32,19 @@ def changes(rules, vocabulary=TOY, generated=(), pending=b"", base=1.0):
         assert np.array_equal(logits, at_once)
         return logits
 
-    free, ruled = run(compile_rules((), vocabulary)), run(compile_rules(tuple(rules), vocabulary))
+    free, ruled = (
+        run(compile_rules((), vocabulary)),
+        run(compile_rules(rules_of(rules), vocabulary)),
+    )
     return {vocabulary.pieces[i]: round(float(ruled[i]), 3) for i in np.flatnonzero(free != ruled)}
 
 
 def left(rules):
-    return {TOY.pieces[i] for i in np.flatnonzero(compile_rules(tuple(rules), TOY).sayable)}
+    return {TOY.pieces[i] for i in np.flatnonzero(compile_rules(rules_of(rules), TOY).sayable)}
 
 
 def texts(vocabulary, rules):
-    return [token["text"] for token in rules.compile(vocabulary).explain()[0]["tokens"]]
+    return [token["text"] for token in rules.compile(Vocabulary(vocabulary)).explain()[0]["tokens"]]
 
 
 def test_selectors():
@@ -54,7 +58,7 @@ def test_selectors():
 
 def test_tokens_selects_every_entry_with_those_bytes():
     llama = real_vocabulary("llama-spm")
-    (explained,) = Rules().ban(tokens=["a"]).compile(llama).explain()
+    (explained,) = Rules().ban(tokens=["a"]).compile(Vocabulary(llama)).explain()
     assert [token["id"] for token in explained["tokens"]] == [100, 29874]
 
 
@@ -66,7 +70,7 @@ def test_pieces_has_no_bos_dummy_prefix_or_lone_space():
 
 def test_a_text_that_is_no_token_shows_the_split(smol):
     with pytest.raises(RequestError, match=r"' banana' is one.*'ban', 'ana'.*words.*pieces"):
-        Rules().ban(tokens=["banana"]).compile(smol)
+        Rules().ban(tokens=["banana"]).compile(Vocabulary(smol))
 
 
 def test_set_comes_first_then_biases_then_bans():
@@ -93,20 +97,20 @@ def test_a_value_may_be_a_function_of_the_token():
     assert changes(Rules().scale(lambda token: math.e, tokens=["a"])) == {b"a": 2}
     assert changes(Rules().set(lambda token: token.id, tokens=["a"])) == {b"a": 97}
     with pytest.raises(RequestError, match="from -100 to 100"):
-        Rules().add(lambda token: 500, tokens=["a"]).compile(TOY)
+        Rules().add(lambda token: 500, tokens=["a"]).compile(Vocabulary(TOY))
 
 
 def test_where_is_called_once_for_each_ordinary_token():
     calls = []
     rules = Rules().ban(where=lambda token: calls.append(token.id))
-    assert rules.compile(TOY) is rules.compile(TOY)
-    rules.add(1, ids=[1]).compile(TOY)
+    assert rules.compile(Vocabulary(TOY)) is rules.compile(Vocabulary(TOY))
+    rules.add(1, ids=[1]).compile(Vocabulary(TOY))
     assert calls == [token for token in range(len(TOY)) if token not in TOY.control_ids]
 
 
 def test_a_failing_predicate_names_the_token():
     with pytest.raises(RequestError, match=r"ZeroDivisionError.*id=0") as refused:
-        Rules().ban(where=lambda token: 1 / token.id).compile(TOY)
+        Rules().ban(where=lambda token: 1 / token.id).compile(Vocabulary(TOY))
     assert isinstance(refused.value.__cause__, ZeroDivisionError)
 
 
@@ -166,7 +170,7 @@ def test_a_phrase_is_boosted_token_by_token():
 
 def fields(vocabulary=TOY, client=None, **given):
     rules, notices = rules_from_fields(given, vocabulary, client)
-    return changes(rules, vocabulary), [notice.code for notice in notices]
+    return changes(Rules._of(rules), vocabulary), [notice.code for notice in notices]
 
 
 @pytest.mark.parametrize(
@@ -246,7 +250,12 @@ def test_a_clients_ids_are_read_through_their_bytes(smol):
 
 def test_explain_shows_tokens_and_spellings(smol):
     word, letters, only = (
-        Rules().ban(words=["paris"]).ban(chars="—").only(classes=["digits"]).compile(smol).explain()
+        Rules()
+        .ban(words=["paris"])
+        .ban(chars="—")
+        .only(classes=["digits"])
+        .compile(Vocabulary(smol))
+        .explain()
     )
     assert word["rule"] == {"action": "ban", "words": ["paris"]}
     assert {token["text"] for token in word["tokens"]} == {" Paris", "Paris"}
@@ -273,16 +282,16 @@ def test_explain_shows_tokens_and_spellings(smol):
     ],
 )
 def test_explain_notes_likely_mistakes(smol, rules, note):
-    assert note in " ".join(rules.compile(smol).explain()[0]["notes"])
+    assert note in " ".join(rules.compile(Vocabulary(smol)).explain()[0]["notes"])
 
 
 def test_a_sound_rule_has_no_notes():
     rules = Rules().add(2, ids=[END, 97]).ban(chars="—<")
-    assert [item["notes"] for item in rules.compile(TOY).explain()] == [[], []]
+    assert [item["notes"] for item in rules.compile(Vocabulary(TOY)).explain()] == [[], []]
 
 
 def test_compiled_rules_are_freed_without_the_cycle_collector():
-    controls = Controls(tuple(Rules().only(chars="—a").ban(words=["a"])), TOY)
+    controls = Controls(rules_of(Rules().only(chars="—a").ban(words=["a"])), TOY)
     controls.gate.inside(b"\xe2")
     parts = weakref.ref(controls), weakref.ref(controls.gate)
     del controls

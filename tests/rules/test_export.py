@@ -3,20 +3,20 @@ import math
 
 import pytest
 
-from logitsmith import RequestError, Rules
+from logitsmith import RequestError, Rules, Vocabulary
 
 from support import END, GPT2, NO, PARIS, YES
 from support.sources import real_vocabulary
 
 
 def export(vocabulary, rules, target, **options):
-    made = rules.compile(vocabulary).export(target, allow_loss=True, **options)
+    made = rules.compile(Vocabulary(vocabulary)).export(target, allow_loss=True, **options)
     assert json.loads(json.dumps(made.fields, allow_nan=False)) == made.fields
     return made.fields, [(loss["rule"], loss["code"]) for loss in made.losses]
 
 
 def test_each_target_has_its_shape(smol):
-    compiled = Rules().ban(ids=[9]).add(2, ids=[7, 9]).add(-5, ids=[8, 7]).compile(smol)
+    compiled = Rules().ban(ids=[9]).add(2, ids=[7, 9]).add(-5, ids=[8, 7]).compile(Vocabulary(smol))
     assert repr(compiled.export("openai").fields) == "{'logit_bias': {'7': -3, '8': -5, '9': -100}}"
     assert compiled.export("vllm").fields == {"logit_bias": {"7": -3.0, "8": -5.0, "9": -100.0}}
     assert compiled.export("llama.cpp").fields == {"logit_bias": [[7, -3.0], [8, -5.0], [9, False]]}
@@ -41,7 +41,7 @@ def test_a_sum_beyond_100_is_clamped_only_where_it_must_be(smol):
 
 def test_a_loss_raises_unless_allowed(smol):
     with pytest.raises(RequestError, match=r"Rule 1: .*'Paris'.*allow_loss=True"):
-        Rules().ban(ids=[1]).ban(words=["Paris"]).compile(smol).export("llama.cpp")
+        Rules().ban(ids=[1]).ban(words=["Paris"]).compile(Vocabulary(smol)).export("llama.cpp")
 
 
 def test_a_phrase_exports_whole_tokens_and_never_a_piece(smol):
@@ -80,7 +80,7 @@ def test_an_allow_list(smol):
 def test_the_cap_keeps_the_commonest_tokens(smol, target, cap):
     rules = Rules().ban(ids=[100]).ban(ids=range(200, 200 + cap))
     with pytest.raises(RequestError, match="max_entries"):
-        rules.compile(smol).export(target)
+        rules.compile(Vocabulary(smol)).export(target)
     fields, losses = export(smol, rules, target)
     assert list(map(int, fields["logit_bias"])) == [100, *range(200, 199 + cap)]
     assert losses == [(1, "too_many_entries")]
@@ -102,7 +102,9 @@ def test_vllm_gets_bad_words_within_its_limits(smol):
 def test_an_export_loads_again(smol, tmp_path):
     rules = Rules().ban(ids=[PARIS]).add(2.5, ids=[YES])
     for target in ("llama.cpp", "vllm"):
-        (tmp_path / target).write_text(json.dumps(rules.compile(smol).export(target).fields))
+        (tmp_path / target).write_text(
+            json.dumps(rules.compile(Vocabulary(smol)).export(target).fields)
+        )
         assert Rules.load(tmp_path / target) == rules
 
 
@@ -120,10 +122,12 @@ def test_the_openai_export_has_the_clients_types():
 
 
 def test_bad_arguments(smol):
-    compiled = Rules().compile(smol)
+    compiled = Rules().compile(Vocabulary(smol))
     with pytest.raises(RequestError, match=r"Did you mean 'llama\.cpp'"):
         compiled.export("llama_cpp")
     with pytest.raises(RequestError, match="No token is left"):
-        Rules().only(ids=[99]).ban(ids=[99]).compile(smol).export("vllm", allow_loss=True)
+        Rules().only(ids=[99]).ban(ids=[99]).compile(Vocabulary(smol)).export(
+            "vllm", allow_loss=True
+        )
     with pytest.raises(RequestError, match="max_entries"):
         compiled.export("openai", max_entries=0)

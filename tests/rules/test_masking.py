@@ -10,6 +10,7 @@ import regex
 from logitsmith import RequestError, Rules
 from logitsmith.rules import completions, utf8
 from logitsmith.rules.masking import Masker
+from logitsmith.rules.rules import rules_of
 
 from support import SMOL
 from support.adversary import adversary, disguised, random_case
@@ -25,7 +26,7 @@ def changes(rules, written, vocabulary=TOY):
     """What is added to the tokens that are whole characters."""
     generated = vocabulary.encode(written) if isinstance(written, str) else written
     logits = np.zeros(len(vocabulary), np.float32)
-    Masker(tuple(rules), vocabulary).apply(logits, generated)
+    Masker(rules_of(rules), vocabulary).apply(logits, generated)
     tokens = (vocabulary[i] for i in np.flatnonzero(logits))
     return {t.text: round(float(logits[t.id]), 3) for t in tokens if "\ufffd" not in t.text}
 
@@ -66,19 +67,19 @@ def test_soft_phrases_are_biased_at_the_same_token():
 def test_token_rules_touch_nothing_else():
     logits = np.ones(len(TOY) + 5, np.float32)
     logits[98] = BANNED  # by the host
-    Masker(tuple(Rules().set(7, ids=[97, 98]).add(1, ids=[97])), TOY).apply(logits, [0xE2])
+    Masker(rules_of(Rules().set(7, ids=[97, 98]).add(1, ids=[97])), TOY).apply(logits, [0xE2])
     assert {i: logits[i] for i in np.flatnonzero(logits != 1)} == {97: 8, 98: BANNED}
 
 
 def test_inside_a_character_only_its_allowed_endings_are_left():
     logits = np.zeros(len(TOY), np.float32)
-    Masker(tuple(Rules().ban(chars="—", words=["a’"])), TOY).apply(logits, [97, 0xE2, 0x80])
+    Masker(rules_of(Rules().ban(chars="—", words=["a’"])), TOY).apply(logits, [97, 0xE2, 0x80])
     left = {(b"\xe2\x80" + TOY.pieces[i]).decode() for i in np.flatnonzero(logits == 0)}
     assert {chr(code) for code in range(0x2000, 0x2040)} - left == set("—‘’‚‛")
 
 
 def test_a_dead_end_leaves_only_the_end_token():
-    masker = Masker(tuple(Rules().only(tokens=["a"]).ban(substrings=["aa"], ids=[END])), TOY)
+    masker = Masker(rules_of(Rules().only(tokens=["a"]).ban(substrings=["aa"], ids=[END])), TOY)
     for generated, left in (([], 97), ([97], END)):
         logits = np.zeros(len(TOY) + 3, np.float32)
         masker.apply(logits, generated)
@@ -87,7 +88,7 @@ def test_a_dead_end_leaves_only_the_end_token():
 
 def test_a_regex_is_refused():
     with pytest.raises(RequestError, match="needs rewinding"):
-        Masker(tuple(Rules().ban(regex=["a+"])), TOY)
+        Masker(rules_of(Rules().ban(regex=["a+"])), TOY)
 
 
 def leaks(name, seeds):
@@ -96,7 +97,7 @@ def leaks(name, seeds):
         case = random_case(seed, regex=False)
         logits_after, masker = (
             adversary(vocabulary, case),
-            Masker(tuple(Rules([case.rule])), vocabulary),
+            Masker(rules_of(Rules([case.rule])), vocabulary),
         )
         generated, was_stopped = [], False
         while len(generated) < 24 and vocabulary.end_ids.isdisjoint(generated):

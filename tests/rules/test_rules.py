@@ -193,3 +193,9 @@ def test_a_function_cannot_be_saved_and_the_old_file_stays(tmp_path):
     with pytest.raises(RequestError, match="Python function"):
         Rules().ban(where=bool).save(path)
     assert path.read_text() == "old"
+
+
+@pytest.mark.parametrize("given", [("a", "b"), (["a", "b"],)])
+def test_texts_without_a_selector_are_shown_their_place(given):
+    with pytest.raises(RequestError, match=r"such as words=\['a', 'b'\]"):
+        Rules().ban(*given)

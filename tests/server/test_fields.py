@@ -3,6 +3,7 @@
 import pytest
 
 from logitsmith import Rules
+from logitsmith.rules.rules import rules_of
 
 from support import user
 from support.servers import CHAT, COMPLETE, serving_model
@@ -107,7 +108,10 @@ def test_a_repeated_key_cannot_drop_a_ban(toy):
 
 
 def test_no_request_can_lift_the_servers_bans(scripted):
-    rules, sets = tuple(Rules().ban(words=["cat"])), {"dogs": tuple(Rules().ban(words=["dog"]))}
+    rules, sets = (
+        rules_of(Rules().ban(words=["cat"])),
+        {"dogs": rules_of(Rules().ban(words=["dog"]))},
+    )
     with serving_model(scripted, rules=rules, rule_sets=sets) as server:
         lift = [{"action": "set", "value": 1000, "tokens": [" cat"]}]
         assert "cat" not in server.text(">", rules=lift, max_tokens=1)

@@ -85,6 +85,26 @@ def test_compiling_stalls_neither_other_replies_nor_health(monkeypatch):
         done.set()
 
 
+def test_a_client_that_leaves_before_its_rules_are_read_costs_nothing(monkeypatch):
+    compile_rules, compiled, done = runtime.compile_rules, [], threading.Event()
+
+    def slowly(rules, vocabulary):
+        compiled.extend(rule.words for rule in rules)
+        assert not rules or done.wait(60)
+        return compile_rules(rules, vocabulary)
+
+    monkeypatch.setattr(runtime, "compile_rules", slowly)
+    big = {"user": "x" * 300_000}  # such bodies take turns
+    with endless() as (_, server), ThreadPoolExecutor() as pool:
+        first = pool.submit(server.text, bad_words=["first"], **big)
+        until(lambda: compiled)
+        send(server, bad_words=["gone"], **big).close()
+        until(lambda: left(server) == 1)
+        done.set()
+        assert first.result() == server.text(bad_words=["last"], **big) == "aaaa"
+    assert compiled == [("first",), ("last",)]
+
+
 def test_a_late_failure_is_one_error_event_without_a_path():
     def script(tokens):
         if len(tokens) > 3:

@@ -6,9 +6,10 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from logitsmith import Model, Vocabulary
+from logitsmith import Model
 from logitsmith.engines.engine import BATCH_ROWS, BATCH_TOKENS
 from logitsmith.runtime.runtime import Runtime
+from logitsmith.vocab.table import TokenTable
 
 END, START = 256, 257
 TEMPLATE = (
@@ -39,7 +40,7 @@ def toy_vocabulary(*words, template=TEMPLATE):
     pieces = [bytes([byte]) for byte in range(256)] + [b"<end>", b"<start>"]
     pieces += [word for word in dict.fromkeys(map(as_bytes, words)) if word not in pieces]
     control, ends = frozenset({END, START}), frozenset({END})
-    return Vocabulary(tuple(pieces), LongestFirst(pieces), control, ends, template)
+    return TokenTable(tuple(pieces), LongestFirst(pieces), control, ends, template)
 
 
 class ScriptedEngine:

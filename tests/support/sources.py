@@ -8,7 +8,8 @@ from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 
-from logitsmith import Vocabulary, hub
+from logitsmith import hub
+from logitsmith.vocab import loading
 
 from support import SMOL
 
@@ -39,7 +40,7 @@ def vocabulary_file(name):
 
 @cache
 def real_vocabulary(name):
-    return Vocabulary.load(name if "/" in name else vocabulary_file(name))
+    return loading.load(name if "/" in name else vocabulary_file(name))
 
 
 def chat_template(name):

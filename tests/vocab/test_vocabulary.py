@@ -2,6 +2,7 @@ import ctypes
 import json
 import sys
 
+import gguf
 import pytest
 import tiktoken
 from hypothesis import given
@@ -9,7 +10,7 @@ from hypothesis import strategies as st
 from tokenizers import AddedToken, Tokenizer, decoders, models, normalizers, processors
 
 from logitsmith import ModelError, RequestError, Rules, Token, Vocabulary, hub
-from logitsmith.vocab import llama, openai
+from logitsmith.vocab import llama, loading, openai
 from logitsmith.vocab.gguf_header import read_metadata
 
 from support import GPT2, SMOL
@@ -97,7 +98,7 @@ def llama_folder(tmp_path_factory):
 
 
 def test_sentencepiece_tokenizer_json(llama_folder):
-    vocabulary = Vocabulary.load(llama_folder)
+    vocabulary = loading.load(llama_folder)
     assert vocabulary.pieces[:32000] == real_vocabulary("llama-spm").pieces
     assert vocabulary.pieces[32000:] == (b"<think>", "<｜User｜>".encode())
     assert vocabulary.control_ids == {0, 1, 2, 32001}
@@ -107,7 +108,35 @@ def test_sentencepiece_tokenizer_json(llama_folder):
         assert vocabulary.decode(ids := vocabulary.encode(text)) == text
         assert vocabulary.control_ids.isdisjoint(ids)
     assert [vocabulary[i].text for i in vocabulary.encode("Hello world")] == ["Hello", " world"]
-    assert Vocabulary.load(llama_folder / "tokenizer.json").pieces == vocabulary.pieces
+    assert loading.load(llama_folder / "tokenizer.json").pieces == vocabulary.pieces
+
+
+def test_the_public_vocabulary_explains_its_refusals():
+    vocabulary = Vocabulary.load(GPT2)
+    assert vocabulary[vocabulary.encode(" Paris")[0]] == Token(6342, b" Paris", " Paris")
+    assert (len(list(vocabulary)), vocabulary.end_ids) == (50257, {50256})
+    assert vocabulary.decode(iter([15496, 6342])) == "Hello Paris"
+    for mistake, message in (
+        (lambda: vocabulary[-1], "outside this vocabulary"),
+        (lambda: vocabulary["Paris"], "Try encode"),
+        (lambda: vocabulary.encode(b"a"), "takes a string"),
+        (lambda: vocabulary.encode("\ud800"), "surrogate"),
+        (lambda: vocabulary.decode("15"), "list of token ids"),
+        (lambda: Vocabulary(GPT2), r"Vocabulary\.load"),
+        (lambda: Rules().compile(GPT2), r"Vocabulary\.load"),
+    ):
+        with pytest.raises(RequestError, match=message):
+            mistake()
+
+
+def test_every_token_with_an_end_tokens_name_ends_a_reply(tmp_path):
+    writer = gguf.GGUFWriter(tmp_path / "twice.gguf", "llama")
+    writer.add_tokenizer_model("gpt2")
+    writer.add_token_list(["a", "<|im_end|>", "b", "<|im_end|>"])
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.close()
+    assert Vocabulary.load(tmp_path / "twice.gguf").end_ids == {1, 3}
 
 
 def test_tiktoken(monkeypatch):
@@ -118,7 +147,7 @@ def test_tiktoken(monkeypatch):
         mergeable_ranks={piece: token for token, piece in enumerate(gpt2.pieces[:-1])},
         special_tokens={"<|endoftext|>": 50257},
     )
-    vocabulary = Vocabulary.load(encoding)
+    vocabulary = loading.load(encoding)
     assert vocabulary.pieces == (*gpt2.pieces[:-1], b"", b"<|endoftext|>")
     assert vocabulary.end_ids == {50257}
     assert vocabulary.encode("It's a 🦊 <|endoftext|>") == gpt2.encode("It's a 🦊 <|endoftext|>")
@@ -173,6 +202,6 @@ def test_the_template_is_found_in_each_place(tmp_path):
     (tmp_path / "tokenizer.json").symlink_to(hub.locate(SMOL, weights=False) / "tokenizer.json")
     named = [{"name": "tool_use", "template": "a"}, {"name": "default", "template": "b"}]
     (tmp_path / "tokenizer_config.json").write_text(json.dumps({"chat_template": named}))
-    assert Vocabulary.load(tmp_path).chat_template == "b"
+    assert loading.load(tmp_path).chat_template == "b"
     (tmp_path / "chat_template.jinja").write_text("c")
-    assert Vocabulary.load(tmp_path).chat_template == "c"
+    assert loading.load(tmp_path).chat_template == "c"

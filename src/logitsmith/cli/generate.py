@@ -70,6 +70,7 @@ def generate(
     """Stream one reply to standard output."""
     from logitsmith.decoding.options import parse_options
     from logitsmith.runtime.model import Model
+    from logitsmith.vocab.vocabulary import table_of
 
     log_to_stderr()
     options = sampling | {"max_tokens": max_tokens, "min_tokens": min_tokens, "stop": stop}
@@ -84,7 +85,7 @@ def generate(
     with Model.load(
         model, parallel=1, context=context, threads=threads, gpu_layers=gpu_layers, engine=engine
     ) as loaded:
-        if not raw and loaded.vocabulary.chat_template is None:
+        if not raw and table_of(loaded.vocabulary).chat_template is None:
             raise RequestError("This model has no chat template. Add --raw to continue the text.")
         stream = (
             loaded.stream_complete(text, **options)

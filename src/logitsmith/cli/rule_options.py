@@ -1,11 +1,14 @@
 """The options that spell rules, shared by the commands."""
 
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
+from logitsmith.cli.terminal import say
 from logitsmith.errors import RequestError, quote
+from logitsmith.rules.lists.formats import FORMATS
 
 if TYPE_CHECKING:
     from logitsmith.rules.rules import Rules
@@ -32,8 +35,7 @@ ListFormat = Annotated[
     Option(
         envvar="LOGITSMITH_FORMAT",
         metavar="NAME",
-        help="How to read the lists, where their content does not tell: lines, commas, array, "
-        "biases, multipliers, counts, regexes, sillytavern, kobold or request.",
+        help=f"How to read the lists, where their content does not tell: {', '.join(FORMATS)}.",
     ),
 ]
 VocabularyName = Annotated[
@@ -54,6 +56,9 @@ def gather(
     from logitsmith.rules.rule import MAX_BIAS, parse_rule
     from logitsmith.rules.rules import Rules
 
+    for text in ban or ():
+        if "." in text and os.path.isfile(text):  # noqa: PTH113 (Path.is_file can raise)
+            say(f"warning: --ban bans the text {quote(text)}. To read that file, use --rules.")
     given: list[tuple[str, dict[str, object]]] = [
         ("--ban", {"action": "ban", "words": ban or []}),
         ("--ban-chars", {"action": "ban", "chars": chars or []}),

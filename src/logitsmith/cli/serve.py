@@ -82,8 +82,9 @@ def serve(
     from logitsmith.server.access import is_loopback
     from logitsmith.server.config import Config
     from logitsmith.server.limits import Limits
-    from logitsmith.vocab.vocabulary import Vocabulary
+    from logitsmith.vocab import loading
 
+    serving.share_one_heap()
     log_to_stderr("%(asctime)s %(levelname)s %(message)s")
     if api_key is not None and not api_key.strip():
         raise RequestError("--api-key is empty. Give a key, or leave the option out.")
@@ -92,7 +93,7 @@ def serve(
         config = Config(
             rules=_read(rules or [], format, "the server's rules"),
             rule_sets=_rule_sets(rule_set or [], format),
-            client_vocabulary=Vocabulary.load(client_vocab) if client_vocab else None,
+            client_vocabulary=loading.load(client_vocab) if client_vocab else None,
             strict=strict,
             limits=Limits.parse(limit or ()),
             api_key=api_key and api_key.strip(),
@@ -118,8 +119,8 @@ def _rule_sets(settings: list[str], format: str | None) -> dict[str, tuple["Rule
 
 def _read(paths: list[Path], format: str | None, origin: str) -> tuple["Rule", ...]:
     """Under another origin, because clients see it and must not see the path."""
-    from logitsmith.rules.rules import Rules
+    from logitsmith.rules import files
 
     return tuple(
-        rule._replace(origin=origin) for path in paths for rule in Rules.load(path, format)
+        rule._replace(origin=origin) for path in paths for rule in files.read(path, format)
     )

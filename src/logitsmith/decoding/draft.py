@@ -13,7 +13,7 @@ from logitsmith.decoding.trace import Step, Undone
 from logitsmith.rules import utf8
 from logitsmith.rules.phrases import Phrases
 from logitsmith.rules.scan import Entry
-from logitsmith.vocab.vocabulary import Vocabulary
+from logitsmith.vocab.table import TokenTable
 
 
 class Guard(NamedTuple):
@@ -50,7 +50,7 @@ class Place:
 
 
 class Draft:
-    def __init__(self, prompt: list[int], vocabulary: Vocabulary, mu: float) -> None:
+    def __init__(self, prompt: list[int], vocabulary: TokenTable, mu: float) -> None:
         self.tokens: list[int] = []
         self.text = ""
         self.places = [Place(0, b"", mu)]

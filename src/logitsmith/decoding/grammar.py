@@ -12,7 +12,7 @@ import numpy as np
 from logitsmith.arrays import Mask
 from logitsmith.decoding.gbnf import to_lark
 from logitsmith.errors import GenerationError, RequestError, blame, needs_extra, quote
-from logitsmith.vocab.vocabulary import Vocabulary
+from logitsmith.vocab.table import TokenTable
 
 if TYPE_CHECKING:
     from llguidance import LLMatcher, LLTokenizer
@@ -60,7 +60,7 @@ class Grammar:
 
 
 def compile_grammar(
-    response_format: Mapping[str, Any], gbnf: str, vocabulary: Vocabulary
+    response_format: Mapping[str, Any], gbnf: str, vocabulary: TokenTable
 ) -> Grammar | None:
     with blame("response_format"):
         schema = _schema(response_format)
@@ -98,7 +98,7 @@ def _styled(schema: Mapping[str, Any]) -> str:
         raise RequestError(f"the schema is not JSON: {error}.") from None
 
 
-def _compile(lark: str, vocabulary: Vocabulary, *, is_json: bool) -> Grammar:
+def _compile(lark: str, vocabulary: TokenTable, *, is_json: bool) -> Grammar:
     with needs_extra("server", "Structured output"):
         from llguidance import LLMatcher, LLParserLimits
     if len(lark) > _SURELY_SAFE and not vocabulary.cache.get(
@@ -134,7 +134,7 @@ def _reason(matcher: "LLMatcher") -> str:
 class _Table:
     """A vocabulary in the shape that `TokenizerWrapper` reads."""
 
-    def __init__(self, vocabulary: Vocabulary) -> None:
+    def __init__(self, vocabulary: TokenTable) -> None:
         if not vocabulary.end_ids:
             raise RequestError("this model declares no end token, so it cannot finish a value.")
         self.tokens = [piece or b"<unused>" for piece in vocabulary.pieces]
@@ -147,7 +147,7 @@ class _Table:
         return self._vocabulary.encode(text)
 
 
-def _tokenizer(vocabulary: Vocabulary) -> "LLTokenizer":
+def _tokenizer(vocabulary: TokenTable) -> "LLTokenizer":
     from llguidance import LLTokenizer, TokenizerWrapper
 
     def build() -> LLTokenizer:

@@ -6,11 +6,11 @@ from logitsmith.arrays import Logits
 from logitsmith.decoding.reply import Logprob
 from logitsmith.rules import utf8
 from logitsmith.sampling.candidates import log_sum_exp, top_positions
-from logitsmith.vocab.vocabulary import Vocabulary
+from logitsmith.vocab.table import TokenTable
 
 
 def measure(
-    logits: Logits, token: int, alternatives: int, vocabulary: Vocabulary, offset: int
+    logits: Logits, token: int, alternatives: int, vocabulary: TokenTable, offset: int
 ) -> Logprob:
     total, pieces = log_sum_exp(logits), vocabulary.pieces
 
@@ -22,7 +22,7 @@ def measure(
     return Logprob(token, pieces[token], value(token), top, offset)
 
 
-def offsets(ids: Sequence[int], text: str, vocabulary: Vocabulary) -> list[int]:
+def offsets(ids: Sequence[int], text: str, vocabulary: TokenTable) -> list[int]:
     """Where each token begins in `text`, which lacks any BOS or dummy prefix that they have."""
     starts, length, pending = [], 0, b""
     for token in ids:

@@ -7,7 +7,7 @@ from pydantic import Field, ValidationError, field_validator, model_validator
 from pydantic.json_schema import SkipJsonSchema
 
 from logitsmith.errors import RequestError, quote, suggestion
-from logitsmith.rules.fields import RULE_FIELDS
+from logitsmith.rules.shorthands import RULE_FIELDS
 from logitsmith.sampling.history import Processor
 from logitsmith.sampling.samplers import Settings
 

@@ -1,18 +1,22 @@
 """What the processors share: their arguments, and telling a reply from its prompt."""
 
+import inspect
+from collections.abc import Iterator
+from types import FrameType
 from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
 
-from logitsmith.errors import ModelError, RequestError, quote
-from logitsmith.rules.rule import Rule
-from logitsmith.rules.rules import Rules
+from logitsmith.errors import ModelError
 from logitsmith.vocab import huggingface
-from logitsmith.vocab.vocabulary import Vocabulary
+from logitsmith.vocab.table import TokenTable
+from logitsmith.vocab.vocabulary import Vocabulary, table_of
 
-_VOCABULARIES: WeakKeyDictionary[Any, tuple[object, Vocabulary]] = WeakKeyDictionary()
+VLLM_FIELD = "logitsmith_rules"
+
+_VOCABULARIES: WeakKeyDictionary[Any, tuple[object, TokenTable]] = WeakKeyDictionary()
 
 
 class Outputs:
@@ -43,16 +47,18 @@ class Outputs:
         return len(rows) == len(last) and all(row[:length].tobytes() in seen for row in rows)
 
 
-def checked(rules: Rules) -> tuple[Rule, ...]:
-    if not isinstance(rules, Rules):
-        raise RequestError(f"Give the rules as Rules(...) or Rules.load(...), not {quote(rules)}.")
-    return tuple(rules)
+def callers(package: str) -> Iterator[FrameType]:
+    """The stack's frames in a host's modules, innermost first: for what it does not pass on."""
+    frame = inspect.currentframe()
+    while frame := frame and frame.f_back:
+        if frame.f_globals.get("__name__", "").startswith(package):
+            yield frame
 
 
-def vocabulary_of(tokenizer: Any, end_ids: list[int] | None = None) -> Vocabulary:
+def vocabulary_of(tokenizer: Any, end_ids: list[int] | None = None) -> TokenTable:
     """For one of transformers' tokenizers, or a multimodal processor that holds one."""
     if isinstance(tokenizer, Vocabulary):
-        return tokenizer
+        return table_of(tokenizer)
     tokenizer = getattr(tokenizer, "tokenizer", tokenizer)
     if not hasattr(tokenizer, "backend_tokenizer"):
         raise ModelError(

@@ -8,14 +8,13 @@ import torch
 
 from logitsmith.rules.masking import Masker
 
-_CLOSED = 3  # the row of `dense` that bans every token
-
 
 class TorchMasker:
     """The dense masks go to the device once; a step sends only the few ids that depend on it."""
 
     def __init__(self, masker: Masker) -> None:
         self._masker = masker
+        self._closed = len(masker.dense)  # the number of a further row, which bans every token
         self._tables: dict[tuple[Any, int], tuple[Any, Any, Any]] = {}
 
     def masked(self, logits: Any, outputs: Sequence[Sequence[int]]) -> Any:
@@ -30,7 +29,7 @@ class TorchMasker:
             self._tables[device, width] = self._upload(device, width)
         dense, fixed_ids, fixed_values = self._tables[device, width]
         edits = [self._masker.edit(output) for output in outputs]
-        kinds = np.array([_CLOSED if edit.dense is None else edit.dense for edit in edits])
+        kinds = np.array([self._closed if edit.dense is None else edit.dense for edit in edits])
         rows = np.repeat(np.arange(len(edits)), [len(edit.shifts.ids) for edit in edits])
         ids = np.concatenate([edit.shifts.ids for edit in edits])
         values = np.concatenate([edit.shifts.values for edit in edits])
@@ -39,7 +38,7 @@ class TorchMasker:
         result = dense.index_select(0, torch.as_tensor(kinds, device=device))
         if len(ids):
             at = tuple(torch.as_tensor(np.stack([rows, ids]), device=device))
-            reopened = torch.as_tensor(kinds[rows] == _CLOSED, device=device)
+            reopened = torch.as_tensor(kinds[rows] == self._closed, device=device)
             result[at] = result[at].masked_fill(reopened, 0) + torch.as_tensor(
                 values, device=device
             )
@@ -55,9 +54,11 @@ class TorchMasker:
 
     def _upload(self, device: Any, width: int) -> tuple[Any, Any, Any]:
         controls = self._masker.controls
-        dense = np.full((_CLOSED + 1, width), -np.inf if controls.has_allow_list else 0, np.float32)
-        dense[:_CLOSED, : len(controls.vocabulary)] = np.stack(self._masker.dense)[:, :width]
-        dense[_CLOSED] = -np.inf
+        dense = np.full(
+            (self._closed + 1, width), -np.inf if controls.has_allow_list else 0, np.float32
+        )
+        dense[: self._closed, : len(controls.vocabulary)] = np.stack(self._masker.dense)[:, :width]
+        dense[self._closed] = -np.inf
         present = controls.fixed_ids < width
         arrays = dense, controls.fixed_ids[present], controls.fixed_values[present]
         return tuple(torch.as_tensor(array, device=device) for array in arrays)

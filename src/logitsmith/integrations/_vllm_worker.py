@@ -1,11 +1,9 @@
 """The processor that vLLM loads. An exception in its worker would end the engine for everyone."""
 
 import json
-import os
 from dataclasses import dataclass, field
-from functools import cache
 from typing import Any
-from weakref import WeakValueDictionary
+from weakref import WeakKeyDictionary, WeakValueDictionary
 
 import torch
 from vllm.logger import init_logger
@@ -13,15 +11,15 @@ from vllm.tokenizers import cached_tokenizer_from_config
 from vllm.v1.worker.gpu.sample.logits_processor import LogitsProcessor
 
 from logitsmith.errors import RequestError
-from logitsmith.integrations._common import vocabulary_of
+from logitsmith.integrations._common import VLLM_FIELD, callers, vocabulary_of
 from logitsmith.integrations._torch import TorchMasker
 from logitsmith.rules.masking import masker_for, refuse_regex
 from logitsmith.rules.rule import Rule, parse_rules
 from logitsmith.vocab.huggingface import as_list
-from logitsmith.vocab.vocabulary import Vocabulary
+from logitsmith.vocab.table import TokenTable
 
-_FIELD = "logitsmith_rules"
 _LOG = init_logger("vllm.logitsmith")
+_FRONT_ENDS: WeakKeyDictionary[Any, TokenTable] = WeakKeyDictionary()
 
 
 @dataclass(slots=True)
@@ -32,20 +30,18 @@ class _Request:
 
 class RulesProcessor(LogitsProcessor):  # type: ignore[misc]
     def __init__(self, vllm_config: Any, req_states: Any) -> None:
-        config = vllm_config.model_config
-        end_ids = as_list(config.try_get_generation_config().get("eos_token_id"))
-        self._vocabulary = vocabulary_of(cached_tokenizer_from_config(config), end_ids)
+        self._vocabulary = _vocabulary_for(vllm_config.model_config)
         self._states = req_states
         self._requests: dict[int, _Request] = {}
         self._maskers: WeakValueDictionary[str, TorchMasker] = WeakValueDictionary()
 
     @classmethod
     def validate_params(cls, sampling_params: Any) -> None:
-        """Runs in the front end, where a `ValueError` is a 400 but the model is unknown."""
+        """Runs in the front end, where a `ValueError` is a 400."""
         if (source := _source(sampling_params)) is not None:
             rules = _parsed(source)
-            if name := os.environ.get("LOGITSMITH_VOCAB"):
-                masker_for(rules, _named_vocabulary(name))
+            if (vocabulary := _front_end_vocabulary()) is not None:
+                masker_for(rules, vocabulary)
 
     def add_request(self, slot: int, sampling_params: Any) -> bool:
         self._requests.pop(slot, None)  # slots are recycled without notice
@@ -109,12 +105,12 @@ class RulesProcessor(LogitsProcessor):  # type: ignore[misc]
 
 def _source(sampling_params: Any) -> str | None:
     arguments = sampling_params.extra_args or {}
-    if near := [name for name in arguments if name != _FIELD and "logitsmith" in name.lower()]:
-        raise RequestError(f"vllm_xargs has {near[0]!r}. Did you mean {_FIELD}?")
-    source = arguments.get(_FIELD)
+    if near := [name for name in arguments if name != VLLM_FIELD and "logitsmith" in name.lower()]:
+        raise RequestError(f"vllm_xargs has {near[0]!r}. Did you mean {VLLM_FIELD}?")
+    source = arguments.get(VLLM_FIELD)
     if source is not None and not isinstance(source, str):
         raise RequestError(
-            f"{_FIELD} is the rules' JSON as one string. Build it with xargs(rules)."
+            f"{VLLM_FIELD} is the rules' JSON as one string. Build it with xargs(rules)."
         )
     return source
 
@@ -123,12 +119,25 @@ def _parsed(source: str) -> tuple[Rule, ...]:
     try:
         listing = json.loads(source)
     except (ValueError, RecursionError) as error:
-        raise RequestError(f"{_FIELD} is not JSON ({error}). Build it with xargs(rules).") from None
-    rules = parse_rules(listing, _FIELD)
+        raise RequestError(
+            f"{VLLM_FIELD} is not JSON ({error}). Build it with xargs(rules)."
+        ) from None
+    rules = parse_rules(listing, VLLM_FIELD)
     refuse_regex(rules)
     return rules
 
 
-@cache
-def _named_vocabulary(name: str) -> Vocabulary:
-    return Vocabulary.load(name)
+def _front_end_vocabulary() -> TokenTable | None:
+    """vLLM tells a validator nothing of the model, but the object that calls it has its config."""
+    for frame in callers("vllm.v1.engine."):
+        owner: Any = frame.f_locals.get("self")
+        if hasattr(owner, "model_config"):
+            if owner not in _FRONT_ENDS:
+                _FRONT_ENDS[owner] = _vocabulary_for(owner.model_config)
+            return _FRONT_ENDS[owner]
+    return None
+
+
+def _vocabulary_for(config: Any) -> TokenTable:
+    end_ids = as_list(config.try_get_generation_config().get("eos_token_id"))
+    return vocabulary_of(cached_tokenizer_from_config(config), end_ids)

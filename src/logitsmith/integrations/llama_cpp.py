@@ -11,18 +11,19 @@ from numpy.typing import NDArray
 
 from logitsmith.arrays import Logits
 from logitsmith.errors import RequestError, quote
-from logitsmith.integrations._common import Outputs, checked
+from logitsmith.integrations._common import Outputs
 from logitsmith.rules.masking import masker_for
-from logitsmith.rules.rules import Rules
+from logitsmith.rules.rules import Rules, rules_of
 from logitsmith.vocab import gguf
-from logitsmith.vocab.vocabulary import Vocabulary
+from logitsmith.vocab.table import TokenTable
+from logitsmith.vocab.vocabulary import Vocabulary, table_of
 
 __all__ = ["RulesProcessor"]
 
 _Processor = Callable[[NDArray[np.intc], Logits], Logits]
 
 _LOG = logging.getLogger("logitsmith")
-_VOCABULARIES: WeakKeyDictionary[Any, Vocabulary] = WeakKeyDictionary()
+_VOCABULARIES: WeakKeyDictionary[Any, TokenTable] = WeakKeyDictionary()
 
 
 class RulesProcessor:
@@ -30,7 +31,7 @@ class RulesProcessor:
 
     def __init__(self, rules: Rules, llama: Any) -> None:
         """`llama` is the `Llama` that will generate, or its `Vocabulary`."""
-        self._masker = masker_for(checked(rules), _vocabulary_of(llama))
+        self._masker = masker_for(rules_of(rules), _vocabulary_of(llama))
         self._llama = llama
         self._outputs = Outputs()
 
@@ -53,9 +54,9 @@ class RulesProcessor:
         return [*others, self]
 
 
-def _vocabulary_of(llama: Any) -> Vocabulary:
+def _vocabulary_of(llama: Any) -> TokenTable:
     if isinstance(llama, Vocabulary):
-        return llama
+        return table_of(llama)
     if not hasattr(llama, "model_path"):
         raise RequestError(f"Pass the Llama that will generate, not {quote(llama)}.")
     if llama not in _VOCABULARIES:

@@ -1,12 +1,11 @@
 """Rules in transformers: `model.generate(logits_processor=[RulesProcessor(rules, tokenizer)])`."""
 
-import inspect
 from typing import Any
 
 from logitsmith.errors import needs_extra
-from logitsmith.integrations._common import Outputs, checked, vocabulary_of
+from logitsmith.integrations._common import Outputs, callers, vocabulary_of
 from logitsmith.rules.masking import masker_for
-from logitsmith.rules.rules import Rules
+from logitsmith.rules.rules import Rules, rules_of
 
 with needs_extra("transformers", "The transformers processor"):
     from transformers import LogitsProcessor
@@ -23,7 +22,7 @@ class RulesProcessor(LogitsProcessor):  # type: ignore[misc]
 
     def __init__(self, rules: Rules, tokenizer: Any) -> None:
         """`tokenizer` is the model's, or a `Vocabulary`."""
-        self._masker = TorchMasker(masker_for(checked(rules), vocabulary_of(tokenizer)))
+        self._masker = TorchMasker(masker_for(rules_of(rules), vocabulary_of(tokenizer)))
         self._outputs = Outputs()
 
     def __call__(self, input_ids: Any, scores: Any) -> Any:
@@ -36,9 +35,5 @@ def _running_generation() -> object:
 
     By ids alone, a new prompt that extends the last one looks like the same reply going on.
     """
-    frame, config = inspect.currentframe(), None
-    while frame := frame and frame.f_back:
-        module = frame.f_globals.get("__name__")
-        if frame.f_code.co_name == "generate" and module == "transformers.generation.utils":
-            config = frame.f_locals.get("generation_config")
-    return config
+    frames = [f for f in callers("transformers.generation.utils") if f.f_code.co_name == "generate"]
+    return frames[-1].f_locals.get("generation_config") if frames else None

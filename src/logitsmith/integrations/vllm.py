@@ -7,10 +7,10 @@ import json
 from typing import TYPE_CHECKING
 
 from logitsmith.errors import ModelError
-from logitsmith.integrations._common import checked
+from logitsmith.integrations._common import VLLM_FIELD
 from logitsmith.rules.masking import masker_for, refuse_regex
-from logitsmith.rules.rules import Rules
-from logitsmith.vocab.vocabulary import Vocabulary
+from logitsmith.rules.rules import Rules, rules_of
+from logitsmith.vocab.vocabulary import Vocabulary, table_of
 
 if TYPE_CHECKING:
     from logitsmith.integrations._vllm_worker import RulesProcessor
@@ -23,10 +23,10 @@ def xargs(rules: Rules, vocabulary: Vocabulary | None = None) -> dict[str, str]:
 
     Given the model's vocabulary, it also raises for rules that do not fit it.
     """
-    refuse_regex(checked(rules))
+    refuse_regex(rules_of(rules))
     if vocabulary is not None:
-        masker_for(tuple(rules), vocabulary)
-    return {"logitsmith_rules": json.dumps(rules.to_json(), ensure_ascii=False)}
+        masker_for(rules_of(rules), table_of(vocabulary))
+    return {VLLM_FIELD: json.dumps(rules.to_json(), ensure_ascii=False)}
 
 
 if not TYPE_CHECKING:

@@ -11,7 +11,6 @@ from logitsmith.arrays import Mask
 from logitsmith.errors import RequestError, quote
 
 CODE_POINTS = 0x110000
-SURROGATE = regex.compile(r"[\ud800-\udfff]")
 NOT_TEXT = regex.compile(r"[\ud800-\udfff]|\p{M}{256}")  # sorting that many marks is quadratic
 
 _EMOJI = (

@@ -13,7 +13,8 @@ from logitsmith.arrays import Ids, Logits
 from logitsmith.rules import folding, utf8
 from logitsmith.rules.phrases import Phrases, Table
 from logitsmith.rules.scan import Entry
-from logitsmith.vocab.vocabulary import Vocabulary
+from logitsmith.rules.spellings import token_texts
+from logitsmith.vocab.table import TokenTable
 
 _FEW_KEYS = 64
 
@@ -32,11 +33,9 @@ class Shifts(NamedTuple):
 class Texts:
     """The tokens that can follow a whole character, indexed by their text as phrases see it."""
 
-    def __init__(self, vocabulary: Vocabulary, exact: bool) -> None:
-        layout = utf8.layout_of(vocabulary)
-        unusable = {*layout.malformed, *(f.id for f in layout.fragments if f.head)}
-        self.bodies = {i: layout.bodies[i] for i in vocabulary.ordinary_ids if i not in unusable}
-        self.texts = {i: body if exact else folding.fold(body) for i, body in self.bodies.items()}
+    def __init__(self, vocabulary: TokenTable, exact: bool) -> None:
+        self.bodies = utf8.layout_of(vocabulary).bodies
+        self.texts = token_texts(vocabulary, exact)
         self._ids = sorted(self.texts, key=self.texts.__getitem__)
         self._sorted = [self.texts[token] for token in self._ids]
         self.by_head: dict[str, list[int]] = defaultdict(list)  # the text before each word edge
@@ -66,7 +65,7 @@ class Texts:
             self.marks.append(token)
 
 
-def texts_of(vocabulary: Vocabulary, exact: bool) -> Texts:
+def texts_of(vocabulary: TokenTable, exact: bool) -> Texts:
     return vocabulary.cache.get(
         (Texts, exact), lambda: Texts(vocabulary, exact), lambda _: 200 * len(vocabulary)
     )
@@ -101,7 +100,7 @@ def after(table: Table, begun: str, texts: Texts, exact: bool) -> dict[int, floa
         needs_edge = table.words and folding.in_word(key[-1])
         for rest in (lead + key[len(begun) :] for lead in leads if key != begun):
             tokens = texts.by_head.get(rest, ()) if needs_edge else texts.starting_with(rest)
-            lower(shifts, tokens, shift_of(table.entries[key]))
+            lower(shifts, dict.fromkeys(tokens, shift_of(table.entries[key])))
     return shifts
 
 
@@ -109,6 +108,7 @@ def shift_of(entry: Entry) -> float:
     return math.log(entry.keep) if entry.keep else -math.inf
 
 
-def lower(shifts: dict[int, float], tokens: Iterable[int], shift: float) -> None:
-    for token in tokens:
+def lower(shifts: dict[int, float], others: dict[int, float]) -> None:
+    """Of several matches that one token completes, the strongest counts."""
+    for token, shift in others.items():
         shifts[token] = min(shift, shifts.get(token, 0.0))

@@ -8,27 +8,28 @@ import numpy as np
 from logitsmith.arrays import NO_IDS, Ids, Logits, Mask
 from logitsmith.errors import RequestError, blame
 from logitsmith.rules import characters, selection, spellings, utf8
+from logitsmith.rules.boosts import Boost, Boosts
 from logitsmith.rules.gate import Bias, Gate, Limit
 from logitsmith.rules.matcher import matcher_for
 from logitsmith.rules.rule import Rule, footprint
-from logitsmith.vocab.vocabulary import Vocabulary
+from logitsmith.vocab.table import TokenTable
 
 
 class Controls:
     """Read-only once built, and shared by every reply under the same rules."""
 
-    def __init__(self, rules: tuple[Rule, ...], vocabulary: Vocabulary) -> None:
+    def __init__(self, rules: tuple[Rule, ...], vocabulary: TokenTable) -> None:
         self.rules = rules
         self.vocabulary = vocabulary
         self.matcher = matcher_for(rules)
         self.has_allow_list = any(rule.action == "only" for rule in rules)
         self.has_bans = self.has_allow_list or any(rule.action == "ban" for rule in rules)
-        self.boosts = spellings.Boosts()
         self.allowed: Mask = np.ones(len(vocabulary), np.bool_)  # by the token selectors
         self.bias: Logits = np.zeros(len(vocabulary), np.float32)
         self.selected = [NO_IDS] * len(rules)  # the tokens that each names or biases
         self._fixed = np.full(len(vocabulary), np.nan, np.float32)
         self._allowed_characters: Mask | None = None
+        self._boosts: list[Boost] = []
         self._limits: list[Limit] = []
         self._character_biases: list[Bias] = []
         self.on_tokens = [index for index, rule in enumerate(rules) if _has_tokens(rule)]
@@ -37,9 +38,10 @@ class Controls:
 
         self.fixed_ids = np.flatnonzero(~np.isnan(self._fixed))
         self.fixed_values = self._fixed[self.fixed_ids]
+        self.boosts = Boosts(self._boosts)
         self.gate = self._gate()
         self.soft_bias = self._soft_bias()
-        del self._fixed, self._allowed_characters, self._limits
+        del self._fixed, self._allowed_characters, self._boosts, self._limits
 
     def apply(self, raw: Logits, logits: Logits, generated: Sequence[int], pending: bytes) -> None:
         """Writes `raw` under the biases and the bans to `logits`, in one pass where it can."""
@@ -104,7 +106,7 @@ class Controls:
             40 * len(bias.bounds) + 60 * len(bias.counted) for bias in self._character_biases
         )
         rules = footprint(self.rules) + self.matcher.size
-        return arrays + gate + rules + 400 * len(self.boosts.after)
+        return arrays + gate + rules + self.boosts.footprint()
 
     @cached_property
     def _bias_and_bans(self) -> Logits:
@@ -114,7 +116,7 @@ class Controls:
         np.add(raw, bias, out=logits)
         if len(self.fixed_ids):
             logits[self.fixed_ids] = self.fixed_values + bias[self.fixed_ids]
-        if self.boosts.after:
+        if self.boosts:
             for token, value in self.boosts.due(generated).items():
                 logits[token] += value
 
@@ -135,7 +137,7 @@ class Controls:
     def _ban(self, rule: Rule, ids: Ids) -> None:
         self.allowed[ids] = False
         if rule.on_characters:
-            self._limit(~characters.to_avoid(rule.chars, rule.classes))
+            self._limit(~rule.code_points())
 
     def _keep_only(self, rule: Rule, ids: Ids) -> None:
         kept = np.zeros(len(self.vocabulary), np.bool_)
@@ -144,9 +146,9 @@ class Controls:
         if not rule.on_characters:
             self.allowed &= kept
         elif rule.on_tokens:
-            self._limits.append(Limit(characters.to_keep(rule.chars, rule.classes), kept))
+            self._limits.append(Limit(rule.code_points(), kept))
         else:
-            self._limit(characters.to_keep(rule.chars, rule.classes))
+            self._limit(rule.code_points())
 
     def _limit(self, allowed: Mask) -> None:
         before = self._allowed_characters
@@ -157,14 +159,13 @@ class Controls:
         if rule.on_characters:
             ids = self._with_characters(rule, ids)
         if rule.shift > 0 and (spelt := spellings.boosted_tokens(rule, self.vocabulary)):
-            self.boosts.add(spelt, rule.shift, {*ids.tolist(), *self.vocabulary.ids_of(b" ")})
+            skipped = frozenset((*ids.tolist(), *self.vocabulary.ids_of(b" ")))
+            self._boosts.append(Boost(rule.shift, spelt, skipped))
             ids = selection.union(ids, np.array([tokens[0] for tokens in spelt], np.intp))
         return ids
 
     def _with_characters(self, rule: Rule, ids: Ids) -> Ids:
-        choose = characters.to_favour if rule.shift > 0 else characters.to_avoid
-        chosen = choose(rule.chars, rule.classes)
-        layout = utf8.layout_of(self.vocabulary)
+        chosen, layout = rule.code_points(), utf8.layout_of(self.vocabulary)
         tokens = layout.holding(chosen)
         tokens[ids] = True
         bounds = np.flatnonzero(np.diff(chosen, prepend=False)).tolist()
@@ -191,7 +192,7 @@ class Controls:
         )
 
 
-def compile_rules(rules: tuple[Rule, ...], vocabulary: Vocabulary) -> Controls:
+def compile_rules(rules: tuple[Rule, ...], vocabulary: TokenTable) -> Controls:
     return vocabulary.cache.get(rules, lambda: Controls(rules, vocabulary), Controls.footprint)
 
 

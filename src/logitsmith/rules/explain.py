@@ -7,12 +7,12 @@ import numpy as np
 
 from logitsmith.arrays import NO_IDS, Ids, Mask
 from logitsmith.errors import RequestError
-from logitsmith.rules import characters, notes, selection, spellings, utf8
+from logitsmith.rules import notes, selection, spellings, utf8
 from logitsmith.rules.controls import Controls
 from logitsmith.rules.gate import Gate, Limit
 from logitsmith.rules.matcher import Matcher
 from logitsmith.rules.rule import Rule
-from logitsmith.vocab.vocabulary import Vocabulary
+from logitsmith.vocab.table import TokenTable
 
 _TOKENS_SHOWN = 100
 _SPELLINGS_SHOWN = 40
@@ -72,23 +72,23 @@ def _explain(controls: Controls, index: int, allowed: Mask) -> Explanation:
     )
 
 
-def _by_characters(rule: Rule, vocabulary: Vocabulary) -> Ids:
+def _by_characters(rule: Rule, vocabulary: TokenTable) -> Ids:
     if rule.on_characters and rule.action == "ban":
-        banned = characters.to_avoid(rule.chars, rule.classes)
+        banned = rule.code_points()
         return np.flatnonzero(utf8.layout_of(vocabulary).holding(banned))
     if rule.on_characters and rule.action == "only":
-        gate = Gate(vocabulary, [Limit(characters.to_keep(rule.chars, rule.classes))])
+        gate = Gate(vocabulary, [Limit(rule.code_points())])
         return np.intersect1d(vocabulary.ordinary_ids, np.flatnonzero(gate.between_characters))
     return NO_IDS
 
 
-def _split(text: str, vocabulary: Vocabulary) -> list[ShownToken]:
+def _split(text: str, vocabulary: TokenTable) -> list[ShownToken]:
     try:
         return [_shown(token, vocabulary) for token in vocabulary.encode(text)]
     except RequestError:  # the model cannot spell it
         return []
 
 
-def _shown(token: int, vocabulary: Vocabulary) -> ShownToken:
+def _shown(token: int, vocabulary: TokenTable) -> ShownToken:
     piece = vocabulary.pieces[token]
     return ShownToken(id=token, text=vocabulary[token].text, bytes=list(piece))

@@ -6,21 +6,21 @@ from typing import Any
 
 from logitsmith.errors import Notice, RequestError, blame, listed, quote
 from logitsmith.rules.rule import MAX_BIAS, Rule, parse_rule, parse_rules
-from logitsmith.rules.rules import Rules
-from logitsmith.rules.shorthands import LIST_FIELDS, bias_pairs, keys_are_text, rules_from_lists
-from logitsmith.vocab.vocabulary import Vocabulary
-
-RULE_FIELDS = ("rules", "logit_bias", "logit_bias_type", *LIST_FIELDS)
+from logitsmith.rules.rules import Rules, rules_of
+from logitsmith.rules.shorthands import bias_pairs, keys_are_text, rules_from_lists
+from logitsmith.vocab.table import TokenTable
 
 _BAN = float(-MAX_BIAS)
 
 
 def rules_from_fields(
-    fields: Mapping[str, Any], vocabulary: Vocabulary, client_vocabulary: Vocabulary | None = None
+    fields: Mapping[str, Any], vocabulary: TokenTable, client_vocabulary: TokenTable | None = None
 ) -> tuple[tuple[Rule, ...], list[Notice]]:
     given = fields.get("rules")
-    rules = list(given if isinstance(given, Rules) else parse_rules([] if given is None else given))
-    rules += rules_from_lists(fields)
+    own = (
+        rules_of(given) if isinstance(given, Rules) else parse_rules([] if given is None else given)
+    )
+    rules = [*own, *rules_from_lists(fields)]
     all_text = keys_are_text(fields.get("logit_bias_type"))
     bias = _LogitBias(vocabulary, client_vocabulary)
     with blame("logit_bias"):
@@ -43,7 +43,7 @@ def _strength(key: object, value: Any) -> float:
 
 
 class _LogitBias:
-    def __init__(self, vocabulary: Vocabulary, client_vocabulary: Vocabulary | None) -> None:
+    def __init__(self, vocabulary: TokenTable, client_vocabulary: TokenTable | None) -> None:
         self._vocabulary = vocabulary
         self._client = client_vocabulary
         self._banned: list[int] = []
@@ -113,7 +113,7 @@ class _LogitBias:
             if rule := parse_rule({**action, selector: [text], "exact": exact}, "logit_bias"):
                 self._split.append(rule)
 
-    def _add_foreign(self, client: Vocabulary, key: int, value: float) -> None:
+    def _add_foreign(self, client: TokenTable, key: int, value: float) -> None:
         client.check_ids([key])
         token = client[key]
         same = self._vocabulary.ids_of(token.bytes)

@@ -13,23 +13,11 @@ from typing import Any, NamedTuple
 from logitsmith.errors import RequestError, listed, quote, suggestion
 from logitsmith.rules.lists import documents, encoding, frontends, lines, tables
 from logitsmith.rules.lists.collector import Collector
+from logitsmith.rules.lists.formats import FORMATS
 from logitsmith.rules.lists.numbers import MEANINGS
 from logitsmith.rules.rule import SELECTORS, Rule, parse_rules
 
 VERSION = 1
-FORMATS = {
-    "rules": "logitsmith rules",
-    "lines": "one entry a line",
-    "commas": "entries between commas",
-    "array": "a JSON array",
-    "biases": "entries with biases",
-    "multipliers": "entries with multipliers",
-    "counts": "entries with counts",
-    "regexes": "regular expressions",
-    "sillytavern": "a SillyTavern list",
-    "kobold": "Kobold Lite settings",
-    "request": "a request's fields",
-}
 
 _LOG = logging.getLogger("logitsmith")
 _STARTS_AS_JSON = re.compile(r"""\s*(?:\{\s*["'}]|\[\s*["'\[\]{]|[\[{]\s*?\n)""")
@@ -103,12 +91,13 @@ def _collect_text(collector: Collector, text: str, format: str | None, is_csv: b
         frontends.read_kobold(collector, {"tokenbans": text.strip("\n")})
         return "kobold"
     else:
-        return _guess_text(collector, text, format, is_csv)
+        return _guess_text(collector, text, rows, format, is_csv)
     return format
 
 
-def _guess_text(collector: Collector, text: str, format: str | None, is_csv: bool) -> str:
-    rows = lines.numbered(text)
+def _guess_text(
+    collector: Collector, text: str, rows: list[lines.Line], format: str | None, is_csv: bool
+) -> str:
     if format == "regexes" or (format is None and lines.are_regexes(rows, "lines")):
         lines.read_regexes(collector, rows)
         return "regexes"

@@ -10,7 +10,7 @@ from logitsmith.arrays import Ids, Logits, Mask
 from logitsmith.cache import Cache
 from logitsmith.rules import characters, utf8
 from logitsmith.rules.utf8 import Fragment
-from logitsmith.vocab.vocabulary import Vocabulary
+from logitsmith.vocab.table import TokenTable
 
 _KNOWN_BYTES = 512 << 10
 
@@ -38,7 +38,7 @@ class Gate:
     """With no limits it still keeps the output valid UTF-8."""
 
     def __init__(
-        self, vocabulary: Vocabulary, limits: Sequence[Limit] = (), biases: Sequence[Bias] = ()
+        self, vocabulary: TokenTable, limits: Sequence[Limit] = (), biases: Sequence[Bias] = ()
     ) -> None:
         self._layout = layout = utf8.layout_of(vocabulary)
         self._ends = sorted(vocabulary.end_ids)

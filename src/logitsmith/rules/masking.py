@@ -17,7 +17,7 @@ from logitsmith.rules.completions import Shifts, lower, shift_of
 from logitsmith.rules.controls import compile_rules
 from logitsmith.rules.phrases import Phrases
 from logitsmith.rules.rule import Rule
-from logitsmith.vocab.vocabulary import Vocabulary
+from logitsmith.vocab.table import TokenTable
 
 _STATE_BYTES = 4 << 20
 _SKIPPED = "\u2064"  # invisible; it stands for a token that the host leaves out of the text
@@ -41,7 +41,7 @@ class Edit(NamedTuple):
 class Masker:
     """An edit depends only on the output so far, so beams and draft tokens need no care."""
 
-    def __init__(self, rules: tuple[Rule, ...], vocabulary: Vocabulary) -> None:
+    def __init__(self, rules: tuple[Rule, ...], vocabulary: TokenTable) -> None:
         refuse_regex(rules)
         self.controls = controls = compile_rules(rules, vocabulary)
         self.ends = sorted(vocabulary.end_ids)
@@ -113,7 +113,7 @@ class Masker:
                 if not needs_edge or texts.bodies[token][0].isupper():
                     places.append(_AFTER_LOWER_CASE)
                 for place in places:
-                    lower(by_place[place], [token], shift_of(entry))
+                    lower(by_place[place], {token: shift_of(entry)})
         dense = [base.copy() for _ in by_place]
         for bias, shifts in zip(dense, by_place, strict=True):
             ids, values = Shifts.of(shifts)
@@ -149,8 +149,7 @@ class Masker:
             phrases = self._phrases[part[0]]
             table, texts = phrases.tables[part[1]], self._texts[part[0]]
             build = partial(completions.after, table, part[2], texts, phrases.exact)
-            for token, shift in self._states.get(part, build, lambda f: 100 * len(f)).items():
-                shifts[token] = min(shift, shifts.get(token, 0.0))
+            lower(shifts, self._states.get(part, build, lambda found: 100 * len(found)))
         return Shifts.of(shifts)
 
     def _reordering(self, text: str) -> dict[int, float]:
@@ -184,11 +183,11 @@ class Masker:
             for token, ending in endings:
                 for match in phrases.scan(seen + ending, start).matches:
                     if match.end > len(seen):
-                        lower(shifts, [token], shift_of(match.entry))
+                        lower(shifts, {token: shift_of(match.entry)})
         return shifts
 
 
-def masker_for(rules: tuple[Rule, ...], vocabulary: Vocabulary) -> Masker:
+def masker_for(rules: tuple[Rule, ...], vocabulary: TokenTable) -> Masker:
     return vocabulary.cache.get(
         (Masker, rules),
         lambda: Masker(rules, vocabulary),

@@ -52,7 +52,7 @@ def entries_of(rule: Rule) -> Iterator[Entry]:
     if rule.chars:
         for sequence in characters.sequences(rule.chars):
             yield Entry(sequence, "chars", True, keep)
-    for pattern in rule.regex and dict.fromkeys(rule.regex):
+    for pattern in dict.fromkeys(rule.regex):
         yield Entry(pattern, "regex", True, keep)
 
 

@@ -8,9 +8,10 @@ from itertools import chain
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
+from logitsmith.arrays import Mask
 from logitsmith.errors import RequestError, blame, quote, suggestion
 from logitsmith.rules import characters, patterns
-from logitsmith.vocab.vocabulary import Token
+from logitsmith.vocab.table import Token, is_id
 
 ACTIONS = ("ban", "only", "add", "scale", "set")
 TOKEN_SELECTORS = ("ids", "tokens", "pieces", "token_regex", "where")
@@ -65,6 +66,13 @@ class Rule(NamedTuple):
         if not isinstance(self.value, float) or self.action == "set":
             return 0.0
         return math.log(self.value) if self.action == "scale" else self.value
+
+    def code_points(self) -> Mask:
+        """Those that its `chars` and `classes` select, which depends on what it does to them."""
+        if self.action == "only":
+            return characters.to_keep(self.chars, self.classes)
+        choose = characters.to_favour if self.shift > 0 else characters.to_avoid
+        return choose(self.chars, self.classes)
 
     def to_json(self) -> dict[str, Any]:
         """For showing: functions and per-id values are included as they are."""
@@ -160,10 +168,10 @@ def parse_selector(name: str, given: Any) -> Any:
     return _ids(given) if name == "ids" else _texts(name, tuple(given))
 
 
-def _ids(given: Iterable[object]) -> tuple[int, ...]:
+def _ids(given: Iterable[Any]) -> tuple[int, ...]:
     ids = []
     for token in given:
-        if type(token) is not int and (isinstance(token, bool) or not isinstance(token, Integral)):
+        if not is_id(token):
             raise RequestError(f"ids are whole numbers, not {quote(token)}. For text, use tokens.")
         ids.append(int(token))
     return tuple(ids)

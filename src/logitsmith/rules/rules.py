@@ -1,9 +1,9 @@
 """`Rules` and `CompiledRules`: the public face of this layer."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypedDict, Unpack
+from typing import Any, Never, TypedDict, Unpack
 
 from logitsmith import hub
 from logitsmith.errors import RequestError, quote
@@ -13,7 +13,8 @@ from logitsmith.rules.explain import Explanation, explain
 from logitsmith.rules.export import Export, export
 from logitsmith.rules.rule import Rule, parse_rule, parse_rules, to_json
 from logitsmith.rules.violations import Violation, violations
-from logitsmith.vocab.vocabulary import Token, Vocabulary
+from logitsmith.vocab.table import Token
+from logitsmith.vocab.vocabulary import Vocabulary, table_of
 
 Value = float | Callable[[Token], float]
 
@@ -41,25 +42,25 @@ class Rules:
         """`rules` is the JSON form, as in a request."""
         self._rules = parse_rules(rules)
 
-    def ban(self, **selectors: Unpack[Selectors]) -> "Rules":
+    def ban(self, *unnamed: Never, **selectors: Unpack[Selectors]) -> "Rules":
         """What is selected never appears."""
-        return self._with("ban", None, selectors)
+        return self._with("ban", None, unnamed, selectors)
 
-    def only(self, **selectors: Unpack[Selectors]) -> "Rules":
+    def only(self, *unnamed: Never, **selectors: Unpack[Selectors]) -> "Rules":
         """Everything else is banned, except the end tokens."""
-        return self._with("only", None, selectors)
+        return self._with("only", None, unnamed, selectors)
 
-    def add(self, value: Value, **selectors: Unpack[Selectors]) -> "Rules":
+    def add(self, value: Value, *unnamed: Never, **selectors: Unpack[Selectors]) -> "Rules":
         """Adds `value`, from -100 to 100, to the logits."""
-        return self._with("add", value, selectors)
+        return self._with("add", value, unnamed, selectors)
 
-    def scale(self, value: Value, **selectors: Unpack[Selectors]) -> "Rules":
+    def scale(self, value: Value, *unnamed: Never, **selectors: Unpack[Selectors]) -> "Rules":
         """Multiplies the odds by `value`."""
-        return self._with("scale", value, selectors)
+        return self._with("scale", value, unnamed, selectors)
 
-    def set(self, value: Value, **selectors: Unpack[Selectors]) -> "Rules":
+    def set(self, value: Value, *unnamed: Never, **selectors: Unpack[Selectors]) -> "Rules":
         """Replaces the tokens' logits with `value`."""
-        return self._with("set", value, selectors)
+        return self._with("set", value, unnamed, selectors)
 
     @staticmethod
     def load(path: hub.Source, format: str | None = None) -> "Rules":
@@ -91,11 +92,10 @@ class Rules:
         return violations(self._rules, text)
 
     def compile(self, vocabulary: Vocabulary) -> "CompiledRules":
-        if not isinstance(vocabulary, Vocabulary):
-            raise RequestError(f"compile takes Vocabulary.load(...), not {quote(vocabulary)}.")
-        return vocabulary.cache.get(
+        table = table_of(vocabulary)
+        return table.cache.get(
             (CompiledRules, self._rules),
-            lambda: CompiledRules(compile_rules(self._rules, vocabulary)),
+            lambda: CompiledRules(compile_rules(self._rules, table)),
             lambda compiled: compiled._controls.footprint(),
         )
 
@@ -103,9 +103,6 @@ class Rules:
         if not isinstance(other, Rules):
             return NotImplemented
         return Rules._of(self._rules + other._rules)
-
-    def __iter__(self) -> Iterator[Rule]:
-        return iter(self._rules)
 
     def __len__(self) -> int:
         return len(self._rules)
@@ -125,12 +122,23 @@ class Rules:
         made._rules = rules
         return made
 
-    def _with(self, action: str, value: Value | None, selectors: Selectors) -> "Rules":
+    def _with(
+        self, action: str, value: Value | None, unnamed: tuple[object, ...], selectors: Selectors
+    ) -> "Rules":
+        if unnamed:
+            first = quote(unnamed[0] if isinstance(unnamed[0], list) else list(unnamed))
+            raise RequestError(f"Name a selector for {action}, such as words={first}.")
         rule = parse_rule({**selectors, "action": action, "value": value}, f"rules[{len(self)}]")
         return self if rule is None else Rules._of((*self._rules, rule))
 
     def _content(self) -> tuple[Rule, ...]:
         return tuple(rule._replace(origin="") for rule in self._rules)
+
+
+def rules_of(rules: Rules) -> tuple[Rule, ...]:
+    if not isinstance(rules, Rules):
+        raise RequestError(f"Give the rules as Rules(...) or Rules.load(...), not {quote(rules)}.")
+    return rules._rules
 
 
 class CompiledRules:

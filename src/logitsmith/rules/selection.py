@@ -11,14 +11,14 @@ from logitsmith.arrays import NO_IDS, Ids, Logits
 from logitsmith.errors import RequestError, listed, quote
 from logitsmith.rules import patterns
 from logitsmith.rules.rule import Rule, check_value
-from logitsmith.vocab.vocabulary import Token, Vocabulary
+from logitsmith.vocab.table import Token, TokenTable
 
 T = TypeVar("T")
 
 _SECONDS_PER_TOKEN = 20e-6  # for one token_regex: about twenty times what a sane one takes
 
 
-def select(rule: Rule, vocabulary: Vocabulary) -> Ids:
+def select(rule: Rule, vocabulary: TokenTable) -> Ids:
     """Sorted and without repeats."""
     vocabulary.check_ids(rule.ids)
     named = [*rule.ids]
@@ -38,7 +38,7 @@ def union(*parts: Ids) -> Ids:
     return ids[np.diff(ids, prepend=-1) != 0] if len(ids) > 1 else ids
 
 
-def values_for(rule: Rule, ids: Ids, vocabulary: Vocabulary) -> float | Logits:
+def values_for(rule: Rule, ids: Ids, vocabulary: TokenTable) -> float | Logits:
     """What an add or scale rule adds to each of its `ids`, or what a set rule writes there."""
     function = rule.value
     if isinstance(function, tuple):
@@ -55,12 +55,12 @@ def values_for(rule: Rule, ids: Ids, vocabulary: Vocabulary) -> float | Logits:
     return vocabulary.cache.get(("values", rule), evaluate, lambda values: values.nbytes)
 
 
-def pieces_of(text: str, vocabulary: Vocabulary) -> list[int]:
+def pieces_of(text: str, vocabulary: TokenTable) -> list[int]:
     ids = vocabulary.encode(text)
     return ids if text.isspace() else [i for i in ids if vocabulary.pieces[i] != b" "]
 
 
-def _entries(text: str, vocabulary: Vocabulary) -> tuple[int, ...]:
+def _entries(text: str, vocabulary: TokenTable) -> tuple[int, ...]:
     if ids := vocabulary.ids_of(text.encode()):
         return ids
     split = listed(vocabulary[token].text for token in vocabulary.encode(text))
@@ -73,7 +73,7 @@ def _entries(text: str, vocabulary: Vocabulary) -> tuple[int, ...]:
     )
 
 
-def _matching(source: str, vocabulary: Vocabulary) -> Ids:
+def _matching(source: str, vocabulary: TokenTable) -> Ids:
     def search() -> Ids:
         pattern = patterns.compile_pattern(source)
         deadline = time.thread_time() + 0.5 + _SECONDS_PER_TOKEN * len(vocabulary)
@@ -88,7 +88,7 @@ def _matching(source: str, vocabulary: Vocabulary) -> Ids:
     return vocabulary.cache.get(("token_regex", source), search, lambda ids: ids.nbytes + 8000)
 
 
-def _satisfying(predicate: Callable[[Token], object], vocabulary: Vocabulary) -> Ids:
+def _satisfying(predicate: Callable[[Token], object], vocabulary: TokenTable) -> Ids:
     return vocabulary.cache.get(
         ("where", predicate),
         lambda: _filter(lambda token: _call(predicate, token), vocabulary),
@@ -96,7 +96,7 @@ def _satisfying(predicate: Callable[[Token], object], vocabulary: Vocabulary) ->
     )
 
 
-def _filter(test: Callable[[Token], object], vocabulary: Vocabulary) -> Ids:
+def _filter(test: Callable[[Token], object], vocabulary: TokenTable) -> Ids:
     return np.array([i for i in vocabulary.ordinary_ids if test(vocabulary[i])], np.intp)
 
 

@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from numbers import Integral
 from typing import Any
 
 from logitsmith.errors import RequestError, quote
 from logitsmith.rules.rule import Rule, parse_rule
+from logitsmith.vocab.table import is_id
 
 LIST_FIELDS = (
     "allowed_token_ids",
@@ -15,6 +15,8 @@ LIST_FIELDS = (
     "bad_words",
     "banned_strings",
 )
+RULE_FIELDS = ("rules", "logit_bias", "logit_bias_type", *LIST_FIELDS)
+
 _INTEGER = re.compile(r"-?[0-9]{1,100}")
 
 
@@ -35,8 +37,8 @@ def keys_are_text(kind: object) -> bool:
 def bias_pairs(bias: object, all_text: bool) -> Iterator[tuple[int | str, object]]:
     if isinstance(bias, Mapping):
         for key, value in bias.items():
-            is_id = not all_text and type(key) is str and _INTEGER.fullmatch(key)
-            yield int(key) if is_id else _key(key, all_text), value
+            is_number = not all_text and type(key) is str and _INTEGER.fullmatch(key)
+            yield int(key) if is_number else _key(key, all_text), value
     elif isinstance(bias, list | tuple):
         for pair in bias:
             if not isinstance(pair, list | tuple) or len(pair) != 2:
@@ -46,8 +48,8 @@ def bias_pairs(bias: object, all_text: bool) -> Iterator[tuple[int | str, object
         raise RequestError(f'give {{"id": bias}} or [[id or text, bias]], not {quote(bias)}.')
 
 
-def _key(key: object, all_text: bool) -> int | str:
-    if isinstance(key, Integral) and not isinstance(key, bool):
+def _key(key: Any, all_text: bool) -> int | str:
+    if is_id(key):
         return str(key) if all_text else int(key)
     if isinstance(key, str) and key:
         return key

@@ -11,7 +11,7 @@ from logitsmith.rules import characters, selection, spellings, utf8
 from logitsmith.rules.controls import Controls
 from logitsmith.rules.matcher import Matcher
 from logitsmith.rules.rule import Rule
-from logitsmith.vocab.vocabulary import Vocabulary
+from logitsmith.vocab.table import TokenTable
 
 Losses = list[tuple[str, str]]  # codes and messages
 
@@ -29,7 +29,7 @@ def part_of(controls: Controls, index: int) -> Part:
     ids = selection.select(rule, vocabulary) if rule.on_tokens else NO_IDS
     if rule.action == "only":
         return _allow_list(rule, ids, vocabulary)
-    losses = list(_phrase_losses(rule, vocabulary))
+    losses, is_ban = list(_phrase_losses(rule, vocabulary)), rule.action == "ban"
     if rule.shift < 0:
         ids = selection.union(ids, spellings.spelling_tokens(Matcher((rule,)), vocabulary))
     elif rule.shift > 0:
@@ -37,19 +37,15 @@ def part_of(controls: Controls, index: int) -> Part:
         whole = [i for text in texts for i in vocabulary.ids_of(text.encode())]
         ids = selection.union(ids, np.array(whole, np.intp))
     if rule.on_characters:
-        choose = characters.to_favour if rule.shift > 0 else characters.to_avoid
-        holders, missed = _holders(
-            choose(rule.chars, rule.classes), rule.action == "ban", vocabulary
-        )
+        holders, missed = _holders(rule.code_points(), is_ban, vocabulary)
         ids, losses = selection.union(ids, holders), losses + missed
-    is_ban = rule.action == "ban"
     return Part(ids, -np.inf if is_ban else selection.values_for(rule, ids, vocabulary), losses)
 
 
-def _allow_list(rule: Rule, named: Ids, vocabulary: Vocabulary) -> Part:
+def _allow_list(rule: Rule, named: Ids, vocabulary: TokenTable) -> Part:
     banned, losses = np.arange(len(vocabulary)), Losses()
     if rule.on_characters:
-        others = ~characters.to_keep(rule.chars, rule.classes)
+        others = ~rule.code_points()
         banned, losses = _holders(others, True, vocabulary)
         # Bytes that continue a character are junk unless an allowed one can need them.
         fragments = utf8.layout_of(vocabulary).fragments
@@ -64,7 +60,7 @@ def _allow_list(rule: Rule, named: Ids, vocabulary: Vocabulary) -> Part:
     return Part(np.setdiff1d(banned, [*named, *vocabulary.end_ids]), -np.inf, losses)
 
 
-def _holders(chosen: Mask, is_ban: bool, vocabulary: Vocabulary) -> tuple[Ids, Losses]:
+def _holders(chosen: Mask, is_ban: bool, vocabulary: TokenTable) -> tuple[Ids, Losses]:
     """The tokens that hold a chosen character, or for a ban can lead to nothing else."""
     layout, assigned = utf8.layout_of(vocabulary), characters.assigned()
     tokens, by_bytes = layout.holding(chosen), False
@@ -78,7 +74,7 @@ def _holders(chosen: Mask, is_ban: bool, vocabulary: Vocabulary) -> tuple[Ids, L
     return np.flatnonzero(tokens), [("characters_as_bytes", message)] if by_bytes else []
 
 
-def _phrase_losses(rule: Rule, vocabulary: Vocabulary) -> Iterator[tuple[str, str]]:
+def _phrase_losses(rule: Rule, vocabulary: TokenTable) -> Iterator[tuple[str, str]]:
     if rule.regex:
         yield "regex", f"A bias cannot match a pattern, so {listed(rule.regex, 3)} is left out."
     if rule.shift > 0:

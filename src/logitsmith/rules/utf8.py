@@ -8,7 +8,7 @@ import numpy as np
 
 from logitsmith.arrays import Ids, Mask
 from logitsmith.rules.characters import CODE_POINTS, code_points
-from logitsmith.vocab.vocabulary import Vocabulary
+from logitsmith.vocab.table import TokenTable
 
 _CONTINUATION_BYTES = bytes(range(0x80, 0xC0))
 _FIRST_CODE_POINT = {2: 0x80, 3: 0x800, 4: 0x10000}
@@ -26,7 +26,7 @@ class Fragment(NamedTuple):
 class Layout:
     """A vocabulary's characters, as flat arrays."""
 
-    def __init__(self, vocabulary: Vocabulary) -> None:
+    def __init__(self, vocabulary: TokenTable) -> None:
         self.bodies = [""] * len(vocabulary)  # each token's whole characters
         self.fragments: list[Fragment] = []
         self.malformed: list[int] = []
@@ -62,7 +62,7 @@ class Layout:
             self.fragments.append(Fragment(token, piece[: len(piece) - len(rest)], body, tail))
 
 
-def layout_of(vocabulary: Vocabulary) -> Layout:
+def layout_of(vocabulary: TokenTable) -> Layout:
     return vocabulary.cache.get(Layout, lambda: Layout(vocabulary), lambda _: 180 * len(vocabulary))
 
 

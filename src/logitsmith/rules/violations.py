@@ -34,8 +34,8 @@ def _banned_characters(rules: tuple[Rule, ...], text: str) -> Iterator[Violation
     banned = np.zeros(len(codes), np.bool_)
     for rule in rules:
         if rule.on_characters and rule.action == "ban":
-            banned |= characters.to_avoid(rule.chars, rule.classes)[codes]
+            banned |= rule.code_points()[codes]
         elif rule.on_characters and rule.action == "only" and not rule.on_tokens:
-            banned |= ~characters.to_keep(rule.chars, rule.classes)[codes]
+            banned |= ~rule.code_points()[codes]
     for at in np.flatnonzero(banned).tolist():
         yield Violation(at, at + 1, text[at], text[at])

@@ -10,13 +10,12 @@ from logitsmith.decoding.plan import Prompt
 from logitsmith.decoding.reply import Decision
 from logitsmith.errors import Notice, RequestError, blame, listed, quote
 from logitsmith.rules import utf8
-from logitsmith.rules.characters import SURROGATE
 from logitsmith.rules.controls import Controls
 from logitsmith.rules.folding import in_word
 from logitsmith.rules.violations import violations
 from logitsmith.runtime.job import Emit, Job, Task
 from logitsmith.sampling.candidates import log_sum_exp
-from logitsmith.vocab.vocabulary import Vocabulary
+from logitsmith.vocab.table import TokenTable, check_text
 
 
 class Ballot:
@@ -91,15 +90,16 @@ def _checked(options: object, spaced: bool) -> Sequence[str]:
         raise RequestError(f'give a list such as ["yes", "no"], not {quote(options)}.')
     seen = set()
     for option in options:
-        if not isinstance(option, str) or not option.strip() or SURROGATE.search(option):
+        if not isinstance(option, str) or not option.strip():
             raise RequestError(f"each option is a text that is not blank, unlike {quote(option)}.")
+        check_text(option)
         if (key := option.lstrip(" ") if spaced else option) in seen:
             raise RequestError(f"{quote(option)} is there twice. Remove one.")
         seen.add(key)
     return options
 
 
-def _ending(option: str, vocabulary: Vocabulary, chat: bool) -> Ids | None:
+def _ending(option: str, vocabulary: TokenTable, chat: bool) -> Ids | None:
     if chat:
         return np.array(sorted(vocabulary.end_ids), np.intp)
     if not in_word(option[-1]):
@@ -109,7 +109,7 @@ def _ending(option: str, vocabulary: Vocabulary, chat: bool) -> Ids | None:
     )
 
 
-def _continue_words(vocabulary: Vocabulary) -> Mask:
+def _continue_words(vocabulary: TokenTable) -> Mask:
     layout = utf8.layout_of(vocabulary)
     mask = np.array([bool(body) and in_word(body[0]) for body in layout.bodies])
     for token, head, body, tail in layout.fragments:

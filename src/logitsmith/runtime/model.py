@@ -54,6 +54,7 @@ class Model:
         if not isinstance(runtime, Runtime):
             raise RequestError("Open a model with Model.load(name).")
         self._runtime = runtime
+        self._vocabulary = Vocabulary(runtime.vocabulary)
         self._close = weakref.finalize(self, runtime.scheduler.close)
 
     @staticmethod
@@ -75,7 +76,7 @@ class Model:
 
     @property
     def vocabulary(self) -> Vocabulary:
-        return self._runtime.vocabulary
+        return self._vocabulary
 
     @overload
     def chat(self, messages: Messages, *, n: None = None, **options: Any) -> Reply: ...
@@ -128,7 +129,7 @@ class Model:
         options = parse_options(fields)
         if stream and options.n > 1:
             raise RequestError("A stream is one reply. Leave out n, or open several.", param="n")
-        rules, notices = rules_from_fields(fields, self.vocabulary)
+        rules, notices = rules_from_fields(fields, self._runtime.vocabulary)
         return self._runtime.generation([prompt], options, rules, notices, stream=stream)
 
     def _replies(self, prompt: Prompt, fields: dict[str, Any]) -> Reply | list[Reply]:

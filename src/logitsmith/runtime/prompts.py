@@ -2,14 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from numbers import Integral
 from typing import Any
 
 from logitsmith.decoding.plan import Prompt
 from logitsmith.errors import RequestError, blame, quote, suggestion
-from logitsmith.rules.characters import SURROGATE
 from logitsmith.runtime.template import ChatTemplate, Message
-from logitsmith.vocab.vocabulary import Vocabulary
+from logitsmith.vocab.table import TokenTable, check_text, is_id
 
 _ROLES = {
     "system": "system",
@@ -22,7 +20,7 @@ _UNSUPPORTED = ("tool_calls", "function_call", "audio")
 
 
 class Prompter:
-    def __init__(self, vocabulary: Vocabulary, context: int, width: int) -> None:
+    def __init__(self, vocabulary: TokenTable, context: int, width: int) -> None:
         self.template = ChatTemplate(vocabulary)
         self._vocabulary = vocabulary
         self._context = context
@@ -44,7 +42,7 @@ class Prompter:
                 self._check_size(len(check_text(prompt)))
                 ids = self._started(self._vocabulary.encoder.encode(prompt, special=True))
                 return Prompt(self._checked(ids or self._start_of_document()), prompt)
-            if not isinstance(prompt, list | tuple) or not prompt or not all(map(_is_id, prompt)):
+            if not isinstance(prompt, list | tuple) or not prompt or not all(map(is_id, prompt)):
                 raise RequestError(f"give a text or a list of token ids, not {quote(prompt)}.")
             return Prompt(self._checked([int(token) for token in prompt]))
 
@@ -88,12 +86,6 @@ class Prompter:
         )
 
 
-def check_text(text: str) -> str:
-    if not text.isascii() and (half := SURROGATE.search(text)):
-        raise RequestError(f"{quote(half[0])} is half of a surrogate pair, not a character.")
-    return text
-
-
 def _message(message: object) -> Message:
     if not isinstance(message, Mapping):
         raise RequestError(f"each message has a role and content, unlike {quote(message)}.")
@@ -127,7 +119,3 @@ def _part(part: Any) -> str:
     if isinstance(kind, str) and kind != "text":
         raise RequestError(f"{quote(kind)} parts are not supported. Send text.", code="unsupported")
     raise RequestError(f'a part is {{"type": "text", "text": "..."}}, not {quote(part)}.')
-
-
-def _is_id(token: object) -> bool:
-    return type(token) is int or (isinstance(token, Integral) and not isinstance(token, bool))

@@ -22,13 +22,13 @@ from logitsmith.runtime.scheduler import Scheduler
 from logitsmith.runtime.template import ChatTemplate
 from logitsmith.vocab.gguf_header import is_gguf
 from logitsmith.vocab.loading import from_path
-from logitsmith.vocab.vocabulary import Vocabulary
+from logitsmith.vocab.table import TokenTable
 
 
 class Runtime:
     """Its methods prepare jobs on the caller's thread, so that compiling stalls no reply."""
 
-    def __init__(self, name: str, vocabulary: Vocabulary, engine: Engine) -> None:
+    def __init__(self, name: str, vocabulary: TokenTable, engine: Engine) -> None:
         template = ChatTemplate(vocabulary)
         self.name = name
         self.vocabulary = replace(vocabulary, end_ids=vocabulary.end_ids | template.end_of_turn())
@@ -88,7 +88,7 @@ class Runtime:
         return ballot
 
 
-def _speakable(vocabulary: Vocabulary, markers: set[int], width: int) -> Mask:
+def _speakable(vocabulary: TokenTable, markers: set[int], width: int) -> Mask:
     mask = vocabulary.ordinary_or_end.copy()
     mask[list(markers)] = True
     mask[width:] = False

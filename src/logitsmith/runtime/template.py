@@ -17,7 +17,7 @@ from jinja2.parser import Parser
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from logitsmith.errors import RequestError
-from logitsmith.vocab.vocabulary import Vocabulary
+from logitsmith.vocab.table import TokenTable
 
 Message = dict[str, str]
 
@@ -44,7 +44,7 @@ class _Generation(Extension):
 class ChatTemplate:
     """Templates come with downloaded models, so they run in Jinja's sandbox."""
 
-    def __init__(self, vocabulary: Vocabulary) -> None:
+    def __init__(self, vocabulary: TokenTable) -> None:
         self._vocabulary = vocabulary
 
     def encode(self, messages: Sequence[Message]) -> list[int]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from logitsmith.arrays import Ids, Logits
 from logitsmith.errors import GenerationError, quote
-from logitsmith.vocab.vocabulary import Vocabulary
+from logitsmith.vocab.table import TokenTable
 
 Processor = Callable[[Logits, Sequence[int]], None]
 
@@ -16,7 +16,7 @@ Processor = Callable[[Logits, Sequence[int]], None]
 class History:
     tokens: Ids  # the prompt, then the reply so far
     prompt_length: int
-    vocabulary: Vocabulary
+    vocabulary: TokenTable
     random: np.random.Generator
     mu: float  # mirostat's state
 

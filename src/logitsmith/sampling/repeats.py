@@ -3,11 +3,11 @@
 import numpy as np
 
 from logitsmith.arrays import Ids
-from logitsmith.vocab.vocabulary import Vocabulary
+from logitsmith.vocab.table import TokenTable
 
 
 def repeat_lengths(
-    tokens: Ids, breakers: list[bytes], vocabulary: Vocabulary, longest: int
+    tokens: Ids, breakers: list[bytes], vocabulary: TokenTable, longest: int
 ) -> dict[int, int]:
     """For each token, the longest suffix of `tokens` that it has followed before."""
     lengths: dict[int, int] = {}
@@ -24,7 +24,7 @@ def repeat_lengths(
     return {i: n for i, n in lengths.items() if not any(b in pieces[i] for b in breakers)}
 
 
-def _ends_breaker(tokens: Ids, breakers: list[bytes], vocabulary: Vocabulary) -> bool:
+def _ends_breaker(tokens: Ids, breakers: list[bytes], vocabulary: TokenTable) -> bool:
     """Whether a breaker ends within the last token. It may have begun in earlier ones."""
     last = len(vocabulary.pieces[tokens[-1]])
     text = vocabulary.join(tokens[-max(map(len, breakers), default=1) :].tolist())

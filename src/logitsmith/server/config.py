@@ -5,14 +5,14 @@ from dataclasses import dataclass, field
 
 from logitsmith.rules.rule import Rule
 from logitsmith.server.limits import Limits
-from logitsmith.vocab.vocabulary import Vocabulary
+from logitsmith.vocab.table import TokenTable
 
 
 @dataclass(frozen=True, slots=True)
 class Config:
     rules: tuple[Rule, ...] = ()  # for every request
     rule_sets: Mapping[str, tuple[Rule, ...]] = field(default_factory=dict)
-    client_vocabulary: Vocabulary | None = None
+    client_vocabulary: TokenTable | None = None
     strict: bool = False
     limits: Limits = field(default_factory=Limits)
     api_key: str | None = field(default=None, repr=False)

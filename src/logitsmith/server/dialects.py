@@ -50,10 +50,13 @@ _UNSUPPORTED: dict[str, tuple[tuple[object, ...], str]] = {
     "guided_regex": ((), "Use grammar."),
     "guided_choice": ((), "Use /v1/choose."),
     "structured_outputs": ((), "Use response_format, grammar or /v1/choose."),
-    "banned_words": ((), "Use bad_words."),
-    "extra_body": ((), "It is an argument of OpenAI's client; put its fields in the body itself."),
     "stop_token_ids": ((), "Give the tokens' text in stop."),
     "use_beam_search": ((False,), "Use n."),
+}
+# Slips that are no misspelling of what was meant.
+_MISTAKEN = {
+    "banned_words": "Did you mean bad_words?",
+    "extra_body": "It is an argument of OpenAI's client; put its fields in the body itself.",
 }
 # OpenAI's fields for billing and bookkeeping, which cannot change a reply.
 _INERT = (
@@ -132,8 +135,9 @@ def _unknown(names: list[str], controls: frozenset[str], strict: bool) -> Notice
         if name in controls:
             message = f"{name} is not supported on this route. Leave it out."
             raise RequestError(message, param=name, code="unsupported")
-        if meant := _misspelt(name[:64], controls):
-            message = f"Unknown field {quote(name)}. Did you mean {meant}?"
+        meant = _misspelt(name[:64], controls)
+        if fix := _MISTAKEN.get(name, meant and f"Did you mean {meant}?"):
+            message = f"Unknown field {quote(name)}. {fix}"
             raise RequestError(message, param=name[:64], code="unknown_field")
     shown = listed(names, most=_MOST_NAMED)
     if strict:

@@ -6,8 +6,8 @@ from itertools import chain
 from typing import Any
 
 from logitsmith.errors import RequestError, quote, suggestion
-from logitsmith.rules.fields import RULE_FIELDS
 from logitsmith.rules.rule import SELECTORS, Rule
+from logitsmith.rules.shorthands import RULE_FIELDS
 
 
 @dataclass(frozen=True, slots=True)

@@ -13,6 +13,7 @@ from logitsmith.errors import LogitsmithError
 from logitsmith.runtime.job import Event, Job
 from logitsmith.runtime.scheduler import Scheduler
 from logitsmith.server.errors import error_body, status_of, to_json
+from logitsmith.server.lanes import disconnected
 from logitsmith.server.metrics import record_of
 from logitsmith.server.wire_out import Writer
 
@@ -29,8 +30,7 @@ def running(scheduler: Scheduler, job: Job, receive: Receive) -> Iterator[AsyncI
             loop.call_soon_threadsafe(events.put_nowait, event)
 
     async def watch() -> None:
-        while (await receive())["type"] != "http.disconnect":
-            pass
+        await disconnected(receive)
         job.cancel()
         events.put_nowait(ClientDisconnect())
 

@@ -3,7 +3,6 @@
 import asyncio
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any, TypeVar
 
@@ -17,6 +16,7 @@ from logitsmith.server import playground
 from logitsmith.server.body import parse_body, read_body
 from logitsmith.server.config import Config
 from logitsmith.server.errors import to_json
+from logitsmith.server.lanes import Lanes
 from logitsmith.server.metrics import Metrics, record_of
 from logitsmith.server.responses import EventStream, running
 from logitsmith.server.wire_in import Json, Reader
@@ -24,17 +24,13 @@ from logitsmith.server.wire_out import Writer, extension
 
 T = TypeVar("T")
 
-_BIG_BODY = 256 << 10
-
 
 class Routes:
     def __init__(self, runtime: Runtime, config: Config, metrics: Metrics) -> None:
         self._runtime, self._config, self._metrics = runtime, config, metrics
         self._reader = Reader(runtime, config)
         self._started = int(time.time())
-        # Big bodies take turns in their own lane, which bounds their memory and lets others by.
-        self._big_lane = ThreadPoolExecutor(1, "logitsmith-big")
-        self._lane = ThreadPoolExecutor(16, "logitsmith-read")
+        self._lanes = Lanes()
 
     async def chat(self, request: Request) -> Response:
         """Answers a conversation, as OpenAI's route does."""
@@ -49,9 +45,10 @@ class Routes:
 
     async def read_list(self, request: Request) -> Response:
         limits, query = self._config.limits, request.query_params
-        details = await read_body(request, limits), query.get("name", "list"), query.get("format")
-        return await asyncio.get_running_loop().run_in_executor(
-            self._big_lane, lambda: _json(playground.read_list(*details, limits))
+        data = await read_body(request, limits)
+        details = data, query.get("name", "list"), query.get("format"), limits
+        return await self._lanes.run(
+            lambda: _json(playground.read_list(*details)), len(data), request.receive
         )
 
     async def choose(self, request: Request) -> Response:
@@ -117,9 +114,9 @@ class Routes:
     async def _read(self, request: Request, work: Callable[[Json], T]) -> T:
         limits = self._config.limits
         body = await read_body(request, limits)
-        lane = self._big_lane if len(body) > _BIG_BODY else self._lane
-        loop = asyncio.get_running_loop()
-        return await loop.run_in_executor(lane, lambda: work(parse_body(body, limits)))
+        return await self._lanes.run(
+            lambda: work(parse_body(body, limits)), len(body), request.receive
+        )
 
 
 def _json(content: dict[str, Any]) -> Response:

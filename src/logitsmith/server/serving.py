@@ -1,8 +1,10 @@
 """Listens, serves and shuts down."""
 
 import asyncio
+import ctypes
 import gc
 import logging
+import platform
 import signal
 import socket
 import sys
@@ -16,6 +18,16 @@ from logitsmith.server.config import Config
 
 _LOG = logging.getLogger("logitsmith")
 _GRACE_SECONDS = 3  # for replies to finish after a signal; then they get an error
+_M_ARENA_MAX = -8
+
+
+def share_one_heap() -> None:
+    """glibc gives each thread a heap that keeps its own peak, so memory would creep up.
+
+    It must be called before the threads start.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
 
 
 def reserve(host: str, port: int) -> socket.socket:

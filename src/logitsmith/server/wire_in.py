@@ -11,8 +11,9 @@ from logitsmith.decoding.plan import Prompt
 from logitsmith.errors import Notice, RequestError, blame, quote, suggestion
 from logitsmith.rules.controls import compile_rules
 from logitsmith.rules.explain import Explanation, explain
-from logitsmith.rules.fields import RULE_FIELDS, rules_from_fields
+from logitsmith.rules.fields import rules_from_fields
 from logitsmith.rules.rule import Rule
+from logitsmith.rules.shorthands import RULE_FIELDS
 from logitsmith.runtime.choose import Ballot
 from logitsmith.runtime.job import Job
 from logitsmith.runtime.runtime import Runtime

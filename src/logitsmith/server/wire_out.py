@@ -7,10 +7,11 @@ from dataclasses import asdict
 from typing import Any
 
 from logitsmith.decoding.reply import Logprob, Piece, Reply
+from logitsmith.decoding.trace import Step
 from logitsmith.errors import Notice
 from logitsmith.runtime.runtime import Runtime
-from logitsmith.server.playground import shown
 from logitsmith.server.wire_in import Generation
+from logitsmith.vocab.table import TokenTable
 
 Json = dict[str, Any]
 
@@ -53,7 +54,7 @@ class Writer:
             )
             chunk = self._chunk(index, content, piece.logprobs)
             if piece.trace:
-                chunk["trace"] = [shown(step, self._runtime.vocabulary) for step in piece.trace]
+                chunk["trace"] = [_traced(step, self._runtime.vocabulary) for step in piece.trace]
             yield chunk
         if piece.reply:
             self.replies[index] = piece.reply
@@ -100,6 +101,17 @@ class Writer:
 def extension(notices: Iterable[Notice], rewinds: int = 0) -> Json:
     warnings = [asdict(notice) for notice in dict.fromkeys(notices)]
     return {"logitsmith": {"warnings": warnings, "rewinds": rewinds}}
+
+
+def _traced(step: Step, vocabulary: TokenTable) -> Json:
+    """For the playground."""
+    return {
+        "undone": [{"text": t, "cause": cause and cause._asdict()} for t, cause in step.undone],
+        "token": step.token,
+        "text": step.text,
+        "ends": step.token in vocabulary.end_ids,
+        "odds": [o._asdict() | {"bytes": list(vocabulary.pieces[o.id])} for o in step.odds],
+    }
 
 
 def _chat_logprobs(scores: Sequence[Logprob]) -> Json:

@@ -10,7 +10,7 @@ from typing import Any
 from logitsmith.errors import ModelError, quote
 from logitsmith.vocab import llama, spelling
 from logitsmith.vocab.gguf_header import read_metadata
-from logitsmith.vocab.vocabulary import Vocabulary
+from logitsmith.vocab.table import TokenTable
 
 _NORMAL, _UNKNOWN, _CONTROL, _USER_DEFINED, _UNUSED, _BYTE = range(1, 7)
 _PREFIX = "tokenizer.ggml."
@@ -48,7 +48,7 @@ class _Encoder:
             return self._loaded
 
 
-def load(path: Path) -> Vocabulary:
+def load(path: Path) -> TokenTable:
     metadata = read_metadata(path)
     fields = {key.removeprefix(_PREFIX): value for key, value in metadata.items()}
     names: list[str] = fields.get("tokens", [])
@@ -65,12 +65,12 @@ def load(path: Path) -> Vocabulary:
     # A GGUF keeps one of the model's end tokens, so the others are known only by their names.
     # In Qwen and Gemma, </s> is an HTML tag.
     usual = spelling.usual_end_names(names)
-    ends = set(map(names.index, usual))
+    ends = {token for token, name in enumerate(names) if name in usual}
     ends -= {token for token in ends if names[token] == "</s>" and kinds[token] != _CONTROL}
     ends |= {token for role in ("eos", "eot", "eom") if (token := named(role)) is not None}
     control = {token for token, kind in enumerate(kinds) if kind in (_UNKNOWN, _CONTROL)}
     roles = {role: named(role) for role in ("bos", "eos")}
-    return Vocabulary(
+    return TokenTable(
         _pieces(names, kinds, to_bytes),
         _Encoder(path),
         frozenset(control | ends),

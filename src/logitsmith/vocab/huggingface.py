@@ -11,7 +11,7 @@ from tokenizers import Tokenizer
 
 from logitsmith.errors import ModelError
 from logitsmith.vocab import spelling
-from logitsmith.vocab.vocabulary import Vocabulary
+from logitsmith.vocab.table import TokenTable
 
 Json = Mapping[str, Any]
 
@@ -63,7 +63,7 @@ def read_json(path: Path) -> Json:
     return content
 
 
-def load(path: Path) -> Vocabulary:
+def load(path: Path) -> TokenTable:
     """`path` is a tokenizer.json."""
     folder = path.parent
     config = {
@@ -85,7 +85,7 @@ def load(path: Path) -> Vocabulary:
         ) from error
 
 
-def from_spec(source: str, config: Json, end_ids: Iterable[int]) -> Vocabulary:
+def from_spec(source: str, config: Json, end_ids: Iterable[int]) -> TokenTable:
     """`source` is the text of a tokenizer.json, and `config` its tokenizer_config.json."""
     tokenizer = Tokenizer.from_str(source)
     spec = json.loads(source)
@@ -102,7 +102,7 @@ def from_spec(source: str, config: Json, end_ids: Iterable[int]) -> Vocabulary:
     bos = control.get(names.get("bos_token")) if config.get("add_bos_token") else None
     encoder = _Encoder(tokenizer, list(control), bos)
     control_ids = frozenset(control.values())
-    return Vocabulary(pieces, encoder, control_ids, frozenset(ends), template, names)
+    return TokenTable(pieces, encoder, control_ids, frozenset(ends), template, names)
 
 
 def as_list(ids: int | list[int] | None) -> list[int]:

@@ -9,10 +9,10 @@ from logitsmith import hub
 from logitsmith.errors import ModelError, quote
 from logitsmith.vocab import gguf, huggingface, openai
 from logitsmith.vocab.gguf_header import is_gguf
-from logitsmith.vocab.vocabulary import Vocabulary
+from logitsmith.vocab.table import TokenTable
 
 
-def load(source: hub.Source | Encoding) -> Vocabulary:
+def load(source: hub.Source | Encoding) -> TokenTable:
     if isinstance(source, Encoding):
         return openai.from_encoding(source)
     if not isinstance(source, str | os.PathLike):
@@ -28,7 +28,7 @@ def load(source: hub.Source | Encoding) -> Vocabulary:
     return from_path(hub.locate(source, weights=False))
 
 
-def from_path(path: Path) -> Vocabulary:
+def from_path(path: Path) -> TokenTable:
     if is_gguf(path):
         return gguf.load(path)
     if not path.is_dir():

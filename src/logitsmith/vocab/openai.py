@@ -4,7 +4,7 @@ import tiktoken
 
 from logitsmith.errors import ModelError
 from logitsmith.vocab.spelling import usual_end_names
-from logitsmith.vocab.vocabulary import Vocabulary
+from logitsmith.vocab.table import TokenTable
 
 
 class _Encoder:
@@ -30,7 +30,7 @@ def encoding_name(name: str) -> str | None:
         return None
 
 
-def load(name: str) -> Vocabulary:
+def load(name: str) -> TokenTable:
     try:
         encoding = tiktoken.get_encoding(name)
     except (OSError, ValueError) as error:
@@ -41,7 +41,7 @@ def load(name: str) -> Vocabulary:
     return from_encoding(encoding)
 
 
-def from_encoding(encoding: tiktoken.Encoding) -> Vocabulary:
+def from_encoding(encoding: tiktoken.Encoding) -> TokenTable:
     def piece(token: int) -> bytes:
         try:
             return encoding.decode_single_token_bytes(token)
@@ -49,7 +49,7 @@ def from_encoding(encoding: tiktoken.Encoding) -> Vocabulary:
             return b""
 
     control = {name: encoding.encode_single_token(name) for name in encoding.special_tokens_set}
-    return Vocabulary(
+    return TokenTable(
         tuple(map(piece, range(encoding.n_vocab))),
         _Encoder(encoding),
         frozenset(control.values()),

@@ -1,154 +1,67 @@
-"""The table from token ids to bytes."""
+"""`Vocabulary`: the public face of this layer."""
 
-import re
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
-from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
 
-import numpy as np
-
-from logitsmith.arrays import Mask
-from logitsmith.cache import Cache
 from logitsmith.errors import RequestError, quote
 from logitsmith.hub import Source
+from logitsmith.vocab.table import Token, TokenTable, check_text, is_id
 
 if TYPE_CHECKING:
     from tiktoken import Encoding
 
-CACHE_BYTES = 128 << 20
 
-
-class Token(NamedTuple):
-    """A vocabulary entry. `text` shows U+FFFD for bytes that are only part of a character."""
-
-    id: int
-    bytes: bytes
-    text: str
-
-
-class Encoder(Protocol):
-    """The model's own tokenizer."""
-
-    def encode(self, text: str, special: bool) -> list[int]:
-        """Without BOS. The name of a control token becomes that token only if `special`."""
-
-    def start_ids(self) -> list[int]:
-        """What the tokenizer puts before a prompt: usually BOS or nothing."""
-
-
-@dataclass(frozen=True, eq=False, repr=False)
 class Vocabulary:
     """Every token's exact bytes. Get one from `Vocabulary.load` or `Model.vocabulary`."""
 
-    pieces: tuple[bytes, ...]  # empty for an id that has no token
-    encoder: Encoder
-    control_ids: frozenset[int]
-    end_ids: frozenset[int]
-    chat_template: str | None = None
-    template_tokens: Mapping[str, str] = field(default_factory=dict)  # bos_token and the like
-    cache: Cache = field(default_factory=lambda: Cache(CACHE_BYTES), init=False)
+    __slots__ = ("_table",)
+
+    def __init__(self, table: TokenTable) -> None:
+        if not isinstance(table, TokenTable):
+            raise RequestError("Open a vocabulary with Vocabulary.load(name).")
+        self._table = table
 
     @staticmethod
     def load(source: "Source | Encoding") -> "Vocabulary":
         """From a hub name, folder, tokenizer.json, GGUF, tiktoken encoding or OpenAI model."""
         from logitsmith.vocab.loading import load
 
-        return load(source)
+        return Vocabulary(load(source))
+
+    @property
+    def end_ids(self) -> frozenset[int]:
+        """Every token that ends a reply."""
+        return self._table.end_ids
+
+    def encode(self, text: str) -> list[int]:
+        """Ordinary tokens whose bytes join to exactly `text`: no BOS and no dummy prefix."""
+        if not isinstance(text, str):
+            raise RequestError(f"encode takes a string, not {quote(text)}.")
+        return self._table.encode(check_text(text))
+
+    def decode(self, ids: Iterable[int]) -> str:
+        given = list(ids) if isinstance(ids, Iterable) else None
+        if given is None or not all(map(is_id, given)):
+            raise RequestError(f"decode takes a list of token ids, not {quote(ids)}.")
+        return self._table.decode(given)
 
     def __len__(self) -> int:
-        return len(self.pieces)
+        return len(self._table)
 
     def __getitem__(self, token: int) -> Token:
-        piece = self.pieces[token]
-        return Token(token, piece, piece.decode(errors="replace"))
+        if not is_id(token):
+            raise RequestError(f"A token is found by its id, not {quote(token)}. Try encode.")
+        self._table.check_ids([token])
+        return self._table[int(token)]
 
     def __iter__(self) -> Iterator[Token]:
-        return map(self.__getitem__, range(len(self)))
+        return map(self._table.__getitem__, range(len(self)))
 
     def __repr__(self) -> str:
         return f"<Vocabulary of {len(self):,} tokens>"
 
-    def encode(self, text: str) -> list[int]:
-        """Ordinary tokens whose bytes join to exactly `text`: no BOS and no dummy prefix."""
-        target = text.encode()
-        for lead in ("", "\n"):  # a dummy prefix attaches to the newline, which is then dropped
-            ids = self.encoder.encode(lead + text, special=False)
-            ids = self._last_covering(ids, len(target))
-            if self.join(ids) == target and self.control_ids.isdisjoint(ids):
-                return ids
-        return self._longest_first(target)  # the tokenizer normalises this text
 
-    def decode(self, ids: Iterable[int]) -> str:
-        ids = list(ids)
-        self.check_ids(ids)
-        return self.join(ids).decode(errors="replace")
-
-    def join(self, ids: Iterable[int]) -> bytes:
-        return b"".join(map(self.pieces.__getitem__, ids))
-
-    def ids_of(self, piece: bytes) -> tuple[int, ...]:
-        """Every id with these bytes: SentencePiece has both `a` and `<0x61>`."""
-        return self._ids_by_piece.get(piece, ())
-
-    def check_ids(self, ids: Iterable[int]) -> None:
-        size = len(self)
-        if (bad := next((token for token in ids if not 0 <= token < size), None)) is not None:
-            raise RequestError(
-                f"token id {quote(bad)} is outside this vocabulary (0 to {size - 1}). Ids belong "
-                "to one tokenizer: give the text instead, or look the id up with /tokenize.",
-                code="token_out_of_range",
-            )
-
-    @cached_property
-    def ordinary_ids(self) -> list[int]:
-        reserved = self.control_ids | self.end_ids
-        return [i for i, piece in enumerate(self.pieces) if piece and i not in reserved]
-
-    @cached_property
-    def ordinary_or_end(self) -> Mask:
-        mask = np.zeros(len(self), np.bool_)
-        mask[[*self.ordinary_ids, *self.end_ids]] = True
-        return mask
-
-    @cached_property
-    def longest_piece(self) -> int:
-        return max(map(len, self.pieces))
-
-    @cached_property
-    def control_names(self) -> re.Pattern[str]:
-        """Finds the names of control tokens in a text."""
-        names = sorted({self[i].text for i in self.control_ids} - {""}, key=len, reverse=True)
-        return re.compile("|".join(map(re.escape, names)) or "(?!)")
-
-    @cached_property
-    def _ids_by_piece(self) -> dict[bytes, tuple[int, ...]]:
-        table: dict[bytes, tuple[int, ...]] = {}
-        for token, piece in enumerate(self.pieces):
-            if piece:
-                table[piece] = (*table.get(piece, ()), token)
-        return table
-
-    def _last_covering(self, ids: list[int], size: int) -> list[int]:
-        start = len(ids)
-        while start and size > 0:
-            start -= 1
-            size -= len(self.pieces[ids[start]])
-        return ids[start:]
-
-    def _longest_first(self, target: bytes) -> list[int]:
-        ids: list[int] = []
-        start = 0
-        while start < len(target):
-            ends = range(min(len(target), start + self.longest_piece), start, -1)
-            fits = (i for end in ends for i in self.ids_of(target[start:end]))
-            token = next((i for i in fits if i not in self.control_ids), None)
-            if token is None:
-                raise RequestError(
-                    f"this vocabulary has no token for byte 0x{target[start]:02X}, so it cannot "
-                    f"spell {quote(target.decode())}. Remove that character.",
-                    code="unspellable",
-                )
-            ids.append(token)
-            start += len(self.pieces[token])
-        return ids
+def table_of(vocabulary: Vocabulary) -> TokenTable:
+    if not isinstance(vocabulary, Vocabulary):
+        raise RequestError(f"Give the vocabulary as Vocabulary.load(...), not {quote(vocabulary)}.")
+    return vocabulary._table

@@ -9,9 +9,14 @@ from logitsmith.rules.lists import frontends, lines
 from logitsmith.rules.lists.collector import Collector
 from logitsmith.rules.lists.numbers import MEANINGS, Pair, add_pairs, guess_meaning
 from logitsmith.rules.rule import SELECTORS, parse_rules
-from logitsmith.rules.shorthands import LIST_FIELDS, bias_pairs, keys_are_text, rules_from_lists
+from logitsmith.rules.shorthands import (
+    LIST_FIELDS,
+    RULE_FIELDS,
+    bias_pairs,
+    keys_are_text,
+    rules_from_lists,
+)
 
-_READ = ("rules", "logit_bias", "logit_bias_type", *LIST_FIELDS)
 _CONTROL = re.compile("(?i)ban|bad|bias|rule|allow|logit|word")
 _KOBOLD_FIELDS = ("tokenbans", "logitbiasdict")
 
@@ -64,7 +69,7 @@ def _read_object(collector: Collector, fields: Mapping[str, Any], format: str | 
         return _read_pairs(collector, pairs, format, "biases")
     if len(fields) == 1 and isinstance(inner := next(iter(fields.values())), list):
         (name,) = fields
-        if name == "words" or name == "phrases" or lines.is_title(name.replace("_", " ")):
+        if lines.is_title(name.replace("_", " ")):
             return read_document(collector, inner, format)
     raise RequestError(
         f"this object, with the keys {listed(fields)}, is no list that logitsmith knows. Give "
@@ -79,7 +84,7 @@ def _read_request(collector: Collector, fields: dict[str, Any]) -> str:
         frontends.read_ban_box(collector, lines.numbered(fields.pop("banned_tokens")))
         format = "sillytavern"
     collector.whole_rules += [*parse_rules(fields.get("rules") or []), *rules_from_lists(fields)]
-    if unread := [k for k in fields if _CONTROL.search(k) and k not in _READ and fields[k]]:
+    if unread := [k for k in fields if _CONTROL.search(k) and k not in RULE_FIELDS and fields[k]]:
         collector.warnings.append(f"These keys were not read: {listed(unread)}.")
     if isinstance(bias, list) and any(isinstance(item, Mapping) for item in bias):
         frontends.read_bias_preset(collector, bias)

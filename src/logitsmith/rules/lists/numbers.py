@@ -34,7 +34,7 @@ def guess_meaning(collector: Collector, pairs: list[Pair], *, usual: str) -> str
     if any(p.number is False for p in numbered) or all(type(p.entry) is int for p in numbered):
         return "biases"
     numbers = [checked_number(place, number) for place, _, number in numbered]
-    if not numbers or min(numbers) < 0:
+    if min(numbers) < 0:
         return "biases"
     low, high = min(numbers), max(numbers)
     whole = all(number.is_integer() for number in numbers)

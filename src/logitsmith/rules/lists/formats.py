@@ -1,0 +1,15 @@
+"""The names of the formats, and what a summary calls each."""
+
+FORMATS = {
+    "rules": "logitsmith rules",
+    "lines": "one entry a line",
+    "commas": "entries between commas",
+    "array": "a JSON array",
+    "biases": "entries with biases",
+    "multipliers": "entries with multipliers",
+    "counts": "entries with counts",
+    "regexes": "regular expressions",
+    "sillytavern": "a SillyTavern list",
+    "kobold": "Kobold Lite settings",
+    "request": "a request's fields",
+}
