@@ -1,6 +1,7 @@
 """Exact cases, on a model that says what the test wants it to. "|" splits its tokens."""
 
 import math
+from functools import partial
 
 import numpy as np
 import pytest
@@ -75,6 +76,21 @@ def test_nor_can_a_long_name_be_misspelt_just_then():
     assert say("by| Shakes|pearean", **ban(words=["Shakespeare"])).text == "by Shakespearean"
 
 
+@pytest.mark.parametrize("rules", [Rules().ban, partial(Rules().add, -100)])
+def test_the_models_spelling_tells_a_name_and_the_entrys_does_not(rules):
+    replies = "by| Shakespeare", "by| Shakespeares", "by| Kyd"
+    assert say(*replies, rules=rules(words=["shakespeare"])).text == "by Kyd"
+    replies = "a| strategy", "a| strateg|ies"
+    assert say(*replies, rules=rules(words=["Strategy"])).text == "a strategies"
+
+
+def test_real_words_near_a_banned_one_stay_sayable():
+    replies = "Strategy", "Strateg|ic", "a| strategy"
+    assert say(*replies, **ban(words=["strategy"])).text == "Strategic"
+    replies = "in| Australia", "in| Australian| cities"
+    assert say(*replies, **ban(words=["Australia"])).text == "in Australian cities"
+
+
 def test_a_token_is_forbidden_for_that_prefix_only():
     reply = say("a| testament| to", "the| end|,| a| testament", **ban(words=["a testament to"]))
     assert (reply.text, reply.rewinds) == ("the end, a testament", 1)
@@ -129,6 +145,34 @@ def test_a_character_in_bytes_rewinds_to_its_lead_byte():
     dash, quote = [b"a", b"\xe2\x80", b"\x94"], [b"a", b"\xe2\x80", b"\x9c"]
     assert say(dash, "a|,", **ban(chars="—")).text == "a,"
     assert say(quote, "a|,", **ban(chars="—")).text == "a“"
+
+
+def test_a_bias_against_a_character_in_bytes_rewinds_as_a_soft_phrase_does():
+    dash = [b"a", b"\xe2\x80", b"\x94"]
+    for bias, text in ((-9, "a—"), (-11, "a,"), (-100, "a,")):
+        assert say(dash, "a|,", rules=Rules().add(bias, chars="—")).text == text
+    with wanting(dash, "a|,", gap=30) as model:
+        replies = model.complete(">", n=1000, seed=1, rules=Rules().scale(0.3, chars="—"))
+    assert sum(reply.text == "a—" for reply in replies) / 1000 == pytest.approx(0.3, abs=0.04)
+    assert {reply.text for reply in replies} == {"a—", "a,"}
+
+
+@pytest.mark.parametrize(
+    "rules",
+    [
+        Rules().only(chars="👍 "),
+        Rules().only(classes=["Deseret"]).ban(classes=["Common", "Inherited"]),
+    ],
+)
+def test_an_allow_list_of_characters_in_bytes_is_written_whatever_the_model_began(rules):
+    reply = say([b"\xf0", b"\x9f", b"\x98", b"\x8a"], rules=rules, max_tokens=4)
+    assert len(reply.text) == 1
+    assert not rules.violations(reply.text)
+    assert reply.rewinds <= 3
+
+
+def test_a_reply_cannot_end_by_itself_inside_a_character():
+    assert len(say([b"a", b"\xc3"]).text) == 2
 
 
 def test_a_cluster_is_banned_as_a_sequence():

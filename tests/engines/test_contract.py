@@ -10,16 +10,18 @@ from logitsmith.engines.engine import Feed, Resources
 from logitsmith.engines.loading import start_engine
 
 from support import FRANCE, GPT2, SMOL
-from support.models import log_softmax, tiny_model
+from support.models import log_softmax, tiny_gguf, tiny_model
 from support.sources import official_gguf
 
 TOKENS = np.array([504, 3575, 282, 4649, 314, 7042, 30, 657, 314, 253, 2240, 28])
+HYBRID = {"layer_types": ["conv", "full_attention"], "block_ff_dim": 96}
 MODELS = {
     "converted": lambda _: (hub.locate(SMOL, weights=True), "llama.cpp"),
     "official GGUF": lambda _: (official_gguf(), None),
     "GPT-2": lambda _: (hub.locate(GPT2, weights=True), None),
     "sliding window": lambda folder: (tiny_model(folder, "mistral", sliding_window=4), None),
     "recurrent": lambda folder: (tiny_model(folder, "mamba", state_size=4), None),
+    "hybrid GGUF": lambda folder: (tiny_gguf(folder, "lfm2", **HYBRID), None),
 }
 
 

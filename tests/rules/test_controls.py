@@ -139,7 +139,7 @@ def test_only_valid_utf8_is_ever_allowed():
         return {TOY.pieces[token] for token in compile_rules((), TOY).gate.inside(pending).ids}
 
     def span(first, last):
-        return {bytes([byte]) for byte in range(first, last + 1)} | {b"<end>"}
+        return {bytes([byte]) for byte in range(first, last + 1)}
 
     assert after(b"\xe2\x80") == span(0x80, 0xBF) | {b"\x94a"}
     assert after(b"\xe0") == span(0xA0, 0xBF)  # lower would be overlong
@@ -151,6 +151,21 @@ def test_a_character_bias_counts_once_for_a_token_that_holds_or_completes_one():
     assert changes(Rules().add(-3, chars="猫—")) == {"猫猫".encode(): -2, "—".encode(): -2}
     assert changes(Rules().add(2, chars="—a"), pending=b"\xe2\x80") == {b"\x94": 3, b"\x94a": 3}
     assert changes(Rules().scale(math.e, chars="—"), pending=b"\xe2\x81") == {}
+
+
+def test_it_is_due_at_the_first_byte_that_leaves_no_other_character():
+    han = Rules().add(2, classes=["Han"])
+    assert changes(han)[b"\xe7"] == 3
+    assert changes(han, pending=b"\xe7") == changes(han, pending=b"\xe7\x8c") == {}
+    assert b"\xe4" not in changes(han)  # it can still become a hexagram, by B7
+    continuations = {bytes([byte]) for byte in range(0x80, 0xC0)} | {b"\x94a"}
+    assert set(changes(han, pending=b"\xe4")) == continuations - {b"\xb7", b"\x94a"}
+
+
+def test_a_bias_for_emoji_spares_their_invisible_parts():
+    rules = Rules().add(2, classes=["emoji"])
+    assert changes(rules, pending=b"\xef\xb8") == {}  # U+FE0F
+    assert changes(rules, pending=b"\xf0\x9f")[b"\xa6"] == 3
 
 
 def test_a_phrase_is_boosted_token_by_token():
@@ -279,6 +294,8 @@ def test_explain_shows_tokens_and_spellings(smol):
         (Rules().ban(substrings=["cat"]), "inside longer words"),
         (Rules().ban(words=["cat"]), "another engine masks"),
         (Rules().only(chars="🇫🇷"), "also allowed singly"),
+        (Rules().add(5, classes=["Han"]).ban(classes=["Han"]), "A ban overrides it"),
+        (Rules().add(5, chars="🦊"), "raises only the last"),
     ],
 )
 def test_explain_notes_likely_mistakes(smol, rules, note):

@@ -199,3 +199,14 @@ def test_a_function_cannot_be_saved_and_the_old_file_stays(tmp_path):
 def test_texts_without_a_selector_are_shown_their_place(given):
     with pytest.raises(RequestError, match=r"such as words=\['a', 'b'\]"):
         Rules().ban(*given)
+
+
+def test_no_argument_is_dropped_or_left_to_a_type_error():
+    assert Rules(Rules().ban(chars="a")) == Rules().ban(chars="a")
+    for mistake, message in (
+        (lambda: Rules().ban(words=["a"], value=3), "takes no value"),
+        (lambda: Rules().ban(words=["a"], action="only"), "action is ban"),
+        (lambda: Rules.load(None), "a file's path"),
+    ):
+        with pytest.raises(RequestError, match=message):
+            mistake()

@@ -33,6 +33,16 @@ def test_characters_that_span_tokens(model):
     assert "\ufffd" not in text
 
 
+def test_characters_in_bytes_can_be_required_or_discouraged(model):
+    options = {"temperature": 0, "max_tokens": 8}
+    assert model.chat(FRANCE, rules=Rules().only(chars="👍👎"), **options).text[0] in "👍👎"
+    prompt, han = "Translate to Chinese: good morning.", Rules().ban(classes=["Han"])
+    assert han.violations(model.chat(prompt, **options).text)
+    text = model.chat(prompt, rules=Rules().add(-30, classes=["Han"]), **options).text
+    assert text.strip()
+    assert text.isascii()
+
+
 def test_an_allow_list_of_digits(model):
     reply = model.chat(
         "What is 3+5?", rules=Rules().only(classes=["digits"]), temperature=0, max_tokens=4

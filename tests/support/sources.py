@@ -53,7 +53,13 @@ def official_gguf():
     target = llama_source() / "smollm2-f16.gguf"
     if not target.exists():
         with hub.atomic(target) as draft:
-            script, model = llama_source() / "convert_hf_to_gguf.py", hub.locate(SMOL, weights=True)
-            command = [sys.executable, script, model, "--outtype", "f16", "--outfile", draft]
-            subprocess.run(command, check=True, capture_output=True)
+            convert_officially(hub.locate(SMOL, weights=True), draft)
+    return target
+
+
+def convert_officially(folder, target):
+    command = [sys.executable, llama_source() / "convert_hf_to_gguf.py", folder]
+    subprocess.run(
+        [*command, "--outtype", "f16", "--outfile", target], check=True, capture_output=True
+    )
     return target

@@ -13,7 +13,7 @@ from logitsmith.rules.phrases import Phrases
 from logitsmith.rules.scan import Entry, Match, Scan, merge
 
 _GUARDED_TOKENS = 8
-_LONG_NAME = 8  # letters; the stem of a shorter or a common word belongs to many others
+_LONG_NAME = 8  # letters; the stem of a shorter one belongs to many other words
 _PATTERN_SECONDS, _PATTERN_SECONDS_PER_SCAN = 0.25, 0.005
 
 
@@ -36,16 +36,16 @@ class Judge:
         """Fills in the newest place. `strict` counts the token's end as a word edge."""
         draft, plan = self._draft, self._plan
         before, here, text = draft.places[-2], draft.here, draft.text
-        if before.pending and draft.tokens[-1] in plan.controls.gate.inside(before.pending).banned:
-            character = Entry(text[before.chars : before.chars + 1], "chars")
-            return Verdict([Match(before.chars, before.chars + 1, character, True)], None)
+        character = self._character() if before.pending else []
+        if character and not character[0].entry.keep:
+            return Verdict(character, None)
 
         may_stop = len(draft.tokens) > plan.options.min_tokens
         stop = plan.stops.scan(text, before.stop_from if may_stop else len(text))
         end = stop.at if stop.reached else len(text) if is_last else None
         here.stop_from = here.scan_from = stop.at
         if not (self._matcher or self._unescapes):
-            return Verdict([], end, stop.reached)
+            return Verdict(character, end, stop.reached)
 
         returned = self._scan(text[:end], before.scan_from)
         here.clean = all(match.entry.keep for match in returned.matches)
@@ -57,7 +57,7 @@ class Judge:
             settled = merge([settled, *self._glued(settled_text)], len(settled_text))
         here.scan_from = settled.hold
         candidates = returned.matches if strict else settled.matches
-        matches = [m for m in candidates if m.certain or strict or end is not None]
+        matches = character + [m for m in candidates if m.certain or strict or end is not None]
         return Verdict(sorted(matches, key=lambda m: (m.start, m.entry.keep)), end, stop.reached)
 
     def guard(self, entry: Entry, matched: str, tokens: int) -> None:
@@ -68,9 +68,17 @@ class Judge:
         if entry.selector == "words":
             last = place + tokens + _GUARDED_TOKENS
             earlier = next((guard for guard in here.guards if guard.entry == entry), None)
-            guard = earlier or Guard(entry, _disguises(entry), place, last)
+            guard = earlier or Guard(entry, self._disguises(entry, matched), place, last)
             others = [other for other in here.guards if other is not earlier]
             here.guards = (*others, guard._replace(last=last))
+
+    def _character(self) -> list[Match]:
+        """A match if the last token turns a begun character into one that rules are against."""
+        draft, before, controls = self._draft, self._draft.places[-2], self._plan.controls
+        keep = controls.gate.inside(before.pending).keep(draft.tokens[-1])
+        start, end = before.chars, before.chars + 1
+        entry = Entry(draft.text[start:end] or controls.limited_characters, "chars", keep=keep)
+        return [Match(start, end, entry, certain=True)] if keep < 1 else []
 
     def _glued(self, text: str) -> Iterator[Scan]:
         draft = self._draft
@@ -78,7 +86,30 @@ class Judge:
         for entry, phrases, first, last in draft.here.guards:
             edges = {place.chars for place in draft.places[first : last + 1]}
             hold, matches = phrases.scan(text, start, edges)
-            yield Scan(hold, [match._replace(entry=entry) for match in matches])
+            kept = (m for m in matches if m.entry.selector == "words" or not self._is_known(m))
+            yield Scan(hold, [match._replace(entry=entry) for match in kept])
+
+    def _disguises(self, entry: Entry, matched: str) -> Phrases:
+        """The entry, and for a name its near misses: "Shakespeares", "Williamakespeare"."""
+        text, words, entries = entry.text.strip(), matched.split() or [""], [entry]
+        if self._is_long_name(words[-1]):
+            entries.append(Entry(text[:-2], "substrings", entry.exact))
+            entries.append(Entry(f"{text}s", "words", entry.exact))  # it may even be a token
+        if self._is_long_name(words[0]):
+            entries.append(Entry(text[2:], "substrings", entry.exact))
+        return Phrases([(0, one) for one in entries], exact=entry.exact)
+
+    def _is_long_name(self, word: str) -> bool:
+        """As the model wrote it. A common word has a token in lower case too."""
+        is_capitalised = len(word) >= _LONG_NAME and word.isalpha() and word[0].isupper()
+        return is_capitalised and not self._plan.vocabulary.ids_of(f" {word.lower()}".encode())
+
+    def _is_known(self, match: Match) -> bool:
+        """A word that is one token is no misspelling: " Australian" beside "Australia"."""
+        draft = self._draft
+        place = draft.place_of(match.start)
+        begins_word = draft.text[draft.places[place].chars] == " "
+        return begins_word and draft.place_of(match.end - 1) == place
 
     def _scan(self, text: str, start: int) -> Scan:
         if not self._matcher.patterns:
@@ -97,19 +128,3 @@ class Judge:
         if self._unescapes:
             return merge([scan, scan_strings(self._plan.controls, text, start)], len(text))
         return scan
-
-
-def _disguises(entry: Entry) -> Phrases:
-    """The entry, and for a banned name its near misses: "Shakespeares", "Williamakespeare"."""
-    text, stems = entry.text.strip(), []
-    words = text.split()
-    if not entry.keep and _is_long_name(words[-1]):
-        stems.append(text[:-2])
-    if not entry.keep and _is_long_name(words[0]):
-        stems.append(text[2:])
-    entries = [entry, *(Entry(stem, "substrings", entry.exact) for stem in stems)]
-    return Phrases([(0, one) for one in entries], exact=entry.exact)
-
-
-def _is_long_name(word: str) -> bool:
-    return len(word) >= _LONG_NAME and word.isalpha() and word[0].isupper()

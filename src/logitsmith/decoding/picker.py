@@ -76,8 +76,8 @@ class Picker:
         controls, processors = plan.controls, plan.options.processors
         apply = controls.apply_biases if processors else controls.apply
         apply(raw, logits, generated, state.pending)
-        if self.soft_as_bias and controls.soft_bias is not None:
-            logits += controls.soft_bias
+        if self.soft_as_bias:
+            controls.apply_soft_biases(logits, state.pending)
         if processors:
             for processor in processors:
                 run_processor(processor, logits, draft.sequence(place)[draft.prompt_length :])
@@ -85,6 +85,8 @@ class Picker:
         logits[plan.never] = -np.inf
         if state.forbidden:
             logits[list(state.forbidden)] = -np.inf
+            if state.pending:  # the lead byte had no alternative, so this character must be written
+                logits[list(controls.gate.inside(state.pending).banned)] = -np.inf
         if self._grammar:
             allowed = self._grammar.allowed(generated)
             np.putmask(logits, ~allowed, -np.inf)

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 from logitsmith.cache import Cache
 
-_BOOSTED_TOKENS = 32  # of one spelling; by then the model knows how it goes on
 _MOST_PAUSED = 64
 _KNOWN_BYTES = 1 << 20
 
@@ -34,7 +33,7 @@ class Boosts:
         ]
         # Sorted, so that the spellings with one start are neighbours. Each has its rule's number.
         self._spellings = sorted(
-            (tuple(ids[:_BOOSTED_TOKENS]), number)
+            (tuple(ids), number)
             for number, boost in enumerate(boosts)
             for ids in boost.spellings
             if len(ids) > 1

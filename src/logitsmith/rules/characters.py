@@ -2,22 +2,27 @@
 
 import unicodedata
 from collections.abc import Iterable, Iterator
-from functools import lru_cache
+from functools import cache, lru_cache
 
 import numpy as np
 import regex
 
 from logitsmith.arrays import Mask
 from logitsmith.errors import RequestError, quote
+from logitsmith.pacing import paced
 
 CODE_POINTS = 0x110000
 NOT_TEXT = regex.compile(r"[\ud800-\udfff]|\p{M}{256}")  # sorting that many marks is quadratic
 
+_PICTOGRAPHS = r"[\p{Extended_Pictographic}--[©®™]]"
 _EMOJI = (
-    r"[[\p{Extended_Pictographic}\p{Regional_Indicator}\p{Emoji_Modifier}"
-    r"\U000e0020-\U000e007f\u20e3\ufe0f]--[©®™]]"
+    rf"[{_PICTOGRAPHS}\p{{Regional_Indicator}}\p{{Emoji_Modifier}}"
+    r"\U000e0020-\U000e007f\u20e3\ufe0f]"
 )
 _NAMED = {"ascii": r"[\x00-\x7f]", "digits": r"\p{Nd}", "emoji": _EMOJI}
+# Who asks for digits means 0 to 9, and who asks for more emoji does not mean their invisible parts.
+_KEPT = _NAMED | {"digits": "[0-9]"}
+_FAVOURED = _KEPT | {"emoji": _PICTOGRAPHS}
 _SHARED_BY_SCRIPTS = rf"[[\p{{Script=Common}}\p{{Script=Inherited}}]--{_EMOJI}]"
 _PROPERTY_NAME = regex.compile(r"[A-Za-z][A-Za-z0-9_ =:.&-]{0,63}")
 _CLUSTER = regex.compile(r"[\r\n]|\X")
@@ -33,24 +38,25 @@ def check_class(name: str) -> None:
 
 def to_avoid(chars: Iterable[str], classes: Iterable[str]) -> Mask:
     """The code points that a ban or a negative bias selects."""
-    return _union(singles(chars), map(_class_pattern, classes))
+    return _union(singles(chars), _patterns(classes, _NAMED))
 
 
 def to_favour(chars: Iterable[str], classes: Iterable[str]) -> Mask:
-    """Those for a positive bias. Who asks for digits means 0 to 9, not every script's."""
-    patterns = ("[0-9]" if name.lower() == "digits" else _class_pattern(name) for name in classes)
-    return _union(singles(chars), patterns)
+    """Those for a positive bias."""
+    return _union(singles(chars), _patterns(classes, _FAVOURED))
 
 
 def to_keep(chars: tuple[str, ...], classes: tuple[str, ...]) -> Mask:
     """Those that an `only` rule leaves."""
-    kept = to_favour([*chars, *"".join(clusters(chars))], classes)
+    kept = _union(singles([*chars, *"".join(clusters(chars))]), _patterns(classes, _KEPT))
     if any(_is_property(f"Script={name}") for name in classes):
         kept |= _union((), [_SHARED_BY_SCRIPTS])
     return kept
 
 
+@cache
 def assigned() -> Mask:
+    """Shared, so never to be changed."""
     return _union((), [r"[^\p{Cn}\p{Cs}]"])
 
 
@@ -72,8 +78,8 @@ def code_points(text: str) -> np.ndarray[tuple[int], np.dtype[np.uint32]]:
     return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), np.uint32)
 
 
-def _split(chars: Iterable[str]) -> Iterator[str]:
-    return iter(dict.fromkeys(cluster for text in chars for cluster in _CLUSTER.findall(text)))
+def _split(chars: Iterable[str]) -> Iterable[str]:
+    return paced(dict.fromkeys(c for text in chars for c in _CLUSTER.findall(text)), 1024)
 
 
 def _forms(cluster: str) -> Iterable[str]:
@@ -81,8 +87,8 @@ def _forms(cluster: str) -> Iterable[str]:
     return dict.fromkeys((cluster, composed, unicodedata.normalize("NFD", cluster)))
 
 
-def _class_pattern(name: str) -> str:
-    return _NAMED.get(name.lower(), rf"\p{{{name}}}")
+def _patterns(classes: Iterable[str], named: dict[str, str]) -> Iterator[str]:
+    return (named.get(name.lower(), rf"\p{{{name}}}") for name in classes)
 
 
 def _is_property(name: str) -> bool:
@@ -95,7 +101,7 @@ def _is_property(name: str) -> bool:
 def _union(chars: Iterable[str], patterns: Iterable[str]) -> Mask:
     mask = np.zeros(CODE_POINTS, np.bool_)
     mask[code_points("".join(chars))] = True
-    for pattern in set(patterns):
+    for pattern in paced(set(patterns)):
         for start, end in _ranges(pattern):
             mask[start:end] = True
     return mask

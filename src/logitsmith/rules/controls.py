@@ -7,6 +7,7 @@ import numpy as np
 
 from logitsmith.arrays import NO_IDS, Ids, Logits, Mask
 from logitsmith.errors import RequestError, blame
+from logitsmith.pacing import paced
 from logitsmith.rules import characters, selection, spellings, utf8
 from logitsmith.rules.boosts import Boost, Boosts
 from logitsmith.rules.gate import Bias, Gate, Limit
@@ -33,14 +34,14 @@ class Controls:
         self._limits: list[Limit] = []
         self._character_biases: list[Bias] = []
         self.on_tokens = [index for index, rule in enumerate(rules) if _has_tokens(rule)]
-        for index in self.on_tokens:
+        for index in paced(self.on_tokens):
             self.selected[index] = self._add(rules[index])
 
         self.fixed_ids = np.flatnonzero(~np.isnan(self._fixed))
         self.fixed_values = self._fixed[self.fixed_ids]
         self.boosts = Boosts(self._boosts)
         self.gate = self._gate()
-        self.soft_bias = self._soft_bias()
+        self._soft_phrases = self._soft_bias()
         del self._fixed, self._allowed_characters, self._boosts, self._limits
 
     def apply(self, raw: Logits, logits: Logits, generated: Sequence[int], pending: bytes) -> None:
@@ -56,8 +57,18 @@ class Controls:
     ) -> None:
         self._add_to(raw, self.bias, logits, generated)
         if pending and self._character_biases:
-            continuations = self.gate.inside(pending)
-            logits[continuations.ids] += continuations.bias
+            ids, bias, _ = self.gate.inside(pending)
+            logits[ids] += np.maximum(
+                bias, 0
+            )  # a lower one would leave junk; it calls for a rewind
+
+    def apply_soft_biases(self, logits: Logits, pending: bytes) -> None:
+        """For when all that is soft may no longer rewind."""
+        if self._soft_phrases is not None:
+            logits += self._soft_phrases
+        if pending:
+            ids, bias, _ = self.gate.inside(pending)
+            logits[ids] += np.minimum(bias, 0)
 
     def apply_bans(self, logits: Logits, pending: bytes) -> None:
         """Inside a character, its banned completions stay: drawing one calls for a rewind."""
@@ -85,6 +96,12 @@ class Controls:
         named = selection.union(*(ids for rule, ids in pairs if rule.action == "only"))
         ends = np.array(sorted(self.vocabulary.end_ids) if self.has_allow_list else [], np.intp)
         return np.setdiff1d(ends, named)
+
+    @cached_property
+    def limited_characters(self) -> str:
+        """What the rules name, to stand for a character that was stopped before it was whole."""
+        against = (rule for rule in self.rules if rule.shift < 0 or rule.action == "only")
+        return ", ".join(name for rule in against for name in rule.classes + rule.chars)[:60]
 
     def check_sayable(self, speakable: Mask) -> None:
         """Refuses rules that leave a reply nothing to begin with but an end that they spared."""
@@ -166,11 +183,10 @@ class Controls:
 
     def _with_characters(self, rule: Rule, ids: Ids) -> Ids:
         chosen, layout = rule.code_points(), utf8.layout_of(self.vocabulary)
-        tokens = layout.holding(chosen)
+        tokens = layout.committing_to(chosen)
         tokens[ids] = True
-        bounds = np.flatnonzero(np.diff(chosen, prepend=False)).tolist()
         counted = frozenset(fragment.id for fragment in layout.fragments if tokens[fragment.id])
-        self._character_biases.append(Bias(bounds, rule.shift, counted))
+        self._character_biases.append(Bias(chosen, rule.shift, counted))
         return np.flatnonzero(tokens)
 
     def _gate(self) -> Gate:
@@ -178,11 +194,12 @@ class Controls:
         if self._allowed_characters is not None:
             limits = [*limits, Limit(self._allowed_characters)]
         if limits or self._character_biases:
-            return Gate(vocabulary, limits, self._character_biases)
+            named = (text for rule in self.rules if rule.action == "only" for text in rule.chars)
+            return Gate(vocabulary, limits, self._character_biases, "".join(named))
         return vocabulary.cache.get(Gate, lambda: Gate(vocabulary), lambda _: 2 << 20)
 
     def _soft_bias(self) -> Logits | None:
-        """The soft phrases as plain token biases, for when they may no longer rewind."""
+        """The soft phrases as plain token biases."""
         if not self.matcher.has_soft:
             return None
         return self.vocabulary.cache.get(

@@ -1,5 +1,6 @@
 """What each rule selects, for people."""
 
+from collections.abc import Iterator
 from itertools import islice
 from typing import Any, TypedDict
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from logitsmith.arrays import NO_IDS, Ids, Mask
 from logitsmith.errors import RequestError
+from logitsmith.pacing import paced
 from logitsmith.rules import notes, selection, spellings, utf8
 from logitsmith.rules.controls import Controls
 from logitsmith.rules.gate import Gate, Limit
@@ -16,6 +18,7 @@ from logitsmith.vocab.table import TokenTable
 
 _TOKENS_SHOWN = 100
 _SPELLINGS_SHOWN = 40
+_CHARACTERS_SPELT = 100_000  # for all rules together
 _MASKING = (
     "logitsmith's engines enforce this on the text. A processor in another engine masks the token "
     "that would complete a match, so it can block a longer word or leave one misspelt."
@@ -44,10 +47,12 @@ class Explanation(TypedDict):
 def explain(controls: Controls, speakable: Mask | None = None, first: int = 0) -> list[Explanation]:
     """One item for each rule from the `first` on."""
     allowed = controls.allowed if speakable is None else controls.allowed & speakable
-    return [_explain(controls, index, allowed) for index in range(first, len(controls.rules))]
+    indices = range(first, len(controls.rules))
+    room = _CHARACTERS_SPELT // max(len(indices), 25)
+    return [_explain(controls, index, allowed, room) for index in paced(indices)]
 
 
-def _explain(controls: Controls, index: int, allowed: Mask) -> Explanation:
+def _explain(controls: Controls, index: int, allowed: Mask, room: int) -> Explanation:
     rule, vocabulary = controls.rules[index], controls.vocabulary
     ids = selection.union(
         controls.selected[index],
@@ -56,7 +61,7 @@ def _explain(controls: Controls, index: int, allowed: Mask) -> Explanation:
     )
     remarks = [message for _, message in notes.without_effect(controls, index, allowed)]
     remarks += [*notes.taken_literally(rule), *notes.likely_mistakes(controls, index)]
-    if rule.on_characters and not len(ids):
+    if rule.on_characters and rule.shift <= 0 and not len(ids):
         remarks.append("No token holds these characters whole; the rule follows their bytes.")
     if rule.action == "ban" and (rule.words or rule.substrings):
         remarks.append(_MASKING)
@@ -64,10 +69,7 @@ def _explain(controls: Controls, index: int, allowed: Mask) -> Explanation:
         rule=rule.to_json(),
         token_count=len(ids),
         tokens=[_shown(token, vocabulary) for token in ids[:_TOKENS_SHOWN].tolist()],
-        spellings=[
-            Spelling(text=text, tokens=_split(text, vocabulary))
-            for text in islice(spellings.phrase_spellings(rule), _SPELLINGS_SHOWN)
-        ],
+        spellings=list(_spelt(rule, vocabulary, room)),
         notes=remarks,
     )
 
@@ -80,6 +82,13 @@ def _by_characters(rule: Rule, vocabulary: TokenTable) -> Ids:
         gate = Gate(vocabulary, [Limit(rule.code_points())])
         return np.intersect1d(vocabulary.ordinary_ids, np.flatnonzero(gate.between_characters))
     return NO_IDS
+
+
+def _spelt(rule: Rule, vocabulary: TokenTable, room: int) -> Iterator[Spelling]:
+    for text in islice(spellings.phrase_spellings(rule), _SPELLINGS_SHOWN):
+        if len(text) <= room:
+            room -= len(text)
+            yield Spelling(text=text, tokens=_split(text, vocabulary))
 
 
 def _split(text: str, vocabulary: TokenTable) -> list[ShownToken]:

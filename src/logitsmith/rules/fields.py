@@ -5,6 +5,7 @@ from numbers import Real
 from typing import Any
 
 from logitsmith.errors import Notice, RequestError, blame, listed, quote
+from logitsmith.pacing import paced
 from logitsmith.rules.rule import MAX_BIAS, Rule, parse_rule, parse_rules
 from logitsmith.rules.rules import Rules, rules_of
 from logitsmith.rules.shorthands import bias_pairs, keys_are_text, rules_from_lists
@@ -24,7 +25,7 @@ def rules_from_fields(
     all_text = keys_are_text(fields.get("logit_bias_type"))
     bias = _LogitBias(vocabulary, client_vocabulary)
     with blame("logit_bias"):
-        for key, value in bias_pairs(fields.get("logit_bias"), all_text):
+        for key, value in paced(bias_pairs(fields.get("logit_bias"), all_text), 4096):
             if value is not None:
                 bias.add(key, _strength(key, value))
     return (*rules, *bias.rules()), bias.notices()

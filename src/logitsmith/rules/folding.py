@@ -24,6 +24,7 @@ _UNIT = regex.compile(
     rf"(?V1)(?!{_INVISIBLE})(?:{_SPACE}(?:{_INVISIBLE}*+{_SPACE})*"
     rf"|(?s:.)(?:{_INVISIBLE}*+\p{{M}})*)"
 )
+_LONG_UNIT = regex.compile(rf"[\p{{M}}{_INVISIBLE}]|{_SPACE}{{2}}")
 _DROP = regex.compile(_INVISIBLE)
 _ACCENTS = regex.compile(r"(?<=[\p{Script=Latin}\p{Script=Greek}])\p{Mn}+")
 _PUNCTUATION = str.maketrans("‘’‚‛ʼ“”„‟‐‑", "'''''\"\"\"\"--")
@@ -42,7 +43,11 @@ class Folded(NamedTuple):
 
 def fold(text: str) -> str:
     """Lower case and decomposed, with straight quotes, single spaces and nothing invisible."""
-    return _fold_plain(text) or "".join(map(_fold_unit, _UNIT.findall(text)))
+    if folded := _fold_plain(text):
+        return folded
+    if _LONG_UNIT.search(text):
+        return "".join(map(_fold_unit, _UNIT.findall(text)))
+    return "".join(map(_fold_short_unit, text))
 
 
 def fold_from(text: str, start: int) -> Folded:

@@ -1,5 +1,6 @@
 """Which tokens the character rules allow, given the bytes of an unfinished character."""
 
+import math
 from bisect import bisect_right
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -20,10 +21,21 @@ class Limit(NamedTuple):
     exempt: Mask | None = None  # by token: those that the same `only` rule allows outright
 
 
-class Bias(NamedTuple):
-    bounds: list[int]  # the code points at which the rule's set starts and stops, in turn
-    value: float
-    counted: frozenset[int]  # fragments that have this rule's bias for another reason
+class Bias:
+    """A rule's bias on characters. It is due at the byte after which no other can come out."""
+
+    def __init__(self, chosen: Mask, value: float, counted: frozenset[int]) -> None:
+        self.value = value
+        self.counted = counted  # fragments that have this rule's bias for another reason
+        # The code points at which the set starts and stops, in turn. Unassigned ones do not matter.
+        runs = chosen | ~characters.assigned()
+        self.bounds = np.flatnonzero(np.diff(runs, prepend=False)).tolist()
+
+    def is_decided_by(self, prefix: bytes) -> bool:
+        span = utf8.completions(prefix)
+        run = bisect_right(self.bounds, span.start)
+        is_inside = run % 2 == 1 and run == bisect_right(self.bounds, span.stop - 1)
+        return is_inside and bool(characters.assigned()[span].any())
 
 
 class Continuations(NamedTuple):
@@ -33,17 +45,28 @@ class Continuations(NamedTuple):
     bias: Logits
     banned: frozenset[int]  # those that would make it a banned character
 
+    def keep(self, token: int) -> float:
+        """The chance that the character stays if this token is drawn, as for a soft phrase."""
+        if token in self.banned:
+            return 0.0
+        return math.exp(self.bias[self.ids == token].min(initial=0))
+
 
 class Gate:
     """With no limits it still keeps the output valid UTF-8."""
 
     def __init__(
-        self, vocabulary: TokenTable, limits: Sequence[Limit] = (), biases: Sequence[Bias] = ()
+        self,
+        vocabulary: TokenTable,
+        limits: Sequence[Limit] = (),
+        biases: Sequence[Bias] = (),
+        named: str = "",
     ) -> None:
+        """`named` are the characters that `only` rules list one by one."""
         self._layout = layout = utf8.layout_of(vocabulary)
-        self._ends = sorted(vocabulary.end_ids)
         self.limits = [Limit(allowed & characters.assigned(), exempt) for allowed, exempt in limits]
         self._biases = biases
+        self._named = np.unique(characters.code_points(named))
         self.sound = np.ones(len(vocabulary), np.bool_)  # apart from a token's head
         self.sound[layout.malformed] = False
         for allowed, exempt in self.limits:
@@ -65,13 +88,21 @@ class Gate:
 
     def _inside(self, pending: bytes) -> Continuations:
         fits = [f for f in self._layout.fragments if self.sound[f.id] and _fits(pending, f)]
-        banned = [f.id for f in fits if not self._can_become_allowed(pending + f.head, f.id)]
-        bias = [self._completion_bias(pending + f.head, f.id) for f in fits]
+        banned = {f.id for f in fits if not self._can_become_allowed(pending + f.head, f.id)}
+        if self._leads_only_to_named(pending):  # then being forced to go on makes no junk
+            fits, banned = [f for f in fits if f.id not in banned], set()
+        undecided = [bias for bias in self._biases if not bias.is_decided_by(pending)]
+        biases = [_bias_for(fragment, pending, undecided) for fragment in fits]
         return Continuations(
-            np.array([f.id for f in fits] + self._ends, np.intp),
-            np.array(bias + [0.0] * len(self._ends), np.float32),
-            frozenset(banned),
+            np.array([f.id for f in fits], np.intp), np.array(biases, np.float32), frozenset(banned)
         )
+
+    def _leads_only_to_named(self, pending: bytes) -> bool:
+        if not len(self._named):
+            return False
+        span = utf8.completions(pending)
+        allowed = np.logical_and.reduce([limit.allowed[span] for limit in self.limits])
+        return bool(np.isin(span.start + np.flatnonzero(allowed), self._named).all())
 
     def _can_become_allowed(self, prefix: bytes, token: int) -> bool:
         span = utf8.completions(prefix)
@@ -80,12 +111,10 @@ class Gate:
             for allowed, exempt in self.limits
         )
 
-    def _completion_bias(self, prefix: bytes, token: int) -> float:
-        if not self._biases or utf8.missing(prefix):
-            return 0.0
-        code = utf8.completions(prefix).start
-        due = (bias for bias in self._biases if token not in bias.counted)
-        return sum(bias.value for bias in due if bisect_right(bias.bounds, code) % 2)
+
+def _bias_for(fragment: Fragment, pending: bytes, undecided: list[Bias]) -> float:
+    due = (bias for bias in undecided if fragment.id not in bias.counted)
+    return sum(bias.value for bias in due if bias.is_decided_by(pending + fragment.head))
 
 
 def _fits(pending: bytes, fragment: Fragment) -> bool:

@@ -166,7 +166,7 @@ class Masker:
         shifts = {
             token: controls.bias[token] + bias + boosts.get(token, 0.0)
             for token, bias in zip(ids.tolist(), biases.tolist(), strict=True)
-            if controls.allowed[token] and token not in banned and token not in self.ends
+            if controls.allowed[token] and token not in banned
         }
         if self._phrases:
             endings = ((token, utf8.split(pending + pieces[token])[0]) for token in shifts)

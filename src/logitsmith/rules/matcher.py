@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 
 from logitsmith.cache import Cache
+from logitsmith.pacing import paced
 from logitsmith.rules import characters, folding
 from logitsmith.rules.patterns import Pattern
 from logitsmith.rules.phrases import Phrases
@@ -20,7 +21,7 @@ class Matcher:
         literals: dict[bool, list[tuple[int, Entry]]] = {False: [], True: []}
         self.patterns: list[tuple[Pattern, Entry]] = []
         for number, rule in enumerate(rules):
-            for entry in entries_of(rule):
+            for entry in paced(entries_of(rule), 1024):
                 if entry.selector == "regex":
                     self.patterns.append((Pattern(entry.text), entry))
                 else:

@@ -1,30 +1,56 @@
 """Where a rule probably does not do what its author meant."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import chain, islice
+from typing import NamedTuple
 
 import numpy as np
 
 from logitsmith.arrays import Mask
 from logitsmith.errors import Notice, listed, quote
+from logitsmith.pacing import paced
 from logitsmith.rules import characters
 from logitsmith.rules.controls import Controls
 from logitsmith.rules.rule import Rule
+from logitsmith.vocab.table import TokenTable
 
 _MOST_WARNINGS = 16
 _MOST_CHECKED = 200  # phrases of one rule
 _MOST_TYPED = 16
-_OTHER_SYNTAX = (
-    (
+
+
+class _Slip(NamedTuple):
+    selectors: tuple[str, ...]
+    syntax: str
+    remark: str
+    applies: Callable[[Rule], object] = lambda rule: True
+
+
+_LITERAL = "is taken literally."
+_SLIPS = (
+    _Slip(
         ("words", "substrings"),
-        re.compile(r'[^\W\d][,\n][^\W\d]|^(\w+), (?!\1$)\w+(?:, \w+)*$|^\[".*"\]$'),
-        "If it is several entries, give each on its own.",
+        r'[^\W\d][,\n][^\W\d]|^(\w+), (?!\1$)\w+(?:, \w+)*$|^\[".*"\]$',
+        f"{_LITERAL} If it is several entries, give each on its own.",
     ),
-    (("words",), re.compile(r"^\w+\*$"), "There are no wildcards; use substrings or regex."),
-    (("regex",), re.compile(r"^/.+/[a-z]*$"), "Leave out the slashes, and write flags as (?i)."),
-    (("regex",), re.compile("\b"), "It holds a backspace; in JSON, write a word edge as \\\\b."),
-    (("chars",), re.compile(r"a-z|A-Z|0-9"), "There are no ranges; use classes or regex."),
+    _Slip(
+        ("substrings",),
+        r"\A *[\n\t]\s*\S|\S *[\n\t]\s*\Z",
+        'matches any whitespace there, a space too. A rule with "exact": true does not.',
+        lambda rule: not rule.exact and rule.shift < 0,
+    ),
+    _Slip(("words",), r"^\w+\*$", f"{_LITERAL} There are no wildcards; use substrings or regex."),
+    _Slip(("regex",), r"^/.+/[a-z]*$", f"{_LITERAL} Leave out the slashes; write flags as (?i)."),
+    _Slip(("regex",), "\b", "holds a backspace. In JSON, write a word edge as \\\\b."),
+    _Slip(("chars",), r"a-z|A-Z|0-9", f"{_LITERAL} There are no ranges; use classes or regex."),
+    _Slip(("chars",), r"\\[nrtux]", f"{_LITERAL} There are no escapes; give the character itself."),
+    _Slip(
+        ("chars",),
+        r"\S,? \S|([ -~]).*\1",
+        "selects each of its characters, spaces and commas too. For a text, use substrings.",
+        lambda rule: rule.shift < 0,
+    ),
 )
 
 
@@ -33,7 +59,7 @@ def warnings_for(controls: Controls, speakable: Mask) -> list[Notice]:
     sayable = controls.allowed & speakable
     notices = (
         Notice(code, origin := controls.rules[index].origin, f"{origin}: {message}")
-        for index in controls.on_tokens
+        for index in paced(controls.on_tokens)
         for code, message in without_effect(controls, index, sayable)
     )
     slips = (
@@ -46,12 +72,12 @@ def warnings_for(controls: Controls, speakable: Mask) -> list[Notice]:
 
 def taken_literally(rule: Rule) -> Iterator[str]:
     """Entries in another tool's syntax. Only in short lists, which were probably just typed."""
-    for selectors, syntax, advice in _OTHER_SYNTAX:
+    for selectors, syntax, remark, applies in _SLIPS:
         entries = [getattr(rule, name) for name in selectors]
-        if 0 < sum(map(len, entries)) <= _MOST_TYPED:
+        if 0 < sum(map(len, entries)) <= _MOST_TYPED and applies(rule):
             short = (text for text in chain(*entries) if len(text) < 1000)
-            if odd := [text for text in short if syntax.search(text)]:
-                yield f"{listed(odd, 3)} is taken literally. {advice}"
+            if odd := [text for text in short if re.search(syntax, text)]:
+                yield f"{listed(odd, 3)} {remark}"
 
 
 def without_effect(controls: Controls, index: int, allowed: Mask) -> Iterator[tuple[str, str]]:
@@ -62,7 +88,10 @@ def without_effect(controls: Controls, index: int, allowed: Mask) -> Iterator[tu
         yield "cluster_parts", f"The code points of {listed(clusters)} are also allowed singly."
     if rule.action == "ban" or rule.shift < 0:
         return
-    if rule.on_tokens and len(ids):
+    if rule.shift > 0 and (split := _in_bytes(rule, controls.vocabulary)):
+        message = f"{listed(split)} is several tokens, of which it raises only the last."
+        yield "last_byte_only", f"{message} Use substrings to raise them all."
+    if (rule.on_tokens or rule.on_characters) and len(ids):
         dead = ids[~(allowed[ids] & controls.gate.sound[ids])]
         named = not (rule.token_regex or rule.where or rule.on_characters or len(ids) > 1000)
         if len(dead) == len(ids) or (len(dead) and named):
@@ -75,7 +104,7 @@ def without_effect(controls: Controls, index: int, allowed: Mask) -> Iterator[tu
 def likely_mistakes(controls: Controls, index: int) -> Iterator[str]:
     """Notes for `explain` alone: the rule works, but may reach further than intended."""
     rule, vocabulary = controls.rules[index], controls.vocabulary
-    for text in rule.pieces[:_MOST_CHECKED]:
+    for text in paced(rule.pieces[:_MOST_CHECKED]):
         if len(ids := vocabulary.encode(text)) > 1:
             # BPE numbers its tokens in the order of their frequency.
             common = [vocabulary[i].text for i in ids if i < len(vocabulary) // 4]
@@ -106,6 +135,12 @@ def _banned_texts(controls: Controls, rule: Rule) -> list[str]:
     texts += [text for text in rule.tokens if all(map(controls.gate.allows, text))]
     ends = {controls.vocabulary[token].text for token in controls.vocabulary.end_ids}
     return [text for text in texts[:_MOST_CHECKED] if text not in ends and is_banned(text)]
+
+
+def _in_bytes(rule: Rule, vocabulary: TokenTable) -> list[str]:
+    """The characters of a short `chars` that have no token, with or without a space."""
+    typed = characters.singles(rule.chars) if sum(map(len, rule.chars)) <= _MOST_TYPED else []
+    return [c for c in typed if not any(vocabulary.ids_of(s.encode()) for s in (c, f" {c}"))]
 
 
 def _is_short_word(text: str) -> bool:

@@ -11,6 +11,7 @@ from logitsmith.rules.scan import MAX_HELD, Entry, Match, Scan
 T = TypeVar("T")
 
 MAX_LENGTH = 2000
+_INSTANT = 0.002  # seconds
 _ESCAPE_OR_SET = r"\\[pPN]\{[^}]*\}|\\.|\[\^?\]?(?:\[:\^?\w+:\]|\\.|[^\]\\])*\]"
 _SYNTAX = regex.compile(
     rf"(?s){_ESCAPE_OR_SET}|\(\?#|\(\?[\w-]+[:)]|\(\?[=!>(]|\(\*|\{{\d*,?\d*\}}\+?|[*+?]\+|."
@@ -96,6 +97,14 @@ def in_time(source: str, search: Callable[[float], T], characters: int = 0) -> T
         except TimeoutError:
             continue
     raise too_slow(f"the pattern {quote(source)}")
+
+
+def is_in(pattern: regex.Pattern[str], text: str) -> bool:
+    """For very many short texts. It keeps the GIL at first: handing that over costs far more."""
+    try:
+        return bool(pattern.search(text, concurrent=False, timeout=_INSTANT))
+    except TimeoutError:
+        return bool(in_time(pattern.pattern, lambda limit: pattern.search(text, timeout=limit)))
 
 
 def too_slow(what: str) -> RequestError:

@@ -4,6 +4,7 @@ import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Container, Iterable, Iterator
 
+from logitsmith.pacing import paced
 from logitsmith.rules import folding
 from logitsmith.rules.folding import Folded, in_word
 from logitsmith.rules.scan import Entry, Match, Scan
@@ -47,7 +48,7 @@ class Phrases:
         substrings: dict[str, Entry] = {}
         word_owners: dict[str, int] = {}
         substring_owners: dict[str, int] = {}
-        for number, entry in entries:
+        for number, entry in paced(entries, 256):
             is_word = entry.selector == "words"
             table, owners = (words, word_owners) if is_word else (substrings, substring_owners)
             for key in keys_of(entry):

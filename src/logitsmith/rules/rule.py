@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from logitsmith.arrays import Mask
 from logitsmith.errors import RequestError, blame, quote, suggestion
+from logitsmith.pacing import paced
 from logitsmith.rules import characters, patterns
 from logitsmith.vocab.table import Token, is_id
 
@@ -21,6 +22,7 @@ SELECTORS = TOKEN_SELECTORS + CHARACTER_SELECTORS + PHRASE_SELECTORS
 MAX_BIAS = 100
 
 _TEXT_SELECTORS = tuple(name for name in SELECTORS if name not in ("ids", "where"))
+_SHORT_TEXTS, _LONGEST = ("tokens", "pieces", "words", "substrings"), 2000
 _FIELDS = frozenset(("action", "value", "exact", *SELECTORS))
 _VALUES = {
     "add": (-MAX_BIAS, MAX_BIAS, "a number from -100 to 100"),
@@ -114,7 +116,7 @@ def parse_rules(listing: object, origin: str = "rules") -> tuple[Rule, ...]:
         raise RequestError(
             f"{origin} must be a list such as {example}, or in Python a Rules.", param=origin
         )
-    rules = (parse_rule(fields, f"{origin}[{n}]") for n, fields in enumerate(listing))
+    rules = (parse_rule(fields, f"{origin}[{n}]") for n, fields in enumerate(paced(listing, 16)))
     return tuple(rule for rule in rules if rule is not None)
 
 
@@ -178,11 +180,16 @@ def _ids(given: Iterable[Any]) -> tuple[int, ...]:
 
 
 def _texts(name: str, entries: tuple[Any, ...]) -> tuple[str, ...]:
-    for entry in entries:
+    for entry in paced(entries, 1024):
         if not isinstance(entry, str):
             raise RequestError(f"{name} holds strings, not {quote(entry)}. Token ids go in ids.")
         if not entry or (name == "words" and entry.isspace()):
             raise RequestError(f"{name} has a blank entry, {quote(entry)}. Remove it.")
+        if len(entry) > _LONGEST and name in _SHORT_TEXTS:
+            raise RequestError(
+                f"{name} has an entry of {len(entry):,} characters, and the most is {_LONGEST:,}. "
+                "Give each phrase on its own."
+            )
         if not entry.isascii() and characters.NOT_TEXT.search(entry):
             raise RequestError(
                 f"{name} has {quote(entry)}, with a lone surrogate or a pile of accents. Remove it."

@@ -1,6 +1,7 @@
 """`Rules` and `CompiledRules`: the public face of this layer."""
 
 import json
+import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Never, TypedDict, Unpack
@@ -38,9 +39,11 @@ class Rules:
 
     __slots__ = ("_rules",)
 
-    def __init__(self, rules: Sequence[Mapping[str, Any]] = ()) -> None:
+    def __init__(self, rules: "Sequence[Mapping[str, Any]] | Rules" = ()) -> None:
         """`rules` is the JSON form, as in a request."""
-        self._rules = parse_rules(rules)
+        self._rules: tuple[Rule, ...] = (
+            rules._rules if isinstance(rules, Rules) else parse_rules(rules)
+        )
 
     def ban(self, *unnamed: Never, **selectors: Unpack[Selectors]) -> "Rules":
         """What is selected never appears."""
@@ -68,7 +71,7 @@ class Rules:
 
         How the file was read goes to the "logitsmith" logger.
         """
-        return Rules._of(files.read(Path(path), format))
+        return Rules._of(files.read(_as_path(path), format))
 
     def save(self, path: hub.Source) -> None:
         lines = ",\n".join(f"  {json.dumps(r, ensure_ascii=False)}" for r in to_json(self._rules))
@@ -76,7 +79,7 @@ class Rules:
         # Unescaped, these two would read as signs of a broken encoding.
         text = text.replace("\ufeff", "\\ufeff").replace("\ufffd", "\\ufffd")
         try:
-            with hub.atomic(Path(path)) as draft:
+            with hub.atomic(_as_path(path)) as draft:
                 draft.write_text(text, encoding="utf-8")
         except OSError as error:
             raise RequestError(f"Cannot write {path}: {error.strerror}.") from error
@@ -128,7 +131,9 @@ class Rules:
         if unnamed:
             first = quote(unnamed[0] if isinstance(unnamed[0], list) else list(unnamed))
             raise RequestError(f"Name a selector for {action}, such as words={first}.")
-        rule = parse_rule({**selectors, "action": action, "value": value}, f"rules[{len(self)}]")
+        if "action" in selectors:
+            raise RequestError(f"This method's action is {action}. Call the one that you want.")
+        rule = parse_rule({"action": action, "value": value, **selectors}, f"rules[{len(self)}]")
         return self if rule is None else Rules._of((*self._rules, rule))
 
     def _content(self) -> tuple[Rule, ...]:
@@ -139,6 +144,12 @@ def rules_of(rules: Rules) -> tuple[Rule, ...]:
     if not isinstance(rules, Rules):
         raise RequestError(f"Give the rules as Rules(...) or Rules.load(...), not {quote(rules)}.")
     return rules._rules
+
+
+def _as_path(path: object) -> Path:
+    if not isinstance(path, str | os.PathLike):
+        raise RequestError(f"Give a file's path, not {quote(path)}.")
+    return Path(path).expanduser()
 
 
 class CompiledRules:

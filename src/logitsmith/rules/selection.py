@@ -2,13 +2,14 @@
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TypeVar
 
 import numpy as np
 
 from logitsmith.arrays import NO_IDS, Ids, Logits
 from logitsmith.errors import RequestError, listed, quote
+from logitsmith.pacing import paced
 from logitsmith.rules import patterns
 from logitsmith.rules.rule import Rule, check_value
 from logitsmith.vocab.table import Token, TokenTable
@@ -22,9 +23,9 @@ def select(rule: Rule, vocabulary: TokenTable) -> Ids:
     """Sorted and without repeats."""
     vocabulary.check_ids(rule.ids)
     named = [*rule.ids]
-    for text in rule.tokens:
+    for text in paced(rule.tokens, 1024):
         named += _entries(text, vocabulary)
-    for text in rule.pieces:
+    for text in paced(rule.pieces, 16):
         named += pieces_of(text, vocabulary)
     parts = [np.array(named, np.intp)]
     parts += [_matching(pattern, vocabulary) for pattern in rule.token_regex]
@@ -74,30 +75,28 @@ def _entries(text: str, vocabulary: TokenTable) -> tuple[int, ...]:
 
 
 def _matching(source: str, vocabulary: TokenTable) -> Ids:
-    def search() -> Ids:
-        pattern = patterns.compile_pattern(source)
-        deadline = time.thread_time() + 0.5 + _SECONDS_PER_TOKEN * len(vocabulary)
-
-        def matches(token: Token) -> object:
-            if token.id % 16 == 0 and time.thread_time() > deadline:
-                raise patterns.too_slow(f"the pattern {quote(source)}")
-            return patterns.in_time(source, lambda limit: pattern.search(token.text, timeout=limit))
-
-        return _filter(matches, vocabulary)
-
-    return vocabulary.cache.get(("token_regex", source), search, lambda ids: ids.nbytes + 8000)
-
-
-def _satisfying(predicate: Callable[[Token], object], vocabulary: TokenTable) -> Ids:
     return vocabulary.cache.get(
-        ("where", predicate),
-        lambda: _filter(lambda token: _call(predicate, token), vocabulary),
-        lambda ids: ids.nbytes,
+        ("token_regex", source),
+        lambda: np.fromiter(_search(source, vocabulary), np.intp),
+        lambda ids: ids.nbytes + 8000,
     )
 
 
-def _filter(test: Callable[[Token], object], vocabulary: TokenTable) -> Ids:
-    return np.array([i for i in vocabulary.ordinary_ids if test(vocabulary[i])], np.intp)
+def _search(source: str, vocabulary: TokenTable) -> Iterator[int]:
+    pattern, pieces = patterns.compile_pattern(source), vocabulary.pieces
+    deadline = time.thread_time() + 0.5 + _SECONDS_PER_TOKEN * len(vocabulary)
+    for count, token in enumerate(paced(vocabulary.ordinary_ids, 256)):
+        if count % 64 == 0 and time.thread_time() > deadline:
+            raise patterns.too_slow(f"the pattern {quote(source)}")
+        if patterns.is_in(pattern, pieces[token].decode(errors="replace")):
+            yield token
+
+
+def _satisfying(predicate: Callable[[Token], object], vocabulary: TokenTable) -> Ids:
+    chosen = (token for token in vocabulary.ordinary_ids if _call(predicate, vocabulary[token]))
+    return vocabulary.cache.get(
+        ("where", predicate), lambda: np.fromiter(chosen, np.intp), lambda ids: ids.nbytes
+    )
 
 
 def _call(function: Callable[[Token], T], token: Token) -> T:

@@ -7,12 +7,15 @@ from collections.abc import Iterator
 import numpy as np
 
 from logitsmith.arrays import Ids, Logits
+from logitsmith.pacing import paced
 from logitsmith.rules import characters, folding, selection, utf8
 from logitsmith.rules.matcher import Matcher
 from logitsmith.rules.phrases import Phrases, Table
 from logitsmith.rules.rule import Rule
 from logitsmith.rules.scan import Entry
 from logitsmith.vocab.table import TokenTable
+
+_BOOSTED_TOKENS = 32  # of one spelling; by then the model knows how it goes on
 
 
 def usual_spellings(text: str, *, exact: bool, word: bool) -> list[str]:
@@ -35,9 +38,9 @@ def phrase_spellings(rule: Rule) -> Iterator[str]:
 
 def boosted_tokens(rule: Rule, vocabulary: TokenTable) -> list[list[int]]:
     """Each usual spelling as tokens, less a lone space in front."""
-    encoded = (vocabulary.encode(text) for text in phrase_spellings(rule))
+    encoded = (vocabulary.encode(text) for text in paced(phrase_spellings(rule), 16))
     trimmed = (ids[1:] if vocabulary.pieces[ids[0]] == b" " else ids for ids in encoded)
-    return [ids for ids in trimmed if ids]
+    return [ids[:_BOOSTED_TOKENS] for ids in trimmed if ids]
 
 
 def single_tokens(phrases: Phrases, vocabulary: TokenTable) -> Iterator[tuple[int, Entry]]:
@@ -76,7 +79,7 @@ def _holding(phrases: Phrases, table: Table, vocabulary: TokenTable) -> list[int
     bodies = utf8.layout_of(vocabulary).bodies
     return [
         token
-        for token in texts
+        for token in paced(texts, 1024)
         if (is_sieved and bodies[token].isascii())
         or any(m.entry.selector != "words" for m in phrases.scan(bodies[token], 0).matches)
     ]

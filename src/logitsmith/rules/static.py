@@ -37,7 +37,7 @@ def part_of(controls: Controls, index: int) -> Part:
         whole = [i for text in texts for i in vocabulary.ids_of(text.encode())]
         ids = selection.union(ids, np.array(whole, np.intp))
     if rule.on_characters:
-        holders, missed = _holders(rule.code_points(), is_ban, vocabulary)
+        holders, missed = _holders(rule.code_points(), vocabulary)
         ids, losses = selection.union(ids, holders), losses + missed
     return Part(ids, -np.inf if is_ban else selection.values_for(rule, ids, vocabulary), losses)
 
@@ -46,7 +46,7 @@ def _allow_list(rule: Rule, named: Ids, vocabulary: TokenTable) -> Part:
     banned, losses = np.arange(len(vocabulary)), Losses()
     if rule.on_characters:
         others = ~rule.code_points()
-        banned, losses = _holders(others, True, vocabulary)
+        banned, losses = _holders(others, vocabulary)
         # Bytes that continue a character are junk unless an allowed one can need them.
         fragments = utf8.layout_of(vocabulary).fragments
         is_ascii = bool(others[0x80:].all())
@@ -60,16 +60,11 @@ def _allow_list(rule: Rule, named: Ids, vocabulary: TokenTable) -> Part:
     return Part(np.setdiff1d(banned, [*named, *vocabulary.end_ids]), -np.inf, losses)
 
 
-def _holders(chosen: Mask, is_ban: bool, vocabulary: TokenTable) -> tuple[Ids, Losses]:
-    """The tokens that hold a chosen character, or for a ban can lead to nothing else."""
-    layout, assigned = utf8.layout_of(vocabulary), characters.assigned()
-    tokens, by_bytes = layout.holding(chosen), False
-    for token, _, _, tail in layout.fragments:
-        if tail and not tokens[token]:
-            span = utf8.completions(tail)
-            fates = chosen[span][assigned[span]]
-            tokens[token] = is_ban and fates.any() and fates.all()
-            by_bytes |= bool(fates.any() and not tokens[token])
+def _holders(chosen: Mask, vocabulary: TokenTable) -> tuple[Ids, Losses]:
+    layout = utf8.layout_of(vocabulary)
+    tokens = layout.committing_to(chosen)
+    undecided = (f.tail for f in layout.fragments if f.tail and not tokens[f.id])
+    by_bytes = any(utf8.outcomes(tail, chosen).any() for tail in undecided)
     message = "It reaches whole tokens only; the model can still spell its characters from bytes."
     return np.flatnonzero(tokens), [("characters_as_bytes", message)] if by_bytes else []
 
