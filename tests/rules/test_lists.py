@@ -54,6 +54,16 @@ BIASES = {"delve": "ban", "café": -2.5, "maybe, just maybe": 3}
         "delve; café; maybe, just maybe;",
         '[["delve", 2867], ["café", 192], ["maybe, just maybe", 1]]',
         'word,count\ndelve,"12,000"\ncafé,3\n"maybe, just maybe",1',
+        "1.\tdelve\n2.\tcafé\n3.\tmaybe, just maybe",
+        '0,delve\n1,café\n2,"maybe, just maybe"',
+        "+ delve\n•café\n- [x] maybe, just maybe",
+        "1.delve\n2.café\n3.maybe, just maybe",
+        "“delve”; ‘café’; 'maybe, just maybe'",
+        "Banned words: delve | café | maybe, just maybe",
+        'BANNED = ["delve", "café", "maybe, just maybe"]',
+        "| Word |\n|---|\n| delve |\n| `café` |\n| **maybe, just maybe** |",
+        "| Cliché | Instead |\n|:--|---|\n| delve | dig |\n| café | |\n| maybe, just maybe | so |",
+        "word count\ndelve 12\ncafé 4\nmaybe, just maybe 1",
         "delve\t1200\ncafé\t30\nmaybe, just maybe\t4\nTotal\t1234",
     ],
 )
@@ -71,6 +81,9 @@ def test_a_bare_list_and_a_list_with_counts_ban_their_words(content):
         "Wort;Gewicht\ndelve;-100\ncafé;-2,5\nmaybe, just maybe;3",
         'Logit bias,Note,Phrase\n-100,old,delve\n"-2,5",,café\n3,,"maybe, just maybe"',
         "| Word | Bias |\n|---|---|\n| delve | -100 |\n| café | -2.5 |\n| maybe, just maybe | 3 |",
+        'Word,Count,Bias\ndelve,120,-100\ncafé,3,-2.5\n"maybe, just maybe",7,3',
+        '"delve": -100,\n"café": -2.5,\n"maybe, just maybe": 3',
+        "-100 delve\n-2.5 café\n+3 maybe, just maybe",
         "delve: -100\ncafé = -2.5\nmaybe, just maybe 3",
         '{"delve": false, "café": -2.5, "maybe, just maybe": 3, "delve": 1}',
         '[["delve", -100], ["café", -1], ["Café", -2.5], ["maybe, just maybe", 3], ["nil", 0]]',
@@ -126,6 +139,12 @@ def test_biases(content):
         ("well, well, well\ndelve", banned("well, well, well", "delve")),
         ("a, b, c,\nd, e", banned(*"abcde")),
         ('{"logit_bias": {"007": 1}, "logit_bias_type": "tokens"}', {("pieces", "007"): 1}),
+        ("token_id,token,bias\n7,Ġa,-100", {("ids", 7): "ban"}),
+        ("Word,Penalty\na,-3", {"a": -3}),
+        (
+            "\n".join([r"/\ba/gi", r'r"\bb",', r"'\bc',", r'"\\bd",']),
+            banned(*(("regex", p) for p in (r"(?i)\ba", r"\bb", r"\bc", r"\bd"))),
+        ),
         ("phrase,bias\n", {}),
         ("", {}),
     ],
@@ -160,12 +179,19 @@ def test_encodings(encoding):
         ('[["a", 0.5], ["b", 300]]', "entry 2: 300 could be"),
         ("a,0.5\nb,0.1", "line 1: 0.5 could be"),
         ("a;1.200\nb;-3", "line 1: 1.200 could be a count or have decimals"),
-        ("Avoid,Use instead,Why\ndelve,dig,stale", "line 1: .* one entry or several"),
+        ("Cliché,Use instead,Why\ndelve,dig,stale", "line 1: .* one entry or several"),
         ("delve, realm, beacon\nglow", "line 1: .* one entry or several"),
         ("id,name\n1,delve\n2,realm", 'line 1: head the phrases "phrase"'),
         ("delve -5\nrealm\nCatch 22", "line 3: 22 could be part of the phrase"),
         ("delve: 0.5\nrealm: 0.1", "line 1: .* a phrase and a number"),
         ("July 4, 1776\nMay 5, 1862", "line 1: this could be one phrase"),
+        ("a, b, c\nd\ne\nf", "line 1: .* one entry or several"),
+        ("a: 0.5\nb: 0.2\nc", "line 1: .* a phrase and a number"),
+        ("     12 a\n      7 b", "line 1: .* a phrase and a number"),
+        ("Words,Phrases\na,b c", "line 1: several columns hold phrases"),
+        ("Word,Bias,Multiplier\na,-5,\nb,,0.5", "line 1: 'Bias' and 'Multiplier' both"),
+        ("Word,Penalty\na,3", "line 2: .* would make its phrase likelier"),
+        (r"{\rtf1\ansi delve}", "a formatted document"),
         ("delve\nYes,5", "line 2: 5 could be part of the phrase"),
         ("a 5\nb 7\nc 9", "line 1: .* a phrase and a number"),
         ("7,-5\n8,-5", "line 1: '7' could be a token id or a text"),
@@ -201,6 +227,7 @@ def test_doubt_is_an_error_that_gives_the_place_and_the_cause(content, message):
         ("a;1.200\nb;-3", "biases", {"a": 1.2, "b": -3}),
         ("delve\nYes,5", "biases", {"delve": "ban", "Yes": 5}),
         ("a 5\nb 7\nc 9", "counts", banned("a", "b", "c")),
+        ("     12 a\n      7 b", "counts", banned("a", "b")),
         ("colou?r", "regexes", banned(("regex", "colou?r"))),
         ('{"version": 1, "rules": [{"action": "ban", "words": ["a"]}]}', "lines", banned("a")),
     ],
@@ -233,12 +260,27 @@ def test_the_log_says_how_a_file_was_read(tmp_path, caplog):
         (b'[["a", 28], ["b", 9]]', "read as counts"),
         (b"a,28\nb,9", "read as biases"),
         (b'delve\n"art"', "inside words too: '\"art\"'"),
-        (b"delv*\nrealm", "Read literally"),
+        (b"delv*\nrealm", "a pattern or an escape"),
+        (b'["\\bdelve\\b"]', "a pattern or an escape"),
+        ("Ġdelve".encode(), "mark for a space"),
+        (b"[delve, realm, glow]", "quotes or brackets: '[delve', 'glow]'"),
+        (b"- delve\nrealm\nglow", "a bullet"),
+        (b"delve (verb)\nrealm - overused", "a note: 'delve (verb)', 'realm - overused'"),
+        (b"delve, delves\nrealm\nglow", "several entries"),
+        (b"Word,Instead\ndelve,dig", "columns were not read: 'Instead'"),
+        (b'{"bad_words": ["a"], "substrings": ["b"]}', "not read: 'substrings'"),
         (b'{"logit_bias": {"5": 1}, "bad_word": ["a"], "top_k": 4}', "not read: 'bad_word'."),
     ],
 )
 def test_a_likely_reading_comes_with_a_warning(content, warning):
     assert warning in files.parse(content, "list").warnings[0]
+
+
+def test_ordinary_phrases_come_with_none():
+    phrases = (
+        "it's\nmaybe, just maybe\nWell, well, well\nC++\ncutting-edge\n[INST]\n10,000\n9:30\ncafé"
+    )
+    assert files.parse(phrases.encode(), "list").warnings == []
 
 
 PARTS = [

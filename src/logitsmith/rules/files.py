@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from logitsmith.errors import RequestError, listed, quote, suggestion
-from logitsmith.rules.lists import documents, encoding, frontends, lines, tables
+from logitsmith.rules.lists import documents, encoding, frontends, layouts, leftovers, lines, tables
 from logitsmith.rules.lists.collector import Collector
 from logitsmith.rules.lists.formats import FORMATS
 from logitsmith.rules.lists.numbers import MEANINGS
@@ -22,7 +22,17 @@ VERSION = 1
 _LOG = logging.getLogger("logitsmith")
 _STARTS_AS_JSON = re.compile(r"""\s*(?:\{\s*["'}]|\[\s*["'\[\]{]|[\[{]\s*?\n)""")
 _VERBS = {"ban": "bans", "only": "allows only", "add": "biases", "scale": "scales", "set": "sets"}
-_NOUNS = {"ids": "token id", "words": "phrase", "substrings": "substring", "regex": "pattern"}
+_NOUNS = {
+    "ids": "token id",
+    "words": "phrase",
+    "substrings": "substring",
+    "regex": "pattern",
+    "tokens": "token",
+    "pieces": "verbatim text",
+    "token_regex": "token pattern",
+    "chars": "character set",
+    "classes": "character set",
+}
 
 
 class Reading(NamedTuple):
@@ -75,6 +85,8 @@ def _collect(collector: Collector, text: str, format: str | None, *, is_csv: boo
         found = documents.read_document(collector, document, format)
     if format not in (None, found):
         raise RequestError(f"it holds {FORMATS[found]} ({found}), not the format {format}.")
+    if format != "lines":
+        collector.warnings += leftovers.remarks(collector.phrases(), is_json=document is not None)
     return found
 
 
@@ -102,7 +114,7 @@ def _guess_text(
         lines.read_regexes(collector, rows)
         return "regexes"
     is_ban_box = any(frontends.ID_LIST.fullmatch(line) for _, line in rows)
-    if not is_ban_box and (table := tables.find_table(text, is_sure=format in MEANINGS)):
+    if not is_ban_box and (table := layouts.find_table(text, is_sure=format in MEANINGS)):
         return tables.read_table(collector, table, format)
     return lines.read_plain(collector, rows, is_csv=is_csv)
 
@@ -152,6 +164,6 @@ def _effects(rules: tuple[Rule, ...]) -> str:
     for rule in rules:
         for selector in SELECTORS:
             if entries := getattr(rule, selector):
-                counts[rule.action, _NOUNS.get(selector, "other selector")] += len(entries)
+                counts[rule.action, _NOUNS[selector]] += len(entries)
     parts = (f"{_VERBS[a]} {n:,} {noun}{'s' * (n != 1)}" for (a, noun), n in counts.items())
     return ", ".join(parts) or "no rules"

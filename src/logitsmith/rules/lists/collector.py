@@ -65,6 +65,9 @@ class Collector:
         except RequestError:
             raise RequestError(f"{place}: {number:g} cannot be a multiplier. Correct it.") from None
 
+    def phrases(self) -> list[str]:
+        return [entry for (selector, _), (_, entry) in self._entries.items() if selector == "words"]
+
     def skip(self, place: str, text: str, reason: str) -> None:
         self.warnings.append(f"Skipped {place}, {quote(text)}, as {reason}.")
 

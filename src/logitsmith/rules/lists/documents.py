@@ -5,7 +5,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from logitsmith.errors import RequestError, listed, quote
+from logitsmith.pacing import paced
 from logitsmith.rules.lists import frontends, lines
+from logitsmith.rules.lists.cells import is_title
 from logitsmith.rules.lists.collector import Collector
 from logitsmith.rules.lists.numbers import MEANINGS, Pair, add_pairs, guess_meaning
 from logitsmith.rules.rule import SELECTORS, parse_rules
@@ -17,7 +19,9 @@ from logitsmith.rules.shorthands import (
     rules_from_lists,
 )
 
-_CONTROL = re.compile("(?i)ban|bad|bias|rule|allow|logit|word")
+_CONTROL = re.compile(
+    "(?i)ban|bad|bias|rule|allow|logit|word|phrase|substring|regex|^(?:chars|classes|ids|tokens)$"
+)
 _KOBOLD_FIELDS = ("tokenbans", "logitbiasdict")
 
 
@@ -44,7 +48,7 @@ def _read_array(collector: Collector, items: list[Any], format: str | None) -> s
         texts = [(place, item) for place, item in entries if isinstance(item, str)]
         is_regex = format == "regexes" or (format is None and lines.are_regexes(texts, "array"))
         selector = "regex" if is_regex else "words"
-    for place, item in entries:
+    for place, item in paced(entries, 1024):
         collector.add(place, selector, item)
     return "regexes" if selector == "regex" else "array"
 
@@ -69,7 +73,7 @@ def _read_object(collector: Collector, fields: Mapping[str, Any], format: str | 
         return _read_pairs(collector, pairs, format, "biases")
     if len(fields) == 1 and isinstance(inner := next(iter(fields.values())), list):
         (name,) = fields
-        if lines.is_title(name.replace("_", " ")):
+        if is_title(name.replace("_", " ")):
             return read_document(collector, inner, format)
     raise RequestError(
         f"this object, with the keys {listed(fields)}, is no list that logitsmith knows. Give "

@@ -10,10 +10,13 @@ _NOT_WESTERN = re.compile(
     r"[\x00\ufffdƒˆ˜¤¨¯¸¬¦þÞðÐ]|[À-ÿ]{4}|[a-z][À-ÞŠŒŽŸ]|[ÂÃâ][^\x00-\x7fÀ-ÿ]"
     r"|\w[‚„†‡‰‹¢£¥§±µ¶¼½¾¹]|(?<!\w)[^\x00-\x7f]{2,}(?!\w)"
 )
+_DOCUMENT = re.compile(rb"(?i)\s*(?:\{\\rtf|%PDF-|<!doctype html|<html|<\?xml)")
 
 
 def decode(data: bytes) -> tuple[str, str]:
     """The text, and the name of its encoding."""
+    if _DOCUMENT.match(data):
+        raise RequestError("it is a formatted document. Save the list as plain text or CSV.")
     encoding: str = json.detect_encoding(data)  # any UTF, by its BOM or its zero bytes
     try:
         text = data.decode(encoding)

@@ -4,34 +4,28 @@ import csv
 import re
 
 from logitsmith.errors import listed, quote
+from logitsmith.pacing import paced
 from logitsmith.rules.lists import frontends
+from logitsmith.rules.lists.cells import is_title, unquoted
 from logitsmith.rules.lists.collector import Collector, ambiguous
 
 Line = tuple[str, str]  # its place and its text
 
 _REGEX_SYNTAX = re.compile(r"\(\?[a-z:=!<]|\\[bdswpDSW]|\[\^|\]?\{\d+,\d*\}|\.[*+]|\][*+]|\(\w+\|")
-_IN_QUOTES = re.compile(r'"(.*)"\s*,?')
+_IN_QUOTES = re.compile(r"""(r?)(["'])(.*)\2\s*,?""")
+_IN_SLASHES = re.compile(r"/(.+)/([dgimsuy]*),?")
 _IN_CODE = re.compile(r"""(["']).*\1\s*,""")
-_NOT_PLAIN = re.compile(r"^\^|\w\*|\[\w+\]\w|\w[|?]\w|\s#\s")
-_BULLET = re.compile(r"(?:[-*•]|\d{1,5}[.)])\s+")
+_BULLET = re.compile(r"(?:[-*+–—•·]\s+(?:\[[ xX]\]\s+)?|•|\d{1,5}[.)](?:\s+|(?=[^\W\d])))")
 _COMMENT = re.compile(r"(?m)^[ \t]*(?:#+|//) +[^\s+\d-].*")
-_WRAPPING = re.compile(r"(?m)\Asep=.$|^```\w*[ \t]*$")  # Excel's hint, and a chat's code fence
-_NOUN = r"(?:words?|phrases?|terms?|strings?|tokens?|entry|entries|text|list)"
-_TITLE = re.compile(
-    rf"(?i)(?:(?:my|our|the|list of) )?(?:(?:ban(?:ned)?|bad|forbidden|block(?:ed)?|slop|stop) ?"
-    rf"{_NOUN}(?: list)?|{_NOUN} (?:to (?:ban|avoid|block)|list)|blacklist):?|{_NOUN}:?"
-)
-_SEPARATORS = "\t;,，、"
+# Excel's hint, a chat's code fence, and the name that code gives a list.
+_WRAPPING = re.compile(r"(?m)\Asep=.$|^```\w*[ \t]*$|^(?:\w+ )?\w+ *= *(?=[\[{]\s*[\"'\[])")
+_SEPARATORS = "\t;,，、|"
 
 
 def numbered(text: str) -> list[Line]:
     """Without the blank lines."""
     lines = enumerate(text.split("\n"), 1)
     return [(f"line {number}", line.strip()) for number, line in lines if line.strip()]
-
-
-def is_title(text: str) -> bool:
-    return bool(_TITLE.fullmatch(text))
 
 
 def without_comments(collector: Collector, text: str) -> str:
@@ -54,14 +48,28 @@ def read_regexes(collector: Collector, lines: list[Line]) -> None:
     """antislop's look like JSON strings, but their backslashes are the pattern's own."""
     for place, line in lines:
         if line not in ("[", "]"):
-            quoted = _IN_QUOTES.fullmatch(line)
-            collector.add(place, "regex", quoted[1] if quoted else line)
+            collector.add(place, "regex", _pattern(line))
+
+
+def _pattern(line: str) -> str:
+    """Out of its quotes, or out of JavaScript's slashes."""
+    if slashed := _IN_SLASHES.fullmatch(line):
+        flags = "".join(flag for flag in slashed[2] if flag in "ims")
+        return f"(?{flags}){slashed[1]}" if flags else slashed[1]
+    if not (quoted := _IN_QUOTES.fullmatch(line)):
+        return line
+    is_escaped = not quoted[1] and "\\" not in quoted[3].replace("\\\\", "")
+    return quoted[3].replace("\\\\", "\\") if is_escaped else quoted[3]
 
 
 def read_separated(collector: Collector, lines: list[Line]) -> None:
     separator = _separator(lines)
     for place, line in lines:
-        for entry in _split(line, separator):
+        title, colon, rest = line.partition(":")
+        if colon and is_title(title):
+            collector.skip(place, title, "a title")
+            line = rest
+        for entry in paced(_split(line, separator), 1024):
             collector.add(place, "words", entry)
 
 
@@ -80,13 +88,11 @@ def read_plain(collector: Collector, lines: list[Line], *, is_csv: bool) -> str:
             )
         frontends.read_ban_box(collector, lines)
         return "sillytavern"
-    if odd := [text for text in texts if _NOT_PLAIN.search(text)]:
-        collector.warnings.append(f"Read literally, not as patterns or notes: {listed(odd, 3)}.")
     if _are_separated(lines):
         read_separated(collector, lines)
         return "commas"
     is_padded = all(text[-1] in ",;" for text in texts)
-    for place, text in lines:
+    for place, text in paced(lines, 1024):
         if text.strip(",;") or not is_padded:
             collector.add(place, "words", _single_cell(text))
     return "lines"
@@ -118,7 +124,7 @@ def _without_decoration(collector: Collector, lines: list[Line], is_csv: bool) -
 
 def _are_separated(lines: list[Line]) -> bool:
     separator = _separator(lines)
-    rows = [(place, text, _split(text, separator)) for place, text in lines]
+    rows = [(place, text, _split(text, separator)) for place, text in paced(lines, 1024)]
     several = [row for row in rows if len(row[2]) > 1]
     if not several:
         return False
@@ -129,8 +135,9 @@ def _are_separated(lines: list[Line]) -> bool:
     elif all(text.endswith(separator) and len(parts) > 1 for _, text, parts in rows[:-1]):
         return True  # one long row, wrapped
     for place, text, parts in several:
-        is_tight = separator == "\t" or re.search(rf"[^\W\d]{separator}[^\W\d]", text)
-        most = 2 if 2 * len(several) >= len(rows) else 4  # parts of one phrase
+        is_tight = separator == "\t" or re.search(rf"[^\W\d][{separator}][^\W\d]", text)
+        are_words = not any(" " in part for part in parts)
+        most = 2 if are_words or 2 * len(several) >= len(rows) else 4  # parts of one phrase
         if (
             len(several) == len(rows)
             or len(set(parts)) > most
@@ -149,12 +156,12 @@ def _separator(lines: list[Line]) -> str:
 
 def _split(line: str, separator: str) -> list[str]:
     cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
-    return [cell.strip() for cell in cells if cell.strip()]
+    return [unquoted(cell.strip()) for cell in cells if cell.strip()]
 
 
 def _single_cell(line: str) -> str:
     """A spreadsheet pads a row with separators, and a list in code ends its lines with commas."""
     text = re.sub(r"^[,;]+(?=\S)|(?<=[^\s,;])\s*[,;][,;\s]*$", "", line)
-    if len(text) > 2 and text[0] + text[-1] in ('""', "''", "“”"):
-        return text[1:-1].replace('""', '"')
+    if (inner := unquoted(text)) != text:
+        return inner.replace('""', '"')
     return "" if len(text) > 1 and not text.strip(',;" \t') else text

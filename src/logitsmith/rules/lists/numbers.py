@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+from logitsmith.pacing import paced
 from logitsmith.rules.lists.collector import BAN, Collector, ambiguous, checked_number
 from logitsmith.rules.rule import MAX_BIAS
 
@@ -17,7 +18,7 @@ class Pair(NamedTuple):
 
 def add_pairs(collector: Collector, pairs: list[Pair], meaning: str) -> None:
     has_ids = meaning == "biases" or all(type(pair.entry) is int for pair in pairs)
-    for place, entry, number in pairs:
+    for place, entry, number in paced(pairs, 1024):
         effect = BAN
         if number is not None and meaning != "counts":
             read = collector.bias if meaning == "biases" else collector.multiplier

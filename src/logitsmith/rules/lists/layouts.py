@@ -1,0 +1,193 @@
+"""Whether a text is a table, and if so, which rows and columns hold its entries."""
+
+import csv
+import io
+import re
+
+from logitsmith.errors import RequestError, quote
+from logitsmith.pacing import paced
+from logitsmith.rules.lists.cells import (
+    Row,
+    Table,
+    heading_of,
+    is_negative,
+    is_number,
+    is_title,
+    number_in,
+)
+from logitsmith.rules.lists.collector import ambiguous
+from logitsmith.rules.lists.numbers import MEANINGS
+
+_NUMBER_LAST = re.compile(r"(.*?\S)(?:\s*+[:=]\s*+|\s++)([-+−]?[0-9.,]{0,19}[0-9]),?")
+_NUMBER_FIRST = re.compile(r"([-+−]?[0-9.,]{0,19}[0-9])\s++(\S.*)")
+_NAME = re.compile(r"(?i)(?!nan$|inf|none$|null$|ban)[^\W\d][^\d/]+")  # unlike a spoilt number
+_MARKDOWN_RULE = re.compile(r"[-:]{3,}")
+_TITLE_ROWS = 5
+
+
+def find_table(text: str, *, is_sure: bool) -> Table | None:
+    """None if the text is better read as a plain list."""
+    for separator in "\t;|,":
+        if separator in text:
+            rows = _rows(text, separator)
+            table = _markdown(rows) if separator == "|" else None
+            rows = [row for row in rows if not _is_rule(row)]
+            if table := table or _table(rows, is_sure=is_sure or separator == "\t"):
+                return table
+    return _spaced_table(text, is_sure)
+
+
+def _rows(text: str, separator: str) -> list[Row]:
+    reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
+    rows, line = [], 1
+    for cells in paced(reader, 1024):
+        rows.append(Row(line, [cell.strip() for cell in cells]))
+        line = reader.line_num + 1
+    return [row for row in rows if row.filled]
+
+
+def _is_rule(row: Row) -> bool:
+    return bool(_MARKDOWN_RULE.fullmatch("".join(row.cells)))
+
+
+def _markdown(rows: list[Row]) -> Table | None:
+    """Its rule says where the header is, whatever that calls its columns."""
+    at = next((at for at, row in enumerate(rows[: _TITLE_ROWS + 1]) if _is_rule(row)), 0)
+    if not at or len(rows[at].cells) < 2:
+        return None
+    above, below = rows[:at], [row for row in rows[at:] if not _is_rule(row)]
+    texts = (c for c, name in enumerate(above[-1].cells) if name and not _is_numeric(below, c))
+    if (first := next(texts, None)) is None:
+        return _headed(above, below)
+    return _headed(above, below) or Table(above, below, first, _numbers(above[-1], below, first))
+
+
+def _spaced_table(text: str, is_sure: bool) -> Table | None:
+    """Lines such as "delve -5", "delve: -5" or "12 delve"."""
+    lines = [(n, line.strip()) for n, line in enumerate(text.split("\n"), 1) if line.strip()]
+    rows = max(
+        (_split(lines, shape) for shape in (_NUMBER_LAST, _NUMBER_FIRST)),
+        key=lambda rows: sum(len(row.cells) > 1 for row in rows),
+    )
+    numbered = [(row, line) for row, (_, line) in zip(rows, lines, strict=True) if row.cell(1)]
+    numbered = [(row, line) for row, line in numbered if is_number(row.cell(1))]
+    if len(names := lines[0][1].split() if lines else []) == 2 and all(map(heading_of, names)):
+        rows[0] = Row(rows[0].line, sorted(names, key=lambda name: heading_of(name) in MEANINGS))
+        is_sure = is_sure or 0 < len(numbered) == len(rows) - 1
+    if is_sure or any(is_negative(row.cell(1)) for row, _ in numbered):
+        for row, line in numbered if not is_sure and len(numbered) < len(rows) else ():
+            if (number_in(row.cell(1)) or 0) > 0 and not re.search("[:=+]", line):
+                raise _part_or_bias(row, 1)
+        return _table(rows, is_sure=is_sure)
+    if len(numbered) > max(1, len(rows) // 2) and not _counts_up([r.cell(1) for r in rows]):
+        cause = f"{quote(numbered[0][1])} could be a phrase, or a phrase and a number"
+        raise ambiguous(numbered[0][0].place, cause, "lines", *MEANINGS)
+    return None
+
+
+def _split(lines: list[tuple[int, str]], shape: re.Pattern[str]) -> list[Row]:
+    """Each row's number comes second."""
+    step = 1 if shape is _NUMBER_LAST else -1
+    found = ((n, line, shape.fullmatch(line)) for n, line in paced(lines, 1024))
+    return [Row(n, [*parts.groups()][::step] if parts else [line]) for n, line, parts in found]
+
+
+def _table(rows: list[Row], *, is_sure: bool) -> Table | None:
+    for at, row in enumerate(rows[:_TITLE_ROWS]):
+        if table := _headed(rows[: at + 1], rows[at + 1 :]):
+            return table
+        if len(row.filled) > 1 and any(map(is_number, row.filled)):
+            break
+    columns = [(row, *found) for row in paced(rows, 1024) if (found := _columns(row))]
+    if not columns:
+        return None
+    first, phrases, numbers = columns[0]
+    above = _rows_above(rows, rows.index(first), numbers, len(columns))
+    table = Table(rows[:above], rows[above:], phrases, numbers)
+    if numbers < phrases and _counts_up([row.cell(numbers) for row in table.rows]):
+        return table._replace(numbers=None)
+    return table if is_sure or _is_convincing(table) else None
+
+
+def _rows_above(rows: list[Row], start: int, numbers: int, with_numbers: int) -> int:
+    """How many are titles or a header, where no heading is known. `start` has the first number."""
+    headers = [at for at, row in enumerate(rows[:start]) if _NAME.fullmatch(row.cell(numbers))]
+    if headers and with_numbers > len(headers) and start <= _TITLE_ROWS:
+        return headers[-1] + 1
+    if not start or len(rows[0].filled) > 1:
+        return 0
+    is_set_apart = start == 1 and rows[1].line > rows[0].line + 1
+    return int(is_set_apart or is_title(rows[0].filled[0]))
+
+
+def _counts_up(cells: list[str]) -> bool:
+    """Whether they only number the rows."""
+    numbers = list(map(number_in, cells))
+    return any(numbers == list(range(first, first + len(numbers))) for first in (0, 1))
+
+
+def _headed(above: list[Row], rows: list[Row]) -> Table | None:
+    header = above[-1]
+    kinds = [heading_of(cell) for cell in header.cells]
+    kind = next((kind for kind in ("token ids", "phrases", "ids") if kind in kinds), None)
+    if len(header.filled) < 2 or kind is None:
+        return None
+    phrases = kinds.index(kind)
+    if kind == "ids" and not all(is_number(cell) for row in rows for cell in row.filled):
+        raise RequestError(f'{header.place}: head the phrases "phrase", or give only ids.')
+    numbers = _numbers(header, rows, phrases)
+    if numbers is None and any(len(row.cells) != len(kinds) for row in rows):
+        return None
+    if kinds.count(kind) > 1 and rows:
+        raise RequestError(f"{header.place}: several columns hold {kind}. Put them in one.")
+    return Table(above, rows, phrases, numbers)
+
+
+def _numbers(header: Row, rows: list[Row], phrases: int) -> int | None:
+    """The column that says what to do with each phrase. A count says least."""
+    kinds = [heading_of(cell) for cell in header.cells]
+    effects = [c for c, kind in enumerate(kinds) if kind in ("biases", "penalties", "multipliers")]
+    if len(effects) > 1:
+        names = " and ".join(quote(header.cell(column)) for column in effects[:2])
+        raise RequestError(f"{header.place}: {names} both give an effect. Keep one of them.")
+    counts = (column for column, kind in enumerate(kinds) if kind == "counts")
+    later = range(phrases + 1, len(kinds))
+    numeric = (c for c in later if any(is_number(row.cell(c)) for row in rows))
+    return next(iter([*effects, *counts, *numeric]), None)
+
+
+def _is_numeric(rows: list[Row], column: int) -> bool:
+    return all(is_number(row.cell(column)) for row in rows)
+
+
+def _columns(row: Row) -> tuple[int, int] | None:
+    """Those of the phrase and its number, if the row has both."""
+    filled = [column for column, cell in enumerate(row.cells) if cell]
+    if len(filled) < 2:
+        return None
+    first, second = filled[:2]
+    if is_number(row.cells[second]):
+        return first, second
+    if is_number(row.cells[first]) and len(filled) == 2 and not row.cells[second].isdecimal():
+        return second, first
+    return (first, second) if is_negative(row.cells[filled[-1]]) else None
+
+
+def _is_convincing(table: Table) -> bool:
+    """A plain list may hold "July 4, 1776"."""
+    numbers = [number_in(row.cell(table.numbers)) for row in table.rows]
+    if any(is_negative(cell) for row in table.rows for cell in row.cells):
+        return True
+    if table.phrases < (table.numbers or 0) and all(len(row.cells) > 1 for row in table.rows):
+        return len(table.rows) > 1 or len(table.rows[0].filled) == 2
+    if None not in numbers and len(table.rows) > 1:
+        return True
+    for row, number in zip(table.rows, numbers, strict=True):
+        if number is not None and number <= 100 and len(row.filled) == 2:
+            raise _part_or_bias(row, table.numbers)
+    return False
+
+
+def _part_or_bias(row: Row, column: int | None) -> RequestError:
+    cause = f"{row.cell(column)} could be part of the phrase or its bias"
+    return ambiguous(row.place, cause, "lines", "biases")

@@ -1,0 +1,28 @@
+"""The last guard against a silent misread: phrases that still look like some list's syntax."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from logitsmith.errors import listed
+from logitsmith.pacing import paced
+
+_ANYWHERE = {
+    "a pattern or an escape": r"^\^|\w\*|\[\w+\]\w|\w\?\w|\\|[\x00-\x08]",
+    "a tokenizer's mark for a space": r"^[Ġ▁]",
+}
+# JSON says where an entry begins and ends.
+_IN_TEXT = {
+    "quotes or brackets": r"""^["“`].|.["”`]$|^'.*'$|^[\[{(][^\]})]*$|^[^\[{(]*\w[\]})]$""",
+    "a bullet": r"^(?:[-+–—•·*>]+ |•|\d{1,3}[.)][^\W\d])",
+    "a note": r"\w \(.*\)$|\s(?:#|//|[-–—]|[-=]?>|→)\s|\w: \S",
+    "a number for it": r"\w\s*(?:=\s*[-+−]?|\s[-+−])\d",
+    "several entries": r"\w ?[|/;] ?\w|^([^\W\d]+), ?(?!(?i:\1)\b)[^\W\d]+(?:, ?[^\W\d]+)*$",
+}
+
+
+def remarks(phrases: Iterable[str], *, is_json: bool) -> Iterator[str]:
+    suspects = [text for text in phrases if not (text.isascii() and text.isalnum())]
+    for what, sign in (_ANYWHERE if is_json else _ANYWHERE | _IN_TEXT).items():
+        if odd := dict.fromkeys(filter(re.compile(sign).search, paced(suspects, 1024))):
+            yield f"Read literally, though it seems to hold {what}: {listed(odd, 3)}."
+            suspects = [text for text in suspects if text not in odd]
