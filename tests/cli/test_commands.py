@@ -3,6 +3,7 @@ import os
 import signal
 import subprocess
 from importlib.metadata import version
+from pathlib import Path
 
 import pytest
 
@@ -81,6 +82,7 @@ def test_export_keeps_losses_off_standard_output(tmp_path):
         (["generate", "-m", SMOL, "--top-p", 2, "Hi"], 2, "top_p"),
         (["generate", "-m", SMOL], 2, "Give a prompt"),
         (["serve", "-m", SMOL, "--port", 0, "--limit", "queu=1"], 2, "Did you mean 'queue'"),
+        (["serve", "-m", SMOL, "--port", 0, "--cors-origin", "localhost:3000"], 2, "http://"),
     ],
 )
 def test_a_mistake_is_one_line_and_an_exit_code(arguments, code, message):
@@ -97,9 +99,24 @@ def test_a_file_given_to_ban_is_pointed_to_rules(tmp_path):
     assert line.endswith("'slop.txt'. To read that file, use --rules.")
 
 
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="there is no /dev/full")
+def test_a_full_disk_is_one_line():
+    with Path("/dev/full").open("w") as full:
+        line = [COMMAND, "explain", "--ban", "a", "--json"]
+        result = subprocess.run(
+            line,
+            stdout=full,
+            stderr=subprocess.PIPE,
+            text=True,
+            env=os.environ | {"LOGITSMITH_MODEL": SMOL},
+            check=False,
+        )
+    assert (result.returncode, result.stderr) == (1, "error: [Errno 28] No space left on device\n")
+
+
 def test_help_has_examples_and_version_has_the_version():
     for command in ("serve", "generate", "explain", "export"):
-        assert f"  logitsmith {command} -" in run(command, "--help").stdout
+        assert f"  logitsmith {command} -" in run(command, "-h").stdout
     assert run("--version").stdout == f"logitsmith {version('logitsmith')}\n"
 
 

@@ -74,6 +74,30 @@ def test_concurrent_requests_read_their_common_prefix_once():
         assert model.engine.tokens_read == 1 + 500 + 4
 
 
+def test_a_request_with_many_choices_leaves_the_next_free_slot_to_another():
+    gate, seen = Gated(checksum, after=2), []
+    with (
+        scripted_model(VOCABULARY, lambda t: seen.append(t[0]) or gate(t), slots=2) as model,
+        ThreadPoolExecutor() as pool,
+    ):
+        many = pool.submit(model.complete, "m", n=40, max_tokens=5)
+        until(gate.is_waiting)
+        one = pool.submit(model.complete, "o", max_tokens=1)
+        until(lambda: model._runtime.scheduler.load() == (1, 1))
+        gate.open()
+        assert [r.text for r in many.result()] == [expected("m", 5)] * 40
+        assert one.result().text == expected("o", 1)
+    assert seen.index(ord("o")) <= 1 + 2 * 4 + 1
+
+
+def test_one_step_begins_only_some_of_many_choices():
+    steps = []
+    with scripted_model(VOCABULARY, checksum) as model:
+        note = [lambda *_: steps.append(len(model.engine.batches))]
+        assert len(model.complete("ab", n=40, max_tokens=1, processors=note)) == 40
+    assert [steps.count(step) for step in (1, 2, 3)] == [16, 16, 8]
+
+
 def test_a_failing_decode_fails_only_the_request_at_fault():
     def script(tokens):
         if tokens[0] == ord("!") and len(tokens) > 3:

@@ -83,6 +83,10 @@ def test_a_control_without_effect_warns(toy):
         {"regex": ["/paris/i"]},
         {"regex": ["\bParis\b"]},
         {"chars": "A-Z"},
+        {"chars": "—, –"},
+        {"chars": r"\n"},
+        {"chars": "delve"},
+        {"substrings": [".\n\n"]},
     ],
 )
 def test_another_tools_syntax_warns(toy, selector):
@@ -91,6 +95,8 @@ def test_another_tools_syntax_warns(toy, selector):
 
 def test_ordinary_phrases_do_not(toy):
     assert warnings(toy, bad_words=["maybe, just maybe", "well, well", "10,000", "f**k"]) == []
+    meant = [{"action": "ban", "chars": "qz*—", "substrings": ["\nThe"], "exact": True}]
+    assert warnings(toy, rules=meant, banned_strings=["\n\n"]) == []
 
 
 def test_a_bias_that_misses_the_spaced_token_warns(server):
@@ -133,4 +139,6 @@ def test_cached_rules_are_never_served_to_a_request_with_others(toy):
 
 def test_a_wrong_route_points_to_the_right_one(toy):
     assert "/v1" in toy.refusal("/chat/completions", 404)["message"]
-    assert toy.get(CHAT).status_code == 405
+    wrong = toy.get(CHAT)
+    assert (wrong.status_code, "takes POST" in wrong.text) == (405, True)
+    assert [toy.head(path).status_code for path in ("/", "/health")] == [200, 200]

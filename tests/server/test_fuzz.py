@@ -9,9 +9,10 @@ from hypothesis import strategies as st
 from schemathesis.checks import not_a_server_error
 
 from logitsmith.decoding.options import Options
-from logitsmith.rules.fields import RULE_FIELDS
 from logitsmith.rules.rule import ACTIONS, SELECTORS
+from logitsmith.rules.shorthands import RULE_FIELDS
 from logitsmith.server.dialects import ALIASES
+from logitsmith.server.encoding import to_json, to_json_in_parts
 
 from support import user
 from support.servers import CHAT, COMPLETE
@@ -91,6 +92,11 @@ def test_odd_fields(toy, path, data):
     response = toy.post(path, content=json.dumps(body))
     assert response.status_code in (200, 400), response.text
     assert "server_error" not in response.text
+
+
+@given(VALUES)
+def test_json_in_parts_is_the_same_json(value):
+    assert to_json_in_parts(value, 2) == to_json_in_parts(value) == to_json(value)
 
 
 @pytest.fixture(scope="module")

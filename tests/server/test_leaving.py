@@ -1,16 +1,21 @@
 """Failures, disconnects and shutdowns, each of which must stay with its own request."""
 
+import contextvars
+import itertools
 import json
 import signal
 import socket
 import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import numpy as np
 import pytest
+from starlette.requests import ClientDisconnect
 
+from logitsmith.pacing import PACER, paced
+from logitsmith.rules.rule import parse_rules
 from logitsmith.runtime import runtime
 
 from support import SMOL
@@ -85,24 +90,74 @@ def test_compiling_stalls_neither_other_replies_nor_health(monkeypatch):
         done.set()
 
 
-def test_a_client_that_leaves_before_its_rules_are_read_costs_nothing(monkeypatch):
-    compile_rules, compiled, done = runtime.compile_rules, [], threading.Event()
+class EndlessCompiling:
+    """Stands in for compiling: rules that ban a word other than "quick" never finish."""
 
-    def slowly(rules, vocabulary):
-        compiled.extend(rule.words for rule in rules)
-        assert not rules or done.wait(60)
-        return compile_rules(rules, vocabulary)
+    def __init__(self, monkeypatch):
+        self.begun, self.running, self._compile = [], set(), runtime.compile_rules
+        monkeypatch.setattr(runtime, "compile_rules", self)
 
-    monkeypatch.setattr(runtime, "compile_rules", slowly)
-    big = {"user": "x" * 300_000}  # such bodies take turns
-    with endless() as (_, server), ThreadPoolExecutor() as pool:
-        first = pool.submit(server.text, bad_words=["first"], **big)
-        until(lambda: compiled)
-        send(server, bad_words=["gone"], **big).close()
+    def __call__(self, rules, vocabulary):
+        if rules and (word := rules[0].words[0]) != "quick":
+            self.begun.append(word)
+            self.running.add(word)
+            try:
+                for _ in paced(itertools.count(), 1000):
+                    pass
+            finally:
+                self.running.remove(word)
+        return self._compile(rules, vocabulary)
+
+
+def test_slow_rules_let_quick_ones_by_and_stop_when_their_client_leaves(monkeypatch):
+    compiling, big = EndlessCompiling(monkeypatch), {"user": "x" * 300_000}
+    with endless() as (_, server), ExitStack() as clients:
+        for n in range(20):
+            clients.enter_context(send(server, bad_words=[f"slow{n}"]))
+        until(lambda: len(compiling.running) == 20)
+        assert server.text(bad_words=["quick"]) == "aaaa"
+        with send(server, bad_words=["in line"], **big):
+            until(lambda: server.metric("logitsmith_requests_preparing") == 21)
         until(lambda: left(server) == 1)
-        done.set()
-        assert first.result() == server.text(bad_words=["last"], **big) == "aaaa"
-    assert compiled == [("first",), ("last",)]
+        clients.close()
+        until(lambda: not compiling.running)
+        assert server.text(bad_words=["quick"], **big) == "aaaa"
+        assert "in line" not in compiling.begun
+
+
+def test_closing_the_model_ends_the_compiling(monkeypatch):
+    compiling = EndlessCompiling(monkeypatch)
+    with endless() as (model, server), ThreadPoolExecutor() as pool:
+        errors = [
+            pool.submit(server.refusal, COMPLETE, 503, prompt=">", bad_words=[word])
+            for word in "bcd"
+        ]
+        until(lambda: len(compiling.running) == 3)
+        model.close()
+        assert [error.result()["code"] for error in errors] == ["closed"] * 3
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        {"action": "ban", "token_regex": ["stoppable"]},
+        {"action": "ban", "words": [f"stoppable {n}" for n in range(9999)]},
+        {"action": "ban", "pieces": [f"stoppable {n}" for n in range(999)]},
+        {"action": "add", "value": 1, "words": [f"stoppable {n}" for n in range(999)]},
+    ],
+    ids=["token_regex", "words", "pieces", "boosts"],
+)
+def test_real_compiling_can_be_stopped_midway(smol, rule):
+    rules, calls = parse_rules([rule]), itertools.count()
+
+    def leave_late():
+        if next(calls) == 30:
+            raise ClientDisconnect
+
+    context = contextvars.copy_context()
+    context.run(PACER.set, leave_late)
+    with pytest.raises(ClientDisconnect):
+        context.run(runtime.compile_rules, rules, smol)
 
 
 def test_a_late_failure_is_one_error_event_without_a_path():

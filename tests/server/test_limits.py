@@ -38,6 +38,8 @@ HOSTILE = {
     "not a number": (400, lambda: '{"prompt": "a", "temperature": NaN}'),
     "surrogate": (400, lambda: '{"prompt": "\\ud800"}'),
     "entries": (400, lambda: {"bad_words": ["a"] * (BIG + 1)}),
+    "long phrase": (400, lambda: {"bad_words": ["é" * BIG]}),
+    "characters": (400, lambda: ban(chars="a" * 2 * BIG)),
     "rules": (400, lambda: {"rules": [{}] * 70000}),
     "patterns": (400, lambda: ban(regex=[f"a{n}" for n in range(999)])),
     "repeats": (400, lambda: ban(regex=["((a{999}){999}){999}"])),
@@ -97,6 +99,20 @@ def test_too_many_options(capped):
 def test_too_many_rules_to_explain(capped):
     rules = ban(substrings=["e"])["rules"] * 2000
     assert capped.refusal("/v1/rules/explain", rules=rules)["code"] == "limit_exceeded"
+
+
+def test_tokenize_counts_bytes(capped):
+    assert capped.refusal("/tokenize", content="😀" * 300_000)["code"] == "limit_exceeded"
+
+
+def test_explaining_many_long_phrases_stays_small(capped):
+    rules = ban(words=["😀" * 90 + str(n) for n in range(9)])["rules"] * 100
+    spelt = [
+        s
+        for rule in capped.ok("/v1/rules/explain", rules=rules)["rules"]
+        for s in rule["spellings"]
+    ]
+    assert 0 < sum(len(spelling["text"]) for spelling in spelt) <= 100_000
 
 
 def test_200_000_phrases_are_within_the_limits(capped):

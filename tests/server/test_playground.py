@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 
@@ -15,6 +16,11 @@ from support.servers import serving_model
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="Chromium is not on PATH or in CHROMIUM")
 
 MARKUP = '<img src=x onerror="document.title=1">'
+DROP = """texts => {
+    const dataTransfer = new DataTransfer();
+    for (const text of texts) dataTransfer.items.add(new File([text], "slop.txt"));
+    document.body.dispatchEvent(new DragEvent("drop", {dataTransfer, bubbles: true}));
+}"""
 
 
 @pytest.fixture(scope="module")
@@ -126,6 +132,7 @@ def test_by_keyboard_alone(visit, toy):
         ("biases", "cat: lots", "as word = value"),
         ("biases", "cat = 500", "from -100 to 100"),
         ("json", "[{", "not JSON"),
+        ("json", '{"action": "ban", "words": ["a\\": b"], "words": ["c"]}', "there twice"),
         ("json", '{"action": "ban", "token_regex": ["zzz"]}', "selects no token"),
         ("temperature", "-1", "greater than or equal to 0"),
         ("prompt", "x" * 300, "do not fit the context"),
@@ -141,18 +148,29 @@ def test_errors_and_warnings_stand_beside_their_field(visit, toy, field, text, m
 
 def test_a_dropped_list_is_used_and_a_doubtful_one_is_not_guessed(visit, toy):
     page = visit(toy)
-    drop = """text => {
-        const dataTransfer = new DataTransfer();
-        dataTransfer.items.add(new File([text], "slop.txt"));
-        document.body.dispatchEvent(new DragEvent("drop", {dataTransfer, bubbles: true}));
-    }"""
-    page.evaluate(drop, "big owl, cat")
+    page.evaluate(DROP, ["big owl, cat"])
     expect(beside(page, "file")).to_contain_text("line 1")
     page.select_option("#format", "commas")
     expect(beside(page, "file")).to_contain_text("bans 2 phrases")
     compare(page)
     finished(page)
     assert reply(page, "ruled") == "a dog."
+
+
+def test_two_dropped_lists_are_refused(visit, toy):
+    page = visit(toy)
+    page.evaluate(DROP, ["owl", "cat"])
+    compare(page)
+    expect(beside(page, "file")).to_contain_text("One list at a time")
+
+
+def test_a_drawn_seed_stays_in_the_request_to_copy(visit, toy):
+    page = visit(toy)
+    compare(page, seed="")
+    finished(page)
+    seed = re.search(r'"seed": (\d+)', page.inner_text("#snippet"))[1]
+    page.get_by_role("button", name="Python").click()
+    expect(page.locator("#snippet")).to_contain_text(f"seed={seed},")
 
 
 def test_markup_stays_text(visit):
@@ -171,6 +189,7 @@ def test_with_an_api_key_and_the_copied_requests_run(visit, scripted):
     with serving_model(scripted, api_key="sesame") as server:
         page = visit(server)
         expect(beside(page, "key")).to_contain_text("needs its API key")
+        expect(page.locator("#snippet")).to_contain_text("Authorization")
         page.click("summary")
         tricky = {"action": "ban", "words": ['it\'s $HOME `a` \\ "é" true\nEOF'], "exact": True}
         compare(page, key="sesame", words="cat", json=json.dumps(tricky))

@@ -1,6 +1,7 @@
 """The `logitsmith` command."""
 
 import io
+import os
 import sys
 from importlib.metadata import version
 from typing import Annotated
@@ -16,6 +17,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.command(epilog=serve.EXAMPLES)(serve.serve)
 app.command(epilog=generate.EXAMPLES)(generate.generate)
@@ -44,7 +46,14 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # the locale may not be UTF-8
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        app(prog_name="logitsmith")
+        try:
+            app(prog_name="logitsmith")
+        finally:
+            sys.stdout.flush()
+    except OSError as error:  # such as a full disk behind standard output
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or exiting would try again
+        say(f"error: {error}")
+        sys.exit(1)
     except LogitsmithError as error:
         say(f"error: {error}")
         sys.exit(2 if isinstance(error, RequestError) else 1)

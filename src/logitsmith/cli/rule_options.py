@@ -44,6 +44,7 @@ VocabularyName = Annotated[
         "--vocab",
         "--model",
         "-m",
+        envvar="LOGITSMITH_MODEL",
         metavar="NAME",
         help="A hub name, folder, tokenizer.json, GGUF, tiktoken encoding or OpenAI model.",
     ),

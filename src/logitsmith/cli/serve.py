@@ -1,5 +1,6 @@
 """`logitsmith serve`."""
 
+import re
 from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -97,7 +98,7 @@ def serve(
             strict=strict,
             limits=Limits.parse(limit or ()),
             api_key=api_key and api_key.strip(),
-            cors_origins=tuple(origin.rstrip("/") for origin in cors_origin or ()),
+            cors_origins=tuple(map(_origin, cors_origin or ())),
             is_local=is_loopback(listener.getsockname()[0]),
         )
         runtime = Runtime.load(model, resources)
@@ -105,6 +106,14 @@ def serve(
             for extra in ((), *config.rule_sets.values()):
                 runtime.check(config.rules + extra)
             serving.serve(runtime, config, listener)
+
+
+def _origin(given: str) -> str:
+    origin = given.rstrip("/").lower()
+    if not re.fullmatch(r"\*|null|[a-z][a-z0-9+.-]*://[^/\s*]+", origin):
+        example = "http://localhost:3000"
+        raise RequestError(f"Give --cors-origin as a site such as {example}, not {quote(given)}.")
+    return origin
 
 
 def _rule_sets(settings: list[str], format: str | None) -> dict[str, tuple["Rule", ...]]:

@@ -9,6 +9,7 @@ from logitsmith.arrays import Ids, Logits, Mask
 from logitsmith.decoding.plan import Prompt
 from logitsmith.decoding.reply import Decision
 from logitsmith.errors import Notice, RequestError, blame, listed, quote
+from logitsmith.pacing import paced
 from logitsmith.rules import utf8
 from logitsmith.rules.controls import Controls
 from logitsmith.rules.folding import in_word
@@ -28,7 +29,7 @@ class Ballot:
         vocabulary = controls.vocabulary
         self._scorings: dict[str, list[_Scoring]] = {}
         with blame("options"):
-            for option in _checked(options, spaced):
+            for option in paced(_checked(options, spaced)):
                 texts = [option.lstrip(" "), " " + option.lstrip(" ")] if spaced else [option]
                 spellings = [] if violations(controls.rules, option) else texts
                 ending = _ending(option, vocabulary, chat)
@@ -61,7 +62,10 @@ class _Reading:
         self._scorings = scorings
 
     def take(self, rows: Logits, emit: Emit) -> Sequence[Task]:
-        return [task for scoring in self._scorings for task in scoring.take(rows, emit)]
+        total = log_sum_exp(rows[0])
+        for scoring in self._scorings:
+            scoring.score(rows[0], total)
+        return [scoring for scoring in self._scorings if scoring.wanted < len(scoring.tokens)]
 
 
 class _Scoring:
@@ -77,12 +81,15 @@ class _Scoring:
 
     def take(self, rows: Logits, emit: Emit) -> Sequence[Task]:
         for row in rows:
-            self.wanted += 1
-            following = self._sequence[self.wanted : self.wanted + 1]
-            if not len(following) and self._ending is not None:
-                following = self._ending[self._ending < len(row)]
-            self.total += log_sum_exp(row[following]) - log_sum_exp(row)
+            self.score(row, log_sum_exp(row))
         return (self,) if self.wanted < len(self.tokens) else ()
+
+    def score(self, row: Logits, row_total: float) -> None:
+        self.wanted += 1
+        following = self._sequence[self.wanted : self.wanted + 1]
+        if not len(following) and self._ending is not None:
+            following = self._ending[self._ending < len(row)]
+        self.total += log_sum_exp(row[following]) - row_total
 
 
 def _checked(options: object, spaced: bool) -> Sequence[str]:

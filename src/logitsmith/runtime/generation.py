@@ -1,6 +1,7 @@
 """The tasks of a completion: read the prompt once, then write each choice."""
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import replace
 
 import numpy as np
@@ -11,6 +12,8 @@ from logitsmith.decoding.choice import Choice
 from logitsmith.decoding.plan import Plan, Prompt
 from logitsmith.decoding.reply import Logprob, Piece
 from logitsmith.runtime.job import Emit, Job, Task
+
+_BEGUN_AT_ONCE = 16  # choices; every other reply waits while their first tokens are drawn
 
 
 def generation_job(plan: Plan, prompts: list[Prompt], context: int, *, stream: bool) -> Job:
@@ -27,6 +30,7 @@ class _Reading:
         self.wanted = len(prompt.ids) - 1
         self._plan, self._prompt = plan, prompt
         self._first, self._room, self._stream = first, context - len(prompt.ids), stream
+        self._unbegun = range(plan.options.n)
         self._echo = ""
         self._scores: list[Logprob] = []
         if plan.options.echo:
@@ -43,13 +47,20 @@ class _Reading:
                 self._score(row)
         if self.wanted < len(self.tokens):
             return [self]
+        return self._begin_choices(rows[-1:], emit)
+
+    def _begin_choices(self, rows: Logits, emit: Emit) -> Sequence[Task]:
         tasks: list[Task] = []
-        for number in range(self._plan.options.n):
+        for number in self._unbegun[:_BEGUN_AT_ONCE]:
             choice = Choice(self._plan, self._prompt, number, self._room, len(self._echo))
             echo = Piece(self._first + number, self._echo, self._scores)
             if self._stream and self._plan.options.echo:
                 emit(echo)
-            tasks += _Writing(choice, echo, self._stream).take(rows[-1:], emit)
+            tasks += _Writing(choice, echo, self._stream).take(rows, emit)
+        if unbegun := self._unbegun[_BEGUN_AT_ONCE:]:
+            rest = copy(self)
+            rest._unbegun, rest.wanted = unbegun, len(self.tokens) - 1
+            tasks.append(rest)
         return tasks
 
     def _score(self, row: Logits) -> None:

@@ -3,7 +3,7 @@
 import logging
 import threading
 import time
-from collections import deque
+from collections import Counter, deque
 from dataclasses import dataclass
 
 from logitsmith.arrays import Logits
@@ -29,7 +29,7 @@ class Scheduler:
         self.counts = Counts()
         self.failure: GenerationError | None = None  # why it takes no more jobs
         self._slots = Slots(engine)
-        self._waiting: deque[tuple[Job, Task]] = deque()
+        self._jobs: dict[Job, deque[Task]] = {}  # oldest first, each with its waiting tasks
         self._changed = threading.Condition()
         self._thread = threading.Thread(target=self._run, name="logitsmith-engine", daemon=True)
         self._thread.start()
@@ -38,17 +38,20 @@ class Scheduler:
         if threading.current_thread() is self._thread:
             raise GenerationError("A processor cannot call the model that is running it.")
         with self._changed:
-            if self.failure:
-                raise GenerationError(str(self.failure), code=self.failure.code)
+            self.check_open()
             job.open_tasks = len(job.tasks)
-            self._waiting.extend((job, task) for task in job.tasks)
+            self._jobs[job] = deque(job.tasks)
             self._changed.notify()
+
+    def check_open(self) -> None:
+        if self.failure:
+            raise GenerationError(str(self.failure), code=self.failure.code)
 
     def load(self) -> tuple[int, int]:
         """How many jobs are running, and how many only waiting."""
         with self._changed:
             running = {job for _, job, _ in self._slots.busy()}
-            waiting = {job for job, _ in self._waiting if not job.is_over} - running
+            waiting = {job for job in self._jobs if not job.is_over} - running
         return len(running), len(waiting)
 
     def close(self) -> None:
@@ -69,9 +72,9 @@ class Scheduler:
             self.failure = GenerationError(message, code="engine_stopped")
         finally:
             with self._changed:
-                for job, _ in [*self._waiting, *(s.work for s in self._slots.all if s.work)]:
+                for job in self._jobs:
                     job.end(self.failure)
-                self._waiting.clear()
+                self._jobs.clear()
             self.engine.close()
 
     def _admit(self) -> bool:
@@ -88,16 +91,24 @@ class Scheduler:
             return False
 
     def _fill_slots(self) -> None:
-        deferred: list[tuple[Job, Task]] = []
-        while self._waiting and self._slots.has_room() and len(deferred) < self.engine.slots:
-            job, task = self._waiting.popleft()
-            if job.is_over:
-                continue
-            if self._is_being_read(task):
-                deferred.append((job, task))
-            elif (slot := self._slots.assign(job, task)) and task in job.tasks:
-                job.cached_tokens += slot.length
-        self._waiting.extendleft(reversed(deferred))
+        """A free slot goes to the job that holds the fewest, so that none keeps others out."""
+        self._jobs = {job: tasks for job, tasks in self._jobs.items() if not job.is_over}
+        ready = [job for job, tasks in self._jobs.items() if tasks]
+        if not ready:  # nearly every step
+            return
+        held = Counter(job for _, job, _ in self._slots.busy())
+        deferred = 0
+        while ready and self._slots.has_room() and deferred < self.engine.slots:
+            job = min(ready, key=held.__getitem__)
+            tasks = self._jobs[job]
+            if must_wait := self._is_being_read(tasks[0]):
+                deferred += 1
+            else:
+                slot = self._slots.assign(job, task := tasks.popleft())
+                job.cached_tokens += slot.length if task in job.tasks else 0
+                held[job] += 1
+            if must_wait or not tasks:
+                ready.remove(job)
 
     def _is_being_read(self, task: Task) -> bool:
         """Whether another slot is about to have a long prefix of this task to copy."""
@@ -174,7 +185,7 @@ class Scheduler:
         with self._changed:
             slot.work = (job, following[0]) if following else None
             # At the front, so that they get the prompt's cache before anything replaces it.
-            self._waiting.extendleft((job, other) for other in reversed(following[1:]))
+            self._jobs[job].extendleft(reversed(following[1:]))
         if following:
             self._slots.crop(slot, following[0].wanted)
         elif not job.open_tasks:

@@ -13,6 +13,7 @@ from logitsmith.runtime.runtime import Runtime
 from logitsmith.server.config import Config
 from logitsmith.server.errors import HttpError, error_response
 from logitsmith.server.front import Front
+from logitsmith.server.lanes import Lanes
 from logitsmith.server.metrics import Metrics
 from logitsmith.server.playground import mount_page
 from logitsmith.server.routes import Routes
@@ -25,12 +26,16 @@ class _App(FastAPI):
         document = super().openapi()
         for path, body in request_bodies().items():
             document["paths"][path]["post"]["requestBody"] = body
+        document["components"] = {"securitySchemes": {"key": {"type": "http", "scheme": "bearer"}}}
+        document["security"] = [{"key": []}, {}]  # needed with --api-key
         return document
 
 
 def create_app(runtime: Runtime, config: Config) -> FastAPI:
-    metrics = Metrics(runtime)
-    routes = Routes(runtime, config, metrics)
+    room = runtime.scheduler.engine.slots + config.limits.queue
+    lanes = Lanes(room, runtime.scheduler.check_open)
+    metrics = Metrics(runtime, lanes)
+    routes = Routes(runtime, config, metrics, lanes)
     app = _App(
         title="logitsmith",
         version=version("logitsmith"),
@@ -52,9 +57,9 @@ def create_app(runtime: Runtime, config: Config) -> FastAPI:
     mount_page(app)
     for path, get in gets.items():
         app.get(path)(get)
+        app.head(path, include_in_schema=False)(get)
     app.exception_handler(HTTPException)(_no_such_route)
-    slots = runtime.scheduler.engine.slots
-    app.add_middleware(Front, config=config, metrics=metrics, slots=slots, routes={*posts, *gets})
+    app.add_middleware(Front, config=config, metrics=metrics, room=room, routes={*posts, *gets})
     if config.cors_origins:
         app.add_middleware(
             CORSMiddleware,
@@ -69,6 +74,8 @@ async def _no_such_route(request: Request, error: HTTPException) -> Response:
     fix = "OpenAI clients need /v1 in their base URL"
     if request.scope["path"].startswith("/v1/"):
         fix = "of OpenAI's, this server has chat completions, completions and the list of models"
+    if allowed := (error.headers or {}).get("Allow"):
+        fix = f"this one takes {allowed}"
     message = f"{error.detail}. /docs lists the routes; {fix}."
     response = error_response(HttpError(error.status_code, "no_such_route", message))
     response.headers.update(error.headers or {})

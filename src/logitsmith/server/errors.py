@@ -1,11 +1,11 @@
 """Errors in OpenAI's shape."""
 
-import json
 from typing import Any
 
 from starlette.responses import Response
 
 from logitsmith.errors import LogitsmithError, RequestError
+from logitsmith.server.encoding import to_json
 
 _TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}}
@@ -39,8 +39,3 @@ def error_body(error: LogitsmithError) -> dict[str, Any]:
 def error_response(error: LogitsmithError) -> Response:
     status = status_of(error)
     return Response(to_json(error_body(error)), status, _HEADERS.get(status), "application/json")
-
-
-def to_json(content: object) -> bytes:
-    """ASCII, so that no client splits a stream's line at a Unicode line separator."""
-    return json.dumps(content, separators=(",", ":"), allow_nan=False).encode()

@@ -19,10 +19,10 @@ _CLIENT_LEFT = 499
 
 class Front:
     def __init__(
-        self, app: ASGIApp, config: Config, metrics: Metrics, slots: int, routes: Collection[str]
+        self, app: ASGIApp, config: Config, metrics: Metrics, room: int, routes: Collection[str]
     ) -> None:
         self._app, self._config, self._metrics, self._routes = app, config, metrics, routes
-        self._room = slots + config.limits.queue
+        self._room = room  # for requests that do work
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":

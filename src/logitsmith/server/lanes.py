@@ -1,39 +1,93 @@
 """The threads on which requests are parsed and compiled, away from the event loop."""
 
 import asyncio
+import threading
+import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
 from typing import TypeVar
 
 from starlette.requests import ClientDisconnect
 from starlette.types import Receive
 
+from logitsmith.pacing import PACER
+
 T = TypeVar("T")
 
 _BIG_BODY = 256 << 10
+_QUICK_SECONDS = 0.1
+_SLOW_AT_ONCE = 2  # so that one alone keeps nobody waiting
+
+
+@dataclass(eq=False, slots=True)
+class _Ticket:
+    is_big: bool
+    began: float = 0.0  # by its thread's CPU clock
+    is_in_line: bool = False
+    is_abandoned: bool = False
 
 
 class Lanes:
-    """Big bodies take turns in their own lane, which bounds their memory and lets others by."""
+    """Quick work runs at once. Slow work waits in line, which bounds its memory and CPU time."""
 
-    def __init__(self) -> None:
-        self._big = ThreadPoolExecutor(1, "logitsmith-big")
-        self._usual = ThreadPoolExecutor(16, "logitsmith-read")
+    def __init__(self, threads: int, check_open: Callable[[], None]) -> None:
+        """`check_open` raises once no reply can be served any more."""
+        self.busy = 0
+        self._pool = ThreadPoolExecutor(threads, "logitsmith-read")
+        self._check_open = check_open
+        self._line: list[_Ticket] = []
+        self._changed = threading.Condition()
 
     async def run(self, work: Callable[[], T], size: int, receive: Receive) -> T:
-        """Work whose client leaves before its turn is never begun."""
-        loop = asyncio.get_running_loop()
-        result = loop.run_in_executor(self._big if size > _BIG_BODY else self._usual, work)
+        """`size` is the body's. If the client leaves, the work stops at its next pacing point."""
+        loop, ticket = asyncio.get_running_loop(), _Ticket(is_big=size > _BIG_BODY)
+        result = loop.run_in_executor(self._pool, self._work, work, ticket)
         leaving = loop.create_task(disconnected(receive))
         leaving.add_done_callback(lambda _: result.cancel())
+        self.busy += 1
         try:
             return await result
         except asyncio.CancelledError:
+            with self._changed:
+                ticket.is_abandoned = True
+                self._changed.notify_all()
             if leaving.done():
                 raise ClientDisconnect from None
             raise
         finally:
+            self.busy -= 1
             leaving.cancel()
+
+    def _work(self, work: Callable[[], T], ticket: _Ticket) -> T:
+        ticket.began = time.thread_time()
+        PACER.set(partial(self._pace, ticket))
+        try:
+            self._pace(ticket)
+            return work()
+        finally:
+            if ticket.is_in_line:
+                with self._changed:
+                    self._line.remove(ticket)
+                    self._changed.notify_all()
+
+    def _pace(self, ticket: _Ticket) -> None:
+        if not ticket.is_in_line and (
+            ticket.is_big or time.thread_time() - ticket.began > _QUICK_SECONDS
+        ):
+            self._wait_in_line(ticket)
+        if ticket.is_abandoned:
+            raise ClientDisconnect
+        self._check_open()
+
+    def _wait_in_line(self, ticket: _Ticket) -> None:
+        with self._changed:
+            self._line.append(ticket)
+            ticket.is_in_line = True
+            self._changed.wait_for(
+                lambda: ticket.is_abandoned or ticket in self._line[:_SLOW_AT_ONCE]
+            )
 
 
 async def disconnected(receive: Receive) -> None:

@@ -56,6 +56,7 @@ class Limits:
         self.check("rules", len(rules), "rules", "rules")
         sizes = {name: _size(given.get(name)) for name in RULE_FIELDS}
         sizes["rules"] = sum(_size(v) for r in rules for k, v in r.items() if k in SELECTORS)
+        sizes["rules"] += sum(_characters(rule.get("chars")) for rule in rules)
         self.check("entries", sum(sizes.values()), max(sizes, key=sizes.__getitem__), "entries")
         patterns = sum(_size(rule.get("regex")) + _size(rule.get("token_regex")) for rule in rules)
         patterns += sum(_size(rule.get("classes")) or bool(rule.get("chars")) for rule in rules)
@@ -68,6 +69,11 @@ class Limits:
         total = 0
         for rule, count in chain(for_pieces, boosts):
             self.check("spelt", total := total + count, rule.origin, "boosted phrases and pieces")
+
+
+def _characters(chars: object) -> int:
+    texts = chars if isinstance(chars, list) else [chars]
+    return sum(len(text) for text in texts if isinstance(text, str))
 
 
 def _size(value: object) -> int:

@@ -13,6 +13,7 @@ from starlette.types import Scope
 from logitsmith.decoding.reply import Reply
 from logitsmith.runtime.job import Job
 from logitsmith.runtime.runtime import Runtime
+from logitsmith.server.lanes import Lanes
 
 _LOG = logging.getLogger("logitsmith.requests")
 _SECONDS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300)
@@ -35,9 +36,9 @@ def record_of(scope: Scope) -> Record:
 
 
 class Metrics:
-    def __init__(self, runtime: Runtime) -> None:
+    def __init__(self, runtime: Runtime, lanes: Lanes) -> None:
         self.registry = registry = CollectorRegistry()
-        registry.register(_State(runtime))
+        registry.register(_State(runtime, lanes))
         ProcessCollector(registry=registry)
 
         def counter(name: str, about: str, *labels: str) -> Counter:
@@ -71,20 +72,21 @@ class Metrics:
             line += f" prompt={job.prompt_tokens} cached={job.cached_tokens}"
             line += f" completion={written} rewinds={rewinds}"
         _LOG.log(
-            logging.DEBUG if method == "GET" and record.status < 400 else logging.INFO, "%s", line
+            logging.DEBUG if method != "POST" and record.status < 400 else logging.INFO, "%s", line
         )
 
 
 class _State(Collector):
     """Read from the runtime at each scrape."""
 
-    def __init__(self, runtime: Runtime) -> None:
-        self._runtime = runtime
+    def __init__(self, runtime: Runtime, lanes: Lanes) -> None:
+        self._runtime, self._lanes = runtime, lanes
 
     def collect(self) -> Iterator[Metric]:
         scheduler, cache = self._runtime.scheduler, self._runtime.vocabulary.cache
         running, waiting = scheduler.load()
         for name, about, level in (
+            ("requests_preparing", "Requests being read or compiled.", self._lanes.busy),
             ("requests_running", "Requests with a slot.", running),
             ("requests_queued", "Requests waiting for a slot.", waiting),
             ("rules_cache_bytes", "Estimated size of the compiled rules.", cache.bytes),

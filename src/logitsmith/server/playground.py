@@ -20,7 +20,7 @@ def mount_page(app: FastAPI) -> None:
     async def page() -> Response:
         return FileResponse(_STATIC / "index.html", headers={"Content-Security-Policy": _POLICY})
 
-    app.get("/", include_in_schema=False)(page)
+    app.add_api_route("/", page, methods=["GET", "HEAD"], include_in_schema=False)
     app.mount("/static", StaticFiles(directory=_STATIC))
 
 

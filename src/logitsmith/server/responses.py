@@ -1,7 +1,7 @@
 """Runs a job for one HTTP request, and stops it when the client leaves."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from starlette.requests import ClientDisconnect
@@ -12,12 +12,14 @@ from logitsmith.decoding.reply import Piece
 from logitsmith.errors import LogitsmithError
 from logitsmith.runtime.job import Event, Job
 from logitsmith.runtime.scheduler import Scheduler
-from logitsmith.server.errors import error_body, status_of, to_json
+from logitsmith.server.encoding import to_json, to_json_in_parts
+from logitsmith.server.errors import error_body, status_of
 from logitsmith.server.lanes import disconnected
 from logitsmith.server.metrics import record_of
 from logitsmith.server.wire_out import Writer
 
 _Queue = asyncio.Queue[Event | ClientDisconnect]
+_FEW_LOGPROBS = 16
 
 
 @contextmanager
@@ -66,12 +68,22 @@ class EventStream(Response):
             last = b"[DONE]"
             try:
                 async for piece in pieces:
-                    body = b"".join(_event(to_json(c)) for c in self._writer.chunks(piece))
+                    body = await self._events(piece)
                     await send({"type": "http.response.body", "body": body, "more_body": True})
             except LogitsmithError as error:
                 record_of(scope).status = status_of(error)
                 last = to_json(error_body(error))
             await send({"type": "http.response.body", "body": _event(last)})
+
+    async def _events(self, piece: Piece) -> bytes:
+        def encoded(encode: Callable[[object], bytes]) -> bytes:
+            return b"".join(_event(encode(chunk)) for chunk in self._writer.chunks(piece))
+
+        if len(piece.logprobs) > _FEW_LOGPROBS:  # an echoed prompt's, which would hold up the loop
+            return await asyncio.to_thread(encoded, to_json_in_parts)
+        if piece.logprobs:
+            await asyncio.sleep(0)  # with a backlog, nothing else here lets the loop go on
+        return encoded(to_json)
 
 
 def _event(data: bytes) -> bytes:

@@ -1,6 +1,5 @@
 """The routes. They read, hand over and answer; the work is elsewhere."""
 
-import asyncio
 import time
 from collections.abc import Callable
 from functools import partial
@@ -10,12 +9,11 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from starlette.requests import Request
 from starlette.responses import Response
 
-from logitsmith.errors import GenerationError
 from logitsmith.runtime.runtime import Runtime
 from logitsmith.server import playground
 from logitsmith.server.body import parse_body, read_body
 from logitsmith.server.config import Config
-from logitsmith.server.errors import to_json
+from logitsmith.server.encoding import to_json, to_json_in_parts
 from logitsmith.server.lanes import Lanes
 from logitsmith.server.metrics import Metrics, record_of
 from logitsmith.server.responses import EventStream, running
@@ -26,11 +24,11 @@ T = TypeVar("T")
 
 
 class Routes:
-    def __init__(self, runtime: Runtime, config: Config, metrics: Metrics) -> None:
+    def __init__(self, runtime: Runtime, config: Config, metrics: Metrics, lanes: Lanes) -> None:
         self._runtime, self._config, self._metrics = runtime, config, metrics
         self._reader = Reader(runtime, config)
         self._started = int(time.time())
-        self._lanes = Lanes()
+        self._lanes = lanes
 
     async def chat(self, request: Request) -> Response:
         """Answers a conversation, as OpenAI's route does."""
@@ -48,7 +46,7 @@ class Routes:
         data = await read_body(request, limits)
         details = data, query.get("name", "list"), query.get("format"), limits
         return await self._lanes.run(
-            lambda: _json(playground.read_list(*details)), len(data), request.receive
+            lambda: _big_json(playground.read_list(*details)), len(data), request.receive
         )
 
     async def choose(self, request: Request) -> Response:
@@ -66,13 +64,13 @@ class Routes:
 
         def answer(body: Json) -> Response:
             explanations, notices = self._reader.explanations(body)
-            return _json({"rules": explanations} | extension(notices))
+            return _big_json({"rules": explanations} | extension(notices))
 
         return await self._read(request, answer)
 
     async def tokenize(self, request: Request) -> Response:
         """Text to token ids, in llama.cpp's shape."""
-        return await self._read(request, lambda b: _json({"tokens": self._reader.tokenize(b)}))
+        return await self._read(request, lambda b: _big_json({"tokens": self._reader.tokenize(b)}))
 
     async def detokenize(self, request: Request) -> Response:
         """Token ids to text, in llama.cpp's shape."""
@@ -86,8 +84,7 @@ class Routes:
 
     async def health(self) -> Response:
         """200 while the engine runs, and 503 once it has stopped."""
-        if failure := self._runtime.scheduler.failure:
-            raise GenerationError(str(failure), code=failure.code)
+        self._runtime.scheduler.check_open()
         return _json({"status": "ok"})
 
     async def metrics(self) -> Response:
@@ -107,8 +104,10 @@ class Routes:
             return EventStream(scheduler, generation.job, writer)
         with running(scheduler, generation.job, request.receive) as pieces:
             finished = [piece async for piece in pieces]
-        if generation.with_logprobs:  # may be megabytes
-            return await asyncio.to_thread(lambda: _json(writer.whole(finished)))
+        if generation.with_logprobs:
+            return await self._lanes.run(
+                lambda: _big_json(writer.whole(finished)), 0, request.receive
+            )
         return _json(writer.whole(finished))
 
     async def _read(self, request: Request, work: Callable[[Json], T]) -> T:
@@ -121,3 +120,7 @@ class Routes:
 
 def _json(content: dict[str, Any]) -> Response:
     return Response(to_json(content), media_type="application/json")
+
+
+def _big_json(content: dict[str, Any]) -> Response:
+    return Response(to_json_in_parts(content), media_type="application/json")

@@ -9,6 +9,7 @@ from pydantic import BaseModel, ValidationError
 from logitsmith.decoding.options import Options, explained, for_completion, parse_options
 from logitsmith.decoding.plan import Prompt
 from logitsmith.errors import Notice, RequestError, blame, quote, suggestion
+from logitsmith.pacing import paced
 from logitsmith.rules.controls import compile_rules
 from logitsmith.rules.explain import Explanation, explain
 from logitsmith.rules.fields import rules_from_fields
@@ -19,7 +20,7 @@ from logitsmith.runtime.job import Job
 from logitsmith.runtime.runtime import Runtime
 from logitsmith.server import dialects
 from logitsmith.server.config import Config
-from logitsmith.server.errors import to_json
+from logitsmith.server.encoding import to_json
 
 Json = Mapping[str, Any]
 Shape = TypeVar("Shape", bound=BaseModel)
@@ -114,17 +115,18 @@ class Reader:
 
     def tokenize(self, body: Json) -> list[Any]:
         request, vocabulary = _validated(Tokenize, body), self._runtime.vocabulary
-        self._limits.check("entries", len(request.content), "content", "characters")
+        self._limits.check("entries", len(request.content.encode()), "content", "bytes")
         ids = vocabulary.encoder.start_ids() if request.add_special else []
         ids += vocabulary.encoder.encode(request.content, request.parse_special)
         if not request.with_pieces:
             return ids
-        tokens = map(vocabulary.__getitem__, ids)
+        tokens = map(vocabulary.__getitem__, paced(ids, 4096))
         return [{"id": i, "piece": t if t.encode() == b else list(b)} for i, b, t in tokens]
 
     def detokenize(self, body: Json) -> str:
+        if isinstance(given := body.get("tokens"), list):
+            self._limits.check("entries", len(given), "tokens", "tokens")
         tokens = _validated(Detokenize, body).tokens
-        self._limits.check("entries", len(tokens), "tokens", "tokens")
         with blame("tokens"):
             return self._runtime.vocabulary.decode(tokens)
 
@@ -139,7 +141,11 @@ class Reader:
         prompts = list(given or ()) if several else [given]
         self._limits.check("choices", n * len(prompts), "n" if n > 1 else "prompt", "choices")
         prompter = self._runtime.prompter
-        return [prompter.chat(fields.get("messages"))] if chat else [*map(prompter.raw, prompts)]
+        return (
+            [prompter.chat(fields.get("messages"))]
+            if chat
+            else [*map(prompter.raw, paced(prompts))]
+        )
 
     def _check_options(self, options: Options, prompts: list[Prompt]) -> None:
         check, context = self._limits.check, self._runtime.context

@@ -9,6 +9,7 @@ from typing import Any
 from logitsmith.decoding.reply import Logprob, Piece, Reply
 from logitsmith.decoding.trace import Step
 from logitsmith.errors import Notice
+from logitsmith.pacing import paced
 from logitsmith.runtime.runtime import Runtime
 from logitsmith.server.wire_in import Generation
 from logitsmith.vocab.table import TokenTable
@@ -118,7 +119,9 @@ def _chat_logprobs(scores: Sequence[Logprob]) -> Json:
     def entry(score: Logprob) -> Json:
         return {"token": score.text, "logprob": _number(score), "bytes": list(score.bytes)}
 
-    content = [entry(score) | {"top_logprobs": list(map(entry, score.top))} for score in scores]
+    content = [
+        entry(score) | {"top_logprobs": list(map(entry, score.top))} for score in paced(scores, 16)
+    ]
     return {"content": content, "refusal": None}
 
 
@@ -126,7 +129,7 @@ def _completion_logprobs(scores: Sequence[Logprob]) -> Json:
     return {
         "tokens": list(map(_name, scores)),
         "token_logprobs": list(map(_number, scores)),
-        "top_logprobs": list(map(_alternatives, scores)),
+        "top_logprobs": list(map(_alternatives, paced(scores, 16))),
         "text_offset": [score.offset for score in scores],
     }
 

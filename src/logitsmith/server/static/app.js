@@ -1,4 +1,4 @@
-import { call, events } from "./api.js";
+import { Problem, call, events } from "./api.js";
 import { byId, element } from "./dom.js";
 import { EXAMPLES } from "./examples.js";
 import { clearRemarks, readForm, remark } from "./form.js";
@@ -13,6 +13,7 @@ let list = null; // a promise of the server's reading of the chosen file
 let listedRules = [];
 let running = new AbortController();
 let snippet = "";
+let drawnSeed; // of the last comparison, if its form gave none
 
 async function compare() {
   running.abort();
@@ -26,14 +27,13 @@ async function compare() {
     await showList();
     const { body, origins } = readForm(listedRules);
     fields = origins;
-    if (!(body.seed >= 0)) body.seed = Math.floor(Math.random() * 2 ** 31); // one for both replies
+    if (!(body.seed >= 0)) body.seed = drawnSeed = Math.floor(Math.random() * 2 ** 31);
     showSnippet(body);
     byId("ruled").scrollIntoView({ block: "nearest" });
+    await Promise.all([explain(body.rules, run.signal), showModel()]);
     await Promise.all([
       write(ruled, body, fields, run.signal),
       write(free, { ...body, rules: [] }, fields, run.signal),
-      explain(body.rules, run.signal),
-      showModel(),
     ]);
     ruled.pickFirstChange();
   } catch (error) {
@@ -68,10 +68,11 @@ async function showModel() {
 
 /** Throws for as long as the chosen file cannot be read, so that it is never left out quietly. */
 async function showList() {
-  const [file] = byId("file").files;
+  const [file, another] = byId("file").files;
   byId("forget").hidden = byId("format").hidden = !file;
   listedRules = [];
   if (!file) return;
+  if (another) throw new Problem({ message: "One list at a time. Merge the files, or drop one.", field: "file" });
   const query = new URLSearchParams({ name: file.name, format: byId("format").value });
   list ??= call(`playground/list?${query}`, file).then((response) => response.json());
   const { rules, summary, warnings } = await list.catch((error) => {
@@ -99,7 +100,9 @@ function showSnippet(body) {
 
 function previewSnippet() {
   try {
-    showSnippet(readForm(listedRules).body);
+    const { body } = readForm(listedRules);
+    if (!(body.seed >= 0) && drawnSeed !== undefined) body.seed = drawnSeed;
+    showSnippet(body);
   } catch {
     // A field is half typed; Compare will say so.
   }
@@ -177,4 +180,7 @@ for (const [name, example] of Object.entries(EXAMPLES)) {
 }
 
 fill(Object.values(EXAMPLES)[0]);
-showModel().catch((error) => remark("error", error));
+showModel().catch((error) => {
+  remark("error", error);
+  previewSnippet(); // which now has the key's header
+});

@@ -44,8 +44,17 @@ function jsonRules() {
   } catch (error) {
     throw new Problem({ message: `This is not JSON: ${error.message}`, field: "json" });
   }
+  if (hasRepeatedKey(value("json"))) {
+    throw new Problem({ message: "A key is there twice, and one would be lost. Merge the two.", field: "json" });
+  }
   const isSaved = given?.rules && Object.keys(given).every((key) => ["version", "rules"].includes(key));
   return [isSaved ? given.rules : given].flat(1);
+}
+
+/** `JSON.parse` keeps only the last, so a text then has more keys than its parsed form. */
+function hasRepeatedKey(json) {
+  const keys = (text) => [...text.matchAll(/"(?:[^"\\]|\\.)*"\s*(:)?/g)].filter((found) => found[1]).length;
+  return keys(json) > keys(JSON.stringify(JSON.parse(json.trim() || "[]")));
 }
 
 export function remark(kind, { message, param, field }, fields = []) {
