@@ -28,18 +28,18 @@ def compared(
     """The ratio is taken within each round. Above 1 is in our favour."""
     ratios = [b / a if time else a / b for a, b in zip(ours, theirs, strict=True)]
     medians = (f"{_rounded(statistics.median(values))} {unit}" for values in (ours, theirs))
-    row(work, *medians, f"{_spread(ratios)}")
+    row(work, *medians, f"{spread(ratios)}")
 
 
 def alone(work: str, unit: str, values: list[float]) -> None:
-    row(work, f"{_spread(values)} {unit}", "", "")
+    row(work, f"{spread(values)} {unit}", "", "")
 
 
 def row(*cells: object) -> None:
     print("|", " | ".join(map(str, cells)), "|", flush=True)
 
 
-def _spread(values: list[float]) -> str:
+def spread(values: list[float]) -> str:
     low, middle, high = statistics.quantiles(values, method="inclusive")
     return f"{_rounded(middle)} ({_rounded(low)}–{_rounded(high)})"
 

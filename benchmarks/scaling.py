@@ -1,21 +1,23 @@
 """Big requests at two sizes: their time, their memory, and how long they keep others waiting."""
 
+import statistics
 import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import Any, NamedTuple
 
 import psutil
 
 from benchmarks.peers import Setup, encoded, send_all
-from benchmarks.rounds import row, seconds
+from benchmarks.rounds import row, seconds, spread
 
 from support.servers import COMPLETE
 
 
 def phrases(count: int) -> list[str]:
-    return [f"phrase {number} of {count}" for number in range(count)]
+    """Of one length, so that ten times as many are ten times the input. New for each count."""
+    return [f"phrase {number:06} of {count:06}" for number in range(count)]
 
 
 def small_rules(count: int) -> list[dict[str, Any]]:
@@ -31,12 +33,18 @@ REQUESTS: dict[str, tuple[int, Callable[[int], dict[str, Any]]]] = {
         lambda n: {"rules": [{"action": "add", "value": 1, "words": phrases(n)}]},
     ),
     "separate rules": (50_000, lambda n: {"rules": small_rules(n)}),
+    "token patterns": (60, lambda n: {"rules": [{"action": "ban", "token_regex": phrases(n)}]}),
     "values of an enum": (20_000, lambda n: {"json_schema": {"enum": phrases(n)}}),
 }
 
 
-def cost(server: Any, fields: dict[str, Any], path: str = COMPLETE) -> tuple[float, int, float]:
-    """Seconds, the most MiB gained, and the longest that /health took meanwhile."""
+class Cost(NamedTuple):
+    seconds: float
+    memory: float  # the most MiB gained
+    stall: float  # the longest that /health took meanwhile
+
+
+def cost(server: Any, fields: dict[str, Any]) -> Cost:
     process, done = psutil.Process(server.process.pid), threading.Event()
     before, body = process.memory_info().rss, encoded(**{"prompt": "a", "max_tokens": 1, **fields})
 
@@ -51,18 +59,32 @@ def cost(server: Any, fields: dict[str, Any], path: str = COMPLETE) -> tuple[flo
     with ThreadPoolExecutor() as pool:
         watching = pool.submit(watch)
         try:
-            elapsed = seconds(lambda: send_all(server, path, [[body]]))
+            elapsed = seconds(lambda: send_all(server, COMPLETE, [[body]]))
         finally:
             done.set()
-    return elapsed, *watching.result()
+    return Cost(elapsed, *watching.result())
+
+
+def alone(setup: Setup, fields: Callable[[int], dict[str, Any]], count: int) -> Cost:
+    """In a new server, so that no cache or freed memory helps."""
+    with setup.ours() as server:
+        cost(server, fields(10))
+        return cost(server, fields(count))
 
 
 def tenfold(setup: Setup) -> None:
     print()
-    row("Request", "A tenth of it", "All of it", "Longest wait for /health")
+    row("Request", "A tenth of it", "All of it", "Time ratio", "Longest wait for /health")
     for name, (size, fields) in REQUESTS.items():
-        with setup.ours() as server:
-            cost(server, fields(10))
-            results = [cost(server, fields(count)) for count in (size // 10, size)]
-        cells = (f"{elapsed:.2f} s, {memory} MiB" for elapsed, memory, _ in results)
-        row(f"{size:,} {name}", *cells, f"{results[1][2]:.2f} s")
+        rounds = [
+            [alone(setup, fields, count) for count in (size // 10, size)]
+            for _ in range(min(setup.rounds, 5))
+        ]
+        medians = (
+            Cost(*map(statistics.median, zip(*costs, strict=True)))
+            for costs in zip(*rounds, strict=True)
+        )
+        cells = (f"{median.seconds:.2f} s, {median.memory:.0f} MiB" for median in medians)
+        ratios = [large.seconds / small.seconds for small, large in rounds]
+        stall = max(large.stall for _, large in rounds)
+        row(f"{size:,} {name}", *cells, spread(ratios), f"{stall:.2f} s")

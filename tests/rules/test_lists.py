@@ -267,6 +267,7 @@ def test_the_log_says_how_a_file_was_read(tmp_path, caplog):
         (b"- delve\nrealm\nglow", "a bullet"),
         (b"delve (verb)\nrealm - overused", "a note: 'delve (verb)', 'realm - overused'"),
         (b"delve, delves\nrealm\nglow", "several entries"),
+        (b"bias\n-100\n-2.5", "a bias: '-100', '-2.5'"),
         (b"Word,Instead\ndelve,dig", "columns were not read: 'Instead'"),
         (b'{"bad_words": ["a"], "substrings": ["b"]}', "not read: 'substrings'"),
         (b'{"logit_bias": {"5": 1}, "bad_word": ["a"], "top_k": 4}', "not read: 'bad_word'."),

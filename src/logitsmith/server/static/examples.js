@@ -8,9 +8,13 @@ export const EXAMPLES = {
   },
   "No emoji": { prompt: "Best day ever 😀😀😀 Pizza tonight 😀😀", raw: true, classes: "emoji", max_tokens: 16 },
   "Never an e": { prompt: "What is a cat?", chars: "eE", max_tokens: 24 },
-  Nudge: { prompt: "Write one sentence about a pet.", biases: "dog = -8\ncat = -8\nparrot = 7", max_tokens: 32 },
+  Nudge: {
+    prompt: "Suggest one city to visit, in one sentence.",
+    biases: "Paris = -8\nNew York = -8\nLisbon = 5",
+    max_tokens: 24,
+  },
   "Digits only": {
-    prompt: "How many legs does a spider have?",
+    prompt: "What is two plus two?",
     json: '[{"action": "only", "classes": ["digits"]}]',
     max_tokens: 1,
   },

@@ -77,8 +77,7 @@ function spaced(tag, text) {
 }
 
 function struck({ text, cause }) {
-  const entry = cause?.text ? `“${cause.text}”` : "characters";
-  const label = cause ? `${cause.keep ? "bias" : "ban"} on ${entry}` : "dead end";
+  const label = cause ? `${cause.keep ? "bias" : "ban"} on “${cause.text}”` : "dead end";
   return element("span", "undone", ...spaced("del", text), element("small", "cause", label));
 }
 
