@@ -171,6 +171,29 @@ def test_an_allow_list_of_characters_in_bytes_is_written_whatever_the_model_bega
     assert reply.rewinds <= 3
 
 
+@pytest.mark.parametrize(
+    ("on_face", "on_emoji", "text"), [(-4, -4, "😀"), (-6, -6, "x"), (12, -12, "😀"), (1, -12, "x")]
+)
+def test_biases_on_a_character_are_summed_however_it_is_split(on_face, on_emoji, text):
+    rules, data = Rules().add(on_face, chars="😀").add(on_emoji, classes=["emoji"]), "😀".encode()
+    for split in ([data], [data[:3], data[3:]], [data[:2], data[2:]], [bytes([b]) for b in data]):
+        assert say(split, "x", rules=rules).text == text
+
+
+def test_a_lowered_character_goes_on_rewinding_where_a_phrase_would_not():
+    vocabulary = toy_vocabulary(b"\xe2\x80")
+
+    def script(tokens):
+        logits = np.full(259, -30, np.float32)
+        logits[ord("x")], logits[0x94 if tokens[-1] == 258 else 258] = -2, 0
+        return logits
+
+    with scripted_model(vocabulary, script) as model:
+        reply = model.complete(">", temperature=0, max_tokens=200, rules=Rules().add(-9, chars="—"))
+    assert reply.text.startswith("x" * 199)
+    assert not reply.warnings
+
+
 def test_a_reply_cannot_end_by_itself_inside_a_character():
     assert len(say([b"a", b"\xc3"]).text) == 2
 

@@ -140,6 +140,16 @@ def test_biases(content):
         ("a, b, c,\nd, e", banned(*"abcde")),
         ('{"logit_bias": {"007": 1}, "logit_bias_type": "tokens"}', {("pieces", "007"): 1}),
         ("token_id,token,bias\n7,Ġa,-100", {("ids", 7): "ban"}),
+        ("delve, text, realm", banned("delve", "text", "realm")),
+        ("text,-5\na,-3", {"text": -5, "a": -3}),
+        ("<|im_end|>\n<html>", banned("<|im_end|>", "<html>")),
+        ("— and\n— but\n3.x\n2.x\na", banned("— and", "— but", "3.x", "2.x", "a")),
+        ("word,frequency,factor\na,300,25.2", banned("a")),
+        ("word,factor\na,0.5", {"a": "x0.5"}),
+        ("phrase,tokens,bias,scale\na b,2,-5,high", {"a b": -5}),
+        ("| Word |\n|---|\n| a |\n\nMore:\n\n| Word |\n|---|\n| b |", banned("a", "b")),
+        ("words = ['a', \"it's\",\n];", banned("a", "it's")),
+        ("/a/i\n/b/g", banned(("regex", "(?i)a"), ("regex", "b"))),
         ("Word,Penalty\na,-3", {"a": -3}),
         (
             "\n".join([r"/\ba/gi", r'r"\bb",', r"'\bc',", r'"\\bd",']),
@@ -188,7 +198,7 @@ def test_encodings(encoding):
         ("a, b, c\nd\ne\nf", "line 1: .* one entry or several"),
         ("a: 0.5\nb: 0.2\nc", "line 1: .* a phrase and a number"),
         ("     12 a\n      7 b", "line 1: .* a phrase and a number"),
-        ("Words,Phrases\na,b c", "line 1: several columns hold phrases"),
+        ("a, b, text, c\nd, e, f, g", "line 1: .* one entry or several"),
         ("Word,Bias,Multiplier\na,-5,\nb,,0.5", "line 1: 'Bias' and 'Multiplier' both"),
         ("Word,Penalty\na,3", "line 2: .* would make its phrase likelier"),
         (r"{\rtf1\ansi delve}", "a formatted document"),
@@ -201,7 +211,7 @@ def test_encodings(encoding):
         ('a,-1\n"b,-2\nc,-3', "line 2: a quote opens"),
         ("delve\nrealm\n(?i)very\\s+nice", "line 3: .* looks like a pattern"),
         ('"(?i)a(",\n', "line 1: .* not a valid pattern"),
-        ('[\n"a",\n"b",\n]', r"line [34]: this is not valid JSON"),
+        ('[\n"a"\n"b"\n]', r"line 3: this is not valid JSON"),
         ('// saved\n[["a", 0.5], ["b"', "line 2: this is not valid JSON"),
         ('[["a", 0.5], "b"]', "entry 2: expected"),
         ('"a"\n[1, two]', "line 2: .* not a list of ids"),
@@ -268,7 +278,7 @@ def test_the_log_says_how_a_file_was_read(tmp_path, caplog):
         (b"delve (verb)\nrealm - overused", "a note: 'delve (verb)', 'realm - overused'"),
         (b"delve, delves\nrealm\nglow", "several entries"),
         (b"bias\n-100\n-2.5", "a bias: '-100', '-2.5'"),
-        (b"Word,Instead\ndelve,dig", "columns were not read: 'Instead'"),
+        (b"Words,Phrases\ndelve,a b", "columns were not read: 'Phrases'"),
         (b'{"bad_words": ["a"], "substrings": ["b"]}', "not read: 'substrings'"),
         (b'{"logit_bias": {"5": 1}, "bad_word": ["a"], "top_k": 4}', "not read: 'bad_word'."),
     ],
@@ -282,6 +292,7 @@ def test_ordinary_phrases_come_with_none():
         "it's\nmaybe, just maybe\nWell, well, well\nC++\ncutting-edge\n[INST]\n10,000\n9:30\ncafé"
     )
     assert files.parse(phrases.encode(), "list").warnings == []
+    assert files.parse(b"id,word,bias\n1,and/or,-3\n2,24/7,-1", "list").warnings == []
 
 
 PARTS = [

@@ -74,10 +74,11 @@ def test_concurrent_requests_read_their_common_prefix_once():
         assert model.engine.tokens_read == 1 + 500 + 4
 
 
-def test_a_request_with_many_choices_leaves_the_next_free_slot_to_another():
+@pytest.mark.parametrize(("slots", "choices_before"), [(2, 2), (1, 8)])
+def test_a_request_with_many_choices_lets_another_in(slots, choices_before):
     gate, seen = Gated(checksum, after=2), []
     with (
-        scripted_model(VOCABULARY, lambda t: seen.append(t[0]) or gate(t), slots=2) as model,
+        scripted_model(VOCABULARY, lambda t: seen.append(t[0]) or gate(t), slots=slots) as model,
         ThreadPoolExecutor() as pool,
     ):
         many = pool.submit(model.complete, "m", n=40, max_tokens=5)
@@ -87,7 +88,7 @@ def test_a_request_with_many_choices_leaves_the_next_free_slot_to_another():
         gate.open()
         assert [r.text for r in many.result()] == [expected("m", 5)] * 40
         assert one.result().text == expected("o", 1)
-    assert seen.index(ord("o")) <= 1 + 2 * 4 + 1
+    assert seen.index(ord("o")) <= 1 + choices_before * 4 + 1
 
 
 def test_one_step_begins_only_some_of_many_choices():

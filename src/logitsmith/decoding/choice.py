@@ -141,7 +141,7 @@ class Choice:
         """Rewinds for a match, unless it is a soft one that stays."""
         draft, is_soft = self._draft, match.entry.keep > 0
         first = min(draft.place_of(match.start), len(draft.tokens) - 1)
-        if is_soft and (strict or first < draft.floor or self._keeps(first, match.entry.keep)):
+        if is_soft and (strict or first < draft.floor or self._keeps(first, match.entry)):
             return False
         first = max(first, draft.floor)
         place = way_out(self._plan, draft, self._picker, first, earlier=not is_soft)
@@ -152,13 +152,13 @@ class Choice:
         undone, matched = len(draft.tokens) - place, draft.text[match.start : match.end]
         self._rewind(place, match.entry)
         self._judge.guard(match.entry, matched, undone)
-        if is_soft:
+        if is_soft and _has_budget(match.entry):
             self._spend_soft_steps(undone - 1)
         return True
 
-    def _keeps(self, first: int, keep: float) -> bool:
-        place = self._draft.places[first]
-        if self._picker.soft_as_bias:
+    def _keeps(self, first: int, entry: Entry) -> bool:
+        place, keep = self._draft.places[first], entry.keep
+        if self._picker.soft_as_bias and _has_budget(entry):
             return True
         if self._plan.chain.is_greedy:
             if (key := (self._draft.tokens[first], keep)) not in place.wins:
@@ -216,3 +216,8 @@ class Choice:
         if self._plan.options.alternatives is not None:
             logprobs = [place.logprob for place in draft.places[:-1] if place.logprob]
         return Reply(draft.text, reason, draft.tokens, logprobs, self._notices, self._rewinds)
+
+
+def _has_budget(entry: Entry) -> bool:
+    """A soft phrase can fall back on a token's bias. For a character in bytes, that makes junk."""
+    return entry.selector != "chars"

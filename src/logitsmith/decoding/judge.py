@@ -1,5 +1,6 @@
 """Judges the draft after each token, as the text would be returned."""
 
+import math
 import time
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -74,11 +75,25 @@ class Judge:
 
     def _character(self) -> list[Match]:
         """A match if the last token turns a begun character into one that rules are against."""
-        draft, before, controls = self._draft, self._draft.places[-2], self._plan.controls
-        keep = controls.gate.inside(before.pending).keep(draft.tokens[-1])
-        start, end = before.chars, before.chars + 1
-        entry = Entry(draft.text[start:end] or controls.limited_characters, "chars", keep=keep)
-        return [Match(start, end, entry, certain=True)] if keep < 1 else []
+        draft, controls = self._draft, self._plan.controls
+        start, keep = draft.places[-2].chars, self._chance_of_character()
+        entry = Entry(
+            draft.text[start : start + 1] or controls.limited_characters, "chars", keep=keep
+        )
+        return [Match(start, start + 1, entry, certain=True)] if keep < 1 else []
+
+    def _chance_of_character(self) -> float:
+        """What is left of its odds by the biases that have come due since its first token."""
+        draft, gate, log_odds = self._draft, self._plan.controls.gate, 0.0
+        before = draft.places[-2]
+        if draft.tokens[-1] in gate.inside(before.pending).banned:
+            return 0.0
+        for place in (
+            range(draft.place_of(before.chars) + 1, len(draft.tokens)) if gate.bias else ()
+        ):
+            ids, bias, _ = gate.inside(draft.places[place].pending)
+            log_odds += float(bias[ids == draft.tokens[place]].min(initial=0))
+        return math.exp(log_odds)
 
     def _glued(self, text: str) -> Iterator[Scan]:
         draft = self._draft

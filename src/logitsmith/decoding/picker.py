@@ -76,8 +76,8 @@ class Picker:
         controls, processors = plan.controls, plan.options.processors
         apply = controls.apply_biases if processors else controls.apply
         apply(raw, logits, generated, state.pending)
-        if self.soft_as_bias:
-            controls.apply_soft_biases(logits, state.pending)
+        if self.soft_as_bias and controls.soft_bias is not None:
+            logits += controls.soft_bias
         if processors:
             for processor in processors:
                 run_processor(processor, logits, draft.sequence(place)[draft.prompt_length :])

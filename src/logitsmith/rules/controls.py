@@ -10,6 +10,7 @@ from logitsmith.errors import RequestError, blame
 from logitsmith.pacing import paced
 from logitsmith.rules import characters, selection, spellings, utf8
 from logitsmith.rules.boosts import Boost, Boosts
+from logitsmith.rules.character_bias import CharacterBias
 from logitsmith.rules.gate import Bias, Gate, Limit
 from logitsmith.rules.matcher import matcher_for
 from logitsmith.rules.rule import Rule, footprint
@@ -32,7 +33,8 @@ class Controls:
         self._allowed_characters: Mask | None = None
         self._boosts: list[Boost] = []
         self._limits: list[Limit] = []
-        self._character_biases: list[Bias] = []
+        self._by_code_point: Logits | None = None
+        self._counted: Mask = np.zeros(len(vocabulary), np.bool_)
         self.on_tokens = [index for index, rule in enumerate(rules) if _has_tokens(rule)]
         for index in paced(self.on_tokens):
             self.selected[index] = self._add(rules[index])
@@ -41,8 +43,8 @@ class Controls:
         self.fixed_values = self._fixed[self.fixed_ids]
         self.boosts = Boosts(self._boosts)
         self.gate = self._gate()
-        self._soft_phrases = self._soft_bias()
-        del self._fixed, self._allowed_characters, self._boosts, self._limits
+        self.soft_bias = self._soft_bias()
+        del self._fixed, self._allowed_characters, self._boosts, self._limits, self._by_code_point
 
     def apply(self, raw: Logits, logits: Logits, generated: Sequence[int], pending: bytes) -> None:
         """Writes `raw` under the biases and the bans to `logits`, in one pass where it can."""
@@ -56,19 +58,11 @@ class Controls:
         self, raw: Logits, logits: Logits, generated: Sequence[int], pending: bytes
     ) -> None:
         self._add_to(raw, self.bias, logits, generated)
-        if pending and self._character_biases:
+        if pending and self.gate.bias:
             ids, bias, _ = self.gate.inside(pending)
             logits[ids] += np.maximum(
                 bias, 0
             )  # a lower one would leave junk; it calls for a rewind
-
-    def apply_soft_biases(self, logits: Logits, pending: bytes) -> None:
-        """For when all that is soft may no longer rewind."""
-        if self._soft_phrases is not None:
-            logits += self._soft_phrases
-        if pending:
-            ids, bias, _ = self.gate.inside(pending)
-            logits[ids] += np.minimum(bias, 0)
 
     def apply_bans(self, logits: Logits, pending: bytes) -> None:
         """Inside a character, its banned completions stay: drawing one calls for a rewind."""
@@ -119,9 +113,7 @@ class Controls:
     def footprint(self) -> int:
         arrays = 16 * len(self.vocabulary) + sum(self.selected[i].nbytes for i in self.on_tokens)
         gate = 2 * characters.CODE_POINTS * len(self.gate.limits)
-        gate += sum(
-            40 * len(bias.bounds) + 60 * len(bias.counted) for bias in self._character_biases
-        )
+        gate += self.gate.bias.characters.nbytes if self.gate.bias else 0
         rules = footprint(self.rules) + self.matcher.size
         return arrays + gate + rules + self.boosts.footprint()
 
@@ -182,24 +174,36 @@ class Controls:
         return ids
 
     def _with_characters(self, rule: Rule, ids: Ids) -> Ids:
-        chosen, layout = rule.code_points(), utf8.layout_of(self.vocabulary)
-        tokens = layout.committing_to(chosen)
+        chosen = rule.code_points()
+        tokens = utf8.layout_of(self.vocabulary).holding(chosen)
         tokens[ids] = True
-        counted = frozenset(fragment.id for fragment in layout.fragments if tokens[fragment.id])
-        self._character_biases.append(Bias(chosen, rule.shift, counted))
+        if self._by_code_point is None:
+            self._by_code_point = np.zeros(characters.CODE_POINTS, np.float32)
+        self._by_code_point[chosen] += rule.shift
+        self._counted |= tokens
         return np.flatnonzero(tokens)
 
+    def _character_bias(self) -> Bias | None:
+        """Also gives the tokens that begin a character what their bytes settle."""
+        if self._by_code_point is None:
+            return None
+        bias = CharacterBias(self._by_code_point)
+        for token, _, _, tail in utf8.layout_of(self.vocabulary).fragments:
+            if tail and not self._counted[token]:
+                self.bias[token] += bias.settled(tail)
+        return Bias(bias, self._counted)
+
     def _gate(self) -> Gate:
-        vocabulary, limits = self.vocabulary, self._limits
+        vocabulary, limits, bias = self.vocabulary, self._limits, self._character_bias()
         if self._allowed_characters is not None:
             limits = [*limits, Limit(self._allowed_characters)]
-        if limits or self._character_biases:
+        if limits or bias:
             named = (text for rule in self.rules if rule.action == "only" for text in rule.chars)
-            return Gate(vocabulary, limits, self._character_biases, "".join(named))
+            return Gate(vocabulary, limits, bias, "".join(named))
         return vocabulary.cache.get(Gate, lambda: Gate(vocabulary), lambda _: 2 << 20)
 
     def _soft_bias(self) -> Logits | None:
-        """The soft phrases as plain token biases."""
+        """The soft phrases as plain token biases, for when they may no longer rewind."""
         if not self.matcher.has_soft:
             return None
         return self.vocabulary.cache.get(

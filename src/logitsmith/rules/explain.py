@@ -61,7 +61,7 @@ def _explain(controls: Controls, index: int, allowed: Mask, room: int) -> Explan
     )
     remarks = [message for _, message in notes.without_effect(controls, index, allowed)]
     remarks += [*notes.taken_literally(rule), *notes.likely_mistakes(controls, index)]
-    if rule.on_characters and rule.shift <= 0 and not len(ids):
+    if rule.on_characters and not len(ids):
         remarks.append("No token holds these characters whole; the rule follows their bytes.")
     if rule.action == "ban" and (rule.words or rule.substrings):
         remarks.append(_MASKING)

@@ -21,6 +21,8 @@ VERSION = 1
 
 _LOG = logging.getLogger("logitsmith")
 _STARTS_AS_JSON = re.compile(r"""\s*(?:\{\s*["'}]|\[\s*["'\[\]{]|[\[{]\s*?\n)""")
+_STRING = r""""[^"\\\n]*+"|'[^'\\\n]*+'"""
+_LIST_IN_CODE = re.compile(rf"\s*\[(?:\s*+(?:{_STRING})\s*+(?:,|(?=\])))++\s*\];?\s*")
 _VERBS = {"ban": "bans", "only": "allows only", "add": "biases", "scale": "scales", "set": "sets"}
 _NOUNS = {
     "ids": "token id",
@@ -126,6 +128,8 @@ def _document(text: str, *, must_parse: bool) -> Any:
     except (ValueError, RecursionError) as error:
         if isinstance(error, RequestError):
             raise
+        if _LIST_IN_CODE.fullmatch(text):
+            return [string[1:-1] for string in re.findall(_STRING, text)]
         if must_parse and _STARTS_AS_JSON.match(text):
             where = f"line {error.lineno}: " if isinstance(error, json.JSONDecodeError) else ""
             reason = getattr(error, "msg", "it is too large or too deep")

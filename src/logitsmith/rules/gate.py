@@ -1,7 +1,5 @@
 """Which tokens the character rules allow, given the bytes of an unfinished character."""
 
-import math
-from bisect import bisect_right
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -10,6 +8,7 @@ import numpy as np
 from logitsmith.arrays import Ids, Logits, Mask
 from logitsmith.cache import Cache
 from logitsmith.rules import characters, utf8
+from logitsmith.rules.character_bias import CharacterBias
 from logitsmith.rules.utf8 import Fragment
 from logitsmith.vocab.table import TokenTable
 
@@ -21,21 +20,9 @@ class Limit(NamedTuple):
     exempt: Mask | None = None  # by token: those that the same `only` rule allows outright
 
 
-class Bias:
-    """A rule's bias on characters. It is due at the byte after which no other can come out."""
-
-    def __init__(self, chosen: Mask, value: float, counted: frozenset[int]) -> None:
-        self.value = value
-        self.counted = counted  # fragments that have this rule's bias for another reason
-        # The code points at which the set starts and stops, in turn. Unassigned ones do not matter.
-        runs = chosen | ~characters.assigned()
-        self.bounds = np.flatnonzero(np.diff(runs, prepend=False)).tolist()
-
-    def is_decided_by(self, prefix: bytes) -> bool:
-        span = utf8.completions(prefix)
-        run = bisect_right(self.bounds, span.start)
-        is_inside = run % 2 == 1 and run == bisect_right(self.bounds, span.stop - 1)
-        return is_inside and bool(characters.assigned()[span].any())
+class Bias(NamedTuple):
+    characters: CharacterBias
+    counted: Mask  # by token: those that have it for a whole character, since a rule counts once
 
 
 class Continuations(NamedTuple):
@@ -45,12 +32,6 @@ class Continuations(NamedTuple):
     bias: Logits
     banned: frozenset[int]  # those that would make it a banned character
 
-    def keep(self, token: int) -> float:
-        """The chance that the character stays if this token is drawn, as for a soft phrase."""
-        if token in self.banned:
-            return 0.0
-        return math.exp(self.bias[self.ids == token].min(initial=0))
-
 
 class Gate:
     """With no limits it still keeps the output valid UTF-8."""
@@ -59,13 +40,13 @@ class Gate:
         self,
         vocabulary: TokenTable,
         limits: Sequence[Limit] = (),
-        biases: Sequence[Bias] = (),
+        bias: Bias | None = None,
         named: str = "",
     ) -> None:
         """`named` are the characters that `only` rules list one by one."""
         self._layout = layout = utf8.layout_of(vocabulary)
         self.limits = [Limit(allowed & characters.assigned(), exempt) for allowed, exempt in limits]
-        self._biases = biases
+        self.bias = bias
         self._named = np.unique(characters.code_points(named))
         self.sound = np.ones(len(vocabulary), np.bool_)  # apart from a token's head
         self.sound[layout.malformed] = False
@@ -91,11 +72,16 @@ class Gate:
         banned = {f.id for f in fits if not self._can_become_allowed(pending + f.head, f.id)}
         if self._leads_only_to_named(pending):  # then being forced to go on makes no junk
             fits, banned = [f for f in fits if f.id not in banned], set()
-        undecided = [bias for bias in self._biases if not bias.is_decided_by(pending)]
-        biases = [_bias_for(fragment, pending, undecided) for fragment in fits]
+        biases = [self._newly_settled(pending, fragment) for fragment in fits]
         return Continuations(
             np.array([f.id for f in fits], np.intp), np.array(biases, np.float32), frozenset(banned)
         )
+
+    def _newly_settled(self, pending: bytes, fragment: Fragment) -> float:
+        if self.bias is None or self.bias.counted[fragment.id]:
+            return 0.0
+        settled = self.bias.characters.settled
+        return settled(pending + fragment.head) - settled(pending)
 
     def _leads_only_to_named(self, pending: bytes) -> bool:
         if not len(self._named):
@@ -110,11 +96,6 @@ class Gate:
             (exempt is not None and exempt[token]) or allowed[span].any()
             for allowed, exempt in self.limits
         )
-
-
-def _bias_for(fragment: Fragment, pending: bytes, undecided: list[Bias]) -> float:
-    due = (bias for bias in undecided if fragment.id not in bias.counted)
-    return sum(bias.value for bias in due if bias.is_decided_by(pending + fragment.head))
 
 
 def _fits(pending: bytes, fragment: Fragment) -> bool:

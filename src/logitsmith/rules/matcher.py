@@ -6,29 +6,29 @@ from collections.abc import Iterator
 from logitsmith.cache import Cache
 from logitsmith.pacing import paced
 from logitsmith.rules import characters, folding
-from logitsmith.rules.patterns import Pattern
+from logitsmith.rules.patterns import PATTERN_BYTES, pattern_for
 from logitsmith.rules.phrases import Phrases
 from logitsmith.rules.rule import Rule, footprint
 from logitsmith.rules.scan import Entry, Scan, merge
 
 _CACHE = Cache(128 << 20)
-_PATTERN_BYTES = 64 << 10
 
 
 class Matcher:
     def __init__(self, rules: tuple[Rule, ...]) -> None:
         self.identity = object()  # for cache keys, which must not keep the matcher alive
         literals: dict[bool, list[tuple[int, Entry]]] = {False: [], True: []}
-        self.patterns: list[tuple[Pattern, Entry]] = []
+        regexes = []
         for number, rule in enumerate(rules):
             for entry in paced(entries_of(rule), 1024):
                 if entry.selector == "regex":
-                    self.patterns.append((Pattern(entry.text), entry))
+                    regexes.append(entry)
                 else:
                     literals[entry.exact].append((number, entry))
+        self.patterns = [(pattern_for(entry.text), entry) for entry in paced(regexes)]
         self.phrases = [Phrases(group, exact=exact) for exact, group in literals.items() if group]
         self.has_soft = bool(self) and any(rule.action != "ban" for rule in rules)
-        self.size = 3 * footprint(rules) + _PATTERN_BYTES * len(self.patterns)
+        self.size = 3 * footprint(rules) + PATTERN_BYTES * len(self.patterns)
 
     def __bool__(self) -> bool:
         return bool(self.phrases or self.patterns)

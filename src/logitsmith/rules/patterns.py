@@ -5,12 +5,15 @@ from typing import TypeVar
 
 import regex
 
+from logitsmith.cache import Cache
 from logitsmith.errors import RequestError, quote
 from logitsmith.rules.scan import MAX_HELD, Entry, Match, Scan
 
 T = TypeVar("T")
 
 MAX_LENGTH = 2000
+PATTERN_BYTES = 64 << 10
+_CACHE = Cache(128 * PATTERN_BYTES)
 _INSTANT = 0.002  # seconds
 _ESCAPE_OR_SET = r"\\[pPN]\{[^}]*\}|\\.|\[\^?\]?(?:\[:\^?\w+:\]|\\.|[^\]\\])*\]"
 _SYNTAX = regex.compile(
@@ -67,6 +70,11 @@ class Pattern:
             lambda limit: [m.span() for m in self._whole.finditer(text, start, timeout=limit)],
             len(text) - start,
         )
+
+
+def pattern_for(source: str) -> Pattern:
+    """Cached, since it is made once to be checked and again to be matched."""
+    return _CACHE.get(source, lambda: Pattern(source), lambda _: PATTERN_BYTES)
 
 
 def compile_pattern(source: str) -> regex.Pattern[str]:

@@ -197,10 +197,10 @@ def _texts(name: str, entries: tuple[Any, ...]) -> tuple[str, ...]:
     checks = {
         "classes": characters.check_class,
         "token_regex": patterns.compile_pattern,
-        "regex": patterns.Pattern,
+        "regex": patterns.pattern_for,
     }
     if check := checks.get(name):
-        for entry in entries:
+        for entry in paced(entries):
             check(entry)
     return entries
 

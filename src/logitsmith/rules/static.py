@@ -61,10 +61,15 @@ def _allow_list(rule: Rule, named: Ids, vocabulary: TokenTable) -> Part:
 
 
 def _holders(chosen: Mask, vocabulary: TokenTable) -> tuple[Ids, Losses]:
-    layout = utf8.layout_of(vocabulary)
-    tokens = layout.committing_to(chosen)
-    undecided = (f.tail for f in layout.fragments if f.tail and not tokens[f.id])
-    by_bytes = any(utf8.outcomes(tail, chosen).any() for tail in undecided)
+    """The tokens that hold a chosen character, or can lead to nothing else."""
+    layout, assigned = utf8.layout_of(vocabulary), characters.assigned()
+    tokens, by_bytes = layout.holding(chosen), False
+    for token, _, _, tail in layout.fragments:
+        if tail and not tokens[token]:
+            span = utf8.completions(tail)
+            fates = chosen[span][assigned[span]]
+            tokens[token] = fates.any() and fates.all()
+            by_bytes |= bool(fates.any() and not tokens[token])
     message = "It reaches whole tokens only; the model can still spell its characters from bytes."
     return np.flatnonzero(tokens), [("characters_as_bytes", message)] if by_bytes else []
 

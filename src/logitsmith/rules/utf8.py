@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from logitsmith.arrays import Ids, Mask
-from logitsmith.rules.characters import CODE_POINTS, assigned, code_points
+from logitsmith.rules.characters import CODE_POINTS, code_points
 from logitsmith.vocab.table import TokenTable
 
 _CONTINUATION_BYTES = bytes(range(0x80, 0xC0))
@@ -43,14 +43,6 @@ class Layout:
         codes, owners = self._flat
         tokens = np.zeros(len(self.bodies), np.bool_)
         tokens[owners[chosen[codes]]] = True
-        return tokens
-
-    def committing_to(self, chosen: Mask) -> Mask:
-        """Those, and the tokens whose last bytes can become no other character."""
-        tokens = self.holding(chosen)
-        for token, _, _, tail in self.fragments:
-            if tail and len(fates := outcomes(tail, chosen)) and fates.all():
-                tokens[token] = True
         return tokens
 
     @cached_property
@@ -93,12 +85,6 @@ def completions(prefix: bytes) -> slice:
         value = value << 6 | byte & 0x3F
     free = 6 * (length - len(prefix))
     return slice(max(value << free, _FIRST_CODE_POINT[length]), min(value + 1 << free, CODE_POINTS))
-
-
-def outcomes(prefix: bytes, chosen: Mask) -> Mask:
-    """For each assigned character that `prefix` can become, whether it is chosen."""
-    span = completions(prefix)
-    return chosen[span][assigned()[span]]
 
 
 def is_encodable(span: slice) -> bool:

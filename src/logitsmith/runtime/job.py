@@ -38,6 +38,7 @@ class Job:
     emit: Emit = field(default=lambda event: None)
     cached_tokens: int = 0  # of the prompts
     first_logits_at: float | None = None  # by time.monotonic
+    started_tasks: int = 0
     open_tasks: int = 0
     is_over: bool = False
 

@@ -15,6 +15,7 @@ from logitsmith.runtime.slots import Slot, Slots, common_length
 _LOG = logging.getLogger("logitsmith")
 _CHUNK_BESIDE_REPLIES = 128  # prompt tokens a step, while other replies are waiting for theirs
 _WORTH_WAITING = 32  # tokens that a prompt shares with one that is still being read
+_TASKS_IN_A_TURN = 8  # with fewer, jobs would push each other's prompts out of the caches
 
 
 @dataclass(slots=True)
@@ -29,7 +30,7 @@ class Scheduler:
         self.counts = Counts()
         self.failure: GenerationError | None = None  # why it takes no more jobs
         self._slots = Slots(engine)
-        self._jobs: dict[Job, deque[Task]] = {}  # oldest first, each with its waiting tasks
+        self._jobs: dict[Job, deque[Task]] = {}  # in their turns, each with its waiting tasks
         self._changed = threading.Condition()
         self._thread = threading.Thread(target=self._run, name="logitsmith-engine", daemon=True)
         self._thread.start()
@@ -104,11 +105,17 @@ class Scheduler:
             if must_wait := self._is_being_read(tasks[0]):
                 deferred += 1
             else:
-                slot = self._slots.assign(job, task := tasks.popleft())
-                job.cached_tokens += slot.length if task in job.tasks else 0
+                self._start(job, tasks.popleft())
                 held[job] += 1
             if must_wait or not tasks:
                 ready.remove(job)
+
+    def _start(self, job: Job, task: Task) -> None:
+        slot = self._slots.assign(job, task)
+        job.cached_tokens += slot.length if task in job.tasks else 0
+        job.started_tasks += 1
+        if job.started_tasks % _TASKS_IN_A_TURN == 0:
+            self._jobs[job] = self._jobs.pop(job)
 
     def _is_being_read(self, task: Task) -> bool:
         """Whether another slot is about to have a long prefix of this task to copy."""

@@ -11,12 +11,12 @@ _TITLE = re.compile(
     rf"{_NOUN}(?: list)?|{_NOUN} (?:to (?:ban|avoid|block)|list)|blacklist):?|{_NOUN}:?"
 )
 _HEADINGS = {
-    "phrases": r"avoid|ban|banned",
     "token ids": r"token ids?",
     "ids": r"ids?",  # which may only number the rows
     "biases": r"(?:logit )?bias(?:es)?(?: value)?",
     "penalties": r"penalty|penalties",
-    "multipliers": r"(?:prob(?:ability)? )?(?:multiplier|factor|scale|adjustment)s?",
+    "multipliers": r"(?:prob(?:ability)? )?multipliers?",
+    "factors": r"(?:prob(?:ability)? )?(?:factor|scale|adjustment)s?",  # if nothing says more
     "counts": r"(?:count|frequency|freq|occurrence)s?",
 }
 _QUOTED = re.compile(r"""(["'`])(.+)\1|“(.+)”|‘(.+)’|„(.+)“|«\s?(.+?)\s?»|\*\*(.+)\*\*""")

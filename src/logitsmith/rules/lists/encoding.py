@@ -10,7 +10,7 @@ _NOT_WESTERN = re.compile(
     r"[\x00\ufffdƒˆ˜¤¨¯¸¬¦þÞðÐ]|[À-ÿ]{4}|[a-z][À-ÞŠŒŽŸ]|[ÂÃâ][^\x00-\x7fÀ-ÿ]"
     r"|\w[‚„†‡‰‹¢£¥§±µ¶¼½¾¹]|(?<!\w)[^\x00-\x7f]{2,}(?!\w)"
 )
-_DOCUMENT = re.compile(rb"(?i)\s*(?:\{\\rtf|%PDF-|<!doctype html|<html|<\?xml)")
+_DOCUMENT = re.compile(rb"(?i)\s*(?:\{\\rtf|%PDF-|<!doctype html|<\?xml)")
 
 
 def decode(data: bytes) -> tuple[str, str]:

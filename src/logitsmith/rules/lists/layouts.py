@@ -55,7 +55,8 @@ def _markdown(rows: list[Row]) -> Table | None:
     at = next((at for at, row in enumerate(rows[: _TITLE_ROWS + 1]) if _is_rule(row)), 0)
     if not at or len(rows[at].cells) < 2:
         return None
-    above, below = rows[:at], [row for row in rows[at:] if not _is_rule(row)]
+    headers = {row.line - 1 for row in rows if _is_rule(row)}  # of further tables too
+    above, below = rows[:at], [r for r in rows[at:] if not _is_rule(r) and r.line not in headers]
     texts = (c for c, name in enumerate(above[-1].cells) if name and not _is_numeric(below, c))
     if (first := next(texts, None)) is None:
         return _headed(above, below)
@@ -130,30 +131,36 @@ def _headed(above: list[Row], rows: list[Row]) -> Table | None:
     header = above[-1]
     kinds = [heading_of(cell) for cell in header.cells]
     kind = next((kind for kind in ("token ids", "phrases", "ids") if kind in kinds), None)
-    if len(header.filled) < 2 or kind is None:
+    if len(header.filled) < 2 or kind is None or any(map(is_number, header.cells)):
         return None
     phrases = kinds.index(kind)
     if kind == "ids" and not all(is_number(cell) for row in rows for cell in row.filled):
         raise RequestError(f'{header.place}: head the phrases "phrase", or give only ids.')
     numbers = _numbers(header, rows, phrases)
-    if numbers is None and any(len(row.cells) != len(kinds) for row in rows):
-        return None
-    if kinds.count(kind) > 1 and rows:
-        raise RequestError(f"{header.place}: several columns hold {kind}. Put them in one.")
-    return Table(above, rows, phrases, numbers)
+    # Among entries between commas, one may happen to be "text".
+    is_first = all(
+        not name or _is_numeric(rows, c) for c, name in enumerate(header.cells[:phrases])
+    )
+    is_regular = rows and all(len(row.cells) == len(kinds) for row in rows)
+    is_header = numbers is not None or (is_first and is_regular)
+    return Table(above, rows, phrases, numbers) if is_header else None
 
 
 def _numbers(header: Row, rows: list[Row], phrases: int) -> int | None:
-    """The column that says what to do with each phrase. A count says least."""
-    kinds = [heading_of(cell) for cell in header.cells]
-    effects = [c for c, kind in enumerate(kinds) if kind in ("biases", "penalties", "multipliers")]
+    """The column that says most about what to do with each phrase."""
+    kinds = {
+        column: heading_of(name)
+        for column, name in enumerate(header.cells)
+        if column != phrases and (not rows or any(is_number(row.cell(column)) for row in rows))
+    }
+    effects = [c for c, kind in kinds.items() if kind in ("biases", "penalties", "multipliers")]
     if len(effects) > 1:
         names = " and ".join(quote(header.cell(column)) for column in effects[:2])
         raise RequestError(f"{header.place}: {names} both give an effect. Keep one of them.")
-    counts = (column for column, kind in enumerate(kinds) if kind == "counts")
-    later = range(phrases + 1, len(kinds))
-    numeric = (c for c in later if any(is_number(row.cell(c)) for row in rows))
-    return next(iter([*effects, *counts, *numeric]), None)
+    vaguer = [c for wanted in ("counts", "factors") for c, kind in kinds.items() if kind == wanted]
+    unnamed = [column for column in kinds if column > phrases and rows]
+    spoilt = [c for c, name in enumerate(header.cells) if heading_of(name) in MEANINGS]
+    return next(iter(effects + vaguer + spoilt + unnamed), None)
 
 
 def _is_numeric(rows: list[Row], column: int) -> bool:

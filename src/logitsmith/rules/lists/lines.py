@@ -11,15 +11,19 @@ from logitsmith.rules.lists.collector import Collector, ambiguous
 
 Line = tuple[str, str]  # its place and its text
 
-_REGEX_SYNTAX = re.compile(r"\(\?[a-z:=!<]|\\[bdswpDSW]|\[\^|\]?\{\d+,\d*\}|\.[*+]|\][*+]|\(\w+\|")
+_REGEX_SYNTAX = re.compile(
+    r"\(\?[a-z:=!<]|\\[bdswpDSW]|\[\^|\]?\{\d+,\d*\}|\.[*+]|\][*+]|\(\w+\||^/.+/[gimsuy]+,?$"
+)
 _IN_QUOTES = re.compile(r"""(r?)(["'])(.*)\2\s*,?""")
 _IN_SLASHES = re.compile(r"/(.+)/([dgimsuy]*),?")
 _IN_CODE = re.compile(r"""(["']).*\1\s*,""")
-_BULLET = re.compile(r"(?:[-*+–—•·]\s+(?:\[[ xX]\]\s+)?|•|\d{1,5}[.)](?:\s+|(?=[^\W\d])))")
+_BULLET = re.compile(r"(?:[-*•]|\d{1,5}[.)])\s+(?:\[[ xX]\]\s+)?")
+# These also begin real phrases, so they count only where most lines have one.
+_ANY_BULLET = re.compile(rf"{_BULLET.pattern}|[+–—·]\s+|•|\d{{1,5}}[.)](?=[^\W\d]{{2}})")
 _COMMENT = re.compile(r"(?m)^[ \t]*(?:#+|//) +[^\s+\d-].*")
 # Excel's hint, a chat's code fence, and the name that code gives a list.
 _WRAPPING = re.compile(r"(?m)\Asep=.$|^```\w*[ \t]*$|^(?:\w+ )?\w+ *= *(?=[\[{]\s*[\"'\[])")
-_SEPARATORS = "\t;,，、|"
+_SEPARATORS = "\t;,，、"
 
 
 def numbered(text: str) -> list[Line]:
@@ -109,8 +113,13 @@ def _without_decoration(collector: Collector, lines: list[Line], is_csv: bool) -
             break
     for line in lines[:count]:
         collector.skip(*line, "a title; the format `lines` would keep it")
-    lines = lines[count:]
-    bullets = [bool(_BULLET.match(text)) for _, text in lines]
+    return _without_bullets(collector, lines[count:])
+
+
+def _without_bullets(collector: Collector, lines: list[Line]) -> list[Line]:
+    is_bulleted = 2 * sum(bool(_ANY_BULLET.match(text)) for _, text in lines) > len(lines)
+    bullet = _ANY_BULLET if is_bulleted else _BULLET
+    bullets = [bool(bullet.match(text)) for _, text in lines]
     if sum(bullets) < min(2, len(lines)):
         return lines
     entries = []
@@ -118,7 +127,7 @@ def _without_decoration(collector: Collector, lines: list[Line], is_csv: bool) -
         if not bullets[at] and bullets[at + 1 : at + 2] == [True] and (not at or text[-1] == ":"):
             collector.skip(place, text, "a heading")
         else:
-            entries.append((place, _BULLET.sub("", text, count=1) if bullets[at] else text))
+            entries.append((place, bullet.sub("", text, count=1) if bullets[at] else text))
     return entries
 
 
@@ -151,7 +160,9 @@ def _are_separated(lines: list[Line]) -> bool:
 
 def _separator(lines: list[Line]) -> str:
     text = "".join(re.sub('"[^"]*"', "", line) for _, line in lines)
-    return "\t" if "\t" in text else max(_SEPARATORS, key=text.count)
+    if "\t" in text or " | " in text:
+        return "\t" if "\t" in text else "|"
+    return max(_SEPARATORS, key=text.count)
 
 
 def _split(line: str, separator: str) -> list[str]:

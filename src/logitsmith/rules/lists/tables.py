@@ -41,19 +41,22 @@ def _note_what_is_left_out(collector: Collector, table: Table) -> None:
     header = table.above[-1] if table.above else Row(0, [])
     width = max((len(row.cells) for row in table.rows), default=0)
     others = (c for c in range(min(width, 100)) if c not in (table.phrases, table.numbers))
-    unread = [
-        header.cell(column) or f"column {column + 1}"
-        for column in others
-        if any(row.cell(column) and not is_number(row.cell(column)) for row in table.rows)
-        or (header.cell(column) and any(row.cell(column) for row in table.rows))
-    ]
+    unread = [header.cell(c) or f"column {c + 1}" for c in others if _matters(table, c)]
     if unread:
         collector.warnings.append(f"These columns were not read: {listed(unread)}.")
+
+
+def _matters(table: Table, column: int) -> bool:
+    """Numbers before the phrases only count the rows, unless their heading says otherwise."""
+    cells = [cell for row in table.rows if (cell := row.cell(column))]
+    may_count_rows = column < table.phrases and table.heading(column) in (None, "ids")
+    return bool(cells) and not (may_count_rows and all(map(is_number, cells)))
 
 
 def _meaning(table: Table, format: str | None) -> str | None:
     """What the format or the header says that the numbers are."""
     headed = table.heading(table.numbers)
+    headed = "multipliers" if headed == "factors" else headed
     if format in MEANINGS:
         if headed in MEANINGS and headed != format:
             raise RequestError(f"{table.above[-1].place}: its header says {headed}, not {format}.")
