@@ -25,7 +25,7 @@ BAD = [
     {"n": 10**6},
     {"logit_bais": {"5": 1}},
 ]
-MOST_GROWTH = 40  # MiB over the second half; the caches are full by then
+MOST_GROWTH = 16  # MiB over the second half; the caches are full by then
 
 
 def banning(server: Any, rng: random.Random) -> bool:

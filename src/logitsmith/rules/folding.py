@@ -25,6 +25,7 @@ _UNIT = regex.compile(
     rf"|(?s:.)(?:{_INVISIBLE}*+\p{{M}})*)"
 )
 _LONG_UNIT = regex.compile(rf"[\p{{M}}{_INVISIBLE}]|{_SPACE}{{2}}")
+_BLANK = regex.compile(rf"(?:{_SPACE}|{_INVISIBLE})*+")
 _DROP = regex.compile(_INVISIBLE)
 _ACCENTS = regex.compile(r"(?<=[\p{Script=Latin}\p{Script=Greek}])\p{Mn}+")
 _PUNCTUATION = str.maketrans("‘’‚‛ʼ“”„‟‐‑", "'''''\"\"\"\"--")
@@ -77,6 +78,10 @@ def spellings(entry: str) -> list[str]:
         return [folded]
     bare = _ACCENTS.sub("", folded)
     return list(dict.fromkeys((folded, bare, bare.translate(_STROKES))))
+
+
+def is_blank(text: str) -> bool:
+    return text.isspace() if text.isascii() else bool(_BLANK.fullmatch(text))
 
 
 def without_last_marks(folded: str) -> str:

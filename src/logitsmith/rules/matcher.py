@@ -49,14 +49,10 @@ def entries_of(rule: Rule) -> Iterator[Entry]:
     keep = math.exp(rule.shift)
     for selector, texts in (("words", rule.words), ("substrings", rule.substrings)):
         for text in texts:
-            yield Entry(text, selector, rule.exact or _folds_away(text), keep)
+            # Folded, a ban on a blank line would forbid every space.
+            yield Entry(text, selector, rule.exact or folding.is_blank(text), keep)
     if rule.chars:
         for sequence in characters.sequences(rule.chars):
             yield Entry(sequence, "chars", True, keep)
     for pattern in dict.fromkeys(rule.regex):
         yield Entry(pattern, "regex", True, keep)
-
-
-def _folds_away(text: str) -> bool:
-    """Folded, a ban on a blank line would forbid every space."""
-    return text.isspace() if text.isascii() else not folding.fold(text).strip()
