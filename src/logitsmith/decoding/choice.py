@@ -3,6 +3,7 @@
 import numpy as np
 
 from logitsmith.arrays import Ids, Logits
+from logitsmith.decoding import guards
 from logitsmith.decoding.draft import Draft
 from logitsmith.decoding.escape import way_out
 from logitsmith.decoding.judge import Judge, Verdict
@@ -151,7 +152,7 @@ class Choice:
             return not is_soft
         undone, matched = len(draft.tokens) - place, draft.text[match.start : match.end]
         self._rewind(place, match.entry)
-        self._judge.guard(match.entry, matched, undone)
+        guards.post(draft, match.entry, matched, undone, self._plan.vocabulary)
         if is_soft and _has_budget(match.entry):
             self._spend_soft_steps(undone - 1)
         return True

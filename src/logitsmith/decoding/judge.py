@@ -2,19 +2,16 @@
 
 import math
 import time
-from collections.abc import Iterator
 from typing import NamedTuple
 
-from logitsmith.decoding.draft import Draft, Guard
+from logitsmith.decoding import guards
+from logitsmith.decoding.draft import Draft
 from logitsmith.decoding.json_strings import scan_strings
 from logitsmith.decoding.plan import Plan
 from logitsmith.errors import blame
 from logitsmith.rules import patterns
-from logitsmith.rules.phrases import Phrases
 from logitsmith.rules.scan import Entry, Match, Scan, merge
 
-_GUARDED_TOKENS = 8
-_LONG_NAME = 8  # letters; the stem of a shorter one belongs to many other words
 _PATTERN_SECONDS, _PATTERN_SECONDS_PER_SCAN = 0.25, 0.005
 
 
@@ -55,32 +52,19 @@ class Judge:
         may_be_cut = end is None and stop.at < len(text)
         settled = self._scan(settled_text, before.scan_from) if may_be_cut else returned
         if here.guards and not strict:
-            settled = merge([settled, *self._glued(settled_text)], len(settled_text))
+            settled = merge([settled, *guards.scans(draft, settled_text)], len(settled_text))
         here.scan_from = settled.hold
         candidates = returned.matches if strict else settled.matches
         matches = character + [m for m in candidates if m.certain or strict or end is not None]
         return Verdict(sorted(matches, key=lambda m: (m.start, m.entry.keep)), end, stop.reached)
 
-    def guard(self, entry: Entry, matched: str, tokens: int) -> None:
-        """After a rewind the model may try the word again, glued to another: "ofParis"."""
-        here, place = self._draft.here, len(self._draft.tokens)
-        if entry.selector == "regex" and r"\b" in entry.text and matched.strip():
-            entry = Entry(matched, "words", exact=True, keep=entry.keep)
-        if entry.selector == "words":
-            last = place + tokens + _GUARDED_TOKENS
-            earlier = next((guard for guard in here.guards if guard.entry == entry), None)
-            guard = earlier or Guard(entry, self._disguises(entry, matched), place, last)
-            others = [other for other in here.guards if other is not earlier]
-            here.guards = (*others, guard._replace(last=last))
-
     def _character(self) -> list[Match]:
         """A match if the last token turns a begun character into one that rules are against."""
-        draft, controls = self._draft, self._plan.controls
-        start, keep = draft.places[-2].chars, self._chance_of_character()
-        entry = Entry(
-            draft.text[start : start + 1] or controls.limited_characters, "chars", keep=keep
-        )
-        return [Match(start, start + 1, entry, certain=True)] if keep < 1 else []
+        if (keep := self._chance_of_character()) == 1:
+            return []
+        start = self._draft.places[-2].chars
+        name = self._draft.text[start : start + 1] or self._plan.controls.limited_characters
+        return [Match(start, start + 1, Entry(name, "chars", keep=keep), certain=True)]
 
     def _chance_of_character(self) -> float:
         """What is left of its odds by the biases that have come due since its first token."""
@@ -88,43 +72,10 @@ class Judge:
         before = draft.places[-2]
         if draft.tokens[-1] in gate.inside(before.pending).banned:
             return 0.0
-        for place in (
-            range(draft.place_of(before.chars) + 1, len(draft.tokens)) if gate.bias else ()
-        ):
+        for place in range(draft.place_of(before.chars) + 1, len(draft.tokens)):
             ids, bias, _ = gate.inside(draft.places[place].pending)
             log_odds += float(bias[ids == draft.tokens[place]].min(initial=0))
         return math.exp(log_odds)
-
-    def _glued(self, text: str) -> Iterator[Scan]:
-        draft = self._draft
-        start = max(draft.places[-2].scan_from, draft.places[draft.floor].chars)
-        for entry, phrases, first, last in draft.here.guards:
-            edges = {place.chars for place in draft.places[first : last + 1]}
-            hold, matches = phrases.scan(text, start, edges)
-            kept = (m for m in matches if m.entry.selector == "words" or not self._is_known(m))
-            yield Scan(hold, [match._replace(entry=entry) for match in kept])
-
-    def _disguises(self, entry: Entry, matched: str) -> Phrases:
-        """The entry, and for a name its near misses: "Shakespeares", "Williamakespeare"."""
-        text, words, entries = entry.text.strip(), matched.split() or [""], [entry]
-        if self._is_long_name(words[-1]):
-            entries.append(Entry(text[:-2], "substrings", entry.exact))
-            entries.append(Entry(f"{text}s", "words", entry.exact))  # it may even be a token
-        if self._is_long_name(words[0]):
-            entries.append(Entry(text[2:], "substrings", entry.exact))
-        return Phrases([(0, one) for one in entries], exact=entry.exact)
-
-    def _is_long_name(self, word: str) -> bool:
-        """As the model wrote it. A common word has a token in lower case too."""
-        is_capitalised = len(word) >= _LONG_NAME and word.isalpha() and word[0].isupper()
-        return is_capitalised and not self._plan.vocabulary.ids_of(f" {word.lower()}".encode())
-
-    def _is_known(self, match: Match) -> bool:
-        """A word that is one token is no misspelling: " Australian" beside "Australia"."""
-        draft = self._draft
-        place = draft.place_of(match.start)
-        begins_word = draft.text[draft.places[place].chars] == " "
-        return begins_word and draft.place_of(match.end - 1) == place
 
     def _scan(self, text: str, start: int) -> Scan:
         if not self._matcher.patterns:

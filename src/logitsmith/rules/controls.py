@@ -6,14 +6,13 @@ from functools import cached_property
 import numpy as np
 
 from logitsmith.arrays import NO_IDS, Ids, Logits, Mask
-from logitsmith.errors import RequestError, blame
+from logitsmith.errors import RequestError
 from logitsmith.pacing import paced
-from logitsmith.rules import characters, selection, spellings, utf8
-from logitsmith.rules.boosts import Boost, Boosts
-from logitsmith.rules.character_bias import CharacterBias
-from logitsmith.rules.gate import Bias, Gate, Limit
+from logitsmith.rules import characters, selection, spellings
+from logitsmith.rules.boosts import Boosts
 from logitsmith.rules.matcher import matcher_for
 from logitsmith.rules.rule import Rule, footprint
+from logitsmith.rules.tally import Tally
 from logitsmith.vocab.table import TokenTable
 
 
@@ -26,25 +25,20 @@ class Controls:
         self.matcher = matcher_for(rules)
         self.has_allow_list = any(rule.action == "only" for rule in rules)
         self.has_bans = self.has_allow_list or any(rule.action == "ban" for rule in rules)
-        self.allowed: Mask = np.ones(len(vocabulary), np.bool_)  # by the token selectors
-        self.bias: Logits = np.zeros(len(vocabulary), np.float32)
-        self.selected = [NO_IDS] * len(rules)  # the tokens that each names or biases
-        self._fixed = np.full(len(vocabulary), np.nan, np.float32)
-        self._allowed_characters: Mask | None = None
-        self._boosts: list[Boost] = []
-        self._limits: list[Limit] = []
-        self._by_code_point: Logits | None = None
-        self._counted: Mask = np.zeros(len(vocabulary), np.bool_)
         self.on_tokens = [index for index, rule in enumerate(rules) if _has_tokens(rule)]
+        self.selected = [NO_IDS] * len(rules)  # the tokens that each names or biases
+        tally = Tally(vocabulary)
         for index in paced(self.on_tokens):
-            self.selected[index] = self._add(rules[index])
+            self.selected[index] = tally.add(rules[index])
 
-        self.fixed_ids = np.flatnonzero(~np.isnan(self._fixed))
-        self.fixed_values = self._fixed[self.fixed_ids]
-        self.boosts = Boosts(self._boosts)
-        self.gate = self._gate()
+        self.gate = tally.gate()
+        self.allowed = tally.allowed  # by the token selectors
+        self.bias = tally.bias
+        self.gate.add_bias_of_beginnings(self.bias)
+        self.fixed_ids = np.flatnonzero(~np.isnan(tally.fixed))
+        self.fixed_values = tally.fixed[self.fixed_ids]
+        self.boosts = Boosts(tally.boosts)
         self.soft_bias = self._soft_bias()
-        del self._fixed, self._allowed_characters, self._boosts, self._limits, self._by_code_point
 
     def apply(self, raw: Logits, logits: Logits, generated: Sequence[int], pending: bytes) -> None:
         """Writes `raw` under the biases and the bans to `logits`, in one pass where it can."""
@@ -60,9 +54,8 @@ class Controls:
         self._add_to(raw, self.bias, logits, generated)
         if pending and self.gate.bias:
             ids, bias, _ = self.gate.inside(pending)
-            logits[ids] += np.maximum(
-                bias, 0
-            )  # a lower one would leave junk; it calls for a rewind
+            # A negative one would leave junk to finish it with, so that calls for a rewind.
+            logits[ids] += np.maximum(bias, 0)
 
     def apply_bans(self, logits: Logits, pending: bytes) -> None:
         """Inside a character, its banned completions stay: drawing one calls for a rewind."""
@@ -128,79 +121,6 @@ class Controls:
         if self.boosts:
             for token, value in self.boosts.due(generated).items():
                 logits[token] += value
-
-    def _add(self, rule: Rule) -> Ids:
-        with blame(rule.origin):
-            ids = selection.select(rule, self.vocabulary)
-            if rule.action == "ban":
-                self._ban(rule, ids)
-            elif rule.action == "only":
-                self._keep_only(rule, ids)
-            elif rule.action == "set":
-                self._fixed[ids] = selection.values_for(rule, ids, self.vocabulary)
-            else:
-                ids = self._with_text(rule, ids)
-                self.bias[ids] += selection.values_for(rule, ids, self.vocabulary)
-            return ids
-
-    def _ban(self, rule: Rule, ids: Ids) -> None:
-        self.allowed[ids] = False
-        if rule.on_characters:
-            self._limit(~rule.code_points())
-
-    def _keep_only(self, rule: Rule, ids: Ids) -> None:
-        kept = np.zeros(len(self.vocabulary), np.bool_)
-        kept[ids] = True
-        kept[list(self.vocabulary.end_ids)] = True
-        if not rule.on_characters:
-            self.allowed &= kept
-        elif rule.on_tokens:
-            self._limits.append(Limit(rule.code_points(), kept))
-        else:
-            self._limit(rule.code_points())
-
-    def _limit(self, allowed: Mask) -> None:
-        before = self._allowed_characters
-        self._allowed_characters = allowed if before is None else allowed & before
-
-    def _with_text(self, rule: Rule, ids: Ids) -> Ids:
-        """Adds the tokens that a bias on characters or phrases reaches at every step."""
-        if rule.on_characters:
-            ids = self._with_characters(rule, ids)
-        if rule.shift > 0 and (spelt := spellings.boosted_tokens(rule, self.vocabulary)):
-            skipped = frozenset((*ids.tolist(), *self.vocabulary.ids_of(b" ")))
-            self._boosts.append(Boost(rule.shift, spelt, skipped))
-            ids = selection.union(ids, np.array([tokens[0] for tokens in spelt], np.intp))
-        return ids
-
-    def _with_characters(self, rule: Rule, ids: Ids) -> Ids:
-        chosen = rule.code_points()
-        tokens = utf8.layout_of(self.vocabulary).holding(chosen)
-        tokens[ids] = True
-        if self._by_code_point is None:
-            self._by_code_point = np.zeros(characters.CODE_POINTS, np.float32)
-        self._by_code_point[chosen] += rule.shift
-        self._counted |= tokens
-        return np.flatnonzero(tokens)
-
-    def _character_bias(self) -> Bias | None:
-        """Also gives the tokens that begin a character what their bytes settle."""
-        if self._by_code_point is None:
-            return None
-        bias = CharacterBias(self._by_code_point)
-        for token, _, _, tail in utf8.layout_of(self.vocabulary).fragments:
-            if tail and not self._counted[token]:
-                self.bias[token] += bias.settled(tail)
-        return Bias(bias, self._counted)
-
-    def _gate(self) -> Gate:
-        vocabulary, limits, bias = self.vocabulary, self._limits, self._character_bias()
-        if self._allowed_characters is not None:
-            limits = [*limits, Limit(self._allowed_characters)]
-        if limits or bias:
-            named = (text for rule in self.rules if rule.action == "only" for text in rule.chars)
-            return Gate(vocabulary, limits, bias, "".join(named))
-        return vocabulary.cache.get(Gate, lambda: Gate(vocabulary), lambda _: 2 << 20)
 
     def _soft_bias(self) -> Logits | None:
         """The soft phrases as plain token biases, for when they may no longer rewind."""

@@ -64,6 +64,12 @@ class Gate:
     def inside(self, pending: bytes) -> Continuations:
         return self._known.get(pending, lambda: self._inside(pending), lambda c: 50 * len(c.ids))
 
+    def add_bias_of_beginnings(self, logits: Logits) -> None:
+        """For the tokens that end inside a character: what their last bytes settle."""
+        for token, _, _, tail in self._layout.fragments:
+            if tail and self.bias and not self.bias.counted[token]:
+                logits[token] += self.bias.characters.settled(tail)
+
     def allows(self, character: str) -> bool:
         return all(limit.allowed[ord(character)] for limit in self.limits)
 

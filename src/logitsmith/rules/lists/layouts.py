@@ -18,8 +18,11 @@ from logitsmith.rules.lists.cells import (
 from logitsmith.rules.lists.collector import ambiguous
 from logitsmith.rules.lists.numbers import MEANINGS
 
-_NUMBER_LAST = re.compile(r"(.*?\S)(?:\s*+[:=]\s*+|\s++)([-+−]?[0-9.,]{0,19}[0-9]),?")
-_NUMBER_FIRST = re.compile(r"([-+−]?[0-9.,]{0,19}[0-9])\s++(\S.*)")
+_NUMBER = r"(?P<number>[-+−]?[0-9.,]{0,19}[0-9])"
+_SPACED = (
+    re.compile(rf"(?P<text>.*?\S)(?:\s*+[:=]\s*+|\s++){_NUMBER},?"),
+    re.compile(rf"{_NUMBER}\s++(?P<text>\S.*)"),
+)
 _NAME = re.compile(r"(?i)(?!nan$|inf|none$|null$|ban)[^\W\d][^\d/]+")  # unlike a spoilt number
 _MARKDOWN_RULE = re.compile(r"[-:]{3,}")
 _TITLE_ROWS = 5
@@ -65,32 +68,36 @@ def _markdown(rows: list[Row]) -> Table | None:
 
 def _spaced_table(text: str, is_sure: bool) -> Table | None:
     """Lines such as "delve -5", "delve: -5" or "12 delve"."""
-    lines = [(n, line.strip()) for n, line in enumerate(text.split("\n"), 1) if line.strip()]
-    rows = max(
-        (_split(lines, shape) for shape in (_NUMBER_LAST, _NUMBER_FIRST)),
-        key=lambda rows: sum(len(row.cells) > 1 for row in rows),
-    )
-    numbered = [(row, line) for row, (_, line) in zip(rows, lines, strict=True) if row.cell(1)]
-    numbered = [(row, line) for row, line in numbered if is_number(row.cell(1))]
-    if len(names := lines[0][1].split() if lines else []) == 2 and all(map(heading_of, names)):
-        rows[0] = Row(rows[0].line, sorted(names, key=lambda name: heading_of(name) in MEANINGS))
-        is_sure = is_sure or 0 < len(numbered) == len(rows) - 1
-    if is_sure or any(is_negative(row.cell(1)) for row, _ in numbered):
-        for row, line in numbered if not is_sure and len(numbered) < len(rows) else ():
-            if (number_in(row.cell(1)) or 0) > 0 and not re.search("[:=+]", line):
-                raise _part_or_bias(row, 1)
-        return _table(rows, is_sure=is_sure)
-    if len(numbered) > max(1, len(rows) // 2) and not _counts_up([r.cell(1) for r in rows]):
-        cause = f"{quote(numbered[0][1])} could be a phrase, or a phrase and a number"
-        raise ambiguous(numbered[0][0].place, cause, "lines", *MEANINGS)
+    lines = {n: line.strip() for n, line in enumerate(text.split("\n"), 1) if line.strip()}
+    rows = _spaced_rows(lines)
+    numbered = [row for row in rows if is_number(row.cell(1))]
+    is_headed = len(numbered) == len(rows) - 1 > 0 and heading_of(rows[0].cell(1))
+    if is_sure or is_headed:
+        return _table(rows, is_sure=True)
+    if any(is_negative(row.cell(1)) for row in numbered):
+        positive = (row for row in numbered if (number_in(row.cell(1)) or 0) > 0)
+        unmarked = [row for row in positive if not re.search("[:=+]", lines[row.line])]
+        if unmarked and len(numbered) < len(rows):  # Catch 22
+            raise _part_or_bias(unmarked[0], 1)
+        return _table(rows, is_sure=False)
+    if len(numbered) > max(1, len(rows) // 2) and not _counts_up([row.cell(1) for row in rows]):
+        cause = f"{quote(lines[numbered[0].line])} could be a phrase, or a phrase and a number"
+        raise ambiguous(numbered[0].place, cause, "lines", *MEANINGS)
     return None
 
 
-def _split(lines: list[tuple[int, str]], shape: re.Pattern[str]) -> list[Row]:
-    """Each row's number comes second."""
-    step = 1 if shape is _NUMBER_LAST else -1
-    found = ((n, line, shape.fullmatch(line)) for n, line in paced(lines, 1024))
-    return [Row(n, [*parts.groups()][::step] if parts else [line]) for n, line, parts in found]
+def _spaced_rows(lines: dict[int, str]) -> list[Row]:
+    """Each has its phrase first, at whichever end most lines have their number."""
+
+    def split(shape: re.Pattern[str]) -> list[Row]:
+        found = ((n, shape.fullmatch(line)) for n, line in paced(lines.items(), 1024))
+        return [Row(n, [f["text"], f["number"]] if f else [lines[n]]) for n, f in found]
+
+    rows = max(map(split, _SPACED), key=lambda rows: sum(len(row.cells) for row in rows))
+    names = lines[rows[0].line].split() if rows else []
+    if len(names) == 2 and all(map(heading_of, names)):
+        rows[0] = Row(rows[0].line, sorted(names, key=lambda name: heading_of(name) != "phrases"))
+    return rows
 
 
 def _table(rows: list[Row], *, is_sure: bool) -> Table | None:
@@ -138,9 +145,7 @@ def _headed(above: list[Row], rows: list[Row]) -> Table | None:
         raise RequestError(f'{header.place}: head the phrases "phrase", or give only ids.')
     numbers = _numbers(header, rows, phrases)
     # Among entries between commas, one may happen to be "text".
-    is_first = all(
-        not name or _is_numeric(rows, c) for c, name in enumerate(header.cells[:phrases])
-    )
+    is_first = all(_is_numeric(rows, c) for c in range(phrases) if header.cells[c])
     is_regular = rows and all(len(row.cells) == len(kinds) for row in rows)
     is_header = numbers is not None or (is_first and is_regular)
     return Table(above, rows, phrases, numbers) if is_header else None
