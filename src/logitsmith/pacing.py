@@ -1,10 +1,16 @@
 """Points in long work at which a server may pause it, or end it because its client has left."""
 
+import time
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
+from itertools import count
+from threading import Semaphore
 from typing import TypeVar
 
 T = TypeVar("T")
+
+_WAIT_SECONDS = 0.01
 
 # It may block or raise. Nothing that holds a lock may reach it.
 PACER: ContextVar[Callable[[], None] | None] = ContextVar("pacer", default=None)
@@ -16,8 +22,21 @@ def paced(items: Iterable[T], every: int = 1) -> Iterable[T]:
     return items if pacer is None else _paced(items, every, pacer)
 
 
+@contextmanager
+def turn_of(places: Semaphore) -> Iterator[None]:
+    """For work that has no such points: only the wait for one of a few places can be ended."""
+    for _ in paced(count()):
+        if places.acquire(blocking=False):
+            break
+        time.sleep(_WAIT_SECONDS)
+    try:
+        yield
+    finally:
+        places.release()
+
+
 def _paced(items: Iterable[T], every: int, pacer: Callable[[], None]) -> Iterator[T]:
-    for count, item in enumerate(items):
-        if not count % every:
+    for number, item in enumerate(items):
+        if not number % every:
             pacer()
         yield item

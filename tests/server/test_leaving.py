@@ -14,6 +14,7 @@ import numpy as np
 import pytest
 from starlette.requests import ClientDisconnect
 
+from logitsmith.decoding import grammar
 from logitsmith.pacing import PACER, paced
 from logitsmith.rules.rule import parse_rules
 from logitsmith.runtime import runtime
@@ -123,6 +124,27 @@ def test_slow_rules_let_quick_ones_by_and_stop_when_their_client_leaves(monkeypa
         until(lambda: not compiling.running)
         assert server.text(bad_words=["quick"], **big) == "aaaa"
         assert "in line" not in compiling.begun
+
+
+def test_grammars_compile_two_at_a_time_and_not_for_clients_that_left(monkeypatch):
+    tokenizer, begun, done = grammar._tokenizer, [], threading.Event()
+
+    def slowly(vocabulary):
+        begun.append(threading.current_thread())
+        done.wait(60)
+        return tokenizer(vocabulary)
+
+    monkeypatch.setattr(grammar, "_tokenizer", slowly)
+    with endless() as (_, server):
+        with ExitStack() as clients:
+            for _ in range(6):
+                clients.enter_context(send(server, grammar='root ::= "a"'))
+            until(lambda: server.metric("logitsmith_requests_preparing") == 6 and begun[1:])
+            assert server.text() == "aaaa"
+        until(lambda: left(server) == 6)
+        done.set()
+        assert server.text(grammar='root ::= "a"') == "a"
+        assert len(begun) == 2 + 1
 
 
 def test_closing_the_model_ends_the_compiling(monkeypatch):

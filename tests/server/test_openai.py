@@ -40,6 +40,7 @@ def test_a_chat_has_the_same_tokens_as_in_python(client, model):
     )
     direct = model.chat(FRANCE, max_tokens=10, **options)
     assert reply.model == SMOL == client.models.list().data[0].id
+    assert client.models.retrieve(SMOL).id == client.models.retrieve("any").id == SMOL
     for choice, expected in zip(reply.choices, direct, strict=True):
         assert [bytes(t.bytes) for t in choice.logprobs.content] == [
             t.bytes for t in expected.logprobs

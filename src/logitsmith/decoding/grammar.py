@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 from collections.abc import Mapping
+from threading import Semaphore
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,6 +13,7 @@ import numpy as np
 from logitsmith.arrays import Mask
 from logitsmith.decoding.gbnf import to_lark
 from logitsmith.errors import GenerationError, RequestError, blame, needs_extra, quote
+from logitsmith.pacing import turn_of
 from logitsmith.vocab.table import TokenTable
 
 if TYPE_CHECKING:
@@ -20,6 +22,7 @@ if TYPE_CHECKING:
 # With forcing, llguidance allows one spelling of fixed text, and a ban on it is a dead end.
 _HEADER = '%llguidance {"no_forcing": true}\n'
 _JSON_STYLE = {"whitespace_pattern": r" |\n[ \t]{0,20}", "lenient": False, "coerce_one_of": False}
+_COMPILERS = Semaphore(2)  # a schema of 2 kB can take a second and 100 MB
 _SURELY_SAFE = 4096  # characters
 # On a far smaller stack than the real compilation will have.
 _TRIAL = """
@@ -101,14 +104,15 @@ def _styled(schema: Mapping[str, Any]) -> str:
 def _compile(lark: str, vocabulary: TokenTable, *, is_json: bool) -> Grammar:
     with needs_extra("server", "Structured output"):
         from llguidance import LLMatcher, LLParserLimits
-    if len(lark) > _SURELY_SAFE and not vocabulary.cache.get(
-        ("trial", lark), lambda: _survives_trial(lark), lambda _: 4 * len(lark)
-    ):
-        raise RequestError("it is too deep or too slow to compile. Use fewer nested references.")
     limits = LLParserLimits(verbose_errors=False)
-    matcher = LLMatcher(_tokenizer(vocabulary), _HEADER + lark, log_level=0, limits=limits)
-    if not matcher.is_error():
-        matcher.compute_bitmask()
+    with turn_of(_COMPILERS):
+        if len(lark) > _SURELY_SAFE and not vocabulary.cache.get(
+            ("trial", lark), lambda: _survives_trial(lark), lambda _: 4 * len(lark)
+        ):
+            raise RequestError("it is too deep or slow to compile. Use fewer nested references.")
+        matcher = LLMatcher(_tokenizer(vocabulary), _HEADER + lark, log_level=0, limits=limits)
+        if not matcher.is_error():
+            matcher.compute_bitmask()
     if matcher.is_error():
         raise RequestError(f"it cannot be enforced: {_reason(matcher)}. Change or drop that part.")
     if ignored := matcher.get_grammar_warnings():

@@ -1,5 +1,6 @@
 """Assembles the ASGI application."""
 
+from collections.abc import Awaitable, Callable
 from importlib.metadata import version
 from typing import Any
 
@@ -50,7 +51,12 @@ def create_app(runtime: Runtime, config: Config) -> FastAPI:
         "/tokenize": routes.tokenize,
         "/detokenize": routes.detokenize,
     }
-    gets = {"/v1/models": routes.models, "/health": routes.health, "/metrics": routes.metrics}
+    gets: dict[str, Callable[..., Awaitable[Response]]] = {
+        "/v1/models": routes.models,
+        "/v1/models/{name:path}": routes.model,
+        "/health": routes.health,
+        "/metrics": routes.metrics,
+    }
     posts |= {"/playground/trace": routes.trace, "/playground/list": routes.read_list}
     for path, post in posts.items():
         app.post(path, include_in_schema=not path.startswith("/playground/"))(post)

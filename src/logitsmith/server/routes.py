@@ -78,9 +78,11 @@ class Routes:
 
     async def models(self) -> Response:
         """The one loaded model."""
-        model = {"id": self._runtime.name, "object": "model", "created": self._started}
-        model |= {"owned_by": "logitsmith", "max_model_len": self._runtime.context}
-        return _json({"object": "list", "data": [model]})
+        return _json({"object": "list", "data": [self._model()]})
+
+    async def model(self, name: str) -> Response:
+        """The loaded model, whatever name is asked for."""
+        return _json(self._model())
 
     async def health(self) -> Response:
         """200 while the engine runs, and 503 once it has stopped."""
@@ -92,6 +94,10 @@ class Routes:
         return Response(
             generate_latest(self._metrics.registry), media_type=CONTENT_TYPE_PLAIN_0_0_4
         )
+
+    def _model(self) -> dict[str, Any]:
+        model = {"id": self._runtime.name, "object": "model", "created": self._started}
+        return model | {"owned_by": "logitsmith", "max_model_len": self._runtime.context}
 
     async def _generate(self, request: Request, *, chat: bool, trace: bool = False) -> Response:
         generation = await self._read(
