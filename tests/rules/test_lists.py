@@ -64,6 +64,16 @@ BIASES = {"delve": "ban", "café": -2.5, "maybe, just maybe": 3}
         "| Word |\n|---|\n| delve |\n| `café` |\n| **maybe, just maybe** |",
         "| Cliché | Instead |\n|:--|---|\n| delve | dig |\n| café | |\n| maybe, just maybe | so |",
         "word count\ndelve 12\ncafé 4\nmaybe, just maybe 1",
+        "delve\u2028café\vmaybe, just maybe",
+        "● delve\n❌ café\n☐ maybe, just maybe",
+        "a) delve\nb) café\nc) maybe, just maybe",
+        "1 delve\n2 café\n3 maybe, just maybe",
+        '"maybe, just maybe", delve, and café.',
+        'Category,Word\nverb,delve\nnoun,café\nfiller,"maybe, just maybe"',
+        'Keyword,Notes\ndelve,stale\ncafé\n"maybe, just maybe"',
+        "| Kind | Words |\n|---|---|\n| a | delve |\n| b | café |\n| c | maybe, just maybe |",
+        ',word\n4,delve\n17,café\n23,"maybe, just maybe"',
+        'BANNED = [\n "delve",  # "stale"\n \'caf\\u00e9\',\n "maybe, just maybe",\n]',
         "delve\t1200\ncafé\t30\nmaybe, just maybe\t4\nTotal\t1234",
     ],
 )
@@ -83,6 +93,7 @@ def test_a_bare_list_and_a_list_with_counts_ban_their_words(content):
         "| Word | Bias |\n|---|---|\n| delve | -100 |\n| café | -2.5 |\n| maybe, just maybe | 3 |",
         'Word,Count,Bias\ndelve,120,-100\ncafé,3,-2.5\n"maybe, just maybe",7,3',
         '"delve": -100,\n"café": -2.5,\n"maybe, just maybe": 3',
+        '0,1\ndelve,-100\ncafé,-2.5\n"maybe, just maybe",3',
         "-100 delve\n-2.5 café\n+3 maybe, just maybe",
         "delve: -100\ncafé = -2.5\nmaybe, just maybe 3",
         '{"delve": false, "café": -2.5, "maybe, just maybe": 3, "delve": 1}',
@@ -155,6 +166,11 @@ def test_biases(content):
             "\n".join([r"/\ba/gi", r'r"\bb",', r"'\bc',", r'"\\bd",']),
             banned(*(("regex", p) for p in (r"(?i)\ba", r"\bb", r"\bc", r"\bd"))),
         ),
+        ("token_id\n7\n8", banned(("ids", 7), ("ids", 8))),
+        ("word,weight\na,5\nb,2", {"a": 5, "b": 2}),
+        ("Here it is:\nTo be clear:\nSo?", banned("Here it is:", "To be clear:", "So?")),
+        ("e.g., i.e., etc.", banned("e.g.", "i.e.", "etc.")),
+        ("['don\\'t', 'C#']", banned("don't", "C#")),
         ("phrase,bias\n", {}),
         ("", {}),
     ],
@@ -165,6 +181,11 @@ def test_other_shapes(content, expected):
 
 def test_a_spreadsheet_that_quotes_every_cell_has_words_not_substrings():
     assert read('Spring report\n"Phrase"\n"cat"\n"dog"', "words.csv") == banned("cat", "dog")
+
+
+@pytest.mark.parametrize("header", ["Name", "Column1", "0", '"x"'])
+def test_a_programs_name_for_a_lone_column_is_no_entry(header):
+    assert read(f"{header}\nElara\nKael", "names.csv") == banned("Elara", "Kael")
 
 
 @pytest.mark.parametrize(
@@ -205,6 +226,9 @@ def test_encodings(encoding):
         ("delve\nYes,5", "line 2: 5 could be part of the phrase"),
         ("a 5\nb 7\nc 9", "line 1: .* a phrase and a number"),
         ("7,-5\n8,-5", "line 1: '7' could be a token id or a text"),
+        ("token,bias\n7,-5\n8,-5", "line 2: '7' could be a token id or a text"),
+        ("Word,Severity\na,1\nb,3", "line 1: .* under 'Severity' would make phrases likelier"),
+        ("[[1619, 303], [9814, 4592]]", "entry 2: 4592 is no bias"),
         ("a,-1\ncafé,-2,5", "line 2 has more cells"),
         ("a,-1\nmaybe, just maybe,-2", "line 2 has more cells"),
         ("a\tNaN\nb\t-2\nc\t-2", "line 1: 'NaN' is not a number"),
@@ -238,6 +262,7 @@ def test_doubt_is_an_error_that_gives_the_place_and_the_cause(content, message):
         ("delve\nYes,5", "biases", {"delve": "ban", "Yes": 5}),
         ("a 5\nb 7\nc 9", "counts", banned("a", "b", "c")),
         ("     12 a\n      7 b", "counts", banned("a", "b")),
+        ("Word,Severity\na,1\nb,3", "counts", banned("a", "b")),
         ("colou?r", "regexes", banned(("regex", "colou?r"))),
         ('{"version": 1, "rules": [{"action": "ban", "words": ["a"]}]}', "lines", banned("a")),
     ],
@@ -278,6 +303,15 @@ def test_the_log_says_how_a_file_was_read(tmp_path, caplog):
         (b"delve (verb)\nrealm - overused", "a note: 'delve (verb)', 'realm - overused'"),
         (b"delve, delves\nrealm\nglow", "several entries"),
         (b"bias\n-100\n-2.5", "a bias: '-100', '-2.5'"),
+        (b"word,z-score\na,8.2\nb,-0.3", "were read as boosts"),
+        (b"delve(s)\n/realm/", "a pattern or an escape: 'delve(s)', '/realm/'"),
+        (b"delve/delves/delving\nrealm", "several entries"),
+        (b"-delve\n-realm", "a bullet"),
+        (b"delve\n---\nrealm", "a line between sections"),
+        (b"6342\n40313", "Above token ids"),
+        ("itâ€™s\ncafÃ©".encode(), "decoded wrongly: 'itâ€™s', 'cafÃ©'"),
+        (b"a, b, and cat.", "'and cat.', as 'cat'"),
+        (b'{"logit_bias": {"5": 1}, "extra_body": {"bad_words": ["a"]}}', "read: 'extra_body'"),
         (b"Words,Phrases\ndelve,a b", "columns were not read: 'Phrases'"),
         (b'{"bad_words": ["a"], "substrings": ["b"]}', "not read: 'substrings'"),
         (b'{"logit_bias": {"5": 1}, "bad_word": ["a"], "top_k": 4}', "not read: 'bad_word'."),

@@ -1,5 +1,6 @@
 """Reads a file of rules: one that logitsmith saved, or a list from elsewhere."""
 
+import ast
 import csv
 import json
 import logging
@@ -11,6 +12,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from logitsmith.errors import RequestError, listed, quote, suggestion
+from logitsmith.pacing import paced
 from logitsmith.rules.lists import documents, encoding, frontends, layouts, leftovers, lines, tables
 from logitsmith.rules.lists.collector import Collector
 from logitsmith.rules.lists.formats import FORMATS
@@ -21,8 +23,12 @@ VERSION = 1
 
 _LOG = logging.getLogger("logitsmith")
 _STARTS_AS_JSON = re.compile(r"""\s*(?:\{\s*["'}]|\[\s*["'\[\]{]|[\[{]\s*?\n)""")
-_STRING = r""""[^"\\\n]*+"|'[^'\\\n]*+'"""
-_LIST_IN_CODE = re.compile(rf"\s*\[(?:\s*+(?:{_STRING})\s*+(?:,|(?=\])))++\s*\];?\s*")
+_STRING = r""""(?:[^"\\\n]|ESCAPE)*+"|'(?:[^'\\\n]|ESCAPE)*+'""".replace(
+    "ESCAPE",
+    r"""\\["']|\\u[0-9a-fA-F]{4}""",  # any other may belong to a pattern
+)
+_GAP = r"(?:\s|#.*+|//.*+)*+"
+_LIST_IN_CODE = re.compile(rf"\s*\[(?:{_GAP}(?:{_STRING}){_GAP}(?:,|(?=\])))++{_GAP}\];?\s*")
 _VERBS = {"ban": "bans", "only": "allows only", "add": "biases", "scale": "scales", "set": "sets"}
 _NOUNS = {
     "ids": "token id",
@@ -93,6 +99,7 @@ def _collect(collector: Collector, text: str, format: str | None, *, is_csv: boo
 
 
 def _collect_text(collector: Collector, text: str, format: str | None, is_csv: bool) -> str:
+    text = re.sub("[\v\f\x85\u2028\u2029]", "\n", text)  # a word processor's line ends
     rows = lines.numbered(text)
     if format == "lines":
         for place, line in rows:
@@ -129,7 +136,8 @@ def _document(text: str, *, must_parse: bool) -> Any:
         if isinstance(error, RequestError):
             raise
         if _LIST_IN_CODE.fullmatch(text):
-            return [string[1:-1] for string in re.findall(_STRING, text)]
+            strings = re.findall(f"#.*|//.*|({_STRING})", text)
+            return [ast.literal_eval(string) for string in paced(strings, 1024) if string]
         if must_parse and _STARTS_AS_JSON.match(text):
             where = f"line {error.lineno}: " if isinstance(error, json.JSONDecodeError) else ""
             reason = getattr(error, "msg", "it is too large or too deep")

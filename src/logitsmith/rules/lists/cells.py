@@ -5,7 +5,7 @@ import unicodedata
 from typing import NamedTuple
 
 _NUMBER = re.compile(r"[-+]?(?:(?:0|[1-9]\d*)(?:[.,]\d*)?|[.,]\d+)(?:[eE][-+]?\d+)?|-inf")
-_NOUN = r"(?:words?|phrases?|terms?|strings?|tokens?|entry|entries|text|list)"
+_NOUN = r"(?:(?:key)?words?|phrases?|terms?|strings?|tokens?|entry|entries|text|list)"
 _TITLE = re.compile(
     rf"(?i)(?:(?:my|our|the|list of) )?(?:(?:ban(?:ned)?|bad|forbidden|block(?:ed)?|slop|stop) ?"
     rf"{_NOUN}(?: list)?|{_NOUN} (?:to (?:ban|avoid|block)|list)|blacklist):?|{_NOUN}:?"
@@ -46,7 +46,10 @@ class Table(NamedTuple):
 
     def heading(self, column: int | None) -> str | None:
         """What the header says that a column holds."""
-        return heading_of(self.above[-1].cell(column)) if self.above else None
+        return heading_of(self.name(column))
+
+    def name(self, column: int | None) -> str:
+        return self.above[-1].cell(column) if self.above else ""
 
 
 def number_in(cell: str) -> float | None:

@@ -20,7 +20,8 @@ from logitsmith.rules.shorthands import (
 )
 
 _CONTROL = re.compile(
-    "(?i)ban|bad|bias|rule|allow|logit|word|phrase|substring|regex|^(?:chars|classes|ids|tokens)$"
+    "(?i)ban|bad|bias|rule|allow|logit|word|phrase|substring|regex"
+    "|^(?:chars|classes|ids|tokens|extra_body)$"
 )
 _KOBOLD_FIELDS = ("tokenbans", "logitbiasdict")
 

@@ -112,7 +112,8 @@ def _table(rows: list[Row], *, is_sure: bool) -> Table | None:
     first, phrases, numbers = columns[0]
     above = _rows_above(rows, rows.index(first), numbers, len(columns))
     table = Table(rows[:above], rows[above:], phrases, numbers)
-    if numbers < phrases and _counts_up([row.cell(numbers) for row in table.rows]):
+    is_index = table.heading(phrases) and not table.name(numbers)  # as pandas writes one
+    if numbers < phrases and (is_index or _counts_up([row.cell(numbers) for row in table.rows])):
         return table._replace(numbers=None)
     return table if is_sure or _is_convincing(table) else None
 
@@ -122,6 +123,8 @@ def _rows_above(rows: list[Row], start: int, numbers: int, with_numbers: int) ->
     headers = [at for at, row in enumerate(rows[:start]) if _NAME.fullmatch(row.cell(numbers))]
     if headers and with_numbers > len(headers) and start <= _TITLE_ROWS:
         return headers[-1] + 1
+    if rows[0].cells == ["0", "1"] and len(rows) > 1:  # pandas' names for columns that have none
+        return 1
     if not start or len(rows[0].filled) > 1:
         return 0
     is_set_apart = start == 1 and rows[1].line > rows[0].line + 1
@@ -146,8 +149,9 @@ def _headed(above: list[Row], rows: list[Row]) -> Table | None:
     numbers = _numbers(header, rows, phrases)
     # Among entries between commas, one may happen to be "text".
     is_first = all(_is_numeric(rows, c) for c in range(phrases) if header.cells[c])
+    fits = all(len(row.cells) <= len(kinds) and row.cell(phrases) for row in rows)
     is_regular = rows and all(len(row.cells) == len(kinds) for row in rows)
-    is_header = numbers is not None or (is_first and is_regular)
+    is_header = numbers is not None or (is_first and is_regular) or (fits and len(rows) > 1)
     return Table(above, rows, phrases, numbers) if is_header else None
 
 

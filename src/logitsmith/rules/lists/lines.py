@@ -6,7 +6,7 @@ import re
 from logitsmith.errors import listed, quote
 from logitsmith.pacing import paced
 from logitsmith.rules.lists import frontends
-from logitsmith.rules.lists.cells import is_title, unquoted
+from logitsmith.rules.lists.cells import heading_of, is_title, unquoted
 from logitsmith.rules.lists.collector import Collector, ambiguous
 
 Line = tuple[str, str]  # its place and its text
@@ -19,7 +19,11 @@ _IN_SLASHES = re.compile(r"/(.+)/([dgimsuy]*),?")
 _IN_CODE = re.compile(r"""(["']).*\1\s*,""")
 _BULLET = re.compile(r"(?:[-*•]|\d{1,5}[.)])\s+(?:\[[ xX]\]\s+)?")
 # These also begin real phrases, so they count only where most lines have one.
-_ANY_BULLET = re.compile(rf"{_BULLET.pattern}|[+–—·]\s+|•|\d{{1,5}}[.)](?=[^\W\d]{{2}})")
+_ANY_BULLET = re.compile(
+    rf"{_BULLET.pattern}|(?:[+–—·\u2190-\u2bff🚫]\ufe0f?|[a-z]\))\s+(?=\S)|•"
+    r"|\d{1,5}[.)](?=[^\W\d]{2})"
+)
+_CELL_NAME = re.compile(r"(?i)names?|column ?1|[0x]")  # what programs call a lone column
 _COMMENT = re.compile(r"(?m)^[ \t]*(?:#+|//) +[^\s+\d-].*")
 # Excel's hint, a chat's code fence, and the name that code gives a list.
 _WRAPPING = re.compile(r"(?m)\Asep=.$|^```\w*[ \t]*$|^(?:\w+ )?\w+ *= *(?=[\[{]\s*[\"'\[])")
@@ -67,18 +71,28 @@ def _pattern(line: str) -> str:
 
 
 def read_separated(collector: Collector, lines: list[Line]) -> None:
-    separator = _separator(lines)
+    separator, entries = _separator(lines), []
     for place, line in lines:
         title, colon, rest = line.partition(":")
         if colon and is_title(title):
             collector.skip(place, title, "a title")
             line = rest
-        for entry in paced(_split(line, separator), 1024):
-            collector.add(place, "words", entry)
+        entries += [(place, entry) for entry in _split(line, separator)]
+    if len(entries) > 2 and not any(entry.endswith(".") for _, entry in entries[:-1]):
+        place, last = entries[-1]  # of a sentence: "delve, realm, and embark."
+        if (bare := re.sub(r"^(?:and|or) |(?<=\w\w)\.$", "", last)) != last:
+            entries[-1] = place, unquoted(bare)
+            collector.warnings.append(f"Read the last entry, {quote(last)}, as {quote(bare)}.")
+    for place, entry in paced(entries, 1024):
+        collector.add(place, "words", entry)
 
 
 def read_plain(collector: Collector, lines: list[Line], *, is_csv: bool) -> str:
     """Tells the formats of text apart, and returns the one that it found."""
+    if len(lines) > 1 and heading_of(lines[0][1]) == "token ids":
+        for place, text in paced(lines[1:], 1024):
+            collector.add(place, "ids", frontends.as_id(_single_cell(text)))
+        return "lines"
     lines = _without_decoration(collector, lines, is_csv)
     texts = [text for _, text in lines]
     # A spreadsheet quotes a cell only for what it holds, or else quotes them all.
@@ -104,7 +118,10 @@ def read_plain(collector: Collector, lines: list[Line], *, is_csv: bool) -> str:
 
 def _without_decoration(collector: Collector, lines: list[Line], is_csv: bool) -> list[Line]:
     top = [_single_cell(text) for _, text in lines[: min(4, len(lines) - 1)]]
-    titles = [is_title(text) or (text.endswith(":") and " " in text) for text in top]
+    colons_are_rare = 2 * sum(text.endswith(":") for _, text in lines) <= len(lines)
+    titles = [is_title(t) or (colons_are_rare and t.endswith(":") and " " in t) for t in top]
+    if is_csv and top and _CELL_NAME.fullmatch(top[0]):
+        titles[0] = True
     # In a spreadsheet, whatever stands above the header is a title.
     count = titles.index(True) if is_csv and any(titles) else 0
     for is_heading, text in zip(titles[count:], top[count:], strict=True):
@@ -117,6 +134,8 @@ def _without_decoration(collector: Collector, lines: list[Line], is_csv: bool) -
 
 
 def _without_bullets(collector: Collector, lines: list[Line]) -> list[Line]:
+    if len(lines) > 2 and all(text.startswith(f"{n} ") for n, (_, text) in enumerate(lines, 1)):
+        return [(place, text.partition(" ")[2]) for place, text in lines]
     is_bulleted = 2 * sum(bool(_ANY_BULLET.match(text)) for _, text in lines) > len(lines)
     bullet = _ANY_BULLET if is_bulleted else _BULLET
     bullets = [bool(bullet.match(text)) for _, text in lines]

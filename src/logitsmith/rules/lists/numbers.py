@@ -32,13 +32,16 @@ def add_pairs(collector: Collector, pairs: list[Pair], meaning: str) -> None:
 def guess_meaning(collector: Collector, pairs: list[Pair], *, usual: str) -> str:
     """`usual` is what this kind of file holds when the numbers allow it."""
     numbered = [pair for pair in pairs if pair.number is not None]
-    if any(p.number is False for p in numbered) or all(type(p.entry) is int for p in numbered):
+    if not numbered or any(pair.number is False for pair in numbered):
         return "biases"
     numbers = [checked_number(place, number) for place, _, number in numbered]
-    if min(numbers) < 0:
-        return "biases"
     low, high = min(numbers), max(numbers)
     whole = all(number.is_integer() for number in numbers)
+    if all(type(pair.entry) is int for pair in numbered) and low >= 0 and high > MAX_BIAS:
+        cause = f"{high:g} is no bias. If it is a token id, as in bad_words_ids, list the words"
+        raise ambiguous(numbered[numbers.index(high)].place, cause, "biases", "counts")
+    if low < 0 or all(type(pair.entry) is int for pair in numbered):
+        return "biases"
     if whole and high > MAX_BIAS:
         if all(str(pair.entry)[-1:].isdigit() for pair in numbered):  # July 4, 1776
             raise ambiguous(numbered[0].place, "this could be one phrase", "lines", "counts")

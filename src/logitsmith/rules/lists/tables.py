@@ -10,6 +10,7 @@ from logitsmith.rules.lists.cells import Row, Table, is_number, number_in, unquo
 from logitsmith.rules.lists.collector import Collector, ambiguous
 from logitsmith.rules.lists.numbers import MEANINGS, Pair, add_pairs, guess_meaning
 
+_AMOUNT = re.compile("(?i)values?|weights?|boost")
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}(?:[.,' \u00a0\u202f]\d{3})+")
 
 
@@ -22,7 +23,7 @@ def read_table(collector: Collector, table: Table, format: str | None) -> str:
         rows = rows[:-1]
     has_ids = table.heading(table.phrases) in ("ids", "token ids")
     pairs = [_pair(table, row, meaning, has_ids) for row in paced(rows, 1024)]
-    if pairs and not table.heading(table.phrases) and all(p.entry.isdecimal() for p in pairs):
+    if pairs and _may_be_ids(table) and all(p.entry.isdecimal() for p in pairs):
         raise RequestError(
             f"{pairs[0].place}: {quote(pairs[0].entry)} could be a token id or a text. Head the "
             'column "id" or "phrase".'
@@ -30,7 +31,7 @@ def read_table(collector: Collector, table: Table, format: str | None) -> str:
     if table.numbers is None and meaning is None:
         add_pairs(collector, pairs, "biases")
         return "lines"
-    meaning = meaning or guess_meaning(collector, pairs, usual="biases")
+    meaning = meaning or _guessed_meaning(collector, table, pairs)
     add_pairs(collector, pairs, meaning)
     return meaning
 
@@ -70,6 +71,23 @@ def _meaning(table: Table, format: str | None) -> str | None:
                 )
         return "biases"
     return headed if headed in MEANINGS else None
+
+
+def _may_be_ids(table: Table) -> bool:
+    name = table.name(table.phrases).lower()
+    return not table.heading(table.phrases) or name in ("token", "tokens")
+
+
+def _guessed_meaning(collector: Collector, table: Table, pairs: list[Pair]) -> str:
+    """Under a heading such as "rank" or "severity", a ban list must not turn into boosts."""
+    meaning, name = guess_meaning(collector, pairs, usual="biases"), table.name(table.numbers)
+    numbers = [pair.number for pair in pairs if pair.number is not None]
+    if meaning == "biases" and name and not _AMOUNT.fullmatch(name) and max(numbers, default=0) > 0:
+        cause = f"as biases, the numbers under {quote(name)} would make phrases likelier"
+        if min(numbers) >= 0:
+            raise ambiguous(table.above[-1].place, cause, "counts (to ban them)", "biases")
+        collector.warnings.append(f"The positive numbers under {quote(name)} were read as boosts.")
+    return meaning
 
 
 def _is_total(table: Table) -> bool:
