@@ -16,6 +16,7 @@ Source = str | os.PathLike[str]
 _Chooser = Callable[[list[str]], list[str]]
 
 _REPO = re.compile(r"(?P<repo>\w[\w.-]*/\w[\w.-]*)(?::(?P<quant>[\w.-]+))?")
+_POINTER_BYTES = 200
 _FILE_ENDINGS = (".gguf", ".json", ".safetensors")
 _SHARD = re.compile(r"-\d{5}-of-(?P<count>\d{5})(?=\.gguf$)")
 _DESCRIPTIONS = (
@@ -52,6 +53,7 @@ def locate(source: Source, *, weights: bool) -> Path:
     path = Path(name).expanduser()
     with suppress(OSError):
         if name and path.exists():
+            _check_pulled(path, weights)
             return path
     remote = _REPO.fullmatch(name)
     if not remote or name.endswith(_FILE_ENDINGS):
@@ -64,6 +66,14 @@ def locate(source: Source, *, weights: bool) -> Path:
         return _fetch(repo, quant.lower(), lambda files: _gguf_files(repo, quant, files))[0]
     patterns = _DESCRIPTIONS + _WEIGHTS if weights else _DESCRIPTIONS
     return _fetch(repo, patterns, lambda files: _model_files(repo, patterns, files))[0].parent
+
+
+def _check_pulled(path: Path, weights: bool) -> None:
+    shards = path.glob("*.safetensors") if weights else ()
+    for file in filter(Path.is_file, (path, path / "tokenizer.json", *shards)):
+        with suppress(OSError):  # the loader will say more
+            if file.stat().st_size < _POINTER_BYTES and b"git-lfs" in file.read_bytes():
+                raise ModelError(f"{file} is only a Git LFS pointer. Run git lfs pull there.")
 
 
 def _model_files(repo: str, patterns: tuple[str, ...], files: list[str]) -> list[str]:

@@ -34,8 +34,11 @@ def test_generate_prints_what_the_library_says(model):
 
 
 @pytest.mark.parametrize("ending", ["ctrl-c", "closed pipe"])
-def test_generate_streams_and_stops_without_a_traceback(ending):
+def test_generate_streams_and_stops_without_a_traceback(ending, request):
     line = [COMMAND, "generate", "-m", SMOL, "--raw", "--min-tokens", "4000", "Once"]
+    # A shell's background job ignores Ctrl-C, and the command would inherit that.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     with subprocess.Popen(line, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         assert process.stdout.read(1)
         process.send_signal(signal.SIGINT) if ending == "ctrl-c" else process.stdout.close()

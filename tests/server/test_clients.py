@@ -107,3 +107,14 @@ def test_scoring_as_lm_evaluation_harness_does(server, reference):
     for ids, choice in zip(prompts, server.ok(COMPLETE, **body)["choices"], strict=True):
         expected = reference_logprobs(network, ids)[np.arange(len(ids) - 1), ids[1:]]
         assert choice["logprobs"]["token_logprobs"][1:-1] == pytest.approx(expected, abs=0.05)
+
+
+def test_a_client_that_offers_http_2_as_javas_does(server):
+    offer = {
+        "Connection": "Upgrade, HTTP2-Settings",
+        "Upgrade": "h2c",
+        "HTTP2-Settings": "AAMAAABk",
+    }
+    response = server.post(COMPLETE, json={"prompt": "Hi", "max_tokens": 1}, headers=offer)
+    assert response.status_code == 200
+    assert "upgrade" not in server.log()

@@ -35,13 +35,21 @@ def endless(script=lambda _: ENDLESS, **settings):
         yield model, server
 
 
-def send(server, **body):
-    """A client that sends its request and reads nothing."""
-    data, connection = json.dumps({"prompt": ">", **body}).encode(), socket.socket()
+def announce(server, length):
+    """A client that has sent its request's head."""
+    connection = socket.socket()
     connection.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1024)
     connection.connect(("127.0.0.1", server.base_url.port))
-    head = f"POST {COMPLETE} HTTP/1.1\r\nHost: 127.0.0.1\r\nContent-Length: {len(data)}\r\n\r\n"
-    connection.sendall(head.encode() + data)
+    head = f"POST {COMPLETE} HTTP/1.1\r\nHost: 127.0.0.1\r\nContent-Length: {length}\r\n\r\n"
+    connection.sendall(head.encode())
+    return connection
+
+
+def send(server, **body):
+    """A client that sends its request and reads nothing."""
+    data = json.dumps({"prompt": ">", **body}).encode()
+    connection = announce(server, len(data))
+    connection.sendall(data)
     return connection
 
 
@@ -230,9 +238,25 @@ def test_a_signal_ends_a_long_stream_with_an_error_and_exits_cleanly(number):
         assert "Traceback" not in server.log()
 
 
+def test_a_signal_answers_an_unfinished_upload():
+    with serving("--model", SMOL) as server, announce(server, 100) as connection:
+        until(lambda: server.metric("logitsmith_requests_preparing") == 1)
+        server.process.terminate()
+        assert connection.recv(999).startswith(b"HTTP/1.1 503")
+        assert server.process.wait(60) == 0
+        assert "Traceback" not in server.log()
+
+
+def test_a_body_that_will_be_too_large_is_not_waited_for():
+    with endless() as (_, server), announce(server, 10**9) as connection:
+        assert connection.recv(999).startswith(b"HTTP/1.1 413")
+
+
 def test_a_port_in_use_and_a_bad_model_are_one_line_each(server, tmp_path):
     (tmp_path / "bad.gguf").write_bytes(b"GGUF" + bytes(9))
+    (tmp_path / "model.safetensors").write_text("version https://git-lfs.github.com/spec/v1\n")
     for model, port, message in (
+        (tmp_path, 0, "git lfs pull"),
         (SMOL, server.base_url.port, "Address already in use"),
         (tmp_path / "none.gguf", 0, "not a file or folder"),
         (tmp_path / "bad.gguf", 0, "damaged"),

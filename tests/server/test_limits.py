@@ -85,6 +85,10 @@ def test_past_a_limit(capped, name):
     assert capped.text()
 
 
+def test_a_body_of_no_stated_length_has_the_limit_too(capped):
+    assert capped.post(COMPLETE, content=iter([b" " * BIG] * 18)).status_code == 413
+
+
 def test_large_schemas_and_short_chains_are_served(capped):
     assert capped.text(grammar=chained_rules(300)) == "x"
     assert capped.text(json_schema=chained_references(100)) == "7"

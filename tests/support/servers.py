@@ -87,7 +87,11 @@ def serving(*arguments, command=COMMAND, **popen):
 @contextmanager
 def serving_model(model, **config):
     settings = uvicorn.Config(
-        create_app(model._runtime, Config(**config)), lifespan="off", log_config=None, ws="none"
+        create_app(model._runtime, Config(**config)),
+        http="h11",
+        ws="none",
+        lifespan="off",
+        log_config=None,
     )
     server = uvicorn.Server(settings)
     with reserve("127.0.0.1", 0) as listener:

@@ -19,21 +19,17 @@ _NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
 
 async def read_body(request: Request, limits: Limits) -> bytes:
     chunks, size = [], 0
+    _check_size(int(request.headers.get("content-length", 0)), limits)
     try:
         async with asyncio.timeout(_SILENCE_SECONDS) as deadline:
             async for chunk in request.stream():
                 deadline.reschedule(asyncio.get_running_loop().time() + _SILENCE_SECONDS)
                 chunks.append(chunk)
-                size += len(chunk)
-                if size > limits.body_bytes:
-                    raise HttpError(
-                        413,
-                        "body_too_large",
-                        f"The body is over this server's limit of {limits.body_bytes:,} bytes. "
-                        "Load big lists with --rule-set, or raise --limit body_bytes.",
-                    )
+                _check_size(size := size + len(chunk), limits)
     except TimeoutError:
         raise HttpError(408, "timeout", "The body stopped arriving. Send it again.") from None
+    except asyncio.CancelledError:
+        raise HttpError(503, "closed", "The server is shutting down. Try again later.") from None
     return b"".join(chunks)
 
 
@@ -59,6 +55,16 @@ def parse_body(body: bytes, limits: Limits) -> dict[str, Any]:
     if not isinstance(fields, dict):
         raise _invalid("it is not an object")
     return fields
+
+
+def _check_size(size: int, limits: Limits) -> None:
+    if size > limits.body_bytes:
+        raise HttpError(
+            413,
+            "body_too_large",
+            f"The body is over this server's limit of {limits.body_bytes:,} bytes. "
+            "Load big lists with --rule-set, or raise --limit body_bytes.",
+        )
 
 
 def _depth(body: bytes) -> int:

@@ -34,7 +34,7 @@ class Lanes:
 
     def __init__(self, threads: int, check_open: Callable[[], None]) -> None:
         """`check_open` raises once no reply can be served any more."""
-        self.busy = 0
+        self.busy = 0  # requests that are being received, or are at work here
         self._pool = ThreadPoolExecutor(threads, "logitsmith-read")
         self._check_open = check_open
         self._line: list[_Ticket] = []

@@ -43,7 +43,7 @@ class Routes:
 
     async def read_list(self, request: Request) -> Response:
         limits, query = self._config.limits, request.query_params
-        data = await read_body(request, limits)
+        data = await self._body(request)
         details = data, query.get("name", "list"), query.get("format"), limits
         return await self._lanes.run(
             lambda: _big_json(playground.read_list(*details)), len(data), request.receive
@@ -116,9 +116,15 @@ class Routes:
             )
         return _json(writer.whole(finished))
 
+    async def _body(self, request: Request) -> bytes:
+        self._lanes.busy += 1
+        try:
+            return await read_body(request, self._config.limits)
+        finally:
+            self._lanes.busy -= 1
+
     async def _read(self, request: Request, work: Callable[[Json], T]) -> T:
-        limits = self._config.limits
-        body = await read_body(request, limits)
+        limits, body = self._config.limits, await self._body(request)
         return await self._lanes.run(
             lambda: work(parse_body(body, limits)), len(body), request.receive
         )

@@ -5,6 +5,7 @@ import ctypes
 import gc
 import logging
 import platform
+import re
 import signal
 import socket
 import sys
@@ -51,6 +52,8 @@ def serve(runtime: Runtime, config: Config, listener: socket.socket) -> None:
     """Until SIGINT or SIGTERM."""
     settings = uvicorn.Config(
         create_app(runtime, config),
+        http="h11",  # httptools drops the body of a request that offers HTTP/2, as Java's do
+        ws="none",
         lifespan="off",
         log_config=None,
         access_log=False,
@@ -58,6 +61,7 @@ def serve(runtime: Runtime, config: Config, listener: socket.socket) -> None:
         timeout_keep_alive=75,
         timeout_graceful_shutdown=2 * _GRACE_SECONDS,
     )
+    logging.getLogger("uvicorn.error").addFilter(_is_not_about_upgrades)
     host, port = listener.getsockname()[:2]
     try:
         listener.listen(settings.backlog)
@@ -86,6 +90,10 @@ class _Server(uvicorn.Server):
         loop = asyncio.get_running_loop()
         loop.call_later(_GRACE_SECONDS, loop.run_in_executor, None, self._scheduler.close)
         await super().shutdown(sockets)
+
+
+def _is_not_about_upgrades(record: logging.LogRecord) -> bool:
+    return not re.search("upgrade request|WebSocket library", str(record.msg))
 
 
 def _cannot_listen(host: str, port: int, error: Exception) -> LogitsmithError:
