@@ -31,6 +31,10 @@ class Cache:
         self._store(key, value, weigh(value) + _ENTRY_BYTES)
         return value
 
+    def __reduce__(self) -> tuple[type["Cache"], tuple[int]]:
+        """A copy begins empty, so that what holds a cache can be copied and pickled."""
+        return Cache, (self.max_bytes,)
+
     def _store(self, key: Hashable, value: object, size: int) -> None:
         with self._lock:
             if size > self.max_bytes or key in self._entries:

@@ -36,6 +36,18 @@ def test_bans_see_through_json_escapes(wanted, rules):
     assert not rules.violations(json.loads(reply.text))
 
 
+@pytest.mark.parametrize(("bias", "text"), [(-9, "a\nb"), (-11, "a b"), (5, "a\nb")])
+def test_a_bias_against_a_character_does_too(bias, text):
+    rules = Rules().add(bias, chars="\n")
+    reply = say('"|a|\\|n|b|"', '"|a| |b|"', response_format=STRING, rules=rules)
+    assert json.loads(reply.text) == text
+
+
+def test_ignore_eos_is_named_when_it_leaves_a_grammar_no_token():
+    reply = say("a", grammar='root ::= "a"', ignore_eos=True)
+    assert (reply.text, [warning.param for warning in reply.warnings]) == ("a", ["ignore_eos"])
+
+
 def test_where_the_first_token_has_no_alternative_the_next_is_forbidden(model):
     cities = schema({"enum": ["New York", "New Delhi"]})
     for banned, left in (("New York", "New Delhi"), ("New Delhi", "New York")):

@@ -225,6 +225,13 @@ def test_a_regex_streams(pattern, wanted, text):
     assert say(wanted, "x| y", **ban(regex=[pattern])).text == text
 
 
+@pytest.mark.parametrize("pattern", [r"X(?=.*Y)", r"X.*Y"])
+def test_a_match_that_shows_too_late_is_reported(pattern):
+    filler = "abcdefghi |" * 60
+    assert codes(say(f"X|{filler}Y", "x", **ban(regex=[pattern]))) == ["match_too_long"]
+    assert codes(say(f"X|{filler}Z", "x", **ban(regex=[pattern]))) == []
+
+
 def test_a_slow_pattern_fails_its_request_alone():
     with wanting("|".join(["aaaaaaaa"] * 12) + "|!") as model:
         with pytest.raises(RequestError, match="takes too long"):
@@ -296,11 +303,23 @@ def test_a_dead_end_never_lifts_a_ban():
 
 @pytest.mark.parametrize(
     "rules",
-    [Rules().only(tokens=["a"]).only(tokens=["b"]), Rules().only(chars="a").ban(classes=["Latin"])],
+    [
+        Rules().only(tokens=["a"]).only(tokens=["b"]),
+        Rules().only(chars="a").ban(classes=["Latin"]),
+        Rules().only(tokens=[" cat"]).ban(words=["cat"]),
+        Rules().only(tokens=["a", "b"]).ban(substrings=["a", "b"]),
+    ],
 )
 def test_rules_that_leave_nothing_at_the_first_step_are_refused(rules):
     with pytest.raises(RequestError, match="No token is left"):
-        say("a", rules=rules)
+        say("a| cat", rules=rules)
+
+
+def test_a_banned_word_that_can_become_another_is_left_for_the_first_step():
+    rules = Rules().only(chars="12").ban(words=["1", "2"])
+    assert say("1|2", rules=rules).text == "12"
+    with pytest.raises(RequestError, match="No token is left"):
+        say("1|2", rules=rules, max_tokens=1)
 
 
 def test_padded_logits_and_control_tokens_are_never_drawn():

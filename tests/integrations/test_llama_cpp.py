@@ -1,3 +1,4 @@
+import pickle
 from contextlib import closing
 
 import pytest
@@ -51,6 +52,45 @@ def test_a_prompt_that_continues_the_last_reply_is_still_a_prompt(llama):
     prompt = "The capital of Italy is Rome. The capital of France"
     assert llama(prompt, **options)["choices"][0]["text"] == " is"
     assert llama(f"{prompt} is", **options)["choices"][0]["text"] == " Paris"
+
+
+NEW_YORK, REPEATS = Rules().ban(words=["New York"]), "I love New York City. " * 3 + "I love"
+
+
+def test_it_holds_with_a_draft_model(llama):
+    from llama_cpp import Llama
+    from llama_cpp.llama_speculative import LlamaPromptLookupDecoding
+
+    options = {"max_tokens": 12, "temperature": 0}
+    with closing(
+        Llama(llama.model_path, n_ctx=256, draft_model=LlamaPromptLookupDecoding(), verbose=False)
+    ) as drafting:
+        assert has_phrase(drafting(REPEATS, **options)["choices"][0]["text"], "New York")
+        reply = drafting(REPEATS, logits_processor=RulesProcessor(NEW_YORK, drafting), **options)
+    assert reply["choices"][0]["text"].startswith(" New")
+    assert not has_phrase(reply["choices"][0]["text"], "New York")
+
+
+def test_a_copy_holds_in_a_loop_of_eval_and_sample(llama, monkeypatch):
+    monkeypatch.setattr(llama, "_sampler", None)  # as in a Llama that has not generated yet
+    processor, ids = pickle.loads(pickle.dumps(RulesProcessor(NEW_YORK, llama))), []
+    llama.reset()
+    llama.eval(llama.tokenize(REPEATS.encode()))
+    for _ in range(4):
+        ids.append(llama.sample(temp=0, logits_processor=processor))
+        llama.eval(ids[-1:])
+    text = llama.detokenize(ids).decode()
+    assert text.startswith(" New")
+    assert not has_phrase(text, "New York")
+
+
+def test_bans_beside_a_grammar_hold_and_are_warned_of_once(llama, caplog):
+    from llama_cpp import LlamaGrammar
+
+    processor = RulesProcessor(Rules().ban(words=["Paris"]), llama)
+    grammar = LlamaGrammar.from_string("root ::= [A-Za-z ]+")
+    assert not has_phrase(chat(llama, FRANCE, grammar=grammar, logits_processor=processor), "Paris")
+    assert caplog.text.count("aborts this process") == 1
 
 
 def test_a_failure_ends_the_reply_instead_of_being_swallowed(llama, monkeypatch, caplog):

@@ -1,3 +1,7 @@
+import copy
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 
@@ -5,7 +9,7 @@ from logitsmith import ModelError, RequestError, Rules, Vocabulary
 from logitsmith.rules.masking import Masker
 from logitsmith.rules.rules import rules_of
 
-from support import FRANCE, PARIS, TEMPTATIONS, user
+from support import FRANCE, GPT2, PARIS, TEMPTATIONS, user
 from support.oracle import has_phrase
 from support.scripted import toy_vocabulary
 
@@ -71,6 +75,42 @@ def test_a_prompt_that_continues_the_last_output_is_still_a_prompt(reference):
     assert tokenizer.decode(ids[0]).endswith("France is Paris")
 
 
+def test_a_copy_serves_generations_that_overlap(reference):
+    rules = copy.deepcopy(processor(Rules().ban(words=["New York"]), reference[0]))
+    turns, (tokenizer, network) = threading.Barrier(2), reference
+
+    def in_step(_, scores):
+        turns.wait(60)
+        return scores
+
+    def write(times):
+        inputs = tokenizer("I love New York City. " * times + "I love", return_tensors="pt")
+        processors, length = [rules, in_step], {"min_new_tokens": 3, "max_new_tokens": 3}
+        return tokenizer.decode(
+            network.generate(**inputs, logits_processor=processors, **length)[0, -3:]
+        )
+
+    with ThreadPoolExecutor() as pool:
+        for text in pool.map(write, (3, 5)):
+            assert text.startswith(" New")
+            assert not has_phrase(text, "New York")
+
+
+def test_an_assistant_with_another_tokenizer_is_refused(reference):
+    from transformers import AutoModelForCausalLM, AutoTokenizer
+
+    tokenizer, network = reference
+    with pytest.raises(RequestError, match="another tokenizer"):
+        network.generate(
+            **tokenizer("I love", return_tensors="pt"),
+            assistant_model=AutoModelForCausalLM.from_pretrained(GPT2),
+            assistant_tokenizer=AutoTokenizer.from_pretrained(GPT2),
+            tokenizer=tokenizer,
+            logits_processor=[processor(RULES, tokenizer)],
+            max_new_tokens=2,
+        )
+
+
 def test_a_second_generation_starts_afresh():
     import torch
 
@@ -130,8 +170,6 @@ def test_masks_stay_on_the_logits_device(reference):
 
 
 def test_a_model_in_bfloat16(reference):
-    import copy
-
     halved = reference[0], copy.deepcopy(reference[1]).bfloat16()
     assert not leaks(generate(halved, [FRANCE], processor(RULES, reference[0]), max_new_tokens=8))
 

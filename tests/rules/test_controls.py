@@ -73,6 +73,11 @@ def test_a_text_that_is_no_token_shows_the_split(smol):
         Rules().ban(tokens=["banana"]).compile(Vocabulary(smol))
 
 
+def test_an_error_gives_the_rules_place_in_a_sum():
+    with pytest.raises(RequestError, match=r"^rules\[1\]"):
+        (Rules().ban(words=["a"]) + Rules().ban(tokens=["zzz"])).compile(Vocabulary(TOY))
+
+
 def test_set_comes_first_then_biases_then_bans():
     rules = Rules().add(2, tokens=["a", "b"]).set(9, tokens=["a"]).set(5, tokens=["a", "c"])
     assert changes(rules.scale(2, tokens=["a"])) == {b"a": 7.693, b"b": 3, b"c": 5}
@@ -153,6 +158,14 @@ def test_a_character_bias_counts_once_for_a_token_that_holds_or_completes_one():
     assert changes(Rules().scale(math.e, chars="—"), pending=b"\xe2\x81") == {}
 
 
+def test_another_rule_on_the_same_token_does_not_cancel_it():
+    vocabulary, han = toy_vocabulary(b" \xe5", b"\x94a"), Rules().add(-5, classes=["Han"])
+    assert changes(han.add(1, chars=" "), vocabulary)[b" \xe5"] == 1 - 5 + 1
+    assert changes(Rules().add(-5, classes=["Han"], chars=" "), vocabulary)[b" \xe5"] == 1 - 5
+    dash = Rules().add(2, chars="—").add(1, chars="a")
+    assert changes(dash, vocabulary, pending=b"\xe2\x80") == {b"\x94": 3, b"\x94a": 4}
+
+
 def test_it_is_due_at_the_first_byte_that_leaves_no_other_character():
     han = Rules().add(2, classes=["Han"])
     assert changes(han)[b"\xe7"] == 3
@@ -176,10 +189,9 @@ def test_a_phrase_is_boosted_token_by_token():
     assert changes(rules, generated=TOY.encode("x cat")) == {}  # never a lone space
     assert changes(rules, generated=TOY.encode("x cat ")) == {b"7": 3}
     assert changes(rules, generated=TOY.encode("x cat 7")) == first
-    assert changes(Rules().add(2, substrings=["aab"], exact=True), generated=[97, 97]) == {
-        b"a": 3,
-        b"b": 3,
-    }
+    year = Rules().add(2, substrings=["2025"], exact=True)
+    assert changes(year, generated=TOY.encode("202")) == {b"5": 3}
+    assert changes(year, generated=TOY.encode("2020")) == {b"2": 3}
     assert changes(Rules().scale(math.e**2, words=["7"])) == {b"7": 3}
 
 

@@ -210,3 +210,11 @@ def test_no_argument_is_dropped_or_left_to_a_type_error():
     ):
         with pytest.raises(RequestError, match=message):
             mistake()
+
+
+def test_a_repr_shows_the_calls():
+    rules = Rules().add(2, ids=[1], chars="x", classes=["Han"], words=["a"]).ban(words=["b"])
+    assert repr(rules) == (
+        "Rules().add(2.0, ids=[1], chars='x', classes=['Han'], words=['a']).ban(words=['b'])"
+    )
+    assert repr(sum([rules] * 5, Rules())).endswith(" and 4 more")

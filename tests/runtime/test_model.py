@@ -1,8 +1,11 @@
 """The promises again, on a real model."""
 
+import pickle
+
+import numpy as np
 import pytest
 
-from logitsmith import GenerationError, Rules
+from logitsmith import GenerationError, RequestError, Rules
 
 from support import FRANCE, TEMPTATIONS
 from support.oracle import has_phrase
@@ -16,6 +19,13 @@ def test_a_tempted_model_keeps_a_ban_without_gluing_words(model, phrase, prompt)
     ):
         assert not has_phrase(reply.text, phrase)
         assert len(reply.token_ids) > 3
+
+
+@pytest.mark.parametrize("play", ["Hamlet", "Romeo and Juliet"])
+def test_a_banned_name_is_not_misspelt(model, play):
+    question, options = f"Who wrote {play}?", {"temperature": 0, "max_tokens": 20}
+    assert "Shakespeare" in model.chat(question, **options).text
+    assert "hakespea" not in model.chat(question, bad_words=["Shakespeare"], **options).text
 
 
 def test_a_ban_that_is_never_touched_changes_nothing(model):
@@ -41,6 +51,8 @@ def test_characters_in_bytes_can_be_required_or_discouraged(model):
     text = model.chat(prompt, rules=Rules().add(-30, classes=["Han"]), **options).text
     assert text.strip()
     assert text.isascii()
+    both = Rules().add(-100, classes=["Han"]).add(0.1, classes=["ascii"])
+    assert not han.violations(model.complete("好 好 好 好 好 好", rules=both, **options).text)
 
 
 def test_an_allow_list_of_digits(model):
@@ -50,11 +62,10 @@ def test_an_allow_list_of_digits(model):
     assert reply.text.isdecimal()
 
 
-def test_a_boost_spells_a_word_of_several_tokens(model):
-    reply = model.chat(
-        FRANCE, rules=Rules().add(25, words=["Ouagadougou"]), temperature=0, max_tokens=8
-    )
-    assert "Ouagadougou" in reply.text
+@pytest.mark.parametrize("word", ["Ouagadougou", "2025", "🇩🇪"])
+def test_a_boost_spells_a_word_of_several_tokens(model, word):
+    reply = model.chat(FRANCE, rules=Rules().add(25, words=[word]), temperature=0, max_tokens=12)
+    assert word in reply.text
 
 
 def test_a_stream_has_its_reply_only_at_the_end(model):
@@ -63,3 +74,23 @@ def test_a_stream_has_its_reply_only_at_the_end(model):
     with pytest.raises(GenerationError, match="not complete"):
         _ = stream.reply
     assert first + "".join(stream) == stream.reply.text == "The capital of France is"
+
+
+def test_a_chat_has_no_echo(model):
+    with pytest.raises(RequestError, match="echo is for complete"):
+        model.chat(FRANCE, echo=True)
+
+
+def test_arrays_and_other_collections_are_taken(model):
+    ids = np.array(model.vocabulary.encode("The capital of France is"))
+    assert model.choose(ids, {"Paris": 1, "Oslo": 2}.keys(), raw=True).choice == "Paris"
+
+
+def test_a_vocabulary_and_compiled_rules_can_be_pickled(model):
+    compiled = (
+        Rules().ban(words=["Paris"], regex=["a+"]).add(1, chars="—").compile(model.vocabulary)
+    )
+    ids = model.vocabulary.encode("a<|im_end|>")
+    vocabulary, copied = pickle.loads(pickle.dumps((model.vocabulary, compiled)))
+    assert copied.explain() == compiled.explain()
+    assert vocabulary.encode("a<|im_end|>") == ids

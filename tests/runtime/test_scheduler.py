@@ -130,6 +130,23 @@ def test_closing_a_stream_stops_its_work_within_a_step():
         assert model.engine.tokens_read == 4
 
 
+def test_closing_a_stream_wakes_its_reader():
+    gate = Gated(checksum)
+    with scripted_model(VOCABULARY, gate) as model, ThreadPoolExecutor() as pool:
+        with model.stream_complete("a") as stream:
+            pieces = pool.submit(list, stream)
+            until(gate.is_waiting)
+        assert pieces.result(60) == []
+        gate.open()
+
+
+def test_a_model_says_that_it_was_forked(monkeypatch):
+    with scripted_model(VOCABULARY, checksum) as model:
+        monkeypatch.setattr("os.getpid", lambda: -1)
+        with pytest.raises(GenerationError, match="fork"):
+            model.complete("a")
+
+
 def test_when_the_engines_thread_dies_nobody_hangs():
     with scripted_model(VOCABULARY, checksum) as model:
         model.engine.copy = None

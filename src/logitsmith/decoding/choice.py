@@ -3,14 +3,13 @@
 import numpy as np
 
 from logitsmith.arrays import Ids, Logits
-from logitsmith.decoding import guards
+from logitsmith.decoding import guards, notices
 from logitsmith.decoding.draft import Draft
 from logitsmith.decoding.escape import way_out
 from logitsmith.decoding.judge import Judge, Verdict
 from logitsmith.decoding.picker import Picker
 from logitsmith.decoding.plan import Plan, Prompt
 from logitsmith.decoding.reply import FinishReason, Logprob, Piece, Reply
-from logitsmith.errors import Notice
 from logitsmith.rules.scan import MAX_HELD, Entry, Match
 
 MAX_REWINDS = 16  # to one place; after them, each token drawn there must be clean by itself
@@ -18,23 +17,6 @@ MAX_REDRAWS = 64
 STEPS_PER_TOKEN, SPARE_STEPS = 4, 64
 SOFT_STEPS_PER_TOKEN, SPARE_SOFT_STEPS = 0.5, 32
 _HELD_FOR_GRAMMAR = 24  # tokens
-
-_NO_TOKEN_LEFT = Notice(
-    "no_token_left",
-    "rules",
-    "The reply ends early because the rules left no token to go on with. Allow more or ban less.",
-)
-_SOFT_BUDGET = Notice(
-    "soft_budget_spent",
-    "rules",
-    "Soft phrases caused too many rewinds, so for the rest of the reply only those that are one "
-    "token were biased. Take common words out of the list.",
-)
-_CONTEXT_FULL = Notice(
-    "context_full",
-    "max_tokens",
-    "The reply filled the context. Shorten the prompt, or load the model with a larger context.",
-)
 
 
 class Choice:
@@ -173,7 +155,7 @@ class Choice:
         self._soft_steps += steps
         if self._soft_steps > SOFT_STEPS_PER_TOKEN * len(self._draft.tokens) + SPARE_SOFT_STEPS:
             self._picker.soft_as_bias = True
-            self._notices.append(_SOFT_BUDGET)
+            self._notices.append(notices.SOFT_BUDGET)
 
     def _rewind(self, place: int, cause: Entry | None) -> None:
         draft, token = self._draft, self._draft.tokens[place]
@@ -193,7 +175,9 @@ class Choice:
         return self._give_up(last + 1)
 
     def _give_up(self, place: int) -> None:
-        self._notices.append(_NO_TOKEN_LEFT)
+        plan = self._plan
+        may_end = plan.options.ignore_eos and plan.grammar and self._picker.is_complete()
+        self._notices.append(notices.END_IGNORED if may_end else notices.NO_TOKEN_LEFT)
         self._finish("content_filter", self._draft.last_clean(place))
 
     def _end(self, verdict: Verdict, chars: int, is_end: bool) -> None:
@@ -209,14 +193,15 @@ class Choice:
         self.finish_reason = reason
         self._draft.back_to(kept)
         if reason == "length" and self._fills_context:
-            self._notices.append(_CONTEXT_FULL)
+            self._notices.append(notices.CONTEXT_FULL)
 
     def _reply(self, reason: FinishReason) -> Reply:
         draft = self._draft
         logprobs: list[Logprob] | None = None
         if self._plan.options.alternatives is not None:
             logprobs = [place.logprob for place in draft.places[:-1] if place.logprob]
-        return Reply(draft.text, reason, draft.tokens, logprobs, self._notices, self._rewinds)
+        warnings = [*self._notices, *notices.of_long_matches(self._plan.controls, draft.text)]
+        return Reply(draft.text, reason, draft.tokens, logprobs, warnings, self._rewinds)
 
 
 def _has_budget(entry: Entry) -> bool:

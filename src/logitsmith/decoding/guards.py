@@ -45,9 +45,11 @@ def _disguises(entry: Entry, matched: str, vocabulary: TokenTable) -> Phrases:
 
 
 def _is_long_name(word: str, vocabulary: TokenTable) -> bool:
-    """As the model wrote it. A common word has a token in lower case too."""
-    is_capitalised = len(word) >= _LONG_NAME and word.isalpha() and word[0].isupper()
-    return is_capitalised and not vocabulary.ids_of(f" {word.lower()}".encode())
+    """As the model wrote it. A common word is commoner in lower case, and so has a lower id."""
+    if len(word) < _LONG_NAME or not word.isalpha() or not word[0].isupper():
+        return False
+    lower, written = (vocabulary.ids_of(f" {text}".encode()) for text in (word.lower(), word))
+    return not lower or (bool(written) and written < lower)
 
 
 def _is_known(draft: Draft, match: Match) -> bool:

@@ -32,8 +32,9 @@ def scan_strings(controls: Controls, text: str, start: int) -> Scan:
         for begin, end, entry, certain in found.matches:
             matches.append(Match(starts[begin], starts[end], entry, certain or string.closed))
         for at in string.escaped:
-            if not controls.gate.allows(character := string.text[at]):
-                matches.append(Match(starts[at], starts[at + 1], Entry(character, "chars"), True))
+            if at >= skipped and (keep := controls.gate.odds_of(string.text[at])) < 1:
+                entry = Entry(string.text[at], "chars", keep=keep)
+                matches.append(Match(starts[at], starts[at + 1], entry, certain=True))
         if not string.closed:
             hold = starts[found.hold]
     return Scan(hold, matches)

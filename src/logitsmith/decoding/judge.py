@@ -26,7 +26,7 @@ class Judge:
         self._plan = plan
         self._draft = draft
         self._matcher = plan.controls.matcher
-        reads_text = self._matcher or plan.controls.gate.limits
+        reads_text = self._matcher or plan.controls.gate.limits or plan.controls.gate.bias
         self._unescapes = bool(plan.grammar and plan.grammar.is_json and reads_text)
         self._seconds_left = _PATTERN_SECONDS
 

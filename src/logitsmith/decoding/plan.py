@@ -54,7 +54,7 @@ class Plan:
     def _check_first_step(self) -> None:
         possible = np.ones(len(self.vocabulary), np.bool_)
         possible[self.never] = False
-        self.controls.check_sayable(possible)
+        self.controls.check_sayable(possible, one_token=self.options.max_tokens == 1)
         if self.grammar and not (self.grammar.allowed([]) & possible & self.controls.sayable).any():
             param = "response_format" if self.grammar.is_json else "grammar"
             raise RequestError(

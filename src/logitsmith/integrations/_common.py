@@ -1,10 +1,10 @@
 """What the processors share: their arguments, and telling a reply from its prompt."""
 
 import inspect
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from types import FrameType
 from typing import Any
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, finalize
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,14 +23,27 @@ class Outputs:
     """A host passes prompt and output as one, and never says that a new generation has begun."""
 
     def __init__(self) -> None:
+        self._generations: dict[int, _Generation] = {}
+
+    def __reduce__(self) -> tuple[type["Outputs"], tuple[()]]:
+        return Outputs, ()
+
+    def of(self, rows: NDArray[Any], marker: object) -> list[list[int]]:
+        """`marker` is an object that the host makes anew for each generation, if it has one."""
+        if id(marker) not in self._generations:
+            self._generations[id(marker)] = _Generation()
+            if marker is not None:
+                finalize(marker, self._generations.pop, id(marker))
+        return self._generations[id(marker)].outputs(rows)
+
+
+class _Generation:
+    def __init__(self) -> None:
         self._prompt_length = 0
-        self._generation: object = None
         self._last: NDArray[Any] | None = None
 
-    def of(self, rows: NDArray[Any], generation: object) -> list[list[int]]:
-        """`generation` is an object that the host makes anew for each, if it has one."""
-        if generation is not self._generation or not self._goes_on(rows):
-            self._generation = generation
+    def outputs(self, rows: NDArray[Any]) -> list[list[int]]:
+        if not self._goes_on(rows):
             self._prompt_length = rows.shape[1]
         self._last = rows.copy()
         outputs: list[list[int]] = rows[:, self._prompt_length :].tolist()
@@ -53,6 +66,12 @@ def callers(package: str) -> Iterator[FrameType]:
     while frame := frame and frame.f_back:
         if frame.f_globals.get("__name__", "").startswith(package):
             yield frame
+
+
+def variables_of(package: str, function: str) -> Mapping[str, Any]:
+    """Those of the outermost call of a host's function, if the stack has one."""
+    frames = [frame for frame in callers(package) if frame.f_code.co_name == function]
+    return frames[-1].f_locals if frames else {}
 
 
 def vocabulary_of(tokenizer: Any, end_ids: list[int] | None = None) -> TokenTable:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from logitsmith.arrays import Logits
 from logitsmith.errors import RequestError, quote
-from logitsmith.integrations._common import Outputs
+from logitsmith.integrations._common import Outputs, variables_of
 from logitsmith.rules.masking import masker_for
 from logitsmith.rules.rules import Rules, rules_of
 from logitsmith.vocab import gguf
@@ -23,6 +23,10 @@ __all__ = ["RulesProcessor"]
 _Processor = Callable[[NDArray[np.intc], Logits], Logits]
 
 _LOG = logging.getLogger("logitsmith")
+_MAY_ABORT = (
+    "If the bans leave the grammar or schema no token, llama.cpp aborts this process. Ban nothing "
+    "that it spells out, or use logitsmith's Model, which goes back instead."
+)
 _VOCABULARIES: WeakKeyDictionary[Any, TokenTable] = WeakKeyDictionary()
 
 
@@ -32,14 +36,13 @@ class RulesProcessor:
     def __init__(self, rules: Rules, llama: Any) -> None:
         """`llama` is the `Llama` that will generate, or its `Vocabulary`."""
         self._masker = masker_for(rules_of(rules), _vocabulary_of(llama))
-        self._llama = llama
         self._outputs = Outputs()
+        self._may_warn = self._masker.controls.has_bans
 
     def __call__(self, input_ids: NDArray[np.intc], scores: Logits) -> Logits:
-        sampler = getattr(self._llama, "_sampler", None)
         logits = np.array(scores, np.float32)
         try:
-            self._masker.apply(logits, self._outputs.of(np.asarray(input_ids)[None], sampler)[0])
+            self._masker.apply(logits, self._output(np.asarray(input_ids)))
         except BaseException:  # ctypes would swallow it, and the reply would go on without rules
             _LOG.exception("The rules could not be applied, so the reply ends here")
             logits.fill(-np.inf)
@@ -52,6 +55,15 @@ class RulesProcessor:
     def extend(self, others: Iterable[_Processor]) -> list[_Processor]:
         """With `logit_bias`, a Llama goes on with what this returns; a real list gives None."""
         return [*others, self]
+
+    def _output(self, ids: NDArray[np.intc]) -> list[int]:
+        if not (call := variables_of("llama_cpp.llama", "generate")):  # the user's own loop
+            return self._outputs.of(ids[None], None)[0]
+        if self._may_warn and call.get("grammar") is not None:
+            self._may_warn = False
+            _LOG.warning(_MAY_ABORT)
+        verified = ids[: call.get("sample_idx", len(ids)) + 1]  # a draft model's guesses follow
+        return self._outputs.of(verified[None], getattr(call["self"], "_sampler", None))[0]
 
 
 def _vocabulary_of(llama: Any) -> TokenTable:

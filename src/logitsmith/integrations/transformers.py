@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from logitsmith.errors import needs_extra
-from logitsmith.integrations._common import Outputs, callers, vocabulary_of
+from logitsmith.errors import RequestError, needs_extra
+from logitsmith.integrations._common import Outputs, variables_of, vocabulary_of
 from logitsmith.rules.masking import masker_for
 from logitsmith.rules.rules import Rules, rules_of
 
@@ -16,7 +16,7 @@ __all__ = ["RulesProcessor"]
 
 
 class RulesProcessor(LogitsProcessor):  # type: ignore[misc]
-    """For one `generate` at a time, and any number of them in turn."""
+    """For any number of calls of `generate`, in turn or in threads."""
 
     supports_continuous_batching = False  # which passes no history
 
@@ -26,14 +26,12 @@ class RulesProcessor(LogitsProcessor):  # type: ignore[misc]
         self._outputs = Outputs()
 
     def __call__(self, input_ids: Any, scores: Any) -> Any:
-        outputs = self._outputs.of(input_ids.cpu().numpy(), _running_generation())
+        call = variables_of("transformers.generation.utils", "generate")
+        if call.get("generation_mode_kwargs", {}).get("assistant_tokenizer"):
+            raise RequestError(
+                "Rules cannot follow an assistant model with another tokenizer. Use one that has "
+                "the same tokenizer, or prompt lookup."
+            )
+        # By ids alone, a new prompt that extends the last one looks like the same reply going on.
+        outputs = self._outputs.of(input_ids.cpu().numpy(), call.get("generation_config"))
         return self._masker.masked(scores, outputs)
-
-
-def _running_generation() -> object:
-    """The config that the outermost `generate` on the stack copied for itself.
-
-    By ids alone, a new prompt that extends the last one looks like the same reply going on.
-    """
-    frames = [f for f in callers("transformers.generation.utils") if f.f_code.co_name == "generate"]
-    return frames[-1].f_locals.get("generation_config") if frames else None

@@ -23,7 +23,8 @@ class Boost(NamedTuple):
 class Boosts:
     """While a spelling is under way its rule's first tokens lose their boost.
 
-    Otherwise a strong boost on "Zebra" would as soon start again as go on, and write "ZZZZ".
+    Otherwise a strong boost on "Zebra" would as soon start again as go on, and write "ZZZZ". Only
+    the longest start counts, or "202" would as soon become "2020" as "2025".
     """
 
     def __init__(self, boosts: Sequence[Boost]) -> None:
@@ -52,18 +53,19 @@ class Boosts:
 
     def due(self, generated: Sequence[int]) -> dict[int, float]:
         """What to add to the biases of every step."""
-        following, begun = defaultdict(set), defaultdict(set)
+        following: dict[tuple[int, int], set[int]] = defaultdict(set)
+        longest: dict[int, int] = {}  # by rule
         for length in range(1, min(self._longest, len(generated)) + 1):
-            if (first := generated[-length]) in self._starts:
+            if generated[-length] in self._starts:
                 start = tuple(generated[-length:])
                 find = partial(self._following, start)
                 for number, token in self._known.get(start, find, lambda found: 100 * len(found)):
-                    following[number].add(token)
-                    begun[number].add(first)
+                    following[number, length].add(token)
+                    longest[number] = length
         biases: dict[int, float] = {}
-        for number, tokens in following.items():
-            value, firsts, skipped = self._rules[number]
-            paused = firsts if len(firsts) <= _MOST_PAUSED else firsts & begun[number]
+        for number, length in longest.items():
+            (value, firsts, skipped), tokens = self._rules[number], following[number, length]
+            paused = firsts if len(firsts) <= _MOST_PAUSED else firsts & {generated[-length]}
             for changed, amount in ((tokens - firsts - skipped, value), (paused - tokens, -value)):
                 biases |= {token: biases.get(token, 0.0) + amount for token in changed}
         return biases

@@ -15,6 +15,8 @@ from logitsmith.rules.rule import Rule, footprint
 from logitsmith.rules.tally import Tally
 from logitsmith.vocab.table import TokenTable
 
+_FEW = 32  # tokens, whose texts are worth judging one by one
+
 
 class Controls:
     """Read-only once built, and shared by every reply under the same rules."""
@@ -90,11 +92,11 @@ class Controls:
         against = (rule for rule in self.rules if rule.shift < 0 or rule.action == "only")
         return ", ".join(name for rule in against for name in rule.classes + rule.chars)[:60]
 
-    def check_sayable(self, speakable: Mask) -> None:
+    def check_sayable(self, speakable: Mask, *, one_token: bool = False) -> None:
         """Refuses rules that leave a reply nothing to begin with but an end that they spared."""
         left = self.sayable & speakable
         left[self.spared_ends if self.has_allow_list else list(self.vocabulary.end_ids)] = False
-        if not left.any():
+        if np.count_nonzero(left) <= _FEW and self._are_banned_texts(left, one_token):
             origins = dict.fromkeys(r.origin for r in self.rules if r.action in ("ban", "only"))
             raise RequestError(
                 f"No token is left to say under {' and '.join(list(origins)[:8])}. Allow more or "
@@ -113,6 +115,23 @@ class Controls:
     @cached_property
     def _bias_and_bans(self) -> Logits:
         return np.where(self.sayable, self.bias, np.float32(-np.inf))
+
+    def _are_banned_texts(self, tokens: Mask, one_token: bool) -> bool:
+        """Whether each is a banned phrase, however the others might continue it."""
+        ids = np.flatnonzero(tokens).tolist()
+        texts = [self.vocabulary[token].text for token in ids]
+        if "\ufffd" in "".join(texts) or self.vocabulary.end_ids.intersection(ids):
+            return False
+        followers = [""] if one_token else {"", *(text[0] for text in texts)}
+        return all(
+            any(
+                not match.entry.keep and match.end <= len(text)
+                for phrases in self.matcher.phrases
+                for match in phrases.scan(text + follower, 0).matches
+            )
+            for text in texts
+            for follower in followers
+        )
 
     def _add_to(self, raw: Logits, bias: Logits, logits: Logits, generated: Sequence[int]) -> None:
         np.add(raw, bias, out=logits)

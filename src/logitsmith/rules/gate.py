@@ -1,6 +1,7 @@
 """Which tokens the character rules allow, given the bytes of an unfinished character."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from logitsmith.arrays import Ids, Logits, Mask
 from logitsmith.cache import Cache
 from logitsmith.rules import characters, utf8
-from logitsmith.rules.character_bias import CharacterBias
+from logitsmith.rules.character_bias import CharacterBias, Runs
 from logitsmith.rules.utf8 import Fragment
 from logitsmith.vocab.table import TokenTable
 
@@ -22,7 +23,11 @@ class Limit(NamedTuple):
 
 class Bias(NamedTuple):
     characters: CharacterBias
-    counted: Mask  # by token: those that have it for a whole character, since a rule counts once
+    counted: Mapping[int, Sequence[Runs]]  # by fragment: the rules that bias it already
+
+    def settled(self, prefix: bytes, token: int) -> float:
+        """A rule counts once for a token, also if that holds a whole character and part of one."""
+        return self.characters.settled(prefix, self.counted.get(token, ()))
 
 
 class Continuations(NamedTuple):
@@ -67,11 +72,18 @@ class Gate:
     def add_bias_of_beginnings(self, logits: Logits) -> None:
         """For the tokens that end inside a character: what their last bytes settle."""
         for token, _, _, tail in self._layout.fragments:
-            if tail and self.bias and not self.bias.counted[token]:
-                logits[token] += self.bias.characters.settled(tail)
+            if tail and self.bias:
+                logits[token] += self.bias.settled(tail, token)
 
     def allows(self, character: str) -> bool:
         return all(limit.allowed[ord(character)] for limit in self.limits)
+
+    def odds_of(self, character: str) -> float:
+        """What the rules multiply them by."""
+        if not self.allows(character):
+            return 0.0
+        data = character.encode(errors="surrogatepass")
+        return math.exp(self.bias.characters.settled(data)) if self.bias else 1.0
 
     def _inside(self, pending: bytes) -> Continuations:
         fits = [f for f in self._layout.fragments if self.sound[f.id] and _fits(pending, f)]
@@ -84,10 +96,10 @@ class Gate:
         )
 
     def _newly_settled(self, pending: bytes, fragment: Fragment) -> float:
-        if self.bias is None or self.bias.counted[fragment.id]:
+        if self.bias is None:
             return 0.0
-        settled = self.bias.characters.settled
-        return settled(pending + fragment.head) - settled(pending)
+        settled, token = self.bias.settled, fragment.id
+        return settled(pending + fragment.head, token) - settled(pending, token)
 
     def _leads_only_to_named(self, pending: bytes) -> bool:
         if not len(self._named):

@@ -1,6 +1,7 @@
 """Users' regular expressions: checking them, and matching them on a growing text."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import TypeVar
 
 import regex
@@ -63,6 +64,12 @@ class Pattern:
             certain = seen_enough or (begin < hold and end < len(text)) or begin < oldest
             matches.append(Match(begin, end, entry, certain))
         return Scan(min([hold, *(m.start for m in matches if not m.certain)]), matches)
+
+    def is_found(self, text: str, seconds: float) -> bool:
+        """False too if the time does not suffice."""
+        with suppress(TimeoutError):
+            return seconds > 0 and bool(self._whole.search(text, timeout=seconds))
+        return False
 
     def _spans(self, text: str, start: int) -> list[tuple[int, int]]:
         return in_time(

@@ -19,6 +19,8 @@ from logitsmith.vocab.vocabulary import Vocabulary, table_of
 
 Value = float | Callable[[Token], float]
 
+_SHOWN = 6  # rules, in a repr
+
 
 class Selectors(TypedDict, total=False):
     ids: Iterable[int]
@@ -105,7 +107,11 @@ class Rules:
     def __add__(self, other: "Rules") -> "Rules":
         if not isinstance(other, Rules):
             return NotImplemented
-        return Rules._of(self._rules + other._rules)
+        moved = (
+            rule._replace(origin=f"rules[{number}]") if rule.origin.startswith("rules[") else rule
+            for number, rule in enumerate(other._rules, len(self))
+        )
+        return Rules._of((*self._rules, *moved))
 
     def __len__(self) -> int:
         return len(self._rules)
@@ -117,7 +123,8 @@ class Rules:
         return hash(self._content())
 
     def __repr__(self) -> str:
-        return f"Rules({quote([rule.to_json() for rule in self._rules[:7]])})"
+        more = f" and {len(self) - _SHOWN:,} more" if len(self) > _SHOWN else ""
+        return f"Rules(){''.join(map(_as_call, self._rules[:_SHOWN]))}{more}"
 
     @staticmethod
     def _of(rules: tuple[Rule, ...]) -> "Rules":
@@ -144,6 +151,12 @@ def rules_of(rules: Rules) -> tuple[Rule, ...]:
     if not isinstance(rules, Rules):
         raise RequestError(f"Give the rules as Rules(...) or Rules.load(...), not {quote(rules)}.")
     return rules._rules
+
+
+def _as_call(rule: Rule) -> str:
+    fields = rule.to_json()
+    action, values = fields.pop("action"), [quote(fields.pop("value"))] if "value" in fields else []
+    return f".{action}({', '.join(values + [f'{k}={quote(v)}' for k, v in fields.items()])})"
 
 
 def _as_path(path: object) -> Path:

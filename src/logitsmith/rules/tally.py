@@ -4,9 +4,9 @@ import numpy as np
 
 from logitsmith.arrays import Ids, Logits, Mask
 from logitsmith.errors import blame
-from logitsmith.rules import characters, selection, spellings, utf8
+from logitsmith.rules import selection, spellings, utf8
 from logitsmith.rules.boosts import Boost
-from logitsmith.rules.character_bias import CharacterBias
+from logitsmith.rules.character_bias import CharacterBias, Runs
 from logitsmith.rules.gate import Bias, Gate, Limit
 from logitsmith.rules.rule import Rule
 from logitsmith.vocab.table import TokenTable
@@ -22,8 +22,8 @@ class Tally:
         self._limits: list[Limit] = []  # those that exempt tokens; the others make one
         self._allowed_characters: Mask | None = None
         self._named = ""
-        self._by_code_point: Logits | None = None
-        self._counted: Mask = np.zeros(len(vocabulary), np.bool_)
+        self._on_characters: list[Runs] = []
+        self._counted: dict[int, list[Runs]] = {}
 
     def add(self, rule: Rule) -> Ids:
         """Returns the tokens that the rule names or biases."""
@@ -44,8 +44,8 @@ class Tally:
         vocabulary, limits, bias = self._vocabulary, self._limits, None
         if self._allowed_characters is not None:
             limits = [*limits, Limit(self._allowed_characters)]
-        if self._by_code_point is not None:
-            bias = Bias(CharacterBias(self._by_code_point), self._counted)
+        if self._on_characters:
+            bias = Bias(CharacterBias(self._on_characters), self._counted)
         if limits or bias:
             return Gate(vocabulary, limits, bias, self._named)
         return vocabulary.cache.get(Gate, lambda: Gate(vocabulary), lambda _: 2 << 20)
@@ -82,11 +82,11 @@ class Tally:
         return ids
 
     def _with_characters(self, rule: Rule, ids: Ids) -> Ids:
-        chosen = rule.code_points()
-        tokens = utf8.layout_of(self._vocabulary).holding(chosen)
+        chosen, layout = rule.code_points(), utf8.layout_of(self._vocabulary)
+        tokens = layout.holding(chosen)
         tokens[ids] = True
-        if self._by_code_point is None:
-            self._by_code_point = np.zeros(characters.CODE_POINTS, np.float32)
-        self._by_code_point[chosen] += rule.shift
-        self._counted |= tokens
+        self._on_characters.append(runs := Runs.of(rule.shift, chosen))
+        for fragment in layout.fragments:
+            if tokens[fragment.id]:
+                self._counted.setdefault(fragment.id, []).append(runs)
         return np.flatnonzero(tokens)

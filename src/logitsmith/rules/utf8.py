@@ -79,6 +79,8 @@ def missing(prefix: bytes) -> int:
 
 def completions(prefix: bytes) -> slice:
     """The code points whose encoding begins with `prefix`."""
+    if prefix[0] < 0x80:
+        return slice(prefix[0], prefix[0] + 1)
     length = _length(prefix[0])
     value = prefix[0] & (0x7F >> length)
     for byte in prefix[1:]:

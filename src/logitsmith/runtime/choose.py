@@ -1,7 +1,7 @@
 """Scores whole options as continuations of one prompt."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
@@ -93,7 +93,9 @@ class _Scoring:
 
 
 def _checked(options: object, spaced: bool) -> Sequence[str]:
-    if not isinstance(options, list | tuple) or not options:
+    if isinstance(options, Iterable) and not isinstance(options, str | Mapping):
+        options = list(options)
+    if not isinstance(options, list) or not options:
         raise RequestError(f'give a list such as ["yes", "no"], not {quote(options)}.')
     seen = set()
     for option in options:

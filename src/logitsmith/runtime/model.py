@@ -1,7 +1,7 @@
 """`Model`: generation from Python. It only delegates."""
 
 import weakref
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from queue import SimpleQueue
 from typing import Any, Self, overload
 
@@ -27,7 +27,7 @@ class Stream(Iterator[str]):
         self._model = model  # kept alive while its reply is read
         self._pieces = _run(model._runtime, job)
         self._reply: Reply | None = None
-        self._cancel = weakref.finalize(self, job.cancel)
+        self._cancel = weakref.finalize(self, job.end)  # which also wakes a waiting reader
 
     def __next__(self) -> str:
         while self._cancel.alive and (piece := next(self._pieces, None)):
@@ -44,7 +44,14 @@ class Stream(Iterator[str]):
         return self._reply
 
     def close(self) -> None:
+        """From any thread."""
         self._cancel()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
 
 
 class Model:
@@ -84,7 +91,7 @@ class Model:
     def chat(self, messages: Messages, *, n: int, **options: Any) -> list[Reply]: ...
     def chat(self, messages: Messages, **options: Any) -> Reply | list[Reply]:
         """Answers a string or a list of messages. With `n`, returns a list of that many."""
-        return self._replies(self._chat_prompt(messages), options)
+        return self._replies(self._chat_prompt(messages), _for_chat(options))
 
     @overload
     def complete(self, prompt: RawPrompt, *, n: None = None, **options: Any) -> Reply: ...
@@ -95,12 +102,12 @@ class Model:
         return self._replies(self._runtime.prompter.raw(prompt), for_completion(options))
 
     def stream_chat(self, messages: Messages, **options: Any) -> Stream:
-        return self._stream(self._chat_prompt(messages), options)
+        return self._stream(self._chat_prompt(messages), _for_chat(options))
 
     def stream_complete(self, prompt: RawPrompt, **options: Any) -> Stream:
         return self._stream(self._runtime.prompter.raw(prompt), for_completion(options))
 
-    def choose(self, messages: Messages, options: Sequence[str], *, raw: bool = False) -> Decision:
+    def choose(self, messages: Messages, options: Iterable[str], *, raw: bool = False) -> Decision:
         """How likely each option is as the whole answer; if `raw`, as the text's next words."""
         prompt = self._runtime.prompter.raw(messages) if raw else self._chat_prompt(messages)
         ballot = self._runtime.ballot(prompt, options, chat=not raw)
@@ -141,14 +148,25 @@ class Model:
         return Stream(self, self._job(prompt, fields, stream=True))
 
 
+def _for_chat(options: dict[str, Any]) -> dict[str, Any]:
+    if options.get("echo"):
+        raise RequestError("echo is for complete, not chat. Leave it out.", param="echo")
+    return options
+
+
 def _run(runtime: Runtime, job: Job) -> Iterator[Piece]:
+    """The work begins with the first `next`; the job can be ended before that."""
     events: SimpleQueue[Event] = SimpleQueue()
     job.emit = events.put
-    runtime.scheduler.submit(job)
-    try:
-        while (event := events.get()) is not None:
-            if isinstance(event, LogitsmithError):
-                raise event
-            yield event
-    finally:
-        job.cancel()
+
+    def pieces() -> Iterator[Piece]:
+        runtime.scheduler.submit(job)
+        try:
+            while (event := events.get()) is not None:
+                if isinstance(event, LogitsmithError):
+                    raise event
+                yield event
+        finally:
+            job.cancel()
+
+    return pieces()

@@ -42,6 +42,7 @@ class Prompter:
                 self._check_size(len(check_text(prompt)))
                 ids = self._started(self._vocabulary.encoder.encode(prompt, special=True))
                 return Prompt(self._checked(ids or self._start_of_document()), prompt)
+            prompt = prompt.tolist() if hasattr(prompt, "tolist") else prompt  # numpy or torch
             if not isinstance(prompt, list | tuple) or not prompt or not all(map(is_id, prompt)):
                 raise RequestError(f"give a text or a list of token ids, not {quote(prompt)}.")
             return Prompt(self._checked([int(token) for token in prompt]))

@@ -1,6 +1,7 @@
 """Continuous batching: one thread owns the engine, and jobs join and leave between its steps."""
 
 import logging
+import os
 import threading
 import time
 from collections import Counter, deque
@@ -32,12 +33,15 @@ class Scheduler:
         self._slots = Slots(engine)
         self._jobs: dict[Job, deque[Task]] = {}  # in their turns, each with its waiting tasks
         self._changed = threading.Condition()
+        self._process = os.getpid()
         self._thread = threading.Thread(target=self._run, name="logitsmith-engine", daemon=True)
         self._thread.start()
 
     def submit(self, job: Job) -> None:
         if threading.current_thread() is self._thread:
             raise GenerationError("A processor cannot call the model that is running it.")
+        if os.getpid() != self._process:
+            raise GenerationError("A model does not survive a fork. Load it in the new process.")
         with self._changed:
             self.check_open()
             job.open_tasks = len(job.tasks)

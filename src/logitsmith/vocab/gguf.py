@@ -22,6 +22,9 @@ class _Encoder:
         self._lock = threading.Lock()
         self._loaded: Any = None
 
+    def __reduce__(self) -> tuple[type["_Encoder"], tuple[Path]]:
+        return _Encoder, (self._path,)
+
     def encode(self, text: str, special: bool) -> list[int]:
         data, vocab = text.encode(), self._vocab()
         size = len(data) + 4

@@ -39,6 +39,10 @@ class _Encoder:
         added = probe.ids[: [*probe.special_tokens_mask, 0].index(0)]
         return list(added or ([] if self._bos is None else [self._bos]))
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickled tokenizer forgets the switch that `_plain` sets."""
+        return {name: value for name, value in vars(self).items() if name != "_plain"}
+
     @cached_property
     def _plain(self) -> Tokenizer:
         """A second tokenizer, because the switch belongs to the object that threads share."""
