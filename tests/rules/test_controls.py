@@ -221,6 +221,24 @@ def test_fields_become_rules(given, expected):
     assert fields(**given) == (expected, [])
 
 
+@pytest.mark.parametrize(
+    "odd",
+    [{}, {"7": -100}, {"7": False}, {"7": None}, {"7": 101}, {"7": math.nan}, {"7": True}]
+    + [{key: 1} for key in ("dog", "", "٣", " 7", "9" * 30, 255)],
+    ids=str,
+)
+def test_a_big_logit_bias_is_read_as_a_small_one(odd, monkeypatch):
+    def read():
+        try:
+            return rules_from_fields({"logit_bias": {str(n): n / 4 for n in range(250)} | odd}, TOY)
+        except RequestError as error:
+            return str(error)
+
+    at_once = read()
+    monkeypatch.setattr("logitsmith.rules.fields._MANY", 999)
+    assert at_once == read()
+
+
 def test_list_fields_choose_their_selector():
     given = {
         "banned_tokens": ["a"],

@@ -1,9 +1,14 @@
 """The request fields that spell a control. Every one of them becomes ordinary rules."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from numbers import Real
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
+from logitsmith.arrays import Ids
 from logitsmith.errors import Notice, RequestError, blame, listed, quote
 from logitsmith.pacing import paced
 from logitsmith.rules.rule import MAX_BIAS, Rule, parse_rule, parse_rules
@@ -12,6 +17,7 @@ from logitsmith.rules.shorthands import bias_pairs, keys_are_text, rules_from_li
 from logitsmith.vocab.table import TokenTable
 
 _BAN = float(-MAX_BIAS)
+_MANY = 200
 
 
 def rules_from_fields(
@@ -24,11 +30,27 @@ def rules_from_fields(
     rules = [*own, *rules_from_lists(fields)]
     all_text = keys_are_text(fields.get("logit_bias_type"))
     bias = _LogitBias(vocabulary, client_vocabulary)
+    if not all_text and client_vocabulary is None and (plain := _plain(fields.get("logit_bias"))):
+        bias.add_ids(*plain)
+        return (*rules, *bias.rules()), []
     with blame("logit_bias"):
         for key, value in paced(bias_pairs(fields.get("logit_bias"), all_text), 4096):
             if value is not None:
                 bias.add(key, _strength(key, value))
     return (*rules, *bias.rules()), bias.notices()
+
+
+def _plain(bias: object) -> tuple[Ids, NDArray[np.float64]] | None:
+    """A big and faultless `{"id": number}`, read several times as fast as entry by entry."""
+    if not isinstance(bias, dict) or len(bias) < _MANY:
+        return None
+    with suppress(TypeError, ValueError, OverflowError):
+        digits, kinds = "".join(bias), set(map(type, bias.values()))
+        if digits.isascii() and digits.isdigit() and kinds <= {int, float}:
+            values = np.fromiter(bias.values(), np.float64)
+            if np.abs(values).max() <= MAX_BIAS:
+                return np.fromiter(map(int, bias), np.intp), values
+    return None
 
 
 def _strength(key: object, value: Any) -> float:
@@ -60,6 +82,12 @@ class _LogitBias:
             self._add_foreign(self._client, key, value)
         else:
             self._add_id(key, value)
+
+    def add_ids(self, ids: Ids, values: NDArray[np.float64]) -> None:
+        banned = values == _BAN
+        self._banned += ids[banned].tolist()
+        self._ids += ids[~banned].tolist()
+        self._values += values[~banned].tolist()
 
     def rules(self) -> Iterator[Rule]:
         if self._banned:
