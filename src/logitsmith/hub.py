@@ -69,7 +69,7 @@ def locate(source: Source, *, weights: bool) -> Path:
 
 
 def _check_pulled(path: Path, weights: bool) -> None:
-    shards = path.glob("*.safetensors") if weights else ()
+    shards = path.glob("model*.safetensors") if weights else ()
     for file in filter(Path.is_file, (path, path / "tokenizer.json", *shards)):
         with suppress(OSError):  # the loader will say more
             if file.stat().st_size < _POINTER_BYTES and b"git-lfs" in file.read_bytes():

@@ -43,6 +43,12 @@ def test_a_bias_against_a_character_does_too(bias, text):
     assert json.loads(reply.text) == text
 
 
+def test_an_escape_that_holds_its_character_has_the_bias_once():
+    rules = Rules().add(-6, chars='"') + Rules([{"action": "add", "value": 100, "chars": "\n"}] * 9)
+    reply = say(r'"|a|\"|\n|"', '"|a|x|"', response_format=STRING, rules=rules, max_tokens=5)
+    assert json.loads(reply.text) == 'a"\n'
+
+
 def test_ignore_eos_is_named_when_it_leaves_a_grammar_no_token():
     reply = say("a", grammar='root ::= "a"', ignore_eos=True)
     assert (reply.text, [warning.param for warning in reply.warnings]) == ("a", ["ignore_eos"])

@@ -87,6 +87,8 @@ def test_the_models_spelling_tells_a_name_and_the_entrys_does_not(rules):
 def test_real_words_near_a_banned_one_stay_sayable():
     replies = "Strategy", "Strateg|ic", "a| strategy"
     assert say(*replies, **ban(words=["strategy"])).text == "Strategic"
+    replies = "No.| Additionally", "No.| Addition|al", "No.| additionally"
+    assert say(*replies, **ban(words=["additionally"])).text == "No. Additional"
     replies = "in| Australia", "in| Australian| cities"
     assert say(*replies, **ban(words=["Australia"])).text == "in Australian cities"
 

@@ -192,6 +192,8 @@ def test_a_phrase_is_boosted_token_by_token():
     year = Rules().add(2, substrings=["2025"], exact=True)
     assert changes(year, generated=TOY.encode("202")) == {b"5": 3}
     assert changes(year, generated=TOY.encode("2020")) == {b"2": 3}
+    overlapping = Rules().add(2, substrings=["xyz", "yw"], exact=True)
+    assert changes(overlapping, generated=TOY.encode("xy")) == {b"z": 3, b"w": 3}
     assert changes(Rules().scale(math.e**2, words=["7"])) == {b"7": 3}
 
 

@@ -69,8 +69,6 @@ BIASES = {"delve": "ban", "café": -2.5, "maybe, just maybe": 3}
         "a) delve\nb) café\nc) maybe, just maybe",
         "1 delve\n2 café\n3 maybe, just maybe",
         '"maybe, just maybe", delve, and café.',
-        'Category,Word\nverb,delve\nnoun,café\nfiller,"maybe, just maybe"',
-        'Keyword,Notes\ndelve,stale\ncafé\n"maybe, just maybe"',
         "| Kind | Words |\n|---|---|\n| a | delve |\n| b | café |\n| c | maybe, just maybe |",
         ',word\n4,delve\n17,café\n23,"maybe, just maybe"',
         'BANNED = [\n "delve",  # "stale"\n \'caf\\u00e9\',\n "maybe, just maybe",\n]',
@@ -169,6 +167,8 @@ def test_biases(content):
         ("token_id\n7\n8", banned(("ids", 7), ("ids", 8))),
         ("word,weight\na,5\nb,2", {"a": 5, "b": 2}),
         ("Here it is:\nTo be clear:\nSo?", banned("Here it is:", "To be clear:", "So?")),
+        ("# mine\u2028a\u2028b", banned("a", "b")),
+        ('["\\ud83d\\ude00", "b",]', banned("😀", "b")),
         ("e.g., i.e., etc.", banned("e.g.", "i.e.", "etc.")),
         ("['don\\'t', 'C#']", banned("don't", "C#")),
         ("phrase,bias\n", {}),
@@ -181,6 +181,21 @@ def test_other_shapes(content, expected):
 
 def test_a_spreadsheet_that_quotes_every_cell_has_words_not_substrings():
     assert read('Spring report\n"Phrase"\n"cat"\n"dog"', "words.csv") == banned("cat", "dog")
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        ("Category,Word\nverb,delve\nnoun,realm", banned("delve", "realm")),
+        ("Keyword,Notes\ndelve,stale\nrealm", banned("delve", "realm")),
+        ("a, phrase, b,\nc, d, e,\nf, g", banned(*"abcdefg", "phrase")),
+        (",word\n-2,a\n3,b", {"a": -2, "b": 3}),
+        ("X\nTwitter", banned("X", "Twitter")),
+        ("0\n1", banned("0", "1")),
+    ],
+)
+def test_other_columns_in_a_spreadsheet(content, expected):
+    assert read(content, "words.csv") == expected
 
 
 @pytest.mark.parametrize("header", ["Name", "Column1", "0", '"x"'])
@@ -263,6 +278,9 @@ def test_doubt_is_an_error_that_gives_the_place_and_the_cause(content, message):
         ("a 5\nb 7\nc 9", "counts", banned("a", "b", "c")),
         ("     12 a\n      7 b", "counts", banned("a", "b")),
         ("Word,Severity\na,1\nb,3", "counts", banned("a", "b")),
+        ("a, b, or else", "commas", banned("a", "b", "or else")),
+        (",word\n2,a\n5,b", "biases", {"a": 2, "b": 5}),
+        ('[\n"a\\u002eb",\n]', "regexes", banned(("regex", r"a\u002eb"))),
         ("colou?r", "regexes", banned(("regex", "colou?r"))),
         ('{"version": 1, "rules": [{"action": "ban", "words": ["a"]}]}', "lines", banned("a")),
     ],
@@ -306,6 +324,9 @@ def test_the_log_says_how_a_file_was_read(tmp_path, caplog):
         (b"word,z-score\na,8.2\nb,-0.3", "were read as boosts"),
         (b"delve(s)\n/realm/", "a pattern or an escape: 'delve(s)', '/realm/'"),
         (b"delve/delves/delving\nrealm", "several entries"),
+        (b"1 star\n2 stars\n3 stars", "Took a bullet or number off '1 star'"),
+        ("✅ Done\n❌ Failed".encode(), "Took a bullet"),
+        (b"a\vb\nc", "a line break"),
         (b"-delve\n-realm", "a bullet"),
         (b"delve\n---\nrealm", "a line between sections"),
         (b"6342\n40313", "Above token ids"),

@@ -3,6 +3,8 @@
 import json
 import resource
 import sys
+import urllib.error
+import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -87,6 +89,13 @@ def test_past_a_limit(capped, name):
 
 def test_a_body_of_no_stated_length_has_the_limit_too(capped):
     assert capped.post(COMPLETE, content=iter([b" " * BIG] * 18)).status_code == 413
+
+
+def test_a_client_that_sends_before_it_reads_gets_the_413(capped):
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with pytest.raises(urllib.error.HTTPError, match="413") as refused:
+        opener.open(capped.url + COMPLETE, b" " * (24 << 20))
+    refused.value.close()
 
 
 def test_large_schemas_and_short_chains_are_served(capped):

@@ -22,7 +22,8 @@ if TYPE_CHECKING:
 # With forcing, llguidance allows one spelling of fixed text, and a ban on it is a dead end.
 _HEADER = '%llguidance {"no_forcing": true}\n'
 _JSON_STYLE = {"whitespace_pattern": r" |\n[ \t]{0,20}", "lenient": False, "coerce_one_of": False}
-_COMPILERS = Semaphore(2)  # a schema of 2 kB can take a second and 100 MB
+# Even a schema of 2 kB can take a second and 100 MB. Small ones do not wait for large ones.
+_SMALL_COMPILERS, _LARGE_COMPILERS = Semaphore(2), Semaphore(2)
 _SURELY_SAFE = 4096  # characters
 # On a far smaller stack than the real compilation will have.
 _TRIAL = """
@@ -105,8 +106,9 @@ def _compile(lark: str, vocabulary: TokenTable, *, is_json: bool) -> Grammar:
     with needs_extra("server", "Structured output"):
         from llguidance import LLMatcher, LLParserLimits
     limits = LLParserLimits(verbose_errors=False)
-    with turn_of(_COMPILERS):
-        if len(lark) > _SURELY_SAFE and not vocabulary.cache.get(
+    is_large = len(lark) > _SURELY_SAFE
+    with turn_of(_LARGE_COMPILERS if is_large else _SMALL_COMPILERS):
+        if is_large and not vocabulary.cache.get(
             ("trial", lark), lambda: _survives_trial(lark), lambda _: 4 * len(lark)
         ):
             raise RequestError("it is too deep or slow to compile. Use fewer nested references.")

@@ -19,7 +19,7 @@ def post(draft: Draft, entry: Entry, matched: str, undone: int, vocabulary: Toke
     if entry.selector == "words":
         last = place + undone + _GUARDED_TOKENS
         earlier = next((guard for guard in here.guards if guard.entry == entry), None)
-        guard = earlier or Guard(entry, _disguises(entry, matched, vocabulary), place, last)
+        guard = earlier or Guard(entry, _disguises(entry, matched, draft, vocabulary), place, last)
         others = [other for other in here.guards if other is not earlier]
         here.guards = (*others, guard._replace(last=last))
 
@@ -33,23 +33,27 @@ def scans(draft: Draft, text: str) -> Iterator[Scan]:
         yield Scan(hold, [match._replace(entry=entry) for match in kept])
 
 
-def _disguises(entry: Entry, matched: str, vocabulary: TokenTable) -> Phrases:
+def _disguises(entry: Entry, matched: str, draft: Draft, vocabulary: TokenTable) -> Phrases:
     """The entry, and for a name its near misses at either end."""
     text, words, entries = entry.text.strip(), matched.split() or [""], [entry]
-    if _is_long_name(words[-1], vocabulary):
+    follows_word = draft.text.rstrip(" ,")[-1:].isalpha()
+    if _is_long_name(words[-1], follows_word or len(words) > 1, vocabulary):
         entries.append(Entry(text[:-2], "substrings", entry.exact))
         entries.append(Entry(f"{text}s", "words", entry.exact))  # it may even be a token
-    if _is_long_name(words[0], vocabulary):
+    if _is_long_name(words[0], follows_word, vocabulary):
         entries.append(Entry(text[2:], "substrings", entry.exact))
     return Phrases([(0, one) for one in entries], exact=entry.exact)
 
 
-def _is_long_name(word: str, vocabulary: TokenTable) -> bool:
-    """As the model wrote it. A common word is commoner in lower case, and so has a lower id."""
+def _is_long_name(word: str, in_sentence: bool, vocabulary: TokenTable) -> bool:
+    """As the model wrote it. In lower case a name has no token, or a rarer one with a higher id.
+
+    So has "Unfortunately", but that only begins sentences.
+    """
     if len(word) < _LONG_NAME or not word.isalpha() or not word[0].isupper():
         return False
     lower, written = (vocabulary.ids_of(f" {text}".encode()) for text in (word.lower(), word))
-    return not lower or (bool(written) and written < lower)
+    return not lower or (in_sentence and bool(written) and written < lower)
 
 
 def _is_known(draft: Draft, match: Match) -> bool:

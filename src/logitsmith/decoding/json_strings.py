@@ -32,9 +32,10 @@ def scan_strings(controls: Controls, text: str, start: int) -> Scan:
         for begin, end, entry, certain in found.matches:
             matches.append(Match(starts[begin], starts[end], entry, certain or string.closed))
         for at in string.escaped:
-            if at >= skipped and (keep := controls.gate.odds_of(string.text[at])) < 1:
-                entry = Entry(string.text[at], "chars", keep=keep)
-                matches.append(Match(starts[at], starts[at + 1], entry, certain=True))
+            character, span = string.text[at], (starts[at], starts[at + 1])
+            keep = controls.gate.odds_of(character) if at >= skipped else 1
+            if keep < 1 and not (keep and character in text[slice(*span)]):  # or it had its bias
+                matches.append(Match(*span, Entry(character, "chars", keep=keep), certain=True))
         if not string.closed:
             hold = starts[found.hold]
     return Scan(hold, matches)

@@ -23,8 +23,8 @@ class Boost(NamedTuple):
 class Boosts:
     """While a spelling is under way its rule's first tokens lose their boost.
 
-    Otherwise a strong boost on "Zebra" would as soon start again as go on, and write "ZZZZ". Only
-    the longest start counts, or "202" would as soon become "2020" as "2025".
+    Otherwise a strong boost on "Zebra" would as soon start again as go on, and write "ZZZZ". Nor
+    may it go round again from within, or "202" would as soon become "2020" as "2025".
     """
 
     def __init__(self, boosts: Sequence[Boost]) -> None:
@@ -53,19 +53,19 @@ class Boosts:
 
     def due(self, generated: Sequence[int]) -> dict[int, float]:
         """What to add to the biases of every step."""
-        following: dict[tuple[int, int], set[int]] = defaultdict(set)
-        longest: dict[int, int] = {}  # by rule
-        for length in range(1, min(self._longest, len(generated)) + 1):
+        following: dict[int, set[int]] = defaultdict(set)  # by rule
+        longest: dict[int, tuple[int, ...]] = {}
+        for length in range(min(self._longest, len(generated)), 0, -1):
             if generated[-length] in self._starts:
                 start = tuple(generated[-length:])
                 find = partial(self._following, start)
                 for number, token in self._known.get(start, find, lambda found: 100 * len(found)):
-                    following[number, length].add(token)
-                    longest[number] = length
+                    if longest.setdefault(number, start) is start or token not in longest[number]:
+                        following[number].add(token)
         biases: dict[int, float] = {}
-        for number, length in longest.items():
-            (value, firsts, skipped), tokens = self._rules[number], following[number, length]
-            paused = firsts if len(firsts) <= _MOST_PAUSED else firsts & {generated[-length]}
+        for number, tokens in following.items():
+            value, firsts, skipped = self._rules[number]
+            paused = firsts if len(firsts) <= _MOST_PAUSED else firsts & {longest[number][0]}
             for changed, amount in ((tokens - firsts - skipped, value), (paused - tokens, -value)):
                 biases |= {token: biases.get(token, 0.0) + amount for token in changed}
         return biases

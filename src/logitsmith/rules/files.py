@@ -23,10 +23,8 @@ VERSION = 1
 
 _LOG = logging.getLogger("logitsmith")
 _STARTS_AS_JSON = re.compile(r"""\s*(?:\{\s*["'}]|\[\s*["'\[\]{]|[\[{]\s*?\n)""")
-_STRING = r""""(?:[^"\\\n]|ESCAPE)*+"|'(?:[^'\\\n]|ESCAPE)*+'""".replace(
-    "ESCAPE",
-    r"""\\["']|\\u[0-9a-fA-F]{4}""",  # any other may belong to a pattern
-)
+_ESCAPE = r"""\\["']|\\u[0-9a-fA-F]{4}"""  # any other may belong to a pattern
+_STRING = rf""""(?:[^"\\\n]|{_ESCAPE})*+"|'(?:[^'\\\n]|{_ESCAPE})*+'"""
 _GAP = r"(?:\s|#.*+|//.*+)*+"
 _LIST_IN_CODE = re.compile(rf"\s*\[(?:{_GAP}(?:{_STRING}){_GAP}(?:,|(?=\])))++{_GAP}\];?\s*")
 _VERBS = {"ban": "bans", "only": "allows only", "add": "biases", "scale": "scales", "set": "sets"}
@@ -80,6 +78,8 @@ def parse(data: bytes, name: str, format: str | None = None) -> Reading:
 
 
 def _collect(collector: Collector, text: str, format: str | None, *, is_csv: bool) -> str:
+    if "\n" not in text.strip() and not _STARTS_AS_JSON.match(text):
+        text = re.sub(lines.OTHER_ENDS, "\n", text)
     if format != "lines":
         text = lines.without_comments(collector, text)
     document = _document(text, must_parse=format not in ("lines", "commas", "regexes"))
@@ -99,13 +99,12 @@ def _collect(collector: Collector, text: str, format: str | None, *, is_csv: boo
 
 
 def _collect_text(collector: Collector, text: str, format: str | None, is_csv: bool) -> str:
-    text = re.sub("[\v\f\x85\u2028\u2029]", "\n", text)  # a word processor's line ends
     rows = lines.numbered(text)
     if format == "lines":
         for place, line in rows:
             collector.add(place, "words", line)
     elif format == "commas":
-        lines.read_separated(collector, rows)
+        lines.read_separated(collector, rows, may_be_prose=False)
     elif format == "sillytavern":
         frontends.read_ban_box(collector, rows)
     elif frontends.KOBOLD_SEPARATOR in text:
@@ -123,7 +122,8 @@ def _guess_text(
         lines.read_regexes(collector, rows)
         return "regexes"
     is_ban_box = any(frontends.ID_LIST.fullmatch(line) for _, line in rows)
-    if not is_ban_box and (table := layouts.find_table(text, is_sure=format in MEANINGS)):
+    is_sure = format in MEANINGS
+    if not is_ban_box and (table := layouts.find_table(text, is_sure=is_sure, is_csv=is_csv)):
         return tables.read_table(collector, table, format)
     return lines.read_plain(collector, rows, is_csv=is_csv)
 
@@ -135,9 +135,9 @@ def _document(text: str, *, must_parse: bool) -> Any:
     except (ValueError, RecursionError) as error:
         if isinstance(error, RequestError):
             raise
-        if _LIST_IN_CODE.fullmatch(text):
+        if (must_parse or "\\" not in text) and _LIST_IN_CODE.fullmatch(text):
             strings = re.findall(f"#.*|//.*|({_STRING})", text)
-            return [ast.literal_eval(string) for string in paced(strings, 1024) if string]
+            return [_unescaped(string) for string in paced(strings, 1024) if string]
         if must_parse and _STARTS_AS_JSON.match(text):
             where = f"line {error.lineno}: " if isinstance(error, json.JSONDecodeError) else ""
             reason = getattr(error, "msg", "it is too large or too deep")
@@ -147,6 +147,12 @@ def _document(text: str, *, must_parse: bool) -> Any:
             ) from None
         return None
     return document if isinstance(document, list | dict) else None
+
+
+def _unescaped(literal: str) -> str:
+    """By way of UTF-16, which joins the halves that JavaScript writes for an emoji."""
+    text: str = ast.literal_eval(literal)
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

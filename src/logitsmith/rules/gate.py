@@ -79,11 +79,11 @@ class Gate:
         return all(limit.allowed[ord(character)] for limit in self.limits)
 
     def odds_of(self, character: str) -> float:
-        """What the rules multiply them by."""
+        """What is left of them under the rules: from 0 for a ban to 1."""
         if not self.allows(character):
             return 0.0
         data = character.encode(errors="surrogatepass")
-        return math.exp(self.bias.characters.settled(data)) if self.bias else 1.0
+        return math.exp(min(self.bias.characters.settled(data), 0)) if self.bias else 1.0
 
     def _inside(self, pending: bytes) -> Continuations:
         fits = [f for f in self._layout.fragments if self.sound[f.id] and _fits(pending, f)]

@@ -19,17 +19,24 @@ _NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
 
 async def read_body(request: Request, limits: Limits) -> bytes:
     chunks, size = [], 0
-    _check_size(int(request.headers.get("content-length", 0)), limits)
+    # Many clients read no answer until they have sent it all, so a little more is read and dropped.
+    most_read = limits.body_bytes * (1 if "expect" in request.headers else 2)
+    if int(request.headers.get("content-length", 0)) > most_read:
+        raise _too_large(limits)
     try:
         async with asyncio.timeout(_SILENCE_SECONDS) as deadline:
             async for chunk in request.stream():
                 deadline.reschedule(asyncio.get_running_loop().time() + _SILENCE_SECONDS)
-                chunks.append(chunk)
-                _check_size(size := size + len(chunk), limits)
+                if (size := size + len(chunk)) <= limits.body_bytes:
+                    chunks.append(chunk)
+                elif size > most_read:
+                    break
     except TimeoutError:
         raise HttpError(408, "timeout", "The body stopped arriving. Send it again.") from None
     except asyncio.CancelledError:
         raise HttpError(503, "closed", "The server is shutting down. Try again later.") from None
+    if size > limits.body_bytes:
+        raise _too_large(limits)
     return b"".join(chunks)
 
 
@@ -57,14 +64,13 @@ def parse_body(body: bytes, limits: Limits) -> dict[str, Any]:
     return fields
 
 
-def _check_size(size: int, limits: Limits) -> None:
-    if size > limits.body_bytes:
-        raise HttpError(
-            413,
-            "body_too_large",
-            f"The body is over this server's limit of {limits.body_bytes:,} bytes. "
-            "Load big lists with --rule-set, or raise --limit body_bytes.",
-        )
+def _too_large(limits: Limits) -> HttpError:
+    return HttpError(
+        413,
+        "body_too_large",
+        f"The body is over this server's limit of {limits.body_bytes:,} bytes. "
+        "Load big lists with --rule-set, or raise --limit body_bytes.",
+    )
 
 
 def _depth(body: bytes) -> int:

@@ -28,14 +28,15 @@ _MARKDOWN_RULE = re.compile(r"[-:]{3,}")
 _TITLE_ROWS = 5
 
 
-def find_table(text: str, *, is_sure: bool) -> Table | None:
+def find_table(text: str, *, is_sure: bool, is_csv: bool) -> Table | None:
     """None if the text is better read as a plain list."""
     for separator in "\t;|,":
         if separator in text:
             rows = _rows(text, separator)
             table = _markdown(rows) if separator == "|" else None
             rows = [row for row in rows if not _is_rule(row)]
-            if table := table or _table(rows, is_sure=is_sure or separator == "\t"):
+            table = table or _table(rows, is_sure=is_sure or separator == "\t")
+            if table := table or (_sheet(rows) if is_csv or separator == "\t" else None):
                 return table
     return _spaced_table(text, is_sure)
 
@@ -63,7 +64,18 @@ def _markdown(rows: list[Row]) -> Table | None:
     texts = (c for c, name in enumerate(above[-1].cells) if name and not _is_numeric(below, c))
     if (first := next(texts, None)) is None:
         return _headed(above, below)
+    first = next((c for c, name in enumerate(above[-1].cells) if is_title(name)), first)
     return _headed(above, below) or Table(above, below, first, _numbers(above[-1], below, first))
+
+
+def _sheet(rows: list[Row]) -> Table | None:
+    """A spreadsheet with other texts beside its phrases: a category before them, or some notes."""
+    names = rows[0].cells if rows else []
+    columns = [column for column, name in enumerate(names) if is_title(name)]
+    if len(columns) != 1 or len(names) < 2 or not all(names):
+        return None
+    fits = all(len(row.cells) <= len(names) and row.cell(columns[0]) for row in rows)
+    return Table(rows[:1], rows[1:], columns[0], None) if fits and len(rows) > 2 else None
 
 
 def _spaced_table(text: str, is_sure: bool) -> Table | None:
@@ -112,8 +124,9 @@ def _table(rows: list[Row], *, is_sure: bool) -> Table | None:
     first, phrases, numbers = columns[0]
     above = _rows_above(rows, rows.index(first), numbers, len(columns))
     table = Table(rows[:above], rows[above:], phrases, numbers)
-    is_index = table.heading(phrases) and not table.name(numbers)  # as pandas writes one
-    if numbers < phrases and (is_index or _counts_up([row.cell(numbers) for row in table.rows])):
+    cells = [row.cell(numbers) for row in table.rows]
+    is_unnamed = table.heading(phrases) and not table.name(numbers) and not is_sure
+    if numbers < phrases and (_counts_up(cells) or (is_unnamed and _is_index(cells))):
         return table._replace(numbers=None)
     return table if is_sure or _is_convincing(table) else None
 
@@ -137,6 +150,11 @@ def _counts_up(cells: list[str]) -> bool:
     return any(numbers == list(range(first, first + len(numbers))) for first in (0, 1))
 
 
+def _is_index(cells: list[str]) -> bool:
+    """As pandas writes one, after some rows were filtered out."""
+    return all(map(str.isdecimal, cells)) and len(set(cells)) == len(cells)
+
+
 def _headed(above: list[Row], rows: list[Row]) -> Table | None:
     header = above[-1]
     kinds = [heading_of(cell) for cell in header.cells]
@@ -149,9 +167,8 @@ def _headed(above: list[Row], rows: list[Row]) -> Table | None:
     numbers = _numbers(header, rows, phrases)
     # Among entries between commas, one may happen to be "text".
     is_first = all(_is_numeric(rows, c) for c in range(phrases) if header.cells[c])
-    fits = all(len(row.cells) <= len(kinds) and row.cell(phrases) for row in rows)
     is_regular = rows and all(len(row.cells) == len(kinds) for row in rows)
-    is_header = numbers is not None or (is_first and is_regular) or (fits and len(rows) > 1)
+    is_header = numbers is not None or (is_first and is_regular)
     return Table(above, rows, phrases, numbers) if is_header else None
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from logitsmith.errors import listed
 from logitsmith.pacing import paced
+from logitsmith.rules.lists.lines import OTHER_ENDS
 
 _ANYWHERE = {
     "a pattern or an escape": r"^\^|\w\*|\[\w+\]\w|\w\?\w|\w\(\w{1,3}\)|^/.+/$|\\|[\x00-\x08]",
@@ -16,6 +17,7 @@ _IN_TEXT = {
     "quotes or brackets": r"""^["“`].|.["”`]$|^'.*'$|^_.+_$|" "|"""
     r"""^[\[{(][^\]})]*$|^[^\[{(]*\w[\]})]$""",
     "a bullet": r"^(?:[-+–—•·*>\u2190-\u2bff]+ |•|(?:-|\d{1,3}[.)])[^\W\d])",
+    "a line break": OTHER_ENDS,
     "a line between sections": r"^[-=_*]{3,}$",
     "a note": r"\w \(.*\)$|\s(?:#|//|[-–—]|[-=]?>|→)\s|\w: \S",
     "a bias": r"^[-+−]\d|\w\s*(?:=\s*[-+−]?|\s[-+−])\d",

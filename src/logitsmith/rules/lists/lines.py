@@ -11,6 +11,8 @@ from logitsmith.rules.lists.collector import Collector, ambiguous
 
 Line = tuple[str, str]  # its place and its text
 
+OTHER_ENDS = r"[\v\f\x85\u2028\u2029]"  # of lines, from word processors
+
 _REGEX_SYNTAX = re.compile(
     r"\(\?[a-z:=!<]|\\[bdswpDSW]|\[\^|\]?\{\d+,\d*\}|\.[*+]|\][*+]|\(\w+\||^/.+/[gimsuy]+,?$"
 )
@@ -23,7 +25,7 @@ _ANY_BULLET = re.compile(
     rf"{_BULLET.pattern}|(?:[+–—·\u2190-\u2bff🚫]\ufe0f?|[a-z]\))\s+(?=\S)|•"
     r"|\d{1,5}[.)](?=[^\W\d]{2})"
 )
-_CELL_NAME = re.compile(r"(?i)names?|column ?1|[0x]")  # what programs call a lone column
+_CELL_NAME = re.compile(r"(?i:names?|column ?1)|[0x]")  # what programs call a lone column
 _COMMENT = re.compile(r"(?m)^[ \t]*(?:#+|//) +[^\s+\d-].*")
 # Excel's hint, a chat's code fence, and the name that code gives a list.
 _WRAPPING = re.compile(r"(?m)\Asep=.$|^```\w*[ \t]*$|^(?:\w+ )?\w+ *= *(?=[\[{]\s*[\"'\[])")
@@ -70,7 +72,7 @@ def _pattern(line: str) -> str:
     return quoted[3].replace("\\\\", "\\") if is_escaped else quoted[3]
 
 
-def read_separated(collector: Collector, lines: list[Line]) -> None:
+def read_separated(collector: Collector, lines: list[Line], *, may_be_prose: bool) -> None:
     separator, entries = _separator(lines), []
     for place, line in lines:
         title, colon, rest = line.partition(":")
@@ -78,7 +80,7 @@ def read_separated(collector: Collector, lines: list[Line]) -> None:
             collector.skip(place, title, "a title")
             line = rest
         entries += [(place, entry) for entry in _split(line, separator)]
-    if len(entries) > 2 and not any(entry.endswith(".") for _, entry in entries[:-1]):
+    if may_be_prose and entries[2:] and not any(text.endswith(".") for _, text in entries[:-1]):
         place, last = entries[-1]  # of a sentence: "delve, realm, and embark."
         if (bare := re.sub(r"^(?:and|or) |(?<=\w\w)\.$", "", last)) != last:
             entries[-1] = place, unquoted(bare)
@@ -107,7 +109,7 @@ def read_plain(collector: Collector, lines: list[Line], *, is_csv: bool) -> str:
         frontends.read_ban_box(collector, lines)
         return "sillytavern"
     if _are_separated(lines):
-        read_separated(collector, lines)
+        read_separated(collector, lines, may_be_prose=True)
         return "commas"
     is_padded = all(text[-1] in ",;" for text in texts)
     for place, text in paced(lines, 1024):
@@ -120,7 +122,7 @@ def _without_decoration(collector: Collector, lines: list[Line], is_csv: bool) -
     top = [_single_cell(text) for _, text in lines[: min(4, len(lines) - 1)]]
     colons_are_rare = 2 * sum(text.endswith(":") for _, text in lines) <= len(lines)
     titles = [is_title(t) or (colons_are_rare and t.endswith(":") and " " in t) for t in top]
-    if is_csv and top and _CELL_NAME.fullmatch(top[0]):
+    if is_csv and top and _CELL_NAME.fullmatch(top[0]) and not lines[1][1].isdecimal():
         titles[0] = True
     # In a spreadsheet, whatever stands above the header is a title.
     count = titles.index(True) if is_csv and any(titles) else 0
@@ -134,13 +136,17 @@ def _without_decoration(collector: Collector, lines: list[Line], is_csv: bool) -
 
 
 def _without_bullets(collector: Collector, lines: list[Line]) -> list[Line]:
-    if len(lines) > 2 and all(text.startswith(f"{n} ") for n, (_, text) in enumerate(lines, 1)):
-        return [(place, text.partition(" ")[2]) for place, text in lines]
     is_bulleted = 2 * sum(bool(_ANY_BULLET.match(text)) for _, text in lines) > len(lines)
     bullet = _ANY_BULLET if is_bulleted else _BULLET
+    if lines[2:] and all(text.startswith(f"{n} ") for n, (_, text) in enumerate(lines, 1)):
+        bullet = re.compile(r"\d+\s+")
     bullets = [bool(bullet.match(text)) for _, text in lines]
     if sum(bullets) < min(2, len(lines)):
         return lines
+    if doubtful := [text for _, text in lines if bullet.match(text) and not _BULLET.match(text)]:
+        collector.warnings.append(
+            f"Took a bullet or number off {listed(doubtful, 3)}; the format `lines` would keep it."
+        )
     entries = []
     for at, (place, text) in enumerate(lines):
         if not bullets[at] and bullets[at + 1 : at + 2] == [True] and (not at or text[-1] == ":"):

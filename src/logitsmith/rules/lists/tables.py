@@ -10,7 +10,7 @@ from logitsmith.rules.lists.cells import Row, Table, is_number, number_in, unquo
 from logitsmith.rules.lists.collector import Collector, ambiguous
 from logitsmith.rules.lists.numbers import MEANINGS, Pair, add_pairs, guess_meaning
 
-_AMOUNT = re.compile("(?i)values?|weights?|boost")
+_AMOUNT = re.compile("(?i)value|weight|boost|bias")
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}(?:[.,' \u00a0\u202f]\d{3})+")
 
 
@@ -82,7 +82,7 @@ def _guessed_meaning(collector: Collector, table: Table, pairs: list[Pair]) -> s
     """Under a heading such as "rank" or "severity", a ban list must not turn into boosts."""
     meaning, name = guess_meaning(collector, pairs, usual="biases"), table.name(table.numbers)
     numbers = [pair.number for pair in pairs if pair.number is not None]
-    if meaning == "biases" and name and not _AMOUNT.fullmatch(name) and max(numbers, default=0) > 0:
+    if meaning == "biases" and name and not _AMOUNT.search(name) and max(numbers, default=0) > 0:
         cause = f"as biases, the numbers under {quote(name)} would make phrases likelier"
         if min(numbers) >= 0:
             raise ambiguous(table.above[-1].place, cause, "counts (to ban them)", "biases")
