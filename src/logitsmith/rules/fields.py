@@ -32,11 +32,11 @@ def rules_from_fields(
     bias = _LogitBias(vocabulary, client_vocabulary)
     if not all_text and client_vocabulary is None and (plain := _plain(fields.get("logit_bias"))):
         bias.add_ids(*plain)
-        return (*rules, *bias.rules()), []
-    with blame("logit_bias"):
-        for key, value in paced(bias_pairs(fields.get("logit_bias"), all_text), 4096):
-            if value is not None:
-                bias.add(key, _strength(key, value))
+    else:
+        with blame("logit_bias"):
+            for key, value in paced(bias_pairs(fields.get("logit_bias"), all_text), 4096):
+                if value is not None:
+                    bias.add(key, _strength(key, value))
     return (*rules, *bias.rules()), bias.notices()
 
 

@@ -71,8 +71,10 @@ class Gate:
 
     def add_bias_of_beginnings(self, logits: Logits) -> None:
         """For the tokens that end inside a character: what their last bytes settle."""
+        if self.bias is None:
+            return
         for token, _, _, tail in self._layout.fragments:
-            if tail and self.bias:
+            if tail:
                 logits[token] += self.bias.settled(tail, token)
 
     def allows(self, character: str) -> bool:

@@ -3,8 +3,9 @@
 import asyncio
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from typing import TypeVar
@@ -46,9 +47,9 @@ class Lanes:
         result = loop.run_in_executor(self._pool, self._work, work, ticket)
         leaving = loop.create_task(disconnected(receive))
         leaving.add_done_callback(lambda _: result.cancel())
-        self.busy += 1
         try:
-            return await result
+            with self.counted():
+                return await result
         except asyncio.CancelledError:
             with self._changed:
                 ticket.is_abandoned = True
@@ -57,8 +58,15 @@ class Lanes:
                 raise ClientDisconnect from None
             raise
         finally:
-            self.busy -= 1
             leaving.cancel()
+
+    @contextmanager
+    def counted(self) -> Iterator[None]:
+        self.busy += 1
+        try:
+            yield
+        finally:
+            self.busy -= 1
 
     def _work(self, work: Callable[[], T], ticket: _Ticket) -> T:
         ticket.began = time.thread_time()

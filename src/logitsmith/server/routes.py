@@ -117,11 +117,8 @@ class Routes:
         return _json(writer.whole(finished))
 
     async def _body(self, request: Request) -> bytes:
-        self._lanes.busy += 1
-        try:
+        with self._lanes.counted():
             return await read_body(request, self._config.limits)
-        finally:
-            self._lanes.busy -= 1
 
     async def _read(self, request: Request, work: Callable[[Json], T]) -> T:
         limits, body = self._config.limits, await self._body(request)

@@ -37,10 +37,11 @@ def guess_meaning(collector: Collector, pairs: list[Pair], *, usual: str) -> str
     numbers = [checked_number(place, number) for place, _, number in numbered]
     low, high = min(numbers), max(numbers)
     whole = all(number.is_integer() for number in numbers)
-    if all(type(pair.entry) is int for pair in numbered) and low >= 0 and high > MAX_BIAS:
+    are_ids = all(type(pair.entry) is int for pair in numbered)
+    if are_ids and low >= 0 and high > MAX_BIAS:
         cause = f"{high:g} is no bias. If it is a token id, as in bad_words_ids, list the words"
         raise ambiguous(numbered[numbers.index(high)].place, cause, "biases", "counts")
-    if low < 0 or all(type(pair.entry) is int for pair in numbered):
+    if low < 0 or are_ids:
         return "biases"
     if whole and high > MAX_BIAS:
         if all(str(pair.entry)[-1:].isdigit() for pair in numbered):  # July 4, 1776
