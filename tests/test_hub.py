@@ -1,8 +1,14 @@
+import os
+import subprocess
+import sys
+
 import huggingface_hub
 import pytest
 
 from logitsmith import ModelError, hub
 from logitsmith.cache import Cache
+
+from support import GPT2
 
 FILES = [
     "README.md",
@@ -12,11 +18,18 @@ FILES = [
     "m-BF16.gguf",
     "m-f16.gguf",
     "mmproj-f16.gguf",
+    "mtp-m-Q4_K_M.gguf",
+    "drafts/eagle3-m-Q4_K_M.gguf",
+    "m-dflash-Q4_K_M.gguf",
+    "dspark-m-Q4_K_M.gguf",
+    "m-Q4_K_M.imatrix.gguf",
+    "imatrix/m-Q3_K.gguf",
     "Q8_0/m-Q8_0-00002-of-00002.gguf",
     "Q8_0/m-Q8_0-00001-of-00002.gguf",
     "a-Q2_K.gguf",
     "b-Q2_K.gguf",
 ]
+SHARDS = ["Q8_0/m-Q8_0-00001-of-00002.gguf", "Q8_0/m-Q8_0-00002-of-00002.gguf"]
 
 
 class FakeHub:
@@ -49,7 +62,12 @@ def fake(monkeypatch, tmp_path):
         ("Q4_K", ["m-Q4_K.gguf"]),
         ("F16", ["m-f16.gguf"]),
         ("a-Q2_K", ["a-Q2_K.gguf"]),
-        ("Q8_0", ["Q8_0/m-Q8_0-00001-of-00002.gguf", "Q8_0/m-Q8_0-00002-of-00002.gguf"]),
+        ("Q3_K", ["imatrix/m-Q3_K.gguf"]),
+        ("m-Q4_K_M.gguf", ["m-Q4_K_M.gguf"]),
+        ("mtp-m-Q4_K_M.gguf", ["mtp-m-Q4_K_M.gguf"]),
+        ("imatrix/m-Q3_K.gguf", ["imatrix/m-Q3_K.gguf"]),
+        ("m-Q8_0-00002-of-00002.gguf", SHARDS),
+        ("Q8_0", SHARDS),
     ],
 )
 def test_a_quant_names_one_model_and_downloads_once(fake, quant, downloads):
@@ -62,6 +80,7 @@ def test_a_quant_names_one_model_and_downloads_once(fake, quant, downloads):
     ("name", "message"),
     [
         ("owner/repo:Q5_0", "has no Q5_0 file.*m-BF16"),
+        ("owner/repo:Q4_K_M.gguf", "has no Q4_K_M.gguf file"),
         ("owner/repo:Q2_K", "fits 'a-Q2_K.gguf', 'b-Q2_K.gguf'"),
         ("owner/repo", "Name one as owner/repo:QUANT"),
     ],
@@ -84,6 +103,16 @@ def test_offline_the_hubs_own_cache_serves(fake, monkeypatch):
     fake.download("owner/repo", "m-f16.gguf")
     monkeypatch.setattr(huggingface_hub, "list_repo_files", lambda repo: fake.download(repo, None))
     assert hub.locate("owner/repo:F16", weights=True) == fake.folder / "m-f16.gguf"
+
+
+def test_offline_a_repo_that_another_program_fetched_in_part_is_found(tmp_path):
+    """With the real client, which knows from its listing that the weights are missing."""
+    environment = os.environ | {"HF_HUB_CACHE": str(tmp_path), "LOGITSMITH_CACHE": str(tmp_path)}
+    fetch = f"import huggingface_hub as h; h.snapshot_download({GPT2!r}, allow_patterns='*.json')"
+    subprocess.run([sys.executable, "-c", fetch], env=environment, check=True)
+    load = f"from logitsmith import Vocabulary; print(len(Vocabulary.load({GPT2!r})))"
+    offline = environment | {"HF_HUB_OFFLINE": "1"}
+    assert subprocess.check_output([sys.executable, "-c", load], env=offline).split() == [b"50257"]
 
 
 def test_a_failed_write_leaves_the_old_file(tmp_path):

@@ -15,10 +15,12 @@ from logitsmith.errors import ModelError, listed, quote
 Source = str | os.PathLike[str]
 _Chooser = Callable[[list[str]], list[str]]
 
-_REPO = re.compile(r"(?P<repo>\w[\w.-]*/\w[\w.-]*)(?::(?P<quant>[\w.-]+))?")
+_REPO = re.compile(r"(?P<repo>\w[\w.-]*/\w[\w.-]*)(?::(?P<quant>\w[\w.+/-]*))?")
 _POINTER_BYTES = 200
 _FILE_ENDINGS = (".gguf", ".json", ".safetensors")
 _SHARD = re.compile(r"-\d{5}-of-(?P<count>\d{5})(?=\.gguf$)")
+# Files beside a model that are none: image encoders, draft heads and quantisation statistics.
+_SIDE_FILE = re.compile(r"(?i)(?:mmproj|imatrix|mtp-|eagle3-|dflash-|dspark-)[^/]*$")
 _DESCRIPTIONS = (
     "chat_template.jinja",
     "config.json",
@@ -48,7 +50,7 @@ def atomic(path: Path) -> Iterator[Path]:
 
 
 def locate(source: Source, *, weights: bool) -> Path:
-    """The file or folder that a path, a `repo` or a `repo:quant` stands for."""
+    """The file or folder that a path, a `repo`, `repo:quant` or `repo:file.gguf` stands for."""
     name = os.fspath(source)
     path = Path(name).expanduser()
     with suppress(OSError):
@@ -56,10 +58,11 @@ def locate(source: Source, *, weights: bool) -> Path:
             _check_pulled(path, weights)
             return path
     remote = _REPO.fullmatch(name)
-    if not remote or name.endswith(_FILE_ENDINGS):
+    if not remote or remote["repo"].endswith(_FILE_ENDINGS):
         raise ModelError(
             f"{quote(name)} is not a file or folder. Give a path, a hub name such as "
-            "HuggingFaceTB/SmolLM2-135M-Instruct, or owner/repo:Q4_K_M for a GGUF on the hub."
+            "HuggingFaceTB/SmolLM2-135M-Instruct, or for a GGUF on the hub owner/repo:Q4_K_M or "
+            "owner/repo:file.gguf."
         )
     repo, quant = remote["repo"], remote["quant"]
     if quant:
@@ -85,16 +88,22 @@ def _model_files(repo: str, patterns: tuple[str, ...], files: list[str]) -> list
 
 
 def _gguf_files(repo: str, quant: str, files: list[str]) -> list[str]:
-    """All shards of the one model with this quantisation, the first shard first."""
-    models = sorted(f for f in files if f.endswith(".gguf") and "mmproj" not in f.lower())
-    tag = re.compile(rf"(?<![a-z0-9]){re.escape(quant)}(?![a-z0-9_])", re.IGNORECASE)
-    chosen = [f for f in models if tag.search(f)]
+    """All shards of the one model with this quantisation or file name, the first shard first."""
+    ggufs = sorted(f for f in files if f.endswith(".gguf"))
+    models = [f for f in ggufs if not _SIDE_FILE.search(f)]
+    if quant.lower().endswith(".gguf"):
+        name, wholes = _SHARD.sub("", quant.lower()), {f: _SHARD.sub("", f.lower()) for f in ggufs}
+        chosen = [f for f in ggufs if wholes[f] == name]
+        chosen = chosen or [f for f in ggufs if wholes[f].endswith(f"/{name}")]
+    else:
+        tag = re.compile(rf"(?<![a-z0-9]){re.escape(quant)}(?![a-z0-9_])", re.IGNORECASE)
+        chosen = [f for f in models if tag.search(f)]
     names = sorted({_SHARD.sub("", f) for f in chosen})
     if not names:
         offer = f"It has {listed(models)}." if models else f"It has no GGUF; try {repo} alone."
         raise ModelError(f"{repo} has no {quant} file. {offer}")
     if len(names) > 1:
-        raise ModelError(f"{repo}:{quant} fits {listed(names)}. Give more of the file's name.")
+        raise ModelError(f"{repo}:{quant} fits {listed(names)}. Name one as {repo}:FILE.")
     return chosen
 
 
@@ -132,8 +141,11 @@ def _already_here(repo: str, choose: _Chooser) -> list[Path]:
     import huggingface_hub
 
     with suppress(OSError, ValueError, ModelError):
-        folder = Path(huggingface_hub.snapshot_download(repo, local_files_only=True))
-        files = choose([path.relative_to(folder).as_posix() for path in folder.rglob("*")])
+        # Asked for any file, the client would refuse a snapshot that lacks it.
+        found = huggingface_hub.snapshot_download(repo, local_files_only=True, ignore_patterns="*")
+        folder = Path(found)
+        present = filter(Path.is_file, folder.rglob("*"))
+        files = choose([path.relative_to(folder).as_posix() for path in present])
         if not (shard := _SHARD.search(files[0])) or int(shard["count"]) == len(files):
             return [folder / file for file in files]
     return []
