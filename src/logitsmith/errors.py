@@ -6,6 +6,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+DAMAGED = "damaged_file"  # the code of a `ModelError` for a GGUF that cannot be read
+
 
 class LogitsmithError(Exception):
     """The base of every error that logitsmith raises. `param` names the field at fault."""

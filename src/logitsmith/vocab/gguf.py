@@ -14,6 +14,7 @@ from logitsmith.vocab.table import TokenTable
 
 _NORMAL, _UNKNOWN, _CONTROL, _USER_DEFINED, _UNUSED, _BYTE = range(1, 7)
 _PREFIX = "tokenizer.ggml."
+_END_ROLES = ("eos", "eot", "eom", "fim_pad", "fim_rep", "fim_sep")
 
 
 class _Encoder:
@@ -67,10 +68,10 @@ def load(path: Path) -> TokenTable:
 
     # A GGUF keeps one of the model's end tokens, so the others are known only by their names.
     # In Qwen and Gemma, </s> is an HTML tag.
-    usual = spelling.usual_end_names(names)
+    usual = spelling.usual_end_names(names) | spelling.middle_end_names(names)
     ends = {token for token, name in enumerate(names) if name in usual}
     ends -= {token for token in ends if names[token] == "</s>" and kinds[token] != _CONTROL}
-    ends |= {token for role in ("eos", "eot", "eom") if (token := named(role)) is not None}
+    ends |= {token for role in _END_ROLES if (token := named(role)) is not None}
     control = {token for token, kind in enumerate(kinds) if kind in (_UNKNOWN, _CONTROL)}
     roles = {role: named(role) for role in ("bos", "eos")}
     return TokenTable(
@@ -80,6 +81,7 @@ def load(path: Path) -> TokenTable:
         frozenset(ends),
         metadata.get("tokenizer.chat_template"),
         {f"{role}_token": names[token] for role, token in roles.items() if token is not None},
+        frozenset(i for i in fields.get("suppress_tokens", ()) if 0 <= i < len(names)),
     )
 
 

@@ -5,7 +5,7 @@ import struct
 from pathlib import Path
 from typing import Any
 
-from logitsmith.errors import ModelError
+from logitsmith.errors import DAMAGED, ModelError
 
 _MAGIC = b"GGUF"
 _STRING, _ARRAY = 8, 9
@@ -25,7 +25,8 @@ def read_metadata(path: Path) -> dict[str, Any]:
         raise ModelError(f"Cannot read {path}: {error.strerror}.") from error
     except (ValueError, KeyError, OverflowError, RecursionError, struct.error) as error:
         raise ModelError(
-            f"{path} is not a GGUF file, or is cut short or damaged. Download it again."
+            f"{path} is not a GGUF file, or is cut short or damaged. Download it again.",
+            code=DAMAGED,
         ) from error
 
 

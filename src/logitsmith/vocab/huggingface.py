@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -79,14 +80,22 @@ def load(path: Path) -> TokenTable:
     model = read_json(folder / "config.json")
     declaring = (model, model.get("text_config", {}), read_json(folder / "generation_config.json"))
     end_ids = [i for part in declaring for i in as_list(part.get("eos_token_id"))]
+    suppressed = [i for part in declaring for i in as_list(part.get("suppress_tokens"))]
     try:
-        return from_spec(path.read_text(encoding="utf-8"), config, end_ids)
+        table = from_spec(path.read_text(encoding="utf-8"), config, end_ids)
     except ModelError:
         raise
     except Exception as error:  # tokenizers raises bare Exceptions
         raise ModelError(
             f"{path} is not a tokenizer.json that can be read ({error}). Download it again."
         ) from error
+    # Not in `from_spec`, which also serves hosts that would not stop at these tokens.
+    control = {table[token].text: token for token in table.control_ids}
+    return replace(
+        table,
+        end_ids=table.end_ids | {control[name] for name in spelling.middle_end_names(control)},
+        suppressed_ids=frozenset(token for token in suppressed if 0 <= token < len(table)),
+    )
 
 
 def from_spec(source: str, config: Json, end_ids: Iterable[int]) -> TokenTable:

@@ -7,7 +7,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from logitsmith.errors import ModelError, needs_extra
+from logitsmith.errors import DAMAGED, ModelError, needs_extra
 
 _LOG = logging.getLogger("logitsmith.llama")
 _ERROR_LEVEL = 4
@@ -33,7 +33,8 @@ def load_model(path: Path, **settings: Any) -> Any:
         return model
     raise ModelError(
         f"llama.cpp cannot load {path} ({last_failure()}). If the file is damaged, download it "
-        "again."
+        "again.",
+        code=DAMAGED,
     )
 
 

@@ -25,6 +25,26 @@ _END_NAMES = frozenset(
         "<｜end▁of▁sentence｜>",
     }
 )
+# A fill-in-the-middle prompt ends with one of these, and its reply with the next file or the like.
+_MIDDLE_NAMES = frozenset(
+    {"<|fim_middle|>", "<fim_middle>", "<fim-middle>", "<｜fim▁end｜>", "<|code_middle|>", "▁<MID>"}
+)
+_MIDDLE_END_NAMES = frozenset(
+    {
+        "<file_sep>",
+        "<fim-pad>",
+        "<fim_pad>",
+        "<repo_name>",
+        "<reponame>",
+        "<|endoftext|>",
+        "<|file_sep|>",
+        "<|file_separator|>",
+        "<|fim_pad|>",
+        "<|fim_repo|>",
+        "<|repo_name|>",
+        "▁<EOT>",
+    }
+)
 
 
 def from_byte_level(spelling: str) -> bytes:
@@ -55,3 +75,8 @@ def usual_end_names(names: Collection[str]) -> frozenset[str]:
     if "<|return|>" in ends:  # in gpt-oss, <|end|> closes a channel and the reply goes on
         ends -= {"<|end|>"}
     return ends
+
+
+def middle_end_names(names: Collection[str]) -> frozenset[str]:
+    """Those of `names` that end a fill-in-the-middle, if the vocabulary can begin one."""
+    return frozenset() if _MIDDLE_NAMES.isdisjoint(names) else _MIDDLE_END_NAMES.intersection(names)

@@ -45,6 +45,7 @@ class TokenTable:
     end_ids: frozenset[int]
     chat_template: str | None = None
     template_tokens: Mapping[str, str] = field(default_factory=dict)  # bos_token and the like
+    suppressed_ids: frozenset[int] = frozenset()  # its makers say never to generate these
     cache: Cache = field(default_factory=lambda: Cache(CACHE_BYTES), init=False)
 
     def __len__(self) -> int:
