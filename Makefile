@@ -3,7 +3,7 @@ MODEL ?= $(or $(LOGITSMITH_MODEL),HuggingFaceTB/SmolLM2-135M-Instruct)
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: install serve test test-all test-vllm lint bench soak
+.PHONY: install serve test test-all test-models test-vllm lint bench soak
 
 install: .venv/.server
 
@@ -11,10 +11,13 @@ serve: .venv/.server
 	$(BIN)/logitsmith serve --model "$(MODEL)" $(ARGS)
 
 test: .venv/.test
-	$(BIN)/pytest -m "not torch and not package and not vllm" $(ARGS)
+	$(BIN)/pytest -m "not torch and not package and not models and not vllm" $(ARGS)
 
 test-all: .venv/.test .venv/.torch
-	$(BIN)/pytest -m "not vllm" $(ARGS)
+	$(BIN)/pytest -m "not models and not vllm" $(ARGS)
+
+test-models: .venv/.test
+	$(BIN)/pytest -m models $(ARGS)
 
 test-vllm: .venv/.test
 	@test -n "$(VLLM_PYTHON)" || { echo "Set VLLM_PYTHON to the python that has vLLM." >&2; exit 1; }

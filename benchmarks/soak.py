@@ -105,7 +105,7 @@ def main() -> int:
         kind = rng.choice(KINDS)
         return kind.__name__, kind(server, rng)
 
-    with serving("--model", SMOL, "--parallel", 8, "--context", 1024) as server:
+    with serving("--model", SMOL, "--parallel", 8, "--context", 1024, "--cache-ram", 32) as server:
         process = psutil.Process(server.process.pid)
         with ThreadPoolExecutor(given.clients) as pool:
             for outcome in pool.map(one, range(given.requests)):

@@ -10,30 +10,32 @@ from logitsmith.engines.engine import Feed, Resources
 from logitsmith.engines.loading import start_engine
 
 from support import FRANCE, GPT2, SMOL
-from support.models import log_softmax, tiny_gguf, tiny_model
+from support.models import log_softmax, tiny_model
 from support.sources import official_gguf
+from support.tiny import KINDS, WINDOW, tiny
 
-TOKENS = np.array([504, 3575, 282, 4649, 314, 7042, 30, 657, 314, 253, 2240, 28])
-HYBRID = {"layer_types": ["conv", "full_attention"], "block_ff_dim": 96}
-MODELS = {
+TOKENS = np.random.default_rng(0).integers(256, size=2 * WINDOW)
+OTHERS = {
     "converted": lambda _: (hub.locate(SMOL, weights=True), "llama.cpp"),
     "official GGUF": lambda _: (official_gguf(), None),
     "GPT-2": lambda _: (hub.locate(GPT2, weights=True), None),
-    "sliding window": lambda folder: (tiny_model(folder, "mistral", sliding_window=4), None),
-    "recurrent": lambda folder: (tiny_model(folder, "mamba", state_size=4), None),
-    "hybrid GGUF": lambda folder: (tiny_gguf(folder, "lfm2", **HYBRID), None),
+    "opaque cache": lambda folder: (tiny_model(folder, "rwkv"), None),
+    "no cache": lambda folder: (tiny_model(folder, "openai-gpt", n_head=4), None),
 }
 
 
 @pytest.fixture(
     scope="module",
-    params=[
-        pytest.param(name, marks=[pytest.mark.torch] * (name != "converted")) for name in MODELS
-    ],
+    params=KINDS
+    + [pytest.param(name, marks=[pytest.mark.torch] * (name != "converted")) for name in OTHERS],
 )
 def started(request, tmp_path_factory):
-    path, name = MODELS[request.param](tmp_path_factory.mktemp("model"))
-    with closing(start_engine(path, Resources(parallel=3, context=64, engine=name))) as engine:
+    folder = tmp_path_factory.mktemp("model")
+    if request.param in OTHERS:
+        path, name = OTHERS[request.param](folder)
+    else:
+        path, name = tiny(folder, *request.param), request.param[0]
+    with closing(start_engine(path, Resources(parallel=3, context=512, engine=name))) as engine:
         (rows,) = engine.decode([Feed(0, 0, TOKENS, len(TOKENS))])
         yield engine, rows.copy()
 
@@ -60,7 +62,7 @@ def assert_close(rows, expected):
 def test_rows_differ_enough_for_these_tests_to_notice(engine, expected):
     assert expected.shape == (len(TOKENS), engine.width)
     with pytest.raises(AssertionError):
-        assert_close(engine.decode([Feed(0, 0, TOKENS[9:], 1)])[0], expected[-1:])
+        assert_close(engine.decode([Feed(0, 0, TOKENS[-9:], 1)])[0], expected[-1:])
 
 
 def test_chunks_and_batches_give_the_same_logits(engine, expected):
@@ -72,11 +74,11 @@ def test_chunks_and_batches_give_the_same_logits(engine, expected):
     assert_close(second, expected[3:4])
 
 
-@pytest.mark.parametrize("length", [3, 9])
+@pytest.mark.parametrize("length", [3, 9, 40])
 def test_a_crop_goes_back_or_says_that_it_cannot(engine, expected, length):
     engine.decode([Feed(1, 0, np.append(TOKENS[: length - 1], 99), 0)])
     start = length - 1 if engine.crop(1, length - 1) else 0
-    assert start or engine.crop(1, 0)
+    assert start or (engine.needs_checkpoints and engine.crop(1, 0))
     assert_close(engine.decode([Feed(1, start, TOKENS[start:], 1)])[0], expected[-1:])
 
 
@@ -85,6 +87,34 @@ def test_a_copy_goes_its_own_way(engine, expected):
     engine.copy(0, 1)
     engine.decode([Feed(0, 6, TOKENS[:3], 0)])
     assert_close(engine.decode([Feed(1, 6, TOKENS[6:], 1)])[0], expected[-1:])
+
+
+def test_a_checkpoint_is_restored_over_later_tokens_in_any_copy(engine, expected):
+    engine.decode([Feed(0, 0, TOKENS[:30], 0)])
+    checkpoint = engine.save(0, partial=True)
+    assert (checkpoint.length, checkpoint.nbytes) == (30, engine.state_bytes(0, partial=True))
+    engine.decode([Feed(0, 30, TOKENS[::-1], 0)])
+    engine.copy(0, 2)
+    for slot in (2, 0, 2):
+        engine.restore(slot, checkpoint)
+        assert_close(engine.decode([Feed(slot, 30, TOKENS[30:], 18)])[0], expected[30:])
+
+
+def test_a_whole_state_replaces_what_a_slot_holds(engine, expected):
+    engine.decode([Feed(0, 0, TOKENS[:30], 0), Feed(1, 0, TOKENS[::-1], 0)])
+    state = engine.save(0, partial=False)
+    assert engine.crop(0, 0)
+    for slot in (1, 0):
+        engine.restore(slot, state)
+        assert_close(engine.decode([Feed(slot, 30, TOKENS[30:], 18)])[0], expected[30:])
+
+
+@pytest.mark.torch
+def test_an_engine_that_finds_no_cache_says_so(tmp_path, caplog):
+    start_engine(tiny_model(tmp_path / "one", "rwkv"), Resources()).close()
+    assert "no cache" not in caplog.text
+    start_engine(tiny_model(tmp_path / "other", "openai-gpt", n_head=4), Resources()).close()
+    assert "OpenAIGPTLMHeadModel gives no cache" in caplog.text
 
 
 @pytest.mark.torch

@@ -1,4 +1,5 @@
 import json
+import os
 import threading
 from contextlib import closing
 
@@ -51,13 +52,14 @@ def test_logits_agree_with_transformers(reference):
         {"head_dim": 32, "dtype": "float16", "shard_size": "1MB"},
         {"rope_parameters": {"rope_type": "linear", "factor": 4.0, "rope_theta": 500.0}},
         {"rope_parameters": {"rope_type": "llama3", "rope_theta": 500.0, **LLAMA3}},
+        {"kind": "smollm3", "num_hidden_layers": 5, "pad_token_id": 0},
     ],
 )
 def test_each_llama_variant_converts(tmp_path, cache, settings):
     import torch
     from transformers import AutoModelForCausalLM
 
-    folder = tiny_model(tmp_path / "model", "llama", **settings)
+    folder = tiny_model(tmp_path / "model", **{"kind": "llama"} | settings)
     network = AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
     assert distance(convert.converted(folder), network, range(100, 160)) < 0.02
 
@@ -104,6 +106,24 @@ def test_damaged_weights_are_one_clear_error(tmp_path, cache, weights, message):
         Model.load(tmp_path)
 
 
+@pytest.mark.parametrize("damage", ["cut short", "overwritten", "rotted"])
+def test_a_damaged_conversion_is_made_again(cache, damage):
+    path = convert.converted(hub.locate(SMOL, weights=True))
+    before = path.stat()
+    with path.open("rb+") as file:
+        if damage == "cut short":
+            file.truncate(before.st_size // 2)
+        else:
+            file.seek(before.st_size // 2 * (damage == "overwritten"))
+            file.write(bytes(20 << 20))
+    if damage == "rotted":  # which leaves the file's time as it was
+        os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    with Model.load(SMOL, context=64) as model:
+        assert model.complete("The capital of France is", temperature=0).text.startswith(" Paris")
+    inode = path.stat().st_ino
+    assert convert.converted(hub.locate(SMOL, weights=True)).stat().st_ino == inode
+
+
 def test_a_gguf_cut_short_is_one_clear_error(tmp_path):
     with convert.converted(hub.locate(SMOL, weights=True)).open("rb") as whole:
         (tmp_path / "short.gguf").write_bytes(whole.read(1 << 20))
@@ -111,10 +131,16 @@ def test_a_gguf_cut_short_is_one_clear_error(tmp_path):
         LlamaEngine(tmp_path / "short.gguf", Resources())
 
 
-def test_an_unknown_rope_is_never_guessed(tmp_path):
-    config = {"model_type": "llama", "rope_scaling": {"rope_type": "yarn"}}
+@pytest.mark.parametrize(
+    ("config", "message"),
+    [
+        ({"model_type": "llama", "rope_scaling": {"rope_type": "yarn"}}, "rope type is 'yarn'"),
+        ({"model_type": "smollm3", "num_hidden_layers": 2, "no_rope_layers": [0, 1]}, "no_rope"),
+    ],
+)
+def test_an_unknown_rope_is_never_guessed(tmp_path, config, message):
     (tmp_path / "config.json").write_text(json.dumps(config))
-    with pytest.raises(ModelError, match="rope type is 'yarn'"):
+    with pytest.raises(ModelError, match=message):
         convert.converted(tmp_path)
 
 

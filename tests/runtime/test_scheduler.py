@@ -1,29 +1,15 @@
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-import numpy as np
 import pytest
 
 from logitsmith import GenerationError
 
-from support.scripted import Gated, scripted_model, toy_vocabulary
+from support.scripted import Gated, checksum, checksum_reply, scripted_model, toy_vocabulary
 from support.servers import until
 
 VOCABULARY = toy_vocabulary()
-
-
-def checksum(tokens):
-    """The next letter depends on every token before it, so a wrong cache shows."""
-    logits = np.full(len(VOCABULARY), -np.inf, np.float32)
-    logits[97 + hash(tuple(tokens)) % 26] = 0
-    return logits
-
-
-def expected(prompt, length=16):
-    tokens = list(prompt.encode())
-    for _ in range(length):
-        tokens.append(int(checksum(tokens).argmax()))
-    return bytes(tokens[len(prompt) :]).decode()
 
 
 @pytest.mark.parametrize("can_crop", [True, False])
@@ -32,7 +18,9 @@ def test_requests_that_share_slots_and_prefixes_get_their_own_replies(can_crop):
     with scripted_model(VOCABULARY, checksum, slots=3, can_crop=can_crop) as model:
         with ThreadPoolExecutor(8) as pool:
             replies = list(pool.map(lambda prompt: model.complete(prompt, n=2), prompts))
-        assert [[r.text for r in pair] for pair in replies] == [[expected(p)] * 2 for p in prompts]
+        assert [[r.text for r in pair] for pair in replies] == [
+            [checksum_reply(p)] * 2 for p in prompts
+        ]
         assert max(map(len, model.engine.batches)) == 3
 
 
@@ -54,8 +42,8 @@ def test_a_long_prompt_is_read_in_chunks_beside_a_running_reply():
         until(lambda: model._runtime.scheduler.load() == (1, 1))
         gate.open()
         assert (short.result().text, long.result().text) == (
-            expected("a", 40),
-            expected("b" * 1000, 1),
+            checksum_reply("a", 40),
+            checksum_reply("b" * 1000, 1),
         )
     shared = [batch for batch in model.engine.batches if len(batch) == 2]
     assert len(shared) >= 7
@@ -86,8 +74,8 @@ def test_a_request_with_many_choices_lets_another_in(slots, choices_before):
         one = pool.submit(model.complete, "o", max_tokens=1)
         until(lambda: model._runtime.scheduler.load() == (1, 1))
         gate.open()
-        assert [r.text for r in many.result()] == [expected("m", 5)] * 40
-        assert one.result().text == expected("o", 1)
+        assert [r.text for r in many.result()] == [checksum_reply("m", 5)] * 40
+        assert one.result().text == checksum_reply("o", 1)
     assert seen.index(ord("o")) <= 1 + choices_before * 4 + 1
 
 
@@ -112,10 +100,39 @@ def test_a_failing_decode_fails_only_the_request_at_fault():
         bad = pool.submit(model.complete, "!")
         until(lambda: model._runtime.scheduler.load() == (1, 1))
         gate.open()
-        assert good.result().text == expected("a")
+        assert good.result().text == checksum_reply("a")
         with pytest.raises(GenerationError, match=r"^The reply failed; the log has the cause\.$"):
             bad.result()
-        assert [reply.text for reply in model.complete("b", n=2)] == [expected("b")] * 2
+        assert [reply.text for reply in model.complete("b", n=2)] == [checksum_reply("b")] * 2
+
+
+@pytest.mark.parametrize("method", ["copy", "save", "restore"])
+def test_a_failing_copy_fails_only_its_request(method):
+    def fail(*_, **__):
+        raise MemoryError
+
+    with scripted_model(VOCABULARY, checksum, slots=2, can_crop=False) as model:
+        setattr(model.engine, method, fail)
+        with pytest.raises(GenerationError, match="The reply failed"):
+            model.complete("a" * 99, n=3)
+        delattr(model.engine, method)
+        assert {r.text for r in model.complete("a" * 99, n=3)} == {checksum_reply("a" * 99)}
+
+
+def test_a_repeatable_request_shares_no_batch_and_no_cache():
+    gate = Gated(checksum)
+    with scripted_model(VOCABULARY, gate) as model, ThreadPoolExecutor(3) as pool:
+        before = pool.submit(model.complete, "p" * 50, max_tokens=3)
+        until(gate.is_waiting)
+        alone = pool.submit(model.complete, "p" * 50, max_tokens=3, n=2, repeatable=True)
+        until(lambda: model._runtime.scheduler.load() == (1, 1))
+        after = pool.submit(model.complete, "q", max_tokens=3)
+        until(lambda: model._runtime.scheduler.load() == (1, 2))
+        gate.open()
+        assert before.result().text == alone.result()[1].text == checksum_reply("p" * 50, 3)
+        assert after.result().text == checksum_reply("q", 3)
+    sizes = [[size for _, size in batch] for batch in model.engine.batches]
+    assert sizes == [[50], [1], [1], [50], [1], [1], [1], [1], [1], [1], [1]]
 
 
 def test_closing_a_stream_stops_its_work_within_a_step():
@@ -149,7 +166,7 @@ def test_a_model_says_that_it_was_forked(monkeypatch):
 
 def test_when_the_engines_thread_dies_nobody_hangs():
     with scripted_model(VOCABULARY, checksum) as model:
-        model.engine.copy = None
+        model.engine.decode = lambda feeds: sys.exit()
         for _ in range(2):
             with pytest.raises(GenerationError, match="engine has stopped"):
                 model.complete("abc", n=3)

@@ -65,6 +65,21 @@ def test_unknown_fields_warn_or_under_strict_are_refused(toy, scripted):
         assert strict.refusal(COMPLETE, prompt=">", top_a=0.5)["code"] == "unknown_field"
 
 
+@pytest.mark.parametrize("by_default", [False, True])
+def test_a_repeatable_request_uses_no_earlier_cache(scripted, by_default):
+    def read(path, **fields):
+        before = scripted.engine.tokens_read
+        server.ok(path, prompt="x" * 50, **fields)
+        return scripted.engine.tokens_read - before
+
+    with serving_model(scripted, repeatable=by_default) as server:
+        for path, fields in ((COMPLETE, {"max_tokens": 1}), ("/v1/choose", {"options": ["."]})):
+            assert read(path, **fields, repeatable=True) >= 50
+            assert read(path, **fields, repeatable=False) < 9
+            assert (read(path, **fields) >= 50) == by_default
+            assert server.refusal(path, prompt="x", **fields, repeatable=7)["param"] == "repeatable"
+
+
 def test_among_synonyms_the_canonical_name_wins(toy):
     assert toy.text(">", max_tokens=1, n_predict=3) == "a"
     assert warnings(toy, max_tokens=1, n_predict=3) == [("synonyms_disagree", "n_predict")]

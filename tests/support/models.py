@@ -2,11 +2,6 @@
 
 import numpy as np
 
-from logitsmith import hub
-
-from support import SMOL
-from support.sources import convert_officially
-
 
 def log_softmax(logits):
     shifted = logits.astype(np.float64) - logits.max(-1, keepdims=True)
@@ -24,19 +19,11 @@ def tiny_model(folder, kind, *, dtype="float32", shard_size="1GB", **settings):
         "num_hidden_layers": 2,
         "initializer_range": 0.2,
     }
-    if kind != "mamba":
+    if kind not in ("mamba", "openai-gpt", "rwkv"):
         sizes |= {"intermediate_size": 96, "num_attention_heads": 4, "num_key_value_heads": 2}
     network = AutoModelForCausalLM.from_config(AutoConfig.for_model(kind, **sizes | settings))
     network.to(getattr(torch, dtype)).save_pretrained(folder, max_shard_size=shard_size)
     return folder
-
-
-def tiny_gguf(folder, kind, **settings):
-    """With SmolLM2's tokenizer, since llama.cpp's converter needs one that it knows."""
-    tiny_model(folder, kind, vocab_size=49152, **settings)
-    for name in ("tokenizer.json", "tokenizer_config.json"):
-        (folder / name).symlink_to(hub.locate(SMOL, weights=False) / name)
-    return convert_officially(folder, folder / "tiny.gguf")
 
 
 def reference_logprobs(network, ids):

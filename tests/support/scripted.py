@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import numpy as np
 
 from logitsmith import Model
-from logitsmith.engines.engine import BATCH_ROWS, BATCH_TOKENS
+from logitsmith.engines.engine import BATCH_ROWS, BATCH_TOKENS, DEFAULT_CACHE_RAM, State
 from logitsmith.runtime.runtime import Runtime
 from logitsmith.vocab.table import TokenTable
 
@@ -46,9 +46,9 @@ def toy_vocabulary(*words, template=TEMPLATE):
 class ScriptedEngine:
     """`script(tokens)` gives the logits after those tokens. It checks its caller's bookkeeping."""
 
-    def __init__(self, script, width, *, slots=4, context=2048, can_crop=True):
+    def __init__(self, script, width, *, slots=4, context=2048, trained=1 << 20, can_crop=True):
         self.script, self.width, self.slots, self.context = script, width, slots, context
-        self.can_crop = can_crop
+        self.trained_context, self.needs_checkpoints = trained, not can_crop
         self.caches = [[] for _ in range(slots)]
         self.batches = []
         self._buffer = np.zeros((max(BATCH_ROWS, slots), width), np.float32)
@@ -72,13 +72,25 @@ class ScriptedEngine:
         return outputs
 
     def crop(self, slot, length):
-        if length and not self.can_crop:
+        if length and self.needs_checkpoints:
             return False
         del self.caches[slot][length:]
         return True
 
     def copy(self, source, target):
         self.caches[target] = list(self.caches[source])
+
+    def state_bytes(self, slot, *, partial):
+        """A checkpoint takes 1 MiB, and so do 256 tokens."""
+        return (1 << 20) * self.needs_checkpoints + 4096 * len(self.caches[slot]) * (not partial)
+
+    def save(self, slot, *, partial):
+        cache = self.caches[slot]
+        return State(len(cache), partial, self.state_bytes(slot, partial=partial), list(cache))
+
+    def restore(self, slot, state):
+        assert not state.partial or self.caches[slot][: state.length] == state.data
+        self.caches[slot] = list(state.data)
 
     def close(self):
         pass
@@ -88,9 +100,9 @@ class ScriptedEngine:
         return sum(count for batch in self.batches for _, count in batch)
 
 
-def scripted_model(vocabulary, script, *, width=None, **settings):
+def scripted_model(vocabulary, script, *, width=None, cache_ram=DEFAULT_CACHE_RAM, **settings):
     engine = ScriptedEngine(script, width or len(vocabulary), **settings)
-    model = Model(Runtime("scripted", vocabulary, engine))
+    model = Model(Runtime("scripted", vocabulary, engine, cache_ram))
     model.engine = engine
     return model
 
@@ -125,6 +137,20 @@ def say(*replies, **options):
         reply = model.complete(">", **options)
         assert "".join(model.stream_complete(">", **options)) == reply.text
         return reply
+
+
+def checksum(tokens):
+    """A script whose next letter depends on every token before it, so a wrong cache shows."""
+    logits = np.full(START + 1, -np.inf, np.float32)
+    logits[97 + hash(tuple(tokens)) % 26] = 0
+    return logits
+
+
+def checksum_reply(prompt, length=16):
+    tokens = list(prompt.encode())
+    for _ in range(length):
+        tokens.append(int(checksum(tokens).argmax()))
+    return bytes(tokens[len(prompt) :]).decode()
 
 
 class Gated:

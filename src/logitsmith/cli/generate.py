@@ -9,8 +9,18 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from logitsmith.cli import rule_options as shared
-from logitsmith.cli.model_options import Context, Engine, GpuLayers, ModelName, Threads
+from logitsmith.cli.model_options import (
+    CacheRam,
+    CacheType,
+    Context,
+    Engine,
+    GpuLayers,
+    ModelName,
+    Repeatable,
+    Threads,
+)
 from logitsmith.cli.terminal import harmless, log_to_stderr, say
+from logitsmith.engines.engine import DEFAULT_CACHE_RAM
 from logitsmith.errors import RequestError, quote
 from logitsmith.sampling.samplers import Settings
 
@@ -65,6 +75,9 @@ def generate(
     context: Context = None,
     gpu_layers: GpuLayers = -1,
     engine: Engine = None,
+    cache_type: CacheType = None,
+    cache_ram: CacheRam = DEFAULT_CACHE_RAM,
+    repeatable: Repeatable = False,
     **sampling: Any,
 ) -> None:
     """Stream one reply to standard output."""
@@ -74,7 +87,11 @@ def generate(
 
     log_to_stderr()
     options = sampling | {"max_tokens": max_tokens, "min_tokens": min_tokens, "stop": stop}
-    options |= {"seed": seed, "response_format": _response_format(json_schema)}
+    options |= {
+        "seed": seed,
+        "repeatable": repeatable,
+        "response_format": _response_format(json_schema),
+    }
     parse_options(options)  # mistakes show before the model loads
     options["rules"] = shared.gather(ban, ban_chars, ban_class, bias, rules, format)
     if raw and system is not None:
@@ -83,7 +100,14 @@ def generate(
     messages = [{"role": "system", "content": system}] if system is not None else []
     messages.append({"role": "user", "content": text})
     with Model.load(
-        model, parallel=1, context=context, threads=threads, gpu_layers=gpu_layers, engine=engine
+        model,
+        parallel=1,
+        context=context,
+        threads=threads,
+        gpu_layers=gpu_layers,
+        engine=engine,
+        cache_type=cache_type,
+        cache_ram=cache_ram,
     ) as loaded:
         if not raw and table_of(loaded.vocabulary).chat_template is None:
             raise RequestError("This model has no chat template. Add --raw to continue the text.")

@@ -34,3 +34,27 @@ Engine = Annotated[
 GpuLayers = Annotated[
     int, Option(envvar="LOGITSMITH_GPU_LAYERS", help="Layers on the GPU, if any; -1 is all.")
 ]
+CacheType = Annotated[
+    str | None,
+    Option(
+        envvar="LOGITSMITH_CACHE_TYPE",
+        metavar="TYPE",
+        help="How llama.cpp stores keys and values. Default: f16; q8_0 takes half the memory.",
+    ),
+]
+CacheRam = Annotated[
+    int,
+    Option(
+        envvar="LOGITSMITH_CACHE_RAM",
+        metavar="MIB",
+        help="Main memory for checkpoints, and for conversations that have lost their slot.",
+    ),
+]
+Repeatable = Annotated[
+    bool,
+    Option(
+        "--repeatable",
+        envvar="LOGITSMITH_REPEATABLE",
+        help="Make a seed give exactly the same reply: use no earlier cache and share no batch.",
+    ),
+]

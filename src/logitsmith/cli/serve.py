@@ -7,9 +7,19 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from logitsmith.cli.model_options import Context, Engine, GpuLayers, ModelName, Threads
+from logitsmith.cli.model_options import (
+    CacheRam,
+    CacheType,
+    Context,
+    Engine,
+    GpuLayers,
+    ModelName,
+    Repeatable,
+    Threads,
+)
 from logitsmith.cli.rule_options import ListFormat
 from logitsmith.cli.terminal import log_to_stderr
+from logitsmith.engines.engine import DEFAULT_CACHE_RAM, Resources
 from logitsmith.errors import RequestError, needs_extra, quote
 
 if TYPE_CHECKING:
@@ -35,6 +45,9 @@ def serve(
     context: Context = None,
     gpu_layers: GpuLayers = -1,
     engine: Engine = None,
+    cache_type: CacheType = None,
+    cache_ram: CacheRam = DEFAULT_CACHE_RAM,
+    repeatable: Repeatable = False,
     api_key: Annotated[
         str | None, Option(envvar="LOGITSMITH_API_KEY", help="Require this bearer token.")
     ] = None,
@@ -78,7 +91,6 @@ def serve(
     """Serve a model over an OpenAI-compatible API."""
     with needs_extra("server", "The server"):
         from logitsmith.server import serving
-    from logitsmith.engines.engine import Resources
     from logitsmith.runtime.runtime import Runtime
     from logitsmith.server.access import is_loopback
     from logitsmith.server.config import Config
@@ -89,13 +101,14 @@ def serve(
     log_to_stderr("%(asctime)s %(levelname)s %(message)s")
     if api_key is not None and not api_key.strip():
         raise RequestError("--api-key is empty. Give a key, or leave the option out.")
-    resources = Resources(parallel, context, threads, gpu_layers, engine)
+    resources = Resources(parallel, context, threads, gpu_layers, engine, cache_type, cache_ram)
     with serving.reserve(host, port) as listener:
         config = Config(
             rules=_read(rules or [], format, "the server's rules"),
             rule_sets=_rule_sets(rule_set or [], format),
             client_vocabulary=loading.load(client_vocab) if client_vocab else None,
             strict=strict,
+            repeatable=repeatable,
             limits=Limits.parse(limit or ()),
             api_key=api_key and api_key.strip(),
             cors_origins=tuple(map(_origin, cors_origin or ())),

@@ -47,6 +47,11 @@ class Choice:
         """All but its last token is a prefix of what it was before the last `advance`."""
         return self._draft.sequence(len(self._draft.tokens))
 
+    @property
+    def settled(self) -> int:
+        """How many of the generated tokens no rewind can take back."""
+        return self._draft.floor
+
     def advance(self, logits: Logits) -> None:
         draft, place, fed = self._draft, len(self._draft.tokens), self._draft.here
         self.steps += 1

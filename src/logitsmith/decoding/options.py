@@ -21,6 +21,7 @@ class Options(Settings):
     stop: tuple[str, ...] = ()
     n: int = Field(1, ge=1)
     seed: int | None = None
+    repeatable: bool = False
     echo: bool = False
     logprobs: bool | int = False  # a number also asks for that many alternatives
     top_logprobs: int = Field(0, ge=0, le=MAX_ALTERNATIVES)

@@ -2,6 +2,8 @@
 
 import hashlib
 import json
+import os
+import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -17,10 +19,13 @@ if TYPE_CHECKING:
     from gguf.utility import LocalTensor
 
 _REVISION = 1  # raise it when the same checkpoint would convert differently
+# Each conversion gets this time of modification, so that any later write shows without a checksum.
+_SEAL = 1_700_000_000
 _STORED_AS = {"F32": "<f4", "F16": "<f2", "BF16": "<u2"}
 
 
 def converted(folder: Path) -> Path:
+    """Returns the GGUF for a model's folder, and makes it if it is missing or was changed."""
     if not (config := read_json(folder / "config.json")):
         raise ModelError(f"{folder} has no config.json. Give a model's folder or a GGUF file.")
     layout = Layout(config)
@@ -29,7 +34,7 @@ def converted(folder: Path) -> Path:
     stamps = [(str(s.resolve()), s.stat().st_size, s.stat().st_mtime_ns) for s in shards]
     digest = hashlib.sha256(json.dumps([_REVISION, config, stamps]).encode()).hexdigest()
     target = hub.cache_folder() / "models" / f"{digest[:24]}.gguf"
-    if not target.exists():
+    if not _is_intact(target):
         try:
             _convert_once(layout, shards, target)
         except OSError as error:
@@ -67,9 +72,16 @@ def _convert_once(layout: Layout, shards: list[Path], target: Path) -> None:
     with FileLock(target.with_suffix(".lock")):
         for abandoned in target.parent.glob(f"{target.name}.*.partial"):
             abandoned.unlink()
-        if not target.exists():
+        if not _is_intact(target):
             with hub.atomic(target) as draft:
                 _write(layout, tensors, draft)
+                with draft.open("rb+") as file:  # or a power cut could leave it full of zeros
+                    os.fsync(file.fileno())
+                os.utime(draft, (time.time(), _SEAL))
+
+
+def _is_intact(path: Path) -> bool:
+    return path.exists() and path.stat().st_mtime == _SEAL
 
 
 def _write(layout: Layout, tensors: dict[str, "LocalTensor"], path: Path) -> None:
@@ -77,7 +89,7 @@ def _write(layout: Layout, tensors: dict[str, "LocalTensor"], path: Path) -> Non
     from rich.console import Console
     from rich.progress import track
 
-    writer = GGUFWriter(path, "llama")
+    writer = GGUFWriter(path, layout.architecture)
     kinds = {int: GGUFValueType.UINT32, float: GGUFValueType.FLOAT32, str: GGUFValueType.STRING}
     for key, value in layout.metadata().items():
         writer.add_key_value(key, value, kinds[type(value)])

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from logitsmith.arrays import Ids, Logits
 from logitsmith.errors import RequestError, quote, suggestion
@@ -13,52 +13,91 @@ from logitsmith.errors import RequestError, quote, suggestion
 BATCH_TOKENS = 512  # the most that one `decode` is given
 BATCH_ROWS = 64  # the most rows of logits that it is asked for, unless there are more slots
 DEFAULT_CONTEXT = 4096
+DEFAULT_CACHE_RAM = 2048  # MiB
 ENGINES = ("llama.cpp", "transformers")
+CACHE_TYPES = ("f32", "f16", "bf16", "q8_0", "q5_1", "q5_0", "q4_1", "q4_0", "iq4_nl")
 
 
 class Feed(NamedTuple):
+    """Tokens to append to one slot."""
+
     slot: int
     start: int  # how many tokens the slot holds already
     tokens: Ids
     rows: int  # logits are wanted after this many of the last tokens
 
 
+@dataclass(frozen=True, eq=False, slots=True)
+class State:
+    """A slot's cache, copied into main memory.
+
+    A partial state is a checkpoint. It has only what cannot be cropped: sliding windows and
+    recurrent states. The rest must still be in the slot that it is restored to.
+    """
+
+    length: int  # in tokens
+    partial: bool
+    nbytes: int
+    data: Any
+
+
 class Engine(Protocol):
-    """A model with `slots` caches of up to `context` tokens each. One thread uses it."""
+    """A model with `slots` caches of up to `context` tokens each. One thread uses it.
+
+    After any method has raised, the slots that it wrote to must be cropped to 0.
+    """
 
     slots: int
     context: int
+    trained_context: int  # past this length, the model's output is unreliable
     width: int  # of a row of logits
+    needs_checkpoints: bool  # whether `crop` can refuse
 
     def decode(self, feeds: Sequence[Feed]) -> list[Logits]:
-        """For each feed a (rows, width) array, which is valid until the next call."""
+        """Returns a (rows, width) array for each feed, which is valid until the next call."""
 
     def crop(self, slot: int, length: int) -> bool:
-        """Keeps the first `length` tokens. False if it cannot, which is never so for 0."""
+        """Keeps the first `length` tokens, or returns False and changes nothing. 0 always works."""
 
     def copy(self, source: int, target: int) -> None:
         """Makes the target slot hold what the source does."""
 
-    def close(self) -> None: ...
+    def state_bytes(self, slot: int, *, partial: bool) -> int:
+        """Returns the size that `save` would give, without copying anything."""
+
+    def save(self, slot: int, *, partial: bool) -> State:
+        """Copies the cache of a slot that is not empty."""
+
+    def restore(self, slot: int, state: State) -> None:
+        """Makes the slot hold the state's tokens. For a checkpoint, it must begin with them."""
+
+    def close(self) -> None:
+        """Frees the model."""
 
 
 @dataclass(frozen=True, slots=True)
 class Resources:
+    """What a model may use of the machine. `Model.load` describes the fields."""
+
     parallel: int = 4
     context: int | None = None  # per slot
     threads: int | None = None
     gpu_layers: int = -1  # all
     engine: str | None = None
+    cache_type: str | None = None
+    cache_ram: int = DEFAULT_CACHE_RAM
 
     def __post_init__(self) -> None:
-        if self.engine not in (None, *ENGINES):
-            message = f"There is no engine {quote(self.engine)}. {suggestion(self.engine, ENGINES)}"
-            raise RequestError(message, param="engine")
+        for name, known in (("engine", ENGINES), ("cache_type", CACHE_TYPES)):
+            if (value := getattr(self, name)) not in (None, *known):
+                message = f"There is no {name} {quote(value)}. {suggestion(value, known)}"
+                raise RequestError(message, param=name)
         bounds = {
             "parallel": (1, 256),
             "context": (8, 1 << 24),
             "threads": (1, 512),
             "gpu_layers": (-1, 1 << 16),
+            "cache_ram": (0, 1 << 24),
         }
         for name, (low, high) in bounds.items():
             value = getattr(self, name)

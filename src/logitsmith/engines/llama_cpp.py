@@ -10,32 +10,44 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from logitsmith.arrays import Logits
-from logitsmith.engines.engine import BATCH_ROWS, BATCH_TOKENS, Feed, Resources
+from logitsmith.engines.engine import BATCH_ROWS, BATCH_TOKENS, Feed, Resources, State
 from logitsmith.errors import GenerationError, ModelError
 from logitsmith.vocab import llama
+from logitsmith.vocab.gguf_header import read_metadata
 
 _MADV_COLLAPSE = 25
+_MOST_CELLS = (1 << 31) - 256  # llama.cpp rounds up to 256, and the result must fit an int
+_STATE_HEADER_BYTES = 8  # a magic number and the slot
 
 
 class LlamaEngine:
+    """An `Engine` for a GGUF file. A slot is one of llama.cpp's sequences."""
+
     def __init__(self, path: Path, resources: Resources) -> None:
         self._lib = lib = llama.bindings()
         if not (resources.gpu_layers and lib.llama_supports_gpu_offload()):
             _use_huge_pages(path)
-        self._model = llama.load_model(path, n_gpu_layers=resources.gpu_layers)
+        self._model = llama.load_model(
+            path, n_gpu_layers=resources.gpu_layers, kv_overrides=_overrides(path, resources)
+        )
         self.slots = resources.parallel
-        self.context = resources.context_for(lib.llama_model_n_ctx_train(self._model))
+        self.trained_context: int = lib.llama_model_n_ctx_train(self._model)
+        self.context = resources.context_for(self.trained_context)
         self.width: int = lib.llama_vocab_n_tokens(lib.llama_model_get_vocab(self._model))
         self._context = lib.llama_init_from_model(self._model, self._params(resources))
         if not self._context:
             lib.llama_model_free(self._model)
+            other_type = ", or choose another cache type" if resources.cache_type else ""
             raise ModelError(
                 f"llama.cpp cannot make {self.slots} contexts of {self.context} tokens "
-                f"({llama.last_failure()}). Lower context or parallel."
+                f"({llama.last_failure()}). Lower context or parallel{other_type}."
             )
         self._memory = lib.llama_get_memory(self._context)
+        self._window: int = lib.llama_model_n_swa(self._model)  # 0 if it has none
+        self.needs_checkpoints = self.state_bytes(0, partial=True) > _STATE_HEADER_BYTES
         self._batch = _Batch(lib, self.slots)
         self._rows: Logits = np.empty((0, self.width), np.float32)
         self._address = b""
@@ -55,12 +67,35 @@ class LlamaEngine:
         return outputs
 
     def crop(self, slot: int, length: int) -> bool:
+        if self._window and length:
+            # Cells that have left the window get reused, and llama.cpp would crop all the same.
+            oldest = self._lib.llama_memory_seq_pos_min(self._memory, slot)
+            if oldest > max(0, length + 1 - self._window):
+                return False
         return bool(self._lib.llama_memory_seq_rm(self._memory, slot, length, -1))
 
     def copy(self, source: int, target: int) -> None:
         self.crop(target, 0)
         # Whole sequences only: copying a part can abort the process.
         self._lib.llama_memory_seq_cp(self._memory, source, target, -1, -1)
+        if self._window:
+            # A cell that two slots share is never reused, and the window's cache has none to spare.
+            self.restore(target, self.save(source, partial=True))
+
+    def state_bytes(self, slot: int, *, partial: bool) -> int:
+        return int(self._lib.llama_state_seq_get_size_ext(self._context, slot, partial))
+
+    def save(self, slot: int, *, partial: bool) -> State:
+        data = np.empty(self.state_bytes(slot, partial=partial), np.uint8)
+        self._transfer(self._lib.llama_state_seq_get_data_ext, data, slot, partial)
+        length = self._lib.llama_memory_seq_pos_max(self._memory, slot) + 1
+        return State(length, partial, data.nbytes, data)
+
+    def restore(self, slot: int, state: State) -> None:
+        self._transfer(self._lib.llama_state_seq_set_data_ext, state.data, slot, state.partial)
+        # The layers that a checkpoint leaves out still hold the later tokens.
+        if not self._lib.llama_memory_seq_rm(self._memory, slot, state.length, -1):
+            raise GenerationError("llama.cpp failed to return to a checkpoint.")
 
     def close(self) -> None:
         if self._context:
@@ -68,17 +103,45 @@ class LlamaEngine:
             self._lib.llama_model_free(self._model)
             self._context = None
 
+    def _transfer(self, function: Any, data: NDArray[np.uint8], slot: int, partial: bool) -> None:
+        pointer = data.ctypes.data_as(ctypes.POINTER(ctypes.c_uint8))
+        if function(self._context, pointer, len(data), slot, partial) != len(data):
+            raise GenerationError(f"llama.cpp failed to copy a cache ({llama.last_failure()}).")
+
     def _params(self, resources: Resources) -> Any:
+        import gguf
+
         params = self._lib.llama_context_default_params()
         params.n_seq_max = self.slots
-        params.n_ctx = min(self.context * self.slots, 1 << 31)
+        params.n_ctx = min(self.context * self.slots, _MOST_CELLS)
         params.n_batch = params.n_ubatch = BATCH_TOKENS
         params.n_outputs_max = max(BATCH_ROWS, self.slots)
         params.n_threads = params.n_threads_batch = resources.thread_count()
         params.kv_unified = True  # slots share the cells of a common prefix, so a copy is free
-        params.swa_full = True  # or a sliding-window model could not be cropped
+        params.swa_full = False  # only the window is cached; checkpoints go further back
+        if name := resources.cache_type:
+            params.type_k = params.type_v = gguf.GGMLQuantizationType[name.upper()]
         params.no_perf = True
         return params
+
+
+def _overrides(path: Path, resources: Resources) -> Any:
+    """Returns metadata overrides that make LongRoPE go by one slot's context, if it needs them.
+
+    llama.cpp takes the long factors once the whole cache, for all slots, outgrows the model's
+    original context. Only YaRN has another use for that length.
+    """
+    metadata, lib = read_metadata(path), llama.bindings()
+    architecture = metadata.get("general.architecture")
+    key = f"{architecture}.rope.scaling.original_context_length"
+    trained = metadata.get(f"{architecture}.context_length", 0)
+    is_short = resources.context_for(trained) <= metadata.get(key, trained)
+    if not is_short or metadata.get(f"{architecture}.rope.scaling.type") == "yarn":
+        return None
+    overrides = (lib.llama_model_kv_override * 2)()  # an empty one ends the list
+    overrides[0].tag, overrides[0].key = lib.LLAMA_KV_OVERRIDE_TYPE_INT, key.encode()[:127]
+    overrides[0].value.val_i64 = _MOST_CELLS
+    return overrides
 
 
 def _use_huge_pages(path: Path) -> None:

@@ -25,7 +25,6 @@ _IN_LAYER = {
 }
 _LAYER = re.compile(r"model\.layers\.(\d+)\.(.+)")
 _REQUIRED = {
-    "model_type": "llama",
     "hidden_act": "silu",
     "attention_bias": False,
     "mlp_bias": False,
@@ -33,6 +32,7 @@ _REQUIRED = {
     "partial_rotary_factor": 1,
     "quantization_config": None,
     "auto_map": None,
+    "use_sliding_window": False,
 }
 
 
@@ -44,9 +44,20 @@ class NotConvertibleError(ModelError):
 class Layout:
     config: Mapping[str, Any]
 
+    @property
+    def architecture(self) -> str:
+        return str(self.config.get("model_type"))
+
     def check(self) -> None:
-        for name, known in _REQUIRED.items():
-            if (value := self.config.get(name, None if name == "model_type" else known)) != known:
+        if self.architecture not in ("llama", "smollm3"):
+            raise NotConvertibleError(f"its model_type is {quote(self.config.get('model_type'))}")
+        required = _REQUIRED
+        if self.architecture == "smollm3":  # Llama with no rope in each fourth layer, in llama.cpp
+            layers = range(1, self.config.get("num_hidden_layers", 0) + 1)
+            roped = [int(layer % 4 > 0) for layer in layers]
+            required = {**required, "no_rope_layers": roped, "no_rope_layer_interval": 4}
+        for name, known in required.items():
+            if (value := self.config.get(name, known)) != known:
                 raise NotConvertibleError(f"its {name} is {quote(value)}")
         if self._rope_type not in ("default", "linear", "llama3"):
             raise NotConvertibleError(f"its rope type is {quote(self._rope_type)}")
@@ -74,7 +85,8 @@ class Layout:
             fields["rope.scaling.type"] = "linear"
             fields["rope.scaling.factor"] = float(self._rope["factor"])
         # The weights alone are converted; tokenizer.json does the tokenizing.
-        return {"tokenizer.ggml.model": "none", **{f"llama.{k}": v for k, v in fields.items()}}
+        named = {f"{self.architecture}.{key}": value for key, value in fields.items()}
+        return {"tokenizer.ggml.model": "none", **named}
 
     def tensor_name(self, source: str) -> str | None:
         """None for a tensor that llama.cpp does not need."""

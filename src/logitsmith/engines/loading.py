@@ -7,7 +7,7 @@ from logitsmith.engines.convert import converted
 from logitsmith.engines.engine import Engine, Resources
 from logitsmith.engines.llama_cpp import LlamaEngine
 from logitsmith.engines.llama_layout import NotConvertibleError
-from logitsmith.errors import ModelError, RequestError, needs_extra
+from logitsmith.errors import DAMAGED, ModelError, RequestError, needs_extra
 from logitsmith.vocab import llama
 
 
@@ -19,7 +19,7 @@ def start_engine(path: Path, resources: Resources) -> Engine:
         return _transformers(path, resources)
     llama.bindings()
     try:
-        return LlamaEngine(converted(path) if path.is_dir() else path, resources)
+        return _from_conversion(path, resources) if path.is_dir() else LlamaEngine(path, resources)
     except NotConvertibleError as reason:
         if not may_fall_back:
             raise ModelError(
@@ -27,6 +27,17 @@ def start_engine(path: Path, resources: Resources) -> Engine:
                 "(owner/repo:Q4_K_M), or the transformers engine: pip install '.[transformers]'"
             ) from None
     return _transformers(path, resources)
+
+
+def _from_conversion(folder: Path, resources: Resources) -> Engine:
+    path = converted(folder)
+    try:
+        return LlamaEngine(path, resources)
+    except ModelError as error:
+        if error.code != DAMAGED:
+            raise
+    path.unlink(missing_ok=True)
+    return LlamaEngine(converted(folder), resources)
 
 
 def _transformers(path: Path, resources: Resources) -> Engine:

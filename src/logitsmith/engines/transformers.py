@@ -2,23 +2,31 @@
 
 import copy
 import inspect
+import logging
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from transformers import AutoModelForCausalLM, DynamicCache
+from transformers import AutoModelForCausalLM
 
 from logitsmith.arrays import Logits
-from logitsmith.engines.engine import DEFAULT_CONTEXT, Feed, Resources
+from logitsmith.engines import transformers_cache as caches
+from logitsmith.engines.engine import DEFAULT_CONTEXT, Feed, Resources, State
 from logitsmith.errors import ModelError, RequestError
 
-_CACHE_ARGUMENTS = ("past_key_values", "cache_params")
+_LOG = logging.getLogger("logitsmith")
+_CACHE_NAMES = ("cache", "past_key_values", "cache_params", "state")
 
 
 class TransformersEngine:
+    """An `Engine` for a folder of safetensors. Each slot has a cache object of its own."""
+
     def __init__(self, path: Path, resources: Resources) -> None:
+        if resources.cache_type:
+            message = "Only llama.cpp has cache types. Leave it out, or use a GGUF of this model."
+            raise RequestError(message, param="cache_type")
         self._model = model = _load(path, resources)
         config = model.config.get_text_config(decoder=True)
         trained = getattr(config, "max_position_embeddings", None) or 0
@@ -27,13 +35,17 @@ class TransformersEngine:
             raise RequestError(message, param="context")
         self.slots = resources.parallel
         self.context = resources.context_for(trained if trained > 0 else DEFAULT_CONTEXT)
+        self.trained_context = max(trained, self.context)
         self.width: int = config.vocab_size
         self._threads = resources.thread_count()
         self._arguments = inspect.signature(model.forward).parameters
-        self._cache_argument = next((a for a in _CACHE_ARGUMENTS if a in self._arguments), None)
-        self._is_recurrent = bool(getattr(model, "_is_stateful", False))
         self._caches: list[Any] = [None] * self.slots
         self._tokens: list[list[int]] = [[] for _ in range(self.slots)]
+        with torch.inference_mode():
+            self._cache_name, sample = self._find_cache()
+            layers = caches.layers_of(sample) if self._cache_name else []
+            self.needs_checkpoints = not all(map(caches.is_full_attention, layers))
+            self._steps_singly = self.needs_checkpoints and self._chunks_lose_state(sample)
 
     def decode(self, feeds: Sequence[Feed]) -> list[Logits]:
         if torch.get_num_threads() != self._threads:  # the setting belongs to the calling thread
@@ -42,17 +54,13 @@ class TransformersEngine:
             return [self._feed(feed) for feed in feeds]
 
     def crop(self, slot: int, length: int) -> bool:
-        surplus, cache = len(self._tokens[slot]) - length, self._caches[slot]
+        held, cache = len(self._tokens[slot]), self._caches[slot]
         if not length:
             self._caches[slot] = None
-        elif surplus > 0 and cache is not None:
-            if self._is_recurrent or not isinstance(cache, DynamicCache):
-                return False
-            try:
-                with torch.inference_mode():
-                    cache.crop(-surplus)
-            except (RuntimeError, ValueError):  # a sliding window has dropped what came before
-                return False
+        elif length < held and cache is not None:
+            with torch.inference_mode():
+                if not caches.crop(cache, held, length):
+                    return False
         del self._tokens[slot][length:]
         return True
 
@@ -61,28 +69,77 @@ class TransformersEngine:
             self._caches[target] = copy.deepcopy(self._caches[source])
         self._tokens[target] = list(self._tokens[source])
 
+    def state_bytes(self, slot: int, *, partial: bool) -> int:
+        return caches.size_of(self._caches[slot], partial=partial)
+
+    def save(self, slot: int, *, partial: bool) -> State:
+        with torch.inference_mode():
+            saved = caches.to_host(self._caches[slot], partial=partial)
+        tokens, size = self._tokens[slot], self.state_bytes(slot, partial=partial)
+        return State(len(tokens), partial, size, (saved, list(tokens)))
+
+    def restore(self, slot: int, state: State) -> None:
+        saved, tokens = state.data
+        with torch.inference_mode():
+            self._caches[slot] = caches.from_host(saved, self._caches[slot], state.length)
+        self._tokens[slot] = list(tokens)
+
     def close(self) -> None:
         self._model, self._caches = None, []
 
     def _feed(self, feed: Feed) -> Logits:
-        tokens = feed.tokens.tolist()
-        if self._is_recurrent and feed.start:  # past the prompt's first part, they take one token
-            rows = np.concatenate([self._forward(feed.slot, [token], 1) for token in tokens])
-        else:
-            rows = self._forward(feed.slot, tokens, max(feed.rows, 1))
-        return rows[len(rows) - feed.rows :]
+        slot, tokens = feed.slot, feed.tokens.tolist()
+        chunks = [[token] for token in tokens] if self._steps_singly and feed.start else [tokens]
+        rows: list[Logits] = []
+        for chunk in chunks:
+            self._tokens[slot] += chunk
+            unread = chunk if self._cache_name else self._tokens[slot]
+            count = max(1, min(feed.rows, len(chunk)))
+            logits, self._caches[slot] = self._forward(unread, self._caches[slot], count)
+            rows = [*rows, logits][-max(1, feed.rows) :]
+        joined = np.concatenate(rows)
+        return joined[len(joined) - feed.rows :]
 
-    def _forward(self, slot: int, tokens: list[int], rows: int) -> Logits:
-        self._tokens[slot] += tokens
-        cache, name = self._caches[slot], self._cache_argument
+    def _forward(self, tokens: list[int], cache: Any, rows: int = 1) -> tuple[Logits, Any]:
+        """Returns the last `rows` of logits, and the cache after the tokens."""
+        name = self._cache_name
         options: dict[str, Any] = {name: cache, "use_cache": True} if name else {}
         if "logits_to_keep" in self._arguments:
             options["logits_to_keep"] = rows
-        unread = self._tokens[slot] if cache is None else tokens
-        output = self._model(torch.tensor([unread], device=self._model.device), **options)
-        self._caches[slot] = getattr(output, name, None) if name else None
-        logits: Logits = output.logits[0, -rows:].float().cpu().numpy()
-        return logits
+        output = self._model(torch.tensor([tokens], device=self._model.device), **options)
+        return output.logits[0, -rows:].float().cpu().numpy(), output[name] if name else None
+
+    def _find_cache(self) -> tuple[str | None, Any]:
+        """Returns the name under which the model takes and gives its cache, and a sample of it."""
+        output = self._model(torch.tensor([[1, 2]], device=self._model.device), use_cache=True)
+        for name in _CACHE_NAMES:
+            if name in self._arguments and output.get(name) is not None:
+                return name, output[name]
+        _LOG.warning(
+            "%s gives no cache that logitsmith knows, so each token reads the whole text again. "
+            "For a usable speed, load a GGUF of this model.",
+            type(self._model).__name__,
+        )
+        return None, None
+
+    def _chunks_lose_state(self, sample: Any) -> bool:
+        """Whether several tokens at once ignore a state that one token reads, as in Mamba.
+
+        NaN in a tensor of the cache reaches the logits exactly if the model reads that tensor.
+        """
+
+        def reads(layer: int, tensor: int, tokens: list[int]) -> bool:
+            cache = copy.deepcopy(sample)
+            list(caches.tensors_in(caches.layers_of(cache)[layer]))[tensor].fill_(torch.nan)
+            return bool(np.isnan(self._forward(tokens, cache)[0]).any())
+
+        one_of_each_kind = {type(x): (n, x) for n, x in enumerate(caches.layers_of(sample))}
+        return any(
+            not reads(number, index, [3, 4]) and reads(number, index, [3])
+            for number, layer in one_of_each_kind.values()
+            for index, tensor in enumerate(caches.tensors_in(layer))
+            if tensor.is_floating_point()
+        )
 
 
 def _load(path: Path, resources: Resources) -> Any:

@@ -41,7 +41,7 @@ class Ballot:
             everything = [scoring for group in self._scorings.values() for scoring in group]
             if not everything:
                 raise RequestError("the server's rules ban every option. Offer another.")
-        self._notices = _notices(controls, [o for o, group in self._scorings.items() if not group])
+        self.notices = _notices(controls, [o for o, group in self._scorings.items() if not group])
         self.longest = max(scoring.length for scoring in everything)
         self.job = Job([_Reading(prompt.ids, everything)], len(prompt.ids))
 
@@ -52,13 +52,14 @@ class Ballot:
         ]
         total = np.logaddexp.reduce(scores)
         shares = {o: math.exp(s - total) for o, s in zip(self._scorings, scores, strict=True)}
-        return Decision(max(shares, key=shares.__getitem__), shares, math.exp(total), self._notices)
+        return Decision(max(shares, key=shares.__getitem__), shares, math.exp(total), self.notices)
 
 
 class _Reading:
     def __init__(self, prompt: list[int], scorings: list["_Scoring"]) -> None:
         self.tokens: Ids = np.array(prompt, np.intp)
         self.wanted = len(prompt) - 1
+        self.prompt_length = self.settled = len(prompt)
         self._scorings = scorings
 
     def take(self, rows: Logits, emit: Emit) -> Sequence[Task]:
@@ -77,6 +78,7 @@ class _Scoring:
         self.wanted = len(prompt) - 1
         self._sequence: Ids = np.array(prompt + ids, np.intp)
         self.tokens = self._sequence[:-1] if ending is None else self._sequence
+        self.prompt_length, self.settled = len(prompt), len(self.tokens)
         self._ending = ending
 
     def take(self, rows: Logits, emit: Emit) -> Sequence[Task]:

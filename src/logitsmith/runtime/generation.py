@@ -11,25 +11,29 @@ from logitsmith.decoding import logprobs
 from logitsmith.decoding.choice import Choice
 from logitsmith.decoding.plan import Plan, Prompt
 from logitsmith.decoding.reply import Logprob, Piece
+from logitsmith.runtime.context import Context
 from logitsmith.runtime.job import Emit, Job, Task
 
 _BEGUN_AT_ONCE = 16  # choices; every other reply waits while their first tokens are drawn
 
 
-def generation_job(plan: Plan, prompts: list[Prompt], context: int, *, stream: bool) -> Job:
+def generation_job(plan: Plan, prompts: list[Prompt], context: Context, *, stream: bool) -> Job:
     tasks = [
         _Reading(plan, prompt, position * plan.options.n, context, stream)
         for position, prompt in enumerate(prompts)
     ]
-    return Job(tasks, sum(len(prompt.ids) for prompt in prompts))
+    return Job(tasks, sum(len(prompt.ids) for prompt in prompts), plan.options.repeatable)
 
 
 class _Reading:
-    def __init__(self, plan: Plan, prompt: Prompt, first: int, context: int, stream: bool) -> None:
+    def __init__(
+        self, plan: Plan, prompt: Prompt, first: int, context: Context, stream: bool
+    ) -> None:
         self.tokens: Ids = np.array(prompt.ids, np.intp)
         self.wanted = len(prompt.ids) - 1
+        self.prompt_length = self.settled = len(prompt.ids)
         self._plan, self._prompt = plan, prompt
-        self._first, self._room, self._stream = first, context - len(prompt.ids), stream
+        self._first, self._context, self._stream = first, context, stream
         self._unbegun = range(plan.options.n)
         self._echo = ""
         self._scores: list[Logprob] = []
@@ -51,12 +55,13 @@ class _Reading:
 
     def _begin_choices(self, rows: Logits, emit: Emit) -> Sequence[Task]:
         tasks: list[Task] = []
+        room = self._context.size - self.prompt_length
         for number in self._unbegun[:_BEGUN_AT_ONCE]:
-            choice = Choice(self._plan, self._prompt, number, self._room, len(self._echo))
+            choice = Choice(self._plan, self._prompt, number, room, len(self._echo))
             echo = Piece(self._first + number, self._echo, self._scores)
             if self._stream and self._plan.options.echo:
                 emit(echo)
-            tasks += _Writing(choice, echo, self._stream).take(rows, emit)
+            tasks += _Writing(choice, echo, self._context, self._stream).take(rows, emit)
         if unbegun := self._unbegun[_BEGUN_AT_ONCE:]:
             rest = copy(self)
             rest._unbegun, rest.wanted = unbegun, len(self.tokens) - 1
@@ -70,8 +75,13 @@ class _Reading:
 
 
 class _Writing:
-    def __init__(self, choice: Choice, echo: Piece, stream: bool) -> None:
-        self._choice, self._echo, self._stream = choice, echo, stream
+    def __init__(self, choice: Choice, echo: Piece, context: Context, stream: bool) -> None:
+        self.prompt_length = len(choice.sequence)
+        self._choice, self._echo, self._context, self._stream = choice, echo, context, stream
+
+    @property
+    def settled(self) -> int:
+        return self.prompt_length + self._choice.settled
 
     @property
     def tokens(self) -> Ids:
@@ -92,6 +102,6 @@ class _Writing:
         if not (reply := piece.reply):
             return piece
         scores = None if reply.logprobs is None else self._echo.logprobs + reply.logprobs
-        return piece._replace(
-            reply=replace(reply, text=self._echo.text + reply.text, logprobs=scores)
-        )
+        warnings = reply.warnings + self._context.warnings(len(self.tokens))
+        text = self._echo.text + reply.text
+        return piece._replace(reply=replace(reply, text=text, logprobs=scores, warnings=warnings))

@@ -25,6 +25,14 @@ class Task(Protocol):
     @property
     def wanted(self) -> int: ...
 
+    @property
+    def prompt_length(self) -> int:
+        """How many of the tokens are the prompt."""
+
+    @property
+    def settled(self) -> int:
+        """How many of the tokens no rewind can take back."""
+
     def take(self, rows: Logits, emit: Emit) -> Sequence["Task"]:
         """Receives the next wanted rows, and returns the tasks that go on: itself, others, none."""
 
@@ -35,6 +43,7 @@ class Job:
 
     tasks: Sequence[Task]
     prompt_tokens: int
+    repeatable: bool = False  # it runs alone, on empty caches
     emit: Emit = field(default=lambda event: None)
     cached_tokens: int = 0  # of the prompts
     first_logits_at: float | None = None  # by time.monotonic

@@ -73,12 +73,14 @@ class Model:
         threads: int | None = None,
         gpu_layers: int = Resources().gpu_layers,
         engine: str | None = None,
+        cache_type: str | None = None,
+        cache_ram: int = Resources().cache_ram,
     ) -> "Model":
         """From a GGUF path, `repo:quant` on the hub, or a safetensors repo or folder.
 
         `engine` is "llama.cpp" or "transformers"; by default, the first that can run the model.
         """
-        resources = Resources(parallel, context, threads, gpu_layers, engine)
+        resources = Resources(parallel, context, threads, gpu_layers, engine, cache_type, cache_ram)
         return Model(Runtime.load(source, resources))
 
     @property
@@ -107,10 +109,17 @@ class Model:
     def stream_complete(self, prompt: RawPrompt, **options: Any) -> Stream:
         return self._stream(self._runtime.prompter.raw(prompt), for_completion(options))
 
-    def choose(self, messages: Messages, options: Iterable[str], *, raw: bool = False) -> Decision:
+    def choose(
+        self,
+        messages: Messages,
+        options: Iterable[str],
+        *,
+        raw: bool = False,
+        repeatable: bool = False,
+    ) -> Decision:
         """How likely each option is as the whole answer; if `raw`, as the text's next words."""
         prompt = self._runtime.prompter.raw(messages) if raw else self._chat_prompt(messages)
-        ballot = self._runtime.ballot(prompt, options, chat=not raw)
+        ballot = self._runtime.ballot(prompt, options, chat=not raw, repeatable=repeatable)
         list(_run(self._runtime, ballot.job))
         return ballot.decision()
 

@@ -1,5 +1,6 @@
 """A loaded model, as both `Model` and the server use it."""
 
+import logging
 import os
 from collections.abc import Iterable
 from dataclasses import replace
@@ -7,7 +8,7 @@ from pathlib import Path
 
 from logitsmith import hub
 from logitsmith.arrays import Mask
-from logitsmith.decoding.options import Options
+from logitsmith.decoding.options import Options, parse_options
 from logitsmith.decoding.plan import Plan, Prompt
 from logitsmith.engines.engine import Engine, Resources
 from logitsmith.engines.loading import start_engine
@@ -15,6 +16,7 @@ from logitsmith.errors import ModelError, Notice, blame, quote
 from logitsmith.rules.controls import compile_rules
 from logitsmith.rules.rule import Rule
 from logitsmith.runtime.choose import Ballot
+from logitsmith.runtime.context import Context
 from logitsmith.runtime.generation import generation_job
 from logitsmith.runtime.job import Job
 from logitsmith.runtime.prompts import Prompter
@@ -24,22 +26,26 @@ from logitsmith.vocab.gguf_header import is_gguf
 from logitsmith.vocab.loading import from_path
 from logitsmith.vocab.table import TokenTable
 
+_LOG = logging.getLogger("logitsmith")
+
 
 class Runtime:
     """Its methods prepare jobs on the caller's thread, so that compiling stalls no reply."""
 
-    def __init__(self, name: str, vocabulary: TokenTable, engine: Engine) -> None:
+    def __init__(self, name: str, vocabulary: TokenTable, engine: Engine, cache_ram: int) -> None:
         template = ChatTemplate(vocabulary)
         self.name = name
         self.vocabulary = replace(vocabulary, end_ids=vocabulary.end_ids | template.end_of_turn())
         self.speakable = _speakable(self.vocabulary, template.markers(), engine.width)
         self.prompter = Prompter(self.vocabulary, engine.context, engine.width)
-        self.context = engine.context
+        self.context = Context(engine.context, engine.trained_context)
+        for notice in self.context.warnings(engine.context):
+            _LOG.warning("The context is %s tokens. %s", f"{engine.context:,}", notice.message)
         # So that the first request does not wait for the tables, the tokenizer or the validator.
         compile_rules((), self.vocabulary)
         self.vocabulary.encoder.start_ids()
         Options.model_rebuild()
-        self.scheduler = Scheduler(engine)
+        self.scheduler = Scheduler(engine, cache_ram << 20)
 
     @staticmethod
     def load(source: hub.Source, resources: Resources) -> "Runtime":
@@ -53,7 +59,7 @@ class Runtime:
         name = os.fspath(source)
         is_local = Path(name).expanduser().exists()
         name = Path(os.path.abspath(path)).name if is_local else name  # noqa: PTH100 (keeps links)
-        return Runtime(name, from_path(path), start_engine(path, resources))
+        return Runtime(name, from_path(path), start_engine(path, resources), resources.cache_ram)
 
     def check(self, rules: tuple[Rule, ...]) -> None:
         """Compiles rules ahead of their use, and raises what every request under them would."""
@@ -78,18 +84,28 @@ class Runtime:
         return generation_job(plan, prompts, self.context, stream=stream)
 
     def ballot(
-        self, prompt: Prompt, options: object, rules: tuple[Rule, ...] = (), *, chat: bool
+        self,
+        prompt: Prompt,
+        options: object,
+        rules: tuple[Rule, ...] = (),
+        *,
+        chat: bool,
+        repeatable: object = False,
     ) -> Ballot:
+        is_repeatable = parse_options({"repeatable": repeatable}).repeatable
         spaced = not chat or self.prompter.template.answers_after_space()
         controls = compile_rules(rules, self.vocabulary)
         ballot = Ballot(prompt, options, controls, chat=chat, spaced=spaced)
         with blame("options"):
             self.prompter.check_room(len(prompt.ids) + ballot.longest)
+        ballot.notices += self.context.warnings(len(prompt.ids) + ballot.longest)
+        ballot.job.repeatable = is_repeatable
         return ballot
 
 
 def _speakable(vocabulary: TokenTable, markers: set[int], width: int) -> Mask:
     mask = vocabulary.ordinary_or_end.copy()
     mask[list(markers)] = True
+    mask[list(vocabulary.suppressed_ids)] = False
     mask[width:] = False
     return mask

@@ -14,6 +14,7 @@ class Config:
     rule_sets: Mapping[str, tuple[Rule, ...]] = field(default_factory=dict)
     client_vocabulary: TokenTable | None = None
     strict: bool = False
+    repeatable: bool = False  # the default of that field
     limits: Limits = field(default_factory=Limits)
     api_key: str | None = field(default=None, repr=False)
     cors_origins: tuple[str, ...] = ()

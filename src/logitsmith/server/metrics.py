@@ -90,6 +90,7 @@ class _State(Collector):
             ("requests_running", "Requests with a slot.", running),
             ("requests_queued", "Requests waiting for a slot.", waiting),
             ("rules_cache_bytes", "Estimated size of the compiled rules.", cache.bytes),
+            ("prompt_cache_bytes", "Checkpoints and swapped conversations.", scheduler.cache_bytes),
         ):
             yield GaugeMetricFamily(f"logitsmith_{name}", about, level)
         for name, about, count in (

@@ -97,7 +97,7 @@ class Routes:
 
     def _model(self) -> dict[str, Any]:
         model = {"id": self._runtime.name, "object": "model", "created": self._started}
-        return model | {"owned_by": "logitsmith", "max_model_len": self._runtime.context}
+        return model | {"owned_by": "logitsmith", "max_model_len": self._runtime.context.size}
 
     async def _generate(self, request: Request, *, chat: bool, trace: bool = False) -> Response:
         generation = await self._read(

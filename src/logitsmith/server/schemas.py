@@ -57,6 +57,7 @@ def request_bodies() -> dict[str, Schema]:
     for_chat = {name: schema for name, schema in options.items() if name != "echo"}
     prompts = {"anyOf": [_TEXT, _TEXTS, _IDS, _list(_IDS)]}
     choosing = {"messages": _MESSAGES, "prompt": {"anyOf": [_TEXT, _IDS]}, "options": _TEXTS}
+    choosing["repeatable"] = options["repeatable"]
     bodies = {
         "/v1/chat/completions": (
             _object({"messages": _MESSAGES, **for_chat}, "messages"),

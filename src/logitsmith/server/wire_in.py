@@ -50,7 +50,7 @@ _RULES = (*RULE_FIELDS, "rule_sets")
 _OPTIONS = tuple(name for name in Options.model_fields if name != "processors")
 _COMPLETION = ("prompt", *_RULES, *_OPTIONS, *Delivery.model_fields)
 _CHAT = ("messages", *(name for name in _COMPLETION if name not in ("prompt", "echo")))
-_CHOOSE = ("messages", "prompt", "options")
+_CHOOSE = ("messages", "prompt", "options", "repeatable")
 _CONTROLS = frozenset((*_RULES, *_OPTIONS, *Delivery.model_fields, *dialects.ALIASES))
 
 
@@ -94,7 +94,7 @@ class Reader:
 
     def ballot(self, body: Json) -> tuple[Ballot, list[Notice]]:
         fields, notices = self._fields(
-            body, _CHOOSE, frozenset((*_RULES, "response_format", "grammar"))
+            body, _CHOOSE, frozenset((*_RULES, "response_format", "grammar", "repeatable"))
         )
         if ("messages" in fields) == ("prompt" in fields):
             raise RequestError("Give either messages or prompt.", param="messages")
@@ -102,7 +102,10 @@ class Reader:
             self._limits.check("options", len(options), "options", "options")
         chat, prompter = "messages" in fields, self._runtime.prompter
         prompt = prompter.chat(fields["messages"]) if chat else prompter.raw(fields["prompt"])
-        return self._runtime.ballot(prompt, options, self._config.rules, chat=chat), notices
+        rules, repeatable = self._config.rules, fields["repeatable"]
+        return self._runtime.ballot(
+            prompt, options, rules, chat=chat, repeatable=repeatable
+        ), notices
 
     def explanations(self, body: Json) -> tuple[list[Explanation], list[Notice]]:
         """A whole request may be sent; only its rule fields are read."""
@@ -133,7 +136,8 @@ class Reader:
     def _fields(
         self, body: Json, known: tuple[str, ...], controls: frozenset[str]
     ) -> tuple[dict[str, Any], list[Notice]]:
-        return dialects.canonical(body, known, controls, strict=self._config.strict)
+        fields, notices = dialects.canonical(body, known, controls, strict=self._config.strict)
+        return {"repeatable": self._config.repeatable} | fields, notices
 
     def _prompts(self, fields: Json, n: int, chat: bool) -> list[Prompt]:
         given = fields.get("prompt")
@@ -148,7 +152,7 @@ class Reader:
         )
 
     def _check_options(self, options: Options, prompts: list[Prompt]) -> None:
-        check, context = self._limits.check, self._runtime.context
+        check, context = self._limits.check, self._runtime.context.size
         check("stops", len(options.stop), "stop", "stop strings")
         check("grammar_bytes", len(options.grammar), "grammar", "bytes")
         if options.response_format:
