@@ -10,13 +10,13 @@ import numpy as np
 from benchmarks.peers import Setup
 from benchmarks.rounds import alone, compared, in_turns, seconds
 from logitsmith import Model, Rules
-from logitsmith.decoding.choice import Choice
-from logitsmith.decoding.draft import Draft
-from logitsmith.decoding.judge import Judge
+from logitsmith.decoding.checker import Judge
+from logitsmith.decoding.decoder import Choice
 from logitsmith.decoding.options import Options
 from logitsmith.decoding.plan import Plan, Prompt
-from logitsmith.rules import matcher
-from logitsmith.rules.controls import Controls
+from logitsmith.decoding.transcript import Draft
+from logitsmith.matching import matcher
+from logitsmith.rules.compiled.constraints import Controls
 from logitsmith.rules.rule import Rule
 from logitsmith.rules.rules import rules_of
 from logitsmith.vocab import llama

@@ -12,7 +12,7 @@ import pytest
 from logitsmith.decoding.options import Options
 from logitsmith.rules.lists.formats import FORMATS
 from logitsmith.rules.shorthands import RULE_FIELDS
-from logitsmith.server.dialects import ALIASES
+from logitsmith.server.fields import ALIASES
 from logitsmith.server.limits import Limits
 
 from support.examples import ROOT, assert_keeps_the_rules, run_example

@@ -7,8 +7,8 @@ from logitsmith.errors import GenerationError, LogitsmithError, ModelError, Requ
 
 if TYPE_CHECKING:
     from logitsmith.decoding.reply import Reply
+    from logitsmith.model import Model
     from logitsmith.rules.rules import Rules
-    from logitsmith.runtime.model import Model
     from logitsmith.vocab.table import Token
     from logitsmith.vocab.vocabulary import Vocabulary
 
@@ -26,7 +26,7 @@ __all__ = [
 
 # Imported on first use, so that writing rules does not wait for the runtime.
 _HOMES = {
-    "Model": "runtime.model",
+    "Model": "model",
     "Reply": "decoding.reply",
     "Rules": "rules.rules",
     "Token": "vocab.table",

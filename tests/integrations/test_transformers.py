@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from logitsmith import ModelError, RequestError, Rules, Vocabulary
-from logitsmith.rules.masking import Masker
+from logitsmith.integrations.masking.masker import Masker
 from logitsmith.rules.rules import rules_of
 
 from support import FRANCE, GPT2, PARIS, TEMPTATIONS, user
@@ -130,7 +130,7 @@ def test_a_second_generation_starts_afresh():
 def test_torch_and_numpy_mask_alike(dtype, width):
     import torch
 
-    from logitsmith.integrations._torch import TorchMasker
+    from logitsmith.integrations.masking.torch_masker import TorchMasker
 
     rules = (
         Rules()

@@ -11,8 +11,8 @@ from schemathesis.checks import not_a_server_error
 from logitsmith.decoding.options import Options
 from logitsmith.rules.rule import ACTIONS, SELECTORS
 from logitsmith.rules.shorthands import RULE_FIELDS
-from logitsmith.server.dialects import ALIASES
-from logitsmith.server.encoding import to_json, to_json_in_parts
+from logitsmith.server.fields import ALIASES
+from logitsmith.server.http.encoding import to_json, to_json_in_parts
 
 from support import user
 from support.servers import CHAT, COMPLETE

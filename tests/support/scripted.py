@@ -7,8 +7,8 @@ from contextlib import contextmanager
 import numpy as np
 
 from logitsmith import Model
+from logitsmith.backends.local.backend import Runtime
 from logitsmith.engines.engine import BATCH_ROWS, BATCH_TOKENS, DEFAULT_CACHE_RAM, State
-from logitsmith.runtime.runtime import Runtime
 from logitsmith.vocab.table import TokenTable
 
 END, START = 256, 257

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 from logitsmith import Model
+from logitsmith.backends.local.backend import Runtime
 from logitsmith.engines.engine import DEFAULT_CACHE_RAM, Resources
 from logitsmith.engines.loading import start_engine
-from logitsmith.runtime.runtime import Runtime
 
 from support.models import tiny_model
 from support.scripted import toy_vocabulary

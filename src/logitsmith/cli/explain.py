@@ -12,7 +12,7 @@ from logitsmith.errors import listed
 if TYPE_CHECKING:
     from rich.table import Table
 
-    from logitsmith.rules.explain import Explanation, ShownToken
+    from logitsmith.rules.reports.explain import Explanation, ShownToken
 
 EXAMPLES = """\b
 Examples:

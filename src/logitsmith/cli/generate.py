@@ -82,7 +82,7 @@ def generate(
 ) -> None:
     """Stream one reply to standard output."""
     from logitsmith.decoding.options import parse_options
-    from logitsmith.runtime.model import Model
+    from logitsmith.model import Model
     from logitsmith.vocab.vocabulary import table_of
 
     log_to_stderr()

@@ -91,9 +91,9 @@ def serve(
     """Serve a model over an OpenAI-compatible API."""
     with needs_extra("server", "The server"):
         from logitsmith.server import serving
-    from logitsmith.runtime.runtime import Runtime
-    from logitsmith.server.access import is_loopback
+    from logitsmith.backends.local.backend import Runtime
     from logitsmith.server.config import Config
+    from logitsmith.server.http.access import is_loopback
     from logitsmith.server.limits import Limits
     from logitsmith.vocab import loading
 
@@ -141,7 +141,7 @@ def _rule_sets(settings: list[str], format: str | None) -> dict[str, tuple["Rule
 
 def _read(paths: list[Path], format: str | None, origin: str) -> tuple["Rule", ...]:
     """Under another origin, because clients see it and must not see the path."""
-    from logitsmith.rules import files
+    from logitsmith.rules.lists import files
 
     return tuple(
         rule._replace(origin=origin) for path in paths for rule in files.read(path, format)

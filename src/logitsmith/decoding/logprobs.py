@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
+from logitsmith import utf8
 from logitsmith.arrays import Logits
 from logitsmith.decoding.reply import Logprob
-from logitsmith.rules import utf8
 from logitsmith.sampling.candidates import log_sum_exp, top_positions
 from logitsmith.vocab.table import TokenTable
 

@@ -4,8 +4,8 @@ import time
 from collections.abc import Iterator
 
 from logitsmith.errors import Notice, quote
-from logitsmith.rules.controls import Controls
-from logitsmith.rules.scan import MAX_HELD
+from logitsmith.matching.match import MAX_HELD
+from logitsmith.rules.compiled.constraints import Controls
 
 _LAST_CHECK_SECONDS = 0.05
 

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from logitsmith.arrays import Ids, Mask
-from logitsmith.decoding.grammar import Grammar, compile_grammar
 from logitsmith.decoding.options import Options
-from logitsmith.decoding.stops import Stops
 from logitsmith.errors import Notice, RequestError
-from logitsmith.rules.controls import Controls
-from logitsmith.rules.notes import warnings_for
+from logitsmith.grammar.grammar import Grammar, compile_grammar
+from logitsmith.matching.stops import Stops
+from logitsmith.rules.compiled.constraints import Controls
+from logitsmith.rules.reports.warnings import warnings_for
 from logitsmith.sampling.chain import Chain
 
 

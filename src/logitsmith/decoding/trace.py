@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from logitsmith.arrays import Logits
-from logitsmith.rules.scan import Entry
+from logitsmith.matching.match import Entry
 from logitsmith.sampling.candidates import log_sum_exp, top_positions
 
 _RIVALS = 5

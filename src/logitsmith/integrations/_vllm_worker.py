@@ -12,8 +12,8 @@ from vllm.v1.worker.gpu.sample.logits_processor import LogitsProcessor
 
 from logitsmith.errors import RequestError
 from logitsmith.integrations._common import VLLM_FIELD, callers, vocabulary_of
-from logitsmith.integrations._torch import TorchMasker
-from logitsmith.rules.masking import masker_for, refuse_regex
+from logitsmith.integrations.masking.masker import masker_for, refuse_regex
+from logitsmith.integrations.masking.torch_masker import TorchMasker
 from logitsmith.rules.rule import Rule, parse_rules
 from logitsmith.vocab.huggingface import as_list
 from logitsmith.vocab.table import TokenTable

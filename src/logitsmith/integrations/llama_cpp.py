@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from logitsmith.arrays import Logits
 from logitsmith.errors import RequestError, quote
 from logitsmith.integrations._common import Outputs, variables_of
-from logitsmith.rules.masking import masker_for
+from logitsmith.integrations.masking.masker import masker_for
 from logitsmith.rules.rules import Rules, rules_of
 from logitsmith.vocab import gguf
 from logitsmith.vocab.table import TokenTable

@@ -4,13 +4,13 @@ from typing import Any
 
 from logitsmith.errors import RequestError, needs_extra
 from logitsmith.integrations._common import Outputs, variables_of, vocabulary_of
-from logitsmith.rules.masking import masker_for
+from logitsmith.integrations.masking.masker import masker_for
 from logitsmith.rules.rules import Rules, rules_of
 
 with needs_extra("transformers", "The transformers processor"):
     from transformers import LogitsProcessor
 
-    from logitsmith.integrations._torch import TorchMasker
+    from logitsmith.integrations.masking.torch_masker import TorchMasker
 
 __all__ = ["RulesProcessor"]
 

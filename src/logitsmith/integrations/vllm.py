@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from logitsmith.errors import ModelError
 from logitsmith.integrations._common import VLLM_FIELD
-from logitsmith.rules.masking import masker_for, refuse_regex
+from logitsmith.integrations.masking.masker import masker_for, refuse_regex
 from logitsmith.rules.rules import Rules, rules_of
 from logitsmith.vocab.vocabulary import Vocabulary, table_of
 

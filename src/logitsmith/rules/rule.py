@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 from logitsmith.arrays import Mask
 from logitsmith.errors import RequestError, blame, quote, suggestion
+from logitsmith.matching import characters, patterns
 from logitsmith.pacing import paced
-from logitsmith.rules import characters, patterns
 from logitsmith.vocab.table import Token, is_id
 
 ACTIONS = ("ban", "only", "add", "scale", "set")

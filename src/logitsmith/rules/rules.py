@@ -8,10 +8,10 @@ from typing import Any, Never, TypedDict, Unpack
 
 from logitsmith import hub
 from logitsmith.errors import RequestError, quote
-from logitsmith.rules import files
-from logitsmith.rules.controls import Controls, compile_rules
-from logitsmith.rules.explain import Explanation, explain
-from logitsmith.rules.export import Export, export
+from logitsmith.rules.compiled.constraints import Controls, compile_rules
+from logitsmith.rules.lists import files
+from logitsmith.rules.reports.explain import Explanation, explain
+from logitsmith.rules.reports.export import Export, export
 from logitsmith.rules.rule import Rule, parse_rule, parse_rules, to_json
 from logitsmith.rules.violations import Violation, violations
 from logitsmith.vocab.table import Token

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from logitsmith.rules import characters
-from logitsmith.rules.matcher import matcher_for
+from logitsmith.matching import characters
+from logitsmith.matching.matcher import matcher_for
 from logitsmith.rules.rule import Rule
 
 

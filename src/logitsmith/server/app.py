@@ -10,15 +10,15 @@ from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import Request
 from starlette.responses import Response
 
-from logitsmith.runtime.runtime import Runtime
+from logitsmith.backends.local.backend import Runtime
 from logitsmith.server.config import Config
-from logitsmith.server.errors import HttpError, error_response
-from logitsmith.server.front import Front
-from logitsmith.server.lanes import Lanes
+from logitsmith.server.http.admission import Front
+from logitsmith.server.http.errors import HttpError, error_response
+from logitsmith.server.http.workers import Lanes
 from logitsmith.server.metrics import Metrics
+from logitsmith.server.openapi import request_bodies
 from logitsmith.server.playground import mount_page
 from logitsmith.server.routes import Routes
-from logitsmith.server.schemas import request_bodies
 
 
 class _App(FastAPI):

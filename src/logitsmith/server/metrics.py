@@ -10,10 +10,10 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 from starlette.types import Scope
 
+from logitsmith.backends.local.backend import Runtime
+from logitsmith.backends.local.job import Job
 from logitsmith.decoding.reply import Reply
-from logitsmith.runtime.job import Job
-from logitsmith.runtime.runtime import Runtime
-from logitsmith.server.lanes import Lanes
+from logitsmith.server.http.workers import Lanes
 
 _LOG = logging.getLogger("logitsmith.requests")
 _SECONDS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300)

@@ -8,7 +8,7 @@ from starlette.responses import FileResponse, Response
 from starlette.staticfiles import StaticFiles
 
 from logitsmith.errors import blame
-from logitsmith.rules import files
+from logitsmith.rules.lists import files
 from logitsmith.rules.rule import to_json
 from logitsmith.server.limits import Limits
 

@@ -9,16 +9,16 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from starlette.requests import Request
 from starlette.responses import Response
 
-from logitsmith.runtime.runtime import Runtime
+from logitsmith.backends.local.backend import Runtime
 from logitsmith.server import playground
-from logitsmith.server.body import parse_body, read_body
 from logitsmith.server.config import Config
-from logitsmith.server.encoding import to_json, to_json_in_parts
-from logitsmith.server.lanes import Lanes
+from logitsmith.server.dialects.openai import Writer, extension
+from logitsmith.server.http.body import parse_body, read_body
+from logitsmith.server.http.encoding import to_json, to_json_in_parts
+from logitsmith.server.http.streams import EventStream, running
+from logitsmith.server.http.workers import Lanes
 from logitsmith.server.metrics import Metrics, record_of
-from logitsmith.server.responses import EventStream, running
-from logitsmith.server.wire_in import Json, Reader
-from logitsmith.server.wire_out import Writer, extension
+from logitsmith.server.reader import Json, Reader
 
 T = TypeVar("T")
 

@@ -12,8 +12,8 @@ import sys
 
 import uvicorn
 
+from logitsmith.backends.local.backend import Runtime
 from logitsmith.errors import LogitsmithError
-from logitsmith.runtime.runtime import Runtime
 from logitsmith.server.app import create_app
 from logitsmith.server.config import Config
 

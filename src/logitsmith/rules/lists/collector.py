@@ -6,7 +6,7 @@ from collections import defaultdict
 from typing import Any, NamedTuple
 
 from logitsmith.errors import RequestError, listed, quote
-from logitsmith.rules import folding
+from logitsmith.matching import folding
 from logitsmith.rules.rule import MAX_BIAS, Rule, check_value, parse_selector
 
 

@@ -1,0 +1,1 @@
+"""Where replies come from. `backend.py` has the protocol: a request in, deltas out."""

@@ -1,0 +1,50 @@
+"""Token sequences that the model has read, in a slot or swapped out of one."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from logitsmith.arrays import Ids
+from logitsmith.backends.local.job import Job, Task
+from logitsmith.engines.engine import State
+
+
+@dataclass(eq=False, slots=True)
+class Prefix:
+    """Tokens that the model has read, with their checkpoints in ascending order."""
+
+    buffer: Ids
+    length: int = 0
+    last_used: int = 0  # by a clock that counts requests
+    checkpoints: list[State] = field(default_factory=list)
+
+    @property
+    def tokens(self) -> Ids:
+        return self.buffer[: self.length]
+
+    def checkpoint_for(self, length: int) -> State | None:
+        """Returns the last checkpoint that is no longer than `length`."""
+        return next((c for c in reversed(self.checkpoints) if c.length <= length), None)
+
+
+@dataclass(eq=False, slots=True)
+class Slot(Prefix):
+    """A prefix in one of the engine's caches, and the task that is extending it."""
+
+    index: int = 0
+    work: tuple[Job, Task] | None = None
+    checkpointed: int = 0  # where its last checkpoint was due, even if there was no room for it
+    branch: int = 0  # the length that it last had to read its way back to
+
+    def cut(self, length: int) -> None:
+        """Notes that the engine now holds only the first `length` tokens."""
+        self.length = length
+        self.checkpoints = [c for c in self.checkpoints if c.length <= length]
+        self.checkpointed = self.checkpoints[-1].length if self.checkpoints else 0
+
+
+def common_length(first: Ids, second: Ids) -> int:
+    """Returns the length of the longest common prefix."""
+    length = min(len(first), len(second))
+    differences = np.flatnonzero(first[:length] != second[:length])
+    return int(differences[0]) if len(differences) else length

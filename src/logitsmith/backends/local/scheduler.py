@@ -1,0 +1,266 @@
+"""Continuous batching: one thread owns the engine, and jobs join and leave between its steps."""
+
+import logging
+import os
+import threading
+import time
+from collections import Counter, deque
+from dataclasses import dataclass
+
+from logitsmith.arrays import Logits
+from logitsmith.backends.local.job import Job, Task
+from logitsmith.backends.local.prefixes import Slot, common_length
+from logitsmith.backends.local.slots import Slots
+from logitsmith.engines.engine import BATCH_ROWS, BATCH_TOKENS, Engine, Feed
+from logitsmith.errors import GenerationError, LogitsmithError
+
+_LOG = logging.getLogger("logitsmith")
+_CHUNK_BESIDE_REPLIES = 128  # prompt tokens a step, while other replies are waiting for theirs
+_WORTH_WAITING = 32  # tokens that a prompt shares with one that is still being read
+_TASKS_IN_A_TURN = 8  # with fewer, jobs would push each other's prompts out of the caches
+
+
+@dataclass(slots=True)
+class Counts:
+    steps: int = 0
+    tokens_read: int = 0
+
+
+class Scheduler:
+    def __init__(self, engine: Engine, cache_bytes: int) -> None:
+        self.engine = engine
+        self.counts = Counts()
+        self.failure: GenerationError | None = None  # why it takes no more jobs
+        self._slots = Slots(engine, cache_bytes)
+        self._arrivals: list[Job] = []
+        self._alone: Job | None = None  # a repeatable job that has the engine to itself
+        self._jobs: dict[Job, deque[Task]] = {}  # in their turns, each with its waiting tasks
+        self._changed = threading.Condition()
+        self._process = os.getpid()
+        self._thread = threading.Thread(target=self._run, name="logitsmith-engine", daemon=True)
+        self._thread.start()
+
+    def submit(self, job: Job) -> None:
+        if threading.current_thread() is self._thread:
+            raise GenerationError("A processor cannot call the model that is running it.")
+        if os.getpid() != self._process:
+            raise GenerationError("A model does not survive a fork. Load it in the new process.")
+        with self._changed:
+            self.check_open()
+            self._arrivals.append(job)
+            self._changed.notify()
+
+    def check_open(self) -> None:
+        if self.failure:
+            raise GenerationError(str(self.failure), code=self.failure.code)
+
+    def load(self) -> tuple[int, int]:
+        """How many jobs are running, and how many only waiting."""
+        with self._changed:
+            running = {job for _, job, _ in self._slots.busy()}
+            waiting = {job for job in [*self._jobs, *self._arrivals] if not job.is_over} - running
+        return len(running), len(waiting)
+
+    @property
+    def cache_bytes(self) -> int:
+        """The size of the checkpoints and swapped-out conversations in main memory."""
+        return self._slots.host.nbytes
+
+    def close(self) -> None:
+        """Fails the jobs that are left, and frees the engine."""
+        with self._changed:
+            self.failure = self.failure or GenerationError("The model is closed.", code="closed")
+            self._changed.notify()
+        if threading.current_thread() is not self._thread:
+            self._thread.join()
+
+    def _run(self) -> None:
+        try:
+            while self._admit():
+                self._step()
+        except BaseException:
+            _LOG.exception("The engine's thread died")
+            message = "The engine has stopped. Load the model again, or restart the server."
+            self.failure = GenerationError(message, code="engine_stopped")
+        finally:
+            with self._changed:
+                for job in [*self._jobs, *self._arrivals]:
+                    job.end(self.failure)
+                self._jobs, self._arrivals = {}, []
+            self.engine.close()
+
+    def _admit(self) -> bool:
+        """Waits until there is work, and gives free slots to waiting tasks. False once closed."""
+        while True:
+            for slot, job, _ in self._slots.busy():
+                if job.is_over:
+                    slot.work = None
+            with self._changed:
+                self._jobs = {job: tasks for job, tasks in self._jobs.items() if not job.is_over}
+                self._changed.wait_for(lambda: self._jobs or self._arrivals or self.failure)
+                if self.failure:
+                    return False
+                while self._arrivals:
+                    job = self._arrivals.pop(0)
+                    self._jobs[job], job.open_tasks = deque(job.tasks), len(job.tasks)
+            self._fill_slots()  # outside the lock, since swapping a cache can take a second
+            if self._slots.busy():
+                return True
+
+    def _fill_slots(self) -> None:
+        """A free slot goes to the job that holds the fewest, so that none keeps others out."""
+        if self._alone not in self._jobs:
+            self._alone = None
+        jobs = [self._alone] if self._alone else self._jobs
+        ready = [job for job in jobs if self._jobs[job] and not job.is_over]
+        if not ready:  # nearly every step
+            return
+        held = Counter(job for _, job, _ in self._slots.busy())
+        deferred = 0
+        while ready and self._slots.has_room() and deferred < self.engine.slots:
+            job = min(ready, key=held.__getitem__)
+            tasks = self._jobs[job]
+            if job.repeatable:  # none starts until the running tasks have ended
+                if not self._slots.busy():
+                    self._alone = job
+                    self._start(job, tasks.popleft())
+                return
+            if must_wait := self._is_being_read(tasks[0]):
+                deferred += 1
+            else:
+                self._start(job, tasks.popleft())
+                held[job] += 1
+            if must_wait or not tasks or job.is_over:
+                ready.remove(job)
+
+    def _start(self, job: Job, task: Task) -> None:
+        try:
+            slot = self._slots.assign(job, task)
+        except Exception as error:
+            job.end(_reportable(error))
+            return
+        job.cached_tokens += slot.length if task in job.tasks else 0
+        job.started_tasks += 1
+        if job.started_tasks % _TASKS_IN_A_TURN == 0:
+            with self._changed:
+                self._jobs[job] = self._jobs.pop(job)
+
+    def _is_being_read(self, task: Task) -> bool:
+        """Whether another slot is about to have a long prefix of this task to copy."""
+        reusable = task.tokens[: task.wanted]
+        coming = [
+            common_length(other.tokens, reusable)
+            for slot, _, other in self._slots.busy()
+            if len(other.tokens) - slot.length >= _WORTH_WAITING
+        ]
+        return bool(coming) and max(coming) - self._slots.cached(reusable) >= _WORTH_WAITING
+
+    def _step(self) -> None:
+        if not (feeds := self._plan_batch()):
+            return
+        try:
+            self._decode(feeds)
+        except _DecodeError:
+            for feed in feeds:  # one at a time, so that only the job at fault fails
+                self._retry_alone(feed)
+
+    def _plan_batch(self) -> list[Feed]:
+        """Every reply gets its token; the prompts share what is left of the batch evenly."""
+        ends = {slot: self._furthest(slot, job, task) for slot, job, task in self._slots.busy()}
+        busy = sorted(self._slots.busy(), key=lambda item: ends[item[0]] - item[0].length)
+        replying = sum(len(task.tokens) - slot.length == 1 for slot, _, task in busy)
+        tokens_left = len(busy) + _CHUNK_BESIDE_REPLIES if replying else BATCH_TOKENS
+        rows_left = max(BATCH_ROWS, self.engine.slots)
+        feeds = []
+        for done, (slot, _, task) in enumerate(busy):
+            sharing = len(busy) - done
+            end = min(
+                ends[slot],
+                slot.length + tokens_left // sharing,
+                task.wanted + rows_left // sharing,
+            )
+            rows = max(0, end - task.wanted)
+            feeds.append(Feed(slot.index, slot.length, task.tokens[slot.length : end], rows))
+            tokens_left -= end - slot.length
+            rows_left -= rows
+        return sorted(feeds, key=lambda feed: feed.slot)
+
+    def _furthest(self, slot: Slot, job: Job, task: Task) -> int:
+        """Takes a checkpoint if one is due, and returns the length that this step may reach."""
+        if (end := self._slots.next_checkpoint(slot, task)) <= slot.length:
+            try:
+                self._slots.checkpoint(slot, task)
+            except Exception as error:
+                self._fail(slot, error)
+            end = self._slots.next_checkpoint(slot, task)
+        if job.repeatable:  # text that is read again must be cut into the same batches
+            end = min(end, max(task.prompt_length, slot.length + 1))
+        return min(end, len(task.tokens))
+
+    def _decode(self, feeds: list[Feed]) -> None:
+        try:
+            outputs = self.engine.decode(feeds)
+        except Exception as error:
+            raise _DecodeError from error
+        self.counts.steps += 1
+        for feed, rows in zip(feeds, outputs, strict=True):
+            self.counts.tokens_read += len(feed.tokens)
+            self._slots.record(feed)
+            if feed.rows:
+                self._deliver(self._slots.all[feed.slot], rows)
+
+    def _retry_alone(self, feed: Feed) -> None:
+        slot = self._slots.all[feed.slot]
+        self._slots.clear(slot)  # a failed decode leaves its caches in an unknown state
+        try:
+            while (work := slot.work) and slot.length < feed.start:
+                end = min(feed.start, slot.length + BATCH_TOKENS)
+                self._decode([Feed(slot.index, slot.length, work[1].tokens[slot.length : end], 0)])
+            self._decode([feed])
+        except _DecodeError as failed:
+            self._slots.clear(slot)
+            self._fail(slot, failed.__cause__)
+
+    def _deliver(self, slot: Slot, rows: Logits) -> None:
+        if slot.work is None or slot.work[0].is_over:
+            return None
+        job, task = slot.work
+        job.first_logits_at = job.first_logits_at or time.monotonic()
+        try:
+            following = task.take(rows, job.emit)
+        except Exception as error:
+            return self._fail(slot, error)
+        try:
+            if len(following) > 1:
+                self._slots.checkpoint(slot, task)
+            if following:
+                self._slots.go_back(slot, following[0].wanted)
+        except Exception as error:
+            self._slots.clear(slot)
+            return self._fail(slot, error)
+        job.open_tasks += len(following) - 1
+        slot.work = (job, following[0]) if following else None
+        # At the front, so that they get the prompt's cache before anything replaces it.
+        self._jobs[job].extendleft(reversed(following[1:]))
+        if not job.open_tasks:
+            job.end()
+        return None
+
+    def _fail(self, slot: Slot, error: BaseException | None) -> None:
+        work, slot.work = slot.work, None
+        if work:
+            work[0].end(_reportable(error))
+
+
+def _reportable(error: BaseException | None) -> LogitsmithError:
+    """Another library's message may hold paths or prompts, so it goes to the log alone."""
+    if isinstance(error, LogitsmithError):
+        return error
+    _LOG.error("A reply failed", exc_info=error)
+    reported = GenerationError("The reply failed; the log has the cause.")
+    reported.__cause__ = error
+    return reported
+
+
+class _DecodeError(Exception):
+    """The engine failed on a batch; the cause says how."""

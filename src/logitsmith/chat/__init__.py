@@ -1,0 +1,1 @@
+"""Chat messages, and the model's template that turns them into tokens."""

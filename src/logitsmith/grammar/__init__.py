@@ -1,0 +1,1 @@
+"""Structured output: JSON schemas and GBNF, enforced by llguidance."""

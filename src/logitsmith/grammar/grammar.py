@@ -1,0 +1,163 @@
+"""Structured output, through llguidance."""
+
+import json
+import re
+import subprocess
+import sys
+from collections.abc import Mapping
+from threading import Semaphore
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from logitsmith.arrays import Mask
+from logitsmith.errors import GenerationError, RequestError, blame, needs_extra, quote
+from logitsmith.grammar.gbnf import to_lark
+from logitsmith.pacing import turn_of
+from logitsmith.vocab.table import TokenTable
+
+if TYPE_CHECKING:
+    from llguidance import LLMatcher, LLTokenizer
+
+# With forcing, llguidance allows one spelling of fixed text, and a ban on it is a dead end.
+_HEADER = '%llguidance {"no_forcing": true}\n'
+_JSON_STYLE = {"whitespace_pattern": r" |\n[ \t]{0,20}", "lenient": False, "coerce_one_of": False}
+# Even a schema of 2 kB can take a second and 100 MB. Small ones do not wait for large ones.
+_SMALL_COMPILERS, _LARGE_COMPILERS = Semaphore(2), Semaphore(2)
+_SURELY_SAFE = 4096  # characters
+# On a far smaller stack than the real compilation will have.
+_TRIAL = """
+import sys, threading, llguidance
+threading.stack_size(1 << 20)
+grammar = sys.stdin.buffer.read().decode()
+threading.Thread(target=llguidance.LLMatcher.validate_grammar, args=[grammar]).start()
+"""
+
+
+class Grammar:
+    """One choice's position in a grammar."""
+
+    def __init__(self, matcher: "LLMatcher", size: int, *, is_json: bool) -> None:
+        self.is_json = is_json
+        self._matcher = matcher
+        self._size = size
+        self._consumed = 0
+
+    def copy(self) -> "Grammar":
+        return Grammar(self._matcher.deep_copy(), self._size, is_json=self.is_json)
+
+    def allowed(self, generated: list[int]) -> Mask:
+        """`generated` is a prefix of the previous call's, or that plus further tokens."""
+        if len(generated) < self._consumed:
+            self._matcher.rollback(self._consumed - len(generated))
+        elif len(generated) > self._consumed:
+            self._matcher.consume_tokens(generated[self._consumed :])
+        self._consumed = len(generated)
+        bits = np.frombuffer(self._matcher.compute_bitmask(), np.uint8)
+        if self._matcher.is_error():  # llguidance never raises
+            raise GenerationError(
+                f"The grammar cannot be followed further: {_reason(self._matcher)}. Simplify it.",
+                param="response_format" if self.is_json else "grammar",
+                code="grammar_failed",
+            )
+        return np.unpackbits(bits, count=self._size, bitorder="little").view(np.bool_)
+
+
+def compile_grammar(
+    response_format: Mapping[str, Any], gbnf: str, vocabulary: TokenTable
+) -> Grammar | None:
+    with blame("response_format"):
+        schema = _schema(response_format)
+        if schema is not None and gbnf.strip():
+            raise RequestError("it cannot be combined with grammar. Send one of the two.")
+        if schema is not None:
+            return _compile(f"start: %json {_styled(schema)}", vocabulary, is_json=True)
+    with blame("grammar"):
+        return _compile(to_lark(gbnf), vocabulary, is_json=False) if gbnf.strip() else None
+
+
+def _schema(response_format: Mapping[str, Any]) -> Mapping[str, Any] | None:
+    kind = response_format.get("type") if response_format else "text"
+    wrapper = response_format.get("json_schema")
+    schema = wrapper.get("schema") if isinstance(wrapper, Mapping) else None
+    schema = response_format.get("schema") if schema is None else schema  # llama.cpp's place
+    if kind == "text" and schema is None:
+        return None
+    if kind == "json_object" and schema in (None, {}):
+        return {"type": "object"}
+    if kind not in ("json_object", "json_schema"):
+        raise RequestError(
+            f'type must be "json_object", "json_schema" or (with no schema) "text", not '
+            f"{quote(kind)}."
+        )
+    if not isinstance(schema, Mapping):
+        raise RequestError('give the schema as an object: "json_schema": {"schema": {...}}.')
+    return schema
+
+
+def _styled(schema: Mapping[str, Any]) -> str:
+    try:
+        return json.dumps({**schema, "x-guidance": _JSON_STYLE}, allow_nan=False)
+    except (TypeError, ValueError, RecursionError) as error:
+        raise RequestError(f"the schema is not JSON: {error}.") from None
+
+
+def _compile(lark: str, vocabulary: TokenTable, *, is_json: bool) -> Grammar:
+    with needs_extra("server", "Structured output"):
+        from llguidance import LLMatcher, LLParserLimits
+    limits = LLParserLimits(verbose_errors=False)
+    is_large = len(lark) > _SURELY_SAFE
+    with turn_of(_LARGE_COMPILERS if is_large else _SMALL_COMPILERS):
+        if is_large and not vocabulary.cache.get(
+            ("trial", lark), lambda: _survives_trial(lark), lambda _: 4 * len(lark)
+        ):
+            raise RequestError("it is too deep or slow to compile. Use fewer nested references.")
+        matcher = LLMatcher(_tokenizer(vocabulary), _HEADER + lark, log_level=0, limits=limits)
+        if not matcher.is_error():
+            matcher.compute_bitmask()
+    if matcher.is_error():
+        raise RequestError(f"it cannot be enforced: {_reason(matcher)}. Change or drop that part.")
+    if ignored := matcher.get_grammar_warnings():
+        raise RequestError(f"it cannot be enforced in full: {ignored[0]}. Drop that part.")
+    return Grammar(matcher, len(vocabulary), is_json=is_json)
+
+
+def _survives_trial(lark: str) -> bool:
+    """A long chain of references overflows llguidance's stack, which would end this process."""
+    command = [sys.executable, "-P", "-c", _TRIAL]
+    try:
+        trial = subprocess.run(command, input=lark.encode(), capture_output=True, timeout=20)
+    except subprocess.TimeoutExpired:
+        return False
+    return trial.returncode in (0, 1)  # 1 is an exception, which compiling here will explain
+
+
+def _reason(matcher: "LLMatcher") -> str:
+    first_line = matcher.get_error().strip().partition("\n")[0]
+    return re.sub(r"^at \d+\(\d+\): ", "", first_line)[:300].rstrip(".")
+
+
+class _Table:
+    """A vocabulary in the shape that `TokenizerWrapper` reads."""
+
+    def __init__(self, vocabulary: TokenTable) -> None:
+        if not vocabulary.end_ids:
+            raise RequestError("this model declares no end token, so it cannot finish a value.")
+        self.tokens = [piece or b"<unused>" for piece in vocabulary.pieces]
+        self.special_token_ids = sorted(set(range(len(vocabulary))) - set(vocabulary.ordinary_ids))
+        self.eos_token_id = min(vocabulary.end_ids)
+        self.bos_token_id = None
+        self._vocabulary = vocabulary
+
+    def __call__(self, text: str) -> list[int]:
+        return self._vocabulary.encode(text)
+
+
+def _tokenizer(vocabulary: TokenTable) -> "LLTokenizer":
+    from llguidance import LLTokenizer, TokenizerWrapper
+
+    def build() -> LLTokenizer:
+        wrapper = TokenizerWrapper(_Table(vocabulary))
+        return LLTokenizer(wrapper, eos_token=sorted(vocabulary.end_ids))
+
+    return vocabulary.cache.get(LLTokenizer, build, lambda _: 100 * len(vocabulary))

@@ -1,0 +1,147 @@
+"""Users' regular expressions: checking them, and matching them on a growing text."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TypeVar
+
+import regex
+
+from logitsmith.cache import Cache
+from logitsmith.errors import RequestError, quote
+from logitsmith.matching.match import MAX_HELD, Entry, Match, Scan
+
+T = TypeVar("T")
+
+MAX_LENGTH = 2000
+PATTERN_BYTES = 64 << 10
+_CACHE = Cache(128 * PATTERN_BYTES)
+_INSTANT = 0.002  # seconds
+_ESCAPE_OR_SET = r"\\[pPN]\{[^}]*\}|\\.|\[\^?\]?(?:\[:\^?\w+:\]|\\.|[^\]\\])*\]"
+_SYNTAX = regex.compile(
+    rf"(?s){_ESCAPE_OR_SET}|\(\?#|\(\?[\w-]+[:)]|\(\?[=!>(]|\(\*|\{{\d*,?\d*\}}\+?|[*+?]\+|."
+)
+_CANNOT_STREAM = regex.compile(r"\\[BGK]|\(\*|\(\?(?:[R0]|[a-zA-Z]*r[a-zA-Z-]*)[:)]")
+_OTHER_DIALECT = regex.compile(r"\(\?#|\(\?\w*(?:x|V1)[\w-]*[:)]")
+_LOOKS_AHEAD = regex.compile(r"\(\?[=!>(]|.*[*+?}]\+|\\[XR]|\(\?\w*w[\w-]*[:)]")
+_LOOKS_AT_EDGE = regex.compile(r"\$|\\[bmMzZ]")
+
+
+class Pattern:
+    """A `regex` entry."""
+
+    def __init__(self, source: str) -> None:
+        self.source = source
+        self._whole = compile_pattern(source)
+        syntax = _SYNTAX.findall(source)
+        if refused := next(filter(_CANNOT_STREAM.fullmatch, syntax), None):
+            raise RequestError(
+                f"{quote(source)} uses {quote(refused)}, which cannot be matched while the text "
+                "is still growing. Use a lookaround instead."
+            )
+        probe = f"{source} a1\n"  # holds the pattern's own literals, to set off its lookarounds
+        if any(start == end for text in ("", probe) for start, end in self._spans(text, 0)):
+            raise RequestError(f"{quote(source)} matches empty text. Make it need a character.")
+        # Forced to fail, the search reports the first attempt that ran into the end of the text.
+        self._unfinished = regex.compile(f"(?:{source})(*FAIL)", cache_pattern=False)
+        self._looks_ahead = any(map(_LOOKS_AHEAD.fullmatch, syntax))
+        self._margin = 0  # how far past a match the pattern may have looked
+        if any(map(_LOOKS_AT_EDGE.fullmatch, syntax)):
+            self._margin = 2 if "$" in syntax else 1
+
+    def scan(self, text: str, start: int, entry: Entry) -> Scan:
+        """`start` is where the scan of a shorter text left off."""
+        oldest = max(0, len(text) - MAX_HELD)
+        live = max(start, oldest)
+        attempt = in_time(
+            self.source,
+            lambda limit: self._unfinished.search(text, live, partial=True, timeout=limit),
+        )
+        hold = attempt.start() if attempt else len(text)
+        matches = []
+        # Going back further than `start` makes the ban independent of partial matching's quirks.
+        for begin, end in self._spans(text, max(0, start - MAX_HELD)):
+            seen_enough = not self._looks_ahead and end + self._margin <= len(text)
+            certain = seen_enough or (begin < hold and end < len(text)) or begin < oldest
+            matches.append(Match(begin, end, entry, certain))
+        return Scan(min([hold, *(m.start for m in matches if not m.certain)]), matches)
+
+    def is_found(self, text: str, seconds: float) -> bool:
+        """False too if the time does not suffice."""
+        with suppress(TimeoutError):
+            return seconds > 0 and bool(self._whole.search(text, timeout=seconds))
+        return False
+
+    def _spans(self, text: str, start: int) -> list[tuple[int, int]]:
+        return in_time(
+            self.source,
+            lambda limit: [m.span() for m in self._whole.finditer(text, start, timeout=limit)],
+            len(text) - start,
+        )
+
+
+def pattern_for(source: str) -> Pattern:
+    """Cached, since it is made once to be checked and again to be matched."""
+    return _CACHE.get(source, lambda: Pattern(source), lambda _: PATTERN_BYTES)
+
+
+def compile_pattern(source: str) -> regex.Pattern[str]:
+    if len(source) > MAX_LENGTH:
+        raise RequestError(
+            f"a pattern has {len(source):,} characters, and the most is {MAX_LENGTH:,}. Split "
+            "it, or list its alternatives under words."
+        )
+    syntax = _SYNTAX.findall(source)
+    if any(map(_OTHER_DIALECT.fullmatch, syntax)):
+        raise RequestError(f"write {quote(source)} without comments or the x and V1 flags.")
+    if _repeats(syntax) > MAX_HELD:  # before compiling, which unrolls them
+        raise RequestError(
+            f"the repeat counts in {quote(source)} multiply to more than {MAX_HELD}. Lower them."
+        )
+    try:
+        return regex.compile(source, cache_pattern=False)
+    except Exception as error:  # besides regex.error: KeyError, RecursionError and others
+        raise RequestError(f"{quote(source)} is not a valid pattern: {error}.") from None
+
+
+def in_time(source: str, search: Callable[[float], T], characters: int = 0) -> T:
+    """Runs `search(timeout)`, and once more if it times out: the clock counts all threads."""
+    seconds = 0.1 + 10e-6 * characters
+    for limit in (seconds, 3 * seconds):
+        try:
+            return search(limit)
+        except TimeoutError:
+            continue
+    raise too_slow(f"the pattern {quote(source)}")
+
+
+def is_in(pattern: regex.Pattern[str], text: str) -> bool:
+    """For very many short texts. It keeps the GIL at first: handing that over costs far more."""
+    try:
+        return bool(pattern.search(text, concurrent=False, timeout=_INSTANT))
+    except TimeoutError:
+        return bool(in_time(pattern.pattern, lambda limit: pattern.search(text, timeout=limit)))
+
+
+def too_slow(what: str) -> RequestError:
+    return RequestError(
+        f"{what} takes too long to match. Avoid nested repeats and back-references.",
+        code="pattern_too_slow",
+    )
+
+
+def _repeats(syntax: list[str]) -> int:
+    """The largest product of nested repeat counts."""
+    groups = [1]  # the largest so far within each open group
+    last = 1  # within the group that closed last, which a count may follow
+    for part in syntax:
+        if part.startswith("{"):
+            last *= max([1, *map(int, regex.findall(r"\d+", part))])
+            groups[-1] = max(groups[-1], last)
+        elif part == ")" and len(groups) > 1:
+            last = groups.pop()
+            groups[-1] = max(groups[-1], last)
+            continue
+        elif part.startswith("(") and not part.endswith(")"):
+            groups += [1] * part.count("(")
+        last = 1
+    return max(groups)

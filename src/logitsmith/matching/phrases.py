@@ -1,0 +1,145 @@
+"""Finds words and substrings in a growing text, however many there are."""
+
+import re
+from bisect import bisect_left, bisect_right
+from collections.abc import Container, Iterable, Iterator
+
+from logitsmith.matching import folding
+from logitsmith.matching.folding import Folded, in_word
+from logitsmith.matching.match import Entry, Match, Scan
+from logitsmith.pacing import paced
+
+_ASCII_WORD = re.compile("(?<![A-Za-z0-9])[A-Za-z0-9]")
+
+
+class Table:
+    """Keys in sorted order, so that one bisection answers for all of them."""
+
+    def __init__(self, entries: dict[str, Entry], *, words: bool, at_edge: bool) -> None:
+        self.entries = entries
+        self.words = words  # a key that ends in a letter needs an edge after it
+        self.at_edge = at_edge  # every key needs an edge before it
+        self.keys = sorted(entries)
+        self.initials = {key[0] for key in self.keys}
+        self.longest = max(map(len, self.keys), default=0)
+        self._parents = _parents(self.keys)
+
+    def prefixes_of(self, text: str) -> Iterator[str]:
+        # Every key that `text` starts with is a prefix of the last key not after `text`.
+        index = bisect_right(self.keys, text) - 1
+        while index >= 0:
+            if text.startswith(self.keys[index]):
+                yield self.keys[index]
+            index = self._parents[index]
+
+    def continues(self, text: str) -> bool:
+        """Whether some key starts with `text`."""
+        index = bisect_left(self.keys, text)
+        return index < len(self.keys) and self.keys[index].startswith(text)
+
+
+class Phrases:
+    """Either all exact or all folded. A scan has no state, so a rewind has nothing to undo."""
+
+    def __init__(self, entries: Iterable[tuple[int, Entry]], *, exact: bool) -> None:
+        """Each entry has its rule's number: a rule counts once for a key, and rules multiply."""
+        self.exact = exact
+        words: dict[str, Entry] = {}
+        substrings: dict[str, Entry] = {}
+        word_owners: dict[str, int] = {}
+        substring_owners: dict[str, int] = {}
+        for number, entry in paced(entries, 256):
+            is_word = entry.selector == "words"
+            table, owners = (words, word_owners) if is_word else (substrings, substring_owners)
+            for key in keys_of(entry):
+                if owners.get(key) != number:
+                    table[key] = _stronger(table[key], entry) if key in table else entry
+                    owners[key] = number
+        unedged = {key: words.pop(key) for key in [k for k in words if not in_word(k[0])]}
+        tables = (
+            Table(words, words=True, at_edge=True),
+            Table(unedged, words=True, at_edge=False),
+            Table(substrings, words=False, at_edge=False),
+        )
+        self.tables = [table for table in tables if table.keys]
+
+    def view(self, text: str, start: int) -> Folded:
+        return folding.as_written(text, start) if self.exact else folding.fold_from(text, start)
+
+    def scan(self, text: str, start: int, edges: Container[int] = ()) -> Scan:
+        """Looks for matches that begin at `start` or later. `edges` are further word edges."""
+        view = self.view(text, start)
+        folded = view.text
+        stable = folded if self.exact or folded.isascii() else folding.without_last_marks(folded)
+        hold, matches = len(text), []
+        for table in self.tables:
+            for at in self.beginnings(table, text, view, edges):
+                for key in table.prefixes_of(folded[at : at + table.longest]):
+                    if match := self._match(table, key, view, at, edges):
+                        matches.append(match)
+                if len(stable) - at <= table.longest and table.continues(stable[at:]):
+                    hold = min(hold, view.starts[at])
+        return Scan(hold, matches)
+
+    def beginnings(
+        self, table: Table, text: str, view: Folded, edges: Container[int] = ()
+    ) -> list[int]:
+        """The positions in the view at which a key of the table may begin."""
+        if table.at_edge and not edges and view.text and isinstance(view.starts, range):
+            start = view.starts[0]
+            if text[max(0, start - 1) :].isascii():  # nearly always
+                return [word.start() - start for word in _ASCII_WORD.finditer(text, start)]
+        places = [at for at, first in enumerate(view.text) if first in table.initials]
+        if not table.at_edge:
+            return places
+        return [at for at in places if _edge_before(text, view, at, edges)]
+
+    def _match(
+        self, table: Table, key: str, view: Folded, at: int, edges: Container[int]
+    ) -> Match | None:
+        end = at + len(key)
+        needs_edge = table.words and in_word(key[-1])
+        if end == len(view.text):
+            certain = self.exact and not needs_edge
+        elif needs_edge:
+            if not (certain := _edge_after(view, end, edges)):
+                return None
+        elif not (certain := self.exact or not folding.composes(key, view.text[end])):
+            return None
+        return Match(view.starts[at], view.ends[end - 1], table.entries[key], certain)
+
+
+def keys_of(entry: Entry) -> list[str]:
+    text = entry.text
+    if text.isalnum() and text.isascii():  # most of a long list
+        return [text if entry.exact else text.lower()]
+    keys = [text] if entry.exact else folding.spellings(text)
+    return [key.strip() or key for key in keys] if entry.selector == "words" else keys
+
+
+def _edge_before(text: str, view: Folded, at: int, edges: Container[int]) -> bool:
+    start = view.starts[at]
+    if at and view.starts[at - 1] == start:  # inside one character, such as ß folded to ss
+        return False
+    return start == 0 or not in_word(text[start - 1]) or start in edges
+
+
+def _edge_after(view: Folded, end: int, edges: Container[int]) -> bool:
+    if view.starts[end] == view.starts[end - 1]:
+        return not in_word(view.text[end])
+    return not in_word(view.text[end]) or end in view.gaps or view.starts[end] in edges
+
+
+def _stronger(first: Entry, second: Entry) -> Entry:
+    return min(first, second, key=lambda e: e.keep)._replace(keep=first.keep * second.keep)
+
+
+def _parents(keys: list[str]) -> list[int]:
+    """For each sorted key, the index of the longest other key that it starts with, or -1."""
+    parents: list[int] = []
+    for index, key in enumerate(keys):
+        parent = index - 1
+        while parent >= 0 and not key.startswith(keys[parent]):
+            parent = parents[parent]
+        parents.append(parent)
+    return parents

@@ -1,0 +1,106 @@
+"""The token selectors: from a rule to the ids that it names."""
+
+import math
+import time
+from collections.abc import Callable, Iterator
+from typing import TypeVar
+
+import numpy as np
+
+from logitsmith.arrays import NO_IDS, Ids, Logits
+from logitsmith.errors import RequestError, listed, quote
+from logitsmith.matching import patterns
+from logitsmith.pacing import paced
+from logitsmith.rules.rule import Rule, check_value
+from logitsmith.vocab.table import Token, TokenTable
+
+T = TypeVar("T")
+
+_SECONDS_PER_TOKEN = 20e-6  # for one token_regex: about twenty times what a sane one takes
+
+
+def select(rule: Rule, vocabulary: TokenTable) -> Ids:
+    """Sorted and without repeats."""
+    vocabulary.check_ids(rule.ids)
+    named = [*rule.ids]
+    for text in paced(rule.tokens, 1024):
+        named += _entries(text, vocabulary)
+    for text in paced(rule.pieces, 16):
+        named += pieces_of(text, vocabulary)
+    parts = [np.array(named, np.intp)]
+    parts += [_matching(pattern, vocabulary) for pattern in rule.token_regex]
+    if rule.where:
+        parts.append(_satisfying(rule.where, vocabulary))
+    return union(*parts)
+
+
+def union(*parts: Ids) -> Ids:
+    ids = np.sort(np.concatenate([NO_IDS, *parts]))
+    return ids[np.diff(ids, prepend=-1) != 0] if len(ids) > 1 else ids
+
+
+def values_for(rule: Rule, ids: Ids, vocabulary: TokenTable) -> float | Logits:
+    """What an add or scale rule adds to each of its `ids`, or what a set rule writes there."""
+    function = rule.value
+    if isinstance(function, tuple):
+        totals = np.bincount(rule.ids, function, len(vocabulary))
+        return totals[ids].astype(np.float32)
+    if not callable(function):
+        return rule.shift if rule.action != "set" or function is None else function
+
+    def evaluate() -> Logits:
+        results = (_call(function, vocabulary[token]) for token in ids.tolist())
+        values = (check_value(rule.action, result) for result in results)
+        return np.fromiter(map(math.log, values) if rule.action == "scale" else values, np.float32)
+
+    return vocabulary.cache.get(("values", rule), evaluate, lambda values: values.nbytes)
+
+
+def pieces_of(text: str, vocabulary: TokenTable) -> list[int]:
+    ids = vocabulary.encode(text)
+    return ids if text.isspace() else [i for i in ids if vocabulary.pieces[i] != b" "]
+
+
+def _entries(text: str, vocabulary: TokenTable) -> tuple[int, ...]:
+    if ids := vocabulary.ids_of(text.encode()):
+        return ids
+    split = listed(vocabulary[token].text for token in vocabulary.encode(text))
+    other = text[1:] if text.startswith(" ") else f" {text}"
+    near = f" (though {quote(other)} is one)" if vocabulary.ids_of(other.encode()) else ""
+    raise RequestError(
+        f"{quote(text)} is not one token of this model{near}; it splits into {split}. Use words "
+        "for the text as a whole, or pieces for each of those tokens.",
+        code="not_a_token",
+    )
+
+
+def _matching(source: str, vocabulary: TokenTable) -> Ids:
+    return vocabulary.cache.get(
+        ("token_regex", source),
+        lambda: np.fromiter(_search(source, vocabulary), np.intp),
+        lambda ids: ids.nbytes + 8000,
+    )
+
+
+def _search(source: str, vocabulary: TokenTable) -> Iterator[int]:
+    pattern, pieces = patterns.compile_pattern(source), vocabulary.pieces
+    deadline = time.thread_time() + 0.5 + _SECONDS_PER_TOKEN * len(vocabulary)
+    for count, token in enumerate(paced(vocabulary.ordinary_ids, 256)):
+        if count % 64 == 0 and time.thread_time() > deadline:
+            raise patterns.too_slow(f"the pattern {quote(source)}")
+        if patterns.is_in(pattern, pieces[token].decode(errors="replace")):
+            yield token
+
+
+def _satisfying(predicate: Callable[[Token], object], vocabulary: TokenTable) -> Ids:
+    chosen = (token for token in vocabulary.ordinary_ids if _call(predicate, vocabulary[token]))
+    return vocabulary.cache.get(
+        ("where", predicate), lambda: np.fromiter(chosen, np.intp), lambda ids: ids.nbytes
+    )
+
+
+def _call(function: Callable[[Token], T], token: Token) -> T:
+    try:
+        return function(token)
+    except Exception as error:
+        raise RequestError(f"its function raised {error!r} on {token}.") from error

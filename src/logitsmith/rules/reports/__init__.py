@@ -1,0 +1,1 @@
+"""What can be said about compiled rules: explanations, warnings and exports."""

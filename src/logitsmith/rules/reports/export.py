@@ -1,0 +1,168 @@
+"""The part of the rules that a static request to another API can carry."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import Any, NamedTuple, TypedDict
+
+import numpy as np
+
+from logitsmith.arrays import Ids
+from logitsmith.errors import RequestError, quote, suggestion
+from logitsmith.rules.compiled.constraints import Controls
+from logitsmith.rules.compiled.spellings import usual_spellings
+from logitsmith.rules.reports import static
+from logitsmith.rules.rule import MAX_BIAS
+
+# vLLM takes 128 sequences of 1,024 tokens in all, and makes up to two sequences of each word.
+_BAD_WORDS, _BAD_WORD_TOKENS = 64, 1024
+
+
+class Loss(TypedDict):
+    rule: int  # its position among the rules, from 0
+    code: str
+    message: str
+
+
+@dataclass(frozen=True, slots=True)
+class Export:
+    """`fields` go into the request; `losses` say what they do not enforce."""
+
+    fields: dict[str, Any]
+    losses: list[Loss]
+
+
+class Target(NamedTuple):
+    cap: int | None  # on the entries of one field
+    largest: float  # bias
+    whole_numbers: bool = False
+
+
+TARGETS = {
+    "openai": Target(300, MAX_BIAS, whole_numbers=True),
+    "llama.cpp": Target(None, math.inf),
+    "vllm": Target(1024, MAX_BIAS),
+}
+
+
+def export(controls: Controls, target: str, allow_loss: bool, max_entries: int | None) -> Export:
+    if not isinstance(target, str) or target not in TARGETS:
+        raise RequestError(f"There is no target {quote(target)}. {suggestion(target, TARGETS)}")
+    if max_entries is not None and (type(max_entries) is not int or max_entries < 1):
+        raise RequestError(f"max_entries must be 1 or more, not {quote(max_entries)}.")
+    controls.check_sayable(controls.vocabulary.ordinary_or_end)
+    made = _Exporter(controls, target, max_entries).run()
+    if made.losses and not allow_loss:
+        shown = [f"Rule {loss['rule']}: {loss['message']}" for loss in made.losses[:3]]
+        more = f" ({len(made.losses) - 3:,} more.)" if len(made.losses) > 3 else ""
+        raise RequestError(
+            f"{target} cannot enforce all of these rules. {' '.join(shown)}{more} To export the "
+            "rest, pass allow_loss=True (--allow-loss).",
+            code="lossy_export",
+        )
+    return made
+
+
+class _Exporter:
+    def __init__(self, controls: Controls, name: str, max_entries: int | None) -> None:
+        self._controls, self._name, self._target = controls, name, TARGETS[name]
+        self._cap = max_entries or self._target.cap or len(controls.vocabulary)
+        self._parts = [static.part_of(controls, index) for index in range(len(controls.rules))]
+        self._losses = [
+            Loss(rule=index, code=code, message=message)
+            for index, part in enumerate(self._parts)
+            for code, message in part.losses
+        ]
+        self._bias = np.zeros(len(controls.vocabulary))
+        for part in self._parts:
+            self._bias[part.ids] += part.shifts
+
+    def run(self) -> Export:
+        fields = self._allow_list() if self._controls.has_allow_list else {}
+        self._fit_values()
+        ids = np.flatnonzero(self._bias)
+        if len(ids) > self._cap:
+            # BPE numbers its tokens in the order of their frequency.
+            message = f"of its tokens are left out: {len(ids):,} entries pass the cap of"
+            self._lose(
+                ids[self._cap :], "too_many_entries", f"{message} {self._cap:,} (max_entries)."
+            )
+        fields |= self._logit_bias(ids[: self._cap])
+        if self._name == "vllm" and (words := self._bad_words()):
+            fields["bad_words"] = words
+        return Export(fields, sorted(self._losses, key=lambda loss: loss["rule"]))
+
+    def _allow_list(self) -> dict[str, Any]:
+        """Names the few tokens that are allowed, where the many that are not would not fit."""
+        bias = self._bias
+        bias[[not piece for piece in self._controls.vocabulary.pieces]] = 0
+        is_banned = bias == -np.inf
+        allowed = np.flatnonzero(~is_banned & [*map(bool, self._controls.vocabulary.pieces)])
+        if self._name == "llama.cpp" or len(allowed) > min(self._cap, int(is_banned.sum())):
+            return {}
+        bias[is_banned] = 0
+        if self._name == "vllm":
+            return {"allowed_token_ids": allowed.tolist()}
+        bias[allowed] += MAX_BIAS - bias[allowed].max(initial=0)
+        ends = list(self._controls.spared_ends)
+        bias[ends] = 0  # a chat ends with a token that is not in the public vocabulary
+        message = (
+            "The allow-list became a bias of 100 on its tokens. The reply cannot end by itself, "
+            "so set max_tokens."
+        )
+        for index, rule in enumerate(self._controls.rules):
+            if rule.action == "only":
+                self._losses.append(Loss(rule=index, code="only_as_bias", message=message))
+        return {}
+
+    def _fit_values(self) -> None:
+        bias, largest = self._bias, self._target.largest
+        bias[:] = bias.round(6)
+        beyond = np.flatnonzero(np.isfinite(bias) & (np.abs(bias) > largest))
+        bias[beyond] = np.copysign(largest, bias[beyond])
+        self._lose(beyond, "clamped", "of its tokens have biases that add up to beyond ±100.")
+        if self._target.whole_numbers:
+            rounded = np.copysign(np.ceil(np.abs(bias)), bias)
+            message = "of its biases were rounded away from zero to whole numbers."
+            self._lose(np.flatnonzero(rounded != bias), "rounded", message)
+            bias[:] = rounded
+
+    def _logit_bias(self, ids: Ids) -> dict[str, Any]:
+        pairs = zip(ids.tolist(), self._bias[ids].tolist(), strict=True)
+        if self._name == "llama.cpp":
+            return {"logit_bias": [[i, value > -math.inf and value] for i, value in pairs]}
+        number = int if self._target.whole_numbers else float
+        return {"logit_bias": {str(i): number(max(value, -MAX_BIAS)) for i, value in pairs}}
+
+    def _bad_words(self) -> list[str]:
+        owners = dict(self._banned_spellings())
+        words = list(owners)
+        if len(words) > _BAD_WORDS:  # single tokens are in logit_bias already
+            words = [word for word in words if not self._is_one_token(word)]
+        encode = self._controls.vocabulary.encode
+        sizes = (len(encode(word)) + len(encode(f" {word}")) + 2 for word in words[:_BAD_WORDS])
+        count = sum(total <= _BAD_WORD_TOKENS for total in accumulate(sizes))
+        for index in dict.fromkeys(owners[word] for word in words[count:]):
+            message = f"Spellings are left out of bad_words, which is full with {count} of them."
+            self._losses.append(Loss(rule=index, code="too_many_entries", message=message))
+        return words[:count]
+
+    def _banned_spellings(self) -> Iterator[tuple[str, int]]:
+        for index, rule in enumerate(self._controls.rules):
+            # vLLM strips the spaces before a word, which would widen a substring such as " a".
+            texts = (*rule.words, *(text for text in rule.substrings if not text[0].isspace()))
+            for text in texts if rule.action == "ban" else ():
+                for spelling in usual_spellings(text, exact=rule.exact, word=True):
+                    yield spelling.lstrip(), index
+
+    def _is_one_token(self, word: str) -> bool:
+        return all(self._controls.vocabulary.ids_of(s.encode()) for s in (word, f" {word}"))
+
+    def _lose(self, ids: Ids, code: str, message: str) -> None:
+        """A loss for each rule that reaches one of the tokens."""
+        lost = np.zeros(len(self._bias), np.bool_)
+        lost[ids] = True
+        for index, part in enumerate(self._parts if len(ids) else ()):
+            if count := int(lost[part.ids].sum()):
+                self._losses.append(Loss(rule=index, code=code, message=f"{count:,} {message}"))

@@ -1,0 +1,1 @@
+"""The wire formats, one to a file. `dialect.py` has their protocol."""

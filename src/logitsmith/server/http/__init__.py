@@ -1,0 +1,1 @@
+"""The HTTP plumbing: admission, bodies, worker threads and event streams."""

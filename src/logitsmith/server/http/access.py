@@ -1,0 +1,59 @@
+"""Who may use the server: the API key, and the checks that keep other web pages out."""
+
+import hashlib
+import hmac
+import ipaddress
+from contextlib import suppress
+from urllib.parse import urlsplit
+
+from starlette.datastructures import Headers
+
+from logitsmith.server.config import Config
+from logitsmith.server.http.errors import HttpError
+
+_OPEN_PATHS = ("/", "/health", "/docs", "/openapi.json")
+
+
+def check_access(config: Config, method: str, path: str, headers: Headers) -> None:
+    if config.api_key is None:
+        _check_browser(config, headers)
+    elif not (method in ("GET", "HEAD") and (path in _OPEN_PATHS or path.startswith("/static/"))):
+        _check_key(config.api_key, headers)
+
+
+def is_loopback(host: str) -> bool:
+    with suppress(ValueError):
+        return ipaddress.ip_address(host).is_loopback
+    return host == "localhost" or host.endswith(".localhost")
+
+
+def _check_key(key: str, headers: Headers) -> None:
+    scheme, _, offered = headers.get("authorization", "").partition(" ")
+    # Digests have one length, so the comparison does not reveal the key's.
+    digests = [
+        hashlib.sha256(k).digest() for k in (key.encode(), offered.strip().encode("latin-1"))
+    ]
+    if not hmac.compare_digest(*digests) or scheme.lower() != "bearer":
+        message = "The API key is missing or wrong. Send it as `Authorization: Bearer KEY`."
+        raise HttpError(401, "invalid_api_key", message)
+
+
+def _check_browser(config: Config, headers: Headers) -> None:
+    """Without a key, any page that the user visits could post here, or rebind its name here."""
+    host, origin = headers.get("host", ""), headers.get("origin")
+    is_own_name = _cannot_be_rebound(host)
+    if config.is_local and not is_own_name:
+        message = "Address this server as 127.0.0.1 or localhost, or start it with --api-key."
+        raise HttpError(403, "foreign_host", message)
+    if origin is None or {"*", origin} & set(config.cors_origins):
+        return
+    if not (is_own_name and origin.partition("://")[2] == host):
+        message = "Pages from that origin may not use this server. Allow it with --cors-origin."
+        raise HttpError(403, "foreign_origin", message)
+
+
+def _cannot_be_rebound(host: str) -> bool:
+    with suppress(ValueError):
+        name = urlsplit(f"//{host}").hostname or "localhost"
+        return is_loopback(name) or ipaddress.ip_address(name) is not None
+    return False

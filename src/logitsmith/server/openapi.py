@@ -1,0 +1,81 @@
+"""Request bodies for the OpenAPI document, built from the models that validate them."""
+
+from typing import Any
+
+from logitsmith.decoding.options import Options
+from logitsmith.rules.rule import ACTIONS, SELECTORS
+from logitsmith.server.reader import Delivery, Detokenize, StreamOptions, Tokenize
+
+Schema = dict[str, Any]
+
+
+def _list(items: Schema) -> Schema:
+    return {"type": "array", "items": items}
+
+
+def _object(properties: Schema, *required: str) -> Schema:
+    return {"type": "object", "properties": properties, "required": list(required)}
+
+
+_TEXT: Schema = {"type": "string"}
+_TEXTS = _list(_TEXT)
+_IDS = _list({"type": "integer", "minimum": 0})
+_BIAS = {"anyOf": [{"type": "number", "minimum": -100, "maximum": 100}, {"const": False}]}
+_PAIR = {"type": "array", "prefixItems": [{"type": ["integer", "string"]}, _BIAS], "maxItems": 2}
+_RULE = _object(
+    {name: _TEXTS for name in SELECTORS if name != "where"}
+    | {"action": {"enum": list(ACTIONS)}, "value": {"type": "number"}}
+    | {"ids": _IDS, "chars": _TEXT, "exact": {"type": "boolean"}},
+    "action",
+)
+_RULE_FIELDS = {
+    "rules": _list(_RULE),
+    "rule_sets": _TEXTS,
+    "logit_bias": {"anyOf": [{"type": "object", "additionalProperties": _BIAS}, _list(_PAIR)]},
+    "logit_bias_type": {"enum": ["input_ids", "tokens"]},
+    "allowed_token_ids": _IDS,
+    "custom_token_bans": {"anyOf": [_IDS, _TEXT]},
+    "banned_tokens": _list({"type": ["string", "integer"]}),
+    "bad_words": _TEXTS,
+    "banned_strings": _TEXTS,
+}
+_PART = _object({"type": {"const": "text"}, "text": _TEXT}, "type", "text")
+_ROLE = {"enum": ["system", "developer", "user", "assistant", "tool"]}
+_MESSAGES = _list(
+    _object({"role": _ROLE, "content": {"anyOf": [_TEXT, _list(_PART)]}}, "role", "content")
+)
+_HELLO = [{"role": "user", "content": "What is the capital of France?"}]
+_BAN = [{"action": "ban", "words": ["Paris"]}]
+
+
+def request_bodies() -> dict[str, Schema]:
+    """By path."""
+    options = Options.model_json_schema()["properties"]
+    options |= Delivery.model_json_schema()["properties"]
+    options |= {"stream_options": StreamOptions.model_json_schema(), "model": _TEXT, **_RULE_FIELDS}
+    options["stop"] = {"anyOf": [_TEXT, _TEXTS]}
+    for_chat = {name: schema for name, schema in options.items() if name != "echo"}
+    prompts = {"anyOf": [_TEXT, _TEXTS, _IDS, _list(_IDS)]}
+    choosing = {"messages": _MESSAGES, "prompt": {"anyOf": [_TEXT, _IDS]}, "options": _TEXTS}
+    choosing["repeatable"] = options["repeatable"]
+    bodies = {
+        "/v1/chat/completions": (
+            _object({"messages": _MESSAGES, **for_chat}, "messages"),
+            {"messages": _HELLO, "max_tokens": 24, "rules": _BAN},
+        ),
+        "/v1/completions": (
+            _object({"prompt": prompts, **options}, "prompt"),
+            {"prompt": "The capital of France is", "rules": _BAN},
+        ),
+        "/v1/choose": (
+            _object(choosing, "options"),
+            {"prompt": "The capital of France is", "options": ["Paris", "Lyon"]},
+        ),
+        "/v1/rules/explain": (_object(_RULE_FIELDS), {"rules": _BAN}),
+        "/tokenize": (Tokenize.model_json_schema(), {"content": "Hello", "with_pieces": True}),
+        "/detokenize": (Detokenize.model_json_schema(), {"tokens": [100, 200]}),
+    }
+    return {
+        path: {"required": True, "content": {"application/json": {"schema": s, "example": e}}}
+        for path, (s, e) in bodies.items()
+    }

@@ -1,0 +1,139 @@
+"""The masking core, which the processors for other engines share."""
+
+import math
+import random
+
+import numpy as np
+import pytest
+import regex
+
+from logitsmith import RequestError, Rules, utf8
+from logitsmith.integrations.masking import completions
+from logitsmith.integrations.masking.masker import Masker
+from logitsmith.rules.rules import rules_of
+
+from support import SMOL
+from support.adversary import adversary, disguised, random_case
+from support.oracle import breaks
+from support.scripted import END, START, toy_vocabulary
+from support.sources import real_vocabulary
+
+TOY = toy_vocabulary("cat", " cat", "at", "at.", "ats", "category", "x cat", "  York", "—")
+BANNED = -math.inf
+
+
+def changes(rules, written, vocabulary=TOY):
+    """What is added to the tokens that are whole characters."""
+    generated = vocabulary.encode(written) if isinstance(written, str) else written
+    logits = np.zeros(len(vocabulary), np.float32)
+    Masker(rules_of(rules), vocabulary).apply(logits, generated)
+    tokens = (vocabulary[i] for i in np.flatnonzero(logits))
+    return {t.text: round(float(logits[t.id]), 3) for t in tokens if "\ufffd" not in t.text}
+
+
+def masked(rules, written):
+    return set(changes(rules, written))
+
+
+def test_a_tokens_end_counts_as_a_word_edge():
+    cat = Rules().ban(words=["cat"])
+    assert masked(cat, "") == {"cat", " cat", "x cat"}
+    assert masked(cat, "bob") == {" cat", "x cat"}
+    assert masked(cat, "a C") == {" cat", "x cat", "at", "at."}
+    assert masked(cat, "a ca") == {" cat", "x cat", "t", "T"}
+    assert masked(cat, "bobca") == {" cat", "x cat"}
+
+
+def test_a_word_cannot_be_glued_on_with_its_capital():
+    vocabulary, rules = toy_vocabulary("Cat", "at"), Rules().ban(words=["cat"])
+    assert set(changes(rules, "of", vocabulary)) == {"Cat"}
+    assert set(changes(rules, "ofC", vocabulary)) == {"at"}
+    assert set(changes(rules, "BOB", vocabulary)) == set()
+
+
+def test_whitespace_of_any_length_and_skipped_tokens_do_not_hide_a_phrase():
+    assert "  York" in masked(Rules().ban(words=["new york"]), "New" + "\n " * 40)
+    assert "t" in masked(
+        Rules().ban(words=["cat"]), [*TOY.encode("c"), START, 9999, *TOY.encode("a")]
+    )
+    assert "t" in masked(Rules().ban(words=["cat"], exact=True), [*TOY.encode("ca"), START])
+
+
+def test_soft_phrases_are_biased_at_the_same_token():
+    rules = Rules().add(-2, words=["cat"]).add(1, tokens=["t"])
+    assert changes(rules, "ca") == {" cat": -2, "x cat": -2, "t": -1, "T": -2}
+
+
+def test_token_rules_touch_nothing_else():
+    logits = np.ones(len(TOY) + 5, np.float32)
+    logits[98] = BANNED  # by the host
+    Masker(rules_of(Rules().set(7, ids=[97, 98]).add(1, ids=[97])), TOY).apply(logits, [0xE2])
+    assert {i: logits[i] for i in np.flatnonzero(logits != 1)} == {97: 8, 98: BANNED}
+
+
+def test_inside_a_character_only_its_allowed_endings_are_left():
+    logits = np.zeros(len(TOY), np.float32)
+    Masker(rules_of(Rules().ban(chars="—", words=["a’"])), TOY).apply(logits, [97, 0xE2, 0x80])
+    left = {(b"\xe2\x80" + TOY.pieces[i]).decode() for i in np.flatnonzero(logits == 0)}
+    assert {chr(code) for code in range(0x2000, 0x2040)} - left == set("—‘’‚‛")
+
+
+def test_a_dead_end_leaves_only_the_end_token():
+    masker = Masker(rules_of(Rules().only(tokens=["a"]).ban(substrings=["aa"], ids=[END])), TOY)
+    for generated, left in (([], 97), ([97], END)):
+        logits = np.zeros(len(TOY) + 3, np.float32)
+        masker.apply(logits, generated)
+        assert np.flatnonzero(logits > BANNED).tolist() == [left]
+
+
+def test_a_regex_is_refused():
+    with pytest.raises(RequestError, match="needs rewinding"):
+        Masker(rules_of(Rules().ban(regex=["a+"])), TOY)
+
+
+def leaks(name, seeds):
+    vocabulary, tempted = real_vocabulary(name), 0
+    for seed in seeds:
+        case = random_case(seed, regex=False)
+        logits_after, masker = (
+            adversary(vocabulary, case),
+            Masker(rules_of(Rules([case.rule])), vocabulary),
+        )
+        generated, was_stopped = [], False
+        while len(generated) < 24 and vocabulary.end_ids.isdisjoint(generated):
+            # The host may cut the reply after any token.
+            assert not breaks(utf8.split(vocabulary.join(generated))[0], case.rule), ("leak", case)
+            logits = logits_after(generated)
+            wish = logits.argmax()
+            masker.apply(logits, generated)
+            generated.append(int(logits.argmax()))
+            was_stopped |= generated[-1] != wish
+        tempted += was_stopped
+    return tempted
+
+
+@pytest.mark.parametrize("name", [SMOL, "llama-spm"])
+def test_no_tokenization_gets_past_the_mask(name):
+    assert leaks(name, range(100)) > 60
+
+
+def test_the_trial_notices_a_broken_mask(monkeypatch):
+    monkeypatch.setattr(completions, "after", lambda *_: {})
+    with pytest.raises(AssertionError, match="leak"):
+        leaks(SMOL, range(100))
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_the_mask_is_exactly_the_tokens_that_would_complete_a_match(seed):
+    case, rng = random_case(seed, regex=False), random.Random(seed)
+    rules = Rules([{**case.rule, "chars": ""}])
+    texts = [disguised(rng.choice(case.rule["words"]), rng) + rng.choice(" .s") for _ in range(12)]
+    cuts = (sorted(rng.sample(range(len(text) + 1), 2)) for text in texts * 8)
+    vocabulary = toy_vocabulary(*(text[a:b] for text, (a, b) in zip(texts * 8, cuts, strict=True)))
+    whole = [t for t in vocabulary if t.id not in (END, START) and "\ufffd" not in t.text]
+    for written in (text[:end] for text in texts[:3] for end in range(len(text))):
+        if not any(rules.violations(written[:end]) for end in range(len(written) + 1)):
+            expected = {token.text for token in whole if rules.violations(written + token.text)}
+            found = set(changes(rules, written, vocabulary))
+            assert found >= expected, written
+            assert all(regex.search(r"\p{Ll}\p{Lu}", written + text) for text in found - expected)

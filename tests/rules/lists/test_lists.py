@@ -1,0 +1,408 @@
+"""Lists as people save them."""
+
+import json
+import logging
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from logitsmith import RequestError, Rules
+from logitsmith.rules.lists import files
+
+
+def read(content, name="list", format=None):
+    """Each entry with its selector and what is done to it: "ban", a bias, or "x" and a factor."""
+    data = content if isinstance(content, bytes) else content.encode()
+    effects = {}
+    for rule in files.parse(data, name, format).rules:
+        fields = rule.to_json()
+        action, value = fields.pop("action"), fields.pop("value", None)
+        for selector, entries in fields.items():
+            for entry in entries:
+                key = entry if selector == "words" else (selector, entry)
+                effects[key] = {"add": value, "scale": f"x{value}"}.get(action, action)
+    return effects
+
+
+def banned(*entries):
+    return dict.fromkeys(entries, "ban")
+
+
+WORDS = banned("delve", "café", "maybe, just maybe")
+BIASES = {"delve": "ban", "café": -2.5, "maybe, just maybe": 3}
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "delve\ncafé\nmaybe, just maybe",
+        "  delve \r\n\r\n\tcafé\r\nmaybe, just maybe\r\nDELVE\r\n",
+        "delve\rcafé\rmaybe, just maybe\r",
+        "# From the style guide\ndelve\ncafé\nmaybe, just maybe",
+        "Words to avoid:\n- delve\n- café\n- maybe, just maybe",
+        "Words I hate\n- delve\n- café\nLonger ones:\n* maybe, just maybe",
+        '"delve",\n\'café\',\n"maybe, just maybe"',
+        "1;delve\n2;café\n3;maybe, just maybe",
+        "1. delve\n2. café\n3. maybe, just maybe",
+        'My banned words\nPhrase\ndelve\ncafé\n"maybe, just maybe"',
+        "sep=;\nword;\ndelve;\n;\ncafé;\nmaybe, just maybe;",
+        'Phrase,Note\ndelve,overused\ncafé,\n"maybe, just maybe",see 2',
+        '["delve", "café", " maybe, just maybe", ""]',
+        '```json\n{"words": ["delve", "café", "maybe, just maybe"]}\n```',
+        'delve, café, "maybe, just maybe"',
+        "delve; café; maybe, just maybe;",
+        '[["delve", 2867], ["café", 192], ["maybe, just maybe", 1]]',
+        'word,count\ndelve,"12,000"\ncafé,3\n"maybe, just maybe",1',
+        "1.\tdelve\n2.\tcafé\n3.\tmaybe, just maybe",
+        '0,delve\n1,café\n2,"maybe, just maybe"',
+        "+ delve\n•café\n- [x] maybe, just maybe",
+        "1.delve\n2.café\n3.maybe, just maybe",
+        "“delve”; ‘café’; 'maybe, just maybe'",
+        "Banned words: delve | café | maybe, just maybe",
+        'BANNED = ["delve", "café", "maybe, just maybe"]',
+        "| Word |\n|---|\n| delve |\n| `café` |\n| **maybe, just maybe** |",
+        "| Cliché | Instead |\n|:--|---|\n| delve | dig |\n| café | |\n| maybe, just maybe | so |",
+        "word count\ndelve 12\ncafé 4\nmaybe, just maybe 1",
+        "delve\u2028café\vmaybe, just maybe",
+        "● delve\n❌ café\n☐ maybe, just maybe",
+        "a) delve\nb) café\nc) maybe, just maybe",
+        "1 delve\n2 café\n3 maybe, just maybe",
+        '"maybe, just maybe", delve, and café.',
+        "| Kind | Words |\n|---|---|\n| a | delve |\n| b | café |\n| c | maybe, just maybe |",
+        ',word\n4,delve\n17,café\n23,"maybe, just maybe"',
+        'BANNED = [\n "delve",  # "stale"\n \'caf\\u00e9\',\n "maybe, just maybe",\n]',
+        "delve\t1200\ncafé\t30\nmaybe, just maybe\t4\nTotal\t1234",
+    ],
+)
+def test_a_bare_list_and_a_list_with_counts_ban_their_words(content):
+    assert read(content) == WORDS
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        'delve,-100\ncafé,-2.5\n"maybe, just maybe",3',
+        'delve\ncafé,-2.5\n"maybe, just maybe",+3',
+        "Our list;\n;\nPhrase;Bias\ndelve;\ncafé;-2,5\nmaybe, just maybe;3,0\n",
+        "Spring report\n\ndelve\t-500\ncafé\t−2,5\nmaybe, just maybe\t3",
+        "Wort;Gewicht\ndelve;-100\ncafé;-2,5\nmaybe, just maybe;3",
+        'Logit bias,Note,Phrase\n-100,old,delve\n"-2,5",,café\n3,,"maybe, just maybe"',
+        "| Word | Bias |\n|---|---|\n| delve | -100 |\n| café | -2.5 |\n| maybe, just maybe | 3 |",
+        'Word,Count,Bias\ndelve,120,-100\ncafé,3,-2.5\n"maybe, just maybe",7,3',
+        '"delve": -100,\n"café": -2.5,\n"maybe, just maybe": 3',
+        '0,1\ndelve,-100\ncafé,-2.5\n"maybe, just maybe",3',
+        "-100 delve\n-2.5 café\n+3 maybe, just maybe",
+        "delve: -100\ncafé = -2.5\nmaybe, just maybe 3",
+        '{"delve": false, "café": -2.5, "maybe, just maybe": 3, "delve": 1}',
+        '[["delve", -100], ["café", -1], ["Café", -2.5], ["maybe, just maybe", 3], ["nil", 0]]',
+    ],
+)
+def test_biases(content):
+    assert {entry.lower(): effect for entry, effect in read(content).items()} == BIASES
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        (
+            '[["a", 0.5], ["b", 0], ["A", 0.25], ["c", 1], ["d", 1.5]]',
+            {"A": "x0.25", "b": "ban", "d": "x1.5"},
+        ),
+        ("phrase;multiplier\na;0,5", {"a": "x0.5"}),
+        (
+            '"(?i)very\\s+nice",\n"\\bfoo\\d"\n',
+            banned(("regex", r"(?i)very\s+nice"), ("regex", r"\bfoo\d")),
+        ),
+        (
+            '"soft glow" \r\n[7, 38]\r\nlantern',
+            banned(("substrings", "soft glow"), ("ids", 7), ("ids", 38), "lantern"),
+        ),
+        ("[7, 38]", banned(("ids", 7), ("ids", 38))),
+        ('["1945", 1946, "a"]', banned("1945", "1946", "a")),
+        ('"delve",\n"realm",\n', banned("delve", "realm")),
+        (
+            "July 4, 1776\ndelve\n10,000\n[INST]\n#1\n;",
+            banned("July 4, 1776", "delve", "10,000", "[INST]", "#1", ";"),
+        ),
+        (
+            '{"logit_bias": [{"text": "lamp", "value": -50}, {"text": "{Yes}", "value": "3"},'
+            '{"text": "[7]", "value": -1000}, {"text": "", "value": 0},'
+            '{"text": "a", "value": 500}],'
+            '"banned_tokens": "\\"glow\\"\\n[9]"}',
+            {"lamp": -50, ("pieces", "Yes"): 3, "a": 100}
+            | banned(("ids", 7), ("ids", 9), ("substrings", "glow")),
+        ),
+        (
+            '{"savedsettings": {"tokenbans": "a b||$||c||$|| ", "logitbiasdict": {"7": -5}}}',
+            banned(("substrings", "a b"), ("substrings", "c")) | {("ids", 7): -5},
+        ),
+        ("a b||$||c\n", banned(("substrings", "a b"), ("substrings", "c"))),
+        ('{"7": 0.5, "8": -100}', {("ids", 7): 0.5, ("ids", 8): "ban"}),
+        ("[[7, 5], [8, false]]", {("ids", 7): 5, ("ids", 8): "ban"}),
+        ("token id,bias\n7,5", {("ids", 7): 5}),
+        ('{"logit_bias": {"7": 1}, "bad_words": ["a"]}', {("ids", 7): 1, "a": "ban"}),
+        ('[{"action": "ban", "words": ["a"]}]', banned("a")),
+        ('{"2024": 5, "delve": 300}', banned("2024", "delve")),
+        ('[["delve", 500], [2024, 300]]', banned("2024", "delve")),
+        ("well, well, well\ndelve", banned("well, well, well", "delve")),
+        ("a, b, c,\nd, e", banned(*"abcde")),
+        ('{"logit_bias": {"007": 1}, "logit_bias_type": "tokens"}', {("pieces", "007"): 1}),
+        ("token_id,token,bias\n7,Ġa,-100", {("ids", 7): "ban"}),
+        ("delve, text, realm", banned("delve", "text", "realm")),
+        ("text,-5\na,-3", {"text": -5, "a": -3}),
+        ("<|im_end|>\n<html>", banned("<|im_end|>", "<html>")),
+        ("— and\n— but\n3.x\n2.x\na", banned("— and", "— but", "3.x", "2.x", "a")),
+        ("word,frequency,factor\na,300,25.2", banned("a")),
+        ("word,factor\na,0.5", {"a": "x0.5"}),
+        ("phrase,tokens,bias,scale\na b,2,-5,high", {"a b": -5}),
+        ("| Word |\n|---|\n| a |\n\nMore:\n\n| Word |\n|---|\n| b |", banned("a", "b")),
+        ("words = ['a', \"it's\",\n];", banned("a", "it's")),
+        ("/a/i\n/b/g", banned(("regex", "(?i)a"), ("regex", "b"))),
+        ("Word,Penalty\na,-3", {"a": -3}),
+        (
+            "\n".join([r"/\ba/gi", r'r"\bb",', r"'\bc',", r'"\\bd",']),
+            banned(*(("regex", p) for p in (r"(?i)\ba", r"\bb", r"\bc", r"\bd"))),
+        ),
+        ("token_id\n7\n8", banned(("ids", 7), ("ids", 8))),
+        ("word,weight\na,5\nb,2", {"a": 5, "b": 2}),
+        ("Here it is:\nTo be clear:\nSo?", banned("Here it is:", "To be clear:", "So?")),
+        ("# mine\u2028a\u2028b", banned("a", "b")),
+        ('["\\ud83d\\ude00", "b",]', banned("😀", "b")),
+        ("e.g., i.e., etc.", banned("e.g.", "i.e.", "etc.")),
+        ("['don\\'t', 'C#']", banned("don't", "C#")),
+        ("phrase,bias\n", {}),
+        ("", {}),
+    ],
+)
+def test_other_shapes(content, expected):
+    assert read(content) == expected
+
+
+def test_a_spreadsheet_that_quotes_every_cell_has_words_not_substrings():
+    assert read('Spring report\n"Phrase"\n"cat"\n"dog"', "words.csv") == banned("cat", "dog")
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        ("Category,Word\nverb,delve\nnoun,realm", banned("delve", "realm")),
+        ("Keyword,Notes\ndelve,stale\nrealm", banned("delve", "realm")),
+        ("a, phrase, b,\nc, d, e,\nf, g", banned(*"abcdefg", "phrase")),
+        (",word\n-2,a\n3,b", {"a": -2, "b": 3}),
+        ("X\nTwitter", banned("X", "Twitter")),
+        ("0\n1", banned("0", "1")),
+    ],
+)
+def test_other_columns_in_a_spreadsheet(content, expected):
+    assert read(content, "words.csv") == expected
+
+
+@pytest.mark.parametrize("header", ["Name", "Column1", "0", '"x"'])
+def test_a_programs_name_for_a_lone_column_is_no_entry(header):
+    assert read(f"{header}\nElara\nKael", "names.csv") == banned("Elara", "Kael")
+
+
+@pytest.mark.parametrize(
+    "encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
+)
+def test_encodings(encoding):
+    text = "delve\r\ncafé\r\nit’s größer — naïve\r\nà la\r\n"
+    assert read(text.encode(encoding)) == banned("delve", "café", "it’s größer — naïve", "à la")
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("a\nпривет".encode("cp1251"), "line 2 is not text in UTF-8"),
+        ("a\n猫狗".encode("gbk"), "line 2 is not text"),
+        ("a\ncafé".encode("mac-roman"), "line 2 is not text"),
+        ("é\ncafé".encode() + b"\n\xe9", "line 1 is not text"),
+        (b"PK\x03\x04\x14\x00\x06\x00", "not text"),
+        ("maybe, just maybe", "line 1: .* one entry or several.* lines or commas"),
+        ("delve\nrealm,beacon\nglow", "line 2: .* one entry or several"),
+        ('[["a", 2], ["b", 3]]', "entry 2: 3 could be a bias, a multiplier or a count"),
+        ('[["a", 0.5], ["b", 300]]', "entry 2: 300 could be"),
+        ("a,0.5\nb,0.1", "line 1: 0.5 could be"),
+        ("a;1.200\nb;-3", "line 1: 1.200 could be a count or have decimals"),
+        ("Cliché,Use instead,Why\ndelve,dig,stale", "line 1: .* one entry or several"),
+        ("delve, realm, beacon\nglow", "line 1: .* one entry or several"),
+        ("id,name\n1,delve\n2,realm", 'line 1: head the phrases "phrase"'),
+        ("delve -5\nrealm\nCatch 22", "line 3: 22 could be part of the phrase"),
+        ("delve: 0.5\nrealm: 0.1", "line 1: .* a phrase and a number"),
+        ("July 4, 1776\nMay 5, 1862", "line 1: this could be one phrase"),
+        ("a, b, c\nd\ne\nf", "line 1: .* one entry or several"),
+        ("a: 0.5\nb: 0.2\nc", "line 1: .* a phrase and a number"),
+        ("     12 a\n      7 b", "line 1: .* a phrase and a number"),
+        ("a, b, text, c\nd, e, f, g", "line 1: .* one entry or several"),
+        ("Word,Bias,Multiplier\na,-5,\nb,,0.5", "line 1: 'Bias' and 'Multiplier' both"),
+        ("Word,Penalty\na,3", "line 2: .* would make its phrase likelier"),
+        (r"{\rtf1\ansi delve}", "a formatted document"),
+        ("delve\nYes,5", "line 2: 5 could be part of the phrase"),
+        ("a 5\nb 7\nc 9", "line 1: .* a phrase and a number"),
+        ("7,-5\n8,-5", "line 1: '7' could be a token id or a text"),
+        ("token,bias\n7,-5\n8,-5", "line 2: '7' could be a token id or a text"),
+        ("Word,Severity\na,1\nb,3", "line 1: .* under 'Severity' would make phrases likelier"),
+        ("[[1619, 303], [9814, 4592]]", "entry 2: 4592 is no bias"),
+        ("a,-1\ncafé,-2,5", "line 2 has more cells"),
+        ("a,-1\nmaybe, just maybe,-2", "line 2 has more cells"),
+        ("a\tNaN\nb\t-2\nc\t-2", "line 1: 'NaN' is not a number"),
+        ('a,-1\n"b,-2\nc,-3', "line 2: a quote opens"),
+        ("delve\nrealm\n(?i)very\\s+nice", "line 3: .* looks like a pattern"),
+        ('"(?i)a(",\n', "line 1: .* not a valid pattern"),
+        ('[\n"a"\n"b"\n]', r"line 3: this is not valid JSON"),
+        ('// saved\n[["a", 0.5], ["b"', "line 2: this is not valid JSON"),
+        ('[["a", 0.5], "b"]', "entry 2: expected"),
+        ('"a"\n[1, two]', "line 2: .* not a list of ids"),
+        ('{"allowed": ["a"]}', "no list that logitsmith knows"),
+        ('{"version": 2, "rules": []}', "Upgrade logitsmith"),
+        ('{"version": 1, "rules": [{"action": "ban", "words": ["a"], "words": ["b"]}]}', "twice"),
+    ],
+)
+def test_doubt_is_an_error_that_gives_the_place_and_the_cause(content, message):
+    with pytest.raises(RequestError, match=f"^list: .*{message}"):
+        read(content)
+
+
+@pytest.mark.parametrize(
+    ("content", "format", "expected"),
+    [
+        ("word\nmaybe, just maybe\n# a", "lines", banned("word", "maybe, just maybe", "# a")),
+        ("maybe, just maybe", "commas", banned("maybe", "just maybe")),
+        ('[["a", 2]]', "biases", {"a": 2}),
+        ('[["a", 2]]', "multipliers", {"a": "x2.0"}),
+        ('[["a", 2]]', "counts", banned("a")),
+        ("a;1.200\nb;3", "counts", banned("a", "b")),
+        ("a;1.200\nb;-3", "biases", {"a": 1.2, "b": -3}),
+        ("delve\nYes,5", "biases", {"delve": "ban", "Yes": 5}),
+        ("a 5\nb 7\nc 9", "counts", banned("a", "b", "c")),
+        ("     12 a\n      7 b", "counts", banned("a", "b")),
+        ("Word,Severity\na,1\nb,3", "counts", banned("a", "b")),
+        ("a, b, or else", "commas", banned("a", "b", "or else")),
+        (",word\n2,a\n5,b", "biases", {"a": 2, "b": 5}),
+        ('[\n"a\\u002eb",\n]', "regexes", banned(("regex", r"a\u002eb"))),
+        ("colou?r", "regexes", banned(("regex", "colou?r"))),
+        ('{"version": 1, "rules": [{"action": "ban", "words": ["a"]}]}', "lines", banned("a")),
+    ],
+)
+def test_a_named_format_settles_it(content, format, expected):
+    assert read(content, format=format) == expected
+
+
+def test_a_wrong_format_is_refused():
+    with pytest.raises(RequestError, match=r"holds a JSON array .* not the format kobold"):
+        read('["a"]', format="kobold")
+    with pytest.raises(RequestError, match="header says counts"):
+        read("word,count\ndelve,5", format="biases")
+    with pytest.raises(RequestError, match="Did you mean 'lines'"):
+        read("a", format="line")
+
+
+def test_the_log_says_how_a_file_was_read(tmp_path, caplog):
+    (path := tmp_path / "slop").write_bytes("Banned words\ndelve\ncafé".encode("cp1252"))
+    with caplog.at_level(logging.INFO, "logitsmith"):
+        assert Rules.load(path) == Rules().ban(words=["delve", "café"])
+    summary, warning = caplog.messages
+    assert summary == "Read slop as one entry a line (lines, Windows-1252): bans 2 phrases."
+    assert "Skipped line 1, 'Banned words'" in warning
+
+
+@pytest.mark.parametrize(
+    ("content", "warning"),
+    [
+        (b'[["a", 28], ["b", 9]]', "read as counts"),
+        (b"a,28\nb,9", "read as biases"),
+        (b'delve\n"art"', "inside words too: '\"art\"'"),
+        (b"delv*\nrealm", "a pattern or an escape"),
+        (b'["\\bdelve\\b"]', "a pattern or an escape"),
+        ("Ġdelve".encode(), "mark for a space"),
+        (b"[delve, realm, glow]", "quotes or brackets: '[delve', 'glow]'"),
+        (b"- delve\nrealm\nglow", "a bullet"),
+        (b"delve (verb)\nrealm - overused", "a note: 'delve (verb)', 'realm - overused'"),
+        (b"delve, delves\nrealm\nglow", "several entries"),
+        (b"bias\n-100\n-2.5", "a bias: '-100', '-2.5'"),
+        (b"word,z-score\na,8.2\nb,-0.3", "were read as boosts"),
+        (b"delve(s)\n/realm/", "a pattern or an escape: 'delve(s)', '/realm/'"),
+        (b"delve/delves/delving\nrealm", "several entries"),
+        (b"1 star\n2 stars\n3 stars", "Took a bullet or number off '1 star'"),
+        ("✅ Done\n❌ Failed".encode(), "Took a bullet"),
+        (b"a\vb\nc", "a line break"),
+        (b"-delve\n-realm", "a bullet"),
+        (b"delve\n---\nrealm", "a line between sections"),
+        (b"6342\n40313", "Above token ids"),
+        ("itâ€™s\ncafÃ©".encode(), "decoded wrongly: 'itâ€™s', 'cafÃ©'"),
+        (b"a, b, and cat.", "'and cat.', as 'cat'"),
+        (b'{"logit_bias": {"5": 1}, "extra_body": {"bad_words": ["a"]}}', "read: 'extra_body'"),
+        (b"Words,Phrases\ndelve,a b", "columns were not read: 'Phrases'"),
+        (b'{"bad_words": ["a"], "substrings": ["b"]}', "not read: 'substrings'"),
+        (b'{"logit_bias": {"5": 1}, "bad_word": ["a"], "top_k": 4}', "not read: 'bad_word'."),
+    ],
+)
+def test_a_likely_reading_comes_with_a_warning(content, warning):
+    assert warning in files.parse(content, "list").warnings[0]
+
+
+def test_ordinary_phrases_come_with_none():
+    phrases = (
+        "it's\nmaybe, just maybe\nWell, well, well\nC++\ncutting-edge\n[INST]\n10,000\n9:30\ncafé"
+    )
+    assert files.parse(phrases.encode(), "list").warnings == []
+    assert files.parse(b"id,word,bias\n1,and/or,-3\n2,24/7,-1", "list").warnings == []
+
+
+PARTS = [
+    *',;\t|"[]{}\n\r :-#',
+    "\n",
+    "a",
+    "word",
+    "bias",
+    "id",
+    "1",
+    "0.5",
+    "-3",
+    "1e999",
+    "é",
+    "||$||",
+    "(?i)",
+]
+KEYS = st.sampled_from(
+    [
+        "text",
+        "value",
+        "logit_bias",
+        "tokenbans",
+        "logitbiasdict",
+        "savedsettings",
+        "rules",
+        "action",
+        "words",
+        "version",
+        "banned_tokens",
+        "7",
+        "a",
+    ]
+)
+DOCUMENTS = st.recursive(
+    st.none()
+    | st.booleans()
+    | st.integers()
+    | st.floats()
+    | st.sampled_from([*PARTS, "ban", "\ud800"]),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(KEYS, inner, max_size=3),
+    max_leaves=8,
+)
+
+
+@settings(max_examples=1500)
+@given(
+    st.binary(max_size=20)
+    | st.lists(st.sampled_from(PARTS), max_size=16).map(lambda parts: "".join(parts).encode())
+    | DOCUMENTS.map(lambda document: json.dumps(document).encode()),
+    st.sampled_from([None] * 8 + list(files.FORMATS)),
+)
+def test_any_file_gives_valid_rules_or_a_clear_error(data, format):
+    try:
+        rules = Rules._of(files.parse(data, "list", format).rules)
+    except RequestError:
+        return
+    assert Rules(rules.to_json()) == rules
