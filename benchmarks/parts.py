@@ -4,20 +4,21 @@ import ctypes
 import subprocess
 import sys
 from functools import partial
+from itertools import count
 
 import numpy as np
 
 from benchmarks.peers import Setup
 from benchmarks.rounds import alone, compared, in_turns, seconds
-from logitsmith import Model, Rules
-from logitsmith.decoding.checker import Judge
-from logitsmith.decoding.decoder import Choice
+from logitsmith import Model, Rules, Vocabulary
+from logitsmith.decoding.checker import Checker
+from logitsmith.decoding.decoder import Decoder
 from logitsmith.decoding.options import Options
-from logitsmith.decoding.plan import Plan, Prompt
-from logitsmith.decoding.transcript import Draft
-from logitsmith.matching import matcher
-from logitsmith.rules.compiled.constraints import Controls
+from logitsmith.decoding.plan import Plan
+from logitsmith.rules.compiled import text_rules
+from logitsmith.rules.compiled.constraints import Constraints
 from logitsmith.rules.rule import Rule
+from logitsmith.rules.rule_set import RuleSet
 from logitsmith.rules.rules import rules_of
 from logitsmith.vocab import llama
 from logitsmith.vocab.table import TokenTable
@@ -31,7 +32,7 @@ RECORD = np.dtype([("id", np.int32), ("logit", np.float32), ("p", np.float32)])
 
 def plan_for(rules: tuple[Rule, ...], vocabulary: TokenTable, **options: object) -> Plan:
     everything = np.ones(len(vocabulary), np.bool_)
-    return Plan(Options(**options), Controls(rules, vocabulary), everything)
+    return Plan(Options(**options), Constraints(RuleSet(rules), vocabulary), everything)
 
 
 def story() -> list[int]:
@@ -46,19 +47,21 @@ def big_list(setup: Setup) -> None:
     size = sum(len(rule.words) for rule in rules)
 
     def compiling() -> float:
-        matcher._CACHE = type(matcher._CACHE)(matcher._CACHE.max_bytes)
-        return seconds(lambda: Controls(rules, vocabulary))
+        text_rules._CACHE = type(text_rules._CACHE)(text_rules._CACHE.max_bytes)
+        fresh = RuleSet(tuple(rules))
+        return seconds(lambda: Constraints(fresh, vocabulary))
+
+    def extending() -> float:
+        word = f"word{next(words)}"
+        return 1e3 * seconds(lambda: setup.big_list.ban(words=[word]).compile(public))
 
     def checking() -> float:
-        draft = Draft([0], vocabulary, 0)
-        judge, total = Judge(plan, draft), 0.0
-        for token in tokens:
-            draft.push(token, 0)
-            total += seconds(partial(judge.judge, is_last=False, strict=False))
-        return 1e6 * total / len(tokens)
+        checker, pieces = Checker(matcher), [vocabulary.pieces[token] for token in tokens]
+        return 1e6 * seconds(lambda: [checker.consume(piece) for piece in pieces]) / len(tokens)
 
     alone(f"The big list ({size:,} phrases): compiling", "s", *in_turns(setup.rounds, compiling))
-    plan = plan_for(rules, vocabulary)
+    matcher, words, public = Constraints(rules, vocabulary).matcher, count(), Vocabulary(vocabulary)
+    alone("The big list: compiling one more word", "ms", *in_turns(setup.rounds, extending))
     alone("The big list: checking a token", "µs", *in_turns(setup.rounds, checking))
 
 
@@ -72,7 +75,7 @@ def sampling(setup: Setup) -> None:
     fresh["id"], fresh["logit"] = np.arange(size), logits
 
     def ours(plan: Plan) -> float:
-        choice = Choice(plan, Prompt([0]), 0, 999)
+        choice = Decoder(plan, [0], 0, 999)
         return 1e6 * seconds(lambda: choice.advance(logits), 100)
 
     def their_step(chain: object) -> None:

@@ -52,11 +52,10 @@ def first_tokens(phrase: str) -> set[int]:
 
 
 def rewinding(model: Model, phrase: str, prompt: str, **options: float) -> Result:
-    counts = model._runtime.scheduler.counts
-    before = counts.steps
+    before = model._backend.stats().steps
     reply = model.chat(prompt, max_tokens=TOKENS, bad_words=[phrase], **options)
     kept = len(reply.token_ids) + (reply.finish_reason == "stop")
-    return Result(reply.text, set(), (counts.steps - before) / kept)
+    return Result(reply.text, set(), (model._backend.stats().steps - before) / kept)
 
 
 def llama_server(server: object, phrase: str, prompt: str, **options: float) -> Result:

@@ -6,6 +6,7 @@ Everything is reached as a user would reach it, so that no internal path is pinn
 import dataclasses
 import inspect
 import json
+import pickle
 import re
 import subprocess
 import sys
@@ -74,6 +75,13 @@ VERSION_1 = r"""{"version": 1, "rules": [
   {"action": "set", "value": 0.0, "ids": [42]}
 ]}
 """
+PICKLED_RULES = (
+    b"\x80\x02clogitsmith.rules.rules\nRule"
+    b"s\nq\x00)\x81q\x01N}q\x02X\x06\x00\x00\x00_rulesq\x03clogi"
+    b"tsmith.rules.rule\nRule\nq\x04(X\x03\x00\x00"
+    b"\x00banq\x05N))))N))X\x03\x00\x00\x00catq\x06\x85q\x07))\x89"
+    b"X\x08\x00\x00\x00rules[0]q\x08tq\t\x81q\n\x85q\x0bs\x86q\x0cb."
+)
 
 
 def names(text):
@@ -155,6 +163,10 @@ def test_a_rules_file_of_version_1_opens_whole(tmp_path):
     (path := tmp_path / "rules.json").write_text(VERSION_1, encoding="utf-8")
     Rules.load(path).save(path)
     assert Rules.load(path).to_json() == json.loads(VERSION_1)["rules"]
+
+
+def test_rules_that_a_release_pickled_open():
+    assert pickle.loads(PICKLED_RULES).ban(words=["dog"]).violations("cat dog")[0].text == "cat"
 
 
 def test_writing_rules_imports_no_engine():

@@ -3,42 +3,57 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from logitsmith.errors import GenerationError, LogitsmithError, ModelError, RequestError
+from logitsmith.errors import GenerationError, LogitsmithError, ModelError, Notice, RequestError
 
 if TYPE_CHECKING:
-    from logitsmith.decoding.reply import Reply
-    from logitsmith.model import Model
-    from logitsmith.rules.rules import Rules
+    from logitsmith.decoding.reply import Decision, Logprob, Reply
+    from logitsmith.model import Model, Stream
+    from logitsmith.rules.reports.explain import Explanation
+    from logitsmith.rules.reports.export import Export
+    from logitsmith.rules.rules import CompiledRules, Rules
+    from logitsmith.rules.violations import Violation
     from logitsmith.vocab.table import Token
     from logitsmith.vocab.vocabulary import Vocabulary
 
 __all__ = [
+    "CompiledRules",
+    "Decision",
+    "Explanation",
+    "Export",
     "GenerationError",
     "LogitsmithError",
+    "Logprob",
     "Model",
     "ModelError",
+    "Notice",
     "Reply",
     "RequestError",
     "Rules",
+    "Stream",
     "Token",
+    "Violation",
     "Vocabulary",
 ]
 
-# Imported on first use, so that writing rules does not wait for the runtime.
+# Imported on first use, so that writing rules does not wait for the engines.
 _HOMES = {
-    "Model": "model",
-    "Reply": "decoding.reply",
-    "Rules": "rules.rules",
-    "Token": "vocab.table",
-    "Vocabulary": "vocab.vocabulary",
+    "decoding.reply": ("Decision", "Logprob", "Reply"),
+    "model": ("Model", "Stream"),
+    "rules.reports.explain": ("Explanation",),
+    "rules.reports.export": ("Export",),
+    "rules.rules": ("CompiledRules", "Rules"),
+    "rules.violations": ("Violation",),
+    "vocab.table": ("Token",),
+    "vocab.vocabulary": ("Vocabulary",),
 }
 
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
-        if name not in _HOMES:
-            raise AttributeError(f"module 'logitsmith' has no attribute {name!r}")
-        return getattr(import_module(f"logitsmith.{_HOMES[name]}"), name)
+        for module, names in _HOMES.items():
+            if name in names:
+                return getattr(import_module(f"logitsmith.{module}"), name)
+        raise AttributeError(f"module 'logitsmith' has no attribute {name!r}")
 
     def __dir__() -> list[str]:
         return list(__all__)

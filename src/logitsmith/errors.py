@@ -32,7 +32,13 @@ class GenerationError(LogitsmithError):
 
 @dataclass(frozen=True, slots=True)
 class Notice:
-    """A warning about a request that was served all the same."""
+    """A warning about a request that was served all the same.
+
+    Attributes:
+        code: The kind of warning, for programs.
+        param: The field that it concerns, if there is one.
+        message: The cause and the fix, for people.
+    """
 
     code: str
     param: str | None
@@ -50,6 +56,7 @@ def quote(value: object) -> str:
 
 
 def listed(values: Iterable[object], most: int = 8) -> str:
+    """Quotes the first few values, and says how many more there are."""
     items = list(values)
     shown = ", ".join(map(quote, items[:most]))
     return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"

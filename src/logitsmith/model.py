@@ -1,19 +1,20 @@
-"""`Model`: generation from Python. It only delegates."""
+"""`Model`: generation from Python. It is a thin face over a backend."""
 
 import weakref
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from queue import SimpleQueue
-from typing import Any, Self, overload
+from typing import Any, Self, Unpack, cast, overload
 
 from logitsmith import hub
-from logitsmith.backends.local.backend import Runtime
-from logitsmith.backends.local.job import Event, Job
+from logitsmith.backends.backend import Backend, Chat, Completion, Event, Job, Request
+from logitsmith.backends.local.backend import LocalBackend
 from logitsmith.decoding.options import for_completion, parse_options
-from logitsmith.decoding.plan import Prompt
-from logitsmith.decoding.reply import Decision, Piece, Reply
-from logitsmith.engines.engine import Resources
+from logitsmith.decoding.reply import Decision, Delta, Reply
+from logitsmith.engines.engine import DEFAULT_CACHE_RAM, Resources
 from logitsmith.errors import GenerationError, LogitsmithError, RequestError
+from logitsmith.keywords import ChatOptions, CompletionOptions
 from logitsmith.rules.fields import rules_from_fields
+from logitsmith.rules.rule_set import RuleSet
 from logitsmith.vocab.vocabulary import Vocabulary
 
 Messages = str | Sequence[Mapping[str, Any]]
@@ -21,30 +22,44 @@ RawPrompt = str | Sequence[int]
 
 
 class Stream(Iterator[str]):
-    """A reply's text, piece by piece. Closing or dropping it stops the work."""
+    """A reply's text, piece by piece. The work begins with the first piece that is asked for.
+
+    Leaving a `with` block, calling `close` or dropping the stream stops the work.
+    """
 
     def __init__(self, model: "Model", job: Job) -> None:
         self._model = model  # kept alive while its reply is read
-        self._pieces = _run(model._runtime, job)
+        self._deltas = _run(model._backend, job)
         self._reply: Reply | None = None
         self._cancel = weakref.finalize(self, job.end)  # which also wakes a waiting reader
 
     def __next__(self) -> str:
-        while self._cancel.alive and (piece := next(self._pieces, None)):
-            self._reply = piece.reply
-            if piece.text:
-                return piece.text
+        while self._cancel.alive and (delta := next(self._deltas, None)):
+            self._reply = delta.reply
+            if delta.text:
+                return delta.text
         raise StopIteration
 
     @property
     def reply(self) -> Reply:
-        """The whole reply, with its finish reason and warnings, once the stream has ended."""
+        """The whole reply, with its finish reason and warnings, once the stream has ended.
+
+        >>> stream = model.stream_chat("Hello", max_tokens=2, ignore_eos=True)
+        >>> "".join(stream) == stream.reply.text, stream.reply.finish_reason
+        (True, 'length')
+        """
         if self._reply is None:
             raise GenerationError("The reply is not complete. Read the stream to its end first.")
         return self._reply
 
     def close(self) -> None:
-        """From any thread."""
+        """Stops the work. Any thread may call it.
+
+        >>> stream = model.stream_chat("Hello")
+        >>> stream.close()
+        >>> list(stream)
+        []
+        """
         self._cancel()
 
     def __enter__(self) -> Self:
@@ -55,14 +70,17 @@ class Stream(Iterator[str]):
 
 
 class Model:
-    """Safe to share among threads, whose calls are batched. Options are the HTTP fields."""
+    """A loaded language model. Threads may share it, and their calls are batched.
 
-    def __init__(self, runtime: Runtime) -> None:
-        if not isinstance(runtime, Runtime):
+    Get one from `Model.load`. In the examples, `model` is SmolLM2-135M-Instruct.
+    """
+
+    def __init__(self, backend: Backend) -> None:
+        if not isinstance(backend, LocalBackend):
             raise RequestError("Open a model with Model.load(name).")
-        self._runtime = runtime
-        self._vocabulary = Vocabulary(runtime.vocabulary)
-        self._close = weakref.finalize(self, runtime.scheduler.close)
+        self._backend: Backend = backend
+        self._vocabulary = Vocabulary(backend.vocabulary)
+        self._close = weakref.finalize(self, backend.close)
 
     @staticmethod
     def load(
@@ -74,40 +92,111 @@ class Model:
         gpu_layers: int = Resources().gpu_layers,
         engine: str | None = None,
         cache_type: str | None = None,
-        cache_ram: int = Resources().cache_ram,
+        cache_ram: int = DEFAULT_CACHE_RAM,
     ) -> "Model":
-        """From a GGUF path, `repo:quant` on the hub, or a safetensors repo or folder.
+        """Loads a model, and downloads it first if need be.
 
-        `engine` is "llama.cpp" or "transformers"; by default, the first that can run the model.
+        Args:
+            source: A GGUF file, `owner/repo:quant` or `owner/repo:file.gguf` on the Hugging Face
+                hub, or a repo or folder of safetensors.
+            parallel: How many replies are written at the same time.
+            context: Tokens for one prompt and its reply. By default the model's, up to 4096.
+            threads: CPU threads. By default one for each core.
+            gpu_layers: Layers on the GPU, if there is one; -1 is all.
+            engine: "llama.cpp" or "transformers". By default the first that can run the model.
+            cache_type: How llama.cpp stores keys and values, such as "q8_0". By default "f16".
+            cache_ram: MiB for checkpoints, and for conversations that have lost their slot.
+
+        Raises:
+            ModelError: The model cannot be found or run.
+
+        >>> with Model.load("HuggingFaceTB/SmolLM2-135M-Instruct", context=512) as model:
+        ...     print(model)
+        <Model HuggingFaceTB/SmolLM2-135M-Instruct>
         """
         resources = Resources(parallel, context, threads, gpu_layers, engine, cache_type, cache_ram)
-        return Model(Runtime.load(source, resources))
+        return Model(LocalBackend.load(source, resources))
 
     @property
     def vocabulary(self) -> Vocabulary:
+        """The model's tokens.
+
+        >>> len(model.vocabulary)
+        49152
+        """
         return self._vocabulary
 
     @overload
-    def chat(self, messages: Messages, *, n: None = None, **options: Any) -> Reply: ...
+    def chat(
+        self, messages: Messages, *, n: None = None, **options: Unpack[ChatOptions]
+    ) -> Reply: ...
     @overload
-    def chat(self, messages: Messages, *, n: int, **options: Any) -> list[Reply]: ...
+    def chat(
+        self, messages: Messages, *, n: int, **options: Unpack[ChatOptions]
+    ) -> list[Reply]: ...
     def chat(self, messages: Messages, **options: Any) -> Reply | list[Reply]:
-        """Answers a string or a list of messages. With `n`, returns a list of that many."""
-        return self._replies(self._chat_prompt(messages), _for_chat(options))
+        """Answers a conversation.
+
+        Args:
+            messages: The user's text, or a list of messages with `role` and `content`.
+            **options: Rules and sampling fields, such as `rules`, `max_tokens` and `temperature`.
+                With `n`, the result is a list of that many replies.
+
+        Raises:
+            RequestError: A message, option or rule cannot be used.
+            GenerationError: The reply failed after it began.
+
+        >>> question = "What is the capital of France?"
+        >>> model.chat(question, temperature=0, max_tokens=7).text
+        'The capital of France is Paris.'
+        >>> "Paris" in model.chat(question, rules=Rules().ban(words=["Paris"]), max_tokens=9).text
+        False
+        """
+        return self._replies(_chat(messages), options)
 
     @overload
-    def complete(self, prompt: RawPrompt, *, n: None = None, **options: Any) -> Reply: ...
+    def complete(
+        self, prompt: RawPrompt, *, n: None = None, **options: Unpack[CompletionOptions]
+    ) -> Reply: ...
     @overload
-    def complete(self, prompt: RawPrompt, *, n: int, **options: Any) -> list[Reply]: ...
+    def complete(
+        self, prompt: RawPrompt, *, n: int, **options: Unpack[CompletionOptions]
+    ) -> list[Reply]: ...
     def complete(self, prompt: RawPrompt, **options: Any) -> Reply | list[Reply]:
-        """Continues a text or a list of token ids, by 16 tokens unless `max_tokens` is given."""
-        return self._replies(self._runtime.prompter.raw(prompt), for_completion(options))
+        """Continues a text, without the chat template.
 
-    def stream_chat(self, messages: Messages, **options: Any) -> Stream:
-        return self._stream(self._chat_prompt(messages), _for_chat(options))
+        Args:
+            prompt: A text, in which the names of control tokens count as such, or token ids.
+            **options: As for `chat`, and `echo`. Here `max_tokens` is 16 by default.
 
-    def stream_complete(self, prompt: RawPrompt, **options: Any) -> Stream:
-        return self._stream(self._runtime.prompter.raw(prompt), for_completion(options))
+        >>> model.complete("The capital of France is", temperature=0, max_tokens=1).text
+        ' Paris'
+        """
+        return self._replies(Completion(prompt), options)
+
+    def stream_chat(self, messages: Messages, **options: Unpack[ChatOptions]) -> Stream:
+        """Answers a conversation piece by piece. Text comes once no rule can take it back.
+
+        Args:
+            messages: As for `chat`.
+            **options: As for `chat`, without `n`.
+
+        >>> list(model.stream_chat("What is the capital of France?", temperature=0, max_tokens=3))
+        ['The', ' capital', ' of']
+        """
+        return Stream(self, self._job(_chat(messages), options, stream=True))
+
+    def stream_complete(self, prompt: RawPrompt, **options: Unpack[CompletionOptions]) -> Stream:
+        """Continues a text piece by piece.
+
+        Args:
+            prompt: As for `complete`.
+            **options: As for `complete`, without `n`.
+
+        >>> next(model.stream_complete("The capital of France is", temperature=0))
+        ' Paris'
+        """
+        return Stream(self, self._job(Completion(prompt), options, stream=True))
 
     def choose(
         self,
@@ -117,13 +206,28 @@ class Model:
         raw: bool = False,
         repeatable: bool = False,
     ) -> Decision:
-        """How likely each option is as the whole answer; if `raw`, as the text's next words."""
-        prompt = self._runtime.prompter.raw(messages) if raw else self._chat_prompt(messages)
-        ballot = self._runtime.ballot(prompt, options, chat=not raw, repeatable=repeatable)
-        list(_run(self._runtime, ballot.job))
-        return ballot.decision()
+        """Gives the probability of each option as the whole answer.
+
+        Args:
+            messages: As for `chat`, or with `raw`, a prompt as for `complete`.
+            options: The possible answers, of any length.
+            raw: Score the options as the prompt's next words, without the chat template.
+            repeatable: Use no earlier cache and share no batch, so that the numbers repeat exactly.
+
+        >>> model.choose("The capital of France is", ["Lyon", "Paris"], raw=True).choice
+        'Paris'
+        """
+        prompt = Completion(messages) if raw else _chat(messages)
+        request = Request([prompt], parse_options({"repeatable": repeatable}), RuleSet())
+        job = self._backend.choose(request, options)
+        list(_run(self._backend, job))
+        return cast(Decision, job.decision)
 
     def close(self) -> None:
+        """Frees the model, and fails the replies that are under way. `with` calls it too.
+
+        >>> Model.load("HuggingFaceTB/SmolLM2-135M-Instruct", context=64).close()
+        """
         self._close()
 
     def __enter__(self) -> Self:
@@ -133,43 +237,36 @@ class Model:
         self.close()
 
     def __repr__(self) -> str:
-        return f"<Model {self._runtime.name}>"
+        return f"<Model {self._backend.name}>"
 
-    def _chat_prompt(self, messages: Messages) -> Prompt:
-        listed = [{"role": "user", "content": messages}] if isinstance(messages, str) else messages
-        return self._runtime.prompter.chat(listed)
-
-    def _job(self, prompt: Prompt, fields: dict[str, Any], *, stream: bool) -> Job:
+    def _job(self, prompt: Chat | Completion, fields: Mapping[str, Any], *, stream: bool) -> Job:
+        if isinstance(prompt, Chat) and fields.get("echo"):
+            raise RequestError("echo is for complete, not chat. Leave it out.", param="echo")
         if "stream" in fields:
             raise RequestError("To stream, call stream_chat or stream_complete.", param="stream")
-        options = parse_options(fields)
+        options = parse_options(fields if isinstance(prompt, Chat) else for_completion(fields))
         if stream and options.n > 1:
             raise RequestError("A stream is one reply. Leave out n, or open several.", param="n")
-        rules, notices = rules_from_fields(fields, self._runtime.vocabulary)
-        return self._runtime.generation([prompt], options, rules, notices, stream=stream)
+        rules, notices = rules_from_fields(fields, self._backend.vocabulary)
+        return self._backend.generate(Request([prompt], options, rules, notices, stream))
 
-    def _replies(self, prompt: Prompt, fields: dict[str, Any]) -> Reply | list[Reply]:
-        pieces = _run(self._runtime, self._job(prompt, fields, stream=False))
-        replies = [p.reply for p in sorted(pieces, key=lambda piece: piece.choice) if p.reply]
+    def _replies(self, prompt: Chat | Completion, fields: dict[str, Any]) -> Reply | list[Reply]:
+        deltas = _run(self._backend, self._job(prompt, fields, stream=False))
+        replies = [d.reply for d in sorted(deltas, key=lambda delta: delta.choice) if d.reply]
         return replies[0] if fields.get("n") is None else replies
 
-    def _stream(self, prompt: Prompt, fields: dict[str, Any]) -> Stream:
-        return Stream(self, self._job(prompt, fields, stream=True))
+
+def _chat(messages: Messages) -> Chat:
+    return Chat([{"role": "user", "content": messages}] if isinstance(messages, str) else messages)
 
 
-def _for_chat(options: dict[str, Any]) -> dict[str, Any]:
-    if options.get("echo"):
-        raise RequestError("echo is for complete, not chat. Leave it out.", param="echo")
-    return options
-
-
-def _run(runtime: Runtime, job: Job) -> Iterator[Piece]:
+def _run(backend: Backend, job: Job) -> Iterator[Delta]:
     """The work begins with the first `next`; the job can be ended before that."""
     events: SimpleQueue[Event] = SimpleQueue()
     job.emit = events.put
 
-    def pieces() -> Iterator[Piece]:
-        runtime.scheduler.submit(job)
+    def deltas() -> Iterator[Delta]:
+        backend.start(job)
         try:
             while (event := events.get()) is not None:
                 if isinstance(event, LogitsmithError):
@@ -178,4 +275,4 @@ def _run(runtime: Runtime, job: Job) -> Iterator[Piece]:
         finally:
             job.cancel()
 
-    return pieces()
+    return deltas()

@@ -3,7 +3,8 @@ from dataclasses import replace
 import pytest
 
 from logitsmith import RequestError
-from logitsmith.backends.local.prompts import Prompter
+from logitsmith.backends.backend import Chat, Completion
+from logitsmith.backends.local.prompts import PromptEncoder
 from logitsmith.chat.template import ChatTemplate
 
 from support import user
@@ -22,7 +23,7 @@ def with_template(name, template):
 
 
 def encode(vocabulary, messages):
-    return Prompter(vocabulary, 4096, len(vocabulary)).chat(messages).ids
+    return PromptEncoder(vocabulary, 4096, len(vocabulary)).encode(Chat(messages)).ids
 
 
 @pytest.mark.parametrize(("name", "template", "end"), REAL)
@@ -52,7 +53,7 @@ def test_a_chat_is_tokenized_as_transformers_does(smol, reference):
 
 
 def test_a_raw_prompt_may_hold_control_tokens(smol):
-    assert Prompter(smol, 99, len(smol)).raw("<|im_start|>a").ids == [1, 81]
+    assert PromptEncoder(smol, 99, len(smol)).encode(Completion("<|im_start|>a")).ids == [1, 81]
 
 
 @pytest.mark.parametrize(

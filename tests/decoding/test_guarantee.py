@@ -5,7 +5,7 @@ from contextlib import contextmanager
 import pytest
 
 from logitsmith import Rules
-from logitsmith.decoding.decoder import SPARE_STEPS, STEPS_PER_TOKEN
+from logitsmith.decoding.rewind import SPARE_STEPS, STEPS_PER_TOKEN
 from logitsmith.matching import folding, phrases
 
 from support import SMOL
@@ -71,7 +71,7 @@ def test_bans_hold_and_spare_the_rest(name):
 def test_the_trial_notices_a_broken_matcher(monkeypatch, owner, name, broken, symptom):
     monkeypatch.setattr(owner, name, broken)
     monkeypatch.setattr(
-        "logitsmith.matching.matcher._CACHE.max_bytes", 0
+        "logitsmith.rules.compiled.text_rules._CACHE.max_bytes", 0
     )  # keeps it from later tests
     with trials(SMOL) as trial, pytest.raises(AssertionError, match=symptom):
         sum(trial(seed) for seed in range(CASES))

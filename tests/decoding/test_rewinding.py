@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from logitsmith import RequestError, Rules
-from logitsmith.decoding.decoder import MAX_REDRAWS, MAX_REWINDS
+from logitsmith.decoding.rewind import MAX_REDRAWS, MAX_REWINDS
 
 from support import codes
 from support.scripted import END, say, scripted_model, toy_vocabulary, wanting

@@ -4,6 +4,7 @@ from contextlib import closing
 import pytest
 
 from logitsmith import Rules
+from logitsmith.integrations import _frames
 from logitsmith.integrations.llama_cpp import RulesProcessor
 
 from support import FRANCE, TEMPTATIONS, user
@@ -33,6 +34,12 @@ def test_one_processor_holds_for_one_generation_after_another(llama):
     for phrase, prompt in TEMPTATIONS:
         assert has_phrase(chat(llama, prompt), phrase)
         assert not has_phrase(chat(llama, prompt, logits_processor=processor), phrase)
+
+
+def test_this_version_of_the_host_has_the_variables_that_are_read(llama, caplog):
+    _frames._warn.cache_clear()
+    chat(llama, FRANCE, logits_processor=RulesProcessor(NEW_YORK, llama), max_tokens=2)
+    assert "cannot find" not in caplog.text
 
 
 def test_it_works_inside_a_list_and_beside_logit_bias(llama):

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from logitsmith import ModelError, RequestError, Rules, Vocabulary
+from logitsmith.integrations import _frames
 from logitsmith.integrations.masking.masker import Masker
 from logitsmith.rules.rules import rules_of
 
@@ -109,6 +110,23 @@ def test_an_assistant_with_another_tokenizer_is_refused(reference):
             logits_processor=[processor(RULES, tokenizer)],
             max_new_tokens=2,
         )
+
+
+def test_begin_says_that_the_next_ids_are_a_prompt():
+    import torch
+
+    rules = processor(Rules().ban(words=["ab"]), Vocabulary(toy_vocabulary()))
+    for begins in (False, True):
+        rules(torch.tensor([[62]]), torch.zeros(1, 258))
+        if begins:
+            rules.begin()
+        assert rules(torch.tensor([[62, 97]]), torch.zeros(1, 258))[0, 98].isfinite() == begins
+
+
+def test_this_version_of_transformers_has_the_variables_that_are_read(reference, caplog):
+    _frames._warn.cache_clear()
+    generate(reference, [FRANCE], processor(RULES, reference[0]), max_new_tokens=2)
+    assert "cannot find" not in caplog.text
 
 
 def test_a_second_generation_starts_afresh():

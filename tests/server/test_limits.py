@@ -163,7 +163,7 @@ def test_limits_can_be_set(scripted):
 
 
 def test_the_cache_of_compiled_rules_is_bounded(scripted, toy, monkeypatch):
-    cache = scripted._runtime.vocabulary.cache
+    cache = scripted._backend.vocabulary.cache
     monkeypatch.setattr(cache, "max_bytes", 8 << 20)
     for code in range(12):  # each holds tables over all of Unicode
         assert toy.text(">", **ban(chars=chr(0x4E00 + code))) == "a cat."

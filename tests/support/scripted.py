@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import numpy as np
 
 from logitsmith import Model
-from logitsmith.backends.local.backend import Runtime
+from logitsmith.backends.local.backend import LocalBackend
 from logitsmith.engines.engine import BATCH_ROWS, BATCH_TOKENS, DEFAULT_CACHE_RAM, State
 from logitsmith.vocab.table import TokenTable
 
@@ -102,7 +102,7 @@ class ScriptedEngine:
 
 def scripted_model(vocabulary, script, *, width=None, cache_ram=DEFAULT_CACHE_RAM, **settings):
     engine = ScriptedEngine(script, width or len(vocabulary), **settings)
-    model = Model(Runtime("scripted", vocabulary, engine, cache_ram))
+    model = Model(LocalBackend("scripted", vocabulary, engine, cache_ram))
     model.engine = engine
     return model
 

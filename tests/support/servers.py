@@ -87,7 +87,7 @@ def serving(*arguments, command=COMMAND, **popen):
 @contextmanager
 def serving_model(model, **config):
     settings = uvicorn.Config(
-        create_app(model._runtime, Config(**config)),
+        create_app(model._backend, Config(**config)),
         http="h11",
         ws="none",
         lifespan="off",

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from logitsmith import Model
-from logitsmith.backends.local.backend import Runtime
+from logitsmith.backends.local.backend import LocalBackend
 from logitsmith.engines.engine import DEFAULT_CACHE_RAM, Resources
 from logitsmith.engines.loading import start_engine
 
@@ -132,7 +132,7 @@ def running(path, *, cache_ram=DEFAULT_CACHE_RAM, **resources):
     """A `Model` whose `read` is the number of tokens that went through the network itself."""
     name = "transformers" if path.is_dir() else None
     engine = start_engine(path, Resources(threads=1, engine=name, **resources))
-    with Model(Runtime("tiny", VOCABULARY, engine, cache_ram)) as model:
+    with Model(LocalBackend("tiny", VOCABULARY, engine, cache_ram)) as model:
         model.read, model.engine = 0, engine
 
         def count(tokens):

@@ -16,10 +16,9 @@ from jinja2.nodes import Node
 from jinja2.parser import Parser
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
+from logitsmith.chat.messages import Message
 from logitsmith.errors import RequestError
 from logitsmith.vocab.table import TokenTable
-
-Message = dict[str, str]
 
 _QUESTION = {"role": "user", "content": "Question"}
 _ANSWER = "Answer0"
@@ -42,13 +41,16 @@ class _Generation(Extension):
 
 
 class ChatTemplate:
-    """Templates come with downloaded models, so they run in Jinja's sandbox."""
+    """Renders messages, and finds out how the model's turns look by rendering samples.
+
+    Templates come with downloaded models, so they run in Jinja's sandbox.
+    """
 
     def __init__(self, vocabulary: TokenTable) -> None:
         self._vocabulary = vocabulary
 
     def encode(self, messages: Sequence[Message]) -> list[int]:
-        """The name of a control token inside a message stays text."""
+        """Returns the prompt's tokens. The name of a control token in a message stays text."""
         vocabulary, names = self._vocabulary, self._vocabulary.control_names
         if not any(names.search(text) for message in messages for text in message.values()):
             return vocabulary.encoder.encode(self.render(messages), special=True)
@@ -69,7 +71,8 @@ class ChatTemplate:
                 ids += self._encode_text(part.replace(nonce, ""), after_control=position > 0)
         return ids
 
-    def render(self, messages: Sequence[dict[str, Any]], *, invite: bool = True) -> str:
+    def render(self, messages: Sequence[dict[str, Any]], *, opens_turn: bool = True) -> str:
+        """Returns the prompt's text. `opens_turn` adds the start of the assistant's."""
         if self._vocabulary.chat_template is None:
             raise RequestError(
                 "This model has no chat template. Send a prompt instead of messages (in Python, "
@@ -81,7 +84,7 @@ class ChatTemplate:
             return self._compiled.render(
                 {"bos_token": "", "eos_token": "", **self._vocabulary.template_tokens},
                 messages=messages,
-                add_generation_prompt=invite,
+                add_generation_prompt=opens_turn,
                 tools=None,
                 documents=None,
             )
@@ -110,17 +113,17 @@ class ChatTemplate:
 
     def answers_after_space(self) -> bool:
         """Whether the model learnt to begin its answer with a space."""
-        invitation = self.render([_QUESTION]).rstrip(" ")
-        ends_in_control = any(m.end() == len(invitation) for m in self._names_in(invitation))
+        opened = self.render([_QUESTION]).rstrip(" ")
+        ends_in_control = any(m.end() == len(opened) for m in self._names_in(opened))
         lead = self._turn({"content": _ANSWER}).partition(_ANSWER)[0]
         return lead.endswith(" ") or (ends_in_control and self._prefixes_after_control)
 
     def _turn(self, answer: dict[str, Any]) -> str:
-        """What the template writes for an assistant's turn beyond its invitation."""
+        """Returns what the template writes for an assistant's turn, after opening it."""
         with suppress(RequestError):
-            invitation = self.render([_QUESTION])
-            whole = self.render([_QUESTION, {"role": "assistant", **answer}], invite=False)
-            shared = len(os.path.commonprefix([invitation, whole]))  # noqa: RUF071 (not paths)
+            opened = self.render([_QUESTION])
+            whole = self.render([_QUESTION, {"role": "assistant", **answer}], opens_turn=False)
+            shared = len(os.path.commonprefix([opened, whole]))  # noqa: RUF071 (not paths)
             split = (m.start() for m in self._names_in(whole) if m.start() < shared < m.end())
             if _ANSWER in whole:
                 return whole[min(next(split, shared), whole.index(_ANSWER)) :]

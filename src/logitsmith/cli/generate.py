@@ -86,7 +86,12 @@ def generate(
     from logitsmith.vocab.vocabulary import table_of
 
     log_to_stderr()
-    options = sampling | {"max_tokens": max_tokens, "min_tokens": min_tokens, "stop": stop}
+    options: dict[str, Any] = {
+        "max_tokens": max_tokens,
+        "min_tokens": min_tokens,
+        "stop": stop,
+        **sampling,
+    }
     options |= {
         "seed": seed,
         "repeatable": repeatable,

@@ -54,7 +54,8 @@ VocabularyName = Annotated[
 def gather(
     ban: Ban, chars: BanChars, classes: BanClass, bias: Bias, files: RuleFiles, format: ListFormat
 ) -> "Rules":
-    from logitsmith.rules.rule import MAX_BIAS, parse_rule
+    """Returns the rules that the options spell, those of the files last."""
+    from logitsmith.rules.rule import action_for_bias, parse_rule
     from logitsmith.rules.rules import Rules
 
     for text in ban or ():
@@ -66,9 +67,8 @@ def gather(
         ("--ban-class", {"action": "ban", "classes": classes or []}),
     ]
     for text, value in map(_bias, bias or ()):
-        action = {"action": "ban"} if value == -MAX_BIAS else {"action": "add", "value": value}
-        given.append(("--bias", {**action, "words": [text]}))
-    own = Rules._of(tuple(rule for flag, fields in given if (rule := parse_rule(fields, flag))))
+        given.append(("--bias", {**action_for_bias(value), "words": [text]}))
+    own = Rules._of(rule for flag, fields in given if (rule := parse_rule(fields, flag)))
     return sum((Rules.load(path, format) for path in files or ()), own)
 
 

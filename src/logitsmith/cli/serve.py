@@ -23,7 +23,7 @@ from logitsmith.engines.engine import DEFAULT_CACHE_RAM, Resources
 from logitsmith.errors import RequestError, needs_extra, quote
 
 if TYPE_CHECKING:
-    from logitsmith.rules.rule import Rule
+    from logitsmith.rules.rule_set import RuleSet
 
 EXAMPLES = """\b
 Examples:
@@ -91,7 +91,8 @@ def serve(
     """Serve a model over an OpenAI-compatible API."""
     with needs_extra("server", "The server"):
         from logitsmith.server import serving
-    from logitsmith.backends.local.backend import Runtime
+    from logitsmith.backends.local.backend import LocalBackend
+    from logitsmith.rules.rule_set import RuleSet
     from logitsmith.server.config import Config
     from logitsmith.server.http.access import is_loopback
     from logitsmith.server.limits import Limits
@@ -114,11 +115,10 @@ def serve(
             cors_origins=tuple(map(_origin, cors_origin or ())),
             is_local=is_loopback(listener.getsockname()[0]),
         )
-        runtime = Runtime.load(model, resources)
-        with closing(runtime.scheduler):
+        with closing(LocalBackend.load(model, resources)) as backend:
             for extra in ((), *config.rule_sets.values()):
-                runtime.check(config.rules + extra)
-            serving.serve(runtime, config, listener)
+                backend.check(RuleSet.join(config.rules, extra))
+            serving.serve(backend, config, listener)
 
 
 def _origin(given: str) -> str:
@@ -129,7 +129,7 @@ def _origin(given: str) -> str:
     return origin
 
 
-def _rule_sets(settings: list[str], format: str | None) -> dict[str, tuple["Rule", ...]]:
+def _rule_sets(settings: list[str], format: str | None) -> dict[str, "RuleSet"]:
     sets = {}
     for setting in settings:
         name, _, path = setting.partition("=")
@@ -139,10 +139,11 @@ def _rule_sets(settings: list[str], format: str | None) -> dict[str, tuple["Rule
     return sets
 
 
-def _read(paths: list[Path], format: str | None, origin: str) -> tuple["Rule", ...]:
-    """Under another origin, because clients see it and must not see the path."""
+def _read(paths: list[Path], format: str | None, origin: str) -> "RuleSet":
+    """Reads rules under another origin, because clients see that and must not see the path."""
     from logitsmith.rules.lists import files
+    from logitsmith.rules.rule_set import RuleSet
 
-    return tuple(
+    return RuleSet(
         rule._replace(origin=origin) for path in paths for rule in files.read(path, format)
     )

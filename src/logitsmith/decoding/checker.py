@@ -1,87 +1,126 @@
-"""Judges the draft after each token, as the text would be returned."""
+"""Judges a text as it grows, the way it will be returned. It needs no logits and no vocabulary."""
 
-import math
 import time
+from bisect import bisect_right
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from logitsmith.decoding import evasions
-from logitsmith.decoding.plan import Plan
-from logitsmith.decoding.transcript import Draft
+from logitsmith import utf8
 from logitsmith.errors import blame
 from logitsmith.matching import patterns
 from logitsmith.matching.json_strings import scan_strings
-from logitsmith.matching.match import Entry, Match, Scan, merge
+from logitsmith.matching.match import Match, Scan, merge
+from logitsmith.matching.matcher import Matcher
+from logitsmith.matching.stops import Stops
 
+# Patterns earn time with each scan, and can save up this much of it.
 _PATTERN_SECONDS, _PATTERN_SECONDS_PER_SCAN = 0.25, 0.005
 
 
+class Boundary(NamedTuple):
+    """The checker's state between two pieces of text. Positions count characters."""
+
+    chars: int  # the whole characters so far
+    pending: bytes = b""  # the start of an unfinished one
+    hold: int = 0  # where a match could still begin
+    stop_hold: int = 0  # where a stop string could still begin
+    clean: bool = True  # whether the text would break no ban if it ended here
+
+
 class Verdict(NamedTuple):
-    matches: list[Match]  # earliest first
-    end: int | None  # the length of the returned text, if the reply ends with this token
+    """What one more piece means for the text."""
+
+    matches: list[Match]  # the earliest first, and the strongest among those
+    end: int | None  # the length of the returned text, if it ends with this piece
     by_stop_string: bool = False
 
 
-class Judge:
-    def __init__(self, plan: Plan, draft: Draft) -> None:
-        self._plan = plan
-        self._draft = draft
-        self._matcher = plan.controls.matcher
-        reads_text = self._matcher or plan.controls.gate.limits or plan.controls.gate.bias
-        self._unescapes = bool(plan.grammar and plan.grammar.is_json and reads_text)
+class Checker:
+    """Takes a text in pieces of any size, and reports the matches that each piece completes.
+
+    A piece is one token's bytes in local decoding. `boundaries[n]` is the state after n pieces.
+
+    >>> from logitsmith.matching.match import Entry
+    >>> checker = Checker(Matcher().extended([(0, Entry("cat", "words"))]))
+    >>> checker.consume(b"a cat").matches, checker.last.hold  # it may yet become "category"
+    ([], 2)
+    >>> [(match.start, match.end) for match in checker.consume(b".").matches]
+    [(2, 5)]
+    """
+
+    def __init__(self, matcher: Matcher, stops: Stops | None = None, is_json: bool = False) -> None:
+        self.text = ""
+        self.boundaries = [Boundary(0)]
+        self._matcher = matcher
+        self._stops = stops or Stops(())
+        self._unescapes = is_json and bool(matcher or matcher.characters)
         self._seconds_left = _PATTERN_SECONDS
 
-    def judge(self, *, is_last: bool, strict: bool) -> Verdict:
-        """Fills in the newest place. `strict` counts the token's end as a word edge."""
-        draft, plan = self._draft, self._plan
-        before, here, text = draft.places[-2], draft.here, draft.text
-        character = self._character() if before.pending else []
-        if character and not character[0].entry.keep:
-            return Verdict(character, None)
+    @property
+    def last(self) -> Boundary:
+        return self.boundaries[-1]
 
-        may_stop = len(draft.tokens) > plan.options.min_tokens
-        stop = plan.stops.scan(text, before.stop_from if may_stop else len(text))
+    def consume(
+        self,
+        piece: bytes,
+        *,
+        is_last: bool = False,
+        may_stop: bool = True,
+        strict: bool = False,
+        also: Callable[[str], Iterable[Scan]] | None = None,
+    ) -> Verdict:
+        """Appends a piece and judges the text.
+
+        Args:
+            piece: UTF-8, which may begin or end inside a character.
+            is_last: Whether the text ends here.
+            may_stop: Whether stop strings count yet.
+            strict: Report all that would be a match if the text ended here, though it goes on.
+            also: Gives further scans of the text, whose matches count too.
+        """
+        before = self.last
+        whole, pending = utf8.split(before.pending + piece)
+        text = self.text = self.text + whole
+        stop = self._stops.scan(text, before.stop_hold if may_stop else len(text))
         end = stop.at if stop.reached else len(text) if is_last else None
-        here.stop_from = here.scan_from = stop.at
+        self.boundaries.append(Boundary(len(text), pending, stop.at, stop.at))
         if not (self._matcher or self._unescapes):
-            return Verdict(character, end, stop.reached)
+            return Verdict([], end, stop.reached)
 
-        returned = self._scan(text[:end], before.scan_from)
-        here.clean = all(match.entry.keep for match in returned.matches)
+        returned = self._scan(text[:end], before.hold)
         # What a stop string may yet cut off can neither make a match nor clear one.
-        settled_text = text[: stop.at if end is None else end]
+        certain_text = text[: stop.at if end is None else end]
         may_be_cut = end is None and stop.at < len(text)
-        settled = self._scan(settled_text, before.scan_from) if may_be_cut else returned
-        if here.guards and not strict:
-            settled = merge([settled, *evasions.scans(draft, settled_text)], len(settled_text))
-        here.scan_from = settled.hold
-        candidates = returned.matches if strict else settled.matches
-        matches = character + [m for m in candidates if m.certain or strict or end is not None]
-        return Verdict(sorted(matches, key=lambda m: (m.start, m.entry.keep)), end, stop.reached)
+        certain = self._scan(certain_text, before.hold) if may_be_cut else returned
+        if also and not strict:
+            certain = merge([certain, *also(certain_text)], len(certain_text))
+        clean = not any(match.entry.effect.is_ban for match in returned.matches)
+        self.boundaries[-1] = Boundary(len(text), pending, certain.hold, stop.at, clean)
+        candidates = returned.matches if strict else certain.matches
+        matches = [m for m in candidates if m.certain or strict or end is not None]
+        return Verdict(sorted(matches, key=urgency), end, stop.reached)
 
-    def _character(self) -> list[Match]:
-        """A match if the last token turns a begun character into one that rules are against."""
-        if (keep := self._chance_of_character()) == 1:
-            return []
-        start = self._draft.places[-2].chars
-        name = self._draft.text[start : start + 1] or self._plan.controls.limited_characters
-        return [Match(start, start + 1, Entry(name, "chars", keep=keep), certain=True)]
+    def rollback(self, count: int) -> None:
+        """Keeps only the first `count` pieces."""
+        del self.boundaries[count + 1 :]
+        self.text = self.text[: self.last.chars]
 
-    def _chance_of_character(self) -> float:
-        """What is left of its odds by the biases that have come due since its first token."""
-        draft, gate, log_odds = self._draft, self._plan.controls.gate, 0.0
-        before = draft.places[-2]
-        if draft.tokens[-1] in gate.inside(before.pending).banned:
-            return 0.0
-        for place in range(draft.place_of(before.chars) + 1, len(draft.tokens)):
-            ids, bias, _ = gate.inside(draft.places[place].pending)
-            log_odds += float(bias[ids == draft.tokens[place]].min(initial=0))
-        return math.exp(log_odds)
+    def piece_at(self, character: int) -> int:
+        """Returns the index of the piece in which this character began, or will begin."""
+        return bisect_right(self.boundaries, character, key=lambda b: b.chars + bool(b.pending)) - 1
+
+    def safe_to_send(self, count: int) -> int:
+        """Returns how many of the first `count` pieces no stop string can cut into."""
+        safe = self.boundaries[count].stop_hold
+        while self.boundaries[count].chars > safe:
+            count -= 1
+        return count
 
     def _scan(self, text: str, start: int) -> Scan:
         if not self._matcher.patterns:
             return self._scan_views(text, start)
         began = time.thread_time()
-        with blame(next(rule.origin for rule in self._plan.controls.rules if rule.regex)):
+        with blame(self._matcher.patterns[0][1].origin):
             scan = self._scan_views(text, start)
             self._seconds_left += _PATTERN_SECONDS_PER_SCAN - (time.thread_time() - began)
             if self._seconds_left < 0:  # each search was in time, but together they stall others
@@ -92,5 +131,10 @@ class Judge:
     def _scan_views(self, text: str, start: int) -> Scan:
         scan = self._matcher.scan(text, start)
         if self._unescapes:
-            return merge([scan, scan_strings(self._plan.controls, text, start)], len(text))
+            return merge([scan, scan_strings(self._matcher, text, start)], len(text))
         return scan
+
+
+def urgency(match: Match) -> tuple[int, float]:
+    """The order in which matches are dealt with."""
+    return match.start, match.entry.effect.keep

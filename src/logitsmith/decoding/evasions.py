@@ -1,63 +1,87 @@
 """After a rewind the model may try the word again in disguise: "ofParis", "Shakespeares"."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
-from logitsmith.decoding.transcript import Draft, Guard
+from logitsmith.decoding.checker import Checker
 from logitsmith.matching.match import Entry, Match, Scan
 from logitsmith.matching.phrases import Phrases
 from logitsmith.vocab.table import TokenTable
 
-_GUARDED_TOKENS = 8
+_WATCHED_TOKENS = 8  # beyond those that the rewind took back
 _LONG_NAME = 8  # letters; the stem of a shorter one belongs to many other words
 
 
-def post(draft: Draft, entry: Entry, matched: str, undone: int, vocabulary: TokenTable) -> None:
-    """At the place that a rewind of `undone` tokens has just returned to."""
-    here, place = draft.here, len(draft.tokens)
-    if entry.selector == "regex" and r"\b" in entry.text and matched.strip():
-        entry = Entry(matched, "words", exact=True, keep=entry.keep)
-    if entry.selector == "words":
-        last = place + undone + _GUARDED_TOKENS
-        earlier = next((guard for guard in here.guards if guard.entry == entry), None)
-        guard = earlier or Guard(entry, _disguises(entry, matched, draft, vocabulary), place, last)
-        others = [other for other in here.guards if other is not earlier]
-        here.guards = (*others, guard._replace(last=last))
+class _Watch(NamedTuple):
+    """From position `first` to `last`, token edges count as word edges for an entry's disguises."""
+
+    entry: Entry
+    disguises: Phrases
+    first: int
+    last: int
 
 
-def scans(draft: Draft, text: str) -> Iterator[Scan]:
-    start = max(draft.places[-2].scan_from, draft.places[draft.floor].chars)
-    for entry, phrases, first, last in draft.here.guards:
-        edges = {place.chars for place in draft.places[first : last + 1]}
-        hold, matches = phrases.scan(text, start, edges)
-        kept = (m for m in matches if m.entry.selector == "words" or not _is_known(draft, m))
-        yield Scan(hold, [match._replace(entry=entry) for match in kept])
+class Evasions:
+    """Watches for the disguises of the words that one reply has had rewound."""
 
+    def __init__(self, checker: Checker, vocabulary: TokenTable) -> None:
+        self._checker, self._vocabulary = checker, vocabulary
+        self._stack: list[tuple[int, list[_Watch]]] = []  # each rewind's position and watches
 
-def _disguises(entry: Entry, matched: str, draft: Draft, vocabulary: TokenTable) -> Phrases:
-    """The entry, and for a name its near misses at either end."""
-    text, words, entries = entry.text.strip(), matched.split() or [""], [entry]
-    follows_word = draft.text.rstrip(" ,")[-1:].isalpha()
-    if _is_long_name(words[-1], follows_word or len(words) > 1, vocabulary):
-        entries.append(Entry(text[:-2], "substrings", entry.exact))
-        entries.append(Entry(f"{text}s", "words", entry.exact))  # it may even be a token
-    if _is_long_name(words[0], follows_word, vocabulary):
-        entries.append(Entry(text[2:], "substrings", entry.exact))
-    return Phrases([(0, one) for one in entries], exact=entry.exact)
+    def watching(self, position: int) -> list[_Watch]:
+        return [w for w in self._stack[-1][1] if position <= w.last + 1] if self._stack else []
 
+    def watch(self, entry: Entry, matched: str, undone: int) -> None:
+        """Begins to watch, just after `undone` tokens were taken back for the `matched` text."""
+        position = len(self._checker.boundaries) - 1
+        if entry.selector == "regex" and r"\b" in entry.text and matched.strip():
+            entry = Entry(matched, "words", True, entry.effect)
+        if entry.selector == "words":
+            watches, last = self.watching(position), position + undone + _WATCHED_TOKENS
+            earlier = next((watch for watch in watches if watch.entry == entry), None)
+            watch = earlier or _Watch(entry, self._disguises(entry, matched), position, last)
+            others = [other for other in watches if other is not earlier]
+            self._stack.append((position, [*others, watch._replace(last=last)]))
 
-def _is_long_name(word: str, in_sentence: bool, vocabulary: TokenTable) -> bool:
-    """As the model wrote it. In lower case a name has no token, or a rarer one with a higher id.
+    def rollback(self, position: int) -> None:
+        while self._stack and self._stack[-1][0] > position:
+            self._stack.pop()
 
-    So has "Unfortunately", but that only begins sentences.
-    """
-    if len(word) < _LONG_NAME or not word.isalpha() or not word[0].isupper():
-        return False
-    lower, written = (vocabulary.ids_of(f" {text}".encode()) for text in (word.lower(), word))
-    return not lower or (in_sentence and bool(written) and written < lower)
+    def scans(self, settled: int, text: str) -> Iterator[Scan]:
+        """Looks for the disguises in the text after its `settled` tokens."""
+        boundaries = self._checker.boundaries
+        start = max(boundaries[-2].hold, boundaries[settled].chars)
+        for entry, disguises, first, last in self.watching(len(boundaries) - 1):
+            edges = {boundary.chars for boundary in boundaries[first : last + 1]}
+            hold, matches = disguises.scan(text, start, edges)
+            kept = (m for m in matches if m.entry.selector == "words" or not self._is_token(m))
+            yield Scan(hold, [match._replace(entry=entry) for match in kept])
 
+    def _disguises(self, entry: Entry, matched: str) -> Phrases:
+        """Returns the entry, and for a long name its near misses at either end."""
+        text, words, entries = entry.text.strip(), matched.split() or [""], [entry]
+        follows_word = self._checker.text.rstrip(" ,")[-1:].isalpha()
+        if self._is_long_name(words[-1], follows_word or len(words) > 1):
+            entries.append(Entry(text[:-2], "substrings", entry.exact))
+            entries.append(Entry(f"{text}s", "words", entry.exact))  # it may even be a token
+        if self._is_long_name(words[0], follows_word):
+            entries.append(Entry(text[2:], "substrings", entry.exact))
+        return Phrases([(0, one) for one in entries], exact=entry.exact)
 
-def _is_known(draft: Draft, match: Match) -> bool:
-    """A word that is one token is no misspelling: " Australian" beside "Australia"."""
-    place = draft.place_of(match.start)
-    begins_word = draft.text[draft.places[place].chars] == " "
-    return begins_word and draft.place_of(match.end - 1) == place
+    def _is_long_name(self, word: str, in_sentence: bool) -> bool:
+        """Whether the word, as the model wrote it, seems to be a name of eight letters or more.
+
+        In lower case a name has no token, or a rarer one, which has a higher id. The same holds for
+        "Unfortunately", but that word only begins sentences.
+        """
+        if len(word) < _LONG_NAME or not word.isalpha() or not word[0].isupper():
+            return False
+        lower, written = (self._vocabulary.ids_of(f" {w}".encode()) for w in (word.lower(), word))
+        return not lower or (in_sentence and bool(written) and written < lower)
+
+    def _is_token(self, match: Match) -> bool:
+        """A word that is one token is no misspelling: " Australian" beside "Australia"."""
+        checker = self._checker
+        position = checker.piece_at(match.start)
+        begins_word = checker.text[checker.boundaries[position].chars] == " "
+        return begins_word and checker.piece_at(match.end - 1) == position

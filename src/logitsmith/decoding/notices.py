@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from logitsmith.errors import Notice, quote
 from logitsmith.matching.match import MAX_HELD
-from logitsmith.rules.compiled.constraints import Controls
+from logitsmith.matching.matcher import Matcher
 
 _LAST_CHECK_SECONDS = 0.05
 
@@ -32,11 +32,11 @@ CONTEXT_FULL = Notice(
 )
 
 
-def of_long_matches(controls: Controls, text: str) -> Iterator[Notice]:
-    """For banned patterns that matched further back than text can be held."""
+def of_long_matches(matcher: Matcher, text: str) -> Iterator[Notice]:
+    """Yields a warning for each banned pattern with a match too long to have been held back."""
     deadline = time.thread_time() + _LAST_CHECK_SECONDS
-    for pattern, entry in controls.matcher.patterns if len(text) > MAX_HELD else ():
-        if not entry.keep and pattern.is_found(text, deadline - time.thread_time()):
+    for pattern, entry in matcher.patterns if len(text) > MAX_HELD else ():
+        if entry.effect.is_ban and pattern.is_found(text, deadline - time.thread_time()):
             message = (
                 f"The reply has a match of {quote(entry.text)} that took more than {MAX_HELD} "
                 "characters to show, too late to go back. Bound its repeats, as in .{0,200}."

@@ -1,15 +1,21 @@
-"""Chooses a token at a place: biases, processors, bans, grammar, then the sampler chain."""
+"""Draws a token: biases, processors, bans, the grammar, and then the sampler chain.
+
+In decoding, this is the only file that edits logits.
+"""
 
 import math
 import threading
+from collections.abc import Sequence
 
 import numpy as np
 
-from logitsmith.arrays import Ids, Logits
+from logitsmith.arrays import NO_IDS, Ids, Logits
 from logitsmith.decoding import logprobs, trace
+from logitsmith.decoding.checker import Checker
 from logitsmith.decoding.plan import Plan
-from logitsmith.decoding.transcript import Draft
+from logitsmith.decoding.transcript import Proposal, Transcript
 from logitsmith.errors import GenerationError
+from logitsmith.rules.compiled.token_rules import TokenRules
 from logitsmith.sampling.history import History, run_processor
 
 _NARROW = 512  # tokens; inside a JSON string a grammar allows nearly all of them
@@ -17,90 +23,135 @@ _SAMPLE_STRIDE = 4099
 _buffers = threading.local()
 
 
-class Picker:
-    def __init__(self, plan: Plan, draft: Draft, random: np.random.Generator) -> None:
-        self.soft_as_bias = False
-        self._plan = plan
-        self._draft = draft
+class Proposer:
+    """Draws one reply's tokens, and says what else could have been drawn at an earlier position."""
+
+    def __init__(
+        self, plan: Plan, transcript: Transcript, checker: Checker, random: np.random.Generator
+    ) -> None:
+        self._plan, self._transcript, self._checker = plan, transcript, checker
         self._random = random
         self._grammar = plan.grammar and plan.grammar.copy()
+        self._soft_bias: Logits | float | None = None
+        self._is_narrow = False  # at the position that was last ruled on
 
-    def draw(self, offset: int) -> tuple[int, float] | None:
-        """The next token and mirostat's state after it, or None if no token is left."""
-        plan, here, place = self._plan, self._draft.here, len(self._draft.tokens)
-        if (logits := self._ruled(place)) is None:
+    def propose(self, offset: int) -> Proposal | None:
+        """Draws the next token, if any is left. `offset` is where its text will begin."""
+        plan, position = self._plan, len(self._transcript)
+        if (logits := self._ruled(position)) is None:
             return None
         alternatives, by_rules = plan.options.alternatives, plan.options.logprobs_mode == "rules"
         ruled = logits.copy() if plan.trace or (by_rules and alternatives is not None) else logits
-        history = self._history(place)
+        history, raw, logprob = self._history(position), self._transcript.logits[position], None
         if (token := plan.chain.sample(logits, history)) is None:
             return None
-        if alternatives is not None and here.logits is not None:
-            details = (token, alternatives, plan.vocabulary, offset + here.chars)
-            here.logprob = logprobs.measure(ruled if by_rules else here.logits, *details)
-        if plan.trace and here.logits is not None:
-            here.step = here.step or trace.Step()
-            here.step.token, here.step.odds = token, trace.odds_of(token, here.logits, ruled)
-        return token, history.mu
+        if alternatives is not None:
+            measured = ruled if by_rules else raw
+            logprob = logprobs.measure(measured, token, alternatives, plan.vocabulary, offset)
+        odds = trace.odds_of(token, raw, ruled) if plan.trace else ()
+        return Proposal(token, history.mu, self._is_narrow, logprob, odds)
 
-    def others(self, place: int) -> Ids:
-        """The tokens that could be drawn at an earlier place instead of the one that was."""
-        if (logits := self._ruled(place)) is None:
-            return np.empty(0, np.intp)
-        logits[self._draft.tokens[place]] = -np.inf
+    def alternatives(self, position: int) -> Ids:
+        """Returns the tokens that could be drawn at a position instead of the one that was."""
+        if (logits := self._ruled(position)) is None:
+            return NO_IDS
+        logits[self._transcript.tokens[position]] = -np.inf
         return np.flatnonzero(logits > -np.inf)
 
-    def still_wins(self, place: int, keep: float) -> bool:
-        """Whether a greedy draw picks the same token when its odds are multiplied by `keep`."""
-        token = self._draft.tokens[place]
-        if (logits := self._ruled(place)) is None:
+    def still_wins(self, position: int, shift: float) -> bool:
+        """Whether a greedy draw picks the same token there when `shift` is added to its logit."""
+        token = self._transcript.tokens[position]
+        if (logits := self._ruled(position)) is None:
             return True
-        logits[token] += math.log(keep)
-        survivors = self._plan.chain.narrow(logits, self._history(place))
+        logits[token] += shift
+        survivors = self._plan.chain.narrow(logits, self._history(position))
         return survivors is None or survivors.best().id_at(0) == token
 
-    def is_complete(self) -> bool:
+    def may_end(self) -> bool:
         """Whether the grammar, if there is one, lets the text end where it is."""
-        grammar = self._grammar
-        return not grammar or bool(grammar.allowed(self._draft.tokens)[self._plan.ends].any())
+        grammar, ends = self._grammar, self._plan.vocabulary.ends
+        return not grammar or bool(grammar.allowed(self._transcript.tokens)[ends].any())
 
-    def _history(self, place: int) -> History:
-        draft = self._draft
-        sequence, mu = draft.sequence(place), draft.places[place].mu
-        return History(sequence, draft.prompt_length, self._plan.vocabulary, self._random, mu)
+    def bias_thinned_phrases(self) -> None:
+        """From now on, the thinned phrases that are one token act as a bias on it."""
+        self._soft_bias = self._plan.constraints.soft_bias()
 
-    def _ruled(self, place: int) -> Logits | None:
-        plan, draft, state = self._plan, self._draft, self._draft.places[place]
-        generated = draft.tokens if place == len(draft.tokens) else draft.tokens[:place]
-        raw, logits = _fitted(state.logits, len(plan.vocabulary))
-        controls, processors = plan.controls, plan.options.processors
-        apply = controls.apply_biases if processors else controls.apply
-        apply(raw, logits, generated, state.pending)
-        if self.soft_as_bias and controls.soft_bias is not None:
-            logits += controls.soft_bias
-        if processors:
-            for processor in processors:
-                run_processor(processor, logits, draft.sequence(place)[draft.prompt_length :])
-            controls.apply_bans(logits, state.pending)
-        logits[plan.never] = -np.inf
-        if state.forbidden:
-            logits[list(state.forbidden)] = -np.inf
-            if state.pending:  # the lead byte had no alternative, so this character must be written
-                logits[list(controls.gate.inside(state.pending).banned)] = -np.inf
+    def _history(self, position: int) -> History:
+        plan, transcript = self._plan, self._transcript
+        mu = transcript.proposals[position - 1].mu if position else plan.chain.first_mu
+        sequence = transcript.sequence(position)
+        return History(sequence, transcript.prompt_length, plan.vocabulary, self._random, mu)
+
+    def _ruled(self, position: int) -> Logits | None:
+        """Returns the logits that the sampler chain gets, in a buffer; None if all are banned."""
+        plan, transcript, rules = self._plan, self._transcript, self._plan.constraints.tokens
+        tokens, pending = transcript.tokens, self._checker.boundaries[position].pending
+        generated = tokens if position == len(tokens) else tokens[:position]
+        raw, logits = _fitted(transcript.logits[position], len(plan.vocabulary))
+        in_one_pass = not (pending or plan.options.processors)
+        add_biases(rules, raw, logits, generated, pending, with_bans=in_one_pass)
+        if self._soft_bias is not None:
+            logits += self._soft_bias
+        for processor in plan.options.processors:
+            run_processor(
+                processor, logits, transcript.sequence(position)[transcript.prompt_length :]
+            )
+        if not in_one_pass:
+            add_bans(rules, logits, pending)
+        logits[plan.suppressed] = -np.inf
+        if forbidden := transcript.forbidden.get(position):
+            logits[list(forbidden)] = -np.inf
+            if pending:  # the first byte had no alternative, so this character must be finished
+                logits[list(rules.characters.continuations(pending).banned)] = -np.inf
         if self._grammar:
             allowed = self._grammar.allowed(generated)
             np.putmask(logits, ~allowed, -np.inf)
-            state.narrow = bool(np.count_nonzero(allowed) <= _NARROW)
-        if place < plan.options.min_tokens:
-            _hold_off(plan.ends, logits)
-        elif place == 0 and plan.controls.has_allow_list:
-            _hold_off(plan.controls.spared_ends, logits)
+            self._is_narrow = bool(np.count_nonzero(allowed) <= _NARROW)
+        if position < plan.options.min_tokens:
+            _hold_off(plan.vocabulary.ends, logits)
+        elif position == 0 and rules.has_allow_list:
+            _hold_off(rules.spared_ends, logits)
         return logits if _any_left(logits) else None
 
 
-def _fitted(raw: Logits | None, size: int) -> tuple[Logits, Logits]:
+def add_biases(
+    rules: TokenRules,
+    raw: Logits,
+    logits: Logits,
+    generated: Sequence[int],
+    pending: bytes,
+    with_bans: bool = False,
+) -> None:
+    """Writes the model's `raw` logits, under the rules' biases, to `logits`.
+
+    Where no bytes are `pending`, `with_bans` does the work of `add_bans` in the same pass.
+    """
+    bias = rules.masked_bias if with_bans else rules.bias
+    np.add(raw, bias, out=logits)
+    if len(rules.fixed_ids):
+        logits[rules.fixed_ids] = rules.fixed_values + bias[rules.fixed_ids]
+    if rules.boosts:
+        for token, value in rules.boosts.due(generated).items():
+            logits[token] += value
+    if pending:  # a negative bias is left to `CharacterFilter.effect_on_split`
+        ids, due, _ = rules.characters.continuations(pending)
+        logits[ids] += np.maximum(due, 0)
+
+
+def add_bans(rules: TokenRules, logits: Logits, pending: bytes) -> None:
+    """Inside a character, tokens that make it a banned one stay: drawing one causes a rewind."""
+    if pending:
+        ids = rules.characters.continuations(pending).ids
+        ids = ids[rules.allowed[ids]]
+        kept = logits[ids]
+        logits.fill(-np.inf)
+        logits[ids] = kept
+    else:
+        np.putmask(logits, ~rules.mask, -np.inf)
+
+
+def _fitted(raw: Logits, size: int) -> tuple[Logits, Logits]:
     """The model's logits, cut or padded to the vocabulary's size, and a reused buffer of it."""
-    assert raw is not None, "a place at or above the floor has its logits"
     buffer: Logits | None = getattr(_buffers, "logits", None)
     if buffer is None or len(buffer) != size:
         buffer = _buffers.logits = np.empty(size, np.float32)
@@ -118,7 +169,7 @@ def _hold_off(ends: Ids, logits: Logits) -> None:
 
 
 def _any_left(logits: Logits) -> bool:
-    """A sample nearly always answers. When a model breaks, all of its logits do."""
+    """Looks at a few logits first, which nearly always settles it. Raises if they are NaN."""
     for part in (logits[::_SAMPLE_STRIDE], logits):
         if not (peak := part[part.argmax()]) < math.inf:
             raise GenerationError("The model's logits are not finite. Its weights may be damaged.")

@@ -1,36 +1,175 @@
-"""Finds the place at which a draft that broke a rule can go another way."""
+"""The rewind policy: when a reply goes back, how far, and when it stops trying.
+
+The model writes freely. When the text completes a banned match, the reply returns to the token in
+which the match began, that token is forbidden there, and another is drawn. A thinned match is
+treated the same, unless a draw lets it stay. Tokens are *settled* once no match can reach back to
+them; only settled text is sent, and no rewind goes past it.
+
+Three bounds keep a stubborn model from rewinding for ever. Past any of them the policy is
+*strict*: each token must break no ban by itself, and is settled at once. A ban is never lifted. If
+no token will do, the reply ends.
+
+The policy only decides. The decoder carries its decisions out.
+"""
 
 from itertools import chain
+from typing import NamedTuple
 
+import numpy as np
+
+from logitsmith.decoding.checker import Checker
 from logitsmith.decoding.plan import Plan
-from logitsmith.decoding.proposer import Picker
-from logitsmith.decoding.transcript import Draft
+from logitsmith.decoding.proposer import Proposer
+from logitsmith.decoding.transcript import Transcript
+from logitsmith.matching.match import MAX_HELD, Entry, Match
 
+MAX_REWINDS = 16  # to one position, before the policy is strict there
+MAX_REDRAWS = 64  # further draws at that position, before the reply ends
+STEPS_PER_TOKEN, SPARE_STEPS = 4, 64  # model steps, before the policy is strict
+SOFT_STEPS_PER_TOKEN, SPARE_SOFT_STEPS = 0.5, 32  # that thinned phrases may throw away
+_HELD_FOR_GRAMMAR = 24  # tokens
 _END = b"\xff"  # stands for an end token; no text has this byte
 
 
-def way_out(plan: Plan, draft: Draft, picker: Picker, first: int, *, earlier: bool) -> int | None:
-    """Nearly always `first`, the place at which the match began.
+class Rewind(NamedTuple):
+    """Return to a position. Then draw another token there or, if `gives_up`, end the reply."""
 
-    When a grammar leaves only other spellings of the same text there ("N", "Ne", "New"), it is the
-    next place with a real alternative, or if `earlier`, the last one before the match.
+    position: int
+    gives_up: bool = False
+
+
+class RewindPolicy:
+    """Makes the decisions for one reply.
+
+    Attributes:
+        steps: The model steps so far, which the decoder counts.
+        soft_budget_spent: Whether thinned phrases have stopped causing rewinds.
     """
-    within = range(first, len(draft.tokens))
-    before = range(first - 1, draft.floor - 1, -1) if earlier else ()
-    respellings = None
-    for place in chain(within, before):
-        others = picker.others(place)
-        path = b"".join(_spelling(plan, token) for token in draft.tokens[place:])
-        spellings = (_spelling(plan, int(token)) for token in others)
-        if any(not (path.startswith(other) or other.startswith(path)) for other in spellings):
-            return place
-        if respellings is None and place >= first and len(others):
-            respellings = place  # "Y" may yet lead to "Yale" rather than "York"
-    return respellings if earlier else None
+
+    def __init__(
+        self,
+        plan: Plan,
+        transcript: Transcript,
+        checker: Checker,
+        proposer: Proposer,
+        random: np.random.Generator,
+    ) -> None:
+        self.steps = 0
+        self.soft_budget_spent = False
+        self._plan, self._transcript, self._checker = plan, transcript, checker
+        self._proposer, self._random = proposer, random
+        self._soft_steps = 0
+        # By position, so that a thinned match gets the same answer each time that it is found.
+        self._chances: dict[int, float] = {}
+        self._wins: dict[int, dict[tuple[int, float], bool]] = {}
+
+    def is_strict(self) -> bool:
+        """Whether a bound is passed: on rewinds to one position, on held text, or on steps."""
+        transcript, checker = self._transcript, self._checker
+        return (
+            self._tries() >= MAX_REWINDS
+            or len(checker.text) - checker.boundaries[transcript.settled].chars >= MAX_HELD
+            or self.steps >= STEPS_PER_TOKEN * len(transcript) + SPARE_STEPS
+        )
+
+    def is_exhausted(self) -> bool:
+        """Whether too many tokens have been tried at the next position."""
+        return self._tries() > MAX_REWINDS + MAX_REDRAWS
+
+    def after_clean_token(self, strict: bool) -> int:
+        """Returns the position up to which the reply is now settled."""
+        transcript, checker = self._transcript, self._checker
+        position = len(transcript) if strict else checker.piece_at(checker.last.hold)
+        if not strict and self._plan.grammar and self._plan.constraints.has_bans:
+            # Text that a grammar fixes may run into a ban; the choice before it must stay open.
+            oldest = max(transcript.settled, len(transcript) - _HELD_FOR_GRAMMAR)
+            while position > oldest and transcript.proposals[position - 1].is_narrow:
+                position -= 1
+        return self._last_clean(position)
+
+    def after_match(self, match: Match, strict: bool) -> Rewind | None:
+        """Returns what to do about a match, or None if it is a thinned one that stays."""
+        transcript, is_ban = self._transcript, match.entry.effect.is_ban
+        first = min(self._checker.piece_at(match.start), len(transcript) - 1)
+        if not is_ban and (strict or first < transcript.settled or self._keeps(first, match.entry)):
+            return None
+        first = max(first, transcript.settled)
+        if (position := self._way_out(first, earlier=is_ban)) is None:
+            return Rewind(self._last_clean(first), gives_up=True) if is_ban else None
+        if not is_ban and _has_budget(match.entry):
+            self._soft_steps += len(transcript) - position - 1
+            if self._soft_steps > SOFT_STEPS_PER_TOKEN * position + SPARE_SOFT_STEPS:
+                self.soft_budget_spent = True
+                self._proposer.bias_thinned_phrases()
+        return Rewind(position)
+
+    def after_dead_end(self) -> Rewind:
+        """Returns what to do when no token can be drawn. Where the text could end, it does."""
+        last, here = len(self._transcript) - 1, self._checker.last
+        could_end = here.clean and not here.pending and self._proposer.may_end()
+        may_go_back = not (could_end or self.is_strict()) and last >= self._transcript.settled
+        if may_go_back and (position := self._way_out(last, earlier=True)) is not None:
+            return Rewind(position)
+        return Rewind(self._last_clean(last + 1), gives_up=True)
+
+    def rollback(self, position: int) -> None:
+        """Forgets the answers for thinned matches in the text that is being taken back."""
+        for later in range(position + 1, len(self._transcript) + 1):
+            self._chances.pop(later, None)
+            self._wins.pop(later, None)
+
+    def _tries(self) -> int:
+        return len(self._transcript.forbidden.get(len(self._transcript), ()))
+
+    def _last_clean(self, position: int) -> int:
+        """Returns the last position, up to this one, at which the text could end."""
+        settled = self._transcript.settled
+        while position > settled and not self._checker.boundaries[position].clean:
+            position -= 1
+        return max(position, settled)
+
+    def _keeps(self, first: int, entry: Entry) -> bool:
+        """Whether a thinned match that began at `first` stays.
+
+        It does with the entry's probability. A greedy reply has no chance in it, so there it stays
+        if its first token would have won with the odds lowered as much.
+        """
+        if self.soft_budget_spent and _has_budget(entry):
+            return True
+        if self._plan.chain.is_greedy:
+            wins = self._wins.setdefault(first, {})
+            if (key := (self._transcript.tokens[first], entry.effect.keep)) not in wins:
+                wins[key] = self._proposer.still_wins(first, entry.effect.shift)
+            return wins[key]
+        if first not in self._chances:
+            self._chances[first] = self._random.random()
+        return self._chances[first] < entry.effect.keep
+
+    def _way_out(self, first: int, *, earlier: bool) -> int | None:
+        """Returns the position at which the text can go another way: nearly always `first`.
+
+        When a grammar leaves only other spellings of the same text there ("N", "Ne", "New"), it is
+        the next position with a real alternative, or if `earlier`, the last one before `first`.
+        """
+        transcript, respelling = self._transcript, None
+        before = range(first - 1, transcript.settled - 1, -1) if earlier else ()
+        for position in chain(range(first, len(transcript)), before):
+            others = self._proposer.alternatives(position)
+            path = b"".join(map(self._spelling, transcript.tokens[position:]))
+            spellings = (self._spelling(int(token)) for token in others)
+            if any(not (path.startswith(other) or other.startswith(path)) for other in spellings):
+                return position
+            if respelling is None and position >= first and len(others):
+                respelling = position  # "Y" may yet lead to "Yale" rather than "York"
+        return respelling if earlier else None
+
+    def _spelling(self, token: int) -> bytes:
+        if token in self._plan.vocabulary.end_ids:
+            return _END
+        piece = self._plan.vocabulary.pieces[token]
+        return b"".join(piece.split()) if self._plan.grammar else piece  # spacing is no way out
 
 
-def _spelling(plan: Plan, token: int) -> bytes:
-    if token in plan.vocabulary.end_ids:
-        return _END
-    piece = plan.vocabulary.pieces[token]
-    return b"".join(piece.split()) if plan.grammar else piece  # other spacing is no way out
+def _has_budget(entry: Entry) -> bool:
+    """A phrase can fall back on a bias on its token. For a character in bytes, that makes junk."""
+    return entry.selector != "chars"

@@ -1,10 +1,13 @@
 """What the playground shows of a reply: each token's rivals, and what was taken back before it."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import NamedTuple
 
 from logitsmith.arrays import Logits
+from logitsmith.decoding.checker import Checker
 from logitsmith.matching.match import Entry
 from logitsmith.sampling.candidates import log_sum_exp, top_positions
 
@@ -12,28 +15,61 @@ _RIVALS = 5
 
 
 class Odds(NamedTuple):
+    """How likely one token was at a position."""
+
     id: int
     before: float  # the model's probability
     after: float  # that under the rules
 
 
 class Undone(NamedTuple):
+    """Text that a rewind took back."""
+
     text: str
     cause: Entry | None  # None for a dead end
 
 
 @dataclass(slots=True)
 class Step:
-    """One place of a reply."""
+    """One position of a reply: the token that was kept there, and what was tried before it."""
 
     undone: list[Undone] = field(default_factory=list)
     token: int | None = None
     text: str = ""  # the characters that the token finished
-    odds: list[Odds] = field(default_factory=list)
+    odds: Sequence[Odds] = ()
+
+
+class Trace:
+    """Records a reply's steps."""
+
+    def __init__(self) -> None:
+        self._steps: list[Step] = []
+
+    def drawn(self, position: int, token: int, odds: Sequence[Odds]) -> None:
+        if position == len(self._steps):
+            self._steps.append(Step())
+        self._steps[position].token, self._steps[position].odds = token, odds
+
+    def rewound(self, position: int, checker: Checker, cause: Entry | None) -> None:
+        """Call it before the text is taken back. Earlier rewinds inside that text move here too."""
+        first, *later = self._steps[position:]
+        del self._steps[position + 1 :]
+        first.undone += [undone for step in later for undone in step.undone]
+        lost = checker.text[checker.boundaries[position].chars :]
+        first.undone.append(
+            Undone(lost + checker.last.pending.decode(errors="backslashreplace"), cause)
+        )
+
+    def steps(self, start: int, end: int, checker: Checker, text: str) -> tuple[Step, ...]:
+        """Returns the steps from `start` to before `end`, each with its part of the `text`."""
+        steps, boundaries = self._steps[start:end], checker.boundaries[start : end + 1]
+        for step, (before, after) in zip(steps, pairwise(boundaries), strict=False):
+            step.text = text[before.chars : after.chars]
+        return tuple(steps)
 
 
 def odds_of(token: int, raw: Logits, ruled: Logits) -> list[Odds]:
-    """For the token, and the likeliest ones before and after the rules."""
+    """Returns the odds of the token, and of the likeliest ones before and after the rules."""
     rivals = [top_positions(logits[: len(ruled)], _RIVALS).tolist() for logits in (raw, ruled)]
     raw_total, ruled_total = log_sum_exp(raw), log_sum_exp(ruled)
     return [

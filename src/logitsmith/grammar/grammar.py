@@ -14,7 +14,7 @@ from logitsmith.arrays import Mask
 from logitsmith.errors import GenerationError, RequestError, blame, needs_extra, quote
 from logitsmith.grammar.gbnf import to_lark
 from logitsmith.pacing import turn_of
-from logitsmith.vocab.table import TokenTable
+from logitsmith.vocab.table import TokenTable, per_vocabulary
 
 if TYPE_CHECKING:
     from llguidance import LLMatcher, LLTokenizer
@@ -25,7 +25,7 @@ _JSON_STYLE = {"whitespace_pattern": r" |\n[ \t]{0,20}", "lenient": False, "coer
 # Even a schema of 2 kB can take a second and 100 MB. Small ones do not wait for large ones.
 _SMALL_COMPILERS, _LARGE_COMPILERS = Semaphore(2), Semaphore(2)
 _SURELY_SAFE = 4096  # characters
-# On a far smaller stack than the real compilation will have.
+# A trial compilation in a child process, on a far smaller stack than the real one will have.
 _TRIAL = """
 import sys, threading, llguidance
 threading.stack_size(1 << 20)
@@ -35,7 +35,7 @@ threading.Thread(target=llguidance.LLMatcher.validate_grammar, args=[grammar]).s
 
 
 class Grammar:
-    """One choice's position in a grammar."""
+    """A compiled grammar and a position in it. Each reply works on its own `copy`."""
 
     def __init__(self, matcher: "LLMatcher", size: int, *, is_json: bool) -> None:
         self.is_json = is_json
@@ -47,7 +47,10 @@ class Grammar:
         return Grammar(self._matcher.deep_copy(), self._size, is_json=self.is_json)
 
     def allowed(self, generated: list[int]) -> Mask:
-        """`generated` is a prefix of the previous call's, or that plus further tokens."""
+        """Returns the tokens that may follow the `generated` ones.
+
+        Those must extend the tokens of the previous call, or be a prefix of them.
+        """
         if len(generated) < self._consumed:
             self._matcher.rollback(self._consumed - len(generated))
         elif len(generated) > self._consumed:
@@ -66,6 +69,7 @@ class Grammar:
 def compile_grammar(
     response_format: Mapping[str, Any], gbnf: str, vocabulary: TokenTable
 ) -> Grammar | None:
+    """Compiles whichever of the two a request gave, if any, or refuses it with the cause."""
     with blame("response_format"):
         schema = _schema(response_format)
         if schema is not None and gbnf.strip():
@@ -153,11 +157,8 @@ class _Table:
         return self._vocabulary.encode(text)
 
 
+@per_vocabulary
 def _tokenizer(vocabulary: TokenTable) -> "LLTokenizer":
     from llguidance import LLTokenizer, TokenizerWrapper
 
-    def build() -> LLTokenizer:
-        wrapper = TokenizerWrapper(_Table(vocabulary))
-        return LLTokenizer(wrapper, eos_token=sorted(vocabulary.end_ids))
-
-    return vocabulary.cache.get(LLTokenizer, build, lambda _: 100 * len(vocabulary))
+    return LLTokenizer(TokenizerWrapper(_Table(vocabulary)), eos_token=sorted(vocabulary.end_ids))

@@ -1,26 +1,14 @@
-"""What the processors share: their arguments, and telling a reply from its prompt."""
+"""Tells a reply from its prompt, for hosts that pass a processor both as one sequence."""
 
-import inspect
-from collections.abc import Iterator, Mapping
-from types import FrameType
 from typing import Any
-from weakref import WeakKeyDictionary, finalize
+from weakref import finalize
 
 import numpy as np
 from numpy.typing import NDArray
 
-from logitsmith.errors import ModelError
-from logitsmith.vocab import huggingface
-from logitsmith.vocab.table import TokenTable
-from logitsmith.vocab.vocabulary import Vocabulary, table_of
-
-VLLM_FIELD = "logitsmith_rules"
-
-_VOCABULARIES: WeakKeyDictionary[Any, tuple[object, TokenTable]] = WeakKeyDictionary()
-
 
 class Outputs:
-    """A host passes prompt and output as one, and never says that a new generation has begun."""
+    """Remembers where the prompt ends in each generation that is under way."""
 
     def __init__(self) -> None:
         self._generations: dict[int, _Generation] = {}
@@ -28,8 +16,18 @@ class Outputs:
     def __reduce__(self) -> tuple[type["Outputs"], tuple[()]]:
         return Outputs, ()
 
+    def begin(self) -> None:
+        """Makes the next rows that come without a marker a prompt, whatever they look like."""
+        self._generations.pop(id(None), None)
+
     def of(self, rows: NDArray[Any], marker: object) -> list[list[int]]:
-        """`marker` is an object that the host makes anew for each generation, if it has one."""
+        """Returns each row without its prompt.
+
+        Args:
+            rows: The token ids that the host has passed.
+            marker: An object that the host makes anew for each generation, or None. Without one,
+                rows that add a token to the last ones are taken for the same generation.
+        """
         if id(marker) not in self._generations:
             self._generations[id(marker)] = _Generation()
             if marker is not None:
@@ -50,7 +48,7 @@ class _Generation:
         return outputs
 
     def _goes_on(self, rows: NDArray[Any]) -> bool:
-        """Each row is one token more than the start of a last one: beams swap, drafts go back."""
+        """Whether each row adds a token to a prefix of a last one: beams swap, drafts go back."""
         last, length = self._last, rows.shape[1] - 1
         if last is None or not self._prompt_length <= length <= last.shape[1]:
             return False
@@ -58,35 +56,3 @@ class _Generation:
             return True
         seen = {row[:length].tobytes() for row in last}
         return len(rows) == len(last) and all(row[:length].tobytes() in seen for row in rows)
-
-
-def callers(package: str) -> Iterator[FrameType]:
-    """The stack's frames in a host's modules, innermost first: for what it does not pass on."""
-    frame = inspect.currentframe()
-    while frame := frame and frame.f_back:
-        if frame.f_globals.get("__name__", "").startswith(package):
-            yield frame
-
-
-def variables_of(package: str, function: str) -> Mapping[str, Any]:
-    """Those of the outermost call of a host's function, if the stack has one."""
-    frames = [frame for frame in callers(package) if frame.f_code.co_name == function]
-    return frames[-1].f_locals if frames else {}
-
-
-def vocabulary_of(tokenizer: Any, end_ids: list[int] | None = None) -> TokenTable:
-    """For one of transformers' tokenizers, or a multimodal processor that holds one."""
-    if isinstance(tokenizer, Vocabulary):
-        return table_of(tokenizer)
-    tokenizer = getattr(tokenizer, "tokenizer", tokenizer)
-    if not hasattr(tokenizer, "backend_tokenizer"):
-        raise ModelError(
-            f"A {type(tokenizer).__name__} is not a fast tokenizer. Pass one from AutoTokenizer, "
-            "or Vocabulary.load(name)."
-        )
-    config = {**tokenizer.special_tokens_map, "chat_template": tokenizer.chat_template}
-    stamp = len(tokenizer), tokenizer.eos_token, end_ids  # users add tokens after loading
-    if _VOCABULARIES.get(tokenizer, (None,))[0] != stamp:
-        spec = tokenizer.backend_tokenizer.to_str()
-        _VOCABULARIES[tokenizer] = stamp, huggingface.from_spec(spec, config, end_ids or ())
-    return _VOCABULARIES[tokenizer][1]

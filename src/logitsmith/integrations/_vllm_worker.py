@@ -11,10 +11,13 @@ from vllm.tokenizers import cached_tokenizer_from_config
 from vllm.v1.worker.gpu.sample.logits_processor import LogitsProcessor
 
 from logitsmith.errors import RequestError
-from logitsmith.integrations._common import VLLM_FIELD, callers, vocabulary_of
+from logitsmith.integrations import _frames
+from logitsmith.integrations._tokenizers import vocabulary_of
 from logitsmith.integrations.masking.masker import masker_for, refuse_regex
 from logitsmith.integrations.masking.torch_masker import TorchMasker
-from logitsmith.rules.rule import Rule, parse_rules
+from logitsmith.integrations.vllm import VLLM_FIELD
+from logitsmith.rules.rule import parse_rules
+from logitsmith.rules.rule_set import RuleSet
 from logitsmith.vocab.huggingface import as_list
 from logitsmith.vocab.table import TokenTable
 
@@ -24,11 +27,15 @@ _FRONT_ENDS: WeakKeyDictionary[Any, TokenTable] = WeakKeyDictionary()
 
 @dataclass(slots=True)
 class _Request:
+    """The request in one of vLLM's slots."""
+
     masker: TorchMasker | None  # None once it has failed: then only the end token is left
     output: list[int] = field(default_factory=list)
 
 
 class RulesProcessor(LogitsProcessor):  # type: ignore[misc]
+    """Applies each request's own rules. vLLM makes one in each worker."""
+
     def __init__(self, vllm_config: Any, req_states: Any) -> None:
         self._vocabulary = _vocabulary_for(vllm_config.model_config)
         self._states = req_states
@@ -115,27 +122,23 @@ def _source(sampling_params: Any) -> str | None:
     return source
 
 
-def _parsed(source: str) -> tuple[Rule, ...]:
+def _parsed(source: str) -> RuleSet:
     try:
         listing = json.loads(source)
     except (ValueError, RecursionError) as error:
         raise RequestError(
             f"{VLLM_FIELD} is not JSON ({error}). Build it with xargs(rules)."
         ) from None
-    rules = parse_rules(listing, VLLM_FIELD)
+    rules = RuleSet(parse_rules(listing, VLLM_FIELD))
     refuse_regex(rules)
     return rules
 
 
 def _front_end_vocabulary() -> TokenTable | None:
     """vLLM tells a validator nothing of the model, but the object that calls it has its config."""
-    for frame in callers("vllm.v1.engine."):
-        owner: Any = frame.f_locals.get("self")
-        if hasattr(owner, "model_config"):
-            if owner not in _FRONT_ENDS:
-                _FRONT_ENDS[owner] = _vocabulary_for(owner.model_config)
-            return _FRONT_ENDS[owner]
-    return None
+    if (owner := _frames.vllm_front_end()) is not None and owner not in _FRONT_ENDS:
+        _FRONT_ENDS[owner] = _vocabulary_for(owner.model_config)
+    return None if owner is None else _FRONT_ENDS[owner]
 
 
 def _vocabulary_for(config: Any) -> TokenTable:

@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 
 from logitsmith.arrays import Logits
 from logitsmith.errors import RequestError, quote
-from logitsmith.integrations._common import Outputs, variables_of
+from logitsmith.integrations import _frames
+from logitsmith.integrations._outputs import Outputs
 from logitsmith.integrations.masking.masker import masker_for
 from logitsmith.rules.rules import Rules, rules_of
 from logitsmith.vocab import gguf
@@ -31,13 +32,31 @@ _VOCABULARIES: WeakKeyDictionary[Any, TokenTable] = WeakKeyDictionary()
 
 
 class RulesProcessor:
-    """Both a processor and a list of just itself. Pass it as it is, not inside another list."""
+    """Both a processor and a list of just itself. Pass it as it is, not inside another list.
+
+    Args:
+        rules: Any but those with a regex, which need rewinding.
+        llama: The `Llama` that will generate, or its `Vocabulary`.
+
+    >>> processor = RulesProcessor(Rules().ban(words=["Paris"]), model.vocabulary)
+    >>> float(processor(np.array([504]), np.zeros(49152))[7042])  # " Paris"
+    -inf
+    """
 
     def __init__(self, rules: Rules, llama: Any) -> None:
-        """`llama` is the `Llama` that will generate, or its `Vocabulary`."""
         self._masker = masker_for(rules_of(rules), _vocabulary_of(llama))
         self._outputs = Outputs()
-        self._may_warn = self._masker.controls.has_bans
+        self._may_warn = self._masker.has_bans
+
+    def begin(self) -> None:
+        """Says that the next call's ids are all prompt.
+
+        Call it before each generation in a loop of your own. The host's own methods need no call.
+
+        >>> processor = RulesProcessor(Rules().ban(words=["Paris"]), model.vocabulary)
+        >>> processor.begin()
+        """
+        self._outputs.begin()
 
     def __call__(self, input_ids: NDArray[np.intc], scores: Logits) -> Logits:
         logits = np.array(scores, np.float32)
@@ -53,17 +72,16 @@ class RulesProcessor:
         yield self
 
     def extend(self, others: Iterable[_Processor]) -> list[_Processor]:
-        """With `logit_bias`, a Llama goes on with what this returns; a real list gives None."""
+        """Under `logit_bias`, a Llama calls this and uses the result. A real list gives None."""
         return [*others, self]
 
     def _output(self, ids: NDArray[np.intc]) -> list[int]:
-        if not (call := variables_of("llama_cpp.llama", "generate")):  # the user's own loop
-            return self._outputs.of(ids[None], None)[0]
-        if self._may_warn and call.get("grammar") is not None:
+        generation = _frames.in_llama_cpp()
+        if self._may_warn and generation.has_grammar:
             self._may_warn = False
             _LOG.warning(_MAY_ABORT)
-        verified = ids[: call.get("sample_idx", len(ids)) + 1]  # a draft model's guesses follow
-        return self._outputs.of(verified[None], getattr(call["self"], "_sampler", None))[0]
+        verified = ids if generation.last_verified is None else ids[: generation.last_verified + 1]
+        return self._outputs.of(verified[None], generation.marker)[0]
 
 
 def _vocabulary_of(llama: Any) -> TokenTable:

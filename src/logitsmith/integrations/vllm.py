@@ -7,7 +7,6 @@ import json
 from typing import TYPE_CHECKING
 
 from logitsmith.errors import ModelError
-from logitsmith.integrations._common import VLLM_FIELD
 from logitsmith.integrations.masking.masker import masker_for, refuse_regex
 from logitsmith.rules.rules import Rules, rules_of
 from logitsmith.vocab.vocabulary import Vocabulary, table_of
@@ -17,11 +16,18 @@ if TYPE_CHECKING:
 
 __all__ = ["RulesProcessor", "xargs"]
 
+VLLM_FIELD = "logitsmith_rules"
+
 
 def xargs(rules: Rules, vocabulary: Vocabulary | None = None) -> dict[str, str]:
-    """The value of a request's `vllm_xargs`, or of `extra_args` in `SamplingParams`.
+    """Returns the value of a request's `vllm_xargs`, or of `extra_args` in `SamplingParams`.
 
-    Given the model's vocabulary, it also raises for rules that do not fit it.
+    Args:
+        rules: Any but those with a regex, which need rewinding.
+        vocabulary: The model's. If it is given, rules that do not fit it raise here.
+
+    >>> xargs(Rules().ban(words=["delve"]))
+    {'logitsmith_rules': '[{"action": "ban", "words": ["delve"]}]'}
     """
     refuse_regex(rules_of(rules))
     if vocabulary is not None:

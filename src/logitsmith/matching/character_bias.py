@@ -14,7 +14,11 @@ _DECIMALS = 9  # so that biases which cancel out come to exactly 0
 
 
 class Runs(NamedTuple):
-    """One rule's bias, which goes on and off at `edges` along the assigned code points."""
+    """The characters that one rule biases, as runs of code points.
+
+    Counting only the assigned code points, a run begins at each even one of `edges` and ends at
+    the next.
+    """
 
     shift: float
     edges: Ids
@@ -25,6 +29,8 @@ class Runs(NamedTuple):
 
 
 class CharacterBias:
+    """The sum of several rules' biases, for each code point."""
+
     def __init__(self, rules: Sequence[Runs]) -> None:
         edges = np.concatenate([[0], *(rule.edges for rule in rules)])
         changes = [np.resize([shift, -shift], len(at)) for shift, at in rules]
@@ -33,10 +39,13 @@ class CharacterBias:
         self.nbytes = edges.nbytes + self._starts.nbytes + self._values.nbytes
 
     def settled(self, prefix: bytes, without: Sequence[Runs] = ()) -> float:
-        """The bias that every character with these first bytes has at least, up or down."""
+        """Returns the part of the bias that all characters with these first bytes have in common.
+
+        That is the bias nearest to 0 among them, leaving out the rules in `without`.
+        """
         span = utf8.completions(prefix)
         first, end = _assigned().searchsorted([span.start, span.stop])
-        if first >= end:  # leading nowhere must be no way out of a bias
+        if first >= end:  # no character begins so; such bytes must not dodge the bias
             return self.settled(prefix[:-1], without) if len(prefix) > 1 else 0.0
         after, last = self._starts.searchsorted([first, end - 1], "right")
         starts, values = self._starts[after - 1 : last], self._values[after - 1 : last]

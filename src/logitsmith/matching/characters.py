@@ -10,9 +10,9 @@ import regex
 from logitsmith.arrays import Mask
 from logitsmith.errors import RequestError, quote
 from logitsmith.pacing import paced
+from logitsmith.utf8 import CODE_POINTS, code_points
 
-CODE_POINTS = 0x110000
-NOT_TEXT = regex.compile(r"[\ud800-\udfff]|\p{M}{256}")  # sorting that many marks is quadratic
+NOT_TEXT = regex.compile(r"[\ud800-\udfff]|\p{M}{256}")  # normalising that many is quadratic
 
 _PICTOGRAPHS = r"[\p{Extended_Pictographic}--[©®™]]"
 _EMOJI = (
@@ -20,7 +20,7 @@ _EMOJI = (
     r"\U000e0020-\U000e007f\u20e3\ufe0f]"
 )
 _NAMED = {"ascii": r"[\x00-\x7f]", "digits": r"\p{Nd}", "emoji": _EMOJI}
-# Who asks for digits means 0 to 9, and who asks for more emoji does not mean their invisible parts.
+# Allowing or boosting digits means 0 to 9, and boosting emoji does not mean their invisible parts.
 _KEPT = _NAMED | {"digits": "[0-9]"}
 _FAVOURED = _KEPT | {"emoji": _PICTOGRAPHS}
 _SHARED_BY_SCRIPTS = rf"[[\p{{Script=Common}}\p{{Script=Inherited}}]--{_EMOJI}]"
@@ -29,6 +29,7 @@ _CLUSTER = regex.compile(r"[\r\n]|\X")
 
 
 def check_class(name: str) -> None:
+    """Raises unless the name is one of ours, a Unicode script or a Unicode property."""
     if name.lower() not in _NAMED and not _is_property(name):
         raise RequestError(
             f"unknown class {quote(name)}. Use ascii, digits, emoji, a Unicode script (Han for "
@@ -42,12 +43,12 @@ def to_avoid(chars: Iterable[str], classes: Iterable[str]) -> Mask:
 
 
 def to_favour(chars: Iterable[str], classes: Iterable[str]) -> Mask:
-    """Those for a positive bias."""
+    """The code points that a positive bias selects."""
     return _union(singles(chars), _patterns(classes, _FAVOURED))
 
 
 def to_keep(chars: tuple[str, ...], classes: tuple[str, ...]) -> Mask:
-    """Those that an `only` rule leaves."""
+    """The code points that an `only` rule leaves."""
     kept = _union(singles([*chars, *"".join(clusters(chars))]), _patterns(classes, _KEPT))
     if any(_is_property(f"Script={name}") for name in classes):
         kept |= _union((), [_SHARED_BY_SCRIPTS])
@@ -56,11 +57,12 @@ def to_keep(chars: tuple[str, ...], classes: tuple[str, ...]) -> Mask:
 
 @cache
 def assigned() -> Mask:
-    """Shared, so never to be changed."""
+    """The code points that Unicode has given a character. Callers share the array."""
     return _union((), [r"[^\p{Cn}\p{Cs}]"])
 
 
 def singles(chars: Iterable[str]) -> list[str]:
+    """The spellings of these characters that take one code point."""
     return [form for cluster in _split(chars) for form in _forms(cluster) if len(form) == 1]
 
 
@@ -72,10 +74,6 @@ def sequences(chars: Iterable[str]) -> list[str]:
 def clusters(chars: Iterable[str]) -> list[str]:
     """The characters that no one code point can spell, such as a flag."""
     return [c for c in _split(chars) if all(len(form) > 1 for form in _forms(c))]
-
-
-def code_points(text: str) -> np.ndarray[tuple[int], np.dtype[np.uint32]]:
-    return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), np.uint32)
 
 
 def _split(chars: Iterable[str]) -> Iterable[str]:

@@ -52,6 +52,7 @@ def fold(text: str) -> str:
 
 
 def fold_from(text: str, start: int) -> Folded:
+    """Folds the text from `start` on, and keeps track of where each character came from."""
     if folded := _fold_plain(text[start:]):
         return Folded(folded, range(start, len(text)), range(start + 1, len(text) + 1))
     parts: list[str] = []
@@ -68,6 +69,7 @@ def fold_from(text: str, start: int) -> Folded:
 
 
 def as_written(text: str, start: int) -> Folded:
+    """Like `fold_from`, for exact entries: nothing is changed."""
     return Folded(text[start:], range(start, len(text)), range(start + 1, len(text) + 1))
 
 
@@ -85,7 +87,7 @@ def is_blank(text: str) -> bool:
 
 
 def without_last_marks(folded: str) -> str:
-    """What is sure to stay: a further accent may be sorted in front of the last ones."""
+    """Drops the final accents. More text could still put another accent in front of them."""
     end = len(folded)
     while end > 1 and unicodedata.combining(folded[end - 1]):
         end -= 1

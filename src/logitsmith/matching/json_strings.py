@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from logitsmith.matching.match import Entry, Match, Scan
-from logitsmith.rules.compiled.constraints import Controls
+from logitsmith.matching.matcher import Matcher
 
 _HEX = "[0-9a-fA-F]"
 _HIGH = rf"\\u[dD][89abAB]{_HEX}{{2}}"
@@ -23,19 +23,21 @@ class _Decoded(NamedTuple):
     closed: bool
 
 
-def scan_strings(controls: Controls, text: str, start: int) -> Scan:
+def scan_strings(matcher: Matcher, text: str, start: int) -> Scan:
+    """Scans the decoded strings, and gives what it finds by its position in the raw text."""
     hold, matches = len(text), []
-    for string in _strings(text, start, escaped_only=not controls.matcher.patterns):
+    for string in _strings(text, start, escaped_only=not matcher.patterns):
         starts = string.starts
         skipped = min(bisect_left(starts, start), len(string.text))
-        found = controls.matcher.scan(string.text, skipped)
+        found = matcher.scan(string.text, skipped)
         for begin, end, entry, certain in found.matches:
             matches.append(Match(starts[begin], starts[end], entry, certain or string.closed))
         for at in string.escaped:
             character, span = string.text[at], (starts[at], starts[at + 1])
-            keep = controls.gate.odds_of(character) if at >= skipped else 1
-            if keep < 1 and not (keep and character in text[slice(*span)]):  # or it had its bias
-                matches.append(Match(*span, Entry(character, "chars", keep=keep), certain=True))
+            effect = matcher.characters.effect_on(character) if at >= skipped else None
+            # An escape that shows its character, as for a quote, has had the bias on its token.
+            if effect and (effect.is_ban or character not in text[slice(*span)]):
+                matches.append(Match(*span, Entry(character, "chars", True, effect), certain=True))
         if not string.closed:
             hold = starts[found.hold]
     return Scan(hold, matches)

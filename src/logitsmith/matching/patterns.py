@@ -27,7 +27,7 @@ _LOOKS_AT_EDGE = regex.compile(r"\$|\\[bmMzZ]")
 
 
 class Pattern:
-    """A `regex` entry."""
+    """A `regex` entry, checked and compiled for matching on a text that is still growing."""
 
     def __init__(self, source: str) -> None:
         self.source = source
@@ -49,7 +49,7 @@ class Pattern:
             self._margin = 2 if "$" in syntax else 1
 
     def scan(self, text: str, start: int, entry: Entry) -> Scan:
-        """`start` is where the scan of a shorter text left off."""
+        """Finds the matches so far. `start` is the `hold` of the last scan."""
         oldest = max(0, len(text) - MAX_HELD)
         live = max(start, oldest)
         attempt = in_time(
@@ -66,7 +66,7 @@ class Pattern:
         return Scan(min([hold, *(m.start for m in matches if not m.certain)]), matches)
 
     def is_found(self, text: str, seconds: float) -> bool:
-        """False too if the time does not suffice."""
+        """Whether a search of the whole text finds a match within `seconds`."""
         with suppress(TimeoutError):
             return seconds > 0 and bool(self._whole.search(text, timeout=seconds))
         return False
@@ -80,11 +80,12 @@ class Pattern:
 
 
 def pattern_for(source: str) -> Pattern:
-    """Cached, since it is made once to be checked and again to be matched."""
+    """Returns the pattern from a cache: it is asked for once to check it, and again to use it."""
     return _CACHE.get(source, lambda: Pattern(source), lambda _: PATTERN_BYTES)
 
 
 def compile_pattern(source: str) -> regex.Pattern[str]:
+    """Compiles a user's pattern, or refuses one that is invalid or too large."""
     if len(source) > MAX_LENGTH:
         raise RequestError(
             f"a pattern has {len(source):,} characters, and the most is {MAX_LENGTH:,}. Split "
@@ -115,7 +116,7 @@ def in_time(source: str, search: Callable[[float], T], characters: int = 0) -> T
 
 
 def is_in(pattern: regex.Pattern[str], text: str) -> bool:
-    """For very many short texts. It keeps the GIL at first: handing that over costs far more."""
+    """Searches one of very many short texts, for which releasing the GIL would cost the most."""
     try:
         return bool(pattern.search(text, concurrent=False, timeout=_INSTANT))
     except TimeoutError:

@@ -2,18 +2,22 @@
 
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Container, Iterable, Iterator
+from collections import ChainMap
+from collections.abc import Container, Iterable, Iterator, Sequence
 
 from logitsmith.matching import folding
 from logitsmith.matching.folding import Folded, in_word
-from logitsmith.matching.match import Entry, Match, Scan
+from logitsmith.matching.match import Effect, Entry, Match, Scan
 from logitsmith.pacing import paced
 
 _ASCII_WORD = re.compile("(?<![A-Za-z0-9])[A-Za-z0-9]")
 
 
 class Table:
-    """Keys in sorted order, so that one bisection answers for all of them."""
+    """Entries by their keys, which are sorted so that one bisection answers for all of them.
+
+    A key is an entry's text in the form in which it is compared: folded, unless it is exact.
+    """
 
     def __init__(self, entries: dict[str, Entry], *, words: bool, at_edge: bool) -> None:
         self.entries = entries
@@ -25,6 +29,7 @@ class Table:
         self._parents = _parents(self.keys)
 
     def prefixes_of(self, text: str) -> Iterator[str]:
+        """Yields the keys that `text` starts with, longest first."""
         # Every key that `text` starts with is a prefix of the last key not after `text`.
         index = bisect_right(self.keys, text) - 1
         while index >= 0:
@@ -39,10 +44,23 @@ class Table:
 
 
 class Phrases:
-    """Either all exact or all folded. A scan has no state, so a rewind has nothing to undo."""
+    """An index of words and substrings, either all exact or all folded.
 
-    def __init__(self, entries: Iterable[tuple[int, Entry]], *, exact: bool) -> None:
-        """Each entry has its rule's number: a rule counts once for a key, and rules multiply."""
+    A scan keeps no state, so a rewind has nothing to undo.
+    """
+
+    def __init__(
+        self,
+        entries: Iterable[tuple[int, Entry]],
+        earlier: Sequence["Phrases"] = (),
+        *,
+        exact: bool,
+    ) -> None:
+        """Indexes entries, each after the number of its rule.
+
+        A rule counts once for a key, and the odds of several rules multiply. That includes the
+        rules in `earlier` indexes, which are searched beside this one.
+        """
         self.exact = exact
         words: dict[str, Entry] = {}
         substrings: dict[str, Entry] = {}
@@ -53,7 +71,7 @@ class Phrases:
             table, owners = (words, word_owners) if is_word else (substrings, substring_owners)
             for key in keys_of(entry):
                 if owners.get(key) != number:
-                    table[key] = _stronger(table[key], entry) if key in table else entry
+                    table[key] = _combined(table[key], entry) if key in table else entry
                     owners[key] = number
         unedged = {key: words.pop(key) for key in [k for k in words if not in_word(k[0])]}
         tables = (
@@ -62,8 +80,14 @@ class Phrases:
             Table(substrings, words=False, at_edge=False),
         )
         self.tables = [table for table in tables if table.keys]
+        others = [t for phrases in earlier[::-1] if phrases.exact == exact for t in phrases.tables]
+        for own in self.tables if others else ():
+            alike = (t.entries for t in others if (t.words, t.at_edge) == (own.words, own.at_edge))
+            known = ChainMap(*alike)
+            own.entries |= {k: _combined(known[k], e) for k, e in own.entries.items() if k in known}
 
     def view(self, text: str, start: int) -> Folded:
+        """Returns the text from `start` on, in the form that the keys have."""
         return folding.as_written(text, start) if self.exact else folding.fold_from(text, start)
 
     def scan(self, text: str, start: int, edges: Container[int] = ()) -> Scan:
@@ -110,6 +134,7 @@ class Phrases:
 
 
 def keys_of(entry: Entry) -> list[str]:
+    """Returns the forms in which the entry is looked for."""
     text = entry.text
     if text.isalnum() and text.isascii():  # most of a long list
         return [text if entry.exact else text.lower()]
@@ -130,8 +155,10 @@ def _edge_after(view: Folded, end: int, edges: Container[int]) -> bool:
     return not in_word(view.text[end]) or end in view.gaps or view.starts[end] in edges
 
 
-def _stronger(first: Entry, second: Entry) -> Entry:
-    return min(first, second, key=lambda e: e.keep)._replace(keep=first.keep * second.keep)
+def _combined(first: Entry, second: Entry) -> Entry:
+    """Returns the stronger of two entries for one key, with the effect of both."""
+    effect = Effect.keeping(first.effect.keep * second.effect.keep)
+    return min(first, second, key=lambda entry: entry.effect.keep)._replace(effect=effect)
 
 
 def _parents(keys: list[str]) -> list[int]:

@@ -8,16 +8,21 @@ from logitsmith.matching.phrases import Table
 
 
 class Stop(NamedTuple):
+    """The result of a search for stop strings."""
+
     at: int  # where a stop string begins, or else where one still could
     reached: bool
 
 
 class Stops:
+    """A request's stop strings, which are matched exactly."""
+
     def __init__(self, stops: Iterable[str]) -> None:
         entries = {stop: Entry(stop, "stop") for stop in stops}
         self._table = Table(entries, words=False, at_edge=False)
 
     def scan(self, text: str, start: int) -> Stop:
+        """Searches from `start`, which is the `at` of the last scan."""
         table, hold = self._table, len(text)
         for at in range(start, len(text)) if table.keys else ():
             if text[at] in table.initials:

@@ -1,61 +1,44 @@
 """The request fields that spell a control. Every one of them becomes ordinary rules."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from numbers import Real
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
-from logitsmith.arrays import Ids
 from logitsmith.errors import Notice, RequestError, blame, listed, quote
 from logitsmith.pacing import paced
-from logitsmith.rules.rule import MAX_BIAS, Rule, parse_rule, parse_rules
+from logitsmith.rules.rule import MAX_BIAS, Rule, action_for_bias, is_ban, parse_rule, parse_rules
+from logitsmith.rules.rule_set import RuleSet
 from logitsmith.rules.rules import Rules, rules_of
-from logitsmith.rules.shorthands import bias_pairs, keys_are_text, rules_from_lists
+from logitsmith.rules.shorthands import read_logit_bias, rules_from_lists
 from logitsmith.vocab.table import TokenTable
-
-_BAN = float(-MAX_BIAS)
-_MANY = 200
 
 
 def rules_from_fields(
     fields: Mapping[str, Any], vocabulary: TokenTable, client_vocabulary: TokenTable | None = None
-) -> tuple[tuple[Rule, ...], list[Notice]]:
+) -> tuple[RuleSet, list[Notice]]:
+    """Returns the rules that a request's fields spell, and warnings about how they were read.
+
+    Args:
+        fields: The request, under the canonical names.
+        vocabulary: The model's.
+        client_vocabulary: The one that the ids in `logit_bias` belong to, if it is another.
+    """
     given = fields.get("rules")
     own = (
-        rules_of(given) if isinstance(given, Rules) else parse_rules([] if given is None else given)
+        rules_of(given) if isinstance(given, Rules) else parse_rules(() if given is None else given)
     )
-    rules = [*own, *rules_from_lists(fields)]
-    all_text = keys_are_text(fields.get("logit_bias_type"))
+    lists, (keys, values) = rules_from_lists(fields), read_logit_bias(fields)
     bias = _LogitBias(vocabulary, client_vocabulary)
-    if not all_text and client_vocabulary is None and (plain := _plain(fields.get("logit_bias"))):
-        bias.add_ids(*plain)
-    else:
-        with blame("logit_bias"):
-            for key, value in paced(bias_pairs(fields.get("logit_bias"), all_text), 4096):
-                if value is not None:
-                    bias.add(key, _strength(key, value))
-    return (*rules, *bias.rules()), bias.notices()
-
-
-def _plain(bias: object) -> tuple[Ids, NDArray[np.float64]] | None:
-    """A big and faultless `{"id": number}`, read several times as fast as entry by entry."""
-    if not isinstance(bias, dict) or len(bias) < _MANY:
-        return None
-    with suppress(TypeError, ValueError, OverflowError):
-        digits, kinds = "".join(bias), set(map(type, bias.values()))
-        if digits.isascii() and digits.isdigit() and kinds <= {int, float}:
-            values = np.fromiter(bias.values(), np.float64)
-            if np.abs(values).max() <= MAX_BIAS:
-                return np.fromiter(map(int, bias), np.intp), values
-    return None
+    with blame("logit_bias"):
+        for key, value in paced(zip(keys, values, strict=True), 4096):
+            if value is not None:
+                bias.add(key, _strength(key, value))
+    return RuleSet.join(own, lists, bias.rules()), bias.notices()
 
 
 def _strength(key: object, value: Any) -> float:
     if value is False:
-        return _BAN
+        return -MAX_BIAS
     is_number = type(value) in (float, int) or (isinstance(value, Real) and value is not True)
     if is_number and -MAX_BIAS <= value <= MAX_BIAS:
         return float(value)
@@ -66,13 +49,15 @@ def _strength(key: object, value: Any) -> float:
 
 
 class _LogitBias:
+    """Gathers the entries of `logit_bias` into a few rules."""
+
     def __init__(self, vocabulary: TokenTable, client_vocabulary: TokenTable | None) -> None:
         self._vocabulary = vocabulary
         self._client = client_vocabulary
         self._banned: list[int] = []
         self._ids: list[int] = []
         self._values: list[float] = []
-        self._split: list[Rule] = []
+        self._split: list[Rule] = []  # for texts that are not one token
         self._lowered: list[str] = []  # texts that are one token
 
     def add(self, key: int | str, value: float) -> None:
@@ -82,12 +67,6 @@ class _LogitBias:
             self._add_foreign(self._client, key, value)
         else:
             self._add_id(key, value)
-
-    def add_ids(self, ids: Ids, values: NDArray[np.float64]) -> None:
-        banned = values == _BAN
-        self._banned += ids[banned].tolist()
-        self._ids += ids[~banned].tolist()
-        self._values += values[~banned].tolist()
 
     def rules(self) -> Iterator[Rule]:
         if self._banned:
@@ -124,7 +103,7 @@ class _LogitBias:
         return [Notice("other_spelling", "logit_bias", message)]
 
     def _add_id(self, token: int, value: float) -> None:
-        if value == _BAN:
+        if is_ban(value):
             self._banned.append(token)
         else:
             self._ids.append(token)
@@ -137,12 +116,12 @@ class _LogitBias:
         if ids and value < 0:
             self._lowered.append(text)
         if not ids:
-            action = {"action": "ban"} if value == _BAN else {"action": "add", "value": value}
-            exact = selector == "substrings"
+            action, exact = action_for_bias(value), selector == "substrings"
             if rule := parse_rule({**action, selector: [text], "exact": exact}, "logit_bias"):
                 self._split.append(rule)
 
     def _add_foreign(self, client: TokenTable, key: int, value: float) -> None:
+        """Finds a client's token in the model's vocabulary by its bytes."""
         client.check_ids([key])
         token = client[key]
         same = self._vocabulary.ids_of(token.bytes)

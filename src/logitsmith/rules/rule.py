@@ -4,7 +4,6 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from functools import partial
-from itertools import chain
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
@@ -21,7 +20,6 @@ PHRASE_SELECTORS = ("words", "substrings", "regex")
 SELECTORS = TOKEN_SELECTORS + CHARACTER_SELECTORS + PHRASE_SELECTORS
 MAX_BIAS = 100
 
-_TEXT_SELECTORS = tuple(name for name in SELECTORS if name not in ("ids", "where"))
 _SHORT_TEXTS, _LONGEST = ("tokens", "pieces", "words", "substrings"), 2000
 _FIELDS = frozenset(("action", "value", "exact", *SELECTORS))
 _VALUES = {
@@ -32,6 +30,8 @@ _VALUES = {
 
 
 class Rule(NamedTuple):
+    """An action and what it selects, as `docs/rules.md` describes. Make one with `parse_rule`."""
+
     action: str
     # A tuple has one value for each of `ids`, so that a large `logit_bias` stays one rule.
     value: float | tuple[float, ...] | Callable[[Token], float] | None = None
@@ -60,6 +60,10 @@ class Rule(NamedTuple):
     def on_phrases(self) -> bool:
         return bool(self.words or self.substrings or self.regex)
 
+    def restricts(self) -> bool:
+        """Whether it forbids anything outright."""
+        return self.action in ("ban", "only")
+
     @property
     def shift(self) -> float:
         """What the rule adds to a logit, for a rule with one value; -inf for a ban."""
@@ -70,14 +74,14 @@ class Rule(NamedTuple):
         return math.log(self.value) if self.action == "scale" else self.value
 
     def code_points(self) -> Mask:
-        """Those that its `chars` and `classes` select, which depends on what it does to them."""
+        """Returns the code points that `chars` and `classes` select under this action."""
         if self.action == "only":
             return characters.to_keep(self.chars, self.classes)
         choose = characters.to_favour if self.shift > 0 else characters.to_avoid
         return choose(self.chars, self.classes)
 
     def to_json(self) -> dict[str, Any]:
-        """For showing: functions and per-id values are included as they are."""
+        """Returns the rule for display. Functions and per-id values are included as they are."""
         fields: dict[str, Any] = {"action": self.action}
         if self.value is not None:
             fields["value"] = list(self.value) if isinstance(self.value, tuple) else self.value
@@ -89,12 +93,14 @@ class Rule(NamedTuple):
         return fields
 
 
-def footprint(rules: Iterable[Rule]) -> int:
-    """Roughly the bytes that these rules occupy. By columns, since a list can make thousands."""
-    columns = dict(zip(Rule._fields, zip(*rules, strict=True), strict=False))
-    texts = [*chain.from_iterable(chain.from_iterable(columns.get(s, ()) for s in _TEXT_SELECTORS))]
-    ids = columns.get("ids", ())
-    return 256 * len(ids) + 72 * sum(map(len, ids)) + 80 * len(texts) + 4 * sum(map(len, texts))
+def action_for_bias(bias: float) -> dict[str, Any]:
+    """Returns the fields of a rule for a bias as other tools mean it, where -100 is a ban."""
+    return {"action": "ban"} if is_ban(bias) else {"action": "add", "value": bias}
+
+
+def is_ban(bias: float) -> bool:
+    """Whether a bias stands for a ban."""
+    return bias <= -MAX_BIAS
 
 
 def to_json(rules: Iterable[Rule]) -> list[dict[str, Any]]:
@@ -111,6 +117,7 @@ def to_json(rules: Iterable[Rule]) -> list[dict[str, Any]]:
 
 
 def parse_rules(listing: object, origin: str = "rules") -> tuple[Rule, ...]:
+    """Validates a JSON list of rules. Errors name `origin` and the rule's position."""
     if not isinstance(listing, list | tuple):
         example = '[{"action": "ban", "words": ["delve"]}]'
         raise RequestError(
@@ -121,7 +128,7 @@ def parse_rules(listing: object, origin: str = "rules") -> tuple[Rule, ...]:
 
 
 def parse_rule(fields: object, origin: str = "rules") -> Rule | None:
-    """None for a rule whose lists are all empty."""
+    """Validates a rule's JSON form. Returns None if its lists are all empty."""
     with blame(origin):
         if not isinstance(fields, Mapping):
             raise RequestError(f'a rule is an object with an "action", not {quote(fields)}.')
@@ -144,6 +151,7 @@ def parse_rule(fields: object, origin: str = "rules") -> Rule | None:
 
 
 def check_value(action: str, value: object) -> float:
+    """Returns the value as a float, or raises if the action cannot take it."""
     low, high, wanted = _VALUES[action]
     if isinstance(value, Real) and not isinstance(value, bool) and low <= value <= high:  # type: ignore[operator]
         return float(value)
@@ -159,6 +167,7 @@ def _value(action: str, value: Any) -> Any:
 
 
 def parse_selector(name: str, given: Any) -> Any:
+    """Validates one selector's entries, and returns them as a field of `Rule`."""
     if name == "where":
         if not callable(given):
             raise RequestError("where takes a Python function. In JSON, use token_regex.")

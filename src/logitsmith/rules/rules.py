@@ -8,11 +8,12 @@ from typing import Any, Never, TypedDict, Unpack
 
 from logitsmith import hub
 from logitsmith.errors import RequestError, quote
-from logitsmith.rules.compiled.constraints import Controls, compile_rules
+from logitsmith.rules.compiled.constraints import Constraints
 from logitsmith.rules.lists import files
 from logitsmith.rules.reports.explain import Explanation, explain
 from logitsmith.rules.reports.export import Export, export
 from logitsmith.rules.rule import Rule, parse_rule, parse_rules, to_json
+from logitsmith.rules.rule_set import RuleSet
 from logitsmith.rules.violations import Violation, violations
 from logitsmith.vocab.table import Token
 from logitsmith.vocab.vocabulary import Vocabulary, table_of
@@ -23,6 +24,22 @@ _SHOWN = 6  # rules, in a repr
 
 
 class Selectors(TypedDict, total=False):
+    """What a rule applies to. `docs/rules.md` has the details.
+
+    Attributes:
+        words: Words or phrases, between word edges.
+        substrings: Texts, also inside words.
+        regex: Patterns, searched for in the output.
+        exact: Whether phrases must match in case, accents and whitespace too.
+        chars: Each character of a string.
+        classes: Unicode scripts or properties, or "ascii", "digits" and "emoji".
+        ids: Tokens by their ids.
+        tokens: Tokens by their whole text.
+        pieces: Each token that these texts encode to.
+        token_regex: The tokens whose text holds a match.
+        where: The tokens for which this function is true.
+    """
+
     ids: Iterable[int]
     tokens: Iterable[str]
     pieces: Iterable[str]
@@ -37,45 +54,110 @@ class Selectors(TypedDict, total=False):
 
 
 class Rules:
-    """An immutable list of rules, for any model. Each method returns a longer list."""
+    """An immutable list of rules, for any model. Each method returns a longer list.
+
+    Args:
+        rules: The JSON form, as in a request.
+
+    Raises:
+        RequestError: From here and from each method, for a rule that cannot be used.
+
+    >>> Rules([{"action": "ban", "words": ["delve"]}]) + Rules().ban(chars="—")
+    Rules().ban(words=['delve']).ban(chars='—')
+    """
 
     __slots__ = ("_rules",)
 
     def __init__(self, rules: "Sequence[Mapping[str, Any]] | Rules" = ()) -> None:
-        """`rules` is the JSON form, as in a request."""
-        self._rules: tuple[Rule, ...] = (
-            rules._rules if isinstance(rules, Rules) else parse_rules(rules)
+        self._rules: RuleSet = (
+            rules._rules if isinstance(rules, Rules) else RuleSet(parse_rules(rules))
         )
 
     def ban(self, *unnamed: Never, **selectors: Unpack[Selectors]) -> "Rules":
-        """What is selected never appears."""
+        """Adds a rule under which what is selected never appears.
+
+        Args:
+            **selectors: What to ban. To keep text out, select phrases or characters, not tokens.
+
+        >>> [found.text for found in Rules().ban(words=["cat"]).violations("Cat, category")]
+        ['Cat']
+        """
         return self._with("ban", None, unnamed, selectors)
 
     def only(self, *unnamed: Never, **selectors: Unpack[Selectors]) -> "Rules":
-        """Everything else is banned, except the end tokens."""
+        """Adds a rule that bans everything else, except the end tokens.
+
+        Args:
+            **selectors: The tokens or characters to allow.
+
+        >>> digits = Rules().only(classes=["digits"])
+        >>> model.chat("What is 3+5?", rules=digits, max_tokens=2).text.isdigit()
+        True
+        """
         return self._with("only", None, unnamed, selectors)
 
     def add(self, value: Value, *unnamed: Never, **selectors: Unpack[Selectors]) -> "Rules":
-        """Adds `value`, from -100 to 100, to the logits."""
+        """Adds a bias.
+
+        Args:
+            value: What to add to the logits, from -100 to 100. For tokens it may be a function.
+            **selectors: What to bias.
+
+        >>> model.complete("I saw a", rules=Rules().add(100, tokens=[" fox"]), max_tokens=1).text
+        ' fox'
+        """
         return self._with("add", value, unnamed, selectors)
 
     def scale(self, value: Value, *unnamed: Never, **selectors: Unpack[Selectors]) -> "Rules":
-        """Multiplies the odds by `value`."""
+        """Adds a rule that makes something `value` times as likely.
+
+        Args:
+            value: The factor on the odds, above 0. For tokens it may be a function.
+            **selectors: What to scale.
+
+        >>> Rules().scale(0.1, words=["shimmering"]).to_json()
+        [{'action': 'scale', 'value': 0.1, 'words': ['shimmering']}]
+        """
         return self._with("scale", value, unnamed, selectors)
 
     def set(self, value: Value, *unnamed: Never, **selectors: Unpack[Selectors]) -> "Rules":
-        """Replaces the tokens' logits with `value`."""
+        """Adds a rule that replaces logits.
+
+        Args:
+            value: The new logit, or a function from a `Token` to it.
+            **selectors: The tokens.
+
+        >>> model.complete("1, 2,", rules=Rules().set(999, tokens=["7"]), max_tokens=2).text
+        '77'
+        """
         return self._with("set", value, unnamed, selectors)
 
     @staticmethod
     def load(path: hub.Source, format: str | None = None) -> "Rules":
-        """Reads a file written by `save`, or a list, whose format its content tells if not given.
+        """Reads a file that `save` wrote, or a list from elsewhere.
 
-        How the file was read goes to the "logitsmith" logger.
+        How the file was read, and any doubts about it, go to the "logitsmith" logger.
+
+        Args:
+            path: The file.
+            format: A name from `docs/lists.md`, where the content does not tell it.
+
+        >>> _ = Path("slop.txt").write_text("delve\\ntapestry\\n")
+        >>> Rules.load("slop.txt")
+        Rules().ban(words=['delve', 'tapestry'])
         """
         return Rules._of(files.read(_as_path(path), format))
 
     def save(self, path: hub.Source) -> None:
+        """Writes the rules as JSON. If that fails, an earlier file stays as it was.
+
+        Args:
+            path: The file. A rule with a Python function cannot be saved.
+
+        >>> Rules().ban(chars="—").save("rules.json")
+        >>> Rules.load("rules.json")
+        Rules().ban(chars='—')
+        """
         lines = ",\n".join(f"  {json.dumps(r, ensure_ascii=False)}" for r in to_json(self._rules))
         text = f'{{"version": {files.VERSION}, "rules": [\n{lines}\n]}}\n'
         # Unescaped, these two would read as signs of a broken encoding.
@@ -87,31 +169,56 @@ class Rules:
             raise RequestError(f"Cannot write {path}: {error.strerror}.") from error
 
     def to_json(self) -> list[dict[str, Any]]:
-        """The value of a request's `rules` field."""
+        """Returns the value of a request's `rules` field.
+
+        >>> Rules().ban(words=["delve"]).to_json()
+        [{'action': 'ban', 'words': ['delve']}]
+        """
         return to_json(self._rules)
 
     def violations(self, text: str) -> list[Violation]:
-        """The banned spans in `text`. Rules on tokens need a model and are not checked."""
+        """Returns the banned spans of a text, in order. It needs no model.
+
+        Args:
+            text: Any text. Rules on tokens say nothing about it, and are not checked.
+
+        >>> Rules().ban(words=["delve"]).violations("Let's Delve in.")
+        [Violation(start=6, end=11, text='Delve', entry='delve')]
+        """
         if not isinstance(text, str):
             raise RequestError(f"violations checks a string, not {quote(text)}.")
         return violations(self._rules, text)
 
     def compile(self, vocabulary: Vocabulary) -> "CompiledRules":
+        """Returns the rules for one vocabulary, to explain or export them. It is cached.
+
+        Args:
+            vocabulary: From `Vocabulary.load` or `Model.vocabulary`.
+
+        >>> Rules().only(classes=["digits"]).compile(model.vocabulary).explain()[0]["token_count"]
+        10
+        """
         table = table_of(vocabulary)
         return table.cache.get(
-            (CompiledRules, self._rules),
-            lambda: CompiledRules(compile_rules(self._rules, table)),
-            lambda compiled: compiled._controls.footprint(),
+            (CompiledRules, self._rules.parts),
+            lambda: CompiledRules(Constraints(self._rules, table)),
+            lambda compiled: compiled._constraints.nbytes,
         )
 
     def __add__(self, other: "Rules") -> "Rules":
         if not isinstance(other, Rules):
             return NotImplemented
+        if not self or not other._rules.where(_is_numbered):
+            return Rules._of(self._rules, other._rules)
         moved = (
-            rule._replace(origin=f"rules[{number}]") if rule.origin.startswith("rules[") else rule
+            rule._replace(origin=f"rules[{number}]") if _is_numbered(rule) else rule
             for number, rule in enumerate(other._rules, len(self))
         )
-        return Rules._of((*self._rules, *moved))
+        return Rules._of(self._rules, moved)
+
+    def __setstate__(self, state: tuple[None, dict[str, tuple[Rule, ...]]]) -> None:
+        """A pickle may hold a plain tuple."""
+        self._rules = RuleSet(state[1]["_rules"])
 
     def __len__(self) -> int:
         return len(self._rules)
@@ -127,9 +234,9 @@ class Rules:
         return f"Rules(){''.join(map(_as_call, self._rules[:_SHOWN]))}{more}"
 
     @staticmethod
-    def _of(rules: tuple[Rule, ...]) -> "Rules":
+    def _of(*rules: Iterable[Rule]) -> "Rules":
         made = Rules()
-        made._rules = rules
+        made._rules = RuleSet.join(*rules)
         return made
 
     def _with(
@@ -141,16 +248,21 @@ class Rules:
         if "action" in selectors:
             raise RequestError(f"This method's action is {action}. Call the one that you want.")
         rule = parse_rule({"action": action, "value": value, **selectors}, f"rules[{len(self)}]")
-        return self if rule is None else Rules._of((*self._rules, rule))
+        return self if rule is None else Rules._of(self._rules, [rule])
 
     def _content(self) -> tuple[Rule, ...]:
         return tuple(rule._replace(origin="") for rule in self._rules)
 
 
-def rules_of(rules: Rules) -> tuple[Rule, ...]:
+def rules_of(rules: Rules) -> RuleSet:
+    """Returns what is behind the public face, for the other layers."""
     if not isinstance(rules, Rules):
         raise RequestError(f"Give the rules as Rules(...) or Rules.load(...), not {quote(rules)}.")
     return rules._rules
+
+
+def _is_numbered(rule: Rule) -> bool:
+    return rule.origin.startswith("rules[")
 
 
 def _as_call(rule: Rule) -> str:
@@ -168,20 +280,34 @@ def _as_path(path: object) -> Path:
 class CompiledRules:
     """Rules for one vocabulary. `Rules.compile` makes it."""
 
-    __slots__ = ("_controls",)
+    __slots__ = ("_constraints",)
 
-    def __init__(self, controls: Controls) -> None:
-        self._controls = controls
+    def __init__(self, constraints: Constraints) -> None:
+        self._constraints = constraints
 
     def explain(self) -> list[Explanation]:
-        """For each rule: the tokens and spellings that it selects, and notes on likely mistakes."""
-        return explain(self._controls)
+        """Returns for each rule the tokens and spellings that it selects, and notes on mistakes.
+
+        >>> (explanation,) = Rules().ban(words=["paris"]).compile(model.vocabulary).explain()
+        >>> [token["text"] for token in explanation["tokens"]]
+        [' Paris', 'Paris']
+        """
+        return explain(self._constraints)
 
     def export(
         self, target: str, *, allow_loss: bool = False, max_entries: int | None = None
     ) -> Export:
-        """Request fields for "openai", "llama.cpp" or "vllm".
+        """Returns the rules as fields of a request to another API.
 
-        Raises if the target cannot enforce everything, unless `allow_loss`.
+        Args:
+            target: "openai", "llama.cpp" or "vllm".
+            allow_loss: Export what the target can enforce, and list the rest in `losses`.
+            max_entries: The most that the target takes in one field, if not its usual cap.
+
+        Raises:
+            RequestError: Something would be lost, and that is not allowed.
+
+        >>> Rules().ban(tokens=[" Paris"]).compile(model.vocabulary).export("openai").fields
+        {'logit_bias': {'7042': -100}}
         """
-        return export(self._controls, target, allow_loss, max_entries)
+        return export(self._constraints, target, allow_loss, max_entries)

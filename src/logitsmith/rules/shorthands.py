@@ -1,10 +1,10 @@
 """Other servers' fields for bans and biases, as far as they can be read without a vocabulary."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
-from logitsmith.errors import RequestError, quote
+from logitsmith.errors import RequestError, blame, quote
 from logitsmith.rules.rule import Rule, parse_rule
 from logitsmith.vocab.table import is_id
 
@@ -21,31 +21,29 @@ _INTEGER = re.compile(r"-?[0-9]{1,100}")
 
 
 def rules_from_lists(fields: Mapping[str, Any]) -> list[Rule]:
+    """Returns a rule for each of the `LIST_FIELDS` that is given."""
     given = (name for name in LIST_FIELDS if fields.get(name) is not None)
     return [rule for name in given if (rule := _rule(name, fields[name]))]
 
 
-def keys_are_text(kind: object) -> bool:
+def read_logit_bias(fields: Mapping[str, Any]) -> tuple[list[int | str], list[Any]]:
+    """Returns the keys of `logit_bias`, each a token id or a text, and their unchecked values."""
+    bias, kind = fields.get("logit_bias"), fields.get("logit_bias_type")
     if kind not in (None, "input_ids", "tokens"):
-        raise RequestError(
-            f'logit_bias_type must be "input_ids" or "tokens", not {quote(kind)}.',
-            param="logit_bias_type",
-        )
-    return kind == "tokens"
-
-
-def bias_pairs(bias: object, all_text: bool) -> Iterator[tuple[int | str, object]]:
-    if isinstance(bias, Mapping):
-        for key, value in bias.items():
-            is_number = not all_text and type(key) is str and _INTEGER.fullmatch(key)
-            yield int(key) if is_number else _key(key, all_text), value
-    elif isinstance(bias, list | tuple):
-        for pair in bias:
+        message = f'logit_bias_type must be "input_ids" or "tokens", not {quote(kind)}.'
+        raise RequestError(message, param="logit_bias_type")
+    all_text = kind == "tokens"
+    with blame("logit_bias"):
+        if isinstance(bias, Mapping):
+            is_id_text = (lambda _: False) if all_text else _INTEGER.fullmatch
+            keys = [int(k) if type(k) is str and is_id_text(k) else _key(k, all_text) for k in bias]
+            return keys, list(bias.values())
+        if not isinstance(bias, list | tuple | None):
+            raise RequestError(f'give {{"id": bias}} or [[id or text, bias]], not {quote(bias)}.')
+        for pair in bias or ():
             if not isinstance(pair, list | tuple) or len(pair) != 2:
                 raise RequestError(f"each item is a pair [id or text, bias], not {quote(pair)}.")
-            yield _key(pair[0], all_text), pair[1]
-    elif bias is not None:
-        raise RequestError(f'give {{"id": bias}} or [[id or text, bias]], not {quote(bias)}.')
+        return [_key(key, all_text) for key, _ in bias or ()], [value for _, value in bias or ()]
 
 
 def _key(key: Any, all_text: bool) -> int | str:

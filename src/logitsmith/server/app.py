@@ -10,11 +10,11 @@ from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import Request
 from starlette.responses import Response
 
-from logitsmith.backends.local.backend import Runtime
+from logitsmith.backends.backend import Backend
 from logitsmith.server.config import Config
-from logitsmith.server.http.admission import Front
+from logitsmith.server.http.admission import Admission
 from logitsmith.server.http.errors import HttpError, error_response
-from logitsmith.server.http.workers import Lanes
+from logitsmith.server.http.workers import Workers
 from logitsmith.server.metrics import Metrics
 from logitsmith.server.openapi import request_bodies
 from logitsmith.server.playground import mount_page
@@ -32,11 +32,11 @@ class _App(FastAPI):
         return document
 
 
-def create_app(runtime: Runtime, config: Config) -> FastAPI:
-    room = runtime.scheduler.engine.slots + config.limits.queue
-    lanes = Lanes(room, runtime.scheduler.check_open)
-    metrics = Metrics(runtime, lanes)
-    routes = Routes(runtime, config, metrics, lanes)
+def create_app(backend: Backend, config: Config) -> FastAPI:
+    room = backend.parallel + config.limits.queue
+    workers = Workers(room, backend.check_open)
+    metrics = Metrics(backend, workers)
+    routes = Routes(backend, config, metrics, workers)
     app = _App(
         title="logitsmith",
         version=version("logitsmith"),
@@ -65,7 +65,9 @@ def create_app(runtime: Runtime, config: Config) -> FastAPI:
         app.get(path)(get)
         app.head(path, include_in_schema=False)(get)
     app.exception_handler(HTTPException)(_no_such_route)
-    app.add_middleware(Front, config=config, metrics=metrics, room=room, routes={*posts, *gets})
+    app.add_middleware(
+        Admission, config=config, observe=metrics.observe, room=room, routes={*posts, *gets}
+    )
     if config.cors_origins:
         app.add_middleware(
             CORSMiddleware,

@@ -3,15 +3,17 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from logitsmith.rules.rule import Rule
+from logitsmith.rules.rule_set import RuleSet
 from logitsmith.server.limits import Limits
 from logitsmith.vocab.table import TokenTable
 
 
 @dataclass(frozen=True, slots=True)
 class Config:
-    rules: tuple[Rule, ...] = ()  # for every request
-    rule_sets: Mapping[str, tuple[Rule, ...]] = field(default_factory=dict)
+    """The options of `logitsmith serve` that concern requests."""
+
+    rules: RuleSet = field(default_factory=RuleSet)  # for every request
+    rule_sets: Mapping[str, RuleSet] = field(default_factory=dict)
     client_vocabulary: TokenTable | None = None
     strict: bool = False
     repeatable: bool = False  # the default of that field

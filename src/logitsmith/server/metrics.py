@@ -2,43 +2,27 @@
 
 import logging
 import time
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterator
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
-from starlette.types import Scope
 
-from logitsmith.backends.local.backend import Runtime
-from logitsmith.backends.local.job import Job
-from logitsmith.decoding.reply import Reply
-from logitsmith.server.http.workers import Lanes
+from logitsmith.backends.backend import Backend
+from logitsmith.server.http.admission import Record
+from logitsmith.server.http.workers import Workers
 
 _LOG = logging.getLogger("logitsmith.requests")
 _SECONDS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300)
 _SPEEDS = (1, 2, 5, 10, 20, 50, 100, 200, 500, 1000)
 
 
-@dataclass(slots=True)
-class Record:
-    """Filled in as a request goes along."""
-
-    began: float = field(default_factory=time.monotonic)
-    status: int = 0
-    job: Job | None = None
-    replies: Mapping[int, Reply] = field(default_factory=dict)
-
-
-def record_of(scope: Scope) -> Record:
-    record: Record = scope.setdefault("logitsmith.record", Record())
-    return record
-
-
 class Metrics:
-    def __init__(self, runtime: Runtime, lanes: Lanes) -> None:
+    """The registry behind `/metrics`."""
+
+    def __init__(self, backend: Backend, workers: Workers) -> None:
         self.registry = registry = CollectorRegistry()
-        registry.register(_State(runtime, lanes))
+        registry.register(_State(backend, workers))
         ProcessCollector(registry=registry)
 
         def counter(name: str, about: str, *labels: str) -> Counter:
@@ -56,6 +40,7 @@ class Metrics:
         self._speed = histogram("tokens_per_second", "Of a request, after its prompt.", _SPEEDS)
 
     def observe(self, method: str, route: str, record: Record) -> None:
+        """Counts a finished request, and logs its line."""
         now, job = time.monotonic(), record.job
         self._requests.labels(route, record.status).inc()
         line = f"{method} {route} {record.status} {now - record.began:.3f}s"
@@ -77,25 +62,24 @@ class Metrics:
 
 
 class _State(Collector):
-    """Read from the runtime at each scrape."""
+    """The metrics that are read from the backend at each scrape."""
 
-    def __init__(self, runtime: Runtime, lanes: Lanes) -> None:
-        self._runtime, self._lanes = runtime, lanes
+    def __init__(self, backend: Backend, workers: Workers) -> None:
+        self._backend, self._workers = backend, workers
 
     def collect(self) -> Iterator[Metric]:
-        scheduler, cache = self._runtime.scheduler, self._runtime.vocabulary.cache
-        running, waiting = scheduler.load()
+        stats, cache = self._backend.stats(), self._backend.vocabulary.cache
         for name, about, level in (
-            ("requests_preparing", "Requests being read or compiled.", self._lanes.busy),
-            ("requests_running", "Requests with a slot.", running),
-            ("requests_queued", "Requests waiting for a slot.", waiting),
+            ("requests_preparing", "Requests being read or compiled.", self._workers.busy),
+            ("requests_running", "Requests with a slot.", stats.running),
+            ("requests_queued", "Requests waiting for a slot.", stats.queued),
             ("rules_cache_bytes", "Estimated size of the compiled rules.", cache.bytes),
-            ("prompt_cache_bytes", "Checkpoints and swapped conversations.", scheduler.cache_bytes),
+            ("prompt_cache_bytes", "Checkpoints and swapped conversations.", stats.cache_bytes),
         ):
             yield GaugeMetricFamily(f"logitsmith_{name}", about, level)
         for name, about, count in (
-            ("engine_steps", "Batches decoded.", scheduler.counts.steps),
-            ("engine_tokens", "Tokens decoded, rewound ones too.", scheduler.counts.tokens_read),
+            ("engine_steps", "Batches decoded.", stats.steps),
+            ("engine_tokens", "Tokens decoded, rewound ones too.", stats.tokens_read),
             ("rules_cache_hits", "Look-ups of compiled rules that hit.", cache.hits),
             ("rules_cache_misses", "Look-ups of compiled rules that missed.", cache.misses),
         ):

@@ -4,7 +4,8 @@ from typing import Any
 
 from logitsmith.decoding.options import Options
 from logitsmith.rules.rule import ACTIONS, SELECTORS
-from logitsmith.server.reader import Delivery, Detokenize, StreamOptions, Tokenize
+from logitsmith.server.dialects.openai import Delivery, StreamOptions
+from logitsmith.server.reader import Detokenize, Tokenize
 
 Schema = dict[str, Any]
 
@@ -49,7 +50,7 @@ _BAN = [{"action": "ban", "words": ["Paris"]}]
 
 
 def request_bodies() -> dict[str, Schema]:
-    """By path."""
+    """Returns the `requestBody` of each route, by its path."""
     options = Options.model_json_schema()["properties"]
     options |= Delivery.model_json_schema()["properties"]
     options |= {"stream_options": StreamOptions.model_json_schema(), "model": _TEXT, **_RULE_FIELDS}

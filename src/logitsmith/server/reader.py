@@ -1,38 +1,32 @@
-"""From a request's JSON to work for the runtime. Runs off the event loop: it may take a while."""
+"""Turns a request's fields into work for the backend, under the server's rules and limits.
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+It runs on worker threads, since compiling may take a while.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from logitsmith.backends.local.backend import Runtime
-from logitsmith.backends.local.choose import Ballot
-from logitsmith.backends.local.job import Job
-from logitsmith.decoding.options import Options, explained, for_completion, parse_options
-from logitsmith.decoding.plan import Prompt
+from logitsmith.backends.backend import Backend, Chat, Completion, Job, Request
+from logitsmith.decoding.options import Options, explained, parse_options
 from logitsmith.errors import Notice, RequestError, blame, quote, suggestion
 from logitsmith.pacing import paced
-from logitsmith.rules.compiled.constraints import compile_rules
 from logitsmith.rules.fields import rules_from_fields
-from logitsmith.rules.reports.explain import Explanation, explain
-from logitsmith.rules.rule import Rule
+from logitsmith.rules.rule_set import RuleSet
 from logitsmith.rules.shorthands import RULE_FIELDS
 from logitsmith.server.config import Config
 from logitsmith.server.fields import ALIASES, canonical
 from logitsmith.server.http.encoding import to_json
 
-Json = Mapping[str, Any]
+Json = dict[str, Any]
 Shape = TypeVar("Shape", bound=BaseModel)
 
-
-class StreamOptions(BaseModel):
-    include_usage: bool | None = None
-
-
-class Delivery(BaseModel):
-    stream: bool = False
-    stream_options: StreamOptions = StreamOptions()
+_RULES = (*RULE_FIELDS, "rule_sets")
+_OPTIONS = tuple(name for name in Options.model_fields if name != "processors")
+GENERATION = (*_RULES, *_OPTIONS, "stream", "stream_options")
+CONTROLS = frozenset((*GENERATION, *ALIASES))  # a misspelling of one of these is refused
 
 
 class Tokenize(BaseModel):
@@ -46,78 +40,64 @@ class Detokenize(BaseModel):
     tokens: list[int] = []
 
 
-_RULES = (*RULE_FIELDS, "rule_sets")
-_OPTIONS = tuple(name for name in Options.model_fields if name != "processors")
-_COMPLETION = ("prompt", *_RULES, *_OPTIONS, *Delivery.model_fields)
-_CHAT = ("messages", *(name for name in _COMPLETION if name not in ("prompt", "echo")))
-_CHOOSE = ("messages", "prompt", "options", "repeatable")
-_CONTROLS = frozenset((*_RULES, *_OPTIONS, *Delivery.model_fields, *ALIASES))
-
-
-@dataclass(frozen=True, slots=True)
-class Generation:
-    job: Job
-    chat: bool
-    choices: int
-    with_logprobs: bool
-    stream: bool
-    with_usage: bool
-
-
 class Reader:
-    def __init__(self, runtime: Runtime, config: Config) -> None:
-        self._runtime = runtime
-        self._config = config
-        self._limits = config.limits
+    """Reads what all dialects share, and the bodies of the routes that have no dialect."""
 
-    def generation(self, body: Json, *, chat: bool, trace: bool = False) -> Generation:
-        if chat and body.get("echo") is False:
-            body = {**body, "echo": None}
-        fields, notices = self._fields(body, _CHAT if chat else _COMPLETION, _CONTROLS)
-        delivery = _validated(Delivery, fields)
-        given = {name: fields[name] for name in _OPTIONS if name in fields}
-        options = parse_options(given if chat else for_completion(given))
-        prompts = self._prompts(fields, options.n, chat)
-        self._check_options(options, prompts)
+    def __init__(self, backend: Backend, config: Config) -> None:
+        self.backend, self._config, self._limits = backend, config, config.limits
+
+    def fields(
+        self, body: Json, known: Sequence[str], controls: frozenset[str]
+    ) -> tuple[Json, list[Notice]]:
+        """Returns the `known` fields under their canonical names, and warnings about the others."""
+        fields, notices = canonical(body, known, controls, strict=self._config.strict)
+        return {"repeatable": self._config.repeatable} | fields, notices
+
+    def request(
+        self, prompts: Sequence[Chat | Completion], fields: Json, notices: list[Notice]
+    ) -> Request:
+        """Reads the options and the rules, and puts the server's rules before those."""
+        check = self._limits.check
+        options = parse_options({name: fields[name] for name in _OPTIONS if name in fields})
+        check("choices", options.n * len(prompts), "n" if options.n > 1 else "prompt", "choices")
+        check("stops", len(options.stop), "stop", "stop strings")
+        check("grammar_bytes", len(options.grammar), "grammar", "bytes")
+        if options.response_format:
+            check("grammar_bytes", _json_size(options.response_format), "response_format", "bytes")
         rules, warnings = self._rules(fields)
-        job = self._runtime.generation(
-            prompts, options, rules, notices + warnings, stream=delivery.stream, trace=trace
-        )
-        return Generation(
-            job,
-            chat,
-            choices=options.n * len(prompts),
-            with_logprobs=options.alternatives is not None,
-            stream=delivery.stream,
-            with_usage=bool(delivery.stream_options.include_usage),
-        )
+        return Request(prompts, options, rules, notices + warnings)
 
-    def ballot(self, body: Json) -> tuple[Ballot, list[Notice]]:
-        fields, notices = self._fields(
-            body, _CHOOSE, frozenset((*_RULES, "response_format", "grammar", "repeatable"))
+    def generate(self, request: Request) -> Job:
+        job, options = self.backend.generate(request), request.options
+        if options.alternatives is not None:
+            context, count = self.backend.context, len(request.prompts)
+            written = context if options.max_tokens in (None, -1) else options.max_tokens or 0
+            tokens = min(count * context, count * written + options.echo * job.prompt_tokens)
+            values = options.n * tokens * (options.alternatives + 1)
+            self._limits.check("logprobs", values, "logprobs", "values")
+        return job
+
+    def choose(self, body: Json) -> Job:
+        refused = frozenset((*_RULES, "response_format", "grammar", "repeatable"))
+        fields, notices = self.fields(
+            body, ("messages", "prompt", "options", "repeatable"), refused
         )
         if ("messages" in fields) == ("prompt" in fields):
             raise RequestError("Give either messages or prompt.", param="messages")
         if isinstance(options := fields.get("options"), list):
             self._limits.check("options", len(options), "options", "options")
-        chat, prompter = "messages" in fields, self._runtime.prompter
-        prompt = prompter.chat(fields["messages"]) if chat else prompter.raw(fields["prompt"])
-        rules, repeatable = self._config.rules, fields["repeatable"]
-        return self._runtime.ballot(
-            prompt, options, rules, chat=chat, repeatable=repeatable
-        ), notices
+        prompt = Chat(fields["messages"]) if "messages" in fields else Completion(fields["prompt"])
+        return self.backend.choose(self.request([prompt], fields, notices), options)
 
-    def explanations(self, body: Json) -> tuple[list[Explanation], list[Notice]]:
+    def explain(self, body: Json) -> Json:
         """A whole request may be sent; only its rule fields are read."""
-        fields, notices = self._fields(body, (*_COMPLETION, "messages"), _CONTROLS)
-        rules, warnings = self._rules(fields)
-        runtime, first = self._runtime, len(self._config.rules)
+        fields, notices = self.fields(body, ("prompt", *GENERATION, "messages"), CONTROLS)
+        (rules, warnings), first = self._rules(fields), len(self._config.rules)
         self._limits.check("explained", len(rules) - first, "rules", "rules to explain")
-        controls = compile_rules(rules, runtime.vocabulary)
-        return explain(controls, runtime.speakable, first), notices + warnings
+        return {"rules": self.backend.explain(rules, first)} | extension(notices + warnings)
 
     def tokenize(self, body: Json) -> list[Any]:
-        request, vocabulary = _validated(Tokenize, body), self._runtime.vocabulary
+        request, vocabulary = validated(Tokenize, body), self.backend.vocabulary
         self._limits.check("entries", len(request.content.encode()), "content", "bytes")
         ids = vocabulary.encoder.start_ids() if request.add_special else []
         ids += vocabulary.encoder.encode(request.content, request.parse_special)
@@ -129,49 +109,20 @@ class Reader:
     def detokenize(self, body: Json) -> str:
         if isinstance(given := body.get("tokens"), list):
             self._limits.check("entries", len(given), "tokens", "tokens")
-        tokens = _validated(Detokenize, body).tokens
+        tokens = validated(Detokenize, body).tokens
         with blame("tokens"):
-            return self._runtime.vocabulary.decode(tokens)
+            return self.backend.vocabulary.decode(tokens)
 
-    def _fields(
-        self, body: Json, known: tuple[str, ...], controls: frozenset[str]
-    ) -> tuple[dict[str, Any], list[Notice]]:
-        fields, notices = canonical(body, known, controls, strict=self._config.strict)
-        return {"repeatable": self._config.repeatable} | fields, notices
-
-    def _prompts(self, fields: Json, n: int, chat: bool) -> list[Prompt]:
-        given = fields.get("prompt")
-        several = isinstance(given, list) and given and isinstance(given[0], str | list)
-        prompts = list(given or ()) if several else [given]
-        self._limits.check("choices", n * len(prompts), "n" if n > 1 else "prompt", "choices")
-        prompter = self._runtime.prompter
-        return (
-            [prompter.chat(fields.get("messages"))]
-            if chat
-            else [*map(prompter.raw, paced(prompts))]
-        )
-
-    def _check_options(self, options: Options, prompts: list[Prompt]) -> None:
-        check, context = self._limits.check, self._runtime.context.size
-        check("stops", len(options.stop), "stop", "stop strings")
-        check("grammar_bytes", len(options.grammar), "grammar", "bytes")
-        if options.response_format:
-            with blame("response_format"):
-                size = _json_size(options.response_format)
-            check("grammar_bytes", size, "response_format", "bytes")
-        if options.alternatives is not None:
-            written = context if options.max_tokens in (None, -1) else options.max_tokens or 0
-            tokens = sum(min(context, written + options.echo * len(p.ids)) for p in prompts)
-            check("logprobs", options.n * tokens * (options.alternatives + 1), "logprobs", "values")
-
-    def _rules(self, fields: Json) -> tuple[tuple[Rule, ...], list[Notice]]:
+    def _rules(self, fields: Json) -> tuple[RuleSet, list[Notice]]:
         config = self._config
         self._limits.check_rules(fields)
-        own, notices = rules_from_fields(fields, self._runtime.vocabulary, config.client_vocabulary)
+        own, notices = rules_from_fields(fields, self.backend.vocabulary, config.client_vocabulary)
         self._limits.check_parsed(own)
-        return (*config.rules, *self._rule_sets(fields.get("rule_sets", [])), *own), notices
+        return RuleSet.join(
+            config.rules, *self._rule_sets(fields.get("rule_sets", [])), own
+        ), notices
 
-    def _rule_sets(self, names: object) -> list[Rule]:
+    def _rule_sets(self, names: object) -> Iterable[RuleSet]:
         sets = self._config.rule_sets
         chosen = {}
         for name in names if isinstance(names, list) else [names]:
@@ -180,10 +131,17 @@ class Reader:
                 message = f"rule_sets: this server has no set {quote(name)}. {fix}"
                 raise RequestError(message, param="rule_sets")
             chosen[name] = sets[name]
-        return [rule for rules in chosen.values() for rule in rules]
+        return chosen.values()
 
 
-def _validated(shape: type[Shape], fields: Json) -> Shape:
+def extension(notices: Iterable[Notice], rewinds: int = 0) -> Json:
+    """Returns the field that logitsmith adds to every response."""
+    warnings = [asdict(notice) for notice in dict.fromkeys(notices)]
+    return {"logitsmith": {"warnings": warnings, "rewinds": rewinds}}
+
+
+def validated(shape: type[Shape], fields: Json) -> Shape:
+    """Validates the fields that `shape` has, reading null as absent."""
     try:
         return shape.model_validate({k: v for k, v in fields.items() if v is not None})
     except ValidationError as invalid:
@@ -194,4 +152,7 @@ def _json_size(value: object) -> int:
     try:
         return len(to_json(value))
     except ValueError:
-        raise RequestError("it holds a number that is too large. Lower it.") from None
+        raise RequestError(
+            "response_format: it holds a number that is too large. Lower it.",
+            param="response_format",
+        ) from None

@@ -3,70 +3,73 @@
 import time
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from starlette.requests import Request
 from starlette.responses import Response
 
-from logitsmith.backends.local.backend import Runtime
+from logitsmith.backends.backend import Backend
+from logitsmith.decoding.reply import Decision
 from logitsmith.server import playground
 from logitsmith.server.config import Config
-from logitsmith.server.dialects.openai import Writer, extension
+from logitsmith.server.dialects.chat import ChatDialect
+from logitsmith.server.dialects.completions import CompletionsDialect
+from logitsmith.server.dialects.dialect import Dialect
+from logitsmith.server.http.admission import record_of
 from logitsmith.server.http.body import parse_body, read_body
 from logitsmith.server.http.encoding import to_json, to_json_in_parts
 from logitsmith.server.http.streams import EventStream, running
-from logitsmith.server.http.workers import Lanes
-from logitsmith.server.metrics import Metrics, record_of
-from logitsmith.server.reader import Json, Reader
+from logitsmith.server.http.workers import Workers
+from logitsmith.server.metrics import Metrics
+from logitsmith.server.reader import Json, Reader, extension
 
 T = TypeVar("T")
 
 
 class Routes:
-    def __init__(self, runtime: Runtime, config: Config, metrics: Metrics, lanes: Lanes) -> None:
-        self._runtime, self._config, self._metrics = runtime, config, metrics
-        self._reader = Reader(runtime, config)
+    """One method for each route. Their docstrings are shown at `/docs`."""
+
+    def __init__(
+        self, backend: Backend, config: Config, metrics: Metrics, workers: Workers
+    ) -> None:
+        self._backend, self._config, self._metrics = backend, config, metrics
+        self._reader = Reader(backend, config)
         self._started = int(time.time())
-        self._lanes = lanes
+        self._workers = workers
 
     async def chat(self, request: Request) -> Response:
         """Answers a conversation, as OpenAI's route does."""
-        return await self._generate(request, chat=True)
+        return await self._generate(request, ChatDialect)
 
     async def complete(self, request: Request) -> Response:
         """Continues one prompt or several, as OpenAI's route does."""
-        return await self._generate(request, chat=False)
+        return await self._generate(request, CompletionsDialect)
 
     async def trace(self, request: Request) -> Response:
-        return await self._generate(request, chat="raw" not in request.query_params, trace=True)
+        dialect = CompletionsDialect if "raw" in request.query_params else ChatDialect
+        return await self._generate(request, partial(dialect, trace=True))
 
     async def read_list(self, request: Request) -> Response:
         limits, query = self._config.limits, request.query_params
         data = await self._body(request)
         details = data, query.get("name", "list"), query.get("format"), limits
-        return await self._lanes.run(
+        return await self._workers.run(
             lambda: _big_json(playground.read_list(*details)), len(data), request.receive
         )
 
     async def choose(self, request: Request) -> Response:
         """Gives each option's probability as the whole answer."""
-        ballot, notices = await self._read(request, self._reader.ballot)
-        record_of(request.scope).job = ballot.job
-        with running(self._runtime.scheduler, ballot.job, request.receive) as pieces:
-            await anext(pieces, None)
-        decision = ballot.decision()
+        job = record_of(request.scope).job = await self._read(request, self._reader.choose)
+        with running(self._backend, job, request.receive) as deltas:
+            await anext(deltas, None)
+        decision = cast(Decision, job.decision)
         answer = {name: getattr(decision, name) for name in ("choice", "probabilities", "coverage")}
-        return _json(answer | extension(notices + decision.warnings))
+        return _json(answer | extension(decision.warnings))
 
     async def explain(self, request: Request) -> Response:
         """Says what each rule of a request selects, and generates nothing."""
-
-        def answer(body: Json) -> Response:
-            explanations, notices = self._reader.explanations(body)
-            return _big_json({"rules": explanations} | extension(notices))
-
-        return await self._read(request, answer)
+        return await self._read(request, lambda body: _big_json(self._reader.explain(body)))
 
     async def tokenize(self, request: Request) -> Response:
         """Text to token ids, in llama.cpp's shape."""
@@ -86,7 +89,7 @@ class Routes:
 
     async def health(self) -> Response:
         """200 while the engine runs, and 503 once it has stopped."""
-        self._runtime.scheduler.check_open()
+        self._backend.check_open()
         return _json({"status": "ok"})
 
     async def metrics(self) -> Response:
@@ -96,33 +99,33 @@ class Routes:
         )
 
     def _model(self) -> dict[str, Any]:
-        model = {"id": self._runtime.name, "object": "model", "created": self._started}
-        return model | {"owned_by": "logitsmith", "max_model_len": self._runtime.context.size}
+        model = {"id": self._backend.name, "object": "model", "created": self._started}
+        return model | {"owned_by": "logitsmith", "max_model_len": self._backend.context}
 
-    async def _generate(self, request: Request, *, chat: bool, trace: bool = False) -> Response:
-        generation = await self._read(
-            request, partial(self._reader.generation, chat=chat, trace=trace)
-        )
-        scheduler, writer = self._runtime.scheduler, Writer(generation, self._runtime)
+    async def _generate(
+        self, request: Request, parse: Callable[[Reader, Json], Dialect]
+    ) -> Response:
+        dialect = await self._read(request, partial(parse, self._reader))
         record = record_of(request.scope)
-        record.job, record.replies = generation.job, writer.replies
-        if generation.stream:
-            return EventStream(scheduler, generation.job, writer)
-        with running(scheduler, generation.job, request.receive) as pieces:
-            finished = [piece async for piece in pieces]
-        if generation.with_logprobs:
-            return await self._lanes.run(
-                lambda: _big_json(writer.whole(finished)), 0, request.receive
+        record.job, record.replies = dialect.job, dialect.replies
+        if dialect.is_streamed:
+            return EventStream(self._backend, dialect.job, dialect.events, dialect.last_event)
+        with running(self._backend, dialect.job, request.receive) as deltas:
+            finished = [delta async for delta in deltas]
+        if dialect.is_large:
+            return await self._workers.run(
+                lambda: _big_json(dialect.whole(finished)), 0, request.receive
             )
-        return _json(writer.whole(finished))
+        return _json(dialect.whole(finished))
 
     async def _body(self, request: Request) -> bytes:
-        with self._lanes.counted():
+        with self._workers.counted():
             return await read_body(request, self._config.limits)
 
     async def _read(self, request: Request, work: Callable[[Json], T]) -> T:
+        """Receives the body, and then parses it and does the `work` on a worker thread."""
         limits, body = self._config.limits, await self._body(request)
-        return await self._lanes.run(
+        return await self._workers.run(
             lambda: work(parse_body(body, limits)), len(body), request.receive
         )
 

@@ -12,7 +12,7 @@ import sys
 
 import uvicorn
 
-from logitsmith.backends.local.backend import Runtime
+from logitsmith.backends.backend import Backend
 from logitsmith.errors import LogitsmithError
 from logitsmith.server.app import create_app
 from logitsmith.server.config import Config
@@ -48,10 +48,10 @@ def reserve(host: str, port: int) -> socket.socket:
     return listener
 
 
-def serve(runtime: Runtime, config: Config, listener: socket.socket) -> None:
+def serve(backend: Backend, config: Config, listener: socket.socket) -> None:
     """Until SIGINT or SIGTERM."""
     settings = uvicorn.Config(
-        create_app(runtime, config),
+        create_app(backend, config),
         http="h11",  # httptools drops the body of a request that offers HTTP/2, as Java's do
         ws="none",
         lifespan="off",
@@ -71,24 +71,24 @@ def serve(runtime: Runtime, config: Config, listener: socket.socket) -> None:
     sys.setswitchinterval(0.0005)
     gc.freeze()  # the vocabulary and the modules need never be scanned again
     gc.set_threshold(20_000)  # or a big list is scanned over and over while it compiles
-    server = _Server(settings, runtime)
+    server = _Server(settings, backend)
     for number in (signal.SIGINT, signal.SIGTERM):  # uvicorn raises them again once it is done
         signal.signal(number, server.handle_exit)
     address = f"[{host}]" if ":" in host else host
-    _LOG.info("Serving %s at http://%s:%d", runtime.name, address, port)
+    _LOG.info("Serving %s at http://%s:%d", backend.name, address, port)
     if not config.is_local and config.api_key is None:
         _LOG.warning("Anyone who can reach this address can use the model. Set --api-key.")
     server.run([listener])
 
 
 class _Server(uvicorn.Server):
-    def __init__(self, settings: uvicorn.Config, runtime: Runtime) -> None:
+    def __init__(self, settings: uvicorn.Config, backend: Backend) -> None:
         super().__init__(settings)
-        self._scheduler = runtime.scheduler
+        self._backend = backend
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         loop = asyncio.get_running_loop()
-        loop.call_later(_GRACE_SECONDS, loop.run_in_executor, None, self._scheduler.close)
+        loop.call_later(_GRACE_SECONDS, loop.run_in_executor, None, self._backend.close)
         await super().shutdown(sockets)
 
 

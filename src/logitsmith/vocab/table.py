@@ -1,24 +1,34 @@
 """The table from token ids to bytes."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+import sys
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from numbers import Integral
-from typing import NamedTuple, Protocol
+from typing import Concatenate, NamedTuple, ParamSpec, Protocol, TypeVar
 
 import numpy as np
 
-from logitsmith.arrays import Mask
+from logitsmith.arrays import Ids, Mask
 from logitsmith.cache import Cache
 from logitsmith.errors import RequestError, quote
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 CACHE_BYTES = 128 << 20
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 class Token(NamedTuple):
-    """A vocabulary entry. `text` shows U+FFFD for bytes that are only part of a character."""
+    """A vocabulary entry.
+
+    Attributes:
+        id: Its index in the vocabulary.
+        bytes: Exactly what it adds to a text.
+        text: The bytes decoded, with U+FFFD for those that are only part of a character.
+    """
 
     id: int
     bytes: bytes
@@ -37,7 +47,11 @@ class Encoder(Protocol):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class TokenTable:
-    """A vocabulary as the other layers use it, with a cache for what they derive from it."""
+    """A vocabulary as the other layers use it.
+
+    `cache` holds what requests compile for it, within a bound. Tables that depend on the
+    vocabulary alone are kept apart by `per_vocabulary`, where no request can evict them.
+    """
 
     pieces: tuple[bytes, ...]  # empty for an id that has no token
     encoder: Encoder
@@ -86,6 +100,11 @@ class TokenTable:
             )
 
     @cached_property
+    def ends(self) -> Ids:
+        """`end_ids` as a sorted array."""
+        return np.array(sorted(self.end_ids), np.intp)
+
+    @cached_property
     def ordinary_ids(self) -> list[int]:
         reserved = self.control_ids | self.end_ids
         return [i for i, piece in enumerate(self.pieces) if piece and i not in reserved]
@@ -105,6 +124,10 @@ class TokenTable:
         """Finds the names of control tokens in a text."""
         names = sorted({self[i].text for i in self.control_ids} - {""}, key=len, reverse=True)
         return re.compile("|".join(map(re.escape, names)) or "(?!)")
+
+    @cached_property
+    def _tables(self) -> Cache:
+        return Cache(sys.maxsize)
 
     @cached_property
     def _ids_by_piece(self) -> dict[bytes, tuple[int, ...]]:
@@ -137,6 +160,18 @@ class TokenTable:
             ids.append(token)
             start += len(self.pieces[token])
         return ids
+
+
+def per_vocabulary(
+    build: Callable[Concatenate[TokenTable, P], T],
+) -> Callable[Concatenate[TokenTable, P], T]:
+    """Makes a function run once for each vocabulary. Its other arguments must take few values."""
+
+    def cached(table: TokenTable, /, *args: P.args, **kwargs: P.kwargs) -> T:
+        key = build, args, *kwargs.items()
+        return table._tables.get(key, lambda: build(table, *args, **kwargs), lambda _: 0)
+
+    return cached
 
 
 def is_id(token: object) -> bool:

@@ -23,23 +23,53 @@ class Vocabulary:
 
     @staticmethod
     def load(source: "Source | Encoding") -> "Vocabulary":
-        """From a hub name, folder, tokenizer.json, GGUF, tiktoken encoding or OpenAI model."""
+        """Loads a vocabulary without any weights.
+
+        Args:
+            source: A hub name, a folder, a tokenizer.json, a GGUF, a tiktoken `Encoding` or its
+                name, or the name of an OpenAI model.
+
+        Raises:
+            ModelError: It cannot be found or read.
+
+        >>> Vocabulary.load("openai-community/gpt2")[6342]
+        Token(id=6342, bytes=b' Paris', text=' Paris')
+        """
         from logitsmith.vocab.loading import load
 
         return Vocabulary(load(source))
 
     @property
     def end_ids(self) -> frozenset[int]:
-        """Every token that ends a reply."""
+        """Every token that ends a reply.
+
+        >>> [model.vocabulary[token].text for token in model.vocabulary.end_ids]
+        ['<|im_end|>']
+        """
         return self._table.end_ids
 
     def encode(self, text: str) -> list[int]:
-        """Ordinary tokens whose bytes join to exactly `text`: no BOS and no dummy prefix."""
+        """Returns ordinary tokens whose bytes join to exactly the text.
+
+        Args:
+            text: Any text. No start token or space is added, and control tokens' names stay text.
+
+        >>> model.vocabulary.encode(" Paris")
+        [7042]
+        """
         if not isinstance(text, str):
             raise RequestError(f"encode takes a string, not {quote(text)}.")
         return self._table.encode(check_text(text))
 
     def decode(self, ids: Iterable[int]) -> str:
+        """Returns the text of some tokens, with U+FFFD for bytes that are no whole character.
+
+        Args:
+            ids: The tokens.
+
+        >>> model.vocabulary.decode([7042, 30])
+        ' Paris.'
+        """
         given = list(ids) if isinstance(ids, Iterable) else None
         if given is None or not all(map(is_id, given)):
             raise RequestError(f"decode takes a list of token ids, not {quote(ids)}.")
@@ -62,6 +92,7 @@ class Vocabulary:
 
 
 def table_of(vocabulary: Vocabulary) -> TokenTable:
+    """Returns what is behind the public face, for the other layers."""
     if not isinstance(vocabulary, Vocabulary):
         raise RequestError(f"Give the vocabulary as Vocabulary.load(...), not {quote(vocabulary)}.")
     return vocabulary._table

@@ -83,7 +83,7 @@ def test_in_random_traffic_every_warm_read_equals_a_cold_one(path, parallel, cac
                     history.append(prompt + reply.text)
                     rewinds += reply.rewinds
                     new += len(reply.text) + 3 * reply.rewinds
-            assert model._runtime.scheduler.cache_bytes <= cache_ram << 20
+            assert model._backend.stats().cache_bytes <= cache_ram << 20
         assert rewinds > 5
         if cache_ram > 1:  # an edit far from any checkpoint reads more than what is new
             assert model.read <= new * (1.6 if model.engine.needs_checkpoints else 1.2)

@@ -39,7 +39,7 @@ def test_a_long_prompt_is_read_in_chunks_beside_a_running_reply():
         short = pool.submit(model.complete, "a", max_tokens=40)
         until(gate.is_waiting)
         long = pool.submit(model.complete, "b" * 1000, max_tokens=1)
-        until(lambda: model._runtime.scheduler.load() == (1, 1))
+        until(lambda: model._backend.stats()[:2] == (1, 1))
         gate.open()
         assert (short.result().text, long.result().text) == (
             checksum_reply("a", 40),
@@ -56,7 +56,7 @@ def test_concurrent_requests_read_their_common_prefix_once():
         replies = [pool.submit(model.complete, "a", max_tokens=1)]
         until(gate.is_waiting)
         replies += [pool.submit(model.complete, "p" * 500 + c, max_tokens=1) for c in "wxyz"]
-        until(lambda: model._runtime.scheduler.load() == (1, 4))
+        until(lambda: model._backend.stats()[:2] == (1, 4))
         gate.open()
         assert all(reply.result().text for reply in replies)
         assert model.engine.tokens_read == 1 + 500 + 4
@@ -72,7 +72,7 @@ def test_a_request_with_many_choices_lets_another_in(slots, choices_before):
         many = pool.submit(model.complete, "m", n=40, max_tokens=5)
         until(gate.is_waiting)
         one = pool.submit(model.complete, "o", max_tokens=1)
-        until(lambda: model._runtime.scheduler.load() == (1, 1))
+        until(lambda: model._backend.stats()[:2] == (1, 1))
         gate.open()
         assert [r.text for r in many.result()] == [checksum_reply("m", 5)] * 40
         assert one.result().text == checksum_reply("o", 1)
@@ -98,7 +98,7 @@ def test_a_failing_decode_fails_only_the_request_at_fault():
         good = pool.submit(model.complete, "a")
         until(gate.is_waiting)
         bad = pool.submit(model.complete, "!")
-        until(lambda: model._runtime.scheduler.load() == (1, 1))
+        until(lambda: model._backend.stats()[:2] == (1, 1))
         gate.open()
         assert good.result().text == checksum_reply("a")
         with pytest.raises(GenerationError, match=r"^The reply failed; the log has the cause\.$"):
@@ -125,9 +125,9 @@ def test_a_repeatable_request_shares_no_batch_and_no_cache():
         before = pool.submit(model.complete, "p" * 50, max_tokens=3)
         until(gate.is_waiting)
         alone = pool.submit(model.complete, "p" * 50, max_tokens=3, n=2, repeatable=True)
-        until(lambda: model._runtime.scheduler.load() == (1, 1))
+        until(lambda: model._backend.stats()[:2] == (1, 1))
         after = pool.submit(model.complete, "q", max_tokens=3)
-        until(lambda: model._runtime.scheduler.load() == (1, 2))
+        until(lambda: model._backend.stats()[:2] == (1, 2))
         gate.open()
         assert before.result().text == alone.result()[1].text == checksum_reply("p" * 50, 3)
         assert after.result().text == checksum_reply("q", 3)
@@ -143,7 +143,7 @@ def test_closing_a_stream_stops_its_work_within_a_step():
         until(gate.is_waiting)
         stream.close()
         gate.open()
-        until(lambda: model._runtime.scheduler.load() == (0, 0))
+        until(lambda: model._backend.stats()[:2] == (0, 0))
         assert model.engine.tokens_read == 4
 
 

@@ -35,7 +35,7 @@ def test_a_rewind_reads_few_tokens_again_and_checkpoints_do_not_change_the_reply
             model.engine.batches.clear()
             replies.append(model.complete("x" * 2000, rules=rules, max_tokens=600, seed=0))
             longest.append(max(size for batch in model.engine.batches for _, size in batch))
-            assert model._runtime.scheduler.cache_bytes <= 16 << 20  # the dense ones were dropped
+            assert model._backend.stats().cache_bytes <= 16 << 20  # the dense ones were dropped
     assert replies[0].rewinds > 30
     assert replies[0] == replies[1] == replies[2]
     assert longest[0] == 1 < longest[1] <= 32 < longest[2]
@@ -61,7 +61,7 @@ def test_short_requests_do_not_evict_a_long_conversation_from_a_full_cache(can_c
         read_for(model, "c" * 2000)
         for letter in "defghijk":
             read_for(model, letter * 300)
-            assert 8_000_000 < model._runtime.scheduler.cache_bytes <= 11 << 20
+            assert 8_000_000 < model._backend.stats().cache_bytes <= 11 << 20
         assert read_for(model, "c" * 2000 + "?") <= 9
 
 

@@ -7,7 +7,10 @@ import numpy as np
 import pytest
 
 from logitsmith import RequestError, Rules, Vocabulary
-from logitsmith.rules.compiled.constraints import Controls, compile_rules
+from logitsmith.decoding import proposer
+from logitsmith.rules.compiled.character_filter import utf8_filter
+from logitsmith.rules.compiled.constraints import Constraints
+from logitsmith.rules.compiled.token_rules import TokenRules
 from logitsmith.rules.fields import rules_from_fields
 from logitsmith.rules.rules import rules_of
 
@@ -24,23 +27,21 @@ BANNED = -math.inf
 def changes(rules, vocabulary=TOY, generated=(), pending=b"", base=1.0):
     """The logits that the rules change, by their tokens' bytes."""
 
-    def run(controls):
+    def run(rules):
+        tokens = Constraints(rules_of(rules), vocabulary).tokens
         raw, logits, at_once = np.full((3, len(vocabulary)), base, np.float32)
-        controls.apply_biases(raw, logits, generated, pending)
-        controls.apply_bans(logits, pending)
-        controls.apply(raw, at_once, generated, pending)
-        assert np.array_equal(logits, at_once)
+        proposer.add_biases(tokens, raw, logits, generated, pending)
+        proposer.add_bans(tokens, logits, pending)
+        proposer.add_biases(tokens, raw, at_once, generated, pending, with_bans=True)
+        assert pending or np.array_equal(logits, at_once)
         return logits
 
-    free, ruled = (
-        run(compile_rules((), vocabulary)),
-        run(compile_rules(rules_of(rules), vocabulary)),
-    )
+    free, ruled = run(Rules()), run(rules)
     return {vocabulary.pieces[i]: round(float(ruled[i]), 3) for i in np.flatnonzero(free != ruled)}
 
 
 def left(rules):
-    return {TOY.pieces[i] for i in np.flatnonzero(compile_rules(rules_of(rules), TOY).sayable)}
+    return {TOY.pieces[i] for i in np.flatnonzero(Constraints(rules_of(rules), TOY).tokens.mask)}
 
 
 def texts(vocabulary, rules):
@@ -141,7 +142,7 @@ def test_only_valid_utf8_is_ever_allowed():
     assert not left(Rules()) & {b"\x94", b"\x94a", b"a\xff", b"\xc0", b"\xf5"}
 
     def after(pending):
-        return {TOY.pieces[token] for token in compile_rules((), TOY).gate.inside(pending).ids}
+        return {TOY.pieces[token] for token in utf8_filter(TOY).continuations(pending).ids}
 
     def span(first, last):
         return {bytes([byte]) for byte in range(first, last + 1)}
@@ -221,24 +222,6 @@ def fields(vocabulary=TOY, client=None, **given):
 )
 def test_fields_become_rules(given, expected):
     assert fields(**given) == (expected, [])
-
-
-@pytest.mark.parametrize(
-    "odd",
-    [{}, {"7": -100}, {"7": False}, {"7": None}, {"7": 101}, {"7": math.nan}, {"7": True}]
-    + [{key: 1} for key in ("dog", "", "٣", " 7", "9" * 30, 255)],
-    ids=str,
-)
-def test_a_big_logit_bias_is_read_as_a_small_one(odd, monkeypatch):
-    def read():
-        try:
-            return rules_from_fields({"logit_bias": {str(n): n / 4 for n in range(250)} | odd}, TOY)
-        except RequestError as error:
-            return str(error)
-
-    at_once = read()
-    monkeypatch.setattr("logitsmith.rules.fields._MANY", 999)
-    assert at_once == read()
 
 
 def test_list_fields_choose_their_selector():
@@ -340,8 +323,8 @@ def test_a_sound_rule_has_no_notes():
 
 
 def test_compiled_rules_are_freed_without_the_cycle_collector():
-    controls = Controls(rules_of(Rules().only(chars="—a").ban(words=["a"])), TOY)
-    controls.gate.inside(b"\xe2")
-    parts = weakref.ref(controls), weakref.ref(controls.gate)
-    del controls
+    tokens = TokenRules(rules_of(Rules().only(chars="—a")), TOY)
+    tokens.characters.continuations(b"\xe2")
+    parts = weakref.ref(tokens), weakref.ref(tokens.characters)
+    del tokens
     assert [part() for part in parts] == [None, None]

@@ -6,6 +6,7 @@ import json
 import signal
 import socket
 import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
@@ -14,10 +15,11 @@ import numpy as np
 import pytest
 from starlette.requests import ClientDisconnect
 
+from logitsmith import Rules
 from logitsmith.backends.local import backend
 from logitsmith.grammar import grammar
 from logitsmith.pacing import PACER, paced
-from logitsmith.rules.rule import parse_rules
+from logitsmith.rules.rules import rules_of
 
 from support import SMOL
 from support.scripted import Gated, scripted_model, toy_vocabulary
@@ -82,7 +84,7 @@ def test_a_slow_reader_holds_up_nobody():
 
 
 def test_compiling_stalls_neither_other_replies_nor_health(monkeypatch):
-    compile_rules, compiling, done = backend.compile_rules, threading.Event(), threading.Event()
+    compile_rules, compiling, done = backend.Constraints, threading.Event(), threading.Event()
 
     def slowly(rules, vocabulary):
         if rules:
@@ -90,7 +92,7 @@ def test_compiling_stalls_neither_other_replies_nor_health(monkeypatch):
             done.wait(60)
         return compile_rules(rules, vocabulary)
 
-    monkeypatch.setattr(backend, "compile_rules", slowly)
+    monkeypatch.setattr(backend, "Constraints", slowly)
     with endless() as (_, server), ThreadPoolExecutor() as pool:
         slow = pool.submit(server.text, bad_words=["b"])
         assert compiling.wait(60)
@@ -103,8 +105,8 @@ class EndlessCompiling:
     """Stands in for compiling: rules that ban a word other than "quick" never finish."""
 
     def __init__(self, monkeypatch):
-        self.begun, self.running, self._compile = [], set(), backend.compile_rules
-        monkeypatch.setattr(backend, "compile_rules", self)
+        self.begun, self.running, self._compile = [], set(), backend.Constraints
+        monkeypatch.setattr(backend, "Constraints", self)
 
     def __call__(self, rules, vocabulary):
         if rules and (word := rules[0].words[0]) != "quick":
@@ -178,7 +180,7 @@ def test_closing_the_model_ends_the_compiling(monkeypatch):
     ids=["token_regex", "words", "pieces", "boosts"],
 )
 def test_real_compiling_can_be_stopped_midway(smol, rule):
-    rules, calls = parse_rules([rule]), itertools.count()
+    rules, calls = rules_of(Rules([rule])), itertools.count()
 
     def leave_late():
         if next(calls) == 30:
@@ -187,7 +189,7 @@ def test_real_compiling_can_be_stopped_midway(smol, rule):
     context = contextvars.copy_context()
     context.run(PACER.set, leave_late)
     with pytest.raises(ClientDisconnect):
-        context.run(backend.compile_rules, rules, smol)
+        context.run(backend.Constraints, rules, smol)
 
 
 def test_a_late_failure_is_one_error_event_without_a_path():
@@ -208,7 +210,7 @@ def test_a_late_failure_is_one_error_event_without_a_path():
 
 def test_health_says_when_the_engine_has_died():
     with endless() as (model, server):
-        model.engine.copy = None
+        model.engine.decode = lambda feeds: sys.exit()
         assert server.refusal(COMPLETE, 503, prompt="abc", n=2)["code"] == "engine_stopped"
         assert server.get("/health").status_code == 503
         server.refusal(COMPLETE, 503, prompt="abc", stream=True)

@@ -1,27 +1,29 @@
-"""A loaded model, as both `Model` and the server use it."""
+"""The backend for a model that is loaded in this process."""
 
 import logging
 import os
-from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
+from typing import cast
 
 from logitsmith import hub
-from logitsmith.arrays import Mask
-from logitsmith.backends.local.choose import Ballot
+from logitsmith.backends.backend import Chat, Job, Request, Stats
+from logitsmith.backends.local.choose import ChooseJob
 from logitsmith.backends.local.context import Context
-from logitsmith.backends.local.generation import generation_job
-from logitsmith.backends.local.job import Job
-from logitsmith.backends.local.prompts import Prompter
+from logitsmith.backends.local.generation import Prefill
+from logitsmith.backends.local.job import LocalJob
+from logitsmith.backends.local.prompts import PromptEncoder
 from logitsmith.backends.local.scheduler import Scheduler
 from logitsmith.chat.template import ChatTemplate
-from logitsmith.decoding.options import Options, parse_options
-from logitsmith.decoding.plan import Plan, Prompt
+from logitsmith.decoding.options import Options
+from logitsmith.decoding.plan import Plan
 from logitsmith.engines.engine import Engine, Resources
 from logitsmith.engines.loading import start_engine
-from logitsmith.errors import ModelError, Notice, blame, quote
-from logitsmith.rules.compiled.constraints import compile_rules
-from logitsmith.rules.rule import Rule
+from logitsmith.errors import ModelError, blame, quote
+from logitsmith.pacing import paced
+from logitsmith.rules.compiled.constraints import Constraints
+from logitsmith.rules.reports.explain import Explanation, explain
+from logitsmith.rules.rule_set import RuleSet
 from logitsmith.vocab.gguf_header import is_gguf
 from logitsmith.vocab.loading import from_path
 from logitsmith.vocab.table import TokenTable
@@ -29,26 +31,29 @@ from logitsmith.vocab.table import TokenTable
 _LOG = logging.getLogger("logitsmith")
 
 
-class Runtime:
-    """Its methods prepare jobs on the caller's thread, so that compiling stalls no reply."""
+class LocalBackend:
+    """A `Backend` that decodes on an engine. `Backend` describes its methods."""
 
     def __init__(self, name: str, vocabulary: TokenTable, engine: Engine, cache_ram: int) -> None:
         template = ChatTemplate(vocabulary)
-        self.name = name
+        self.name, self.context, self.parallel = name, engine.context, engine.slots
         self.vocabulary = replace(vocabulary, end_ids=vocabulary.end_ids | template.end_of_turn())
-        self.speakable = _speakable(self.vocabulary, template.markers(), engine.width)
-        self.prompter = Prompter(self.vocabulary, engine.context, engine.width)
-        self.context = Context(engine.context, engine.trained_context)
-        for notice in self.context.warnings(engine.context):
+        self._generatable = self.vocabulary.ordinary_or_end.copy()
+        self._generatable[list(template.markers())] = True
+        self._generatable[list(vocabulary.suppressed_ids)] = False
+        self._generatable[engine.width :] = False
+        self._prompts = PromptEncoder(self.vocabulary, engine.context, engine.width)
+        self._context = Context(engine.context, engine.trained_context)
+        for notice in self._context.warnings(engine.context):
             _LOG.warning("The context is %s tokens. %s", f"{engine.context:,}", notice.message)
         # So that the first request does not wait for the tables, the tokenizer or the validator.
-        compile_rules((), self.vocabulary)
+        Constraints(RuleSet(), self.vocabulary)
         self.vocabulary.encoder.start_ids()
         Options.model_rebuild()
-        self.scheduler = Scheduler(engine, cache_ram << 20)
+        self._scheduler = Scheduler(engine, cache_ram << 20)
 
     @staticmethod
-    def load(source: hub.Source, resources: Resources) -> "Runtime":
+    def load(source: hub.Source, resources: Resources) -> "LocalBackend":
         if not isinstance(source, str | os.PathLike):
             raise ModelError(f"A model is given by its name or path, not {quote(source)}.")
         path = hub.locate(source, weights=True)
@@ -59,53 +64,48 @@ class Runtime:
         name = os.fspath(source)
         is_local = Path(name).expanduser().exists()
         name = Path(os.path.abspath(path)).name if is_local else name  # noqa: PTH100 (keeps links)
-        return Runtime(name, from_path(path), start_engine(path, resources), resources.cache_ram)
+        return LocalBackend(
+            name, from_path(path), start_engine(path, resources), resources.cache_ram
+        )
 
-    def check(self, rules: tuple[Rule, ...]) -> None:
+    def check(self, rules: RuleSet) -> None:
         """Compiles rules ahead of their use, and raises what every request under them would."""
-        compile_rules(rules, self.vocabulary).check_sayable(self.speakable)
+        Constraints(rules, self.vocabulary).check_first_token(self._generatable)
 
-    def generation(
-        self,
-        prompts: list[Prompt],
-        options: Options,
-        rules: tuple[Rule, ...],
-        notices: Iterable[Notice] = (),
-        *,
-        stream: bool = False,
-        trace: bool = False,
-    ) -> Job:
+    def generate(self, request: Request) -> Job:
+        options, prompts = request.options, [*map(self._prompts.encode, paced(request.prompts))]
+        lengths = [len(prompt.ids) for prompt in prompts]
         if options.max_tokens != 0:
             with blame("min_tokens" if options.min_tokens else "max_tokens"):
-                longest = max(len(prompt.ids) for prompt in prompts)
-                self.prompter.check_room(longest + max(options.min_tokens, 1))
-        controls = compile_rules(rules, self.vocabulary)
-        plan = Plan(options, controls, self.speakable, notices, trace=trace)
-        return generation_job(plan, prompts, self.context, stream=stream)
+                self._prompts.check_room(max(lengths) + max(options.min_tokens, 1))
+        constraints = Constraints(request.rules, self.vocabulary)
+        plan = Plan(options, constraints, self._generatable, request.notices, trace=request.trace)
+        tasks = [Prefill(plan, p, n, self._context, request.stream) for n, p in enumerate(prompts)]
+        return LocalJob(tasks, options.repeatable, prompt_tokens=sum(lengths))
 
-    def ballot(
-        self,
-        prompt: Prompt,
-        options: object,
-        rules: tuple[Rule, ...] = (),
-        *,
-        chat: bool,
-        repeatable: object = False,
-    ) -> Ballot:
-        is_repeatable = parse_options({"repeatable": repeatable}).repeatable
-        spaced = not chat or self.prompter.template.answers_after_space()
-        controls = compile_rules(rules, self.vocabulary)
-        ballot = Ballot(prompt, options, controls, chat=chat, spaced=spaced)
+    def choose(self, request: Request, candidates: object) -> Job:
+        (given,) = request.prompts
+        prompt, chat = self._prompts.encode(given), isinstance(given, Chat)
+        spaced = not chat or self._prompts.template.answers_after_space()
+        constraints = Constraints(request.rules, self.vocabulary)
         with blame("options"):
-            self.prompter.check_room(len(prompt.ids) + ballot.longest)
-        ballot.notices += self.context.warnings(len(prompt.ids) + ballot.longest)
-        ballot.job.repeatable = is_repeatable
-        return ballot
+            job = ChooseJob(prompt.ids, candidates, constraints, chat=chat, spaced=spaced)
+            self._prompts.check_room(job.length)
+        job.notices = [*request.notices, *job.notices, *self._context.warnings(job.length)]
+        job.repeatable = request.options.repeatable
+        return job
 
+    def explain(self, rules: RuleSet, first: int) -> list[Explanation]:
+        return explain(Constraints(rules, self.vocabulary), self._generatable, first)
 
-def _speakable(vocabulary: TokenTable, markers: set[int], width: int) -> Mask:
-    mask = vocabulary.ordinary_or_end.copy()
-    mask[list(markers)] = True
-    mask[list(vocabulary.suppressed_ids)] = False
-    mask[width:] = False
-    return mask
+    def start(self, job: Job) -> None:
+        self._scheduler.submit(cast(LocalJob, job))
+
+    def check_open(self) -> None:
+        self._scheduler.check_open()
+
+    def stats(self) -> Stats:
+        return self._scheduler.stats()
+
+    def close(self) -> None:
+        self._scheduler.close()

@@ -6,56 +6,67 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 
 from logitsmith import utf8
-from logitsmith.arrays import Ids, Logits, Mask
-from logitsmith.backends.local.job import Emit, Job, Task
-from logitsmith.decoding.plan import Prompt
+from logitsmith.arrays import Ids, Logits
+from logitsmith.backends.backend import Emit
+from logitsmith.backends.local.job import LocalJob, Task
 from logitsmith.decoding.reply import Decision
-from logitsmith.errors import Notice, RequestError, blame, listed, quote
+from logitsmith.errors import LogitsmithError, Notice, RequestError, listed, quote
 from logitsmith.matching.folding import in_word
 from logitsmith.pacing import paced
-from logitsmith.rules.compiled.constraints import Controls
-from logitsmith.rules.violations import violations
+from logitsmith.rules.compiled.constraints import Constraints
 from logitsmith.sampling.candidates import log_sum_exp
-from logitsmith.vocab.table import TokenTable, check_text
+from logitsmith.vocab.fragments import characters_of
+from logitsmith.vocab.table import TokenTable, check_text, per_vocabulary
 
 
-class Ballot:
-    """Run `job`, then read `decision()`."""
+class ChooseJob(LocalJob):
+    """Reads the prompt once, and then each option after it. A banned option gets probability 0."""
 
     def __init__(
-        self, prompt: Prompt, options: object, controls: Controls, *, chat: bool, spaced: bool
+        self,
+        prompt: list[int],
+        options: object,
+        constraints: Constraints,
+        *,
+        chat: bool,
+        spaced: bool,
     ) -> None:
-        """`spaced` also scores each option after a space. Options that `controls` ban get 0."""
-        vocabulary = controls.vocabulary
+        """In a `chat` an end token must follow an option. `spaced` also tries it after a space."""
+        vocabulary = constraints.vocabulary
         self._scorings: dict[str, list[_Scoring]] = {}
-        with blame("options"):
-            for option in paced(_checked(options, spaced)):
-                texts = [option.lstrip(" "), " " + option.lstrip(" ")] if spaced else [option]
-                spellings = [] if violations(controls.rules, option) else texts
-                ending = _ending(option, vocabulary, chat)
-                self._scorings[option] = [
-                    _Scoring(prompt.ids, ids, ending)
-                    for ids in map(vocabulary.encode, spellings)
-                    if controls.allowed[ids].all()
-                ]
-            everything = [scoring for group in self._scorings.values() for scoring in group]
-            if not everything:
-                raise RequestError("the server's rules ban every option. Offer another.")
-        self.notices = _notices(controls, [o for o, group in self._scorings.items() if not group])
-        self.longest = max(scoring.length for scoring in everything)
-        self.job = Job([_Reading(prompt.ids, everything)], len(prompt.ids))
+        for option in paced(_checked(options, spaced)):
+            texts = [option.lstrip(" "), " " + option.lstrip(" ")] if spaced else [option]
+            spellings = [] if constraints.matcher.banned_in(option) else texts
+            ending = _word_enders(vocabulary) if not chat and in_word(option[-1]) else None
+            self._scorings[option] = [
+                _Scoring(prompt, ids, vocabulary.ends if chat else ending)
+                for ids in map(vocabulary.encode, spellings)
+                if constraints.tokens.allowed[ids].all()
+            ]
+        everything = [scoring for group in self._scorings.values() for scoring in group]
+        if not everything:
+            raise RequestError("the server's rules ban every option. Offer another.")
+        self.notices = _notices(
+            constraints, [o for o, group in self._scorings.items() if not group]
+        )
+        self.length = len(prompt) + max(scoring.length for scoring in everything)
+        super().__init__([_Prefill(prompt, everything)], False, prompt_tokens=len(prompt))
 
-    def decision(self) -> Decision:
+    def end(self, error: LogitsmithError | None = None) -> None:
         scores = [
             np.logaddexp.reduce([scoring.total for scoring in group], initial=-np.inf)
             for group in self._scorings.values()
         ]
         total = np.logaddexp.reduce(scores)
         shares = {o: math.exp(s - total) for o, s in zip(self._scorings, scores, strict=True)}
-        return Decision(max(shares, key=shares.__getitem__), shares, math.exp(total), self.notices)
+        choice = max(shares, key=shares.__getitem__)
+        self.decision = Decision(choice, shares, math.exp(total), self.notices)
+        super().end(error)
 
 
-class _Reading:
+class _Prefill:
+    """The task that reads the prompt, and scores each option's first token."""
+
     def __init__(self, prompt: list[int], scorings: list["_Scoring"]) -> None:
         self.tokens: Ids = np.array(prompt, np.intp)
         self.wanted = len(prompt) - 1
@@ -70,7 +81,7 @@ class _Reading:
 
 
 class _Scoring:
-    """One spelling of an option, followed by any of the `ending` tokens."""
+    """The task that scores one spelling of an option, followed by any of the `ending` tokens."""
 
     def __init__(self, prompt: list[int], ids: list[int], ending: Ids | None) -> None:
         self.length = len(ids)
@@ -110,31 +121,23 @@ def _checked(options: object, spaced: bool) -> Sequence[str]:
     return options
 
 
-def _ending(option: str, vocabulary: TokenTable, chat: bool) -> Ids | None:
-    if chat:
-        return np.array(sorted(vocabulary.end_ids), np.intp)
-    if not in_word(option[-1]):
-        return None
-    return vocabulary.cache.get(
-        "word_enders", lambda: np.flatnonzero(~_continue_words(vocabulary)), lambda ids: ids.nbytes
-    )
-
-
-def _continue_words(vocabulary: TokenTable) -> Mask:
-    layout = utf8.layout_of(vocabulary)
-    mask = np.array([bool(body) and in_word(body[0]) for body in layout.bodies])
-    for token, head, body, tail in layout.fragments:
+@per_vocabulary
+def _word_enders(vocabulary: TokenTable) -> Ids:
+    """Returns the tokens that do not continue a word."""
+    tokens = characters_of(vocabulary)
+    continues = np.array([bool(body) and in_word(body[0]) for body in tokens.bodies])
+    for token, head, body, tail in tokens.fragments:
         if tail and not (head or body):  # judged by the first character that it could become
-            mask[token] = in_word(chr(min(utf8.completions(tail).start, 0x10FFFF)))
-    return mask
+            continues[token] = in_word(chr(min(utf8.completions(tail).start, 0x10FFFF)))
+    return np.flatnonzero(~continues)
 
 
-def _notices(controls: Controls, banned: list[str]) -> list[Notice]:
+def _notices(constraints: Constraints, banned: list[str]) -> list[Notice]:
     notices = []
     if banned:
         message = f"The server's rules ban {listed(banned)}, so its probability is 0."
         notices.append(Notice("option_banned", "options", message))
-    if any(rule.action not in ("ban", "only") for rule in controls.rules):
+    if not all(rule.restricts() for rule in constraints.rules):
         message = "choose gives the model's own probabilities; the server's biases are not applied."
         notices.append(Notice("biases_unused", "rules", message))
     return notices

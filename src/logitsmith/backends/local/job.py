@@ -1,15 +1,11 @@
 """The units of work that the scheduler runs."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Protocol
 
 from logitsmith.arrays import Ids, Logits
-from logitsmith.decoding.reply import Piece
-from logitsmith.errors import LogitsmithError
-
-Event = Piece | LogitsmithError | None  # a job's last event is an error, or None for success
-Emit = Callable[[Event], None]
+from logitsmith.backends.backend import Emit, Job
 
 
 class Task(Protocol):
@@ -38,24 +34,10 @@ class Task(Protocol):
 
 
 @dataclass(eq=False)
-class Job:
-    """One request. `emit` is called on the engine's thread and must not block."""
+class LocalJob(Job):
+    """A job as tasks. It begins with one for each prompt, and ends when none is left."""
 
     tasks: Sequence[Task]
-    prompt_tokens: int
-    repeatable: bool = False  # it runs alone, on empty caches
-    emit: Emit = field(default=lambda event: None)
-    cached_tokens: int = 0  # of the prompts
-    first_logits_at: float | None = None  # by time.monotonic
+    repeatable: bool  # it runs alone, on empty caches
     started_tasks: int = 0
     open_tasks: int = 0
-    is_over: bool = False
-
-    def cancel(self) -> None:
-        """From any thread. The job's work stops before the next step."""
-        self.is_over = True
-
-    def end(self, error: LogitsmithError | None = None) -> None:
-        if not self.is_over:
-            self.is_over = True
-            self.emit(error)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from logitsmith.arrays import Ids
-from logitsmith.backends.local.job import Job, Task
+from logitsmith.backends.local.job import LocalJob, Task
 from logitsmith.engines.engine import State
 
 
@@ -32,7 +32,7 @@ class Slot(Prefix):
     """A prefix in one of the engine's caches, and the task that is extending it."""
 
     index: int = 0
-    work: tuple[Job, Task] | None = None
+    work: tuple[LocalJob, Task] | None = None
     checkpointed: int = 0  # where its last checkpoint was due, even if there was no room for it
     branch: int = 0  # the length that it last had to read its way back to
 

@@ -1,41 +1,41 @@
 """Checks what a user gave as a prompt, and turns it into token ids."""
 
-from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from typing import NamedTuple
 
-from logitsmith.chat.template import ChatTemplate, Message
-from logitsmith.decoding.plan import Prompt
-from logitsmith.errors import RequestError, blame, quote, suggestion
+from logitsmith.backends.backend import Chat, Completion
+from logitsmith.chat.messages import parse_messages
+from logitsmith.chat.template import ChatTemplate
+from logitsmith.errors import RequestError, blame, quote
 from logitsmith.vocab.table import TokenTable, check_text, is_id
 
-_ROLES = {
-    "system": "system",
-    "developer": "system",
-    "user": "user",
-    "assistant": "assistant",
-    "tool": "tool",
-}
-_UNSUPPORTED = ("tool_calls", "function_call", "audio")
+
+class Prompt(NamedTuple):
+    """A prompt that fits the model."""
+
+    ids: list[int]
+    text: str | None = None  # as it was given, for echo
 
 
-class Prompter:
+class PromptEncoder:
+    """Adds the template and the start token, and refuses what the model cannot read."""
+
     def __init__(self, vocabulary: TokenTable, context: int, width: int) -> None:
         self.template = ChatTemplate(vocabulary)
         self._vocabulary = vocabulary
         self._context = context
         self._width = width
 
-    def chat(self, messages: object) -> Prompt:
+    def encode(self, given: Chat | Completion) -> Prompt:
+        return self._chat(given.messages) if isinstance(given, Chat) else self._raw(given.prompt)
+
+    def _chat(self, messages: object) -> Prompt:
         with blame("messages"):
-            if not isinstance(messages, list | tuple) or not messages:
-                example = '[{"role": "user", "content": "Hello"}]'
-                raise RequestError(f"give a list such as {example}, not {quote(messages)}.")
-            checked = [_message(message) for message in messages]
+            checked = parse_messages(messages)
             self._check_size(sum(len(text) for message in checked for text in message.values()))
             return Prompt(self._checked(self._started(self.template.encode(checked))))
 
-    def raw(self, prompt: object) -> Prompt:
+    def _raw(self, prompt: object) -> Prompt:
         """A text, in which control tokens count as such, or a list of ids."""
         with blame("prompt"):
             if isinstance(prompt, str):
@@ -60,6 +60,7 @@ class Prompter:
         return self._vocabulary.encoder.start_ids()
 
     def _start_of_document(self) -> list[int]:
+        """Returns a token to stand for an empty prompt: the model needs one to go on from."""
         vocabulary = self._vocabulary
         bos = vocabulary.ids_of(vocabulary.template_tokens.get("bos_token", "").encode())
         return [*bos, *sorted(vocabulary.end_ids)][:1]
@@ -85,38 +86,3 @@ class Prompter:
             "--context if the model can read more.",
             code="context_length_exceeded",
         )
-
-
-def _message(message: object) -> Message:
-    if not isinstance(message, Mapping):
-        raise RequestError(f"each message has a role and content, unlike {quote(message)}.")
-    role = message.get("role")
-    if not isinstance(role, str) or role not in _ROLES:
-        raise RequestError(f"unknown role {quote(role)}. {suggestion(role, _ROLES)}")
-    if name := next(filter(message.get, _UNSUPPORTED), None):
-        raise RequestError(f"{name} is not supported. Send text only.", code="unsupported")
-    content = message.get("content")
-    if content is None and role == "assistant":
-        content = message.get("refusal") or ""
-    checked = {"role": _ROLES[role], "content": _content(content)}
-    checked |= {
-        k: message[k] for k in ("name", "reasoning_content") if isinstance(message.get(k), str)
-    }
-    return {key: check_text(text) for key, text in checked.items()}
-
-
-def _content(content: object) -> str:
-    if isinstance(content, str):
-        return content
-    if not isinstance(content, Sequence):
-        raise RequestError(f"content is a text or a list of text parts, not {quote(content)}.")
-    return "\n".join(map(_part, content))
-
-
-def _part(part: Any) -> str:
-    kind = part.get("type") if isinstance(part, Mapping) else None
-    if kind in ("text", "refusal") and isinstance(part.get(kind), str):
-        return str(part[kind])
-    if isinstance(kind, str) and kind != "text":
-        raise RequestError(f"{quote(kind)} parts are not supported. Send text.", code="unsupported")
-    raise RequestError(f'a part is {{"type": "text", "text": "..."}}, not {quote(part)}.')

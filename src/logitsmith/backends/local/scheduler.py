@@ -5,10 +5,10 @@ import os
 import threading
 import time
 from collections import Counter, deque
-from dataclasses import dataclass
 
 from logitsmith.arrays import Logits
-from logitsmith.backends.local.job import Job, Task
+from logitsmith.backends.backend import Stats
+from logitsmith.backends.local.job import LocalJob, Task
 from logitsmith.backends.local.prefixes import Slot, common_length
 from logitsmith.backends.local.slots import Slots
 from logitsmith.engines.engine import BATCH_ROWS, BATCH_TOKENS, Engine, Feed
@@ -20,27 +20,23 @@ _WORTH_WAITING = 32  # tokens that a prompt shares with one that is still being 
 _TASKS_IN_A_TURN = 8  # with fewer, jobs would push each other's prompts out of the caches
 
 
-@dataclass(slots=True)
-class Counts:
-    steps: int = 0
-    tokens_read: int = 0
-
-
 class Scheduler:
+    """Each step gives free slots to waiting tasks, and decodes one batch for the busy ones."""
+
     def __init__(self, engine: Engine, cache_bytes: int) -> None:
         self.engine = engine
-        self.counts = Counts()
+        self._steps = self._tokens_read = 0
         self.failure: GenerationError | None = None  # why it takes no more jobs
         self._slots = Slots(engine, cache_bytes)
-        self._arrivals: list[Job] = []
-        self._alone: Job | None = None  # a repeatable job that has the engine to itself
-        self._jobs: dict[Job, deque[Task]] = {}  # in their turns, each with its waiting tasks
+        self._arrivals: list[LocalJob] = []
+        self._alone: LocalJob | None = None  # a repeatable job that has the engine to itself
+        self._jobs: dict[LocalJob, deque[Task]] = {}  # in their turns, each with its waiting tasks
         self._changed = threading.Condition()
         self._process = os.getpid()
         self._thread = threading.Thread(target=self._run, name="logitsmith-engine", daemon=True)
         self._thread.start()
 
-    def submit(self, job: Job) -> None:
+    def submit(self, job: LocalJob) -> None:
         if threading.current_thread() is self._thread:
             raise GenerationError("A processor cannot call the model that is running it.")
         if os.getpid() != self._process:
@@ -54,17 +50,12 @@ class Scheduler:
         if self.failure:
             raise GenerationError(str(self.failure), code=self.failure.code)
 
-    def load(self) -> tuple[int, int]:
-        """How many jobs are running, and how many only waiting."""
+    def stats(self) -> Stats:
         with self._changed:
             running = {job for _, job, _ in self._slots.busy()}
             waiting = {job for job in [*self._jobs, *self._arrivals] if not job.is_over} - running
-        return len(running), len(waiting)
-
-    @property
-    def cache_bytes(self) -> int:
-        """The size of the checkpoints and swapped-out conversations in main memory."""
-        return self._slots.host.nbytes
+        counts = self._steps, self._tokens_read, self._slots.host.nbytes
+        return Stats(len(running), len(waiting), *counts)
 
     def close(self) -> None:
         """Fails the jobs that are left, and frees the engine."""
@@ -133,7 +124,7 @@ class Scheduler:
             if must_wait or not tasks or job.is_over:
                 ready.remove(job)
 
-    def _start(self, job: Job, task: Task) -> None:
+    def _start(self, job: LocalJob, task: Task) -> None:
         try:
             slot = self._slots.assign(job, task)
         except Exception as error:
@@ -185,7 +176,7 @@ class Scheduler:
             rows_left -= rows
         return sorted(feeds, key=lambda feed: feed.slot)
 
-    def _furthest(self, slot: Slot, job: Job, task: Task) -> int:
+    def _furthest(self, slot: Slot, job: LocalJob, task: Task) -> int:
         """Takes a checkpoint if one is due, and returns the length that this step may reach."""
         if (end := self._slots.next_checkpoint(slot, task)) <= slot.length:
             try:
@@ -202,14 +193,15 @@ class Scheduler:
             outputs = self.engine.decode(feeds)
         except Exception as error:
             raise _DecodeError from error
-        self.counts.steps += 1
+        self._steps += 1
         for feed, rows in zip(feeds, outputs, strict=True):
-            self.counts.tokens_read += len(feed.tokens)
+            self._tokens_read += len(feed.tokens)
             self._slots.record(feed)
             if feed.rows:
                 self._deliver(self._slots.all[feed.slot], rows)
 
     def _retry_alone(self, feed: Feed) -> None:
+        """Reads the slot's tokens again up to the feed, and fails its job if that fails too."""
         slot = self._slots.all[feed.slot]
         self._slots.clear(slot)  # a failed decode leaves its caches in an unknown state
         try:
@@ -222,6 +214,7 @@ class Scheduler:
             self._fail(slot, failed.__cause__)
 
     def _deliver(self, slot: Slot, rows: Logits) -> None:
+        """Hands a task its logits. The first task that follows from it keeps the slot."""
         if slot.work is None or slot.work[0].is_over:
             return None
         job, task = slot.work

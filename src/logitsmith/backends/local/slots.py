@@ -5,7 +5,7 @@ import numpy as np
 from logitsmith.arrays import Ids
 from logitsmith.backends.local import checkpoints
 from logitsmith.backends.local.host_cache import HostCache
-from logitsmith.backends.local.job import Job, Task
+from logitsmith.backends.local.job import LocalJob, Task
 from logitsmith.backends.local.prefixes import Prefix, Slot, common_length
 from logitsmith.engines.engine import Engine, Feed
 
@@ -25,7 +25,7 @@ class Slots:
         self.host = HostCache(engine, self.all, max_bytes)
         self._engine = engine
 
-    def busy(self) -> list[tuple[Slot, Job, Task]]:
+    def busy(self) -> list[tuple[Slot, LocalJob, Task]]:
         return [(slot, *work) for slot in self.all if (work := slot.work)]
 
     def has_room(self) -> bool:
@@ -35,7 +35,7 @@ class Slots:
         """Returns how many of the first tokens have been read before."""
         return max(common_length(prefix.tokens, tokens) for prefix in self.host.prefixes())
 
-    def assign(self, job: Job, task: Task) -> Slot:
+    def assign(self, job: LocalJob, task: Task) -> Slot:
         """Puts the task in a free slot. If the engine raises, that slot is left empty and free."""
         self.host.clock += not job.started_tasks
         if job.repeatable and task in job.tasks:

@@ -1,6 +1,5 @@
 """Which tokens would complete a match of some phrases, counting a token's end as a word edge."""
 
-import math
 import unicodedata
 from bisect import bisect_left
 from collections import defaultdict
@@ -9,13 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from logitsmith import utf8
 from logitsmith.arrays import Ids, Logits
 from logitsmith.matching import folding
 from logitsmith.matching.match import Entry
 from logitsmith.matching.phrases import Phrases, Table
 from logitsmith.rules.compiled.spellings import token_texts
-from logitsmith.vocab.table import TokenTable
+from logitsmith.vocab.fragments import characters_of
+from logitsmith.vocab.table import TokenTable, per_vocabulary
 
 _FEW_KEYS = 64
 
@@ -35,7 +34,7 @@ class Texts:
     """The tokens that can follow a whole character, indexed by their text as phrases see it."""
 
     def __init__(self, vocabulary: TokenTable, exact: bool) -> None:
-        self.bodies = utf8.layout_of(vocabulary).bodies
+        self.bodies = characters_of(vocabulary).bodies
         self.texts = token_texts(vocabulary, exact)
         self._ids = sorted(self.texts, key=self.texts.__getitem__)
         self._sorted = [self.texts[token] for token in self._ids]
@@ -66,10 +65,7 @@ class Texts:
             self.marks.append(token)
 
 
-def texts_of(vocabulary: TokenTable, exact: bool) -> Texts:
-    return vocabulary.cache.get(
-        (Texts, exact), lambda: Texts(vocabulary, exact), lambda _: 200 * len(vocabulary)
-    )
+texts_of = per_vocabulary(Texts)
 
 
 def within(phrases: Phrases, texts: Texts) -> Iterator[tuple[int, Entry, bool]]:
@@ -92,7 +88,7 @@ def within(phrases: Phrases, texts: Texts) -> Iterator[tuple[int, Entry, bool]]:
 
 
 def after(table: Table, begun: str, texts: Texts, exact: bool) -> dict[int, float]:
-    """The tokens that finish a key of which the text so far ends with the start, `begun`."""
+    """Returns a shift for each token that finishes a key, once the text ends with `begun`."""
     shifts: dict[int, float] = {}
     # Folding makes one space of the text's last and the token's first.
     leads = ("", " ") if begun.endswith(" ") and not exact else ("",)
@@ -101,15 +97,11 @@ def after(table: Table, begun: str, texts: Texts, exact: bool) -> dict[int, floa
         needs_edge = table.words and folding.in_word(key[-1])
         for rest in (lead + key[len(begun) :] for lead in leads if key != begun):
             tokens = texts.by_head.get(rest, ()) if needs_edge else texts.starting_with(rest)
-            lower(shifts, dict.fromkeys(tokens, shift_of(table.entries[key])))
+            lower(shifts, dict.fromkeys(tokens, table.entries[key].effect.shift))
     return shifts
 
 
-def shift_of(entry: Entry) -> float:
-    return math.log(entry.keep) if entry.keep else -math.inf
-
-
 def lower(shifts: dict[int, float], others: dict[int, float]) -> None:
-    """Of several matches that one token completes, the strongest counts."""
+    """Merges `others` into `shifts`. For each token, the lowest shift counts."""
     for token, shift in others.items():
         shifts[token] = min(shift, shifts.get(token, 0.0))

@@ -14,12 +14,13 @@ from logitsmith.arrays import Logits
 from logitsmith.cache import Cache
 from logitsmith.errors import RequestError, quote
 from logitsmith.integrations.masking import completions
-from logitsmith.integrations.masking.completions import Shifts, lower, shift_of
+from logitsmith.integrations.masking.completions import Shifts, lower
 from logitsmith.matching import folding
 from logitsmith.matching.phrases import Phrases
-from logitsmith.rules.compiled.constraints import compile_rules
+from logitsmith.rules.compiled.constraints import Constraints
 from logitsmith.rules.rule import Rule
-from logitsmith.vocab.table import TokenTable
+from logitsmith.rules.rule_set import RuleSet
+from logitsmith.vocab.table import TokenTable, per_vocabulary
 
 _STATE_BYTES = 4 << 20
 _SKIPPED = "\u2064"  # invisible; it stands for a token that the host leaves out of the text
@@ -34,62 +35,69 @@ State = tuple[tuple[int, int, str], ...]
 
 
 class Edit(NamedTuple):
-    """Add `Masker.dense[dense]`, then `shifts`. With no `dense`, ban all but the `shifts`."""
+    """What to do to one row of logits.
+
+    Add `Masker.dense[dense]`, then `shifts`. If `dense` is None, ban all tokens but those.
+    """
 
     dense: int | None
     shifts: Shifts
 
 
 class Masker:
-    """An edit depends only on the output so far, so beams and draft tokens need no care."""
+    """Bans each token that would complete a match, and biases the rest as the rules say.
 
-    def __init__(self, rules: tuple[Rule, ...], vocabulary: TokenTable) -> None:
+    An edit depends only on the output so far, so beams and draft tokens need no care.
+    """
+
+    def __init__(self, rules: RuleSet, vocabulary: TokenTable) -> None:
         refuse_regex(rules)
-        self.controls = controls = compile_rules(rules, vocabulary)
+        constraints = Constraints(rules, vocabulary)
+        self.tokens, self.has_bans = constraints.tokens, constraints.has_bans
+        self.nbytes = constraints.nbytes + 12 * len(vocabulary) + _STATE_BYTES
         self.ends = sorted(vocabulary.end_ids)
         self._vocabulary = vocabulary
-        self._phrases = controls.matcher.phrases
+        self._phrases = constraints.matcher.phrases
         self._texts = [completions.texts_of(vocabulary, p.exact) for p in self._phrases]
         self._longest = max((t.longest for p in self._phrases for t in p.tables), default=0)
-        self._pieces = vocabulary.cache.get(
-            "ordinary_pieces",
-            lambda: {token: vocabulary.pieces[token] for token in vocabulary.ordinary_ids},
-            lambda pieces: 60 * len(pieces),
-        )
+        self._pieces = _ordinary_pieces(vocabulary)
         self._has_exact = any(phrases.exact for phrases in self._phrases)
         self._states = Cache(_STATE_BYTES)
         # Hosts drop stray bytes, which could join the halves of a word; so text rules forbid them.
-        self._keeps_utf8 = bool(self._phrases or controls.gate.limits)
+        self._keeps_utf8 = bool(
+            self._phrases or constraints.matcher.characters.surely_allowed is not None
+        )
         self._reads_text = self._keeps_utf8 or any(rule.on_characters for rule in rules)
-        controls.check_sayable(vocabulary.ordinary_or_end)
+        constraints.check_first_token(vocabulary.ordinary_or_end)
         self.dense = self._dense()
 
     def edit(self, generated: Sequence[int]) -> Edit:
-        controls, shifts = self.controls, self.controls.boosts.due(generated)
+        """Returns the edit for the logits that follow the `generated` tokens."""
+        rules, shifts = self.tokens, self.tokens.boosts.due(generated)
         text, pending = self._tail(generated) if self._reads_text else ("", b"")
         if pending and self._keeps_utf8:
             return Edit(None, self._inside_character(text, pending, shifts))
         if pending:
-            for token, bias in zip(*controls.gate.inside(pending)[:2], strict=True):
+            for token, bias in zip(*rules.characters.continuations(pending)[:2], strict=True):
                 shifts[token] = shifts.get(token, 0.0) + bias
         if not len(generated):
-            shifts |= dict.fromkeys(controls.spared_ends.tolist(), -np.inf)
+            shifts |= dict.fromkeys(rules.spared_ends.tolist(), -np.inf)
         completing = _NOTHING
         if state := self._state(text):
             build = partial(self._completing, state)
             completing = self._states.get(state, build, lambda found: 12 * len(found.ids))
         for token, shift in self._reordering(text).items():
             shifts[token] = shifts.get(token, 0.0) + shift
-        return Edit(_kind_of_place(text), _summed(completing, shifts))
+        return Edit(_kind_of_position(text), _summed(completing, shifts))
 
     def apply(self, logits: Logits, generated: Sequence[int]) -> None:
-        """In place. If nothing is left, only an end token is: a ban is never lifted."""
-        controls, (dense, (ids, values)) = self.controls, self.edit(generated)
+        """Edits the logits in place. If no token is left, an end token is, and no ban is lifted."""
+        rules, (dense, (ids, values)) = self.tokens, self.edit(generated)
         row = logits[: len(self._vocabulary)]
-        if len(controls.fixed_ids):
-            present = controls.fixed_ids < len(row)
-            at = controls.fixed_ids[present]
-            row[at] = np.where(row[at] > -np.inf, controls.fixed_values[present], -np.inf)
+        if len(rules.fixed_ids):
+            present = rules.fixed_ids < len(row)
+            at = rules.fixed_ids[present]
+            row[at] = np.where(row[at] > -np.inf, rules.fixed_values[present], -np.inf)
         if len(row) < len(self._vocabulary):
             ids, values = ids[ids < len(row)], values[ids < len(row)]
         if dense is None:
@@ -99,25 +107,26 @@ class Masker:
         else:
             row += self.dense[dense][: len(row)]
             row[ids] += values
-        if controls.has_allow_list:
+        if rules.has_allow_list:
             logits[len(row) :] = -np.inf
         if logits[logits.argmax()] == -np.inf:
             logits[self.ends[:1]] = 0
 
     def _dense(self) -> list[Logits]:
-        controls = self.controls
-        allowed = controls.sayable if self._keeps_utf8 else controls.allowed
-        base = np.where(allowed, controls.bias, np.float32(-np.inf))
-        by_place: list[dict[int, float]] = [{}, {}, {}]
+        """Returns the shifts that depend only on the last character, for each kind of it."""
+        rules = self.tokens
+        allowed = rules.mask if self._keeps_utf8 else rules.allowed
+        base = np.where(allowed, rules.bias, np.float32(-np.inf))
+        by_kind: list[dict[int, float]] = [{}, {}, {}]
         for phrases, texts in zip(self._phrases, self._texts, strict=True):
             for token, entry, needs_edge in completions.within(phrases, texts):
-                places = [_AT_EDGE] if needs_edge else [_AT_EDGE, _IN_WORD]
+                kinds = [_AT_EDGE] if needs_edge else [_AT_EDGE, _IN_WORD]
                 if not needs_edge or texts.bodies[token][0].isupper():
-                    places.append(_AFTER_LOWER_CASE)
-                for place in places:
-                    lower(by_place[place], {token: shift_of(entry)})
-        dense = [base.copy() for _ in by_place]
-        for bias, shifts in zip(dense, by_place, strict=True):
+                    kinds.append(_AFTER_LOWER_CASE)
+                for kind in kinds:
+                    lower(by_kind[kind], {token: entry.effect.shift})
+        dense = [base.copy() for _ in by_kind]
+        for bias, shifts in zip(dense, by_kind, strict=True):
             ids, values = Shifts.of(shifts)
             bias[ids] += values
         return dense
@@ -155,7 +164,7 @@ class Masker:
         return Shifts.of(shifts)
 
     def _reordering(self, text: str) -> dict[int, float]:
-        """An accent may sort before the last one, or vanish into an i: try those tokens."""
+        """Tries the tokens that begin with an accent, which can change how the text folds."""
         last = folding.fold(text[-1:] if text[-1:].isascii() else text)[-1:]
         if not last or not (last == "i" or unicodedata.combining(last)):
             return {}
@@ -163,12 +172,12 @@ class Masker:
         return self._tried(text, [m for m in marked if last != "i" or "\u0307" in m[1]])
 
     def _inside_character(self, text: str, pending: bytes, boosts: dict[int, float]) -> Shifts:
-        controls, pieces = self.controls, self._vocabulary.pieces
-        ids, biases, banned = controls.gate.inside(pending)
+        rules, pieces = self.tokens, self._vocabulary.pieces
+        ids, biases, banned = rules.characters.continuations(pending)
         shifts = {
-            token: controls.bias[token] + bias + boosts.get(token, 0.0)
+            token: rules.bias[token] + bias + boosts.get(token, 0.0)
             for token, bias in zip(ids.tolist(), biases.tolist(), strict=True)
-            if controls.allowed[token] and token not in banned
+            if rules.allowed[token] and token not in banned
         }
         if self._phrases:
             endings = ((token, utf8.split(pending + pieces[token])[0]) for token in shifts)
@@ -177,7 +186,7 @@ class Masker:
         return Shifts.of(shifts)
 
     def _tried(self, text: str, endings: list[tuple[int, str]]) -> dict[int, float]:
-        """The slow way, for the few tokens that the index cannot answer for."""
+        """Scans the text with each ending: for the few tokens that the index cannot answer for."""
         shifts: dict[int, float] = {}
         for phrases in self._phrases if endings else ():
             seen = _as_seen(phrases, text)
@@ -185,19 +194,22 @@ class Masker:
             for token, ending in endings:
                 for match in phrases.scan(seen + ending, start).matches:
                     if match.end > len(seen):
-                        lower(shifts, {token: shift_of(match.entry)})
+                        lower(shifts, {token: match.entry.effect.shift})
         return shifts
 
 
-def masker_for(rules: tuple[Rule, ...], vocabulary: TokenTable) -> Masker:
-    return vocabulary.cache.get(
-        (Masker, rules),
-        lambda: Masker(rules, vocabulary),
-        lambda masker: masker.controls.footprint() + 12 * len(vocabulary) + _STATE_BYTES,
-    )
+def masker_for(rules: RuleSet, vocabulary: TokenTable) -> Masker:
+    key = Masker, rules.parts
+    return vocabulary.cache.get(key, lambda: Masker(rules, vocabulary), lambda made: made.nbytes)
+
+
+@per_vocabulary
+def _ordinary_pieces(vocabulary: TokenTable) -> dict[int, bytes]:
+    return {token: vocabulary.pieces[token] for token in vocabulary.ordinary_ids}
 
 
 def refuse_regex(rules: Iterable[Rule]) -> None:
+    """Raises for a rule with a regex, which masking cannot enforce."""
     if rule := next((rule for rule in rules if rule.regex), None):
         raise RequestError(
             f"{rule.origin}: the regex {quote(rule.regex[0])} needs rewinding, which a processor "
@@ -206,7 +218,7 @@ def refuse_regex(rules: Iterable[Rule]) -> None:
         )
 
 
-def _kind_of_place(text: str) -> int:
+def _kind_of_position(text: str) -> int:
     if not text or not folding.in_word(text[-1]):
         return _AT_EDGE
     return _AFTER_LOWER_CASE if text[-1].islower() else _IN_WORD

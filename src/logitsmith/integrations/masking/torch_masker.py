@@ -53,12 +53,12 @@ class TorchMasker:
         return result
 
     def _upload(self, device: Any, width: int) -> tuple[Any, Any, Any]:
-        controls = self._masker.controls
+        rules = self._masker.tokens
         dense = np.full(
-            (self._closed + 1, width), -np.inf if controls.has_allow_list else 0, np.float32
+            (self._closed + 1, width), -np.inf if rules.has_allow_list else 0, np.float32
         )
-        dense[: self._closed, : len(controls.vocabulary)] = np.stack(self._masker.dense)[:, :width]
+        dense[: self._closed, : len(rules.bias)] = np.stack(self._masker.dense)[:, :width]
         dense[self._closed] = -np.inf
-        present = controls.fixed_ids < width
-        arrays = dense, controls.fixed_ids[present], controls.fixed_values[present]
+        present = rules.fixed_ids < width
+        arrays = dense, rules.fixed_ids[present], rules.fixed_values[present]
         return tuple(torch.as_tensor(array, device=device) for array in arrays)

@@ -1,4 +1,4 @@
-"""Positive phrase biases past their first token: each only after those before it."""
+"""Boosted phrases. A phrase's later tokens get the bias only after the tokens before them."""
 
 from bisect import bisect_left
 from collections import defaultdict
@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 from logitsmith.cache import Cache
 
-_MOST_PAUSED = 64
+_MOST_PAUSED = 64  # of a rule with more first tokens, only the one in use is paused
 _KNOWN_BYTES = 1 << 20
 
 
 class Boost(NamedTuple):
-    """One rule's."""
+    """The phrases that one rule boosts by `value`, each spelt as a list of tokens."""
 
     value: float
     spellings: list[list[int]]
@@ -21,10 +21,11 @@ class Boost(NamedTuple):
 
 
 class Boosts:
-    """While a spelling is under way its rule's first tokens lose their boost.
+    """Finds the biases that continue a boosted phrase. First tokens have theirs at every step.
 
-    Otherwise a strong boost on "Zebra" would as soon start again as go on, and write "ZZZZ". Nor
-    may it go round again from within, or "202" would as soon become "2020" as "2025".
+    While a phrase is under way, its rule's first tokens lose their boost. Otherwise a strong boost
+    on "Zebra" would restart as readily as go on, and write "ZZZZ". Nor does a phrase restart from
+    inside itself, or "202" would become "2020" as readily as "2025".
     """
 
     def __init__(self, boosts: Sequence[Boost]) -> None:
@@ -42,17 +43,15 @@ class Boosts:
         self._starts = {ids[0] for ids, _ in self._spellings}
         self._longest = max((len(ids) - 1 for ids, _ in self._spellings), default=0)
         self._known = Cache(_KNOWN_BYTES)
+        sets = sum(500 + 60 * (len(firsts) + len(skipped)) for _, firsts, skipped in self._rules)
+        spellings = sum(150 + 40 * len(ids) for ids, _ in self._spellings)
+        self.nbytes = sets + spellings + _KNOWN_BYTES * bool(self)
 
     def __bool__(self) -> bool:
         return bool(self._spellings)
 
-    def footprint(self) -> int:
-        sets = sum(500 + 60 * (len(firsts) + len(skipped)) for _, firsts, skipped in self._rules)
-        spellings = sum(150 + 40 * len(ids) for ids, _ in self._spellings)
-        return sets + spellings + _KNOWN_BYTES * bool(self)
-
     def due(self, generated: Sequence[int]) -> dict[int, float]:
-        """What to add to the biases of every step."""
+        """Returns what to add to some tokens' logits, after the `generated` ones."""
         following: dict[int, set[int]] = defaultdict(set)  # by rule
         longest: dict[int, tuple[int, ...]] = {}
         for length in range(min(self._longest, len(generated)), 0, -1):
@@ -71,7 +70,7 @@ class Boosts:
         return biases
 
     def _following(self, start: tuple[int, ...]) -> set[tuple[int, int]]:
-        """Each token that can come next, after the number of a rule that raises it."""
+        """Returns a rule's number and a token, for each phrase that continues `start`."""
         first = bisect_left(self._spellings, ((*start, 0),))
         end = bisect_left(self._spellings, ((*start[:-1], start[-1] + 1),), first)
         return {(number, ids[len(start)]) for ids, number in self._spellings[first:end]}

@@ -1,7 +1,7 @@
-"""Which tokens the character rules allow, given the bytes of an unfinished character."""
+"""Which tokens the rules on characters leave, also in the middle of a character."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,117 +9,141 @@ import numpy as np
 from logitsmith import utf8
 from logitsmith.arrays import Ids, Logits, Mask
 from logitsmith.cache import Cache
-from logitsmith.matching import characters
-from logitsmith.matching.character_bias import CharacterBias, Runs
-from logitsmith.utf8 import Fragment
-from logitsmith.vocab.table import TokenTable
+from logitsmith.matching.character_bias import Runs
+from logitsmith.matching.character_rules import CharacterRules
+from logitsmith.matching.characters import assigned
+from logitsmith.matching.match import BAN, Effect
+from logitsmith.vocab.fragments import Fragment, characters_of
+from logitsmith.vocab.table import TokenTable, per_vocabulary
 
-_KNOWN_BYTES = 512 << 10
-
-
-class Limit(NamedTuple):
-    allowed: Mask  # by code point
-    exempt: Mask | None = None  # by token: those that the same `only` rule allows outright
+_CONTINUATIONS_BYTES = 512 << 10
 
 
-class Bias(NamedTuple):
-    characters: CharacterBias
-    counted: Mapping[int, Sequence[Runs]]  # by fragment: the rules that bias it already
+class AllowList(NamedTuple):
+    """The code points that may be written, and the tokens that may be whatever they spell."""
 
-    def settled(self, prefix: bytes, token: int) -> float:
-        """A rule counts once for a token, also if that holds a whole character and part of one."""
-        return self.characters.settled(prefix, self.counted.get(token, ()))
+    characters: Mask
+    tokens: Mask | None = None
 
 
 class Continuations(NamedTuple):
     """The tokens that may follow an unfinished character."""
 
     ids: Ids
-    bias: Logits
+    bias: Logits  # what each adds to the character's bias by narrowing it down
     banned: frozenset[int]  # those that would make it a banned character
 
 
-class Gate:
-    """With no limits it still keeps the output valid UTF-8."""
+class CharacterFilter:
+    """Follows the rules on characters through UTF-8. With no rules, it keeps the text valid.
+
+    Attributes:
+        valid: The tokens whose whole characters are allowed, and whose last bytes can begin one
+            that is. Bytes at a token's start are judged by `continuations`.
+        after_character: The valid tokens that do not begin inside a character.
+    """
 
     def __init__(
         self,
         vocabulary: TokenTable,
-        limits: Sequence[Limit] = (),
-        bias: Bias | None = None,
-        named: str = "",
+        rules: CharacterRules,
+        allow_lists: Sequence[AllowList] = (),
+        counted: Mapping[int, Sequence[Runs]] | None = None,
+        listed: str = "",
     ) -> None:
-        """`named` are the characters that `only` rules list one by one."""
-        self._layout = layout = utf8.layout_of(vocabulary)
-        self.limits = [Limit(allowed & characters.assigned(), exempt) for allowed, exempt in limits]
-        self.bias = bias
-        self._named = np.unique(characters.code_points(named))
-        self.sound = np.ones(len(vocabulary), np.bool_)  # apart from a token's head
-        self.sound[layout.malformed] = False
-        for allowed, exempt in self.limits:
-            spoilt = layout.holding(~allowed)
-            self.sound &= ~spoilt if exempt is None else ~spoilt | exempt
-        for token, _, _, tail in layout.fragments:
+        """Builds the filter.
+
+        Args:
+            vocabulary: The tokens to judge.
+            rules: The sum of the rules on characters.
+            allow_lists: The `only` rules that name tokens too, which that sum leaves out.
+            counted: For a token that is not whole characters, the biases that it has already.
+            listed: The characters that `only` rules give one by one.
+        """
+        self._tokens = tokens = characters_of(vocabulary)
+        lists = [*allow_lists, *([] if rules.allowed is None else [AllowList(rules.allowed)])]
+        self._lists = [AllowList(allowed & assigned(), exempt) for allowed, exempt in lists]
+        self._bias, self._counted = rules.bias, counted or {}
+        self._listed = np.unique(utf8.code_points(listed))
+        self.nbytes = 2 * utf8.CODE_POINTS * len(lists) + (rules.bias.nbytes if rules.bias else 0)
+        self.valid = np.ones(len(vocabulary), np.bool_)
+        self.valid[tokens.malformed] = False
+        for allowed, exempt in self._lists:
+            spoilt = tokens.holding(~allowed)
+            self.valid &= ~spoilt if exempt is None else ~spoilt | exempt
+        for token, _, _, tail in tokens.fragments:
             if tail and not self._can_become_allowed(tail, token):
-                self.sound[token] = False
-        self.between_characters: Mask = self.sound.copy()
-        self.between_characters[[f.id for f in layout.fragments if f.head]] = False
-        # Not lru_cache on the method: that cycle would keep an evicted gate's tables alive.
-        self._known = Cache(_KNOWN_BYTES)
+                self.valid[token] = False
+        self.after_character: Mask = self.valid.copy()
+        self.after_character[[f.id for f in tokens.fragments if f.head]] = False
+        # Not lru_cache on the method: that cycle would keep an evicted filter's tables alive.
+        self._cache = Cache(_CONTINUATIONS_BYTES)
 
-    def inside(self, pending: bytes) -> Continuations:
-        return self._known.get(pending, lambda: self._inside(pending), lambda c: 50 * len(c.ids))
+    def continuations(self, pending: bytes) -> Continuations:
+        """Returns the tokens that may follow the `pending` bytes of a character."""
+        return self._cache.get(pending, lambda: self._find(pending), lambda c: 50 * len(c.ids))
 
-    def add_bias_of_beginnings(self, logits: Logits) -> None:
-        """For the tokens that end inside a character: what their last bytes settle."""
-        if self.bias is None:
-            return
-        for token, _, _, tail in self._layout.fragments:
+    def effect_on_split(self, steps: Iterable[tuple[bytes, int]]) -> Effect | None:
+        """Returns what to do with a character that is being written in several tokens.
+
+        A ban or a negative bias on a later token would only force the model into another, junk
+        character. So they take effect as a match, and the reply is rewound to the first byte.
+
+        Args:
+            steps: Each token after the character's first, with the bytes that were pending.
+        """
+        shift = 0.0
+        for pending, token in steps:
+            ids, bias, banned = self.continuations(pending)
+            shift += float(bias[ids == token].min(initial=0))
+        if token in banned:
+            return BAN
+        return Effect.keeping(math.exp(shift)) if shift else None
+
+    def add_bias_of_beginnings(self, bias: Logits) -> None:
+        """For each token that ends inside a character, adds the bias that its bytes settle."""
+        for token, _, _, tail in self._tokens.fragments if self._bias else ():
             if tail:
-                logits[token] += self.bias.settled(tail, token)
+                bias[token] += self._settled(tail, token)
 
-    def allows(self, character: str) -> bool:
-        return all(limit.allowed[ord(character)] for limit in self.limits)
-
-    def odds_of(self, character: str) -> float:
-        """What is left of them under the rules: from 0 for a ban to 1."""
-        if not self.allows(character):
-            return 0.0
-        data = character.encode(errors="surrogatepass")
-        return math.exp(min(self.bias.characters.settled(data), 0)) if self.bias else 1.0
-
-    def _inside(self, pending: bytes) -> Continuations:
-        fits = [f for f in self._layout.fragments if self.sound[f.id] and _fits(pending, f)]
+    def _find(self, pending: bytes) -> Continuations:
+        fits = [f for f in self._tokens.fragments if self.valid[f.id] and _fits(pending, f)]
         banned = {f.id for f in fits if not self._can_become_allowed(pending + f.head, f.id)}
-        if self._leads_only_to_named(pending):  # then being forced to go on makes no junk
+        if self._leads_only_to_listed(pending):  # then masking forces a wanted character, not junk
             fits, banned = [f for f in fits if f.id not in banned], set()
-        biases = [self._newly_settled(pending, fragment) for fragment in fits]
+        biases = [
+            self._settled(pending + f.head, f.id) - self._settled(pending, f.id) for f in fits
+        ]
         return Continuations(
             np.array([f.id for f in fits], np.intp), np.array(biases, np.float32), frozenset(banned)
         )
 
-    def _newly_settled(self, pending: bytes, fragment: Fragment) -> float:
-        if self.bias is None:
-            return 0.0
-        settled, token = self.bias.settled, fragment.id
-        return settled(pending + fragment.head, token) - settled(pending, token)
+    def _settled(self, prefix: bytes, token: int) -> float:
+        return self._bias.settled(prefix, self._counted.get(token, ())) if self._bias else 0.0
 
-    def _leads_only_to_named(self, pending: bytes) -> bool:
-        if not len(self._named):
+    def _leads_only_to_listed(self, pending: bytes) -> bool:
+        if not len(self._listed):
             return False
         span = utf8.completions(pending)
-        allowed = np.logical_and.reduce([limit.allowed[span] for limit in self.limits])
-        return bool(np.isin(span.start + np.flatnonzero(allowed), self._named).all())
+        allowed = np.logical_and.reduce([characters[span] for characters, _ in self._lists])
+        return bool(np.isin(span.start + np.flatnonzero(allowed), self._listed).all())
 
     def _can_become_allowed(self, prefix: bytes, token: int) -> bool:
         span = utf8.completions(prefix)
         return utf8.is_encodable(span) and all(
             (exempt is not None and exempt[token]) or allowed[span].any()
-            for allowed, exempt in self.limits
+            for allowed, exempt in self._lists
         )
 
 
+@per_vocabulary
+def utf8_filter(vocabulary: TokenTable) -> CharacterFilter:
+    """Returns the filter for rules that say nothing about characters."""
+    return CharacterFilter(vocabulary, CharacterRules())
+
+
 def _fits(pending: bytes, fragment: Fragment) -> bool:
+    """Whether the token's first bytes validly continue the pending ones."""
     room = utf8.missing(pending) - len(fragment.head)
     if not fragment.head or room < 0 or (room and (fragment.body or fragment.tail)):
         return False

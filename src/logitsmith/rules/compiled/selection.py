@@ -1,4 +1,4 @@
-"""The token selectors: from a rule to the ids that it names."""
+"""Which tokens a rule reaches. Compiling, `explain` and exports all ask here."""
 
 import math
 import time
@@ -10,8 +10,12 @@ import numpy as np
 from logitsmith.arrays import NO_IDS, Ids, Logits
 from logitsmith.errors import RequestError, listed, quote
 from logitsmith.matching import patterns
+from logitsmith.matching.matcher import Matcher
 from logitsmith.pacing import paced
+from logitsmith.rules.compiled import spellings
+from logitsmith.rules.compiled.text_rules import entries_of
 from logitsmith.rules.rule import Rule, check_value
+from logitsmith.vocab.fragments import characters_of
 from logitsmith.vocab.table import Token, TokenTable
 
 T = TypeVar("T")
@@ -20,18 +24,30 @@ _SECONDS_PER_TOKEN = 20e-6  # for one token_regex: about twenty times what a san
 
 
 def select(rule: Rule, vocabulary: TokenTable) -> Ids:
-    """Sorted and without repeats."""
+    """Returns the tokens that a rule names, and those that hold a character that it bans or biases.
+
+    Like every `Ids` here, they are sorted and have no repeats.
+    """
     vocabulary.check_ids(rule.ids)
     named = [*rule.ids]
     for text in paced(rule.tokens, 1024):
         named += _entries(text, vocabulary)
     for text in paced(rule.pieces, 16):
-        named += pieces_of(text, vocabulary)
+        named += _pieces(text, vocabulary)
     parts = [np.array(named, np.intp)]
     parts += [_matching(pattern, vocabulary) for pattern in rule.token_regex]
     if rule.where:
         parts.append(_satisfying(rule.where, vocabulary))
+    if rule.on_characters and rule.action != "only":
+        parts.append(np.flatnonzero(characters_of(vocabulary).holding(rule.code_points())))
     return union(*parts)
+
+
+def reach(rule: Rule, vocabulary: TokenTable) -> Ids:
+    """Returns what `select` does, and the tokens that alone spell a phrase that it is against."""
+    phrases = Matcher().extended(entries_of([rule])).phrases if rule.shift < 0 else ()
+    spelt = [token for index in phrases for token in spellings.spelling_tokens(index, vocabulary)]
+    return union(select(rule, vocabulary), np.array(spelt, np.intp))
 
 
 def union(*parts: Ids) -> Ids:
@@ -56,7 +72,8 @@ def values_for(rule: Rule, ids: Ids, vocabulary: TokenTable) -> float | Logits:
     return vocabulary.cache.get(("values", rule), evaluate, lambda values: values.nbytes)
 
 
-def pieces_of(text: str, vocabulary: TokenTable) -> list[int]:
+def _pieces(text: str, vocabulary: TokenTable) -> list[int]:
+    """A lone space is left out: it is part of too many other words."""
     ids = vocabulary.encode(text)
     return ids if text.isspace() else [i for i in ids if vocabulary.pieces[i] != b" "]
 

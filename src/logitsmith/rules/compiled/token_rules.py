@@ -1,93 +1,119 @@
-"""Adds up what rules do to tokens and characters, one rule after another."""
+"""Compiles the rules that act on logits into arrays over one vocabulary."""
+
+from functools import cached_property
 
 import numpy as np
 
-from logitsmith import utf8
 from logitsmith.arrays import Ids, Logits, Mask
 from logitsmith.errors import blame
-from logitsmith.matching.character_bias import CharacterBias, Runs
+from logitsmith.matching.character_bias import Runs
+from logitsmith.pacing import paced
 from logitsmith.rules.compiled import selection, spellings
-from logitsmith.rules.compiled.boosts import Boost
-from logitsmith.rules.compiled.character_filter import Bias, Gate, Limit
+from logitsmith.rules.compiled.boosts import Boost, Boosts
+from logitsmith.rules.compiled.character_filter import AllowList, CharacterFilter, utf8_filter
+from logitsmith.rules.compiled.text_rules import character_rules_for
 from logitsmith.rules.rule import Rule
+from logitsmith.rules.rule_set import RuleSet
+from logitsmith.vocab.fragments import characters_of
 from logitsmith.vocab.table import TokenTable
 
 
-class Tally:
-    def __init__(self, vocabulary: TokenTable) -> None:
+class TokenRules:
+    """What rules do to each token's logit. It is read-only once built, so replies share it.
+
+    Attributes:
+        selected: For each rule, the tokens that it names or biases at every step.
+        allowed: The tokens that no ban or allow-list takes out by its token selectors.
+        bias: The sum of all `add` and `scale` rules.
+        fixed_ids: The tokens of `set` rules. Their logits become `fixed_values`.
+        boosts: The biases that depend on the tokens before.
+        characters: Which tokens the rules on characters leave.
+        spared_ends: The end tokens that an allow-list leaves without naming them. They cannot
+            come first, since who allows "Yes" and "No" does not want an empty reply.
+    """
+
+    def __init__(self, rules: RuleSet, vocabulary: TokenTable) -> None:
+        self.selected: dict[Rule, Ids] = {}
         self.allowed: Mask = np.ones(len(vocabulary), np.bool_)
         self.bias: Logits = np.zeros(len(vocabulary), np.float32)
-        self.fixed = np.full(len(vocabulary), np.nan, np.float32)
-        self.boosts: list[Boost] = []
         self._vocabulary = vocabulary
-        self._limits: list[Limit] = []  # those that exempt tokens; the others make one
-        self._allowed_characters: Mask | None = None
-        self._named = ""
-        self._on_characters: list[Runs] = []
+        self._fixed = np.full(len(vocabulary), np.nan, np.float32)
+        self._boosts: list[Boost] = []
+        self._allow_lists: list[AllowList] = []
         self._counted: dict[int, list[Runs]] = {}
+        for rule in paced(rules):
+            with blame(rule.origin):
+                self.selected[rule] = self._add(rule)
 
-    def add(self, rule: Rule) -> Ids:
-        """Returns the tokens that the rule names or biases."""
-        with blame(rule.origin):
-            ids = selection.select(rule, self._vocabulary)
-            if rule.action == "ban":
-                self._ban(rule, ids)
-            elif rule.action == "only":
-                self._keep_only(rule, ids)
-            elif rule.action == "set":
-                self.fixed[ids] = selection.values_for(rule, ids, self._vocabulary)
-            else:
-                ids = self._with_text(rule, ids)
-                self.bias[ids] += selection.values_for(rule, ids, self._vocabulary)
-            return ids
+        only = [rule for rule in rules if rule.action == "only"]
+        self.has_allow_list = bool(only)
+        named = selection.union(*(self.selected[rule] for rule in only))
+        self.spared_ends: Ids = np.setdiff1d(vocabulary.ends[: None if only else 0], named)
+        self.characters = utf8_filter(vocabulary)
+        if summed := character_rules_for(rules):
+            listed = "".join(text for rule in only for text in rule.chars)
+            self.characters = CharacterFilter(
+                vocabulary, summed, self._allow_lists, self._counted, listed
+            )
+        self.characters.add_bias_of_beginnings(self.bias)
+        self.fixed_ids = np.flatnonzero(~np.isnan(self._fixed))
+        self.fixed_values = self._fixed[self.fixed_ids]
+        self.boosts = Boosts(self._boosts)
+        arrays = 20 * len(vocabulary) + sum(ids.nbytes for ids in self.selected.values())
+        self.nbytes = arrays + rules.nbytes + self.characters.nbytes + self.boosts.nbytes
 
-    def gate(self) -> Gate:
-        vocabulary, limits, bias = self._vocabulary, self._limits, None
-        if self._allowed_characters is not None:
-            limits = [*limits, Limit(self._allowed_characters)]
-        if self._on_characters:
-            bias = Bias(CharacterBias(self._on_characters), self._counted)
-        if limits or bias:
-            return Gate(vocabulary, limits, bias, self._named)
-        return vocabulary.cache.get(Gate, lambda: Gate(vocabulary), lambda _: 2 << 20)
+    @cached_property
+    def mask(self) -> Mask:
+        """The tokens that may follow a whole character."""
+        return self.allowed & self.characters.after_character
 
-    def _ban(self, rule: Rule, ids: Ids) -> None:
-        self.allowed[ids] = False
-        if rule.on_characters:
-            self._limit(~rule.code_points())
+    @cached_property
+    def masked_bias(self) -> Logits:
+        """`bias`, with -inf outside `mask`."""
+        return np.where(self.mask, self.bias, np.float32(-np.inf))
+
+    def _add(self, rule: Rule) -> Ids:
+        vocabulary = self._vocabulary
+        ids = selection.select(rule, vocabulary)
+        if rule.action == "ban":
+            self.allowed[ids] = False
+        elif rule.action == "only":
+            self._keep_only(rule, ids)
+        elif rule.action == "set":
+            self._fixed[ids] = selection.values_for(rule, ids, vocabulary)
+        else:
+            if rule.on_characters:
+                self._note_fragments(rule, ids)
+            if rule.shift > 0 and (spelt := spellings.boosted_tokens(rule, vocabulary)):
+                skipped = frozenset((*ids.tolist(), *vocabulary.ids_of(b" ")))
+                self._boosts.append(Boost(rule.shift, spelt, skipped))
+                ids = selection.union(ids, np.array([tokens[0] for tokens in spelt], np.intp))
+            self.bias[ids] += selection.values_for(rule, ids, vocabulary)
+        return ids
 
     def _keep_only(self, rule: Rule, ids: Ids) -> None:
-        self._named += "".join(rule.chars)
         kept = np.zeros(len(self._vocabulary), np.bool_)
-        kept[ids] = True
-        kept[list(self._vocabulary.end_ids)] = True
+        kept[ids] = kept[self._vocabulary.ends] = True
         if not rule.on_characters:
             self.allowed &= kept
         elif rule.on_tokens:
-            self._limits.append(Limit(rule.code_points(), kept))
-        else:
-            self._limit(rule.code_points())
+            self._allow_lists.append(AllowList(rule.code_points(), kept))
 
-    def _limit(self, allowed: Mask) -> None:
-        before = self._allowed_characters
-        self._allowed_characters = allowed if before is None else allowed & before
+    def _note_fragments(self, rule: Rule, ids: Ids) -> None:
+        """A token that has the rule's bias must not get it again for a character that it begins."""
+        runs = Runs.of(rule.shift, rule.code_points())
+        fragments = [fragment.id for fragment in characters_of(self._vocabulary).fragments]
+        for token in np.intersect1d(fragments, ids).tolist():
+            self._counted.setdefault(token, []).append(runs)
 
-    def _with_text(self, rule: Rule, ids: Ids) -> Ids:
-        """Adds the tokens that a bias on characters or phrases reaches at every step."""
-        if rule.on_characters:
-            ids = self._with_characters(rule, ids)
-        if rule.shift > 0 and (spelt := spellings.boosted_tokens(rule, self._vocabulary)):
-            skipped = frozenset((*ids.tolist(), *self._vocabulary.ids_of(b" ")))
-            self.boosts.append(Boost(rule.shift, spelt, skipped))
-            ids = selection.union(ids, np.array([tokens[0] for tokens in spelt], np.intp))
-        return ids
 
-    def _with_characters(self, rule: Rule, ids: Ids) -> Ids:
-        chosen, layout = rule.code_points(), utf8.layout_of(self._vocabulary)
-        tokens = layout.holding(chosen)
-        tokens[ids] = True
-        self._on_characters.append(runs := Runs.of(rule.shift, chosen))
-        for fragment in layout.fragments:
-            if tokens[fragment.id]:
-                self._counted.setdefault(fragment.id, []).append(runs)
-        return np.flatnonzero(tokens)
+def token_rules_for(rules: RuleSet, vocabulary: TokenTable) -> TokenRules:
+    """Cached by just the rules that act on logits, so a new banned word does not rebuild it."""
+    chosen = rules.where(_acts_on_logits)
+    return vocabulary.cache.get(
+        (TokenRules, chosen.parts), lambda: TokenRules(chosen, vocabulary), lambda made: made.nbytes
+    )
+
+
+def _acts_on_logits(rule: Rule) -> bool:
+    return rule.on_tokens or rule.on_characters or rule.shift > 0

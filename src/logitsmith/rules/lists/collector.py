@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from logitsmith.errors import RequestError, listed, quote
 from logitsmith.matching import folding
-from logitsmith.rules.rule import MAX_BIAS, Rule, check_value, parse_selector
+from logitsmith.rules.rule import MAX_BIAS, Rule, check_value, is_ban, parse_selector
 
 
 class Effect(NamedTuple):
@@ -52,7 +52,7 @@ class Collector:
         if value is False:
             return BAN
         number = checked_number(place, value)
-        if number <= -MAX_BIAS:
+        if is_ban(number):
             return BAN
         if number > MAX_BIAS:
             self._clamped.append(place)

@@ -14,8 +14,7 @@ from logitsmith.rules.rule import SELECTORS, parse_rules
 from logitsmith.rules.shorthands import (
     LIST_FIELDS,
     RULE_FIELDS,
-    bias_pairs,
-    keys_are_text,
+    read_logit_bias,
     rules_from_lists,
 )
 
@@ -94,7 +93,7 @@ def _read_request(collector: Collector, fields: dict[str, Any]) -> str:
     if isinstance(bias, list) and any(isinstance(item, Mapping) for item in bias):
         frontends.read_bias_preset(collector, bias)
         return "sillytavern"
-    pairs = list(bias_pairs(bias, keys_are_text(fields.get("logit_bias_type"))))
+    pairs = list(zip(*read_logit_bias({**fields, "logit_bias": bias}), strict=True))
     for key, value in pairs:
         place, selector = f"logit_bias, key {quote(key)}", "ids" if type(key) is int else "pieces"
         collector.add(place, selector, key, collector.bias(place, value))

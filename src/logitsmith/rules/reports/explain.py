@@ -6,14 +6,13 @@ from typing import Any, TypedDict
 
 import numpy as np
 
-from logitsmith import utf8
-from logitsmith.arrays import NO_IDS, Ids, Mask
+from logitsmith.arrays import NO_IDS, Mask
 from logitsmith.errors import RequestError
-from logitsmith.matching.matcher import Matcher
+from logitsmith.matching.character_rules import CharacterRules
 from logitsmith.pacing import paced
 from logitsmith.rules.compiled import selection, spellings
-from logitsmith.rules.compiled.character_filter import Gate, Limit
-from logitsmith.rules.compiled.constraints import Controls
+from logitsmith.rules.compiled.character_filter import CharacterFilter
+from logitsmith.rules.compiled.constraints import Constraints
 from logitsmith.rules.reports import warnings
 from logitsmith.rules.rule import Rule
 from logitsmith.vocab.table import TokenTable
@@ -28,17 +27,31 @@ _MASKING = (
 
 
 class ShownToken(TypedDict):
+    """A token, in a form that JSON can carry."""
+
     id: int
     text: str
     bytes: list[int]
 
 
 class Spelling(TypedDict):
+    """One usual way to write a phrase, and the tokens that the tokenizer splits it into."""
+
     text: str
     tokens: list[ShownToken]
 
 
 class Explanation(TypedDict):
+    """What one rule selects.
+
+    Attributes:
+        rule: Its JSON form.
+        token_count: How many tokens it reaches.
+        tokens: The first 100 of them, each with `id`, `text` and `bytes`.
+        spellings: The usual ways to write its phrases, each with `text` and `tokens`.
+        notes: Where it has no effect, or may reach further than was meant.
+    """
+
     rule: dict[str, Any]
     token_count: int
     tokens: list[ShownToken]
@@ -46,23 +59,26 @@ class Explanation(TypedDict):
     notes: list[str]
 
 
-def explain(controls: Controls, speakable: Mask | None = None, first: int = 0) -> list[Explanation]:
-    """One item for each rule from the `first` on."""
-    allowed = controls.allowed if speakable is None else controls.allowed & speakable
-    indices = range(first, len(controls.rules))
-    room = _CHARACTERS_SPELT // max(len(indices), 25)
-    return [_explain(controls, index, allowed, room) for index in paced(indices)]
+def explain(
+    constraints: Constraints, generatable: Mask | None = None, first: int = 0
+) -> list[Explanation]:
+    """Explains each rule from the `first` on, for an engine that may write `generatable`."""
+    allowed = constraints.tokens.allowed & (True if generatable is None else generatable)
+    rules = constraints.rules[first:]
+    room = _CHARACTERS_SPELT // max(len(rules), 25)
+    return [_explain(constraints, rule, allowed, room) for rule in paced(rules)]
 
 
-def _explain(controls: Controls, index: int, allowed: Mask, room: int) -> Explanation:
-    rule, vocabulary = controls.rules[index], controls.vocabulary
-    ids = selection.union(
-        controls.selected[index],
-        _by_characters(rule, vocabulary),
-        spellings.spelling_tokens(Matcher((rule,)), vocabulary) if rule.shift < 0 else NO_IDS,
-    )
-    remarks = [message for _, message in warnings.without_effect(controls, index, allowed)]
-    remarks += [*warnings.taken_literally(rule), *warnings.likely_mistakes(controls, index)]
+def _explain(constraints: Constraints, rule: Rule, allowed: Mask, room: int) -> Explanation:
+    vocabulary = constraints.vocabulary
+    ids = constraints.tokens.selected.get(rule, NO_IDS)
+    if rule.shift < 0:
+        ids = selection.reach(rule, vocabulary)
+    elif rule.on_characters and rule.action == "only":
+        left = CharacterFilter(vocabulary, CharacterRules(rule.code_points())).after_character
+        ids = selection.union(ids, np.intersect1d(vocabulary.ordinary_ids, np.flatnonzero(left)))
+    remarks = [message for _, message in warnings.without_effect(constraints, rule, allowed)]
+    remarks += [*warnings.taken_literally(rule), *warnings.likely_mistakes(constraints, rule)]
     if rule.on_characters and not len(ids):
         remarks.append("No token holds these characters whole; the rule follows their bytes.")
     if rule.action == "ban" and (rule.words or rule.substrings):
@@ -74,16 +90,6 @@ def _explain(controls: Controls, index: int, allowed: Mask, room: int) -> Explan
         spellings=list(_spelt(rule, vocabulary, room)),
         notes=remarks,
     )
-
-
-def _by_characters(rule: Rule, vocabulary: TokenTable) -> Ids:
-    if rule.on_characters and rule.action == "ban":
-        banned = rule.code_points()
-        return np.flatnonzero(utf8.layout_of(vocabulary).holding(banned))
-    if rule.on_characters and rule.action == "only":
-        gate = Gate(vocabulary, [Limit(rule.code_points())])
-        return np.intersect1d(vocabulary.ordinary_ids, np.flatnonzero(gate.between_characters))
-    return NO_IDS
 
 
 def _spelt(rule: Rule, vocabulary: TokenTable, room: int) -> Iterator[Spelling]:

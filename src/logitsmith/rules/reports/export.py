@@ -10,7 +10,7 @@ import numpy as np
 
 from logitsmith.arrays import Ids
 from logitsmith.errors import RequestError, quote, suggestion
-from logitsmith.rules.compiled.constraints import Controls
+from logitsmith.rules.compiled.constraints import Constraints
 from logitsmith.rules.compiled.spellings import usual_spellings
 from logitsmith.rules.reports import static
 from logitsmith.rules.rule import MAX_BIAS
@@ -20,6 +20,8 @@ _BAD_WORDS, _BAD_WORD_TOKENS = 64, 1024
 
 
 class Loss(TypedDict):
+    """Something that a rule asks for and the target cannot do."""
+
     rule: int  # its position among the rules, from 0
     code: str
     message: str
@@ -27,13 +29,20 @@ class Loss(TypedDict):
 
 @dataclass(frozen=True, slots=True)
 class Export:
-    """`fields` go into the request; `losses` say what they do not enforce."""
+    """Rules as fields of a request to another API.
+
+    Attributes:
+        fields: What to add to the request.
+        losses: What those do not enforce, each with `rule` (its position), `code` and `message`.
+    """
 
     fields: dict[str, Any]
     losses: list[Loss]
 
 
 class Target(NamedTuple):
+    """What an API's `logit_bias` can hold."""
+
     cap: int | None  # on the entries of one field
     largest: float  # bias
     whole_numbers: bool = False
@@ -46,13 +55,16 @@ TARGETS = {
 }
 
 
-def export(controls: Controls, target: str, allow_loss: bool, max_entries: int | None) -> Export:
+def export(
+    constraints: Constraints, target: str, allow_loss: bool, max_entries: int | None
+) -> Export:
+    """Does the work of `CompiledRules.export`."""
     if not isinstance(target, str) or target not in TARGETS:
         raise RequestError(f"There is no target {quote(target)}. {suggestion(target, TARGETS)}")
     if max_entries is not None and (type(max_entries) is not int or max_entries < 1):
         raise RequestError(f"max_entries must be 1 or more, not {quote(max_entries)}.")
-    controls.check_sayable(controls.vocabulary.ordinary_or_end)
-    made = _Exporter(controls, target, max_entries).run()
+    constraints.check_first_token(constraints.vocabulary.ordinary_or_end)
+    made = _Exporter(constraints, target, max_entries).run()
     if made.losses and not allow_loss:
         shown = [f"Rule {loss['rule']}: {loss['message']}" for loss in made.losses[:3]]
         more = f" ({len(made.losses) - 3:,} more.)" if len(made.losses) > 3 else ""
@@ -65,21 +77,23 @@ def export(controls: Controls, target: str, allow_loss: bool, max_entries: int |
 
 
 class _Exporter:
-    def __init__(self, controls: Controls, name: str, max_entries: int | None) -> None:
-        self._controls, self._name, self._target = controls, name, TARGETS[name]
-        self._cap = max_entries or self._target.cap or len(controls.vocabulary)
-        self._parts = [static.part_of(controls, index) for index in range(len(controls.rules))]
+    """Sums the rules into one bias for each token, and fits that to a target."""
+
+    def __init__(self, constraints: Constraints, name: str, max_entries: int | None) -> None:
+        self._constraints, self._name, self._target = constraints, name, TARGETS[name]
+        self._cap = max_entries or self._target.cap or len(constraints.vocabulary)
+        self._parts = [static.as_static(rule, constraints.vocabulary) for rule in constraints.rules]
         self._losses = [
             Loss(rule=index, code=code, message=message)
             for index, part in enumerate(self._parts)
             for code, message in part.losses
         ]
-        self._bias = np.zeros(len(controls.vocabulary))
+        self._bias = np.zeros(len(constraints.vocabulary))
         for part in self._parts:
             self._bias[part.ids] += part.shifts
 
     def run(self) -> Export:
-        fields = self._allow_list() if self._controls.has_allow_list else {}
+        fields = self._allow_list() if self._constraints.tokens.has_allow_list else {}
         self._fit_values()
         ids = np.flatnonzero(self._bias)
         if len(ids) > self._cap:
@@ -96,22 +110,22 @@ class _Exporter:
     def _allow_list(self) -> dict[str, Any]:
         """Names the few tokens that are allowed, where the many that are not would not fit."""
         bias = self._bias
-        bias[[not piece for piece in self._controls.vocabulary.pieces]] = 0
+        bias[[not piece for piece in self._constraints.vocabulary.pieces]] = 0
         is_banned = bias == -np.inf
-        allowed = np.flatnonzero(~is_banned & [*map(bool, self._controls.vocabulary.pieces)])
+        allowed = np.flatnonzero(~is_banned & [*map(bool, self._constraints.vocabulary.pieces)])
         if self._name == "llama.cpp" or len(allowed) > min(self._cap, int(is_banned.sum())):
             return {}
         bias[is_banned] = 0
         if self._name == "vllm":
             return {"allowed_token_ids": allowed.tolist()}
         bias[allowed] += MAX_BIAS - bias[allowed].max(initial=0)
-        ends = list(self._controls.spared_ends)
+        ends = self._constraints.tokens.spared_ends
         bias[ends] = 0  # a chat ends with a token that is not in the public vocabulary
         message = (
             "The allow-list became a bias of 100 on its tokens. The reply cannot end by itself, "
             "so set max_tokens."
         )
-        for index, rule in enumerate(self._controls.rules):
+        for index, rule in enumerate(self._constraints.rules):
             if rule.action == "only":
                 self._losses.append(Loss(rule=index, code="only_as_bias", message=message))
         return {}
@@ -140,7 +154,7 @@ class _Exporter:
         words = list(owners)
         if len(words) > _BAD_WORDS:  # single tokens are in logit_bias already
             words = [word for word in words if not self._is_one_token(word)]
-        encode = self._controls.vocabulary.encode
+        encode = self._constraints.vocabulary.encode
         sizes = (len(encode(word)) + len(encode(f" {word}")) + 2 for word in words[:_BAD_WORDS])
         count = sum(total <= _BAD_WORD_TOKENS for total in accumulate(sizes))
         for index in dict.fromkeys(owners[word] for word in words[count:]):
@@ -149,7 +163,7 @@ class _Exporter:
         return words[:count]
 
     def _banned_spellings(self) -> Iterator[tuple[str, int]]:
-        for index, rule in enumerate(self._controls.rules):
+        for index, rule in enumerate(self._constraints.rules):
             # vLLM strips the spaces before a word, which would widen a substring such as " a".
             texts = (*rule.words, *(text for text in rule.substrings if not text[0].isspace()))
             for text in texts if rule.action == "ban" else ():
@@ -157,7 +171,7 @@ class _Exporter:
                     yield spelling.lstrip(), index
 
     def _is_one_token(self, word: str) -> bool:
-        return all(self._controls.vocabulary.ids_of(s.encode()) for s in (word, f" {word}"))
+        return all(self._constraints.vocabulary.ids_of(s.encode()) for s in (word, f" {word}"))
 
     def _lose(self, ids: Ids, code: str, message: str) -> None:
         """A loss for each rule that reaches one of the tokens."""

@@ -9,64 +9,64 @@ from logitsmith import utf8
 from logitsmith.arrays import NO_IDS, Ids, Logits, Mask
 from logitsmith.errors import listed
 from logitsmith.matching import characters
-from logitsmith.matching.matcher import Matcher
 from logitsmith.rules.compiled import selection, spellings
-from logitsmith.rules.compiled.constraints import Controls
 from logitsmith.rules.rule import Rule
+from logitsmith.vocab.fragments import characters_of
 from logitsmith.vocab.table import TokenTable
 
 Losses = list[tuple[str, str]]  # codes and messages
 
 
-class Part(NamedTuple):
+class StaticRule(NamedTuple):
+    """What is left of a rule as a fixed bias on some tokens, and what is not."""
+
     ids: Ids
     shifts: float | Logits  # -inf bans
     losses: Losses
 
 
-def part_of(controls: Controls, index: int) -> Part:
-    rule, vocabulary = controls.rules[index], controls.vocabulary
+def as_static(rule: Rule, vocabulary: TokenTable) -> StaticRule:
     if rule.action == "set":
-        return Part(NO_IDS, 0, [("set", "A bias adds to a logit and cannot set it. Use add.")])
-    ids = selection.select(rule, vocabulary) if rule.on_tokens else NO_IDS
+        return StaticRule(
+            NO_IDS, 0, [("set", "A bias adds to a logit and cannot set it. Use add.")]
+        )
+    ids = selection.reach(rule, vocabulary)
     if rule.action == "only":
         return _allow_list(rule, ids, vocabulary)
-    losses, is_ban = list(_phrase_losses(rule, vocabulary)), rule.action == "ban"
-    if rule.shift < 0:
-        ids = selection.union(ids, spellings.spelling_tokens(Matcher((rule,)), vocabulary))
-    elif rule.shift > 0:
+    losses = list(_phrase_losses(rule, vocabulary))
+    if rule.shift > 0:
         texts = spellings.phrase_spellings(rule)
         whole = [i for text in texts for i in vocabulary.ids_of(text.encode())]
         ids = selection.union(ids, np.array(whole, np.intp))
     if rule.on_characters:
         holders, missed = _holders(rule.code_points(), vocabulary)
         ids, losses = selection.union(ids, holders), losses + missed
-    return Part(ids, -np.inf if is_ban else selection.values_for(rule, ids, vocabulary), losses)
+    return StaticRule(ids, selection.values_for(rule, ids, vocabulary), losses)
 
 
-def _allow_list(rule: Rule, named: Ids, vocabulary: TokenTable) -> Part:
+def _allow_list(rule: Rule, named: Ids, vocabulary: TokenTable) -> StaticRule:
     banned, losses = np.arange(len(vocabulary)), Losses()
     if rule.on_characters:
         others = ~rule.code_points()
         banned, losses = _holders(others, vocabulary)
         # Bytes that continue a character are junk unless an allowed one can need them.
-        fragments = utf8.layout_of(vocabulary).fragments
+        fragments = characters_of(vocabulary).fragments
         is_ascii = bool(others[0x80:].all())
         junk = [
             f.id
             for f in fragments
             if is_ascii or (f.tail and others[utf8.completions(f.tail)].all())
         ]
-        junk += utf8.layout_of(vocabulary).malformed
+        junk += characters_of(vocabulary).malformed
         banned = selection.union(banned, np.array(junk, np.intp))
-    return Part(np.setdiff1d(banned, [*named, *vocabulary.end_ids]), -np.inf, losses)
+    return StaticRule(np.setdiff1d(banned, [*named, *vocabulary.end_ids]), -np.inf, losses)
 
 
 def _holders(chosen: Mask, vocabulary: TokenTable) -> tuple[Ids, Losses]:
     """The tokens that hold a chosen character, or can lead to nothing else."""
-    layout, assigned = utf8.layout_of(vocabulary), characters.assigned()
-    tokens, by_bytes = layout.holding(chosen), False
-    for token, _, _, tail in layout.fragments:
+    spelt, assigned = characters_of(vocabulary), characters.assigned()
+    tokens, by_bytes = spelt.holding(chosen), False
+    for token, _, _, tail in spelt.fragments:
         if tail and not tokens[token]:
             span = utf8.completions(tail)
             fates = chosen[span][assigned[span]]

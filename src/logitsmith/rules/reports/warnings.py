@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from logitsmith.arrays import Mask
+from logitsmith.arrays import NO_IDS, Mask
 from logitsmith.errors import Notice, listed, quote
 from logitsmith.matching import characters
 from logitsmith.pacing import paced
-from logitsmith.rules.compiled.constraints import Controls
+from logitsmith.rules.compiled.constraints import Constraints
 from logitsmith.rules.rule import Rule
 from logitsmith.vocab.table import TokenTable
 
@@ -21,6 +21,8 @@ _MOST_TYPED = 16
 
 
 class _Slip(NamedTuple):
+    """A mistake that shows in an entry's text, such as another tool's syntax."""
+
     selectors: tuple[str, ...]
     syntax: str
     remark: str
@@ -54,24 +56,24 @@ _SLIPS = (
 )
 
 
-def warnings_for(controls: Controls, speakable: Mask) -> list[Notice]:
-    """The notes that mean that a control has no effect, which a reply must not keep quiet."""
-    sayable = controls.allowed & speakable
+def warnings_for(constraints: Constraints, generatable: Mask) -> list[Notice]:
+    """Returns the warnings for a reply: about rules that have no effect, or look mistyped."""
+    allowed = constraints.tokens.allowed & generatable
     notices = (
-        Notice(code, origin := controls.rules[index].origin, f"{origin}: {message}")
-        for index in paced(controls.on_tokens)
-        for code, message in without_effect(controls, index, sayable)
+        Notice(code, rule.origin, f"{rule.origin}: {message}")
+        for rule in paced(constraints.tokens.selected)
+        for code, message in without_effect(constraints, rule, allowed)
     )
     slips = (
         Notice("read_literally", rule.origin, f"{rule.origin}: {message}")
-        for rule in controls.rules[-_MOST_WARNINGS:]  # the request's own come last
+        for rule in constraints.rules[-_MOST_WARNINGS:]  # the request's own come last
         for message in taken_literally(rule)
     )
     return list(islice(chain(notices, slips), _MOST_WARNINGS))
 
 
 def taken_literally(rule: Rule) -> Iterator[str]:
-    """Entries in another tool's syntax. Only in short lists, which were probably just typed."""
+    """Yields remarks on entries in another tool's syntax, in lists short enough to be typed."""
     for selectors, syntax, remark, applies in _SLIPS:
         entries = [getattr(rule, name) for name in selectors]
         if 0 < sum(map(len, entries)) <= _MOST_TYPED and applies(rule):
@@ -80,30 +82,33 @@ def taken_literally(rule: Rule) -> Iterator[str]:
                 yield f"{listed(odd, 3)} {remark}"
 
 
-def without_effect(controls: Controls, index: int, allowed: Mask) -> Iterator[tuple[str, str]]:
-    rule, ids = controls.rules[index], controls.selected[index]
+def without_effect(
+    constraints: Constraints, rule: Rule, allowed: Mask
+) -> Iterator[tuple[str, str]]:
+    """Yields a code and a message for each way in which the rule does less than it says."""
+    ids = constraints.tokens.selected.get(rule, NO_IDS)
     if (rule.token_regex or rule.where) and not len(ids):
         yield "selects_nothing", "It selects no token of this model."
     if rule.action == "only" and (clusters := characters.clusters(rule.chars)):
         yield "cluster_parts", f"The code points of {listed(clusters)} are also allowed singly."
     if rule.action == "ban" or rule.shift < 0:
         return
-    if rule.shift > 0 and (split := _in_bytes(rule, controls.vocabulary)):
+    if rule.shift > 0 and (split := _in_bytes(rule, constraints.vocabulary)):
         message = f"{listed(split)} is several tokens, of which it raises only the last."
         yield "last_byte_only", f"{message} Use substrings to raise them all."
     if (rule.on_tokens or rule.on_characters) and len(ids):
-        dead = ids[~(allowed[ids] & controls.gate.sound[ids])]
+        dead = ids[~(allowed[ids] & constraints.tokens.characters.valid[ids])]
         named = not (rule.token_regex or rule.where or rule.on_characters or len(ids) > 1000)
         if len(dead) == len(ids) or (len(dead) and named):
-            texts = listed(controls.vocabulary[token].text for token in dead.tolist())
+            texts = listed(constraints.vocabulary[token].text for token in dead.tolist())
             yield "overridden", f"A ban overrides it for {texts}."
-    if banned := _banned_texts(controls, rule):
+    if banned := _banned_texts(constraints, rule):
         yield "overridden", f"A ban on the text overrides it for {listed(banned)}."
 
 
-def likely_mistakes(controls: Controls, index: int) -> Iterator[str]:
+def likely_mistakes(constraints: Constraints, rule: Rule) -> Iterator[str]:
     """Notes for `explain` alone: the rule works, but may reach further than intended."""
-    rule, vocabulary = controls.rules[index], controls.vocabulary
+    vocabulary = constraints.vocabulary
     for text in paced(rule.pieces[:_MOST_CHECKED]):
         if len(ids := vocabulary.encode(text)) > 1:
             # BPE numbers its tokens in the order of their frequency.
@@ -117,24 +122,24 @@ def likely_mistakes(controls: Controls, index: int) -> Iterator[str]:
         yield "The model can spell the same text with other tokens. Use words to ban the text."
     if rule.shift < 0 and (short := [text for text in rule.substrings if _is_short_word(text)]):
         yield f"{listed(short)} also matches inside longer words. Use words to spare those."
-    if rule.action != "ban" and rule.shift < 0 and (banned := _banned_texts(controls, rule)):
+    if rule.action != "ban" and rule.shift < 0 and (banned := _banned_texts(constraints, rule)):
         yield f"A ban overrides it for {listed(banned)}."
 
 
-def _banned_texts(controls: Controls, rule: Rule) -> list[str]:
-    def is_banned(text: str) -> bool:
-        scans = (phrases.scan(text, 0) for phrases in controls.matcher.phrases)
-        return not all(map(controls.gate.allows, text)) or any(
-            not match.entry.keep for scan in scans for match in scan.matches
-        )
-
+def _banned_texts(constraints: Constraints, rule: Rule) -> list[str]:
+    """Returns those of the rule's own texts that some ban forbids."""
+    vocabulary, matcher = constraints.vocabulary, constraints.matcher
     named = np.array(rule.ids[:_MOST_CHECKED], np.intp)
-    texts = [controls.vocabulary[i].text for i in named[controls.gate.between_characters[named]]]
+    texts = [
+        vocabulary[i].text for i in named[constraints.tokens.characters.after_character[named]]
+    ]
     texts += rule.words + rule.substrings
     texts += characters.singles(rule.chars) if rule.action != "only" else []
-    texts += [text for text in rule.tokens if all(map(controls.gate.allows, text))]
-    ends = {controls.vocabulary[token].text for token in controls.vocabulary.end_ids}
-    return [text for text in texts[:_MOST_CHECKED] if text not in ends and is_banned(text)]
+    texts += [text for text in rule.tokens if not matcher.characters.banned_in(text)]
+    ends = {vocabulary[token].text for token in vocabulary.end_ids}
+    return [
+        t for t in texts[:_MOST_CHECKED] if t not in ends and matcher.banned_in(t, is_whole=False)
+    ]
 
 
 def _in_bytes(rule: Rule, vocabulary: TokenTable) -> list[str]:

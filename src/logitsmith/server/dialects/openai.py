@@ -1,91 +1,113 @@
-"""From replies to OpenAI's JSON, whole or as a stream of chunks."""
+"""What OpenAI's two formats, chat and completions, have in common."""
 
 import secrets
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import asdict
-from typing import Any
 
-from logitsmith.backends.local.backend import Runtime
-from logitsmith.decoding.reply import Logprob, Piece, Reply
+from pydantic import BaseModel
+
+from logitsmith.backends.backend import Chat, Completion
+from logitsmith.decoding.reply import Delta, Logprob, Reply
 from logitsmith.decoding.trace import Step
-from logitsmith.errors import Notice
-from logitsmith.pacing import paced
-from logitsmith.server.reader import Generation
+from logitsmith.errors import LogitsmithError
+from logitsmith.server.http.encoding import to_json
+from logitsmith.server.http.errors import error_body
+from logitsmith.server.reader import CONTROLS, Json, Reader, extension, validated
 from logitsmith.vocab.table import TokenTable
-
-Json = dict[str, Any]
 
 _IMPOSSIBLE = -9999.0  # OpenAI's stand-in for -inf
 
 
-class Writer:
-    def __init__(self, generation: Generation, runtime: Runtime) -> None:
-        self.replies: dict[int, Reply] = {}
-        self._generation = generation
-        self._runtime = runtime
-        self._chat = generation.chat
-        self._greeted: set[int] = set()
-        self._head = {
-            "id": f"{'chatcmpl' if self._chat else 'cmpl'}-{secrets.token_hex(12)}",
-            "object": "chat.completion" if self._chat else "text_completion",
-            "created": int(time.time()),
-            "model": runtime.name,
-        }
-        if self._chat and generation.stream:
-            self._head["object"] = "chat.completion.chunk"
+class StreamOptions(BaseModel):
+    include_usage: bool | None = None
 
-    def whole(self, pieces: Iterable[Piece]) -> Json:
-        self.replies.update((piece.choice, piece.reply) for piece in pieces if piece.reply)
-        choices = []
-        for index, reply in sorted(self.replies.items()):
-            message = {"role": "assistant", "content": reply.text, "refusal": None}
-            content: Json = {"message": message} if self._chat else {"text": reply.text}
-            choices.append(self._choice(index, content, reply.logprobs or [], reply.finish_reason))
+
+class Delivery(BaseModel):
+    stream: bool = False
+    stream_options: StreamOptions = StreamOptions()
+
+
+class OpenAIDialect(ABC):
+    """A `Dialect` with `choices` and `usage`. A subclass says what a choice looks like."""
+
+    known: tuple[str, ...]  # the fields that it reads
+    id_prefix: str
+    objects: tuple[str, str]  # the value of `object` in a whole response, and in a chunk
+
+    def __init__(self, reader: Reader, body: Json, *, trace: bool = False) -> None:
+        fields, notices = reader.fields(body, self.known, CONTROLS)
+        delivery = validated(Delivery, fields)
+        prompts, fields = self._read(fields)
+        request = reader.request(prompts, fields, notices)
+        self.job = reader.generate(request._replace(stream=delivery.stream, trace=trace))
+        self.is_streamed = delivery.stream
+        self.is_large = self._with_logprobs = request.options.alternatives is not None
+        self.replies: dict[int, Reply] = {}
+        self._with_usage = bool(delivery.stream_options.include_usage)
+        self._choices = request.options.n * len(prompts)
+        self._vocabulary = reader.backend.vocabulary
+        self._head = {
+            "id": f"{self.id_prefix}-{secrets.token_hex(12)}",
+            "object": self.objects[delivery.stream],
+            "created": int(time.time()),
+            "model": reader.backend.name,
+        }
+
+    def whole(self, deltas: Iterable[Delta]) -> Json:
+        self.replies.update((delta.choice, delta.reply) for delta in deltas if delta.reply)
+        choices = [
+            self._choice(index, self._of_reply(reply), reply.logprobs or [], reply.finish_reason)
+            for index, reply in sorted(self.replies.items())
+        ]
         return {**self._head, "choices": choices, "usage": self._usage(), **self._extension()}
 
-    def chunks(self, piece: Piece) -> Iterator[Json]:
-        index = piece.choice
-        if self._chat and index not in self._greeted:
-            self._greeted.add(index)
-            yield self._chunk(index, {"delta": {"role": "assistant", "content": ""}})
-        if piece.text or piece.logprobs or piece.trace:
-            content: Json = (
-                {"delta": {"content": piece.text}} if self._chat else {"text": piece.text}
-            )
-            chunk = self._chunk(index, content, piece.logprobs)
-            if piece.trace:
-                chunk["trace"] = [_traced(step, self._runtime.vocabulary) for step in piece.trace]
+    def events(self, delta: Delta) -> Iterator[Json]:
+        if delta.text or delta.logprobs or delta.trace:
+            chunk = self._chunk(delta.choice, self._of_delta(delta), delta.logprobs)
+            if delta.trace:
+                chunk["trace"] = [_traced(step, self._vocabulary) for step in delta.trace]
             yield chunk
-        if piece.reply:
-            self.replies[index] = piece.reply
-            content = {"delta": {}} if self._chat else {"text": ""}
-            chunk = self._chunk(index, content, reason=piece.reply.finish_reason)
-            is_last = len(self.replies) == self._generation.choices
+        if reply := delta.reply:
+            self.replies[delta.choice] = reply
+            chunk = self._chunk(delta.choice, self._of_delta(None), reason=reply.finish_reason)
+            is_last = len(self.replies) == self._choices
             yield chunk | self._extension() if is_last else chunk
-            if is_last and self._generation.with_usage:
+            if is_last and self._with_usage:
                 yield {**self._head, "choices": [], "usage": self._usage()}
+
+    def last_event(self, error: LogitsmithError | None) -> bytes:
+        return to_json(error_body(error)) if error else b"[DONE]"
+
+    @abstractmethod
+    def _read(self, fields: Json) -> tuple[Sequence[Chat | Completion], Json]:
+        """Returns the prompts, and the fields with this format's defaults."""
+
+    @abstractmethod
+    def _of_reply(self, reply: Reply) -> Json:
+        """Returns the text of a whole choice."""
+
+    @abstractmethod
+    def _of_delta(self, delta: Delta | None) -> Json:
+        """Returns the text of a chunk's choice. None is for the chunk that finishes it."""
+
+    @abstractmethod
+    def _logprobs(self, scores: Sequence[Logprob]) -> Json: ...
 
     def _chunk(
         self, index: int, content: Json, scores: Sequence[Logprob] = (), reason: str | None = None
     ) -> Json:
-        chunk: Json = {
-            **self._head,
-            "choices": [self._choice(index, content, scores or None, reason)],
-        }
-        return chunk | {"usage": None} if self._generation.with_usage else chunk
+        chunk = self._head | {"choices": [self._choice(index, content, scores or None, reason)]}
+        return chunk | {"usage": None} if self._with_usage else chunk
 
     def _choice(
         self, index: int, content: Json, scores: Sequence[Logprob] | None, reason: str | None
     ) -> Json:
-        logprobs = None
-        if self._generation.with_logprobs and scores is not None:
-            logprobs = _chat_logprobs(scores) if self._chat else _completion_logprobs(scores)
+        logprobs = self._logprobs(scores) if self._with_logprobs and scores is not None else None
         return {"index": index, **content, "logprobs": logprobs, "finish_reason": reason}
 
     def _usage(self) -> Json:
-        job = self._generation.job
-        written = sum(len(reply.token_ids) for reply in self.replies.values())
+        job, written = self.job, sum(len(reply.token_ids) for reply in self.replies.values())
         return {
             "prompt_tokens": job.prompt_tokens,
             "completion_tokens": written,
@@ -99,56 +121,20 @@ class Writer:
         return extension(notices, sum(reply.rewinds for reply in replies))
 
 
-def extension(notices: Iterable[Notice], rewinds: int = 0) -> Json:
-    warnings = [asdict(notice) for notice in dict.fromkeys(notices)]
-    return {"logitsmith": {"warnings": warnings, "rewinds": rewinds}}
+def number(score: Logprob) -> float | None:
+    """Returns a logprob as JSON can carry it."""
+    return None if score.logprob is None else max(score.logprob, _IMPOSSIBLE)
 
 
 def _traced(step: Step, vocabulary: TokenTable) -> Json:
     """For the playground."""
     return {
-        "undone": [{"text": t, "cause": cause and cause._asdict()} for t, cause in step.undone],
+        "undone": [
+            {"text": t, "cause": e and {"text": e.text, "effect": e.effect.kind}}
+            for t, e in step.undone
+        ],
         "token": step.token,
         "text": step.text,
         "ends": step.token in vocabulary.end_ids,
         "odds": [o._asdict() | {"bytes": list(vocabulary.pieces[o.id])} for o in step.odds],
     }
-
-
-def _chat_logprobs(scores: Sequence[Logprob]) -> Json:
-    def entry(score: Logprob) -> Json:
-        return {"token": score.text, "logprob": _number(score), "bytes": list(score.bytes)}
-
-    content = [
-        entry(score) | {"top_logprobs": list(map(entry, score.top))} for score in paced(scores, 16)
-    ]
-    return {"content": content, "refusal": None}
-
-
-def _completion_logprobs(scores: Sequence[Logprob]) -> Json:
-    return {
-        "tokens": list(map(_name, scores)),
-        "token_logprobs": list(map(_number, scores)),
-        "top_logprobs": list(map(_alternatives, paced(scores, 16))),
-        "text_offset": [score.offset for score in scores],
-    }
-
-
-def _alternatives(score: Logprob) -> Json | None:
-    """As in OpenAI's, the token itself is always among them."""
-    if score.logprob is None:
-        return None
-    best: Json = {}
-    for option in (*score.top, score):
-        best.setdefault(_name(option), _number(option))
-    return best
-
-
-def _name(score: Logprob) -> str:
-    if score.text.encode() == score.bytes:
-        return score.text
-    return "bytes:" + "".join(f"\\x{byte:02x}" for byte in score.bytes)
-
-
-def _number(score: Logprob) -> float | None:
-    return None if score.logprob is None else max(score.logprob, _IMPOSSIBLE)

@@ -1,28 +1,53 @@
 """What every request passes through: access, the queue's bound, errors and the log line."""
 
 import logging
-from collections.abc import Collection
+import time
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
 
 from starlette.datastructures import Headers
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from logitsmith.backends.backend import Job
+from logitsmith.decoding.reply import Reply
 from logitsmith.errors import LogitsmithError
 from logitsmith.server.config import Config
 from logitsmith.server.http.access import check_access
 from logitsmith.server.http.errors import HttpError, error_response
-from logitsmith.server.metrics import Metrics, record_of
 
 _LOG = logging.getLogger("logitsmith")
 _CLIENT_LEFT = 499
 
 
-class Front:
+@dataclass(slots=True)
+class Record:
+    """What is known of one request, for the log and the metrics. It is filled in as it goes."""
+
+    began: float = field(default_factory=time.monotonic)
+    status: int = 0
+    job: Job | None = None
+    replies: Mapping[int, Reply] = field(default_factory=dict)
+
+
+def record_of(scope: Scope) -> Record:
+    record: Record = scope.setdefault("logitsmith.record", Record())
+    return record
+
+
+class Admission:
+    """ASGI middleware. It lets in `room` POST requests at a time, and reports each to `observe`."""
+
     def __init__(
-        self, app: ASGIApp, config: Config, metrics: Metrics, room: int, routes: Collection[str]
+        self,
+        app: ASGIApp,
+        config: Config,
+        observe: Callable[[str, str, Record], None],
+        room: int,
+        routes: Collection[str],
     ) -> None:
-        self._app, self._config, self._metrics, self._routes = app, config, metrics, routes
-        self._room = room  # for requests that do work
+        self._app, self._config, self._observe, self._routes = app, config, observe, routes
+        self._room = room
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -47,7 +72,7 @@ class Front:
                 await error_response(error)(scope, receive, noting_status)
         finally:
             route = scope["path"] if scope["path"] in self._routes else "other"
-            self._metrics.observe(scope["method"], route, record)
+            self._observe(scope["method"], route, record)
 
     async def _admit(self, scope: Scope, receive: Receive, send: Send) -> None:
         check_access(self._config, scope["method"], scope["path"], Headers(scope=scope))

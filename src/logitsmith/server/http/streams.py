@@ -1,30 +1,28 @@
 """Runs a job for one HTTP request, and stops it when the client leaves."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 
 from starlette.requests import ClientDisconnect
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from logitsmith.backends.local.job import Event, Job
-from logitsmith.backends.local.scheduler import Scheduler
-from logitsmith.decoding.reply import Piece
+from logitsmith.backends.backend import Backend, Event, Job
+from logitsmith.decoding.reply import Delta
 from logitsmith.errors import LogitsmithError
-from logitsmith.server.dialects.openai import Writer
+from logitsmith.server.http.admission import record_of
 from logitsmith.server.http.encoding import to_json, to_json_in_parts
-from logitsmith.server.http.errors import error_body, status_of
+from logitsmith.server.http.errors import status_of
 from logitsmith.server.http.workers import disconnected
-from logitsmith.server.metrics import record_of
 
 _Queue = asyncio.Queue[Event | ClientDisconnect]
 _FEW_LOGPROBS = 16
 
 
 @contextmanager
-def running(scheduler: Scheduler, job: Job, receive: Receive) -> Iterator[AsyncIterator[Piece]]:
-    """The engine never waits for a reader: pieces queue here, up to the reply's own length."""
+def running(backend: Backend, job: Job, receive: Receive) -> Iterator[AsyncIterator[Delta]]:
+    """Starts the job and gives its deltas. They queue here, so the engine waits for no reader."""
     loop, events = asyncio.get_running_loop(), _Queue()
 
     def emit(event: Event) -> None:
@@ -37,16 +35,16 @@ def running(scheduler: Scheduler, job: Job, receive: Receive) -> Iterator[AsyncI
         events.put_nowait(ClientDisconnect())
 
     job.emit = emit
-    scheduler.submit(job)
+    backend.start(job)
     watcher = loop.create_task(watch())
     try:
-        yield _pieces(events)
+        yield _deltas(events)
     finally:
         job.cancel()
         watcher.cancel()
 
 
-async def _pieces(events: _Queue) -> AsyncIterator[Piece]:
+async def _deltas(events: _Queue) -> AsyncIterator[Delta]:
     while (event := await events.get()) is not None:
         if isinstance(event, Exception):
             raise event
@@ -54,34 +52,42 @@ async def _pieces(events: _Queue) -> AsyncIterator[Piece]:
 
 
 class EventStream(Response):
+    """Runs a job, and sends what a dialect makes of its deltas as server-sent events."""
+
     media_type = "text/event-stream"
 
-    def __init__(self, scheduler: Scheduler, job: Job, writer: Writer) -> None:
+    def __init__(
+        self,
+        backend: Backend,
+        job: Job,
+        events: Callable[[Delta], Iterable[object]],
+        last_event: Callable[[LogitsmithError | None], bytes],
+    ) -> None:
         self.status_code = 200
         self.background = None
         self.init_headers({"Cache-Control": "no-cache", "X-Accel-Buffering": "no"})
-        self._scheduler, self._job, self._writer = scheduler, job, writer
+        self._backend, self._job, self._events, self._last = backend, job, events, last_event
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        with running(self._scheduler, self._job, receive) as pieces:
+        with running(self._backend, self._job, receive) as deltas:
             await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
-            last = b"[DONE]"
+            failure = None
             try:
-                async for piece in pieces:
-                    body = await self._events(piece)
+                async for delta in deltas:
+                    body = await self._encode(delta)
                     await send({"type": "http.response.body", "body": body, "more_body": True})
             except LogitsmithError as error:
                 record_of(scope).status = status_of(error)
-                last = to_json(error_body(error))
-            await send({"type": "http.response.body", "body": _event(last)})
+                failure = error
+            await send({"type": "http.response.body", "body": _event(self._last(failure))})
 
-    async def _events(self, piece: Piece) -> bytes:
+    async def _encode(self, delta: Delta) -> bytes:
         def encoded(encode: Callable[[object], bytes]) -> bytes:
-            return b"".join(_event(encode(chunk)) for chunk in self._writer.chunks(piece))
+            return b"".join(_event(encode(chunk)) for chunk in self._events(delta))
 
-        if len(piece.logprobs) > _FEW_LOGPROBS:  # an echoed prompt's, which would hold up the loop
+        if len(delta.logprobs) > _FEW_LOGPROBS:  # an echoed prompt's, which would hold up the loop
             return await asyncio.to_thread(encoded, to_json_in_parts)
-        if piece.logprobs:
+        if delta.logprobs:
             await asyncio.sleep(0)  # with a backlog, nothing else here lets the loop go on
         return encoded(to_json)
 

@@ -19,18 +19,20 @@ T = TypeVar("T")
 
 _BIG_BODY = 256 << 10
 _QUICK_SECONDS = 0.1
-_SLOW_AT_ONCE = 2  # so that one alone keeps nobody waiting
+_SLOW_AT_ONCE = 2  # with 1, a single slow request would hold up every other slow one
 
 
 @dataclass(eq=False, slots=True)
-class _Ticket:
+class _Work:
+    """The state of one piece of work."""
+
     is_big: bool
     began: float = 0.0  # by its thread's CPU clock
     is_in_line: bool = False
     is_abandoned: bool = False
 
 
-class Lanes:
+class Workers:
     """Quick work runs at once. Slow work waits in line, which bounds its memory and CPU time."""
 
     def __init__(self, threads: int, check_open: Callable[[], None]) -> None:
@@ -38,13 +40,13 @@ class Lanes:
         self.busy = 0  # requests that are being received, or are at work here
         self._pool = ThreadPoolExecutor(threads, "logitsmith-read")
         self._check_open = check_open
-        self._line: list[_Ticket] = []
+        self._line: list[_Work] = []
         self._changed = threading.Condition()
 
     async def run(self, work: Callable[[], T], size: int, receive: Receive) -> T:
-        """`size` is the body's. If the client leaves, the work stops at its next pacing point."""
-        loop, ticket = asyncio.get_running_loop(), _Ticket(is_big=size > _BIG_BODY)
-        result = loop.run_in_executor(self._pool, self._work, work, ticket)
+        """Runs the work for a body of `size` bytes. If the client leaves, the work is stopped."""
+        loop, state = asyncio.get_running_loop(), _Work(is_big=size > _BIG_BODY)
+        result = loop.run_in_executor(self._pool, self._work, work, state)
         leaving = loop.create_task(disconnected(receive))
         leaving.add_done_callback(lambda _: result.cancel())
         try:
@@ -52,7 +54,7 @@ class Lanes:
                 return await result
         except asyncio.CancelledError:
             with self._changed:
-                ticket.is_abandoned = True
+                state.is_abandoned = True
                 self._changed.notify_all()
             if leaving.done():
                 raise ClientDisconnect from None
@@ -62,39 +64,41 @@ class Lanes:
 
     @contextmanager
     def counted(self) -> Iterator[None]:
+        """Counts a request as `busy` for the length of a block."""
         self.busy += 1
         try:
             yield
         finally:
             self.busy -= 1
 
-    def _work(self, work: Callable[[], T], ticket: _Ticket) -> T:
-        ticket.began = time.thread_time()
-        PACER.set(partial(self._pace, ticket))
+    def _work(self, work: Callable[[], T], state: _Work) -> T:
+        state.began = time.thread_time()
+        PACER.set(partial(self._pace, state))
         try:
-            self._pace(ticket)
+            self._pace(state)
             return work()
         finally:
-            if ticket.is_in_line:
+            if state.is_in_line:
                 with self._changed:
-                    self._line.remove(ticket)
+                    self._line.remove(state)
                     self._changed.notify_all()
 
-    def _pace(self, ticket: _Ticket) -> None:
-        if not ticket.is_in_line and (
-            ticket.is_big or time.thread_time() - ticket.began > _QUICK_SECONDS
+    def _pace(self, state: _Work) -> None:
+        """Runs at each pacing point: queues work that turns out slow, and ends unwanted work."""
+        if not state.is_in_line and (
+            state.is_big or time.thread_time() - state.began > _QUICK_SECONDS
         ):
-            self._wait_in_line(ticket)
-        if ticket.is_abandoned:
+            self._wait_in_line(state)
+        if state.is_abandoned:
             raise ClientDisconnect
         self._check_open()
 
-    def _wait_in_line(self, ticket: _Ticket) -> None:
+    def _wait_in_line(self, state: _Work) -> None:
         with self._changed:
-            self._line.append(ticket)
-            ticket.is_in_line = True
+            self._line.append(state)
+            state.is_in_line = True
             self._changed.wait_for(
-                lambda: ticket.is_abandoned or ticket in self._line[:_SLOW_AT_ONCE]
+                lambda: state.is_abandoned or state in self._line[:_SLOW_AT_ONCE]
             )
 
 

@@ -77,7 +77,7 @@ function spaced(tag, text) {
 }
 
 function struck({ text, cause }) {
-  const label = cause ? `${cause.keep ? "bias" : "ban"} on “${cause.text}”` : "dead end";
+  const label = cause ? `${cause.effect === "ban" ? "ban" : "bias"} on “${cause.text}”` : "dead end";
   return element("span", "undone", ...spaced("del", text), element("small", "cause", label));
 }
 

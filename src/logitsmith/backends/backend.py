@@ -1,0 +1,104 @@
+"""The seam between the ways to ask (Python, HTTP) and whatever writes the replies."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol
+
+from logitsmith.decoding.options import Options
+from logitsmith.decoding.reply import Decision, Delta
+from logitsmith.errors import LogitsmithError, Notice
+from logitsmith.rules.reports.explain import Explanation
+from logitsmith.rules.rule_set import RuleSet
+from logitsmith.vocab.table import TokenTable
+
+Event = Delta | LogitsmithError | None  # a job's last event is an error, or None for success
+Emit = Callable[[Event], None]
+
+
+class Chat(NamedTuple):
+    """A conversation to answer, as the client gave it."""
+
+    messages: object
+
+
+class Completion(NamedTuple):
+    """A text or a list of token ids to continue, as the client gave it."""
+
+    prompt: object
+
+
+class Request(NamedTuple):
+    """What to generate: `options.n` replies to each prompt, numbered in that order."""
+
+    prompts: Sequence[Chat | Completion]
+    options: Options
+    rules: RuleSet
+    notices: Sequence[Notice] = ()  # from reading the request; every reply repeats them
+    stream: bool = False  # if not, each reply comes as one delta
+    trace: bool = False  # for the playground
+
+
+@dataclass(eq=False, kw_only=True)
+class Job:
+    """A request that has been accepted. The backend fills it in as the work goes on."""
+
+    prompt_tokens: int
+    cached_tokens: int = 0  # of the prompts
+    first_logits_at: float | None = None  # by time.monotonic
+    decision: Decision | None = None  # of `choose`, once it has ended
+    emit: Emit = field(default=lambda event: None)  # runs on any thread, and must not block
+    is_over: bool = False
+
+    def cancel(self) -> None:
+        """Stops the work before its next step, with no further event. Any thread may call it."""
+        self.is_over = True
+
+    def end(self, error: LogitsmithError | None = None) -> None:
+        """Stops the work and emits its last event, unless it is over already."""
+        if not self.is_over:
+            self.is_over = True
+            self.emit(error)
+
+
+class Stats(NamedTuple):
+    """What a backend is doing and has done."""
+
+    running: int  # requests
+    queued: int
+    steps: int
+    tokens_read: int
+    cache_bytes: int
+
+
+class Backend(Protocol):
+    """Writes replies under rules. Any thread may use it.
+
+    A request takes two calls. `generate` or `choose` checks and compiles it on the caller's thread,
+    and raises `RequestError` for all that can be known to fail. `start` then queues the job, whose
+    events go to its `emit`. Text in a delta breaks no rule and is never taken back.
+    """
+
+    name: str
+    vocabulary: TokenTable
+    context: int  # tokens for one prompt and its reply
+    parallel: int  # replies that are written at the same time
+
+    def generate(self, request: Request) -> Job:
+        """Prepares a job whose deltas are the replies."""
+
+    def choose(self, request: Request, candidates: object) -> Job:
+        """Prepares a job that scores the candidates as whole answers to the request's prompt."""
+
+    def explain(self, rules: RuleSet, first: int) -> list[Explanation]:
+        """Says what each rule from the `first` on selects in this model."""
+
+    def start(self, job: Job) -> None:
+        """Queues a job that this backend has prepared."""
+
+    def check_open(self) -> None:
+        """Raises `GenerationError` once it can take no more jobs."""
+
+    def stats(self) -> Stats: ...
+
+    def close(self) -> None:
+        """Fails the jobs that are left, and frees the model."""

@@ -1,0 +1,63 @@
+"""The options of `Model`'s methods as typed keywords, so that editors can show them."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Literal, TypedDict
+
+from logitsmith.rules.rules import Rules
+from logitsmith.sampling.history import Processor
+
+
+class ChatOptions(TypedDict, total=False):
+    """The fields of `docs/sampling.md` and `docs/http.md`. None means the default."""
+
+    rules: Rules | Sequence[Mapping[str, Any]] | None
+    bad_words: Iterable[str] | None
+    banned_strings: Iterable[str] | None
+    banned_tokens: Iterable[str | int] | None
+    custom_token_bans: Iterable[int] | str | None
+    allowed_token_ids: Iterable[int] | None
+    logit_bias: Mapping[Any, float] | Sequence[Sequence[str | float]] | None
+    logit_bias_type: Literal["input_ids", "tokens"] | None
+    response_format: Mapping[str, Any] | None
+    grammar: str | None
+    max_tokens: int | None
+    min_tokens: int | None
+    ignore_eos: bool | None
+    stop: str | Sequence[str] | None
+    seed: int | None
+    repeatable: bool | None
+    logprobs: bool | int | None
+    top_logprobs: int | None
+    logprobs_mode: Literal["raw", "rules"] | None
+    processors: Sequence[Processor] | None
+    samplers: Sequence[str | Processor] | None
+    temperature: float | None
+    dynatemp_range: float | None
+    dynatemp_exponent: float | None
+    top_k: int | None
+    top_p: float | None
+    min_p: float | None
+    typical_p: float | None
+    tfs_z: float | None
+    top_n_sigma: float | None
+    xtc_probability: float | None
+    xtc_threshold: float | None
+    min_keep: int | None
+    repeat_penalty: float | None
+    repeat_last_n: int | None
+    frequency_penalty: float | None
+    presence_penalty: float | None
+    dry_multiplier: float | None
+    dry_base: float | None
+    dry_allowed_length: int | None
+    dry_penalty_last_n: int | None
+    dry_sequence_breakers: Sequence[str] | None
+    mirostat: int | None
+    mirostat_tau: float | None
+    mirostat_eta: float | None
+
+
+class CompletionOptions(ChatOptions, total=False):
+    """The same, and `echo`: the reply begins with its prompt."""
+
+    echo: bool | None

@@ -1,0 +1,73 @@
+"""A sequence of rules that remembers the parts it was joined from, so that each compiles once."""
+
+from collections.abc import Callable, Iterable
+from functools import cached_property
+from itertools import chain
+
+from logitsmith.rules.rule import SELECTORS, Rule
+
+_SMALL_BYTES = 32 << 10  # about 300 words; neighbouring parts below this become one
+_MOST_PARTS = 8  # each is searched on its own at every token
+_TEXT_SELECTORS = tuple(name for name in SELECTORS if name not in ("ids", "where"))
+
+
+class RuleSet(tuple[Rule, ...]):
+    """Rules in order.
+
+    A part keeps its hash, its size and its subsets. So when a request adds a word to the server's
+    50,000, nothing has to walk through those again. Use `parts` as the key of a cache.
+    """
+
+    _parts: tuple["RuleSet", ...] = ()
+
+    @staticmethod
+    def join(*sets: Iterable[Rule]) -> "RuleSet":
+        parts: list[RuleSet] = []
+        for rules in sets:
+            for part in (rules if isinstance(rules, RuleSet) else RuleSet(rules)).parts:
+                is_small = parts and max(parts[-1].nbytes, part.nbytes) < _SMALL_BYTES
+                parts.append(RuleSet(parts.pop() + part) if is_small else part)
+        if len(parts) > _MOST_PARTS:
+            parts[:-1] = [RuleSet(chain(*parts[:-1]))]
+        if len(parts) == 1:
+            return parts[0]
+        joined = RuleSet(sum(parts, ()))
+        joined._parts = tuple(parts)
+        return joined
+
+    @property
+    def parts(self) -> tuple["RuleSet", ...]:
+        return self._parts or ((self,) if self else ())
+
+    def where(self, test: Callable[[Rule], object]) -> "RuleSet":
+        """Returns the rules that pass a test. It must be a named function: its result is kept."""
+        if self._parts:
+            return RuleSet.join(*(part.where(test) for part in self._parts))
+        if test not in self._subsets:
+            self._subsets[test] = RuleSet(filter(test, self))
+        return self._subsets[test]
+
+    @cached_property
+    def nbytes(self) -> int:
+        """Roughly the memory that the rules take."""
+        if self._parts:
+            return sum(part.nbytes for part in self._parts)
+        columns = dict(zip(Rule._fields, zip(*self, strict=True), strict=False))
+        texts = [*chain.from_iterable(chain(*(columns.get(s, ()) for s in _TEXT_SELECTORS)))]
+        ids = sum(map(len, columns.get("ids", ())))
+        return 256 * len(self) + 72 * ids + 80 * len(texts) + 4 * sum(map(len, texts))
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __reduce__(self) -> tuple[type["RuleSet"], tuple[tuple[Rule, ...]]]:
+        """A string's hash differs between processes, so nothing that was derived is pickled."""
+        return RuleSet, (tuple(self),)
+
+    @cached_property
+    def _hash(self) -> int:
+        return super().__hash__()
+
+    @cached_property
+    def _subsets(self) -> dict[object, "RuleSet"]:
+        return {}

@@ -1,0 +1,52 @@
+"""OpenAI's completions."""
+
+from collections.abc import Sequence
+
+from logitsmith.backends.backend import Completion
+from logitsmith.decoding.options import for_completion
+from logitsmith.decoding.reply import Delta, Logprob, Reply
+from logitsmith.pacing import paced
+from logitsmith.server.dialects.openai import OpenAIDialect, number
+from logitsmith.server.reader import GENERATION, Json
+
+
+class CompletionsDialect(OpenAIDialect):
+    """`/v1/completions`."""
+
+    known = ("prompt", *GENERATION)
+    id_prefix, objects = "cmpl", ("text_completion", "text_completion")
+
+    def _read(self, fields: Json) -> tuple[list[Completion], Json]:
+        given = fields.get("prompt")
+        several = isinstance(given, list) and given and isinstance(given[0], str | list)
+        return [*map(Completion, (given or ()) if several else [given])], for_completion(fields)
+
+    def _of_reply(self, reply: Reply) -> Json:
+        return {"text": reply.text}
+
+    def _of_delta(self, delta: Delta | None) -> Json:
+        return {"text": delta.text if delta else ""}
+
+    def _logprobs(self, scores: Sequence[Logprob]) -> Json:
+        return {
+            "tokens": list(map(_name, scores)),
+            "token_logprobs": list(map(number, scores)),
+            "top_logprobs": list(map(_alternatives, paced(scores, 16))),
+            "text_offset": [score.offset for score in scores],
+        }
+
+
+def _alternatives(score: Logprob) -> Json | None:
+    """As in OpenAI's, the token itself is always among them."""
+    if score.logprob is None:
+        return None
+    best: Json = {}
+    for option in (*score.top, score):
+        best.setdefault(_name(option), number(option))
+    return best
+
+
+def _name(score: Logprob) -> str:
+    if score.text.encode() == score.bytes:
+        return score.text
+    return "bytes:" + "".join(f"\\x{byte:02x}" for byte in score.bytes)
