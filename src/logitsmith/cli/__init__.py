@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from logitsmith.cli import explain, export, generate, serve
+from logitsmith.cli.groups import with_groups
 from logitsmith.cli.terminal import say
 from logitsmith.errors import LogitsmithError, RequestError
 
@@ -19,10 +20,11 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-app.command(epilog=serve.EXAMPLES)(serve.serve)
-app.command(epilog=generate.EXAMPLES)(generate.generate)
-app.command(epilog=explain.EXAMPLES)(explain.explain)
-app.command(epilog=export.EXAMPLES)(export.export)
+_VARIABLES = {"auto_envvar_prefix": "LOGITSMITH"}  # each option of a server is also a variable
+app.command(epilog=serve.EXAMPLES, context_settings=_VARIABLES)(with_groups(serve.serve))
+app.command(epilog=generate.EXAMPLES)(with_groups(generate.generate))
+app.command(epilog=explain.EXAMPLES)(with_groups(explain.explain))
+app.command(epilog=export.EXAMPLES)(with_groups(export.export))
 
 
 def _show_version(wanted: bool) -> None:

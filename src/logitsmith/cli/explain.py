@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-from logitsmith.cli import rule_options as shared
+from logitsmith.cli.rule_options import RuleOptions, VocabularyName
 from logitsmith.cli.terminal import harmless, log_to_stderr, visible
 from logitsmith.errors import listed
 
@@ -23,13 +23,8 @@ _RULES_SHOWN, _TOKENS_SHOWN, _SPELLINGS_SHOWN = 20, 16, 8
 
 
 def explain(
-    vocab: shared.VocabularyName,
-    ban: shared.Ban = None,
-    ban_chars: shared.BanChars = None,
-    ban_class: shared.BanClass = None,
-    bias: shared.Bias = None,
-    rules: shared.RuleFiles = None,
-    format: shared.ListFormat = None,
+    vocab: VocabularyName,
+    rules: RuleOptions,
     as_json: Annotated[bool, Option("--json", help="Print JSON instead of a table.")] = False,
 ) -> None:
     """Show the tokens and spellings that each rule selects."""
@@ -38,8 +33,7 @@ def explain(
     from logitsmith.vocab.vocabulary import Vocabulary
 
     log_to_stderr()
-    given = shared.required(shared.gather(ban, ban_chars, ban_class, bias, rules, format))
-    explanations = given.compile(Vocabulary.load(vocab)).explain()
+    explanations = rules.gather(required=True).compile(Vocabulary.load(vocab)).explain()
     if as_json:
         print(json.dumps({"rules": explanations}))
         return

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
-from logitsmith.cli import rule_options as shared
+from logitsmith.cli.rule_options import RuleOptions, VocabularyName
 from logitsmith.cli.terminal import log_to_stderr, say
 
 EXAMPLES = """\b
@@ -17,14 +17,9 @@ _LOSSES_SHOWN = 20
 
 
 def export(
-    vocab: shared.VocabularyName,
+    vocab: VocabularyName,
     to: Annotated[str, Option(metavar="openai|llama.cpp|vllm", help="The API that gets them.")],
-    ban: shared.Ban = None,
-    ban_chars: shared.BanChars = None,
-    ban_class: shared.BanClass = None,
-    bias: shared.Bias = None,
-    rules: shared.RuleFiles = None,
-    format: shared.ListFormat = None,
+    rules: RuleOptions,
     allow_loss: Annotated[
         bool, Option("--allow-loss", help="Export what the target can carry, and list the rest.")
     ] = False,
@@ -36,8 +31,7 @@ def export(
     from logitsmith.vocab.vocabulary import Vocabulary
 
     log_to_stderr()
-    given = shared.required(shared.gather(ban, ban_chars, ban_class, bias, rules, format))
-    compiled = given.compile(Vocabulary.load(vocab))
+    compiled = rules.gather(required=True).compile(Vocabulary.load(vocab))
     exported = compiled.export(to, allow_loss=allow_loss, max_entries=max_entries)
     for loss in exported.losses[:_LOSSES_SHOWN]:
         say(f"loss: rule {loss['rule']} ({loss['code']}): {loss['message']}")

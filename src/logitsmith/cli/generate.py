@@ -1,26 +1,15 @@
 """`logitsmith generate`."""
 
-import inspect
 import json
 import sys
-from collections.abc import Callable
+from dataclasses import make_dataclass
 from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from logitsmith.cli import rule_options as shared
-from logitsmith.cli.model_options import (
-    CacheRam,
-    CacheType,
-    Context,
-    Engine,
-    GpuLayers,
-    ModelName,
-    Repeatable,
-    Threads,
-)
+from logitsmith.cli.model_options import ModelOptions, Repeatable
+from logitsmith.cli.rule_options import RuleOptions
 from logitsmith.cli.terminal import harmless, log_to_stderr, say
-from logitsmith.engines.engine import DEFAULT_CACHE_RAM
 from logitsmith.errors import RequestError, quote
 from logitsmith.sampling.samplers import Settings
 
@@ -32,36 +21,22 @@ Examples:
 """
 
 
-def _with_sampler_flags(command: Callable[..., None]) -> Callable[..., None]:
-    """Gives `**sampling` a flag for each numeric field of `Settings`, which validates them."""
-    signature = inspect.signature(command)
-    flags = [
-        inspect.Parameter(
-            name,
-            inspect.Parameter.KEYWORD_ONLY,
-            default=None,
-            annotation=Annotated[
-                field.annotation | None, Option(help=f"Default: {field.default}.")
-            ],
-        )
+# An option for each numeric field of `Settings`, which validates them.
+_Sampling: Any = make_dataclass(
+    "Sampling",
+    [
+        (name, Annotated[field.annotation | None, Option(help=f"Default: {field.default}.")], None)
         for name, field in Settings.model_fields.items()
         if field.annotation is int or field.annotation is float
-    ]
-    named = [*signature.parameters.values()][:-1]
-    command.__signature__ = signature.replace(parameters=named + flags)  # type: ignore[attr-defined]
-    return command
+    ],
+)
 
 
-@_with_sampler_flags
 def generate(
-    model: ModelName,
+    *,
+    model: ModelOptions,
     prompt: Annotated[str | None, Argument(help="Default: standard input.")] = None,
-    ban: shared.Ban = None,
-    ban_chars: shared.BanChars = None,
-    ban_class: shared.BanClass = None,
-    bias: shared.Bias = None,
-    rules: shared.RuleFiles = None,
-    format: shared.ListFormat = None,
+    rules: RuleOptions,
     system: Annotated[str | None, Option(help="A system message.")] = None,
     raw: Annotated[
         bool, Option("--raw", help="Continue the prompt as it is, without the chat template.")
@@ -71,14 +46,8 @@ def generate(
     stop: Annotated[list[str] | None, Option(help="End the reply before this text.")] = None,
     seed: Annotated[int | None, Option(help="Default: random.")] = None,
     json_schema: Annotated[str | None, Option(help="Answer in JSON of this schema.")] = None,
-    threads: Threads = None,
-    context: Context = None,
-    gpu_layers: GpuLayers = -1,
-    engine: Engine = None,
-    cache_type: CacheType = None,
-    cache_ram: CacheRam = DEFAULT_CACHE_RAM,
     repeatable: Repeatable = False,
-    **sampling: Any,
+    sampling: _Sampling,
 ) -> None:
     """Stream one reply to standard output."""
     from logitsmith.decoding.options import parse_options
@@ -90,7 +59,7 @@ def generate(
         "max_tokens": max_tokens,
         "min_tokens": min_tokens,
         "stop": stop,
-        **sampling,
+        **vars(sampling),
     }
     options |= {
         "seed": seed,
@@ -98,22 +67,13 @@ def generate(
         "response_format": _response_format(json_schema),
     }
     parse_options(options)  # mistakes show before the model loads
-    options["rules"] = shared.gather(ban, ban_chars, ban_class, bias, rules, format)
+    options["rules"] = rules.gather()
     if raw and system is not None:
         raise RequestError("--raw has no messages. Put the --system text in the prompt.")
     text = _read_prompt() if prompt in (None, "-") else str(prompt)
     messages = [{"role": "system", "content": system}] if system is not None else []
     messages.append({"role": "user", "content": text})
-    with Model.load(
-        model,
-        parallel=1,
-        context=context,
-        threads=threads,
-        gpu_layers=gpu_layers,
-        engine=engine,
-        cache_type=cache_type,
-        cache_ram=cache_ram,
-    ) as loaded:
+    with Model.load(**vars(model), parallel=1) as loaded:
         if not raw and table_of(loaded.vocabulary).chat_template is None:
             raise RequestError("This model has no chat template. Add --raw to continue the text.")
         stream = (

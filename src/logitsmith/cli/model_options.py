@@ -1,60 +1,45 @@
 """The options that choose and size a model, for the commands that run one."""
 
-from typing import Annotated
+from dataclasses import dataclass
+from typing import Annotated, Any
 
 from typer import Option
 
-ModelName = Annotated[
-    str,
-    Option(
-        "--model",
-        "-m",
-        envvar="LOGITSMITH_MODEL",
-        help="A GGUF file, owner/repo:QUANT on the hub, or a safetensors repo or folder.",
-    ),
-]
-Threads = Annotated[
-    int | None, Option(envvar="LOGITSMITH_THREADS", help="CPU threads. Default: one for each core.")
-]
-Context = Annotated[
-    int | None,
-    Option(
-        envvar="LOGITSMITH_CONTEXT",
-        help="Tokens for one prompt and its reply. Default: the model's, up to 4096.",
-    ),
-]
-Engine = Annotated[
-    str | None,
-    Option(
-        envvar="LOGITSMITH_ENGINE",
-        metavar="llama.cpp|transformers",
-        help="Default: llama.cpp wherever it can run the model.",
-    ),
-]
-GpuLayers = Annotated[
-    int, Option(envvar="LOGITSMITH_GPU_LAYERS", help="Layers on the GPU, if any; -1 is all.")
-]
-CacheType = Annotated[
-    str | None,
-    Option(
-        envvar="LOGITSMITH_CACHE_TYPE",
-        metavar="TYPE",
-        help="How llama.cpp stores keys and values. Default: f16; q8_0 takes half the memory.",
-    ),
-]
-CacheRam = Annotated[
-    int,
-    Option(
-        envvar="LOGITSMITH_CACHE_RAM",
-        metavar="MIB",
-        help="Main memory for checkpoints, and for conversations that have lost their slot.",
-    ),
-]
+from logitsmith.engines.engine import DEFAULT_CACHE_RAM
+
+
+def _option(name: str, help: str, metavar: str | None = None, *others: str) -> Any:
+    variable = f"LOGITSMITH_{name.upper().replace('-', '_')}"
+    return Option(*others, f"--{name}", envvar=variable, help=help, metavar=metavar)
+
+
+@dataclass(frozen=True)
+class ModelOptions:
+    """The arguments of `Model.load`, but for `parallel`."""
+
+    source: Annotated[
+        str,
+        _option(
+            "model", "A GGUF file, owner/repo:QUANT, or a safetensors repo or folder.", None, "-m"
+        ),
+    ]
+    threads: Annotated[int | None, _option("threads", "CPU threads. Default: one a core.")] = None
+    context: Annotated[
+        int | None, _option("context", "Tokens for a prompt and its reply. Default: up to 4096.")
+    ] = None
+    gpu_layers: Annotated[int, _option("gpu-layers", "Layers on the GPU, if any; -1 is all.")] = -1
+    engine: Annotated[str | None, _option("engine", "llama.cpp (if it can) or transformers.")] = (
+        None
+    )
+    cache_type: Annotated[
+        str | None,
+        _option("cache-type", "Of keys and values. Default: f16; q8_0 takes half.", "TYPE"),
+    ] = None
+    cache_ram: Annotated[
+        int, _option("cache-ram", "Memory for checkpoints and swapped conversations.", "MIB")
+    ] = DEFAULT_CACHE_RAM
+
+
 Repeatable = Annotated[
-    bool,
-    Option(
-        "--repeatable",
-        envvar="LOGITSMITH_REPEATABLE",
-        help="Make a seed give exactly the same reply: use no earlier cache and share no batch.",
-    ),
+    bool, _option("repeatable", "Make a seed repeat exactly: use no earlier cache, share no batch.")
 ]

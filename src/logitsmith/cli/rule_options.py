@@ -1,6 +1,7 @@
 """The options that spell rules, shared by the commands."""
 
 import os
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -13,23 +14,7 @@ from logitsmith.rules.lists.formats import FORMATS
 if TYPE_CHECKING:
     from logitsmith.rules.rules import Rules
 
-Ban = Annotated[
-    list[str] | None, Option(metavar="WORDS", help="Ban a word or phrase. Repeat it for more.")
-]
-BanChars = Annotated[
-    list[str] | None, Option(metavar="CHARS", help="Ban each of these characters.")
-]
-BanClass = Annotated[
-    list[str] | None,
-    Option(metavar="NAME", help="Ban emoji, digits, a script such as Han, or a Unicode property."),
-]
-Bias = Annotated[
-    list[str] | None,
-    Option(metavar="TEXT=VALUE", help="Add -100 (a ban) to 100 to the logits of a word or phrase."),
-]
-RuleFiles = Annotated[
-    list[Path] | None, Option(metavar="FILE", help="A rules file, or a list in any known format.")
-]
+_Texts = list[str] | None
 ListFormat = Annotated[
     str | None,
     Option(
@@ -51,31 +36,47 @@ VocabularyName = Annotated[
 ]
 
 
-def gather(
-    ban: Ban, chars: BanChars, classes: BanClass, bias: Bias, files: RuleFiles, format: ListFormat
-) -> "Rules":
-    """Returns the rules that the options spell, those of the files last."""
-    from logitsmith.rules.rule import action_for_bias, parse_rule
-    from logitsmith.rules.rules import Rules
+@dataclass(frozen=True)
+class RuleOptions:
+    """Each of these but `format` can be repeated."""
 
-    for text in ban or ():
-        if "." in text and os.path.isfile(text):  # noqa: PTH113 (Path.is_file can raise)
-            say(f"warning: --ban bans the text {quote(text)}. To read that file, use --rules.")
-    given: list[tuple[str, dict[str, object]]] = [
-        ("--ban", {"action": "ban", "words": ban or []}),
-        ("--ban-chars", {"action": "ban", "chars": chars or []}),
-        ("--ban-class", {"action": "ban", "classes": classes or []}),
-    ]
-    for text, value in map(_bias, bias or ()):
-        given.append(("--bias", {**action_for_bias(value), "words": [text]}))
-    own = Rules._of(rule for flag, fields in given if (rule := parse_rule(fields, flag)))
-    return sum((Rules.load(path, format) for path in files or ()), own)
+    ban: Annotated[_Texts, Option(metavar="WORDS", help="Ban a word or phrase. Repeatable.")] = None
+    ban_chars: Annotated[_Texts, Option(metavar="CHARS", help="Ban each of these characters.")] = (
+        None
+    )
+    ban_class: Annotated[
+        _Texts,
+        Option(metavar="NAME", help="Ban emoji, digits, a script such as Han, or a property."),
+    ] = None
+    bias: Annotated[
+        _Texts, Option(metavar="TEXT=VALUE", help="Add -100 (a ban) to 100 to a phrase's logits.")
+    ] = None
+    rules: Annotated[
+        list[Path] | None,
+        Option(metavar="FILE", help="A rules file, or a list in any known format."),
+    ] = None
+    format: ListFormat = None
 
+    def gather(self, *, required: bool = False) -> "Rules":
+        """Returns the rules that the options spell, those of the files last."""
+        from logitsmith.rules.rule import action_for_bias, parse_rule
+        from logitsmith.rules.rules import Rules
 
-def required(rules: "Rules") -> "Rules":
-    if not rules:
-        raise RequestError("Give a rule: --ban, --ban-chars, --ban-class, --bias or --rules.")
-    return rules
+        for text in self.ban or ():
+            if "." in text and os.path.isfile(text):  # noqa: PTH113 (Path.is_file can raise)
+                say(f"warning: --ban bans the text {quote(text)}. To read that file, use --rules.")
+        given: list[tuple[str, dict[str, object]]] = [
+            ("--ban", {"action": "ban", "words": self.ban or []}),
+            ("--ban-chars", {"action": "ban", "chars": self.ban_chars or []}),
+            ("--ban-class", {"action": "ban", "classes": self.ban_class or []}),
+        ]
+        for text, value in map(_bias, self.bias or ()):
+            given.append(("--bias", {**action_for_bias(value), "words": [text]}))
+        own = Rules._of(rule for flag, fields in given if (rule := parse_rule(fields, flag)))
+        rules = sum((Rules.load(path, self.format) for path in self.rules or ()), own)
+        if required and not rules:
+            raise RequestError("Give a rule: --ban, --ban-chars, --ban-class, --bias or --rules.")
+        return rules
 
 
 def _bias(setting: str) -> tuple[str, float]:

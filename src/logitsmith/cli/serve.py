@@ -7,19 +7,10 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from logitsmith.cli.model_options import (
-    CacheRam,
-    CacheType,
-    Context,
-    Engine,
-    GpuLayers,
-    ModelName,
-    Repeatable,
-    Threads,
-)
+from logitsmith.cli.model_options import ModelOptions, Repeatable
 from logitsmith.cli.rule_options import ListFormat
 from logitsmith.cli.terminal import log_to_stderr
-from logitsmith.engines.engine import DEFAULT_CACHE_RAM, Resources
+from logitsmith.engines.engine import Resources
 from logitsmith.errors import RequestError, needs_extra, quote
 
 if TYPE_CHECKING:
@@ -33,59 +24,31 @@ Examples:
 
 
 def serve(
-    model: ModelName,
-    host: Annotated[str, Option(envvar="LOGITSMITH_HOST", help="Where to listen.")] = "127.0.0.1",
-    port: Annotated[
-        int, Option(envvar="LOGITSMITH_PORT", min=0, max=65535, help="0 picks a free one.")
-    ] = 8000,
-    threads: Threads = None,
-    parallel: Annotated[
-        int, Option(envvar="LOGITSMITH_PARALLEL", help="Replies written at the same time.")
-    ] = 4,
-    context: Context = None,
-    gpu_layers: GpuLayers = -1,
-    engine: Engine = None,
-    cache_type: CacheType = None,
-    cache_ram: CacheRam = DEFAULT_CACHE_RAM,
+    model: ModelOptions,
+    host: Annotated[str, Option(help="Where to listen.")] = "127.0.0.1",
+    port: Annotated[int, Option(min=0, max=65535, help="0 picks a free one.")] = 8000,
+    parallel: Annotated[int, Option(help="Replies written at the same time.")] = 4,
     repeatable: Repeatable = False,
-    api_key: Annotated[
-        str | None, Option(envvar="LOGITSMITH_API_KEY", help="Require this bearer token.")
-    ] = None,
+    api_key: Annotated[str | None, Option(help="Require this bearer token.")] = None,
     rules: Annotated[
-        list[Path] | None,
-        Option(envvar="LOGITSMITH_RULES", metavar="FILE", help="Rules for every request."),
+        list[Path] | None, Option(metavar="FILE", help="Rules for every request.")
     ] = None,
     rule_set: Annotated[
         list[str] | None,
-        Option(
-            envvar="LOGITSMITH_RULE_SET",
-            metavar="NAME=FILE",
-            help="Rules that a request can name in rule_sets.",
-        ),
+        Option(metavar="NAME=FILE", help="Rules that a request can name in rule_sets."),
     ] = None,
     format: ListFormat = None,
     client_vocab: Annotated[
         str | None,
-        Option(
-            envvar="LOGITSMITH_CLIENT_VOCAB",
-            metavar="NAME",
-            help="Read logit_bias ids in this vocabulary, such as cl100k_base.",
-        ),
+        Option(metavar="NAME", help="Read logit_bias ids in this vocabulary, such as cl100k_base."),
     ] = None,
-    strict: Annotated[
-        bool, Option("--strict", envvar="LOGITSMITH_STRICT", help="Refuse unknown fields.")
-    ] = False,
+    strict: Annotated[bool, Option("--strict", help="Refuse unknown fields.")] = False,
     cors_origin: Annotated[
-        list[str] | None,
-        Option(envvar="LOGITSMITH_CORS_ORIGIN", metavar="URL", help="Let this site's pages in."),
+        list[str] | None, Option(metavar="URL", help="Let this site's pages in.")
     ] = None,
     limit: Annotated[
         list[str] | None,
-        Option(
-            envvar="LOGITSMITH_LIMIT",
-            metavar="NAME=NUMBER",
-            help="Change a limit on requests, such as queue=512.",
-        ),
+        Option(metavar="NAME=NUMBER", help="Change a limit on requests, such as queue=512."),
     ] = None,
 ) -> None:
     """Serve a model over an OpenAI-compatible API."""
@@ -102,7 +65,8 @@ def serve(
     log_to_stderr("%(asctime)s %(levelname)s %(message)s")
     if api_key is not None and not api_key.strip():
         raise RequestError("--api-key is empty. Give a key, or leave the option out.")
-    resources = Resources(parallel, context, threads, gpu_layers, engine, cache_type, cache_ram)
+    sizes = dict(vars(model))
+    source, resources = sizes.pop("source"), Resources(parallel, **sizes)
     with serving.reserve(host, port) as listener:
         config = Config(
             rules=_read(rules or [], format, "the server's rules"),
@@ -115,7 +79,7 @@ def serve(
             cors_origins=tuple(map(_origin, cors_origin or ())),
             is_local=is_loopback(listener.getsockname()[0]),
         )
-        with closing(LocalBackend.load(model, resources)) as backend:
+        with closing(LocalBackend.load(source, resources)) as backend:
             for extra in ((), *config.rule_sets.values()):
                 backend.check(RuleSet.join(config.rules, extra))
             serving.serve(backend, config, listener)
