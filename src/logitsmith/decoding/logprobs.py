@@ -12,6 +12,7 @@ from logitsmith.vocab.table import TokenTable
 def measure(
     logits: Logits, token: int, alternatives: int, vocabulary: TokenTable, offset: int
 ) -> Logprob:
+    """Returns the token's log-probability, with that many of the likeliest `alternatives`."""
     total, pieces = log_sum_exp(logits), vocabulary.pieces
 
     def value(i: int) -> float:

@@ -15,6 +15,8 @@ MAX_ALTERNATIVES = 100
 
 
 class Options(Settings):
+    """The sampler settings, and every other field that is not a rule."""
+
     max_tokens: int | None = Field(None, ge=-1)  # None and -1: until the context is full
     min_tokens: int = Field(0, ge=0)
     ignore_eos: bool = False
@@ -80,6 +82,7 @@ def for_completion(fields: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def explained(invalid: ValidationError) -> RequestError:
+    """Returns pydantic's first complaint as one of our errors."""
     first = invalid.errors(include_url=False)[0]
     if isinstance(cause := first.get("ctx", {}).get("error"), RequestError):
         return cause

@@ -42,6 +42,8 @@ class NotConvertibleError(ModelError):
 
 @dataclass(frozen=True)
 class Layout:
+    """A checkpoint's `config.json`, read for conversion."""
+
     config: Mapping[str, Any]
 
     @property
@@ -89,7 +91,7 @@ class Layout:
         return {"tokenizer.ggml.model": "none", **named}
 
     def tensor_name(self, source: str) -> str | None:
-        """None for a tensor that llama.cpp does not need."""
+        """Returns a tensor's name in the GGUF, or None if llama.cpp does not need it."""
         stem = source.removesuffix(".weight")
         if stem.endswith("rotary_emb.inv_freq"):
             return None
@@ -102,7 +104,7 @@ class Layout:
         raise NotConvertibleError(f"it has a tensor {quote(source)}")
 
     def tensor_count(self) -> int:
-        """The least that a whole checkpoint has."""
+        """Returns how many tensors a whole checkpoint has at least."""
         heads = 0 if self.config.get("tie_word_embeddings") else 1
         return int(2 + heads + len(_IN_LAYER) * self.config["num_hidden_layers"])
 

@@ -12,7 +12,7 @@ from logitsmith.vocab import llama
 
 
 def start_engine(path: Path, resources: Resources) -> Engine:
-    """Left to itself, it takes llama.cpp wherever that can run the model."""
+    """Starts the engine that was asked for, or else llama.cpp if that can run the model."""
     wanted = resources.engine
     may_fall_back = wanted is None and path.is_dir() and find_spec("transformers")
     if wanted == "transformers" or (may_fall_back and not find_spec("llama_cpp")):

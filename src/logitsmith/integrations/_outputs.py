@@ -36,6 +36,8 @@ class Outputs:
 
 
 class _Generation:
+    """The last rows of one generation, and the length of its prompt."""
+
     def __init__(self) -> None:
         self._prompt_length = 0
         self._last: NDArray[Any] | None = None

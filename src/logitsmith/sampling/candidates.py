@@ -12,7 +12,7 @@ _STRIDE = 1024
 
 @dataclass(slots=True)
 class Candidates:
-    """At least one logit is finite. Steps own the array and may edit it in place."""
+    """Tokens and their logits, of which at least one is finite. A sampler may edit the array."""
 
     logits: Logits
     ids: Ids | None = None  # None while a position is still the token's id
@@ -53,7 +53,7 @@ class Candidates:
         return kept if len(kept) >= max(min_keep, 1) else self.top(max(min_keep, 1))
 
     def subtract(self, ids: Ids, amounts: NDArray[np.floating]) -> None:
-        """`ids` are sorted and distinct."""
+        """Lowers the logits of some tokens. `ids` are sorted and distinct."""
         positions, found = self.locate(ids)
         self.ranked = False
         self.logits[positions] -= amounts[found]

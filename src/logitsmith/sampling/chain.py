@@ -15,7 +15,10 @@ from logitsmith.sampling.samplers import GREEDY_BELOW, STEPS, Apply, Settings
 
 
 class Chain:
-    """Holds no state of a reply, so choices share it and a rewind need not restore it."""
+    """The samplers that a request turns on, in order.
+
+    It holds no state of a reply, so choices share it and a rewind need not restore it.
+    """
 
     def __init__(self, settings: Settings, order: Sequence[str | Processor] | None = None) -> None:
         self._settings = settings
@@ -33,7 +36,7 @@ class Chain:
         self.notices = list(self._ignored(order))
 
     def narrow(self, logits: Logits, history: History) -> Candidates | None:
-        """None if a user's own step left nothing."""
+        """Runs the samplers. Returns None if a user's own step left no token."""
         candidates = Candidates(logits)
         for step in self._steps:
             if not len(candidates := step(candidates, self._settings, history)):
@@ -41,7 +44,7 @@ class Chain:
         return candidates
 
     def sample(self, logits: Logits, history: History) -> int | None:
-        """Uses up `logits`, and updates `history.mu`."""
+        """Runs the samplers and draws a token. It overwrites `logits`, and updates `history.mu`."""
         if (candidates := self.narrow(logits, history)) is None:
             return None
         position = draw(candidates.logits, history.random, len(logits))

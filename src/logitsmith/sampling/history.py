@@ -14,6 +14,8 @@ Processor = Callable[[Logits, Sequence[int]], None]
 
 @dataclass(slots=True)
 class History:
+    """The tokens and the random state at the position that is being drawn."""
+
     tokens: Ids  # the prompt, then the reply so far
     prompt_length: int
     vocabulary: TokenTable
@@ -25,7 +27,7 @@ class History:
         return self.tokens[self.prompt_length :]
 
     def last(self, count: int) -> Ids:
-        """-1 means all."""
+        """Returns the last `count` tokens of prompt and reply, or all for -1."""
         return self.tokens if count < 0 else self.tokens[max(0, len(self.tokens) - count) :]
 
 

@@ -23,7 +23,7 @@ Breaker = Annotated[str, Field(max_length=64)]
 
 
 class Settings(BaseModel):
-    """The defaults are OpenAI's: temperature 1 and everything else off."""
+    """The samplers' fields. The defaults are OpenAI's: temperature 1 and everything else off."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
@@ -54,6 +54,7 @@ class Settings(BaseModel):
 
 
 def penalties(c: Candidates, s: Settings, history: History) -> Candidates:
+    """Lowers tokens that were used before: CTRL's repeat penalty, and OpenAI's two penalties."""
     if s.repeat_penalty != 1:
         seen, _ = c.locate(np.unique(history.last(s.repeat_last_n)))
         z = c.logits[seen]
@@ -66,6 +67,7 @@ def penalties(c: Candidates, s: Settings, history: History) -> Candidates:
 
 
 def dry(c: Candidates, s: Settings, history: History) -> Candidates:
+    """Lowers tokens that would extend a repetition, the more the longer it is ("DRY")."""
     steepest = int(min(512, math.log(1e30) / math.log(s.dry_base + 1e-9)))  # stays within float32
     breakers = [breaker.encode() for breaker in s.dry_sequence_breakers if breaker]
     tokens = history.last(s.dry_penalty_last_n)
@@ -77,15 +79,18 @@ def dry(c: Candidates, s: Settings, history: History) -> Candidates:
 
 
 def top_n_sigma(c: Candidates, s: Settings, history: History) -> Candidates:
+    """Keeps the logits within `top_n_sigma` standard deviations of the best."""
     z = c.logits[c.logits > -np.inf]
     return c.at_least(float(z.max()) - s.top_n_sigma * float(z.std(dtype=np.float64)), s.min_keep)
 
 
 def top_k(c: Candidates, s: Settings, history: History) -> Candidates:
+    """Keeps the `top_k` likeliest tokens."""
     return c.top(max(s.top_k, s.min_keep))
 
 
 def tfs_z(c: Candidates, s: Settings, history: History) -> Candidates:
+    """Cuts the tail where the sorted probabilities flatten out (tail-free sampling)."""
     ranked = -np.sort(-np.exp(c.finite().log_probabilities()))
     curvature = np.abs(np.diff(ranked, 2))
     if not curvature.any():
@@ -95,6 +100,7 @@ def tfs_z(c: Candidates, s: Settings, history: History) -> Candidates:
 
 
 def typical_p(c: Candidates, s: Settings, history: History) -> Candidates:
+    """Keeps `typical_p` of the mass, of the tokens whose surprise is nearest to the entropy."""
     c = c.finite()
     log_p = c.log_probabilities()
     p = np.exp(log_p)
@@ -104,6 +110,7 @@ def typical_p(c: Candidates, s: Settings, history: History) -> Candidates:
 
 
 def top_p(c: Candidates, s: Settings, history: History) -> Candidates:
+    """Keeps the likeliest tokens that make up `top_p` of the mass (nucleus sampling)."""
     head = c if c.ranked else c.top(max(256, s.min_keep))
     mass = np.exp(head.logits - head.logits[0], dtype=np.float64).cumsum()
     total = mass[-1] if head is c else math.exp(log_sum_exp(c.logits) - head.peak())
@@ -115,10 +122,12 @@ def top_p(c: Candidates, s: Settings, history: History) -> Candidates:
 
 
 def min_p(c: Candidates, s: Settings, history: History) -> Candidates:
+    """Keeps the tokens that are at least `min_p` times as likely as the best."""
     return c.at_least(c.peak() + math.log(s.min_p), s.min_keep)
 
 
 def xtc(c: Candidates, s: Settings, history: History) -> Candidates:
+    """At times drops all tokens above `xtc_threshold` but the least likely ("exclude top choices")."""
     if history.random.random() >= s.xtc_probability:
         return c
     c = c.finite()
@@ -130,6 +139,7 @@ def xtc(c: Candidates, s: Settings, history: History) -> Candidates:
 
 
 def temperature(c: Candidates, s: Settings, history: History) -> Candidates:
+    """Divides the logits. With `dynatemp_range`, the divisor grows with the entropy."""
     value = s.temperature
     if s.dynatemp_range and len(c := c.finite()) > 1:
         low, high = max(0, value - s.dynatemp_range), value + s.dynatemp_range
@@ -146,6 +156,7 @@ def temperature(c: Candidates, s: Settings, history: History) -> Candidates:
 
 
 def mirostat(c: Candidates, s: Settings, history: History) -> Candidates:
+    """Cuts the tokens whose surprise is above `history.mu`; version 1 estimates how many that is."""
     least = max(s.min_keep, 1)
     if s.mirostat == 2:
         return c.at_least(log_sum_exp(c.logits) - history.mu * math.log(2), least)
@@ -164,6 +175,8 @@ Apply = Callable[[Candidates, Settings, History], Candidates]
 
 
 class Step(NamedTuple):
+    """A sampler, and the test of whether a request's settings turn it on."""
+
     apply: Apply
     is_on: Callable[[Settings], object]
     truncates: bool = True  # mirostat replaces these

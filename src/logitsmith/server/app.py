@@ -33,6 +33,7 @@ class _App(FastAPI):
 
 
 def create_app(backend: Backend, config: Config) -> FastAPI:
+    """Returns the application, with its routes and middleware."""
     room = backend.parallel + config.limits.queue
     workers = Workers(room, backend.check_open)
     metrics = Metrics(backend, workers)

@@ -84,7 +84,7 @@ _MOST_NAMED = 200
 def canonical(
     body: Mapping[str, Any], known: Collection[str], controls: frozenset[str], *, strict: bool
 ) -> tuple[dict[str, Any], list[Notice]]:
-    """The `known` fields under their own names. `controls` are guarded against misspelling."""
+    """Returns the `known` fields under their own names. A misspelling of `controls` is refused."""
     given = {name: value for name, value in body.items() if not _is_absent(name, value)}
     fields = {name: given.pop(name) for name in known if name in given}
     notices = []
@@ -148,7 +148,10 @@ def _unknown(names: list[str], controls: frozenset[str], strict: bool) -> Notice
 
 @lru_cache(maxsize=1024)
 def _misspelt(name: str, controls: frozenset[str]) -> str | None:
-    """Careful with short names: top_a is another sampler, not a slip for top_k."""
+    """Returns the control that a name is a slip for, if any.
+
+    Short names get little leeway: top_a is another sampler, not a slip for top_k.
+    """
     typed = re.sub(r"[\W_]", "", name.lower())
     for control in sorted(controls):
         letters = control.replace("_", "")

@@ -12,6 +12,8 @@ from logitsmith.rules.shorthands import RULE_FIELDS
 
 @dataclass(frozen=True, slots=True)
 class Limits:
+    """`docs/server.md` says what each one counts."""
+
     body_bytes: int = 16 << 20
     json_depth: int = 64
     entries: int = 1_000_000
@@ -41,6 +43,7 @@ class Limits:
         return Limits(**chosen)
 
     def check(self, limit: str, amount: int, param: str | None, what: str) -> None:
+        """Refuses an `amount` of `what`, in the field `param`, if it is over the named limit."""
         if amount > (most := getattr(self, limit)):
             raise RequestError(
                 f"{param or 'The body'}: {amount:,} {what} is over the limit of {most:,}. "
@@ -50,7 +53,7 @@ class Limits:
             )
 
     def check_rules(self, given: Mapping[str, Any]) -> None:
-        """Counts in the raw fields, because parsing a pattern already costs time."""
+        """Checks the sizes of the rule fields before they are parsed, which already costs time."""
         listing = given.get("rules")
         rules = [r for r in listing if isinstance(r, dict)] if isinstance(listing, list) else []
         self.check("rules", len(rules), "rules", "rules")
@@ -63,7 +66,7 @@ class Limits:
         self.check("patterns", patterns, "rules", "patterns, classes and character rules")
 
     def check_parsed(self, rules: tuple[Rule, ...]) -> None:
-        """What must be tokenized costs a hundred times as much as a banned phrase."""
+        """Checks what must be tokenized, which costs a hundred times as much as a banned phrase."""
         for_pieces = ((rule, len(rule.pieces)) for rule in rules if rule.pieces)
         boosts = ((r, len(r.words) + len(r.substrings)) for r in rules if r.shift > 0)
         total = 0

@@ -82,6 +82,8 @@ def serve(backend: Backend, config: Config, listener: socket.socket) -> None:
 
 
 class _Server(uvicorn.Server):
+    """Gives running replies a moment at shutdown, and then closes the backend."""
+
     def __init__(self, settings: uvicorn.Config, backend: Backend) -> None:
         super().__init__(settings)
         self._backend = backend

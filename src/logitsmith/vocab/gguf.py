@@ -18,6 +18,8 @@ _END_ROLES = ("eos", "eot", "eom", "fim_pad", "fim_rep", "fim_sep")
 
 
 class _Encoder:
+    """llama.cpp's tokenizer, which is loaded on first use."""
+
     def __init__(self, path: Path) -> None:
         self._path = path
         self._lock = threading.Lock()

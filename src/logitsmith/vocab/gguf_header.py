@@ -39,6 +39,8 @@ def _starts_with_magic(path: Path) -> bool:
 
 
 class _Reader:
+    """A cursor in a GGUF file."""
+
     def __init__(self, data: mmap.mmap) -> None:
         self._data = data
         self._at = 0

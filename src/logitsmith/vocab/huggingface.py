@@ -21,6 +21,8 @@ _LOOKS_LIKE_CONTROL = re.compile(r"<[|｜].+[|｜]>")
 
 
 class _Encoder:
+    """The `tokenizers` library, as an `Encoder`."""
+
     def __init__(self, tokenizer: Tokenizer, control_names: list[str], bos: int | None) -> None:
         tokenizer.no_padding()
         tokenizer.no_truncation()

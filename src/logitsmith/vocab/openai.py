@@ -8,6 +8,8 @@ from logitsmith.vocab.table import TokenTable
 
 
 class _Encoder:
+    """tiktoken, as an `Encoder`."""
+
     def __init__(self, encoding: tiktoken.Encoding) -> None:
         self._encoding = encoding
 

@@ -15,6 +15,7 @@ _OPEN_PATHS = ("/", "/health", "/docs", "/openapi.json")
 
 
 def check_access(config: Config, method: str, path: str, headers: Headers) -> None:
+    """Raises `HttpError` for a request that may not be served."""
     if config.api_key is None:
         _check_browser(config, headers)
     elif not (method in ("GET", "HEAD") and (path in _OPEN_PATHS or path.startswith("/static/"))):

@@ -18,6 +18,7 @@ _NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
 
 
 async def read_body(request: Request, limits: Limits) -> bytes:
+    """Receives the body, unless it is too large or stops arriving."""
     chunks, size = [], 0
     # Many clients read no answer until they have sent it all, so a little more is read and dropped.
     most_read = limits.body_bytes * (1 if "expect" in request.headers else 2)
@@ -41,6 +42,7 @@ async def read_body(request: Request, limits: Limits) -> bytes:
 
 
 def parse_body(body: bytes, limits: Limits) -> dict[str, Any]:
+    """Returns the body's fields. What would be slow to parse is refused first."""
     containers = body.count(b"[") + body.count(b"{")
     limits.check("entries", containers, None, "brackets")  # parsing them would hold the GIL
     if containers > limits.json_depth:
