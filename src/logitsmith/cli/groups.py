@@ -24,4 +24,5 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
 
     flat = [p for name in parameters for p in members.get(name, {name: parameters[name]}).values()]
     spread.__signature__ = inspect.Signature([p.replace(kind=p.KEYWORD_ONLY) for p in flat])  # type: ignore[attr-defined]
+    spread.__annotations__ = {p.name: p.annotation for p in flat}
     return spread

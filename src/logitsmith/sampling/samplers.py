@@ -127,7 +127,7 @@ def min_p(c: Candidates, s: Settings, history: History) -> Candidates:
 
 
 def xtc(c: Candidates, s: Settings, history: History) -> Candidates:
-    """At times drops all tokens above `xtc_threshold` but the least likely ("exclude top choices")."""
+    """Excludes top choices: at times, all tokens above `xtc_threshold` but the least likely."""
     if history.random.random() >= s.xtc_probability:
         return c
     c = c.finite()
@@ -156,7 +156,7 @@ def temperature(c: Candidates, s: Settings, history: History) -> Candidates:
 
 
 def mirostat(c: Candidates, s: Settings, history: History) -> Candidates:
-    """Cuts the tokens whose surprise is above `history.mu`; version 1 estimates how many that is."""
+    """Cuts the tokens whose surprise is above `history.mu`. Version 1 estimates their number."""
     least = max(s.min_keep, 1)
     if s.mirostat == 2:
         return c.at_least(log_sum_exp(c.logits) - history.mu * math.log(2), least)
