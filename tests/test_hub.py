@@ -47,11 +47,11 @@ class FakeHub:
 
 @pytest.fixture
 def fake(monkeypatch, tmp_path):
-    fake = FakeHub(tmp_path / "snapshot")
+    fake = FakeHub(tmp_path / "models--owner--repo/snapshots/pinned")
     monkeypatch.setenv("LOGITSMITH_CACHE", str(tmp_path))
     monkeypatch.setattr(huggingface_hub, "list_repo_files", lambda repo: FILES)
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", fake.download)
-    monkeypatch.setattr(huggingface_hub, "snapshot_download", lambda *a, **k: str(fake.folder))
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
     return fake
 
 
@@ -101,6 +101,7 @@ def test_an_interrupted_download_is_taken_up_again(fake):
 
 def test_offline_the_hubs_own_cache_serves(fake, monkeypatch):
     fake.download("owner/repo", "m-f16.gguf")
+    fake.download("owner/repo", "../later/README.md")
     monkeypatch.setattr(huggingface_hub, "list_repo_files", lambda repo: fake.download(repo, None))
     assert hub.locate("owner/repo:F16", weights=True) == fake.folder / "m-f16.gguf"
 

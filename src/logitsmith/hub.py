@@ -138,17 +138,17 @@ def _fetch(repo: str, part: object, choose: _Chooser) -> list[Path]:
 
 def _already_here(repo: str, choose: _Chooser) -> list[Path]:
     """What another program left in the hub's cache, for when the hub is out of reach."""
-    import huggingface_hub
+    from huggingface_hub.constants import HF_HUB_CACHE
 
-    with suppress(OSError, ValueError, ModelError):
-        # Asked for any file, the client would refuse a snapshot that lacks it.
-        found = huggingface_hub.snapshot_download(repo, local_files_only=True, ignore_patterns="*")
-        folder = Path(found)
-        present = filter(Path.is_file, folder.rglob("*"))
-        files = choose([path.relative_to(folder).as_posix() for path in present])
-        if not (shard := _SHARD.search(files[0])) or int(shard["count"]) == len(files):
-            return [folder / file for file in files]
-    return []
+    snapshots = Path(HF_HUB_CACHE, f"models--{repo.replace('/', '--')}").glob("snapshots/*")
+    found = []
+    for folder in sorted(snapshots, key=lambda folder: -folder.stat().st_mtime):
+        with suppress(OSError, ModelError):
+            present = filter(Path.is_file, folder.rglob("*"))
+            files = choose([path.relative_to(folder).as_posix() for path in present])
+            if not (shard := _SHARD.search(files[0])) or int(shard["count"]) == len(files):
+                found.append([folder / file for file in files])
+    return max(found, key=len, default=[])  # the most complete, and of those the newest
 
 
 def _failure(repo: str, error: Exception) -> ModelError:

@@ -15,11 +15,23 @@ from support.sources import official_gguf
 from support.tiny import KINDS, WINDOW, tiny
 
 TOKENS = np.random.default_rng(0).integers(256, size=2 * WINDOW)
+BAMBA = {"attn_layer_indices": [1], "mamba_n_heads": 8, "mamba_d_state": 8, "mamba_chunk_size": 16}
+LONG_ROPE = {
+    "pad_token_id": 0,
+    "original_max_position_embeddings": 32,
+    "rope_parameters": {
+        "rope_type": "longrope",
+        "short_factor": [1.0] * 8,
+        "long_factor": [9.0] * 8,
+    },
+}
 OTHERS = {
     "converted": lambda _: (hub.locate(SMOL, weights=True), "llama.cpp"),
     "official GGUF": lambda _: (official_gguf(), None),
     "GPT-2": lambda _: (hub.locate(GPT2, weights=True), None),
     "opaque cache": lambda folder: (tiny_model(folder, "rwkv"), None),
+    "needs positions": lambda folder: (tiny_model(folder, "bamba", **BAMBA), None),
+    "LongRoPE": lambda folder: (tiny_model(folder, "phi3", **LONG_ROPE), None),
     "no cache": lambda folder: (tiny_model(folder, "openai-gpt", n_head=4), None),
 }
 

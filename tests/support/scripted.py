@@ -49,6 +49,7 @@ class ScriptedEngine:
     def __init__(self, script, width, *, slots=4, context=2048, trained=1 << 20, can_crop=True):
         self.script, self.width, self.slots, self.context = script, width, slots, context
         self.trained_context, self.needs_checkpoints = trained, not can_crop
+        self.crops_recent = False
         self.caches = [[] for _ in range(slots)]
         self.batches = []
         self._buffer = np.zeros((max(BATCH_ROWS, slots), width), np.float32)

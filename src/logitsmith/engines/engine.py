@@ -52,6 +52,7 @@ class Engine(Protocol):
     trained_context: int  # past this length, the model's output is unreliable
     width: int  # of a row of logits
     needs_checkpoints: bool  # whether `crop` can refuse
+    crops_recent: bool  # whether, all the same, it can as a rule take back the last few tokens
 
     def decode(self, feeds: Sequence[Feed]) -> list[Logits]:
         """Returns a (rows, width) array for each feed, which is valid until the next call."""

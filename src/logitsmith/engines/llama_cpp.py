@@ -48,6 +48,10 @@ class LlamaEngine:
         self._memory = lib.llama_get_memory(self._context)
         self._window: int = lib.llama_model_n_swa(self._model)  # 0 if it has none
         self.needs_checkpoints = self.state_bytes(0, partial=True) > _STATE_HEADER_BYTES
+        has_state = lib.llama_model_is_recurrent(self._model) or lib.llama_model_is_hybrid(
+            self._model
+        )
+        self.crops_recent = bool(self._window) and not has_state
         self._batch = _Batch(lib, self.slots)
         self._rows: Logits = np.empty((0, self.width), np.float32)
         self._address = b""

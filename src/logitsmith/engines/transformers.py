@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from transformers import AutoModelForCausalLM
+from transformers import AutoConfig, AutoModelForCausalLM
 
 from logitsmith.arrays import Logits
 from logitsmith.engines import transformers_cache as caches
@@ -22,6 +22,8 @@ _CACHE_NAMES = ("cache", "past_key_values", "cache_params", "state")
 
 class TransformersEngine:
     """An `Engine` for a folder of safetensors. Each slot has a cache object of its own."""
+
+    crops_recent = False
 
     def __init__(self, path: Path, resources: Resources) -> None:
         if resources.cache_type:
@@ -95,18 +97,26 @@ class TransformersEngine:
             self._tokens[slot] += chunk
             unread = chunk if self._cache_name else self._tokens[slot]
             count = max(1, min(feed.rows, len(chunk)))
-            logits, self._caches[slot] = self._forward(unread, self._caches[slot], count)
+            start = len(self._tokens[slot]) - len(unread)
+            logits, self._caches[slot] = self._forward(unread, start, self._caches[slot], count)
             rows = [*rows, logits][-max(1, feed.rows) :]
         joined = np.concatenate(rows)
         return joined[len(joined) - feed.rows :]
 
-    def _forward(self, tokens: list[int], cache: Any, rows: int = 1) -> tuple[Logits, Any]:
+    def _forward(
+        self, tokens: list[int], start: int, cache: Any, rows: int = 1
+    ) -> tuple[Logits, Any]:
         """Returns the last `rows` of logits, and the cache after the tokens."""
         name = self._cache_name
         options: dict[str, Any] = {name: cache, "use_cache": True} if name else {}
         if "logits_to_keep" in self._arguments:
             options["logits_to_keep"] = rows
-        output = self._model(torch.tensor([tokens], device=self._model.device), **options)
+        ids = torch.tensor([tokens], device=self._model.device)
+        if "position_ids" in self._arguments:  # Bamba would begin at 0 again
+            options["position_ids"] = torch.arange(start, start + len(tokens), device=ids.device)[
+                None
+            ]
+        output = self._model(ids, **options)
         return output.logits[0, -rows:].float().cpu().numpy(), output[name] if name else None
 
     def _find_cache(self) -> tuple[str | None, Any]:
@@ -131,7 +141,7 @@ class TransformersEngine:
         def reads(layer: int, tensor: int, tokens: list[int]) -> bool:
             cache = copy.deepcopy(sample)
             list(caches.tensors_in(caches.layers_of(cache)[layer]))[tensor].fill_(torch.nan)
-            return bool(np.isnan(self._forward(tokens, cache)[0]).any())
+            return bool(np.isnan(self._forward(tokens, 2, cache)[0]).any())
 
         one_of_each_kind = {type(x): (n, x) for n, x in enumerate(caches.layers_of(sample))}
         return any(
@@ -142,12 +152,24 @@ class TransformersEngine:
         )
 
 
+def _fix_long_rope(config: Any, resources: Resources) -> None:
+    """Chooses LongRoPE's factors by the context. Left to each call, one cache would mix both."""
+    rope = getattr(config, "rope_parameters", None) or {}
+    if rope.get("rope_type") == "longrope":
+        context = resources.context_for(config.max_position_embeddings)
+        if context > rope["original_max_position_embeddings"]:
+            rope["short_factor"] = rope["long_factor"]
+
+
 def _load(path: Path, resources: Resources) -> Any:
     device = torch.accelerator.current_accelerator() if torch.accelerator.is_available() else None
     device = device if resources.gpu_layers else None
     try:
+        config = AutoConfig.from_pretrained(path, trust_remote_code=False)
+        _fix_long_rope(config.get_text_config(decoder=True), resources)
         model, report = AutoModelForCausalLM.from_pretrained(
             path,
+            config=config,
             dtype="auto" if device else torch.float32,
             use_safetensors=True,
             trust_remote_code=False,

@@ -118,6 +118,13 @@ def turns(model):
     return 2000 + 4 * (3 + 19) + 3 * 31
 
 
+def trimmed_turns(model):
+    prompt = PROMPT
+    for _ in range(4):
+        prompt += model.complete(prompt, max_tokens=200, **REPLY).text[:-3] + "?"
+    return 2000 + 4 * 199 + 3
+
+
 def regenerating(model):
     for seed in range(6):
         model.complete(PROMPT, max_tokens=10, seed=seed, **REPLY)
@@ -132,7 +139,9 @@ def side_requests(model):
     return 2000 + 3 * (9 + 14) + 2 * 2
 
 
-@pytest.mark.parametrize("work", [rewinding, choices, options, turns, regenerating, side_requests])
+@pytest.mark.parametrize(
+    "work", [rewinding, choices, options, turns, trimmed_turns, regenerating, side_requests]
+)
 def test_at_most_a_fifth_more_is_read_than_by_a_dense_model(path, work):
     """Each kind of work returns what a dense model must read for it."""
     with running(path, parallel=1 if work in (side_requests, choices) else 4) as model:

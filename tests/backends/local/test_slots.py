@@ -35,7 +35,7 @@ def test_a_rewind_reads_few_tokens_again_and_checkpoints_do_not_change_the_reply
             model.engine.batches.clear()
             replies.append(model.complete("x" * 2000, rules=rules, max_tokens=600, seed=0))
             longest.append(max(size for batch in model.engine.batches for _, size in batch))
-            assert model._backend.stats().cache_bytes <= 16 << 20  # the dense ones were dropped
+            assert model._backend.stats().cache_bytes <= 20 << 20  # most were dropped again
     assert replies[0].rewinds > 30
     assert replies[0] == replies[1] == replies[2]
     assert longest[0] == 1 < longest[1] <= 32 < longest[2]
@@ -52,7 +52,8 @@ def test_a_shared_system_prompt_gets_a_checkpoint_where_it_ends():
 def test_the_next_turn_may_differ_late_in_a_long_reply():
     with scripted_model(VOCABULARY, checksum, can_crop=False) as model:
         reply = model.complete("a" * 100, max_tokens=1500)
-        assert read_for(model, "a" * 100 + reply.text[:-20] + "?") <= 256
+        assert read_for(model, "a" * 100 + reply.text[:-20] + "?") <= 33
+        assert read_for(model, "a" * 100 + reply.text[:700] + "?") <= 256
 
 
 @pytest.mark.parametrize("can_crop", [True, False])
@@ -63,6 +64,29 @@ def test_short_requests_do_not_evict_a_long_conversation_from_a_full_cache(can_c
             read_for(model, letter * 300)
             assert 8_000_000 < model._backend.stats().cache_bytes <= 11 << 20
         assert read_for(model, "c" * 2000 + "?") <= 9
+
+
+def test_a_running_request_gets_its_checkpoints_though_longer_texts_fill_the_cache():
+    with scripted_model(
+        VOCABULARY, few_letters, can_crop=False, cache_ram=6, context=8192
+    ) as model:
+        for letter in "defg":
+            model.complete(letter * 7000, max_tokens=1)
+        before = model.engine.tokens_read
+        model.complete("x" * 2000, n=40, max_tokens=3)
+        assert model.engine.tokens_read - before <= 2000 + 40 * 2 + 16
+
+
+def test_many_rewinds_read_little_more_than_with_a_dense_model():
+    read = []
+    for can_crop in (True, False):
+        with scripted_model(VOCABULARY, few_letters, can_crop=can_crop, context=4096) as model:
+            reply = model.complete(
+                "x" * 2000, banned_strings=["aaab", "bbab"], max_tokens=1000, seed=0
+            )
+            read.append(model.engine.tokens_read)
+    assert reply.rewinds > 100
+    assert read[1] <= 1.2 * read[0]
 
 
 def test_a_conversation_that_nobody_returns_to_makes_way():
@@ -81,7 +105,7 @@ def test_two_conversations_take_turns_with_room_for_one():
 def test_a_state_that_is_too_large_to_keep_is_logged_once(caplog):
     with scripted_model(VOCABULARY, checksum, slots=1, cache_ram=1) as model:
         assert [read_for(model, letter * 1000) for letter in "aba"] == [1000] * 3
-    assert caplog.text.count("4 MiB is too large to keep") == 1
+    assert caplog.text.count("4 MiB of cache is too much to keep") == 1
 
 
 def test_a_repeatable_request_leaves_other_conversations_their_caches():

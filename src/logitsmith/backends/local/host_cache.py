@@ -4,7 +4,7 @@ import logging
 import math
 
 from logitsmith.backends.local import checkpoints
-from logitsmith.backends.local.job import Task
+from logitsmith.backends.local.job import LocalJob, Task
 from logitsmith.backends.local.prefixes import Prefix, Slot
 from logitsmith.engines.engine import Engine, State
 
@@ -18,7 +18,8 @@ class HostCache:
 
     A state is worth as much as it has tokens, which halves with each `_HALF_LIFE` that it goes
     unused. It can only evict states of less worth, so a short text does not evict a long one.
-    The checkpoints that a running reply may rewind to outrank all others.
+    A text's early checkpoints are worth less than its last ones. Those that a running task needs
+    outrank all others, and so do a repeatable one's, which must not depend on what else is here.
     """
 
     def __init__(self, engine: Engine, slots: list[Slot], max_bytes: int) -> None:
@@ -31,11 +32,11 @@ class HostCache:
     def prefixes(self) -> list[Prefix]:
         return [*self._slots, *self.swapped]
 
-    def checkpoint(self, slot: Slot, task: Task) -> None:
+    def checkpoint(self, slot: Slot, job: LocalJob, task: Task) -> None:
         """Makes the slot's present length one that it can return to, if there is room."""
         slot.checkpoints = checkpoints.thinned(slot.checkpoints, task)
-        worth = math.inf if checkpoints.may_rewind(task) else slot.length
-        if state := self._save(slot, worth, partial=True):
+        is_needed = job.repeatable or checkpoints.is_near_end(slot.length, task)
+        if state := self._save(slot, math.inf if is_needed else slot.length / 2, partial=True):
             slot.checkpoints.append(state)
 
     def swap_out(self, slot: Slot) -> None:
@@ -47,13 +48,19 @@ class HostCache:
     def make_room(self, size: int = 0, worth: float = math.inf) -> bool:
         """Evicts states of no more `worth` until `size` bytes fit, or none if they never would."""
         worths = self._worths()
-        kept = sorted(worths, key=lambda state: (worths[state], not state.partial), reverse=True)
+        kept = sorted(
+            worths, key=lambda state: (worths[state], not state.partial, state.length), reverse=True
+        )
         self.nbytes = total = sum(state.nbytes for state in kept)
         while total + size > self._max_bytes or len(kept) >= _MOST_STATES:
             if not kept or worths[kept[-1]] > worth:
                 return False
             total -= kept.pop().nbytes
         if evicted := worths.keys() - kept:
+            if any(worths[state] == math.inf for state in evicted):
+                self._warn(
+                    sum(state.nbytes for state in worths if worths[state] == math.inf) + size
+                )
             self.swapped = {p: state for p, state in self.swapped.items() if state not in evicted}
             for prefix in self.prefixes():
                 prefix.checkpoints = [c for c in prefix.checkpoints if c not in evicted]
@@ -62,24 +69,31 @@ class HostCache:
 
     def _save(self, slot: Slot, worth: float, *, partial: bool) -> State | None:
         size = self._engine.state_bytes(slot.index, partial=partial)
-        if size > self._max_bytes and self._may_warn:
-            self._may_warn = False
-            _LOG.warning(
-                "A cache of %d MiB is too large to keep, so its text will be read again. To keep "
-                "it, raise --cache-ram (in Python, cache_ram).",
-                math.ceil(size / 2**20),
-            )
+        if size > self._max_bytes:
+            self._warn(size)
         fits = self.make_room(size, worth)
         return self._engine.save(slot.index, partial=partial) if fits else None
+
+    def _warn(self, size: int) -> None:
+        if self._may_warn:
+            self._may_warn = False
+            _LOG.warning(
+                "%d MiB of cache is too much to keep, so text will be read again. To keep it, "
+                "raise --cache-ram (in Python, cache_ram).",
+                math.ceil(size / 2**20),
+            )
 
     def _worths(self) -> dict[State, float]:
         worths = {state: state.length * self._freshness(p) for p, state in self.swapped.items()}
         for prefix in self.prefixes():
-            for state in prefix.checkpoints:  # after a copy, several prefixes share it
-                worths[state] = max(worths.get(state, 0), state.length * self._freshness(prefix))
+            for later, state in enumerate(reversed(prefix.checkpoints)):
+                worth = state.length * self._freshness(prefix) / max(1, later)
+                worths[state] = max(worths.get(state, 0), worth)  # after a copy it is shared
         for slot in self._slots:
-            if slot.work and checkpoints.may_rewind(task := slot.work[1]):
-                worths |= dict.fromkeys(checkpoints.needed(slot.checkpoints, task), math.inf)
+            if slot.work:
+                (job, task), held = slot.work, slot.checkpoints
+                needed = held if job.repeatable else checkpoints.needed(held, task)
+                worths |= dict.fromkeys(needed, math.inf)
         return worths
 
     def _freshness(self, prefix: Prefix) -> float:

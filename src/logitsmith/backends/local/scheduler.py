@@ -180,7 +180,7 @@ class Scheduler:
         """Takes a checkpoint if one is due, and returns the length that this step may reach."""
         if (end := self._slots.next_checkpoint(slot, task)) <= slot.length:
             try:
-                self._slots.checkpoint(slot, task)
+                self._slots.checkpoint(slot, job, task)
             except Exception as error:
                 self._fail(slot, error)
             end = self._slots.next_checkpoint(slot, task)
@@ -225,7 +225,7 @@ class Scheduler:
             return self._fail(slot, error)
         try:
             if len(following) > 1:
-                self._slots.checkpoint(slot, task)
+                self._slots.checkpoint(slot, job, task)
             if following:
                 self._slots.go_back(slot, following[0].wanted)
         except Exception as error:

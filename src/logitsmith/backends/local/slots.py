@@ -80,17 +80,17 @@ class Slots:
         slot.length = feed.start + len(feed.tokens)
         slot.buffer[feed.start : slot.length] = feed.tokens
 
-    def checkpoint(self, slot: Slot, task: Task) -> None:
+    def checkpoint(self, slot: Slot, job: LocalJob, task: Task) -> None:
         """Takes a checkpoint at the slot's present length, if the engine needs them."""
         if self._engine.needs_checkpoints and slot.checkpointed < slot.length:
             slot.checkpointed = slot.length
-            self.host.checkpoint(slot, task)
+            self.host.checkpoint(slot, job, task)
 
     def next_checkpoint(self, slot: Slot, task: Task) -> int:
         """Returns the length at which the slot must stop reading, to get a checkpoint."""
         if not self._engine.needs_checkpoints:
             return self._engine.context
-        return checkpoints.next_position(task, slot.checkpointed, slot.branch)
+        return checkpoints.next_position(slot, task, self._engine.crops_recent)
 
     def _best_source(self, shared: dict[Prefix, int]) -> Prefix:
         """Returns the prefix that spares the most reading, given what each shares with a task."""
