@@ -76,7 +76,11 @@ class LlamaEngine:
             oldest = self._lib.llama_memory_seq_pos_min(self._memory, slot)
             if oldest > max(0, length + 1 - self._window):
                 return False
-        return bool(self._lib.llama_memory_seq_rm(self._memory, slot, length, -1))
+        is_cropped = self._lib.llama_memory_seq_rm(self._memory, slot, length, -1)
+        lasts = (self._lib.llama_memory_seq_pos_max(self._memory, n) for n in range(self.slots))
+        if not length and max(lasts) < 0:  # start at the first cell again, so that rounding repeats
+            self._lib.llama_memory_clear(self._memory, False)
+        return bool(is_cropped)
 
     def copy(self, source: int, target: int) -> None:
         self.crop(target, 0)

@@ -149,6 +149,19 @@ def test_at_most_a_fifth_more_is_read_than_by_a_dense_model(path, work):
         assert dense <= model.read <= dense * (1.2 if model.engine.needs_checkpoints else 1.01)
 
 
+def test_a_window_begins_at_its_first_cell_again_for_a_repeatable_reply(tmp_path):
+    rng, fields = random.Random(1), REPLY | {"rules": BANS, "seed": 5, "max_tokens": 30}
+    prompt = text(rng, 1300)
+    with running(tiny(tmp_path, "llama.cpp", "window")) as model:
+        first = model.complete(prompt, repeatable=True, **fields)
+        for _ in range(12):
+            for _ in range(3):
+                model.complete(
+                    prompt[: rng.randrange(1300)] + text(rng, rng.randrange(700)), n=2, **fields
+                )
+            assert model.complete(prompt, repeatable=True, **fields) == first
+
+
 def test_a_repeatable_reply_is_exact_whatever_came_before_and_wherever_checkpoints_lie(path):
     rng, replies = random.Random(0), []
     prompt, fields = text(rng, 300), REPLY | {"rules": BANS, "seed": 5, "max_tokens": 40, "n": 2}
