@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import re
+import shutil
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -40,10 +41,18 @@ def cache_folder() -> Path:
 
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
-    """Yields a draft to write, which replaces `path` only if the block succeeds."""
+    """Yields a draft to write, which replaces `path` only if the block succeeds.
+
+    A symbolic link stays one, and the file that it leads to keeps its permissions.
+    """
+    path = Path(os.path.realpath(path))
     draft = path.with_name(f"{path.name}.{uuid.uuid4().hex[:8]}.partial")
     try:
+        if path.exists():  # before it is written, so that a private file is never readable
+            draft.touch(0o600)
         yield draft
+        if path.exists():
+            shutil.copymode(path, draft)
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)

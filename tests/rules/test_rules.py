@@ -188,6 +188,17 @@ def test_saved_rules_load_again(tmp_path):
     assert Rules.load(path) == Rules(listing)
 
 
+def test_saving_writes_through_a_link_and_keeps_the_mode(tmp_path):
+    target, link = tmp_path / "real.json", tmp_path / "link.json"
+    link.symlink_to(target.name)
+    Rules().ban(words=["old"]).save(link)
+    for mode in (0o600, 0o664):
+        target.chmod(mode)
+        (rules := Rules().ban(words=[f"new{mode}"])).save(link)
+        assert link.is_symlink()
+        assert (Rules.load(target), target.stat().st_mode & 0o777) == (rules, mode)
+
+
 def test_a_function_cannot_be_saved_and_the_old_file_stays(tmp_path):
     (path := tmp_path / "rules.json").write_text("old")
     with pytest.raises(RequestError, match="Python function"):
