@@ -23,6 +23,14 @@ ListFormat = Annotated[
         help=f"How to read the lists, where their content does not tell: {', '.join(FORMATS)}.",
     ),
 ]
+ListEncoding = Annotated[
+    str | None,
+    Option(
+        envvar="LOGITSMITH_ENCODING",
+        metavar="NAME",
+        help="Of lists that are not in a UTF, such as cp1250.",
+    ),
+]
 VocabularyName = Annotated[
     str,
     Option(
@@ -38,7 +46,7 @@ VocabularyName = Annotated[
 
 @dataclass(frozen=True)
 class RuleOptions:
-    """Each of these but `format` can be repeated."""
+    """Each of these but the last two can be repeated."""
 
     ban: Annotated[_Texts, Option(metavar="WORDS", help="Ban a word or phrase. Repeatable.")] = None
     ban_chars: Annotated[_Texts, Option(metavar="CHARS", help="Ban each of these characters.")] = (
@@ -56,6 +64,7 @@ class RuleOptions:
         Option(metavar="FILE", help="A rules file, or a list in any known format."),
     ] = None
     format: ListFormat = None
+    encoding: ListEncoding = None
 
     def gather(self, *, required: bool = False) -> "Rules":
         """Returns the rules that the options spell, those of the files last."""
@@ -73,7 +82,10 @@ class RuleOptions:
         for text, value in map(_bias, self.bias or ()):
             given.append(("--bias", {**action_for_bias(value), "words": [text]}))
         own = Rules._of(rule for flag, fields in given if (rule := parse_rule(fields, flag)))
-        rules = sum((Rules.load(path, self.format) for path in self.rules or ()), own)
+        rules = sum(
+            (Rules.load(path, self.format, encoding=self.encoding) for path in self.rules or ()),
+            own,
+        )
         if required and not rules:
             raise RequestError("Give a rule: --ban, --ban-chars, --ban-class, --bias or --rules.")
         return rules

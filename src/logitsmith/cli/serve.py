@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from logitsmith.cli.model_options import ModelOptions, Repeatable
-from logitsmith.cli.rule_options import ListFormat
+from logitsmith.cli.rule_options import ListEncoding, ListFormat
 from logitsmith.cli.terminal import log_to_stderr
 from logitsmith.engines.engine import Resources
 from logitsmith.errors import RequestError, needs_extra, quote
@@ -38,6 +38,7 @@ def serve(
         Option(metavar="NAME=FILE", help="Rules that a request can name in rule_sets."),
     ] = None,
     format: ListFormat = None,
+    encoding: ListEncoding = None,
     client_vocab: Annotated[
         str | None,
         Option(metavar="NAME", help="Read logit_bias ids in this vocabulary, such as cl100k_base."),
@@ -69,8 +70,8 @@ def serve(
     source, resources = sizes.pop("source"), Resources(parallel, **sizes)
     with serving.reserve(host, port) as listener:
         config = Config(
-            rules=_read(rules or [], format, "the server's rules"),
-            rule_sets=_rule_sets(rule_set or [], format),
+            rules=_read(rules or [], format, encoding, "the server's rules"),
+            rule_sets=_rule_sets(rule_set or [], format, encoding),
             client_vocabulary=loading.load(client_vocab) if client_vocab else None,
             strict=strict,
             repeatable=repeatable,
@@ -93,21 +94,25 @@ def _origin(given: str) -> str:
     return origin
 
 
-def _rule_sets(settings: list[str], format: str | None) -> dict[str, "RuleSet"]:
+def _rule_sets(
+    settings: list[str], format: str | None, encoding: str | None
+) -> dict[str, "RuleSet"]:
     sets = {}
     for setting in settings:
         name, _, path = setting.partition("=")
         if not name or not path or name in sets:
             raise RequestError(f"Give each --rule-set as its own NAME=FILE, not {quote(setting)}.")
-        sets[name] = _read([Path(path)], format, "rule_sets")
+        sets[name] = _read([Path(path)], format, encoding, "rule_sets")
     return sets
 
 
-def _read(paths: list[Path], format: str | None, origin: str) -> "RuleSet":
+def _read(paths: list[Path], format: str | None, encoding: str | None, origin: str) -> "RuleSet":
     """Reads rules under another origin, because clients see that and must not see the path."""
     from logitsmith.rules.lists import files
     from logitsmith.rules.rule_set import RuleSet
 
     return RuleSet(
-        rule._replace(origin=origin) for path in paths for rule in files.read(path, format)
+        rule._replace(origin=origin)
+        for path in paths
+        for rule in files.read(path, format, encoding)
     )

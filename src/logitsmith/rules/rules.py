@@ -9,7 +9,7 @@ from typing import Any, Never, TypedDict, Unpack
 from logitsmith import hub
 from logitsmith.errors import RequestError, quote
 from logitsmith.rules.compiled.constraints import Constraints
-from logitsmith.rules.lists import files
+from logitsmith.rules.lists import documents, files
 from logitsmith.rules.reports.explain import Explanation, explain
 from logitsmith.rules.reports.export import Export, export
 from logitsmith.rules.rule import Rule, parse_rule, parse_rules, to_json
@@ -133,7 +133,9 @@ class Rules:
         return self._with("set", value, unnamed, selectors)
 
     @staticmethod
-    def load(path: hub.Source, format: str | None = None) -> "Rules":
+    def load(
+        path: hub.Source, format: str | None = None, *, encoding: str | None = None
+    ) -> "Rules":
         """Reads a file that `save` wrote, or a list from elsewhere.
 
         How the file was read, and any doubts about it, go to the "logitsmith" logger.
@@ -141,12 +143,13 @@ class Rules:
         Args:
             path: The file.
             format: A name from `docs/lists.md`, where the content does not tell it.
+            encoding: A codec's name, such as "cp1250", for a file that is not in a UTF.
 
         >>> _ = Path("slop.txt").write_text("delve\\ntapestry\\n")
         >>> Rules.load("slop.txt")
         Rules().ban(words=['delve', 'tapestry'])
         """
-        return Rules._of(files.read(_as_path(path), format))
+        return Rules._of(files.read(_as_path(path), format, encoding))
 
     def save(self, path: hub.Source) -> None:
         """Writes the rules as JSON. If that fails, an earlier file stays as it was.
@@ -159,7 +162,7 @@ class Rules:
         Rules().ban(chars='—')
         """
         lines = ",\n".join(f"  {json.dumps(r, ensure_ascii=False)}" for r in to_json(self._rules))
-        text = f'{{"version": {files.VERSION}, "rules": [\n{lines}\n]}}\n'
+        text = f'{{"version": {documents.VERSION}, "rules": [\n{lines}\n]}}\n'
         # Unescaped, these two would read as signs of a broken encoding.
         text = text.replace("\ufeff", "\\ufeff").replace("\ufffd", "\\ufffd")
         try:

@@ -40,13 +40,9 @@ BIASES = {"delve": "ban", "café": -2.5, "maybe, just maybe": 3}
         "  delve \r\n\r\n\tcafé\r\nmaybe, just maybe\r\nDELVE\r\n",
         "delve\rcafé\rmaybe, just maybe\r",
         "# From the style guide\ndelve\ncafé\nmaybe, just maybe",
-        "Words to avoid:\n- delve\n- café\n- maybe, just maybe",
-        "Words I hate\n- delve\n- café\nLonger ones:\n* maybe, just maybe",
         '"delve",\n\'café\',\n"maybe, just maybe"',
         "1;delve\n2;café\n3;maybe, just maybe",
         "1. delve\n2. café\n3. maybe, just maybe",
-        'My banned words\nPhrase\ndelve\ncafé\n"maybe, just maybe"',
-        "sep=;\nword;\ndelve;\n;\ncafé;\nmaybe, just maybe;",
         'Phrase,Note\ndelve,overused\ncafé,\n"maybe, just maybe",see 2',
         '["delve", "café", " maybe, just maybe", ""]',
         '```json\n{"words": ["delve", "café", "maybe, just maybe"]}\n```',
@@ -57,22 +53,15 @@ BIASES = {"delve": "ban", "café": -2.5, "maybe, just maybe": 3}
         "1.\tdelve\n2.\tcafé\n3.\tmaybe, just maybe",
         '0,delve\n1,café\n2,"maybe, just maybe"',
         "+ delve\n•café\n- [x] maybe, just maybe",
-        "1.delve\n2.café\n3.maybe, just maybe",
         "“delve”; ‘café’; 'maybe, just maybe'",
-        "Banned words: delve | café | maybe, just maybe",
         'BANNED = ["delve", "café", "maybe, just maybe"]',
         "| Word |\n|---|\n| delve |\n| `café` |\n| **maybe, just maybe** |",
         "| Cliché | Instead |\n|:--|---|\n| delve | dig |\n| café | |\n| maybe, just maybe | so |",
-        "word count\ndelve 12\ncafé 4\nmaybe, just maybe 1",
         "delve\u2028café\vmaybe, just maybe",
-        "● delve\n❌ café\n☐ maybe, just maybe",
         "a) delve\nb) café\nc) maybe, just maybe",
-        "1 delve\n2 café\n3 maybe, just maybe",
-        '"maybe, just maybe", delve, and café.',
         "| Kind | Words |\n|---|---|\n| a | delve |\n| b | café |\n| c | maybe, just maybe |",
         ',word\n4,delve\n17,café\n23,"maybe, just maybe"',
         'BANNED = [\n "delve",  # "stale"\n \'caf\\u00e9\',\n "maybe, just maybe",\n]',
-        "delve\t1200\ncafé\t30\nmaybe, just maybe\t4\nTotal\t1234",
     ],
 )
 def test_a_bare_list_and_a_list_with_counts_ban_their_words(content):
@@ -91,7 +80,6 @@ def test_a_bare_list_and_a_list_with_counts_ban_their_words(content):
         "| Word | Bias |\n|---|---|\n| delve | -100 |\n| café | -2.5 |\n| maybe, just maybe | 3 |",
         'Word,Count,Bias\ndelve,120,-100\ncafé,3,-2.5\n"maybe, just maybe",7,3',
         '"delve": -100,\n"café": -2.5,\n"maybe, just maybe": 3',
-        '0,1\ndelve,-100\ncafé,-2.5\n"maybe, just maybe",3',
         "-100 delve\n-2.5 café\n+3 maybe, just maybe",
         "delve: -100\ncafé = -2.5\nmaybe, just maybe 3",
         '{"delve": false, "café": -2.5, "maybe, just maybe": 3, "delve": 1}',
@@ -156,7 +144,6 @@ def test_biases(content):
         ("word,frequency,factor\na,300,25.2", banned("a")),
         ("word,factor\na,0.5", {"a": "x0.5"}),
         ("phrase,tokens,bias,scale\na b,2,-5,high", {"a b": -5}),
-        ("| Word |\n|---|\n| a |\n\nMore:\n\n| Word |\n|---|\n| b |", banned("a", "b")),
         ("words = ['a', \"it's\",\n];", banned("a", "it's")),
         ("/a/i\n/b/g", banned(("regex", "(?i)a"), ("regex", "b"))),
         ("Word,Penalty\na,-3", {"a": -3}),
@@ -180,7 +167,8 @@ def test_other_shapes(content, expected):
 
 
 def test_a_spreadsheet_that_quotes_every_cell_has_words_not_substrings():
-    assert read('Spring report\n"Phrase"\n"cat"\n"dog"', "words.csv") == banned("cat", "dog")
+    assert read('"Phrase"\n"cat"\n"dog"', "words.csv") == banned("cat", "dog")
+    assert read("sep=;\nword;\ncat;\n;\ndog;", "words.csv") == banned("cat", "dog")
 
 
 @pytest.mark.parametrize(
@@ -198,9 +186,105 @@ def test_other_columns_in_a_spreadsheet(content, expected):
     assert read(content, "words.csv") == expected
 
 
-@pytest.mark.parametrize("header", ["Name", "Column1", "0", '"x"'])
-def test_a_programs_name_for_a_lone_column_is_no_entry(header):
-    assert read(f"{header}\nElara\nKael", "names.csv") == banned("Elara", "Kael")
+@pytest.mark.parametrize("name", ["list.txt", "list.csv"])
+@pytest.mark.parametrize(
+    ("content", "doubtful"),
+    [
+        ("blacklist\nwhitelist\nmaster", "blacklist"),
+        ("Name\nElara\nKael", "Name"),
+        ("Column1\nElara", "Column1"),
+        ("My banned words\nterm\ndelve", "My banned words"),
+        ("Spring report\n\ndelve\nrealm", "Spring report"),
+        ("Words to avoid:\n- delve\n- realm", "Words to avoid:"),
+        ("- delve\nLonger ones:\n- soft glow", "Longer ones:"),
+        ("1.delve\n2.realm", "1.delve"),
+        ("❌ delve\n❌ realm", "❌ delve"),
+        ("Banned words: a | b | c", "Banned words: a"),
+        ("a, b, and cat.", "and cat."),
+        ("a\t1200\nb\t30\nTotal\t1230", "Total"),
+        ("delve\nrealm,-2\nglow,-3", "delve"),
+        ("phrase,multiplier\nglow,0.2\nhush,", "hush"),
+    ],
+)
+def test_what_may_be_no_entry_is_kept_with_a_warning(name, content, doubtful):
+    assert read(content, name)[doubtful] == "ban"
+    assert repr(doubtful) in " ".join(files.parse(content.encode(), name).warnings)
+
+
+@pytest.mark.parametrize(
+    ("content", "format", "expected"),
+    [
+        (
+            "master\nslave\nblacklist\nwhitelist",
+            None,
+            banned("master", "slave", "blacklist", "whitelist"),
+        ),
+        ("```\ndelve", None, banned("```", "delve")),
+        ("```python\n```json\n```", None, banned("```python", "```json", "```")),
+        ("```\n", "regexes", banned(("regex", "```"))),
+        ('- "art"\n- **realm**\n- `glow`\n- [1]', None, banned("art", "realm", "glow", "[1]")),
+        ("● delve\n☐ realm", None, banned("delve", "realm")),
+        ('[\n["glimmered"],\n["hushed tones"]\n]', None, banned("glimmered", "hushed tones")),
+        ("avoid,use instead\nutilise,use\nin order to,to", None, banned("utilise", "in order to")),
+        ("a|b|c", None, banned(*"abc")),
+        ("| Word |\n|---|\n| a |\n\n| Word |\n|---|\n| b |", None, banned("a", "b")),
+    ],
+)
+@pytest.mark.parametrize("name", ["list.md", "list.csv"])
+def test_shapes_that_are_easily_misread(name, content, format, expected):
+    assert read(content, name, format) == expected
+
+
+@pytest.mark.parametrize(
+    ("rule", "text", "found"),
+    [
+        (
+            "ignorecase: true\ntokens:\n  - no\n  - total(?:ly)?",
+            "No, Totally not",
+            ["No", "Totally"],
+        ),
+        ("tokens: [very]", "Very very every", ["very"]),
+        ("nonword: true\ntokens: ['\\.{3}']", "so...", ["..."]),
+        ("raw: ['(?:am|is)', '\\s']\ntokens: [done, said]", "is said, done", ["is said"]),
+        ("append: true\nraw: [' of']\ntokens: [all]", "all of all", ["all of"]),
+        ("raw: ['a+', b]", "caab", ["aab"]),
+    ],
+)
+def test_a_vale_rule(rule, text, found):
+    content = f"# A style\nextends: existence\nmessage: \"Avoid '%s'\"\n{rule}\n"
+    rules = Rules._of(files.parse(content.encode(), "Rule.yml").rules)
+    assert [violation.text for violation in rules.violations(f"{text} message")] == found
+
+
+@pytest.mark.parametrize(
+    ("encoding", "word"),
+    [
+        ("cp1250", "člověk"),
+        ("cp1250", "zażółć"),
+        ("cp1254", "doğru"),
+        ("cp1251", "привет"),
+        ("gbk", "猫狗"),
+    ],
+)
+def test_another_code_page_is_shown_as_it_was_read_and_can_be_named(
+    tmp_path, caplog, encoding, word
+):
+    (path := tmp_path / "list.txt").write_bytes(f"delve\n{word}\n".encode(encoding))
+    Rules.load(path)
+    assert repr(word.encode(encoding).decode("cp1252")) in caplog.text
+    assert "--encoding (in Python, encoding=)" in caplog.text
+    caplog.clear()
+    assert Rules.load(path, encoding=encoding) == Rules().ban(words=["delve", word])
+    assert not caplog.text
+
+
+def test_a_named_encoding_must_fit_and_spares_a_saved_file(tmp_path):
+    (rules := Rules().ban(words=["člověk"])).save(path := tmp_path / "rules.json")
+    assert Rules.load(path, encoding="cp1250") == rules
+    path.write_text("é", encoding="utf-8")
+    for encoding in ("ascii", "klingon", "hex", 7):
+        with pytest.raises(RequestError, match="it is not text in"):
+            Rules.load(path, encoding=encoding)
 
 
 @pytest.mark.parametrize(
@@ -214,10 +298,11 @@ def test_encodings(encoding):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("a\nпривет".encode("cp1251"), "line 2 is not text in UTF-8"),
-        ("a\n猫狗".encode("gbk"), "line 2 is not text"),
-        ("a\ncafé".encode("mac-roman"), "line 2 is not text"),
-        ("é\ncafé".encode() + b"\n\xe9", "line 1 is not text"),
+        ("é\ncafé".encode() + b"\n\xe9", "not text in a UTF"),
+        ("utilise,use\nin order to,to", "line 1: .* one entry or several"),
+        ('[["log in", "sign in"]]', "entry 1: 'sign in' is not a number"),
+        ("extends: substitution\nswap:\n  a: b", "only existence"),
+        ("extends: existence\ntokens: [a", "no valid Vale rule"),
         (b"PK\x03\x04\x14\x00\x06\x00", "not text"),
         ("maybe, just maybe", "line 1: .* one entry or several.* lines or commas"),
         ("delve\nrealm,beacon\nglow", "line 2: .* one entry or several"),
@@ -227,8 +312,7 @@ def test_encodings(encoding):
         ("a;1.200\nb;-3", "line 1: 1.200 could be a count or have decimals"),
         ("Cliché,Use instead,Why\ndelve,dig,stale", "line 1: .* one entry or several"),
         ("delve, realm, beacon\nglow", "line 1: .* one entry or several"),
-        ("id,name\n1,delve\n2,realm", 'line 1: head the phrases "phrase"'),
-        ("delve -5\nrealm\nCatch 22", "line 3: 22 could be part of the phrase"),
+        ("delve -5\nrealm\nCatch 22", "line 1: .* a phrase and a number"),
         ("delve: 0.5\nrealm: 0.1", "line 1: .* a phrase and a number"),
         ("July 4, 1776\nMay 5, 1862", "line 1: this could be one phrase"),
         ("a, b, c\nd\ne\nf", "line 1: .* one entry or several"),
@@ -236,18 +320,18 @@ def test_encodings(encoding):
         ("     12 a\n      7 b", "line 1: .* a phrase and a number"),
         ("a, b, text, c\nd, e, f, g", "line 1: .* one entry or several"),
         ("Word,Bias,Multiplier\na,-5,\nb,,0.5", "line 1: 'Bias' and 'Multiplier' both"),
-        ("Word,Penalty\na,3", "line 2: .* would make its phrase likelier"),
+        ("Word,Penalty\na,3", "line 2: .* would make phrases likelier"),
         (r"{\rtf1\ansi delve}", "a formatted document"),
         ("delve\nYes,5", "line 2: 5 could be part of the phrase"),
         ("a 5\nb 7\nc 9", "line 1: .* a phrase and a number"),
         ("7,-5\n8,-5", "line 1: '7' could be a token id or a text"),
         ("token,bias\n7,-5\n8,-5", "line 2: '7' could be a token id or a text"),
-        ("Word,Severity\na,1\nb,3", "line 1: .* under 'Severity' would make phrases likelier"),
+        ("Word,Severity\na,1\nb,3", "line 2: .* under 'Severity' would make phrases likelier"),
         ("[[1619, 303], [9814, 4592]]", "entry 2: 4592 is no bias"),
         ("a,-1\ncafé,-2,5", "line 2 has more cells"),
         ("a,-1\nmaybe, just maybe,-2", "line 2 has more cells"),
         ("a\tNaN\nb\t-2\nc\t-2", "line 1: 'NaN' is not a number"),
-        ('a,-1\n"b,-2\nc,-3', "line 2: a quote opens"),
+        ('a,-1\n"b,-2\nc,-3', "line 3: a quote opens"),
         ("delve\nrealm\n(?i)very\\s+nice", "line 3: .* looks like a pattern"),
         ('"(?i)a(",\n', "line 1: .* not a valid pattern"),
         ('[\n"a"\n"b"\n]', r"line 3: this is not valid JSON"),
@@ -279,7 +363,6 @@ def test_doubt_is_an_error_that_gives_the_place_and_the_cause(content, message):
         ("     12 a\n      7 b", "counts", banned("a", "b")),
         ("Word,Severity\na,1\nb,3", "counts", banned("a", "b")),
         ("a, b, or else", "commas", banned("a", "b", "or else")),
-        (",word\n2,a\n5,b", "biases", {"a": 2, "b": 5}),
         ('[\n"a\\u002eb",\n]', "regexes", banned(("regex", r"a\u002eb"))),
         ("colou?r", "regexes", banned(("regex", "colou?r"))),
         ('{"version": 1, "rules": [{"action": "ban", "words": ["a"]}]}', "lines", banned("a")),
@@ -299,12 +382,12 @@ def test_a_wrong_format_is_refused():
 
 
 def test_the_log_says_how_a_file_was_read(tmp_path, caplog):
-    (path := tmp_path / "slop").write_bytes("Banned words\ndelve\ncafé".encode("cp1252"))
+    (path := tmp_path / "slop").write_bytes("delve\ncafé".encode("cp1252"))
     with caplog.at_level(logging.INFO, "logitsmith"):
         assert Rules.load(path) == Rules().ban(words=["delve", "café"])
     summary, warning = caplog.messages
     assert summary == "Read slop as one entry a line (lines, Windows-1252): bans 2 phrases."
-    assert "Skipped line 1, 'Banned words'" in warning
+    assert "read as Windows-1252, which gives 'café'" in warning
 
 
 @pytest.mark.parametrize(
@@ -313,6 +396,9 @@ def test_the_log_says_how_a_file_was_read(tmp_path, caplog):
         (b'[["a", 28], ["b", 9]]', "read as counts"),
         (b"a,28\nb,9", "read as biases"),
         (b'delve\n"art"', "inside words too: '\"art\"'"),
+        (b"\\bnot just\\b\nvery\\s+\\w+", "Every pattern is case-sensitive"),
+        (b"extends: existence\ntokens: [a]\nexceptions: [b]", "exceptions were not read"),
+        ("✅ Done\n❌ Failed".encode(), "a bullet"),
         (b"delv*\nrealm", "a pattern or an escape"),
         (b'["\\bdelve\\b"]', "a pattern or an escape"),
         ("Ġdelve".encode(), "mark for a space"),
@@ -324,14 +410,11 @@ def test_the_log_says_how_a_file_was_read(tmp_path, caplog):
         (b"word,z-score\na,8.2\nb,-0.3", "were read as boosts"),
         (b"delve(s)\n/realm/", "a pattern or an escape: 'delve(s)', '/realm/'"),
         (b"delve/delves/delving\nrealm", "several entries"),
-        (b"1 star\n2 stars\n3 stars", "Took a bullet or number off '1 star'"),
-        ("✅ Done\n❌ Failed".encode(), "Took a bullet"),
         (b"a\vb\nc", "a line break"),
         (b"-delve\n-realm", "a bullet"),
         (b"delve\n---\nrealm", "a line between sections"),
         (b"6342\n40313", "Above token ids"),
         ("itâ€™s\ncafÃ©".encode(), "decoded wrongly: 'itâ€™s', 'cafÃ©'"),
-        (b"a, b, and cat.", "'and cat.', as 'cat'"),
         (b'{"logit_bias": {"5": 1}, "extra_body": {"bad_words": ["a"]}}', "read: 'extra_body'"),
         (b"Words,Phrases\ndelve,a b", "columns were not read: 'Phrases'"),
         (b'{"bad_words": ["a"], "substrings": ["b"]}', "not read: 'substrings'"),

@@ -1,1 +1,5 @@
-"""Reads the lists that users already have. Where a guess could be wrong, it says so or stops."""
+"""Reads the lists that users already have. `files.py` is the way in.
+
+No entry is dropped or edited on a guess. Only the syntax of a documented format is taken off. What
+merely looks like syntax is kept and warned of, and a file that could mean two things is refused.
+"""

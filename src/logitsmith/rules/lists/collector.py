@@ -3,41 +3,32 @@
 import math
 import re
 from collections import defaultdict
-from typing import Any, NamedTuple
+from typing import Any
 
 from logitsmith.errors import RequestError, listed, quote
 from logitsmith.matching import folding
-from logitsmith.rules.rule import MAX_BIAS, Rule, check_value, is_ban, parse_selector
+from logitsmith.rules.rule import MAX_BIAS, Rule, action_for_bias, check_value, parse_selector
 
+Line = tuple[str, str]  # its place in the file, such as "line 3", and its text
 
-class Effect(NamedTuple):
-    action: str = "ban"
-    value: float | None = None
-
-    @property
-    def strength(self) -> float:
-        if self.value is None:
-            return math.inf
-        return abs(math.log(self.value) if self.action == "scale" else self.value)
-
-
-BAN = Effect()
+_QUOTED = re.compile(r"""(["'`])([^`]+)\1|“(.+)”|‘(.+)’|„(.+)“|«\s?(.+?)\s?»|\*\*(.+)\*\*""")
+BAN = Rule("ban")  # here, a rule without selectors stands for what is done to an entry
 
 
 class Collector:
-    """`place` is where an entry stands in its file, such as "line 3"."""
+    """The entries and warnings of one file."""
 
     def __init__(self) -> None:
         self.warnings: list[str] = []
         self.whole_rules: list[Rule] = []  # from files that hold rules rather than entries
-        self._entries: dict[tuple[str, Any], tuple[Effect, Any]] = {}
-        self._clamped: list[str] = []
+        self.is_saved_file = False
+        self._entries: dict[tuple[str, Any], tuple[Rule, Any]] = {}
 
-    def add(self, place: str, selector: str, entry: Any, effect: Effect = BAN) -> None:
-        """A blank entry is skipped, and one that repeats keeps its strongest effect."""
+    def add(self, place: str, selector: str, entry: Any, action: Rule = BAN) -> None:
+        """A blank entry is skipped, and one that repeats keeps its strongest action."""
         if isinstance(entry, str) and selector == "words":
             entry = entry.strip()
-        if entry == "" or entry is None or not effect.strength:
+        if entry == "" or entry is None or not action.shift:
             return
         try:
             (entry,) = parse_selector(selector, [entry])
@@ -45,43 +36,62 @@ class Collector:
             raise RequestError(f"{place}: {error}") from None
         folded = folding.fold(entry) if selector in ("words", "substrings") else ""
         key = selector, folded if folded.strip() else entry
-        if key not in self._entries or effect.strength > self._entries[key][0].strength:
-            self._entries[key] = effect, entry
+        if key not in self._entries or abs(action.shift) > abs(self._entries[key][0].shift):
+            self._entries[key] = action, entry
 
-    def bias(self, place: str, value: object) -> Effect:
-        if value is False:
-            return BAN
-        number = checked_number(place, value)
-        if is_ban(number):
-            return BAN
+    def bias(self, place: str, value: object) -> Rule:
+        number = -math.inf if value is False else checked_number(place, value)
         if number > MAX_BIAS:
-            self._clamped.append(place)
-        return Effect("add", min(number, float(MAX_BIAS)))
+            self.warnings.append(f"{place}: a bias of {number:g} was read as 100, the most.")
+        return Rule(**action_for_bias(min(number, float(MAX_BIAS))))
 
-    def multiplier(self, place: str, value: object) -> Effect:
+    def multiplier(self, place: str, value: object) -> Rule:
         number = checked_number(place, value)
         try:
-            return Effect("scale", check_value("scale", number)) if number else BAN
+            return Rule("scale", check_value("scale", number)) if number else BAN
         except RequestError:
             raise RequestError(f"{place}: {number:g} cannot be a multiplier. Correct it.") from None
 
-    def phrases(self) -> list[str]:
-        return [entry for (selector, _), (_, entry) in self._entries.items() if selector == "words"]
+    def texts(self, selector: str) -> list[str]:
+        return [entry for (kind, _), (_, entry) in self._entries.items() if kind == selector]
 
     def skip(self, place: str, text: str, reason: str) -> None:
         self.warnings.append(f"Skipped {place}, {quote(text)}, as {reason}.")
 
+    def may_be_title(self, *texts: str) -> None:
+        self.warnings.append(
+            f"Kept as entries: {listed(texts, 3)}. Put # before one that is a title."
+        )
+
     def finish(self, origin: str) -> tuple[Rule, ...]:
-        if self._clamped:
-            self.warnings.append(f"Biases above 100 were read as 100: {listed(self._clamped)}.")
-        groups: dict[Effect, dict[str, list[Any]]] = defaultdict(lambda: defaultdict(list))
-        for (selector, _), (effect, entry) in self._entries.items():
-            groups[effect][selector].append(entry)
+        """Returns one rule for each action and value."""
+        if len(self.warnings) > 20:
+            self.warnings[20:] = [f"There are {len(self.warnings) - 20:,} more warnings."]
+        groups: dict[Rule, dict[str, list[Any]]] = defaultdict(lambda: defaultdict(list))
+        for (selector, _), (action, entry) in self._entries.items():
+            groups[action][selector].append(entry)
         rules = [rule._replace(origin=origin) for rule in self.whole_rules]
-        for effect, selectors in groups.items():
+        for action, selectors in groups.items():
             fields: dict[str, Any] = {name: tuple(entries) for name, entries in selectors.items()}
-            rules.append(Rule(effect.action, effect.value, **fields, origin=origin))
+            rules.append(Rule(action.action, action.value, **fields, origin=origin))
         return tuple(rules)
+
+
+def numbered(text: str) -> list[Line]:
+    """Returns the lines that are not blank."""
+    return [
+        (f"line {n}", line.strip()) for n, line in enumerate(text.split("\n"), 1) if line.strip()
+    ]
+
+
+def unquoted(cell: str) -> str:
+    """Takes off the quotes of a spreadsheet, a word processor, code or Markdown."""
+    quoted = _QUOTED.fullmatch(cell)
+    return quoted[quoted.lastindex or 0].replace('""', '"') if quoted else cell
+
+
+def as_id(text: str) -> int | str:
+    return int(text) if re.fullmatch(r"\s*[0-9]{1,18}\s*", text) else text
 
 
 def checked_number(place: str, value: object) -> float:
@@ -93,6 +103,7 @@ def checked_number(place: str, value: object) -> float:
 
 
 def ambiguous(place: str, cause: str, *formats: str) -> RequestError:
+    """Returns the refusal of a file that could be in any of these formats."""
     return RequestError(
         f"{place}: {cause}. Name the format: {' or '.join(formats)}.", code="ambiguous_list"
     )

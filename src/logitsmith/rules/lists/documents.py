@@ -1,5 +1,8 @@
-"""Lists in JSON. Each reader returns the name of the format that it found."""
+"""Lists in JSON, or as a list in code. Each reader returns the name of the format that it found."""
 
+import ast
+import json
+import math
 import re
 from collections.abc import Mapping
 from typing import Any
@@ -7,74 +10,124 @@ from typing import Any
 from logitsmith.errors import RequestError, listed, quote
 from logitsmith.pacing import paced
 from logitsmith.rules.lists import frontends, lines
-from logitsmith.rules.lists.cells import is_title
-from logitsmith.rules.lists.collector import Collector
+from logitsmith.rules.lists.collector import Collector, as_id, numbered
 from logitsmith.rules.lists.numbers import MEANINGS, Pair, add_pairs, guess_meaning
 from logitsmith.rules.rule import SELECTORS, parse_rules
-from logitsmith.rules.shorthands import (
-    LIST_FIELDS,
-    RULE_FIELDS,
-    read_logit_bias,
-    rules_from_lists,
-)
+from logitsmith.rules.shorthands import LIST_FIELDS, RULE_FIELDS, read_logit_bias, rules_from_lists
 
+VERSION = 1  # of the files that `Rules.save` writes
+
+_STARTS_AS_JSON = re.compile(r"""\s*(?:\{\s*["'}]|\[\s*["'\[\]{]|[\[{]\s*?\n)""")
+_ESCAPE = r"""\\["']|\\u[0-9a-fA-F]{4}"""  # any other may belong to a pattern
+_STRING = rf""""(?:[^"\\\n]|{_ESCAPE})*+"|'(?:[^'\\\n]|{_ESCAPE})*+'"""
+_GAP = r"(?:\s|#.*+|//.*+)*+"
+_LIST_IN_CODE = re.compile(rf"\s*\[(?:{_GAP}(?:{_STRING}){_GAP}(?:,|(?=\])))++{_GAP}\];?\s*")
 _CONTROL = re.compile(
-    "(?i)ban|bad|bias|rule|allow|logit|word|phrase|substring|regex"
-    "|^(?:chars|classes|ids|tokens|extra_body)$"
+    r"(?i)ban|bad|bias|rule|allow|logit|word|phrase|substring|regex"
+    r"|^(?:chars|classes|ids|tokens|extra_body)$"
 )
-_KOBOLD_FIELDS = ("tokenbans", "logitbiasdict")
+_LIST_NAME = re.compile(
+    r"(?i)(?:ban(?:ned)?|bad|forbidden|bl[ao]ck|slop)?[ _]?(?:word|phrase|term|list)s?"
+)
 
 
-def read_document(collector: Collector, document: Any, format: str | None) -> str:
-    if isinstance(document, Mapping):
-        return _read_object(collector, document, format)
-    if any(isinstance(item, Mapping) and "action" in item for item in document):
-        collector.whole_rules += parse_rules(document)
+def read_document(collector: Collector, text: str, format: str | None) -> str | None:
+    """Returns None if the text is no document, or is not to be read as one."""
+    document = _parsed(text, must_parse=format not in ("lines", "commas", "regexes"))
+    if isinstance(document, Mapping) and document.keys() >= {"version", "rules"}:
+        return _read_saved(collector, document)  # whatever format was named for the lists beside it
+    is_ban_box = format == "sillytavern" and frontends.ID_LIST.fullmatch(text.strip())
+    if not isinstance(document, list | dict) or is_ban_box or format in ("lines", "commas"):
+        return None
+    return (_read_list if isinstance(document, list) else _read_object)(collector, document, format)
+
+
+def _parsed(text: str, *, must_parse: bool) -> Any:
+    try:
+        return json.loads(text, object_pairs_hook=_without_repeats)
+    except RequestError:
+        raise
+    except (ValueError, RecursionError) as error:
+        if (must_parse or "\\" not in text) and _LIST_IN_CODE.fullmatch(text):
+            strings = filter(None, re.findall(f"#.*|//.*|({_STRING})", text))
+            # By way of JSON, which joins the halves that JavaScript writes for an emoji.
+            return json.loads(json.dumps([ast.literal_eval(s) for s in paced(strings, 1024)]))
+        if must_parse and _STARTS_AS_JSON.match(text):
+            where = f"line {error.lineno}: " if isinstance(error, json.JSONDecodeError) else ""
+            reason = getattr(error, "msg", "it is too large or too deep")
+            fix = "Correct it, or name the format: lines or regexes."
+            raise RequestError(f"{where}this is not valid JSON ({reason}). {fix}") from None
+        return None
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """JSON's own rule, that the last one wins, could drop a ban."""
+    fields: dict[str, Any] = {}
+    for key, value in pairs:
+        if fields.setdefault(key, value) != value:
+            if not isinstance(value, int | float) or not isinstance(fields[key], int | float):
+                raise RequestError(f"the key {quote(key)} is there twice. Merge the two.")
+            fields[key] = max(fields[key], value, key=lambda v: math.inf if v is False else abs(v))
+    return fields
+
+
+def _read_saved(collector: Collector, document: Mapping[str, Any]) -> str:
+    if document["version"] != VERSION:
+        raise RequestError(
+            f"its version is {quote(document['version'])}, and this logitsmith reads version "
+            f"{VERSION}. Upgrade logitsmith."
+        )
+    if unknown := document.keys() - {"version", "rules"}:
+        raise RequestError(f'a rules file has only "version" and "rules", not {listed(unknown)}.')
+    collector.whole_rules, collector.is_saved_file = list(parse_rules(document["rules"])), True
+    return "rules"
+
+
+def _read_list(collector: Collector, items: Any, format: str | None) -> str:
+    if any(isinstance(item, Mapping) and "action" in item for item in items):
+        collector.whole_rules += parse_rules(items)
         return "rules"
-    if any(isinstance(item, Mapping) for item in document):
-        frontends.read_bias_preset(collector, document)
+    if any(isinstance(item, Mapping) for item in items):
+        frontends.read_bias_preset(collector, items)
         return "sillytavern"
-    if any(isinstance(item, list) for item in document):
-        return _read_pairs(collector, _pairs(document), format, "multipliers")
-    return _read_array(collector, document, format)
-
-
-def _read_array(collector: Collector, items: list[Any], format: str | None) -> str:
-    entries = [(f"entry {n}", item) for n, item in enumerate(items, 1) if item is not None]
-    if all(type(item) is int for _, item in entries):
-        selector = "ids"
-    else:  # among phrases, 1945 is a year
+    if all(isinstance(item, list) and len(item) == 1 for item in items):
+        items = [item for (item,) in items]
+    entries = [
+        (f"entry {number}", item) for number, item in enumerate(items, 1) if item is not None
+    ]
+    if any(isinstance(item, list) for item in items):
+        return _read_pairs(collector, [_pair(*entry) for entry in entries], format, "multipliers")
+    selector = "ids"
+    if not all(type(item) is int for _, item in entries):  # among phrases, 1945 is a year
         entries = [(place, str(item) if type(item) is int else item) for place, item in entries]
         texts = [(place, item) for place, item in entries if isinstance(item, str)]
-        is_regex = format == "regexes" or (format is None and lines.are_regexes(texts, "array"))
-        selector = "regex" if is_regex else "words"
+        selector = "regex" if lines.are_regexes(texts, format, "array") else "words"
     for place, item in paced(entries, 1024):
         collector.add(place, selector, item)
     return "regexes" if selector == "regex" else "array"
 
 
-def _read_object(collector: Collector, fields: Mapping[str, Any], format: str | None) -> str:
-    saved = fields.get("savedsettings")
-    settings = [part for part in (fields, saved) if isinstance(part, Mapping)]
-    if kobold := [part for part in settings if part.keys() & _KOBOLD_FIELDS]:
+def _read_object(collector: Collector, fields: Any, format: str | None) -> str:
+    settings = [part for part in (fields, fields.get("savedsettings")) if isinstance(part, Mapping)]
+    if kobold := [part for part in settings if part.keys() & {"tokenbans", "logitbiasdict"}]:
         for part in kobold:
             frontends.read_kobold(collector, part)
         return "kobold"
-    if "action" in fields and fields.keys() & SELECTORS and isinstance(fields["action"], str):
-        return read_document(collector, [fields], format)
+    if fields.keys() & SELECTORS and isinstance(fields.get("action"), str):
+        return _read_list(collector, [fields], format)
     if fields.keys() & {"logit_bias", *LIST_FIELDS} or isinstance(fields.get("rules"), list):
         return _read_request(collector, dict(fields))
     if all(isinstance(value, int | float) for value in fields.values()):
-        pairs = _items(fields)
-        if numeric := [p.entry for p in pairs if isinstance(p.entry, str) and p.entry.isdecimal()]:
+        are_ids = all(type(as_id(key)) is int for key in fields)
+        if not are_ids and (numeric := [key for key in fields if key.isdecimal()]):
             collector.warnings.append(
                 f"Among phrases, {listed(numeric)} was read as text, not ids."
             )
+        pairs = [Pair(f"key {quote(k)}", int(k) if are_ids else k, v) for k, v in fields.items()]
         return _read_pairs(collector, pairs, format, "biases")
-    if len(fields) == 1 and isinstance(inner := next(iter(fields.values())), list):
-        (name,) = fields
-        if is_title(name.replace("_", " ")):
-            return read_document(collector, inner, format)
+    (name, inner), *others = fields.items()
+    if not others and isinstance(inner, list) and _LIST_NAME.fullmatch(name):
+        return _read_list(collector, inner, format)
     raise RequestError(
         f"this object, with the keys {listed(fields)}, is no list that logitsmith knows. Give "
         "the array that holds the entries."
@@ -85,7 +138,7 @@ def _read_request(collector: Collector, fields: dict[str, Any]) -> str:
     """A request, an export, or one of SillyTavern's presets, which have the same fields."""
     format, bias = "request", fields.get("logit_bias") or []
     if isinstance(fields.get("banned_tokens"), str):
-        frontends.read_ban_box(collector, lines.numbered(fields.pop("banned_tokens")))
+        frontends.read_ban_box(collector, numbered(fields.pop("banned_tokens")))
         format = "sillytavern"
     collector.whole_rules += [*parse_rules(fields.get("rules") or []), *rules_from_lists(fields)]
     if unread := [k for k in fields if _CONTROL.search(k) and k not in RULE_FIELDS and fields[k]]:
@@ -108,14 +161,7 @@ def _read_pairs(collector: Collector, pairs: list[Pair], format: str | None, usu
     return meaning
 
 
-def _items(fields: Mapping[str, Any]) -> list[Pair]:
-    ids = list(map(frontends.as_id, fields))
-    keys = ids if all(type(key) is int for key in ids) else list(fields)
-    return [Pair(f"key {quote(k)}", k, v) for k, v in zip(keys, fields.values(), strict=True)]
-
-
-def _pairs(items: list[Any]) -> list[Pair]:
-    for number, item in enumerate(items, 1):
-        if not isinstance(item, list) or len(item) != 2 or item[1] is None:
-            raise RequestError(f"entry {number}: expected [phrase, number], not {quote(item)}.")
-    return [Pair(f"entry {number}", *item) for number, item in enumerate(items, 1)]
+def _pair(place: str, item: Any) -> Pair:
+    if not isinstance(item, list) or len(item) != 2 or item[1] is None:
+        raise RequestError(f"{place}: expected [phrase] or [phrase, number], not {quote(item)}.")
+    return Pair(place, *item)

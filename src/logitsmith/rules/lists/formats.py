@@ -11,5 +11,6 @@ FORMATS = {
     "regexes": "regular expressions",
     "sillytavern": "a SillyTavern list",
     "kobold": "Kobold Lite settings",
+    "vale": "a Vale rule",
     "request": "a request's fields",
 }

@@ -1,18 +1,22 @@
-"""The ban and bias lists of SillyTavern and Kobold Lite."""
+"""The lists of other programs: SillyTavern, Kobold Lite and Vale."""
 
 import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+import yaml
+
 from logitsmith.errors import RequestError, quote
-from logitsmith.rules.lists.collector import BAN, Collector, Effect
+from logitsmith.rules.lists.collector import BAN, Collector, Line, as_id
+from logitsmith.rules.rule import Rule
 
 ID_LIST = re.compile(r"\[\s*[0-9]{1,18}(?:\s*,\s*[0-9]{1,18})*[\s,]*\]")
 QUOTED = re.compile(r'["“](.*)["”]')
 KOBOLD_SEPARATOR = "||$||"
+VALE_RULE = re.compile(r"""(?m)^extends: *["']?\w""")
 
 
-def read_ban_box(collector: Collector, lines: Iterable[tuple[str, str]]) -> None:
+def read_ban_box(collector: Collector, lines: Iterable[Line]) -> None:
     for place, line in lines:
         if quoted := QUOTED.fullmatch(line):
             collector.add(place, "substrings", quoted[1])
@@ -41,11 +45,31 @@ def read_kobold(collector: Collector, settings: Mapping[str, Any]) -> None:
         collector.add(place, "ids", as_id(key), collector.bias(place, value))
 
 
-def as_id(key: str) -> int | str:
-    return int(key) if re.fullmatch(r"\s*[0-9]{1,18}\s*", key) else key
+def read_vale(collector: Collector, text: str) -> None:
+    """Reads an `existence` rule. Its tokens are patterns between word edges."""
+    try:
+        rule = yaml.load(text, yaml.BaseLoader)  # which keeps `no` and `1.10` as text
+        kind, raw, tokens = rule["extends"], "".join(rule.get("raw", ())), rule.get("tokens", [])
+    except (yaml.YAMLError, KeyError, TypeError, RecursionError) as error:
+        raise RequestError(f"it is no valid Vale rule ({' '.join(str(error).split())}).") from None
+    if kind != "existence" or not isinstance(tokens, list):
+        raise RequestError("of Vale's rules, only existence with a list of tokens or raw is read.")
+    if "exceptions" in rule:
+        collector.warnings.append("Its exceptions were not read, so those are banned too.")
+    on = {key for key, value in rule.items() if str(value).lower() in ("true", "yes")}
+    flags, edge = "(?i)" * ("ignorecase" in on), r"\b" * ("nonword" not in on and bool(tokens))
+    for number, token in enumerate(tokens or [""] * bool(raw), 1):
+        if flags and edge and not raw and re.fullmatch(r"\w(?:[\w' -]*\w)?", str(token)):
+            collector.add(f"token {number}", "words", token)
+        elif isinstance(token, str):
+            parts = [raw, f"{edge}(?:{token}){edge}" if token else ""]
+            pattern = "".join(parts[::-1] if "append" in on else parts)
+            collector.add(f"token {number}", "regex", pattern and flags + pattern)
+        else:
+            raise RequestError(f"token {number}: {quote(token)} is no text. Put it in quotes.")
 
 
-def _add_text(collector: Collector, place: str, text: str, effect: Effect) -> None:
+def _add_text(collector: Collector, place: str, text: str, effect: Rule) -> None:
     if ID_LIST.fullmatch(text):
         for token in re.findall("[0-9]+", text):
             collector.add(place, "ids", int(token), effect)

@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+from logitsmith.errors import quote
 from logitsmith.pacing import paced
 from logitsmith.rules.lists.collector import BAN, Collector, ambiguous, checked_number
 from logitsmith.rules.rule import MAX_BIAS
@@ -11,6 +12,8 @@ _UNLIKE_A_MULTIPLIER = 10
 
 
 class Pair(NamedTuple):
+    """An entry with its number."""
+
     place: str
     entry: Any  # a phrase or a token id
     number: Any  # None bans the entry
@@ -20,6 +23,8 @@ def add_pairs(collector: Collector, pairs: list[Pair], meaning: str) -> None:
     has_ids = meaning == "biases" or all(type(pair.entry) is int for pair in pairs)
     for place, entry, number in paced(pairs, 1024):
         effect = BAN
+        if number is None and meaning == "multipliers":
+            collector.warnings.append(f"{place}: {quote(entry)} has no multiplier, and is banned.")
         if number is not None and meaning != "counts":
             read = collector.bias if meaning == "biases" else collector.multiplier
             effect = read(place, number)
@@ -30,7 +35,7 @@ def add_pairs(collector: Collector, pairs: list[Pair], meaning: str) -> None:
 
 
 def guess_meaning(collector: Collector, pairs: list[Pair], *, usual: str) -> str:
-    """`usual` is what this kind of file holds when the numbers allow it."""
+    """Goes by the table in `docs/lists.md`. `usual` is what this kind of file mostly holds."""
     numbered = [pair for pair in pairs if pair.number is not None]
     if not numbered or any(pair.number is False for pair in numbered):
         return "biases"
