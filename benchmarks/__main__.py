@@ -29,6 +29,7 @@ def main(folder: str) -> None:
         "rules": serving.under_rules,
         "big-served": partial(serving.under_a_big_list, path=f"{folder}/big.json"),
         "big": parts.big_list,
+        "patterns": parts.many_patterns,
         "sampling": parts.sampling,
         "processor": parts.processor,
         "start": parts.starting,

@@ -1,6 +1,7 @@
 """The speed of single parts."""
 
 import ctypes
+import re
 import subprocess
 import sys
 from functools import partial
@@ -15,6 +16,7 @@ from logitsmith.decoding.checker import Checker
 from logitsmith.decoding.decoder import Decoder
 from logitsmith.decoding.options import Options
 from logitsmith.decoding.plan import Plan
+from logitsmith.matching.json_text import JsonText
 from logitsmith.rules.compiled import text_rules
 from logitsmith.rules.compiled.constraints import Constraints
 from logitsmith.rules.rule import Rule
@@ -63,6 +65,27 @@ def big_list(setup: Setup) -> None:
     matcher, words, public = Constraints(rules, vocabulary).matcher, count(), Vocabulary(vocabulary)
     alone("The big list: compiling one more word", "ms", *in_turns(setup.rounds, extending))
     alone("The big list: checking a token", "µs", *in_turns(setup.rounds, checking))
+
+
+def many_patterns(setup: Setup) -> None:
+    vocabulary, tokens = real_vocabulary(SMOL), story()
+    words = [piece.decode(errors="replace") for piece in vocabulary.pieces[6000:]]
+    words = [word[1:] for word in words if re.fullmatch(" [a-z]{5,}", word)][:2000]
+    rules = Rules().ban(regex=[rf"(?i)\b{word}(?:s|ed|ing)?\b" for word in words])
+    matcher = Constraints(rules_of(rules), vocabulary).matcher
+
+    def checking() -> float:
+        checker, pieces = Checker(matcher), [vocabulary.pieces[token] for token in tokens]
+        return 1e6 * seconds(lambda: [checker.consume(piece) for piece in pieces]) / len(tokens)
+
+    def long_string(length: int) -> float:
+        checker, pieces = Checker(matcher, json=JsonText()), [b" one", b"\\n", b" more", b"."]
+        checker.consume(b'"')
+        return 1e3 * seconds(lambda: [checker.consume(p) for p in pieces * (length // 4)])
+
+    alone("2,000 regexes for words: checking a token", "µs", *in_turns(setup.rounds, checking))
+    results = in_turns(setup.rounds, partial(long_string, 2000), partial(long_string, 8000))
+    compared("A JSON string of 2,000 tokens, against 8,000", "ms", *results, time=True)
 
 
 def sampling(setup: Setup) -> None:

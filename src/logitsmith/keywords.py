@@ -12,6 +12,9 @@ class ChatOptions(TypedDict, total=False):
 
     rules: Rules | Sequence[Mapping[str, Any]] | None
     bad_words: Iterable[str] | None
+    bad_words_ids: Sequence[Sequence[int]] | None
+    banned_phrases: Iterable[str] | None
+    banned_regex: Iterable[str] | None
     banned_strings: Iterable[str] | None
     banned_tokens: Iterable[str | int] | None
     custom_token_bans: Iterable[int] | str | None

@@ -144,3 +144,12 @@ def test_serve_takes_lists_and_the_environment(tmp_path):
 def test_terminal_text_stays_text():
     assert harmless("a\x1b[2J\u202eb\r\n\té") == "a\\x1b[2J\\u202eb\\r\n\té"
     assert visible(b" a\\x\n\xe2") == "␣a\\\\x\\n\\xe2"
+
+
+def test_encoding_says_how_a_list_is_read(tmp_path):
+    (path := tmp_path / "words.txt").write_text("příliš\nkůň\n", encoding="iso8859-2")
+    line = ["explain", "--vocab", SMOL, "--rules", path, "--json"]
+    assert "--encoding" in run(*line).stderr
+    result = run(*line, "--encoding", "iso8859-2")
+    assert json.loads(result.stdout)["rules"][0]["rule"]["words"] == ["příliš", "kůň"]
+    assert "--encoding" not in result.stderr

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from logitsmith import RequestError, Rules
+from logitsmith.decoding import rewind
 from logitsmith.decoding.rewind import MAX_REDRAWS, MAX_REWINDS
 
 from support import codes
@@ -283,8 +284,36 @@ def test_past_the_bound_on_one_place_each_draw_is_tested_without_a_step():
         assert reply.text == " ok ok"
         assert model.engine.tokens_read <= MAX_REWINDS + 3
     with endless(*words, " ok") as model:
-        reply = model.complete(">", temperature=0, **ban(words=words))
-        assert (reply.text, reply.finish_reason) == ("", "content_filter")
+        assert model.complete(">", temperature=0, max_tokens=1, **ban(words=words)).text == " ok"
+
+
+def test_a_reply_says_whether_the_tries_or_the_tokens_ran_out(monkeypatch):
+    monkeypatch.setattr(rewind, "SPARE_REDRAWS", 2)
+    words = [f" w{n}" for n in range(MAX_REWINDS + MAX_REDRAWS + 5)]
+    for wanted, code in (([*words, " ok"], "too_many_tries"), (words[:30], "no_token_left")):
+        with endless(*wanted) as model:
+            reply = model.complete(">", temperature=0, **ban(words=words))
+            assert (reply.text, reply.finish_reason, codes(reply)) == ("", "content_filter", [code])
+
+
+def test_tokens_that_begin_with_a_banned_text_take_one_try_together(monkeypatch):
+    monkeypatch.setattr(rewind, "SPARE_REDRAWS", 0)
+    with endless(*(f" w{n}" for n in range(200)), " ok") as model:
+        assert model.complete(">", temperature=0, max_tokens=1, **ban(regex=[" w"])).text == " ok"
+
+
+def test_a_lone_space_can_be_boosted():
+    assert say("a|b", "a| |b", rules=Rules().add(11, substrings=[" "])).text == "a b"
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_soft_match_that_is_kept_changes_nothing_under_xtc(seed):
+    options = {"temperature": 0, "seed": seed, "max_tokens": 30, "xtc_probability": 0.5}
+    with endless(" the", " a") as model:
+        plain = model.complete(">", xtc_threshold=0.01, **options)
+        rules = Rules().add(-0.001, words=["the"])
+        assert {" the", " a"} <= {f" {word}" for word in plain.text.split()}
+        assert model.complete(">", xtc_threshold=0.01, rules=rules, **options).text == plain.text
 
 
 def test_held_text_is_bounded():

@@ -100,7 +100,10 @@ def test_json_object(model):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"response_format": schema({"type": "array", "uniqueItems": True})}, "cannot be enforced"),
+        (
+            {"response_format": schema({"type": "array", "contains": {"const": 1}})},
+            "cannot be enforced",
+        ),
         ({"response_format": schema({"$ref": "#/missing"})}, "cannot be enforced"),
         ({"response_format": {"type": "json_schema"}}, "give the schema"),
         ({"response_format": {"type": "yaml"}}, "type must be"),

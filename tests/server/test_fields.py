@@ -36,6 +36,12 @@ def test_nulls_and_empty_values_do_nothing(toy):
         ({"best_of": 3, "n": 2}, "best_of", "not supported"),
         ({"logit_bais": {"5": 1}}, "logit_bais", "Did you mean logit_bias"),
         ({"badWords": ["a"]}, "badWords", "Did you mean bad_words"),
+        ({"forbidden_words": ["a"]}, "forbidden_words", "ask for a ban"),
+        ({"phraseBlacklist": ["a"]}, "phraseBlacklist", "ask for a ban"),
+        ({"suppress_tokens": [5]}, "suppress_tokens", "ask for a ban"),
+        ({"bad_words_ids": [5]}, "bad_words_ids", "lists of ids"),
+        ({"bad_words_ids": [[97, 200]]}, "bad_words_ids", "does not spell"),
+        ({"banned_regex": ["("]}, "banned_regex", "missing"),
         ({"allowed_token_ids": []}, "allowed_token_ids", "empty allow-list"),
         ({"rule_sets": ["../slop"]}, "rule_sets", "no set"),
         ({"rules": [{"action": "ban", "tokens": ["a cow"]}]}, "rules[0]", "splits into"),
@@ -157,3 +163,27 @@ def test_a_wrong_route_points_to_the_right_one(toy):
     wrong = toy.get(CHAT)
     assert (wrong.status_code, "takes POST" in wrong.text) == (405, True)
     assert [toy.head(path).status_code for path in ("/", "/health")] == [200, 200]
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"banned_regex": ["c[a-z]t"]},
+        {"banned_phrases": ["A CAT"]},
+        {"bad_words_ids": [[*b"cat"]]},
+        {"bad_words_ids": [[258]]},
+    ],
+)
+def test_the_bans_of_other_servers_are_enforced(toy, fields):
+    assert "cat" not in toy.text(">", **fields)
+    assert warnings(toy, **fields) == []
+
+
+def test_an_unknown_field_that_bans_nothing_is_only_a_warning(toy):
+    assert len(warnings(toy, bandwidth=5, urban_mode=True, block_size=8, forbidden_words=[])) == 1
+
+
+def test_tokenize_takes_prompt_and_wants_a_text(toy):
+    assert toy.ok("/tokenize", prompt="ab")["tokens"] == [97, 98]
+    assert toy.ok("/tokenize", content="")["tokens"] == []
+    assert "content, or as prompt" in toy.refusal("/tokenize", text="ab")["message"]

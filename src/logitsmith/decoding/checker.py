@@ -2,19 +2,19 @@
 
 import time
 from bisect import bisect_right
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from logitsmith import utf8
-from logitsmith.errors import blame
-from logitsmith.matching import patterns
-from logitsmith.matching.json_strings import scan_strings
-from logitsmith.matching.match import Match, Scan, merge
+from logitsmith.matching.json_text import Cursor, JsonText
+from logitsmith.matching.match import MAX_HELD, Entry, Match, Scan, merge
 from logitsmith.matching.matcher import Matcher
+from logitsmith.matching.pattern_index import blame_slowest
 from logitsmith.matching.stops import Stops
 
 # Patterns earn time with each scan, and can save up this much of it.
 _PATTERN_SECONDS, _PATTERN_SECONDS_PER_SCAN = 0.25, 0.005
+_LAST_CHECK_SECONDS = 0.05
 
 
 class Boundary(NamedTuple):
@@ -25,6 +25,7 @@ class Boundary(NamedTuple):
     hold: int = 0  # where a match could still begin
     stop_hold: int = 0  # where a stop string could still begin
     clean: bool = True  # whether the text would break no ban if it ended here
+    json: Cursor | None = None
 
 
 class Verdict(NamedTuple):
@@ -48,12 +49,14 @@ class Checker:
     [(2, 5)]
     """
 
-    def __init__(self, matcher: Matcher, stops: Stops | None = None, is_json: bool = False) -> None:
+    def __init__(
+        self, matcher: Matcher, stops: Stops | None = None, json: JsonText | None = None
+    ) -> None:
         self.text = ""
-        self.boundaries = [Boundary(0)]
+        self.boundaries = [Boundary(0, json=json.cursor if json else None)]
         self._matcher = matcher
         self._stops = stops or Stops(())
-        self._unescapes = is_json and bool(matcher or matcher.characters)
+        self._json = json
         self._seconds_left = _PATTERN_SECONDS
 
     @property
@@ -83,8 +86,10 @@ class Checker:
         text = self.text = self.text + whole
         stop = self._stops.scan(text, before.stop_hold if may_stop else len(text))
         end = stop.at if stop.reached else len(text) if is_last else None
-        self.boundaries.append(Boundary(len(text), pending, stop.at, stop.at))
-        if not (self._matcher or self._unescapes):
+        refused = self._json.read(text) if self._json else []
+        cursor = self._json.cursor if self._json else None
+        self.boundaries.append(Boundary(len(text), pending, stop.at, stop.at, True, cursor))
+        if not (self._matcher or self._json):
             return Verdict([], end, stop.reached)
 
         returned = self._scan(text[:end], before.hold)
@@ -93,17 +98,19 @@ class Checker:
         may_be_cut = end is None and stop.at < len(text)
         certain = self._scan(certain_text, before.hold) if may_be_cut else returned
         if also and not strict:
-            certain = merge([certain, *also(certain_text)], len(certain_text))
+            certain = self._on_values([certain, *also(certain_text)], len(certain_text))
         clean = not any(match.entry.effect.is_ban for match in returned.matches)
-        self.boundaries[-1] = Boundary(len(text), pending, certain.hold, stop.at, clean)
+        self.boundaries[-1] = Boundary(len(text), pending, certain.hold, stop.at, clean, cursor)
         candidates = returned.matches if strict else certain.matches
-        matches = [m for m in candidates if m.certain or strict or end is not None]
+        matches = refused + [m for m in candidates if m.certain or strict or end is not None]
         return Verdict(sorted(matches, key=urgency), end, stop.reached)
 
     def rollback(self, count: int) -> None:
         """Keeps only the first `count` pieces."""
         del self.boundaries[count + 1 :]
         self.text = self.text[: self.last.chars]
+        if self._json and self.last.json:
+            self._json.rollback(self.last.json)
 
     def piece_at(self, character: int) -> int:
         """Returns the index of the piece in which this character began, or will begin."""
@@ -116,23 +123,38 @@ class Checker:
             count -= 1
         return count
 
+    def long_matches(self, text: str) -> Iterator[Entry]:
+        """Yields the banned patterns with a match that was too long to be held back."""
+        deadline = time.thread_time() + _LAST_CHECK_SECONDS
+        for index in self._matcher.patterns if len(text) > MAX_HELD else ():
+            found = self._on_values([Scan(0, index.search_whole(text, deadline))], 0).matches
+            yield from dict.fromkeys(match.entry for match in found)
+
     def _scan(self, text: str, start: int) -> Scan:
         if not self._matcher.patterns:
             return self._scan_views(text, start)
         began = time.thread_time()
-        with blame(self._matcher.patterns[0][1].origin):
-            scan = self._scan_views(text, start)
-            self._seconds_left += _PATTERN_SECONDS_PER_SCAN - (time.thread_time() - began)
-            if self._seconds_left < 0:  # each search was in time, but together they stall others
-                raise patterns.too_slow("a regex")
-        self._seconds_left = min(self._seconds_left, _PATTERN_SECONDS)
+        scan = self._scan_views(text, start)
+        spare = self._seconds_left + _PATTERN_SECONDS_PER_SCAN - (time.thread_time() - began)
+        if spare < 0:  # each search was in time, but together they stall other replies
+            raise blame_slowest(self._matcher.patterns, text, start)
+        self._seconds_left = min(spare, _PATTERN_SECONDS)
         return scan
 
     def _scan_views(self, text: str, start: int) -> Scan:
-        scan = self._matcher.scan(text, start)
-        if self._unescapes:
-            return merge([scan, scan_strings(self._matcher, text, start)], len(text))
-        return scan
+        matcher, json = self._matcher, self._json
+        if not json:
+            return matcher.scan(text, start)
+        # A token that spells syntax is not masked, whatever else it holds.
+        scans = [Scan(json.hold(), matcher.characters.banned_in(text, start))]
+        if matcher or matcher.characters:
+            scans += [matcher.scan(text, start), *json.scans(matcher, start, len(text))]
+        return self._on_values(scans, len(text))
+
+    def _on_values(self, scans: list[Scan], length: int) -> Scan:
+        """Merges scans, without the matches that lie wholly in JSON's syntax."""
+        hold, matches = merge(scans, length)
+        return Scan(hold, [m for m in matches if not (self._json and self._json.is_syntax(m))])
 
 
 def urgency(match: Match) -> tuple[int, float]:

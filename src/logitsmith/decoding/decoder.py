@@ -15,6 +15,7 @@ from logitsmith.decoding.rewind import Rewind, RewindPolicy
 from logitsmith.decoding.trace import Trace
 from logitsmith.decoding.transcript import Transcript
 from logitsmith.errors import Notice
+from logitsmith.matching.json_text import JsonText
 from logitsmith.matching.match import Entry, Match
 
 
@@ -40,8 +41,8 @@ class Decoder:
         self.finish_reason: FinishReason | None = None
         self._plan, self._offset = plan, offset
         self._transcript = transcript = Transcript(prompt)
-        is_json = bool(plan.grammar and plan.grammar.is_json)
-        self._checker = checker = Checker(plan.constraints.matcher, plan.stops, is_json)
+        json = JsonText(plan.schema.keys, plan.schema.shape) if plan.schema else None
+        self._checker = checker = Checker(plan.constraints.matcher, plan.stops, json)
         self._proposer = Proposer(plan, transcript, checker, for_tokens)
         self._policy = RewindPolicy(plan, transcript, checker, self._proposer, for_matches)
         self._evasions = Evasions(checker, plan.vocabulary)
@@ -118,7 +119,7 @@ class Decoder:
         return True
 
     def _check(self, token: int, is_end: bool, strict: bool) -> Verdict:
-        plan, count, pending = self._plan, len(self._transcript), self._checker.last.pending
+        plan, count, before = self._plan, len(self._transcript), self._checker.last
         is_watching = self._evasions.watching(count)
         verdict = self._checker.consume(
             b"" if is_end else plan.vocabulary.pieces[token],
@@ -127,7 +128,8 @@ class Decoder:
             strict=strict,
             also=partial(self._evasions.scans, self.settled) if is_watching else None,
         )
-        if pending and (split := self._split_character()):
+        in_schema_key = before.json and before.json.key is not None
+        if before.pending and not in_schema_key and (split := self._split_character()):
             others = () if split.entry.effect.is_ban else verdict.matches
             return verdict._replace(matches=sorted([split, *others], key=urgency))
         return verdict
@@ -152,14 +154,15 @@ class Decoder:
         plan, position = self._plan, rewind.position
         if rewind.gives_up:
             is_complete = plan.options.ignore_eos and plan.grammar and self._proposer.may_end()
-            self._ending.append(notices.END_IGNORED if is_complete else notices.NO_TOKEN_LEFT)
+            cause = notices.END_IGNORED if is_complete else notices.NO_TOKEN_LEFT
+            self._ending.append(notices.TOO_MANY_TRIES if self._policy.is_exhausted() else cause)
             self._finish("content_filter", position)
             return
         self._rewinds += 1
         if self._trace:
             self._trace.rewound(position, self._checker, match.entry if match else None)
         undone, text = len(self._transcript) - position, self._checker.text
-        self._transcript.forbid(position)
+        self._transcript.forbid(position, rewind.also_forbidden)
         self._rollback(position)
         if match:
             self._evasions.watch(match.entry, text[match.start : match.end], undone)
@@ -188,6 +191,6 @@ class Decoder:
         plan, transcript = self._plan, self._transcript
         logprobs = [proposal.logprob for proposal in transcript.proposals if proposal.logprob]
         warnings = [*plan.notices, *[notices.SOFT_BUDGET] * self._policy.soft_budget_spent]
-        warnings += [*self._ending, *notices.of_long_matches(plan.constraints.matcher, text)]
+        warnings += [*self._ending, *map(notices.of_long_match, self._checker.long_matches(text))]
         wanted = None if plan.options.alternatives is None else logprobs
         return Reply(text, reason, transcript.tokens, wanted, warnings, self._rewinds)

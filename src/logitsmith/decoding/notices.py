@@ -1,18 +1,18 @@
 """Warnings about how a reply went."""
 
-import time
-from collections.abc import Iterator
-
 from logitsmith.errors import Notice, quote
-from logitsmith.matching.match import MAX_HELD
-from logitsmith.matching.matcher import Matcher
-
-_LAST_CHECK_SECONDS = 0.05
+from logitsmith.matching.match import MAX_HELD, Entry
 
 NO_TOKEN_LEFT = Notice(
     "no_token_left",
     "rules",
     "The reply ends early because the rules left no token to go on with. Allow more or ban less.",
+)
+TOO_MANY_TRIES = Notice(
+    "too_many_tries",
+    "rules",
+    "The reply ends early because thousands of tokens were tried, and each broke a rule. Others "
+    "may be left. Where you can, ban characters or use only, which need no tries.",
 )
 END_IGNORED = Notice(
     "no_token_left",
@@ -32,13 +32,9 @@ CONTEXT_FULL = Notice(
 )
 
 
-def of_long_matches(matcher: Matcher, text: str) -> Iterator[Notice]:
-    """Yields a warning for each banned pattern with a match too long to have been held back."""
-    deadline = time.thread_time() + _LAST_CHECK_SECONDS
-    for pattern, entry in matcher.patterns if len(text) > MAX_HELD else ():
-        if entry.effect.is_ban and pattern.is_found(text, deadline - time.thread_time()):
-            message = (
-                f"The reply has a match of {quote(entry.text)} that took more than {MAX_HELD} "
-                "characters to show, too late to go back. Bound its repeats, as in .{0,200}."
-            )
-            yield Notice("match_too_long", "rules", message)
+def of_long_match(entry: Entry) -> Notice:
+    message = (
+        f"The reply has a match of {quote(entry.text)} that took more than {MAX_HELD} characters "
+        "to show, too late to go back. Bound its repeats, as in .{0,200}."
+    )
+    return Notice("match_too_long", "rules", message)

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from logitsmith.arrays import Mask
+from logitsmith.decoding.json_tokens import SyntaxTokens
 from logitsmith.decoding.options import Options
 from logitsmith.errors import Notice, RequestError
 from logitsmith.grammar.grammar import compile_grammar
@@ -19,6 +20,7 @@ class Plan:
 
     Attributes:
         suppressed: The tokens that are never drawn, whatever the rules say.
+        syntax: Under a JSON schema and rules on characters, the tokens that those must spare.
         notices: The warnings that are known before the first step.
     """
 
@@ -42,15 +44,20 @@ class Plan:
         self.stops = Stops(options.stop)
         self.chain = Chain(options, options.samplers or None)
         self.grammar = compile_grammar(options.response_format, options.grammar, vocabulary)
+        self.schema = self.grammar.schema if self.grammar else None
+        self.syntax = None
+        if self.schema and constraints.matcher.characters:
+            self.syntax = SyntaxTokens(constraints, self.schema.keys)
         self.notices = [*notices, *self.chain.notices, *warnings_for(constraints, generatable)]
+        self.notices += self.schema.notices if self.schema else []
         if constraints.has_bans:
             self._check_first_step(possible)
 
     def _check_first_step(self, possible: Mask) -> None:
         self.constraints.check_first_token(possible, is_last=self.options.max_tokens == 1)
-        possible &= self.constraints.tokens.mask
+        possible &= (self.syntax.rules if self.syntax else self.constraints.tokens).mask
         if self.grammar and not (self.grammar.allowed([]) & possible).any():
-            param = "response_format" if self.grammar.is_json else "grammar"
+            param = self.grammar.param
             raise RequestError(
                 f"The rules ban every token that {param} can begin with. Allow one.",
                 param=param,

@@ -9,9 +9,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from logitsmith.arrays import NO_IDS, Ids, Logits
+from logitsmith.arrays import NO_IDS, Ids, Logits, Mask
 from logitsmith.decoding import logprobs, trace
 from logitsmith.decoding.checker import Checker
+from logitsmith.decoding.json_tokens import overlong
 from logitsmith.decoding.plan import Plan
 from logitsmith.decoding.transcript import Proposal, Transcript
 from logitsmith.errors import GenerationError
@@ -49,7 +50,7 @@ class Proposer:
             measured = ruled if by_rules else raw
             logprob = logprobs.measure(measured, token, alternatives, plan.vocabulary, offset)
         odds = trace.odds_of(token, raw, ruled) if plan.trace else ()
-        return Proposal(token, history.mu, self._is_narrow, logprob, odds)
+        return Proposal(token, history.mu, history.coin, self._is_narrow, logprob, odds)
 
     def alternatives(self, position: int) -> Ids:
         """Returns the tokens that could be drawn at a position instead of the one that was."""
@@ -64,7 +65,9 @@ class Proposer:
         if (logits := self._ruled(position)) is None:
             return True
         logits[token] += shift
-        survivors = self._plan.chain.narrow(logits, self._history(position))
+        history = self._history(position)
+        history.coin = self._transcript.proposals[position].coin
+        survivors = self._plan.chain.narrow(logits, history)
         return survivors is None or survivors.best().id_at(0) == token
 
     def may_end(self) -> bool:
@@ -85,11 +88,17 @@ class Proposer:
     def _ruled(self, position: int) -> Logits | None:
         """Returns the logits that the sampler chain gets, in a buffer; None if all are banned."""
         plan, transcript, rules = self._plan, self._transcript, self._plan.constraints.tokens
-        tokens, pending = transcript.tokens, self._checker.boundaries[position].pending
+        tokens, (_, pending, *_, cursor) = transcript.tokens, self._checker.boundaries[position]
         generated = tokens if position == len(tokens) else tokens[:position]
         raw, logits = _fitted(transcript.logits[position], len(plan.vocabulary))
-        in_one_pass = not (pending or plan.options.processors)
+        in_one_pass = not (pending or plan.options.processors or plan.syntax)
         add_biases(rules, raw, logits, generated, pending, with_bans=in_one_pass)
+        left = unbanned(rules, pending)
+        if plan.syntax and cursor:
+            is_syntax, spared = plan.syntax.at(cursor, pending), np.empty_like(logits)
+            add_biases(plan.syntax.rules, raw, spared, generated, pending)
+            np.copyto(logits, spared, where=is_syntax)
+            left = np.where(is_syntax, unbanned(plan.syntax.rules, pending), left)
         if self._soft_bias is not None:
             logits += self._soft_bias
         for processor in plan.options.processors:
@@ -97,16 +106,19 @@ class Proposer:
                 processor, logits, transcript.sequence(position)[transcript.prompt_length :]
             )
         if not in_one_pass:
-            add_bans(rules, logits, pending)
+            np.putmask(logits, ~left, -np.inf)
         logits[plan.suppressed] = -np.inf
-        if forbidden := transcript.forbidden.get(position):
-            logits[list(forbidden)] = -np.inf
-            if pending:  # the first byte had no alternative, so this character must be finished
+        if tries := transcript.forbidden.get(position):
+            logits[np.concatenate(tries)] = -np.inf
+            if pending and not (cursor and cursor.key is not None):
+                # The first byte had no alternative, so this character must be finished.
                 logits[list(rules.characters.continuations(pending).banned)] = -np.inf
         if self._grammar:
             allowed = self._grammar.allowed(generated)
             np.putmask(logits, ~allowed, -np.inf)
             self._is_narrow = bool(np.count_nonzero(allowed) <= _NARROW)
+        if cursor:
+            _hold_off(overlong(self._checker.text, cursor, plan.vocabulary), logits)
         if position < plan.options.min_tokens:
             _hold_off(plan.vocabulary.ends, logits)
         elif position == 0 and rules.has_allow_list:
@@ -124,7 +136,7 @@ def add_biases(
 ) -> None:
     """Writes the model's `raw` logits, under the rules' biases, to `logits`.
 
-    Where no bytes are `pending`, `with_bans` does the work of `add_bans` in the same pass.
+    Where no bytes are `pending`, `with_bans` applies `unbanned` in the same pass.
     """
     bias = rules.masked_bias if with_bans else rules.bias
     np.add(raw, bias, out=logits)
@@ -138,16 +150,13 @@ def add_biases(
         logits[ids] += np.maximum(due, 0)
 
 
-def add_bans(rules: TokenRules, logits: Logits, pending: bytes) -> None:
+def unbanned(rules: TokenRules, pending: bytes) -> Mask:
     """Inside a character, tokens that make it a banned one stay: drawing one causes a rewind."""
-    if pending:
-        ids = rules.characters.continuations(pending).ids
-        ids = ids[rules.allowed[ids]]
-        kept = logits[ids]
-        logits.fill(-np.inf)
-        logits[ids] = kept
-    else:
-        np.putmask(logits, ~rules.mask, -np.inf)
+    if not pending:
+        return rules.mask
+    continues = np.zeros_like(rules.allowed)
+    continues[rules.characters.continuations(pending).ids] = True
+    return continues & rules.allowed
 
 
 def _fitted(raw: Logits, size: int) -> tuple[Logits, Logits]:
@@ -160,12 +169,12 @@ def _fitted(raw: Logits, size: int) -> tuple[Logits, Logits]:
     return raw[:size], buffer
 
 
-def _hold_off(ends: Ids, logits: Logits) -> None:
-    """Bans the end tokens, unless nothing else is allowed."""
-    before = logits[ends]
-    logits[ends] = -np.inf
+def _hold_off(tokens: Ids, logits: Logits) -> None:
+    """Bans the tokens, unless nothing else is allowed."""
+    before = logits[tokens]
+    logits[tokens] = -np.inf
     if not _any_left(logits):
-        logits[ends] = before
+        logits[tokens] = before
 
 
 def _any_left(logits: Logits) -> bool:

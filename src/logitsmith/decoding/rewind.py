@@ -17,6 +17,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from logitsmith.arrays import NO_IDS, Ids
 from logitsmith.decoding.checker import Checker
 from logitsmith.decoding.plan import Plan
 from logitsmith.decoding.proposer import Proposer
@@ -24,7 +25,8 @@ from logitsmith.decoding.transcript import Transcript
 from logitsmith.matching.match import MAX_HELD, Entry, Match
 
 MAX_REWINDS = 16  # to one position, before the policy is strict there
-MAX_REDRAWS = 64  # further draws at that position, before the reply ends
+MAX_REDRAWS = 64  # further draws at that position, which cost no model step
+SPARE_REDRAWS = 4096  # beyond those, for the whole reply; then it ends
 STEPS_PER_TOKEN, SPARE_STEPS = 4, 64  # model steps, before the policy is strict
 SOFT_STEPS_PER_TOKEN, SPARE_SOFT_STEPS = 0.5, 32  # that thinned phrases may throw away
 _HELD_FOR_GRAMMAR = 24  # tokens
@@ -36,6 +38,7 @@ class Rewind(NamedTuple):
 
     position: int
     gives_up: bool = False
+    also_forbidden: Ids = NO_IDS  # tokens that would fail there just as the drawn one did
 
 
 class RewindPolicy:
@@ -58,7 +61,7 @@ class RewindPolicy:
         self.soft_budget_spent = False
         self._plan, self._transcript, self._checker = plan, transcript, checker
         self._proposer, self._random = proposer, random
-        self._soft_steps = 0
+        self._soft_steps = self._spare_redraws = 0
         # By position, so that a thinned match gets the same answer each time that it is found.
         self._chances: dict[int, float] = {}
         self._wins: dict[int, dict[tuple[int, float], bool]] = {}
@@ -67,20 +70,23 @@ class RewindPolicy:
         """Whether a bound is passed: on rewinds to one position, on held text, or on steps."""
         transcript, checker = self._transcript, self._checker
         return (
-            self._tries() >= MAX_REWINDS
+            self._tries(len(transcript)) >= MAX_REWINDS
             or len(checker.text) - checker.boundaries[transcript.settled].chars >= MAX_HELD
             or self.steps >= STEPS_PER_TOKEN * len(transcript) + SPARE_STEPS
         )
 
     def is_exhausted(self) -> bool:
-        """Whether too many tokens have been tried at the next position."""
-        return self._tries() > MAX_REWINDS + MAX_REDRAWS
+        """Whether too many tokens have been tried, though some may be left."""
+        return self._spare_redraws > SPARE_REDRAWS
 
     def after_clean_token(self, strict: bool) -> int:
         """Returns the position up to which the reply is now settled."""
         transcript, checker = self._transcript, self._checker
         position = len(transcript) if strict else checker.piece_at(checker.last.hold)
-        if not strict and self._plan.grammar and self._plan.constraints.has_bans:
+        may_fail = self._plan.constraints.has_bans or (
+            self._plan.schema and self._plan.schema.shape
+        )
+        if not strict and self._plan.grammar and may_fail:
             # Text that a grammar fixes may run into a ban; the choice before it must stay open.
             oldest = max(transcript.settled, len(transcript) - _HELD_FOR_GRAMMAR)
             while position > oldest and transcript.proposals[position - 1].is_narrow:
@@ -101,6 +107,9 @@ class RewindPolicy:
             if self._soft_steps > SOFT_STEPS_PER_TOKEN * position + SPARE_SOFT_STEPS:
                 self.soft_budget_spent = True
                 self._proposer.bias_thinned_phrases()
+        if strict and is_ban and position == len(transcript) - 1:
+            self._spare_redraws += self._tries(position) >= MAX_REWINDS + MAX_REDRAWS
+            return Rewind(position, also_forbidden=self._beginning_alike())
         return Rewind(position)
 
     def after_dead_end(self) -> Rewind:
@@ -118,8 +127,19 @@ class RewindPolicy:
             self._chances.pop(later, None)
             self._wins.pop(later, None)
 
-    def _tries(self) -> int:
-        return len(self._transcript.forbidden.get(len(self._transcript), ()))
+    def _tries(self, position: int) -> int:
+        return len(self._transcript.forbidden.get(position, ()))
+
+    def _beginning_alike(self) -> Ids:
+        """Returns the tokens that begin as the last one does, up to where a ban was certain."""
+        before, text = self._checker.boundaries[-2], self._checker.text
+        for end in (
+            range(before.chars + 1, len(text) + 1) if not (before.pending or before.json) else ()
+        ):
+            found = self._plan.constraints.matcher.scan(text[:end], before.hold).matches
+            if any(match.certain and match.entry.effect.is_ban for match in found):
+                return self._plan.vocabulary.starting_with(text[before.chars : end].encode())
+        return NO_IDS
 
     def _last_clean(self, position: int) -> int:
         """Returns the last position, up to this one, at which the text could end."""

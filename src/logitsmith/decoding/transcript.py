@@ -15,6 +15,7 @@ class Proposal(NamedTuple):
 
     token: int
     mu: float  # mirostat's state after it
+    coin: float | None  # XTC's
     is_narrow: bool  # whether a grammar left only a few tokens to draw from
     logprob: Logprob | None
     odds: Sequence[Odds]  # when tracing
@@ -26,7 +27,7 @@ class Transcript:
     Attributes:
         settled: The first position that a rewind may return to. The text before it breaks no ban.
         logits: The model's, for each position from `settled` on. A rewind costs no step to draw.
-        forbidden: For some of those positions, the tokens that rewinds have taken back there.
+        forbidden: For some of those positions, the tokens that each rewind has ruled out there.
     """
 
     def __init__(self, prompt: list[int]) -> None:
@@ -35,7 +36,7 @@ class Transcript:
         self.proposals: list[Proposal] = []
         self.settled = 0
         self.logits: dict[int, Logits] = {}
-        self.forbidden: dict[int, tuple[int, ...]] = {}
+        self.forbidden: dict[int, list[Ids]] = {}
         self._sequence = np.array([*prompt, 0], np.intp)
 
     def __len__(self) -> int:
@@ -52,9 +53,9 @@ class Transcript:
         self.tokens.append(proposal.token)
         self.proposals.append(proposal)
 
-    def forbid(self, position: int) -> None:
-        """Keeps the token at a position from being drawn there again."""
-        self.forbidden[position] = (*self.forbidden.get(position, ()), self.tokens[position])
+    def forbid(self, position: int, others: Ids) -> None:
+        """Keeps the token at a position from being drawn there again, and some others too."""
+        self.forbidden.setdefault(position, []).append(np.append(others, self.tokens[position]))
 
     def rollback(self, position: int) -> None:
         """Takes back the tokens from a position on."""

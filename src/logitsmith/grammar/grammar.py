@@ -4,6 +4,7 @@ import json
 import re
 import subprocess
 import sys
+import time
 from collections.abc import Mapping
 from threading import Semaphore
 from typing import TYPE_CHECKING, Any
@@ -13,6 +14,8 @@ import numpy as np
 from logitsmith.arrays import Mask
 from logitsmith.errors import GenerationError, RequestError, blame, needs_extra, quote
 from logitsmith.grammar.gbnf import to_lark
+from logitsmith.grammar.schema import PreparedSchema
+from logitsmith.grammar.subschemas import Schema, pointed_to, with_children
 from logitsmith.pacing import turn_of
 from logitsmith.vocab.table import TokenTable, per_vocabulary
 
@@ -24,6 +27,7 @@ _HEADER = '%llguidance {"no_forcing": true}\n'
 _JSON_STYLE = {"whitespace_pattern": r" |\n[ \t]{0,20}", "lenient": False, "coerce_one_of": False}
 # Even a schema of 2 kB can take a second and 100 MB. Small ones do not wait for large ones.
 _SMALL_COMPILERS, _LARGE_COMPILERS = Semaphore(2), Semaphore(2)
+_SEARCH_SECONDS = 2  # for the place of a fault
 _SURELY_SAFE = 4096  # characters
 # A trial compilation in a child process, on a far smaller stack than the real one will have.
 _TRIAL = """
@@ -37,14 +41,15 @@ threading.Thread(target=llguidance.LLMatcher.validate_grammar, args=[grammar]).s
 class Grammar:
     """A compiled grammar and a position in it. Each reply works on its own `copy`."""
 
-    def __init__(self, matcher: "LLMatcher", size: int, *, is_json: bool) -> None:
-        self.is_json = is_json
+    def __init__(self, matcher: "LLMatcher", size: int, schema: PreparedSchema | None) -> None:
+        self.schema = schema  # None for GBNF
+        self.param = "response_format" if schema else "grammar"
         self._matcher = matcher
         self._size = size
         self._consumed = 0
 
     def copy(self) -> "Grammar":
-        return Grammar(self._matcher.deep_copy(), self._size, is_json=self.is_json)
+        return Grammar(self._matcher.deep_copy(), self._size, self.schema)
 
     def allowed(self, generated: list[int]) -> Mask:
         """Returns the tokens that may follow the `generated` ones.
@@ -58,9 +63,10 @@ class Grammar:
         self._consumed = len(generated)
         bits = np.frombuffer(self._matcher.compute_bitmask(), np.uint8)
         if self._matcher.is_error():  # llguidance never raises
+            cause = _reason(self._matcher.get_error())
             raise GenerationError(
-                f"The grammar cannot be followed further: {_reason(self._matcher)}. Simplify it.",
-                param="response_format" if self.is_json else "grammar",
+                f"The grammar cannot be followed further: {cause}. Simplify it.",
+                param=self.param,
                 code="grammar_failed",
             )
         return np.unpackbits(bits, count=self._size, bitorder="little").view(np.bool_)
@@ -75,9 +81,11 @@ def compile_grammar(
         if schema is not None and gbnf.strip():
             raise RequestError("it cannot be combined with grammar. Send one of the two.")
         if schema is not None:
-            return _compile(f"start: %json {_styled(schema)}", vocabulary, is_json=True)
+            return _compile_schema(schema, vocabulary)
     with blame("grammar"):
-        return _compile(to_lark(gbnf), vocabulary, is_json=False) if gbnf.strip() else None
+        if not gbnf.strip():
+            return None
+        return Grammar(_compile(to_lark(gbnf), vocabulary), len(vocabulary), None)
 
 
 def _schema(response_format: Mapping[str, Any]) -> Mapping[str, Any] | None:
@@ -99,14 +107,54 @@ def _schema(response_format: Mapping[str, Any]) -> Mapping[str, Any] | None:
     return schema
 
 
-def _styled(schema: Mapping[str, Any]) -> str:
+def _compile_schema(given: Mapping[str, Any], vocabulary: TokenTable) -> Grammar:
     try:
-        return json.dumps({**schema, "x-guidance": _JSON_STYLE}, allow_nan=False)
+        original = json.loads(json.dumps(given, allow_nan=False))
     except (TypeError, ValueError, RecursionError) as error:
         raise RequestError(f"the schema is not JSON: {error}.") from None
+    try:
+        schema = PreparedSchema(original, _can_begin_key)
+    except (AttributeError, TypeError, OverflowError, RecursionError):  # a keyword's value is odd
+        _compile(_as_lark(original), vocabulary, original)
+        raise RequestError("it is no valid schema. Check the types of its keywords.") from None
+    return Grammar(
+        _compile(_as_lark(schema.schema), vocabulary, schema.schema), len(vocabulary), schema
+    )
 
 
-def _compile(lark: str, vocabulary: TokenTable, *, is_json: bool) -> Grammar:
+def _as_lark(schema: Any) -> str:
+    whole = schema if isinstance(schema, dict) else {"allOf": [schema]}
+    return f"start: %json {json.dumps(whole | {'x-guidance': _JSON_STYLE})}"
+
+
+def _can_begin_key(schema: Schema) -> bool:
+    from llguidance import LLMatcher, LLTokenizer
+
+    matcher = LLMatcher(LLTokenizer("byte"), _HEADER + _as_lark(schema), log_level=0)
+    return matcher.is_error() or matcher.validate_tokens([*b'{"']) == 2
+
+
+def _place_of(cause: str, root: Schema) -> str:
+    """Returns the path of the subschema that fails by itself, if possible for the same cause."""
+    from llguidance import LLMatcher
+
+    failing: dict[str, str] = {}
+
+    def visit(schema: Any, path: str) -> bool:
+        if isinstance(schema, dict) and cause not in failing and time.thread_time() < deadline:
+            alone = with_children(schema, path, visit)
+            if pointed_to(alone.get("$ref"), root) is not None:
+                del alone["$ref"]
+            if error := LLMatcher.validate_grammar(_as_lark(alone)):
+                failing.setdefault(_reason(error), path)
+        return True
+
+    deadline = time.thread_time() + _SEARCH_SECONDS
+    visit(root, "#")
+    return failing.get(cause) or next(iter(failing.values()), "#")
+
+
+def _compile(lark: str, vocabulary: TokenTable, schema: Schema | None = None) -> "LLMatcher":
     with needs_extra("server", "Structured output"):
         from llguidance import LLMatcher, LLParserLimits
     limits = LLParserLimits(verbose_errors=False)
@@ -119,11 +167,13 @@ def _compile(lark: str, vocabulary: TokenTable, *, is_json: bool) -> Grammar:
         matcher = LLMatcher(_tokenizer(vocabulary), _HEADER + lark, log_level=0, limits=limits)
         if not matcher.is_error():
             matcher.compute_bitmask()
-    if matcher.is_error():
-        raise RequestError(f"it cannot be enforced: {_reason(matcher)}. Change or drop that part.")
+        if matcher.is_error():
+            cause = _reason(matcher.get_error())
+            place = "" if schema is None else f" at {_place_of(cause, schema)[:300]}"
+            raise RequestError(f"it cannot be enforced{place}: {cause}. Change or drop that part.")
     if ignored := matcher.get_grammar_warnings():
         raise RequestError(f"it cannot be enforced in full: {ignored[0]}. Drop that part.")
-    return Grammar(matcher, len(vocabulary), is_json=is_json)
+    return matcher
 
 
 def _survives_trial(lark: str) -> bool:
@@ -136,9 +186,17 @@ def _survives_trial(lark: str) -> bool:
     return trial.returncode in (0, 1)  # 1 is an exception, which compiling here will explain
 
 
-def _reason(matcher: "LLMatcher") -> str:
-    first_line = matcher.get_error().strip().partition("\n")[0]
-    return re.sub(r"^at \d+\(\d+\): ", "", first_line)[:300].rstrip(".")
+def _reason(error: str) -> str:
+    """Returns llguidance's error as one line, without advice on options that users cannot set."""
+    first, *rest = [line.strip() for line in error.strip().split("\n")]
+    reason = re.sub(r"^at \d+\(\d+\): |failed to compile JSON schema: ", "", first)
+    if cause := next((line for line in rest if line.startswith("error: ")), None):
+        return f"the pattern {quote(rest[0])} fails with: {cause.removeprefix('error: ')}"
+    if reason.startswith("oneOf"):
+        return "a value could fit several branches of oneOf; give them a tag, or use anyOf"
+    return reason.replace("Unimplemented keys", "these keywords are not supported")[:300].rstrip(
+        "."
+    )
 
 
 class _Table:

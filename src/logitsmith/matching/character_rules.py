@@ -28,11 +28,16 @@ class CharacterRules(NamedTuple):
     def __bool__(self) -> bool:
         return self.surely_allowed is not None or self.bias is not None
 
-    def banned_in(self, text: str) -> list[Match]:
+    def banned_in(self, text: str, start: int = 0) -> list[Match]:
         if self.allowed is None:
             return []
-        positions = np.flatnonzero(~self.allowed[utf8.code_points(text)]).tolist()
+        positions = (start + np.flatnonzero(~self.allowed[utf8.code_points(text[start:])])).tolist()
         return [Match(at, at + 1, Entry(text[at], "chars"), certain=True) for at in positions]
+
+    def bears_on(self, character: str) -> bool:
+        """Whether any rule bans or biases the character."""
+        data = character.encode(errors="surrogatepass")
+        return bool(self.effect_on(character) or (self.bias and self.bias.settled(data)))
 
     def effect_on(self, character: str) -> Effect | None:
         """Returns what to do with a character that no logit stood for, such as an escaped one."""

@@ -19,7 +19,7 @@ _EMOJI = (
     rf"[{_PICTOGRAPHS}\p{{Regional_Indicator}}\p{{Emoji_Modifier}}"
     r"\U000e0020-\U000e007f\u20e3\ufe0f]"
 )
-_NAMED = {"ascii": r"[\x00-\x7f]", "digits": r"\p{Nd}", "emoji": _EMOJI}
+_NAMED = {"ascii": r"[\x00-\x7f]", "digits": r"[\p{Nd}\p{No}]", "emoji": _EMOJI}
 # Allowing or boosting digits means 0 to 9, and boosting emoji does not mean their invisible parts.
 _KEPT = _NAMED | {"digits": "[0-9]"}
 _FAVOURED = _KEPT | {"emoji": _PICTOGRAPHS}

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import regex
 
+TATWEEL = "\u0640"  # stretches an Arabic word, and is no part of it
 _INVISIBLE = r"\p{Default_Ignorable_Code_Point}"
 _SPACE = r"[\s\x1c-\x1f]"
 _UNSPACED_SCRIPTS = (
@@ -25,8 +26,11 @@ _UNIT = regex.compile(
     rf"|(?s:.)(?:{_INVISIBLE}*+\p{{M}})*)"
 )
 _LONG_UNIT = regex.compile(rf"[\p{{M}}{_INVISIBLE}]|{_SPACE}{{2}}")
-_BLANK = regex.compile(rf"(?:{_SPACE}|{_INVISIBLE})*+")
-_DROP = regex.compile(_INVISIBLE)
+# Arabic's vowel marks and tatweel, and Hebrew's points. Hamza and madda make other letters.
+_OPTIONAL = r"[[\p{Mn}&&[\u0591-\u05c7\u0610-\u06ed\u08d3-\u08ff]--[\u0653-\u0655]]\u0640]"
+_DROP = regex.compile(rf"(?V1){_INVISIBLE}|{_OPTIONAL}")
+# Half- and full-width forms, and the shapes that Hebrew and Arabic letters take in old encodings.
+_FORMS = regex.compile(r"[\ufb1d-\ufdfb\ufe70-\ufefc\uff01-\uffee]")
 _ACCENTS = regex.compile(r"(?<=[\p{Script=Latin}\p{Script=Greek}])\p{Mn}+")
 _PUNCTUATION = str.maketrans("‘’‚‛ʼ“”„‟‐‑", "'''''\"\"\"\"--")
 _STROKES = str.maketrans("ıłøđħ", "ilodh")
@@ -43,7 +47,9 @@ class Folded(NamedTuple):
 
 
 def fold(text: str) -> str:
-    """Lower case and decomposed, with straight quotes, single spaces and nothing invisible."""
+    """Lower case and decomposed, with straight quotes, usual widths, single spaces,
+    and nothing invisible or optional.
+    """
     if folded := _fold_plain(text):
         return folded
     if _LONG_UNIT.search(text):
@@ -82,8 +88,13 @@ def spellings(entry: str) -> list[str]:
     return list(dict.fromkeys((folded, bare, bare.translate(_STROKES))))
 
 
-def is_blank(text: str) -> bool:
-    return text.isspace() if text.isascii() else bool(_BLANK.fullmatch(text))
+def needs_exact(entry: str) -> bool:
+    """Whether folding would make it far too wide: a blank line any space, and "，" any comma."""
+    if entry.isascii():
+        return entry.isspace()
+    return not fold(entry).strip() or bool(
+        _FORMS.search(entry) and not any(map(str.isalnum, entry))
+    )
 
 
 def without_last_marks(folded: str) -> str:
@@ -124,6 +135,7 @@ def _fold_unit(unit: str) -> str:
 def _fold_short_unit(unit: str) -> str:
     if unit[0].isspace():
         return " "
-    decomposed = unicodedata.normalize("NFD", _DROP.sub("", unit))
+    usual = _FORMS.sub(lambda form: unicodedata.normalize("NFKD", form[0]), unit)
+    decomposed = unicodedata.normalize("NFD", _DROP.sub("", usual))
     folded = unicodedata.normalize("NFD", decomposed.casefold())
     return folded.replace("i\u0307", "i").translate(_PUNCTUATION)  # İ folds to i with a dot

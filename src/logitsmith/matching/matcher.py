@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from logitsmith.matching.character_rules import CharacterRules
 from logitsmith.matching.match import Entry, Match, Scan, merge
-from logitsmith.matching.patterns import Pattern, pattern_for
+from logitsmith.matching.pattern_index import PatternIndex
 from logitsmith.matching.phrases import Phrases
 from logitsmith.pacing import paced
 
@@ -15,7 +15,7 @@ class Matcher:
     """Phrases, patterns and characters. It keeps no state, so replies share it."""
 
     phrases: tuple[Phrases, ...] = ()
-    patterns: tuple[tuple[Pattern, Entry], ...] = ()
+    patterns: tuple[PatternIndex, ...] = ()
     characters: CharacterRules = CharacterRules()  # noqa: RUF009 (a tuple)
 
     def __bool__(self) -> bool:
@@ -34,7 +34,7 @@ class Matcher:
                 regexes.append(entry)
             else:
                 literals[entry.exact].append((number, entry))
-        patterns = [(pattern_for(entry.text), entry) for entry in paced(regexes)]
+        patterns = [PatternIndex(regexes)] if regexes else []
         phrases = [Phrases(group, self.phrases, exact=e) for e, group in literals.items() if group]
         return replace(
             self, phrases=(*self.phrases, *phrases), patterns=(*self.patterns, *patterns)
@@ -43,7 +43,7 @@ class Matcher:
     def scan(self, text: str, start: int = 0) -> Scan:
         """Finds phrases and patterns in a growing text. `start` is the last scan's `hold`."""
         scans = [phrases.scan(text, start) for phrases in self.phrases]
-        scans += [pattern.scan(text, start, entry) for pattern, entry in self.patterns]
+        scans += [patterns.scan(text, start) for patterns in self.patterns]
         return scans[0] if len(scans) == 1 else merge(scans, len(text))
 
     def banned_in(self, text: str, *, is_whole: bool = True) -> list[Match]:

@@ -1,7 +1,9 @@
 """Users' regular expressions: checking them, and matching them on a growing text."""
 
+import sys
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import TypeVar
 
 import regex
@@ -13,12 +15,11 @@ from logitsmith.matching.match import MAX_HELD, Entry, Match, Scan
 T = TypeVar("T")
 
 MAX_LENGTH = 2000
-PATTERN_BYTES = 64 << 10
-_CACHE = Cache(128 * PATTERN_BYTES)
+_CACHE = Cache(32 << 20)
 _INSTANT = 0.002  # seconds
 _ESCAPE_OR_SET = r"\\[pPN]\{[^}]*\}|\\.|\[\^?\]?(?:\[:\^?\w+:\]|\\.|[^\]\\])*\]"
 _SYNTAX = regex.compile(
-    rf"(?s){_ESCAPE_OR_SET}|\(\?#|\(\?[\w-]+[:)]|\(\?[=!>(]|\(\*|\{{\d*,?\d*\}}\+?|[*+?]\+|."
+    rf"(?s){_ESCAPE_OR_SET}|\(\?#|\(\?[\w-]*[:)]|\(\?[=!>(]|\(\?<[=!]|\(\*|\{{\d*,?\d*\}}\+?|[*+?]\+|."
 )
 _CANNOT_STREAM = regex.compile(r"\\[BGK]|\(\*|\(\?(?:[R0]|[a-zA-Z]*r[a-zA-Z-]*)[:)]")
 _OTHER_DIALECT = regex.compile(r"\(\?#|\(\?\w*(?:x|V1)[\w-]*[:)]")
@@ -32,7 +33,7 @@ class Pattern:
     def __init__(self, source: str) -> None:
         self.source = source
         self._whole = compile_pattern(source)
-        syntax = _SYNTAX.findall(source)
+        syntax = syntax_of(source)
         if refused := next(filter(_CANNOT_STREAM.fullmatch, syntax), None):
             raise RequestError(
                 f"{quote(source)} uses {quote(refused)}, which cannot be matched while the text "
@@ -42,34 +43,39 @@ class Pattern:
         if any(start == end for text in ("", probe) for start, end in self._spans(text, 0)):
             raise RequestError(f"{quote(source)} matches empty text. Make it need a character.")
         # Forced to fail, the search reports the first attempt that ran into the end of the text.
-        self._unfinished = regex.compile(f"(?:{source})(*FAIL)", cache_pattern=False)
-        self._looks_ahead = any(map(_LOOKS_AHEAD.fullmatch, syntax))
+        # A word edge that is missing there may yet come, so it must run into the end too.
+        waiting = (rf"(?:{p}|\Z(?s:.))" if p in (r"\b", r"\m", r"\M") else p for p in syntax)
+        self._unfinished = regex.compile(f"(?:{''.join(waiting)})(*FAIL)", cache_pattern=False)
+        self.nbytes = 2000 + sys.getsizeof(self._whole) + sys.getsizeof(self._unfinished)
+        self.looks_ahead = any(map(_LOOKS_AHEAD.fullmatch, syntax))
         self._margin = 0  # how far past a match the pattern may have looked
         if any(map(_LOOKS_AT_EDGE.fullmatch, syntax)):
             self._margin = 2 if "$" in syntax else 1
 
     def scan(self, text: str, start: int, entry: Entry) -> Scan:
         """Finds the matches so far. `start` is the `hold` of the last scan."""
-        oldest = max(0, len(text) - MAX_HELD)
-        live = max(start, oldest)
-        attempt = in_time(
-            self.source,
-            lambda limit: self._unfinished.search(text, live, partial=True, timeout=limit),
-        )
-        hold = attempt.start() if attempt else len(text)
+        oldest, hold = max(0, len(text) - MAX_HELD), self.unfinished_from(text, start)
         matches = []
         # Going back further than `start` makes the ban independent of partial matching's quirks.
         for begin, end in self._spans(text, max(0, start - MAX_HELD)):
-            seen_enough = not self._looks_ahead and end + self._margin <= len(text)
+            seen_enough = not self.looks_ahead and end + self._margin <= len(text)
             certain = seen_enough or (begin < hold and end < len(text)) or begin < oldest
             matches.append(Match(begin, end, entry, certain))
         return Scan(min([hold, *(m.start for m in matches if not m.certain)]), matches)
 
-    def is_found(self, text: str, seconds: float) -> bool:
-        """Whether a search of the whole text finds a match within `seconds`."""
+    def unfinished_from(self, text: str, start: int) -> int:
+        """Returns where the first attempt begins that more text could turn into a match."""
+        live = max(start, len(text) - MAX_HELD)
+        search = partial(self._unfinished.search, text, live, partial=True)
+        attempt = in_time(self.source, lambda limit: search(timeout=limit))
+        return attempt.start() if attempt else len(text)
+
+    def spans_within(self, text: str, seconds: float) -> list[tuple[int, int]]:
+        """Returns the matches in a whole text, or none if that takes longer than `seconds`."""
         with suppress(TimeoutError):
-            return seconds > 0 and bool(self._whole.search(text, timeout=seconds))
-        return False
+            if seconds > 0:
+                return [match.span() for match in self._whole.finditer(text, timeout=seconds)]
+        return []
 
     def _spans(self, text: str, start: int) -> list[tuple[int, int]]:
         return in_time(
@@ -79,9 +85,14 @@ class Pattern:
         )
 
 
+def syntax_of(source: str) -> list[str]:
+    """Splits a pattern into its characters, escapes, sets, repeats and the openings of groups."""
+    return _SYNTAX.findall(source)
+
+
 def pattern_for(source: str) -> Pattern:
     """Returns the pattern from a cache: it is asked for once to check it, and again to use it."""
-    return _CACHE.get(source, lambda: Pattern(source), lambda _: PATTERN_BYTES)
+    return _CACHE.get(source, lambda: Pattern(source), lambda pattern: pattern.nbytes)
 
 
 def compile_pattern(source: str) -> regex.Pattern[str]:
@@ -91,7 +102,7 @@ def compile_pattern(source: str) -> regex.Pattern[str]:
             f"a pattern has {len(source):,} characters, and the most is {MAX_LENGTH:,}. Split "
             "it, or list its alternatives under words."
         )
-    syntax = _SYNTAX.findall(source)
+    syntax = syntax_of(source)
     if any(map(_OTHER_DIALECT.fullmatch, syntax)):
         raise RequestError(f"write {quote(source)} without comments or the x and V1 flags.")
     if _repeats(syntax) > MAX_HELD:  # before compiling, which unrolls them
@@ -102,6 +113,17 @@ def compile_pattern(source: str) -> regex.Pattern[str]:
         return regex.compile(source, cache_pattern=False)
     except Exception as error:  # besides regex.error: KeyError, RecursionError and others
         raise RequestError(f"{quote(source)} is not a valid pattern: {error}.") from None
+
+
+def without_assertions(source: str) -> str:
+    """Returns the pattern without its lookarounds and word edges. It matches all that it did."""
+    kept, depth = [], 0
+    for part in syntax_of(source):
+        if depth or part in ("(?=", "(?!", "(?<=", "(?<!"):
+            depth += (part[0] == "(" and part[-1] != ")") - (part == ")")
+        elif part not in (r"\b", r"\B"):
+            kept.append(part)
+    return "".join(kept)
 
 
 def in_time(source: str, search: Callable[[float], T], characters: int = 0) -> T:

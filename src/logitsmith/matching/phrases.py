@@ -146,7 +146,8 @@ def _edge_before(text: str, view: Folded, at: int, edges: Container[int]) -> boo
     start = view.starts[at]
     if at and view.starts[at - 1] == start:  # inside one character, such as ß folded to ss
         return False
-    return start == 0 or not in_word(text[start - 1]) or start in edges
+    before = text[max(0, start - 8) : start].rstrip(folding.TATWEEL)[-1:]
+    return not before or not in_word(before) or start in edges
 
 
 def _edge_after(view: Folded, end: int, edges: Container[int]) -> bool:

@@ -10,7 +10,7 @@ from logitsmith.rules.rule import MAX_BIAS, Rule, action_for_bias, is_ban, parse
 from logitsmith.rules.rule_set import RuleSet
 from logitsmith.rules.rules import Rules, rules_of
 from logitsmith.rules.shorthands import read_logit_bias, rules_from_lists
-from logitsmith.vocab.table import TokenTable
+from logitsmith.vocab.table import TokenTable, is_id
 
 
 def rules_from_fields(
@@ -33,7 +33,29 @@ def rules_from_fields(
         for key, value in paced(zip(keys, values, strict=True), 4096):
             if value is not None:
                 bias.add(key, _strength(key, value))
+    with blame("bad_words_ids"):
+        lists += _from_sequences(fields.get("bad_words_ids") or [], vocabulary)
     return RuleSet.join(own, lists, bias.rules()), bias.notices()
+
+
+def _from_sequences(given: Any, vocabulary: TokenTable) -> list[Rule]:
+    """Bans each single id, and the text that each longer list of ids spells."""
+    ids: list[int] = []
+    texts = []
+    for sequence in paced(given if isinstance(given, list | tuple) else [given], 64):
+        if not isinstance(sequence, list | tuple) or not sequence or not all(map(is_id, sequence)):
+            raise RequestError(f"give lists of ids, such as [[7], [8, 9]], not {quote(given)}.")
+        text = vocabulary.decode(sequence)
+        if len(sequence) == 1:
+            ids += sequence
+        elif "\ufffd" in text or not vocabulary.control_ids.isdisjoint(sequence):
+            raise RequestError(f"{quote(sequence)} does not spell a text. Use bad_words.")
+        else:
+            texts.append(text)
+    rule = parse_rule(
+        {"action": "ban", "ids": ids, "substrings": texts, "exact": True}, "bad_words_ids"
+    )
+    return [rule] if rule else []
 
 
 def _strength(key: object, value: Any) -> float:

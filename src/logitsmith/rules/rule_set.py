@@ -55,7 +55,8 @@ class RuleSet(tuple[Rule, ...]):
         columns = dict(zip(Rule._fields, zip(*self, strict=True), strict=False))
         texts = [*chain.from_iterable(chain(*(columns.get(s, ()) for s in _TEXT_SELECTORS)))]
         ids = sum(map(len, columns.get("ids", ())))
-        return 256 * len(self) + 72 * ids + 80 * len(texts) + 4 * sum(map(len, texts))
+        patterns = 1000 * sum(map(len, columns.get("regex", ())))  # each is costly to index
+        return patterns + 256 * len(self) + 72 * ids + 80 * len(texts) + 4 * sum(map(len, texts))
 
     def __hash__(self) -> int:
         return self._hash

@@ -8,14 +8,10 @@ from logitsmith.errors import RequestError, blame, quote
 from logitsmith.rules.rule import Rule, parse_rule
 from logitsmith.vocab.table import is_id
 
-LIST_FIELDS = (
-    "allowed_token_ids",
-    "custom_token_bans",
-    "banned_tokens",
-    "bad_words",
-    "banned_strings",
-)
-RULE_FIELDS = ("rules", "logit_bias", "logit_bias_type", *LIST_FIELDS)
+_TEXT_FIELDS = {"bad_words": "words", "banned_phrases": "words", "banned_strings": "substrings"}
+_TEXT_FIELDS |= {"banned_regex": "regex"}
+LIST_FIELDS = ("allowed_token_ids", "custom_token_bans", "banned_tokens", *_TEXT_FIELDS)
+RULE_FIELDS = ("rules", "logit_bias", "logit_bias_type", "bad_words_ids", *LIST_FIELDS)
 
 _INTEGER = re.compile(r"-?[0-9]{1,100}")
 
@@ -66,5 +62,5 @@ def _rule(name: str, given: Any) -> Rule | None:
         ids = [entry for entry in entries if not isinstance(entry, str)]
         return parse_rule({"action": "ban", "substrings": texts, "ids": ids}, name)
     action = "only" if name == "allowed_token_ids" else "ban"
-    selector = {"bad_words": "words", "banned_strings": "substrings"}.get(name, "ids")
+    selector = _TEXT_FIELDS.get(name, "ids")
     return parse_rule({"action": action, selector: entries}, name)

@@ -21,6 +21,7 @@ class History:
     vocabulary: TokenTable
     random: np.random.Generator
     mu: float  # mirostat's state
+    coin: float | None = None  # XTC's draw, once made. Given again, it repeats that decision.
 
     @property
     def generated(self) -> Ids:

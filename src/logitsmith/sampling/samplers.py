@@ -128,7 +128,9 @@ def min_p(c: Candidates, s: Settings, history: History) -> Candidates:
 
 def xtc(c: Candidates, s: Settings, history: History) -> Candidates:
     """Excludes top choices: at times, all tokens above `xtc_threshold` but the least likely."""
-    if history.random.random() >= s.xtc_probability:
+    if history.coin is None:
+        history.coin = history.random.random()
+    if history.coin >= s.xtc_probability:
         return c
     c = c.finite()
     likely = np.flatnonzero(np.exp(c.log_probabilities()) >= s.xtc_threshold)

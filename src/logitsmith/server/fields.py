@@ -11,6 +11,7 @@ from typing import Any
 import regex
 
 from logitsmith.errors import Notice, RequestError, listed, quote
+from logitsmith.pacing import paced
 
 ALIASES = {
     "max_completion_tokens": "max_tokens",
@@ -79,6 +80,10 @@ _EMPTY_IS_AN_ANSWER = (
     "dry_sequence_breakers",
 )
 _MOST_NAMED = 200
+_ASKS_FOR_BAN = re.compile(
+    r"(?:^|_)(?:bans?|banned|banlist|(?:black|block|deny)_?list\w*|forbid\w*|disallow\w*|prohibit\w*)"
+    r"(?:_|$)|(?:bad|block|suppress|exclude|avoid|slop)\w*?(?:word|phrase|string|token|regex|pattern|term)"
+)
 
 
 def canonical(
@@ -97,6 +102,13 @@ def canonical(
     _refuse_unsupported(given, fields.get("n", 1))
     if unknown := [name for name in given if name not in _INERT]:
         notices.append(_unknown(unknown, controls, strict))
+    for name in paced(unknown, 1024):
+        words = re.sub(r"(?<=[a-z])(?=[A-Z])|\W", "_", name[:64]).lower()
+        if given[name] and _ASKS_FOR_BAN.search(words):
+            message = (
+                f"{quote(name)} seems to ask for a ban, but is unknown. Use bad_words or rules."
+            )
+            raise RequestError(message, param=name[:64], code="unknown_field")
     return {name: _translated(name, value) for name, value in fields.items()}, notices
 
 

@@ -19,6 +19,7 @@ class Limits:
     entries: int = 1_000_000
     rules: int = 65_536
     patterns: int = 64
+    regexes: int = 4096
     spelt: int = 10_000
     explained: int = 1000
     choices: int = 128
@@ -58,12 +59,19 @@ class Limits:
         rules = [r for r in listing if isinstance(r, dict)] if isinstance(listing, list) else []
         self.check("rules", len(rules), "rules", "rules")
         sizes = {name: _size(given.get(name)) for name in RULE_FIELDS}
+        if isinstance(ids := given.get("custom_token_bans"), str):
+            sizes["custom_token_bans"] = ids.count(",") + 1
+        if isinstance(sequences := given.get("bad_words_ids"), list):
+            sizes["bad_words_ids"] = sum(map(_size, sequences))
         sizes["rules"] = sum(_size(v) for r in rules for k, v in r.items() if k in SELECTORS)
         sizes["rules"] += sum(_characters(rule.get("chars")) for rule in rules)
         self.check("entries", sum(sizes.values()), max(sizes, key=sizes.__getitem__), "entries")
-        patterns = sum(_size(rule.get("regex")) + _size(rule.get("token_regex")) for rule in rules)
+        regexes = sum(_size(rule.get("regex")) for rule in rules)
+        param = "rules" if regexes > sizes["banned_regex"] else "banned_regex"
+        self.check("regexes", regexes + sizes["banned_regex"], param, "regexes")
+        patterns = sum(_size(rule.get("token_regex")) for rule in rules)
         patterns += sum(_size(rule.get("classes")) or bool(rule.get("chars")) for rule in rules)
-        self.check("patterns", patterns, "rules", "patterns, classes and character rules")
+        self.check("patterns", patterns, "rules", "token patterns, classes and character rules")
 
     def check_parsed(self, rules: tuple[Rule, ...]) -> None:
         """Checks what must be tokenized, which costs a hundred times as much as a banned phrase."""

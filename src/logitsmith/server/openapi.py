@@ -37,9 +37,8 @@ _RULE_FIELDS = {
     "allowed_token_ids": _IDS,
     "custom_token_bans": {"anyOf": [_IDS, _TEXT]},
     "banned_tokens": _list({"type": ["string", "integer"]}),
-    "bad_words": _TEXTS,
-    "banned_strings": _TEXTS,
-}
+    "bad_words_ids": _list(_IDS),
+} | dict.fromkeys(("bad_words", "banned_phrases", "banned_regex", "banned_strings"), _TEXTS)
 _PART = _object({"type": {"const": "text"}, "text": _TEXT}, "type", "text")
 _ROLE = {"enum": ["system", "developer", "user", "assistant", "tool"]}
 _MESSAGES = _list(

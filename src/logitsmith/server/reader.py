@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 from typing import Any, TypeVar
 
-from pydantic import BaseModel, ValidationError
+from pydantic import AliasChoices, BaseModel, Field, ValidationError
 
 from logitsmith.backends.backend import Backend, Chat, Completion, Job, Request
 from logitsmith.decoding.options import Options, explained, parse_options
@@ -30,7 +30,7 @@ CONTROLS = frozenset((*GENERATION, *ALIASES))  # a misspelling of one of these i
 
 
 class Tokenize(BaseModel):
-    content: str = ""
+    content: str = Field(validation_alias=AliasChoices("content", "prompt"))
     add_special: bool = False
     parse_special: bool = True
     with_pieces: bool = False
@@ -97,6 +97,8 @@ class Reader:
         return {"rules": self.backend.explain(rules, first)} | extension(notices + warnings)
 
     def tokenize(self, body: Json) -> list[Any]:
+        if body.get("content") is None and body.get("prompt") is None:
+            raise RequestError("Give the text as content, or as prompt.", param="content")
         request, vocabulary = validated(Tokenize, body), self.backend.vocabulary
         self._limits.check("entries", len(request.content.encode()), "content", "bytes")
         ids = vocabulary.encoder.start_ids() if request.add_special else []

@@ -2,6 +2,7 @@
 
 import re
 import sys
+from bisect import bisect_left
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -90,6 +91,11 @@ class TokenTable:
         """Every id with these bytes: SentencePiece has both `a` and `<0x61>`."""
         return self._ids_by_piece.get(piece, ())
 
+    def starting_with(self, prefix: bytes) -> Ids:
+        """Returns the ordinary tokens whose bytes begin with a prefix."""
+        ids, key = self._by_bytes, self.pieces.__getitem__
+        return ids[bisect_left(ids, prefix, key=key) : bisect_left(ids, prefix + b"\xff", key=key)]
+
     def check_ids(self, ids: Iterable[int]) -> None:
         size = len(self)
         if (bad := next((token for token in ids if not 0 <= token < size), None)) is not None:
@@ -124,6 +130,10 @@ class TokenTable:
         """Finds the names of control tokens in a text."""
         names = sorted({self[i].text for i in self.control_ids} - {""}, key=len, reverse=True)
         return re.compile("|".join(map(re.escape, names)) or "(?!)")
+
+    @cached_property
+    def _by_bytes(self) -> Ids:
+        return np.array(sorted(self.ordinary_ids, key=self.pieces.__getitem__), np.intp)
 
     @cached_property
     def _tables(self) -> Cache:

@@ -31,7 +31,7 @@ def changes(rules, vocabulary=TOY, generated=(), pending=b"", base=1.0):
         tokens = Constraints(rules_of(rules), vocabulary).tokens
         raw, logits, at_once = np.full((3, len(vocabulary)), base, np.float32)
         proposer.add_biases(tokens, raw, logits, generated, pending)
-        proposer.add_bans(tokens, logits, pending)
+        logits[~proposer.unbanned(tokens, pending)] = BANNED
         proposer.add_biases(tokens, raw, at_once, generated, pending, with_bans=True)
         assert pending or np.array_equal(logits, at_once)
         return logits

@@ -6,7 +6,7 @@ from logitsmith.arrays import Logits, Mask
 from logitsmith.errors import RequestError
 from logitsmith.rules.compiled import spellings
 from logitsmith.rules.compiled.text_rules import matcher_for
-from logitsmith.rules.compiled.token_rules import token_rules_for
+from logitsmith.rules.compiled.token_rules import TokenRules, token_rules_for
 from logitsmith.rules.rule import Rule
 from logitsmith.rules.rule_set import RuleSet
 from logitsmith.vocab.table import TokenTable
@@ -36,6 +36,13 @@ class Constraints:
     def soft_bias(self) -> Logits | float:
         """Returns the thinned phrases that are one token, as a bias for when rewinds are spent."""
         return np.min(self._soft_biases, axis=0) if self._soft_biases else 0.0
+
+    def without_characters(self) -> TokenRules:
+        """Returns the token rules as they would be if no rule had `chars` or `classes`."""
+        kept = (r for r in self.tokens.selected if not (r.action == "only" and r.on_characters))
+        return token_rules_for(
+            RuleSet(r._replace(chars=(), classes=()) for r in kept), self.vocabulary
+        )
 
     def character_names(self) -> str:
         """Returns what the rules are against, to name a character that was stopped half written."""

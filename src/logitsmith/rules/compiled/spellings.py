@@ -38,10 +38,10 @@ def phrase_spellings(rule: Rule) -> Iterator[str]:
 
 
 def boosted_tokens(rule: Rule, vocabulary: TokenTable) -> list[list[int]]:
-    """Each usual spelling as tokens, less a lone space in front."""
+    """Each usual spelling as tokens, less a lone space in front of other tokens."""
     encoded = (vocabulary.encode(text) for text in paced(phrase_spellings(rule), 16))
-    trimmed = (ids[1:] if vocabulary.pieces[ids[0]] == b" " else ids for ids in encoded)
-    return [ids[:_BOOSTED_TOKENS] for ids in trimmed if ids]
+    trimmed = (ids[vocabulary.pieces[ids[0]] == b" " and len(ids) > 1 :] for ids in encoded)
+    return [ids[:_BOOSTED_TOKENS] for ids in trimmed]
 
 
 def as_token_biases(phrases: Phrases, vocabulary: TokenTable) -> Logits:

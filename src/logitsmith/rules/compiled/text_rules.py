@@ -11,7 +11,6 @@ from logitsmith.matching.character_bias import CharacterBias, Runs
 from logitsmith.matching.character_rules import CharacterRules
 from logitsmith.matching.match import Effect, Entry
 from logitsmith.matching.matcher import Matcher
-from logitsmith.matching.patterns import PATTERN_BYTES
 from logitsmith.pacing import paced
 from logitsmith.rules.rule import Rule
 from logitsmith.rules.rule_set import RuleSet
@@ -45,8 +44,7 @@ def entries_of(rules: Iterable[Rule]) -> Iterator[tuple[int, Entry]]:
         effect, origin = Effect.keeping(math.exp(rule.shift)), rule.origin
         for selector, texts in (("words", rule.words), ("substrings", rule.substrings)):
             for text in texts:
-                # Folded, a ban on a blank line would forbid every space.
-                exact = rule.exact or folding.is_blank(text)
+                exact = rule.exact or folding.needs_exact(text)
                 yield number, Entry(text, selector, exact, effect, origin)
         for sequence in characters.sequences(rule.chars) if rule.chars else ():
             yield number, Entry(sequence, "chars", True, effect, origin)
@@ -69,8 +67,10 @@ def _character_rules(rules: RuleSet) -> CharacterRules:
     return CharacterRules(allowed, surely, CharacterBias(biases) if biases else None)
 
 
-def _index_bytes(part: RuleSet, _: Matcher) -> int:
-    return 3 * part.nbytes + PATTERN_BYTES * sum(len(rule.regex) for rule in part)
+def _index_bytes(part: RuleSet, matcher: Matcher) -> int:
+    return 3 * part.nbytes + sum(
+        index.nbytes for index in matcher.patterns[-1:] if any(r.regex for r in part)
+    )
 
 
 def _has_entries(rule: Rule) -> bool:

@@ -26,6 +26,7 @@ _CONTROL = re.compile(
     r"(?i)ban|bad|bias|rule|allow|logit|word|phrase|substring|regex"
     r"|^(?:chars|classes|ids|tokens|extra_body)$"
 )
+_READ = {*RULE_FIELDS} - {"bad_words_ids"}  # which needs a vocabulary
 _LIST_NAME = re.compile(
     r"(?i)(?:ban(?:ned)?|bad|forbidden|bl[ao]ck|slop)?[ _]?(?:word|phrase|term|list)s?"
 )
@@ -141,7 +142,7 @@ def _read_request(collector: Collector, fields: dict[str, Any]) -> str:
         frontends.read_ban_box(collector, numbered(fields.pop("banned_tokens")))
         format = "sillytavern"
     collector.whole_rules += [*parse_rules(fields.get("rules") or []), *rules_from_lists(fields)]
-    if unread := [k for k in fields if _CONTROL.search(k) and k not in RULE_FIELDS and fields[k]]:
+    if unread := [k for k in fields if _CONTROL.search(k) and k not in _READ and fields[k]]:
         collector.warnings.append(f"These keys were not read: {listed(unread)}.")
     if isinstance(bias, list) and any(isinstance(item, Mapping) for item in bias):
         frontends.read_bias_preset(collector, bias)

@@ -39,6 +39,9 @@ def note(collector: Collector, *, is_json: bool) -> None:
         collector.warnings.append(
             "Every pattern is case-sensitive. To ignore case, begin each with (?i)."
         )
+    if korean := [phrase for phrase in phrases if "가" <= phrase[-1] <= "힣"]:
+        remark = "is missed when a Korean particle follows it. Save it as a rule with substrings."
+        collector.warnings.append(f"{listed(korean, 3)} {remark}")
     if not is_json and len(phrases) > 1 and all(map(str.isdecimal, phrases)):
         collector.warnings.append(
             f'{listed(phrases, 3)} were read as text. Above token ids, put the line "token id".'

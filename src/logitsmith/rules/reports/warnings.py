@@ -1,7 +1,7 @@
 """Where a rule probably does not do what its author meant."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
 from typing import NamedTuple
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from logitsmith.arrays import NO_IDS, Mask
 from logitsmith.errors import Notice, listed, quote
-from logitsmith.matching import characters
+from logitsmith.matching import characters, folding
 from logitsmith.pacing import paced
 from logitsmith.rules.compiled.constraints import Constraints
 from logitsmith.rules.rule import Rule
@@ -18,6 +18,7 @@ from logitsmith.vocab.table import TokenTable
 _MOST_WARNINGS = 16
 _MOST_CHECKED = 200  # phrases of one rule
 _MOST_TYPED = 16
+_COMMON = 20_000  # BPE numbers its tokens in the order of their frequency
 
 
 class _Slip(NamedTuple):
@@ -69,7 +70,12 @@ def warnings_for(constraints: Constraints, generatable: Mask) -> list[Notice]:
         for rule in constraints.rules[-_MOST_WARNINGS:]  # the request's own come last
         for message in taken_literally(rule)
     )
-    return list(islice(chain(notices, slips), _MOST_WARNINGS))
+    spellings = (
+        Notice(code, rule.origin, f"{rule.origin}: {message}")
+        for rule in constraints.rules[-_MOST_WARNINGS:]
+        for code, message in of_spellings(rule, rule.words[:_MOST_CHECKED], constraints.vocabulary)
+    )
+    return list(islice(chain(notices, slips, spellings), _MOST_WARNINGS))
 
 
 def taken_literally(rule: Rule) -> Iterator[str]:
@@ -80,6 +86,27 @@ def taken_literally(rule: Rule) -> Iterator[str]:
             short = (text for text in chain(*entries) if len(text) < 1000)
             if odd := [text for text in short if re.search(syntax, text)]:
                 yield f"{listed(odd, 3)} {remark}"
+
+
+def of_spellings(
+    rule: Rule, words: Iterable[str], vocabulary: TokenTable
+) -> Iterator[tuple[str, str]]:
+    """Yields a code and a message where words match less, or more, than their author may think."""
+    foreign = [word for word in words if not word.isascii()] if rule.shift < 0 else []
+    if korean := [word for word in foreign if "가" <= word[-1] <= "힣"]:
+        message = (
+            f"{listed(korean, 3)} is missed when a particle follows it, which is usual in Korean."
+        )
+        yield "misses_particles", f"{message} Use substrings."
+    bare = ((word, folding.spellings(word)[-1]) for word in foreign if not rule.exact)
+    for word, form in bare:
+        ids = [i for text in (form, form.title()) for i in vocabulary.ids_of(f" {text}".encode())]
+        if form != folding.fold(word) and min(ids, default=_COMMON) < _COMMON:
+            common = quote(vocabulary[min(ids)].text.strip())
+            yield (
+                "bans_bare_spelling",
+                f'{quote(word)} also matches {common}. With "exact": true it does not.',
+            )
 
 
 def without_effect(
@@ -109,6 +136,7 @@ def without_effect(
 def likely_mistakes(constraints: Constraints, rule: Rule) -> Iterator[str]:
     """Notes for `explain` alone: the rule works, but may reach further than intended."""
     vocabulary = constraints.vocabulary
+    yield from (message for _, message in islice(of_spellings(rule, rule.words, vocabulary), 8))
     for text in paced(rule.pieces[:_MOST_CHECKED]):
         if len(ids := vocabulary.encode(text)) > 1:
             # BPE numbers its tokens in the order of their frequency.

@@ -1,0 +1,91 @@
+"""Under a JSON format, rules judge values and spare syntax."""
+
+import json
+
+import pytest
+
+from logitsmith import Rules
+from logitsmith.decoding.checker import Checker
+from logitsmith.matching import json_text
+from logitsmith.matching.match import Entry
+from logitsmith.matching.matcher import Matcher
+from logitsmith.matching.phrases import Phrases
+
+from support import schema
+from support.scripted import say
+
+OPEN = {"type": "object", "properties": {"city": {}, "größe": {}}}
+
+
+def reply_to(rules, *texts):
+    wanted = [[bytes([byte]) for byte in text.encode()] for text in texts]
+    return say(*wanted, response_format=schema(OPEN), rules=rules).text
+
+
+@pytest.mark.parametrize(
+    "rules",
+    [
+        Rules().ban(words=["city", "true", "null", "größe"]),
+        Rules().ban(substrings=["it", '":', "[t"]),
+        Rules().ban(regex=["[a-z]{2}", "[{}]"]),
+        Rules().ban(chars='ciö":,{}[]'),
+        Rules().only(classes=["Cyrillic"]),
+        Rules().only(chars="да"),
+        Rules().add(-100, classes=["Latin"]),
+        Rules().scale(0.001, words=["city"]),
+    ],
+)
+def test_syntax_is_spared(rules):
+    text = '{"city":"да","größe":[true,null]}'
+    assert reply_to(rules, text, "{}") == text
+
+
+@pytest.mark.parametrize(
+    ("rules", "broken"),
+    [
+        (Rules().ban(words=["city"]), '{"city":"city"}'),
+        (Rules().ban(words=["true"]), '{"city":"true"}'),
+        (Rules().ban(words=["town"]), '{"town":1}'),
+        (Rules().ban(words=["city"]), '{"city hall":1}'),
+        (Rules().ban(words=["cit"]), '{"cit":1}'),
+        (Rules().ban(words=["12"]), '{"city":12}'),
+        (Rules().ban(chars="2"), '{"city":12}'),
+        (Rules().ban(chars="t"), '{"cit":1}'),
+        (Rules().ban(chars=":"), '{"city":":"}'),
+        (Rules().only(classes=["Cyrillic"]), '{"city":"a"}'),
+    ],
+)
+def test_values_and_invented_keys_are_judged(rules, broken):
+    assert reply_to(None, broken) == broken
+    assert not reply_to(rules, broken, "{}").startswith(broken[:-1])
+
+
+def test_a_token_that_spans_syntax_and_a_value_is_judged_by_the_value():
+    wanted = ('{"|city|":"a|"}', '{"|city|":"|b"}', '{"|city|":"|д|"}')
+    rules = Rules().only(classes=["Cyrillic"])
+    assert say(*wanted, response_format=schema(OPEN), rules=rules).text == '{"city":"д"}'
+
+
+def test_english_keys_and_cyrillic_values_on_a_real_model(model):
+    shape = {"properties": {"name": {"type": "string", "minLength": 3, "maxLength": 8}}}
+    shape |= {"type": "object", "required": ["name"], "additionalProperties": False}
+    rules = Rules().only(classes=["Cyrillic"]).ban(words=["name"])
+    reply = model.chat("Name a city.", temperature=0, response_format=schema(shape), rules=rules)
+    assert not rules.violations(json.loads(reply.text)["name"])
+
+
+def test_a_long_string_is_decoded_and_searched_once(monkeypatch):
+    decoded, searched, loads, scan = [], [], json.loads, Phrases.scan
+
+    def counting_scan(self, text, start):
+        searched.append(len(text) - start)
+        return scan(self, text, start)
+
+    monkeypatch.setattr(json_text.json, "loads", lambda raw: decoded.append(raw) or loads(raw))
+    monkeypatch.setattr(Phrases, "scan", counting_scan)
+    checker = Checker(Matcher().extended([(0, Entry("a cat", "words"))]), json=json_text.JsonText())
+    for piece in [b'"', *[b"a", b"\\n", b"dog "] * 1000]:
+        assert not checker.consume(piece).matches
+    assert decoded == [r'"\n"'] * 1000
+    assert max(searched) < 16
+    assert checker.consume(b"a\\ncat.").matches
