@@ -14,7 +14,7 @@ from logitsmith.vocab.fragments import characters_of
 from logitsmith.vocab.table import TokenTable, per_vocabulary
 
 MAX_DIGITS = 20  # before a number's point, and after it
-MAX_EXPONENT_DIGITS = 2  # with three, it could be too large for a float
+MAX_EXPONENT_DIGITS = 2  # and one more if it is negative; 1e999 is too large for a float
 
 _OPEN_DIGITS = re.compile(r"(\d[eE][-+]?)?(\d*)\Z")
 _JUDGED_OUTSIDE_STRINGS = "0123456789+-. \t\r\n"
@@ -59,7 +59,7 @@ def overlong(text: str, cursor: Cursor, vocabulary: TokenTable) -> Ids:
     if cursor.in_string or cursor.start is None:
         return NO_IDS
     exponent, digits = _OPEN_DIGITS.findall(text, cursor.start, cursor.at)[0]
-    room = (MAX_EXPONENT_DIGITS if exponent else MAX_DIGITS) - len(digits)
+    room = (MAX_EXPONENT_DIGITS + ("-" in exponent) if exponent else MAX_DIGITS) - len(digits)
     if "." in (number := text[cursor.start : cursor.at]) and number.endswith("999"):
         room = sys.float_info.dig + 1 - len(number)  # or it is read as 1, where less than 1 is due
     ids, lengths = _digit_tokens(vocabulary)

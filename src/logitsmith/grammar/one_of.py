@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from logitsmith.grammar.subschemas import Schema, finite_values, resolved
+from logitsmith.grammar.subschemas import Schema, finite_values, resolved, types_of
 
 _MOST_BRANCHES = 100  # each is compared with each
 _TYPES = {str: "string", bool: "boolean", int: "number", float: "number", list: "array"}
@@ -58,7 +58,4 @@ def _are_disjoint(first: Any, second: Any, root: Schema) -> bool:
 def _types(schema: Schema, values: list[Any] | None) -> set[str]:
     if values is not None:
         return {_TYPES[type(value)] for value in values}
-    given = schema.get("type", [*_TYPES.values()])
-    return {
-        name.replace("integer", "number") for name in ([given] if isinstance(given, str) else given)
-    }
+    return {name.replace("integer", "number") for name in types_of(schema) or _TYPES.values()}

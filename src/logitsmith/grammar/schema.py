@@ -6,22 +6,29 @@ A keyword that cannot be rewritten is left in place, for llguidance to refuse.
 
 import json
 import math
-import re
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
-from logitsmith.errors import Notice, listed
+from logitsmith.errors import Notice, RequestError, listed
+from logitsmith.grammar.key_names import KeyNames
 from logitsmith.grammar.one_of import kept_apart
+from logitsmith.grammar.references import bundled
 from logitsmith.grammar.subschemas import (
     CHECK,
     KEYS,
-    REMARKS,
+    SIDES,
+    TARGETS,
     UNIQUE,
     Applicable,
     Schema,
+    alternatives,
     finds,
+    finds_or_refuses,
     finite_values,
-    resolved,
+    path_of,
+    reference_to,
+    types_of,
     with_children,
 )
 from logitsmith.matching.patterns import without_assertions
@@ -29,14 +36,8 @@ from logitsmith.pacing import paced
 
 _FORMATS = {"date", "date-time", "duration", "time", "uuid"}  # those that llguidance enforces
 _FORMATS |= {"email", "hostname", "ipv4", "ipv6", "uri"}
-_KEY_FORMATS = {
-    "uuid": "^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$",
-    "date": "^[12][0-9]{3}-(0[1-9]|1[0-2])-(0[1-9]|[12][0-9]|3[01])$",
-}
-_KEY_KEYWORDS = {"type", "enum", "const", "pattern", "minLength", "maxLength", "format", *REMARKS}
-_DROPPED = {UNIQUE, CHECK, KEYS, "discriminator"}  # beside the last, a reference cannot recur
-_SPECIAL, _ESCAPED = r"[\\^$.|?*+()\[\]{}]", r"\\\g<0>"
-_LARGEST = 10**15  # stands in for a bound that llguidance cannot write out
+# These stand in for a bound that is missing, or that llguidance cannot write out.
+_LARGEST_INTEGER, _LARGEST_FLOAT, _SMALLEST = 9 * 10**18, 9 * 10**15, 1e-15
 
 
 class PreparedSchema:
@@ -51,46 +52,65 @@ class PreparedSchema:
 
     def __init__(self, given: Schema, can_begin_key: Callable[[Schema], bool]) -> None:
         """`can_begin_key` says whether the grammar for an object's schema lets it have a key."""
-        self._root, self._can_begin_key = given, can_begin_key
+        self._root, self._can_begin_key = bundled(given), can_begin_key
         self._keys: set[str] = set()
         self._formats: set[str] = set()
         self._has_checks = False
-        self._may_move_branches = "/oneOf/" not in json.dumps(given)  # as a reference would say
+        self._patterns: dict[str, str] = {}  # that the checks would run, each with its path
         self._branches: dict[str, tuple[str, Any]] = {}  # by their JSON: a name, and the result
-        self.schema = self._prepared(given)
+        self.schema = self._prepared(self._root, "#")
         if self._branches:
-            self.schema["$defs"] = self.schema.get("$defs", {}) | dict(self._branches.values())
+            self.schema[TARGETS] |= dict(self._branches.values())
+        for pattern, path in self._patterns.items() if self._has_checks else ():
+            finds_or_refuses(pattern, "", path)
         self.keys = sorted(self._keys)
         self.shape = Applicable([self.schema], self.schema) if self._has_checks else None
         unknown = f"The format {listed(sorted(self._formats))} is not enforced. Give a pattern."
         self.notices = [Notice("unknown_format", "response_format", unknown)] * bool(self._formats)
 
-    def _prepared(self, given: Any) -> Any:
+    def _prepared(self, given: Any, path: str) -> Any:
         if not isinstance(given, dict):
             return given
-        schema = {k: v for k, v in paced(given.items(), 64) if k not in _DROPPED}
-        if schema.get("not") in ({}, True):
+        if given.get("not") in ({}, True):
             return False
-        may_rewrite = "oneOf" in schema and "anyOf" not in schema and self._may_move_branches
-        if may_rewrite and (apart := kept_apart(schema["oneOf"], schema, self._root)):
-            pairs = zip(schema.pop("oneOf"), apart, strict=True)
-            schema["anyOf"] = [self._defined(new) if "$ref" in old else new for old, new in pairs]
-        schema = with_children(schema, "", lambda child, _: self._prepared(child))
-        for rewrite in (self._string, _number, self._array, self._names, self._overlaps):
+        schema = dict(paced(given.items(), 64))
+        self._one_of(schema, path)
+        names = schema.pop("propertyNames", None)
+        schema = with_children(schema, path, self._prepared)
+        for rewrite in (self._string, _number, self._array):
             rewrite(schema)
+        if schema.get("minProperties", 0) > 1:  # a key that is there twice counts once
+            schema[UNIQUE] = True
+        if names is not None:
+            self._names(schema, names, f"{path}/propertyNames")
+        self._overlaps(schema)
         self._keys.update(schema.get("properties", ()), schema.get("required", ()))
         self._has_checks |= bool(schema.keys() & {UNIQUE, CHECK, KEYS})
+        for pattern in (*schema.get(CHECK, ()), *schema.get("patternProperties", ())):
+            self._patterns.setdefault(pattern, path)
         return schema
 
-    def _defined(self, branch: Schema) -> Schema:
-        """Returns a reference to a branch. One that was narrowed may well hold itself."""
-        if "$ref" in branch:
-            return branch
+    def _one_of(self, schema: Schema, path: str) -> None:
+        """Opens the unions within it: a value that fits just one of all the branches is valid."""
+        if "oneOf" not in schema or "anyOf" in schema:
+            return
+        opened = alternatives({"oneOf": schema["oneOf"]}, self._root)
+        branches: list[Any] = [{} if one is True else one for one in opened if one is not False]
+        if apart := kept_apart(branches, schema, self._root):
+            own, schema["anyOf"] = schema.pop("oneOf"), []
+            for old, new in zip(branches, apart, strict=True):
+                # A copy of what stands elsewhere may well hold itself, so it needs a reference.
+                is_copy = new is not old if "$ref" in old else old not in own
+                near = path_of(old["$ref"]) if "$ref" in old else path
+                schema["anyOf"].append(self._target(new, near) if is_copy else new)
+
+    def _target(self, branch: Schema, near: str) -> Schema:
+        """Adds a branch to the `TARGETS`, once, and returns a reference to it."""
         if (key := json.dumps(branch)) not in self._branches:
-            name = f"x-logitsmith-branch-{len(self._branches)}"
-            self._branches[key] = name, None
-            self._branches[key] = name, self._prepared(branch)
-        return {"$ref": f"#/$defs/{self._branches[key][0]}"}
+            path = f"{near} (as branch {len(self._branches) + 1})"
+            self._branches[key] = path, None
+            self._branches[key] = path, self._prepared(branch, path)
+        return {"$ref": reference_to(self._branches[key][0])}
 
     def _string(self, schema: Schema) -> None:
         if isinstance(name := schema.get("format"), str) and name not in _FORMATS:
@@ -98,7 +118,6 @@ class PreparedSchema:
             if "pattern" not in schema and "enum" not in schema:
                 self._formats.add(name)
         if (pattern := schema.get("pattern")) and (loose := without_assertions(pattern)) != pattern:
-            finds(pattern, "")  # refuses one that is not valid
             schema["pattern"], schema[CHECK] = loose, [loose, pattern]
 
     def _array(self, schema: Schema) -> None:
@@ -109,49 +128,38 @@ class PreparedSchema:
                 # Or after the last of them, a comma would be a dead end.
                 schema["maxItems"] = min(len(values), schema.get("maxItems", len(values)))
 
-    def _names(self, schema: Schema) -> None:
-        """Turns `propertyNames` into `patternProperties`."""
-        if schema.get("minProperties", 0) > 1:  # a key that is there twice counts once
-            schema[UNIQUE] = True
-        names = resolved(schema.get("propertyNames"), self._root)
-        if not isinstance(schema.get("propertyNames"), dict) or names.keys() - _KEY_KEYWORDS:
+    def _names(self, schema: Schema, given: Any, path: str) -> None:
+        """Turns `propertyNames` into `patternProperties`, and what is left into a check on keys."""
+        names = KeyNames(given, self._root, path)
+        self._formats |= names.unknown_formats
+        self._keys.update(names.values or ())
+        if not (wanted := names.patterns):
             return
-        wanted = [names["pattern"]] if "pattern" in names else []
-        if (values := finite_values(names, self._root)) is not None:
-            self._keys.update(values := [value for value in values if isinstance(value, str)])
-            wanted.insert(0, f"^({'|'.join(re.sub(_SPECIAL, _ESCAPED, v) for v in values)})$")
-        if not wanted and (name := names.get("format")):
-            wanted += [_KEY_FORMATS[name]] if name in _KEY_FORMATS else []
-            self._formats.update(() if wanted else [name])
-        if names.keys() & {"minLength", "maxLength"}:
-            wanted.append(rf"^[\s\S]{{{names.get('minLength', 0)},{names.get('maxLength', '')}}}$")
-        if wanted and "patternProperties" in schema:
-            return
-        del schema["propertyNames"]
-        if not wanted:
-            return
-        own = {
-            n: s if all(finds(p, n) for p in wanted) else False
-            for n, s in schema.get("properties", {}).items()
-        }
-        others, loose = schema.get("additionalProperties", True), without_assertions(wanted[0])
-        own |= {
-            name: others
-            for name in schema.get("required", ())
-            if name not in own and all(finds(p, name) for p in wanted)
-        }
-        schema |= {"properties": own, "additionalProperties": False, UNIQUE: True}
-        schema["patternProperties"] = {loose: others}
+        own, required = {**schema.get("properties", {})}, schema.get("required", ())
+        own |= {name: False for name in (*own, *required) if not names.allows(name)}
+        schema["properties"], loose = own, without_assertions(wanted[0])
+        if "patternProperties" in schema:
+            loose = ""  # the grammar has no room for one more pattern
+        else:
+            others = schema.get("additionalProperties", True)
+            own |= {name: others for name in required if name not in own}
+            schema |= {"patternProperties": {loose: others}, "additionalProperties": False}
+        schema[UNIQUE] = True
         if wanted != [loose]:
             schema[KEYS] = {CHECK: [loose, *wanted]}
-        if values is not None and own.keys() <= {*schema.get("required", ())}:
-            schema["maxProperties"] = min(len(values), schema.get("maxProperties", len(values)))
+            self._patterns |= dict.fromkeys(wanted, path)
+        if names.values is not None and own.keys() <= {*required}:
+            most = len(names.values)
+            schema["maxProperties"] = min(most, schema.get("maxProperties", most))
 
     def _overlaps(self, schema: Schema) -> None:
         """Drops a pattern that only listed properties match, or a comma would be a dead end."""
         own = schema.get("properties", {})
         for pattern, child in [*schema.get("patternProperties", {}).items()] if own else ():
-            if matched := [name for name in own if finds(pattern, name)]:
+            matched = []
+            with suppress(RequestError):  # llguidance knows some syntax that we do not
+                matched = [name for name in own if finds(pattern, name)]
+            if matched:
                 others = {
                     "type": "object",
                     "properties": dict.fromkeys(matched, False),
@@ -171,13 +179,19 @@ def _number(schema: Schema) -> None:
     Above an exclusive 0 it would allow "0" and endless zeros. And a multiple needs bounds, since
     it cannot be ended after just any digit.
     """
-    for side, sign in (("inimum", -1), ("aximum", 1)):
-        inclusive, exclusive = f"m{side}", f"exclusiveM{side}"
+    is_integer = "integer" in types_of(schema) and "number" not in types_of(schema)
+    limits = {}  # by their signs, each times its sign
+    for inclusive, sign in SIDES:
+        exclusive = f"exclusive{inclusive.title()}"
         bound: Any = schema.get(exclusive, sign)
-        if type(bound) is not bool and sign * bound <= 0 and schema.get("type") != "integer":
-            bound = schema.pop(exclusive) - sign * max(math.ulp(bound), 1 / _LARGEST)
+        if type(bound) is not bool and sign * bound <= 0 and not is_integer:
+            bound = schema.pop(exclusive) - sign * max(math.ulp(bound), _SMALLEST)
             schema[inclusive] = sign * min(sign * bound, sign * schema.get(inclusive, bound))
-        bounds = [sign * schema[name] for name in (inclusive, exclusive) if name in schema]
-        if min(bounds, default=math.inf if "multipleOf" in schema else 0) > 2**63:
-            schema.pop(exclusive, None)
-            schema[inclusive] = sign * _LARGEST
+        given = (schema[name] for name in (inclusive, exclusive) if name in schema)
+        limits[sign] = [sign * bound for bound in given if type(bound) is not bool]
+    for inclusive, sign in SIDES:
+        if min(limits[sign], default=math.inf if "multipleOf" in schema else 0) >= 2**63:
+            # A float holds every whole number only up to the lower stand-in.
+            is_low = not is_integer and min(limits[-sign], default=0) > -_LARGEST_FLOAT / 2
+            schema.pop(f"exclusive{inclusive.title()}", None)
+            schema[inclusive] = sign * (_LARGEST_FLOAT if is_low else _LARGEST_INTEGER)

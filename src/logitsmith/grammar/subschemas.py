@@ -1,39 +1,74 @@
 """Finding one's way in a JSON schema."""
 
+import math
 from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import Any
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 
+from logitsmith.errors import RequestError
 from logitsmith.matching import patterns
+from logitsmith.matching.json_values import comparable
 
 Schema = dict[str, Any]
 
 # Our own keywords, for what is checked on the text. llguidance ignores them.
 UNIQUE, CHECK, KEYS = "x-logitsmith-unique", "x-logitsmith-check", "x-logitsmith-keys"
+# Here go all the subschemas that a reference names. The name of each is its original path.
+TARGETS = "$defs"
 
-REMARKS = {"$ref", "title", "description", "default", "examples"}
-_compiled = lru_cache(256)(patterns.compile_pattern)
-_BY_NAME = ("properties", "patternProperties", "$defs", "definitions")
+REMARKS = {"title", "description", "default", "examples", "deprecated", "$comment", "$schema"}
+SIDES = ("minimum", -1), ("maximum", 1)
+_compiled = lru_cache(256)(patterns.compile_for_search)
 _COMBINED = ("allOf", "anyOf", "oneOf")
-_NESTED = (*_COMBINED, "items", "prefixItems", "additionalItems", "additionalProperties")
+_NESTED = (
+    *_COMBINED,
+    "items",
+    "prefixItems",
+    "additionalItems",
+    "additionalProperties",
+    "propertyNames",
+)
+_LONGEST_PATH = 200
+_MOST_UNIONS, _MOST_INTEGERS = 100, 256  # that are taken apart, and that are listed
+
+
+def refusal(path: str, cause: str) -> RequestError:
+    return RequestError(f"it cannot be enforced at {path}: {cause}")
+
+
+def path_below(path: str, *steps: object) -> str:
+    """Paths are for messages. They are cut, or a long key would be copied for all below it."""
+    return "/".join([path, *map(str, steps)])[:_LONGEST_PATH]
 
 
 def with_children(schema: Schema, path: str, change: Callable[[Any, str], Any]) -> Schema:
     """Returns a copy with each direct subschema replaced by `change(subschema, its path)`."""
     copy = dict(schema)
     for keyword, value in schema.items():
-        if keyword in _BY_NAME and isinstance(value, dict):
-            copy[keyword] = {
-                n: change(child, f"{path}/{keyword}/{n}") for n, child in value.items()
+        if keyword in ("properties", "patternProperties", TARGETS) and isinstance(value, dict):
+            paths = {
+                n: n if keyword == TARGETS and n[:1] == "#" else path_below(path, keyword, n)
+                for n in value
             }
+            copy[keyword] = {name: change(child, paths[name]) for name, child in value.items()}
         elif keyword in _NESTED and isinstance(value, list):
             copy[keyword] = [
-                change(child, f"{path}/{keyword}/{n}") for n, child in enumerate(value)
+                change(child, path_below(path, keyword, n)) for n, child in enumerate(value)
             ]
         elif keyword in _NESTED:
-            copy[keyword] = change(value, f"{path}/{keyword}")
+            copy[keyword] = change(value, path_below(path, keyword))
     return copy
+
+
+def reference_to(path: str) -> str:
+    """Returns the `$ref` for one of the `TARGETS`."""
+    return f"#/{TARGETS}/{quote(path.replace('~', '~0').replace('/', '~1'), errors='replace')}"
+
+
+def path_of(reference: str) -> str:
+    """The inverse of `reference_to`."""
+    return _unescaped(unquote(reference).rpartition("/")[2])
 
 
 def pointed_to(reference: object, root: Schema) -> Any:
@@ -46,29 +81,83 @@ def pointed_to(reference: object, root: Schema) -> Any:
             found = {str(index): item for index, item in enumerate(found)}
         if not isinstance(found, dict):
             return None
-        found = found.get(part.replace("~1", "/").replace("~0", "~"))
+        found = found.get(_unescaped(part))
     return found
+
+
+def _unescaped(part: str) -> str:
+    return part.replace("~1", "/").replace("~0", "~")
 
 
 def resolved(schema: Any, root: Schema) -> Schema:
     """Returns the schema with its references followed, as far as that needs no merging."""
     for _ in range(16):
         target = pointed_to(schema.get("$ref"), root) if isinstance(schema, dict) else None
-        if not isinstance(target, dict) or (schema.keys() & target.keys()) - REMARKS:
+        if not isinstance(target, dict) or (schema.keys() & target.keys()) - REMARKS - {"$ref"}:
             break
         schema = {keyword: value for keyword, value in schema.items() if keyword != "$ref"} | target
+        schema.pop(TARGETS, None)  # the root has them
     return schema if isinstance(schema, dict) else {}
+
+
+def alternatives(
+    schema: Any, root: Schema, unions: tuple[str, ...] = ("anyOf", "oneOf")
+) -> list[Any]:
+    """Returns the branches of a schema that is only a union, and theirs in turn; or else itself."""
+    found, due, room = [], [schema], _MOST_UNIONS
+    while due:
+        whole = resolved(branch := due.pop(), root)
+        keywords = [*whole.keys() - REMARKS]
+        if room and len(keywords) == 1 and keywords[0] in unions:
+            due += reversed(whole[keywords[0]])
+            room -= 1
+        else:
+            found.append(branch)
+    return found
 
 
 def finite_values(schema: Any, root: Schema) -> list[Any] | None:
     """Returns all the values that a schema could allow, if it plainly allows only a few."""
-    schema = resolved(schema, root)
+    found: dict[object, Any] = {}
+    for branch in alternatives(schema, root):
+        if (values := _own_values(resolved(branch, root))) is None:
+            return None
+        found |= {comparable(value): value for value in values}
+    return [*found.values()]
+
+
+def types_of(schema: Schema) -> list[str]:
+    """Returns the types that a schema names, which are none if it allows any."""
+    given = schema.get("type", [])
+    return [given] if isinstance(given, str) else list(given)
+
+
+def _own_values(schema: Schema) -> list[Any] | None:
     if "const" in schema or isinstance(schema.get("enum"), list):
         return [schema["const"]] if "const" in schema else list(schema["enum"])
-    low, high = schema.get("minimum"), schema.get("maximum")
-    if schema.get("type") == "integer" and type(low) is type(high) is int and high - low < 256:
-        return list(range(low, high + 1))
-    return [True, False] if schema.get("type") == "boolean" else None
+    by_type: dict[str, list[Any]] = {"null": [None], "boolean": [True, False]}
+    low, high = (_integer_bound(schema, side, sign) for side, sign in SIDES)
+    if high - low < _MOST_INTEGERS:
+        step = schema.get("multipleOf") if type(schema.get("multipleOf")) is int else 1
+        by_type["integer"] = [n for n in range(int(low), int(high) + 1) if not n % (step or 1)]
+    types = types_of(schema)
+    return (
+        [v for name in types for v in by_type[name]]
+        if types and by_type.keys() >= {*types}
+        else None
+    )
+
+
+def _integer_bound(schema: Schema, side: str, sign: int) -> float:
+    """Returns the last whole number that a schema allows on one side, or else an infinity."""
+    bounds = [math.inf]
+    if side in schema:
+        bounds.append(math.floor(sign * schema[side]))
+    exclusive = schema.get(f"exclusive{side.title()}", False)
+    exclusive = schema.get(side, False) if exclusive is True else exclusive  # a flag in draft 4
+    if exclusive is not False:
+        bounds.append(math.ceil(sign * exclusive) - 1)
+    return sign * min(bounds)
 
 
 class Applicable:
@@ -103,6 +192,14 @@ class Applicable:
 
 def finds(pattern: str, text: str) -> bool:
     return patterns.is_in(_compiled(pattern), text)
+
+
+def finds_or_refuses(pattern: str, text: str, path: str) -> bool:
+    """Like `finds`, while the schema is prepared: a fault in the pattern names its path."""
+    try:
+        return finds(pattern, text)
+    except RequestError as error:
+        raise refusal(path, str(error)) from None
 
 
 def _children(schema: Schema, step: str | int | None) -> Iterator[Any]:

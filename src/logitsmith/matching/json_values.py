@@ -64,7 +64,7 @@ class Container(NamedTuple):
         if child and is_checked and not child.accepts(json.loads(text[start:end])):
             cause = "a string that the schema's pattern refuses"
         if self.shape and self.shape.is_unique and not isinstance(self.step, str):
-            seen |= {_comparable(json.loads(text[start:end]))}
+            seen |= {comparable(json.loads(text[start:end]))}
             cause = "a repeat" if len(seen) == len(self.seen) else cause
         if cause:
             refused.append(Match(start, end, Entry(cause, "schema"), certain=True))
@@ -78,10 +78,10 @@ class Container(NamedTuple):
         return bool(self.seen) and not isinstance(self.step, str)
 
 
-def _comparable(value: object) -> Hashable:
+def comparable(value: object) -> Hashable:
     """In JSON Schema 1 equals 1.0 but not true, and the order of keys does not count."""
     if isinstance(value, dict):
-        return frozenset((key, _comparable(item)) for key, item in value.items())
+        return frozenset((key, comparable(item)) for key, item in value.items())
     if isinstance(value, list):
-        return list, *map(_comparable, value)
+        return list, *map(comparable, value)
     return isinstance(value, bool), value

@@ -19,7 +19,8 @@ _CACHE = Cache(32 << 20)
 _INSTANT = 0.002  # seconds
 _ESCAPE_OR_SET = r"\\[pPN]\{[^}]*\}|\\.|\[\^?\]?(?:\[:\^?\w+:\]|\\.|[^\]\\])*\]"
 _SYNTAX = regex.compile(
-    rf"(?s){_ESCAPE_OR_SET}|\(\?#|\(\?[\w-]*[:)]|\(\?[=!>(]|\(\?<[=!]|\(\*|\{{\d*,?\d*\}}\+?|[*+?]\+|."
+    rf"(?s){_ESCAPE_OR_SET}|\(\?(?:[\w-]*[:)]|[#=!>(]|<[=!]|P?<\w+>)?|\(\*"
+    r"|\{\d*,?\d*\}\+?|[*+?]\+|."
 )
 _CANNOT_STREAM = regex.compile(r"\\[BGK]|\(\*|\(\?(?:[R0]|[a-zA-Z]*r[a-zA-Z-]*)[:)]")
 _OTHER_DIALECT = regex.compile(r"\(\?#|\(\?\w*(?:x|V1)[\w-]*[:)]")
@@ -102,13 +103,20 @@ def compile_pattern(source: str) -> regex.Pattern[str]:
             f"a pattern has {len(source):,} characters, and the most is {MAX_LENGTH:,}. Split "
             "it, or list its alternatives under words."
         )
-    syntax = syntax_of(source)
-    if any(map(_OTHER_DIALECT.fullmatch, syntax)):
-        raise RequestError(f"write {quote(source)} without comments or the x and V1 flags.")
-    if _repeats(syntax) > MAX_HELD:  # before compiling, which unrolls them
+    if _repeats(syntax_of(source), max) > MAX_HELD:
         raise RequestError(
             f"the repeat counts in {quote(source)} multiply to more than {MAX_HELD}. Lower them."
         )
+    return compile_for_search(source)
+
+
+def compile_for_search(source: str) -> regex.Pattern[str]:
+    """Compiles a pattern that only whole texts are searched for, so its matches may be long."""
+    syntax = syntax_of(source)
+    if any(map(_OTHER_DIALECT.fullmatch, syntax)):
+        raise RequestError(f"write {quote(source)} without comments or the x and V1 flags.")
+    if _repeats(syntax, min) * len(syntax) > MAX_HELD * MAX_LENGTH:  # compiling unrolls those
+        raise RequestError(f"the least repeat counts in {quote(source)} are too high. Lower them.")
     try:
         return regex.compile(source, cache_pattern=False)
     except Exception as error:  # besides regex.error: KeyError, RecursionError and others
@@ -152,13 +160,13 @@ def too_slow(what: str) -> RequestError:
     )
 
 
-def _repeats(syntax: list[str]) -> int:
-    """The largest product of nested repeat counts."""
+def _repeats(syntax: list[str], pick: Callable[[list[int]], int]) -> int:
+    """The largest product of nested repeat counts. `pick` takes one of the two in `{2,5}`."""
     groups = [1]  # the largest so far within each open group
     last = 1  # within the group that closed last, which a count may follow
     for part in syntax:
         if part.startswith("{"):
-            last *= max([1, *map(int, regex.findall(r"\d+", part))])
+            last *= max(1, pick([int(count) for count in regex.findall(r"\d+", part)] or [1]))
             groups[-1] = max(groups[-1], last)
         elif part == ")" and len(groups) > 1:
             last = groups.pop()
