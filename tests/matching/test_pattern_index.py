@@ -1,7 +1,7 @@
 """Looking patterns up by their literals changes the cost, and nothing else."""
 
 import random
-from itertools import islice, pairwise
+from itertools import islice, pairwise, product
 
 import pytest
 
@@ -15,6 +15,28 @@ from support.scripted import say
 
 PARTS = [*"abAé ſ", "ab", "ba ", r"\b", r"\w", r"\s+", r"\.", "[ab]", "[^a]", "a?", "b+", "a*?"]
 PARTS += ["(ab|b)", "(?:a|)", "(?:ab){2}", "b{0,2}", "(?!a)", "(?=b )", "(?<=a)", "(?i:s)", "|ab"]
+PARTS += [
+    r"[\W_]*",
+    "[a.]+",
+    "[ab]+",
+    "(?i)",
+    "(?P<x>a b)",
+    "(?:a|b|s)",
+    r"[^\w]",
+    "(?:a ?)+",
+    "[ -b]",
+]
+NAMES = ["".join(letters) for letters in product("bcdfghk", "aeou", "mnprstvwxz", "aeou", "bc")]
+SHAPES = [
+    lambda name: rf"(?i)\w+ {name}\b",
+    lambda name: rf"\b(?:a|the)\s+{name}\b",
+    lambda name: rf"\band \w+ {name}\b",
+    lambda name: r"\b" + "+".join(name) + r"+\b",
+    lambda name: r"\b" + r"[\W_]*".join(name),
+    lambda name: "+".join(name).replace("a", "[a4@]").replace("e", "[e3]"),
+    lambda name: rf"\b(?i)(?P<name>{name.upper()})\b",
+    lambda name: f".*{name}.*",
+]
 WORDS = [rf"(?i)\bword{n}(?:s|ed)?\b" for n in range(2000)]
 
 
@@ -63,12 +85,25 @@ def test_it_finds_what_running_every_pattern_finds(seed, monkeypatch):
             )
 
 
-@pytest.mark.parametrize("head", ["", r"\w+ "])
-def test_of_thousands_only_those_with_their_literal_in_the_text_are_run(head):
-    patterns = [rf"(?i){head}word{n}\b" for n in range(2000)]
-    (index,) = matcher_of(patterns).patterns
-    _, candidates = index.candidates("Some prose, and a WORD7 in it.", 0)
-    assert [entry.text for _, entry in candidates] == [patterns[7]]
+@pytest.mark.parametrize("shape", SHAPES, ids=[shape("word") for shape in SHAPES])
+def test_of_hundreds_only_those_with_their_literal_in_the_text_are_run(shape):
+    (index,) = matcher_of(map(shape, NAMES[::5])).patterns
+    _, candidates = index.candidates(f"Some prose, and a {NAMES[35]} in it.", 0)
+    assert [entry.text for _, entry in candidates] == [shape(NAMES[35])]
+    assert len(index.crowd) == 1
+
+
+@pytest.mark.parametrize("shape", [".?".join, lambda name: rf"shared(?={name})"])
+def test_too_many_that_cannot_be_looked_up_are_refused_before_the_reply(shape):
+    rules = Rules().ban(regex=[*map(shape, NAMES[:300])])
+    with pytest.raises(RequestError, match=r"300 patterns, such as .* plain letters"):
+        say("a", rules=rules)
+    assert not rules.violations("a")
+
+
+def test_text_that_no_literal_begins_with_is_not_held():
+    matcher = matcher_of(WORDS[:20])
+    assert [matcher.scan(text).hold for text in ("a cat, ", "a wwo-r")] == [7, 2]
 
 
 def test_an_edge_that_comes_after_the_literal_is_waited_for():

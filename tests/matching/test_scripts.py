@@ -10,6 +10,7 @@ from support.scripted import say
 SAME = [
     ("كتاب", "كِتَابٌ"),
     ("كتاب", "كتـــاب"),
+    ("الله", "ٱلله"),
     ("שלום", "שָׁלוֹם"),
     ("カード", "ｶｰﾄﾞ"),
     ("AI", "ＡＩ"),
@@ -30,6 +31,14 @@ def test_marks_and_widths_are_ignored(entry, text):
 )
 def test_other_words_stay_apart(entry, text):
     assert not Rules().ban(words=[entry]).violations(text)
+
+
+@pytest.mark.parametrize(
+    ("entry", "text"), [("اً", "كتاب"), ("بـ", "كتاب"), ("ٱ", "كتاب"), ("Ａ", "cat"), ("ﻻ", "سلام")]
+)
+def test_a_form_of_one_letter_does_not_ban_the_letter(entry, text):
+    found = Rules().ban(substrings=[entry]).violations(f"{text} {entry}")
+    assert [violation.text for violation in found] == [entry]
 
 
 def test_digits_are_also_the_raised_and_the_circled():

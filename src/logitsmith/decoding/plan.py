@@ -9,6 +9,7 @@ from logitsmith.decoding.json_tokens import SyntaxTokens
 from logitsmith.decoding.options import Options
 from logitsmith.errors import Notice, RequestError
 from logitsmith.grammar.grammar import compile_grammar
+from logitsmith.matching.pattern_index import refuse_crowds
 from logitsmith.matching.stops import Stops
 from logitsmith.rules.compiled.constraints import Constraints
 from logitsmith.rules.reports.warnings import warnings_for
@@ -34,6 +35,7 @@ class Plan:
         trace: bool = False,
     ) -> None:
         """`generatable` is the tokens that the engine may write. `trace` is for the playground."""
+        refuse_crowds(constraints.matcher.patterns)
         self.options = options
         self.constraints = constraints
         self.vocabulary = vocabulary = constraints.vocabulary

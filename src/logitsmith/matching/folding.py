@@ -31,6 +31,8 @@ _OPTIONAL = r"[[\p{Mn}&&[\u0591-\u05c7\u0610-\u06ed\u08d3-\u08ff]--[\u0653-\u065
 _DROP = regex.compile(rf"(?V1){_INVISIBLE}|{_OPTIONAL}")
 # Half- and full-width forms, and the shapes that Hebrew and Arabic letters take in old encodings.
 _FORMS = regex.compile(r"[\ufb1d-\ufdfb\ufe70-\ufefc\uff01-\uffee]")
+_WASLA, _ALEF = "\u0671", "\u0627"  # the first is the second with an optional mark
+_VARIANT = regex.compile(rf"(?V1){_FORMS.pattern}|{_OPTIONAL}|{_WASLA}")
 _ACCENTS = regex.compile(r"(?<=[\p{Script=Latin}\p{Script=Greek}])\p{Mn}+")
 _PUNCTUATION = str.maketrans("‘’‚‛ʼ“”„‟‐‑", "'''''\"\"\"\"--")
 _STROKES = str.maketrans("ıłøđħ", "ilodh")
@@ -89,12 +91,16 @@ def spellings(entry: str) -> list[str]:
 
 
 def needs_exact(entry: str) -> bool:
-    """Whether folding would make it far too wide: a blank line any space, and "，" any comma."""
+    """Whether folding would make it far too wide: a blank line any space, and "Ａ" any "a".
+
+    That is so if nothing is left of it, or if a form or an optional mark is all that sets it apart
+    from punctuation or a single letter.
+    """
     if entry.isascii():
         return entry.isspace()
-    return not fold(entry).strip() or bool(
-        _FORMS.search(entry) and not any(map(str.isalnum, entry))
-    )
+    folded = fold(entry)
+    letters = min(sum(map(str.isalnum, text)) for text in (entry, folded))
+    return not folded.strip() or (letters <= 1 and bool(_VARIANT.search(entry)))
 
 
 def without_last_marks(folded: str) -> str:
@@ -136,6 +142,6 @@ def _fold_short_unit(unit: str) -> str:
     if unit[0].isspace():
         return " "
     usual = _FORMS.sub(lambda form: unicodedata.normalize("NFKD", form[0]), unit)
-    decomposed = unicodedata.normalize("NFD", _DROP.sub("", usual))
+    decomposed = unicodedata.normalize("NFD", _DROP.sub("", usual).replace(_WASLA, _ALEF))
     folded = unicodedata.normalize("NFD", decomposed.casefold())
     return folded.replace("i\u0307", "i").translate(_PUNCTUATION)  # İ folds to i with a dot

@@ -1,42 +1,46 @@
 """Many patterns at once. Each is run only where the text holds a literal that it needs."""
 
 import time
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from functools import lru_cache
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 
 from logitsmith.errors import RequestError, blame, quote
-from logitsmith.matching.literals import required_literals
+from logitsmith.matching.literals import Skeleton, required_literals
 from logitsmith.matching.match import MAX_HELD, Entry, Match, Scan, merge
 from logitsmith.matching.patterns import Pattern, pattern_for, too_slow
 from logitsmith.matching.phrases import Table
 from logitsmith.pacing import paced
 
 _FEW = 8  # patterns, which are as quick to run as to look up
+_OPENING = 4  # letters
+_MOST_AT_ONCE = 256  # patterns at one token. More would use up the time that a reply has for them
 
 Member = tuple[Pattern, Entry]
 
 
 class PatternIndex:
-    """Groups patterns by what comes before their first literal, which for most is nothing."""
+    """Groups patterns by their head: what comes before their literal, which for most is nothing.
+
+    Attributes:
+        crowd: The most patterns that one literal can make run, with those that always do.
+    """
 
     def __init__(self, entries: Sequence[Entry]) -> None:
-        self.nbytes = 0
+        members = [(pattern_for(entry.text), entry) for entry in paced(entries)]
+        self.nbytes = sum(pattern.nbytes for pattern, _ in members)
         self._always: list[Member] = []
-        groups: dict[tuple[str, bool], list[tuple[Member, set[str]]]] = defaultdict(list)
-        for entry in paced(entries):
-            member = pattern_for(entry.text), entry
-            self.nbytes += member[0].nbytes
-            if len(entries) > _FEW and (found := required_literals(entry.text)):
-                groups[found[0], member[0].looks_ahead].append((member, found[1]))
-            else:
-                self._always.append(member)
-        self._groups = []
-        for (head, looks_ahead), members in groups.items():
-            if head and len(members) == 1:
-                self._always.append(members[0][0])
-            else:
-                self._groups.append(_Group(head, members, MAX_HELD * looks_ahead))
+        groups: dict[tuple[str, bool], dict[str, list[Member]]] = {}
+        for member, (head, literals) in zip(members, _cheapest_ways(entries), strict=True):
+            for literal in literals:
+                groups.setdefault((head, member[0].looks_ahead), defaultdict(list))[literal].append(
+                    member
+                )
+            self._always += [] if literals else [member]
+        self._groups = [
+            _Group(head, found, MAX_HELD * late) for (head, late), found in paced(groups.items())
+        ]
+        sharing = (found for group in groups.values() for found in group.values())
+        self.crowd = [*self._always, *max(sharing, key=len, default=[])]
 
     def scan(self, text: str, start: int) -> Scan:
         hold, candidates = self.candidates(text, start)
@@ -58,37 +62,60 @@ class PatternIndex:
         ]
 
 
+def _cheapest_ways(entries: Sequence[Entry]) -> Iterator[tuple[str, set[str]]]:
+    """Yields the head and literals by which to look up each pattern; none if it should always run.
+
+    A way's cost is in runs of a pattern for each token. A head runs once for all who share it. A
+    literal costs more if it is short, and so common, and if it sets off many patterns together.
+    """
+    ways = [required_literals(e.text) if len(entries) > _FEW else [] for e in paced(entries)]
+    heads = Counter(head for own in ways for head, _ in own)
+    sharing = Counter(text for own in paced(ways) for _, texts in own for text in texts)
+
+    def cost(way: tuple[str, set[str]]) -> float:
+        head, texts = way
+        runs = (sharing[text] / 8.0 ** min(len(text.encode()), 3) for text in texts)
+        return max(runs, default=1) + (1 / heads[head] if head else 0)
+
+    return (min([("", set()), *own], key=cost) for own in paced(ways))
+
+
 class _Group:
     """Patterns that begin with the same `head`, by the literals that can follow it."""
 
-    def __init__(self, head: str, members: list[tuple[Member, set[str]]], reach: int) -> None:
+    def __init__(self, head: str, members: dict[str, list[Member]], reach: int) -> None:
         """`reach` is how far to look back: a pattern with a lookahead may report a match late."""
-        self._members: dict[str, list[Member]] = defaultdict(list)
-        for member, literals in members:
-            for literal in literals:
-                self._members[_caseless(literal)].append(member)
-        self._table = Table(
-            {key: found[0][1] for key, found in self._members.items()}, words=False, at_edge=False
-        )
+        self._members, self._reach = members, reach
+        entries = {literal: found[0][1] for literal, found in members.items()}
+        self._table = Table(entries, words=False, at_edge=False)
+        # Testing for an opening is far quicker than a lookup. Short literals have shorter ones.
+        self._shortest = min(map(len, members))
+        self._openings = {k[: self._shortest if len(k) < _OPENING else _OPENING] for k in members}
         self._head = pattern_for(f"{head}(?s:.)") if head else None
-        self._reach = reach
 
     def search(self, text: str, start: int, found: dict[Member, None]) -> int:
         """Adds the members with a literal in the text. Returns where another could still begin."""
         table, first = self._table, max(0, start - self._reach)
-        tail, cuts = _caseless(text[first:]), [len(text)]
-        for at in (at for at, character in enumerate(tail) if character in table.initials):
-            for key in table.prefixes_of(tail[at : at + table.longest]):
-                found |= dict.fromkeys(self._members[key])
-            if (
-                len(tail) - at < table.longest
-                and first + at >= start
-                and table.continues(tail[at:])
-            ):
-                cuts.append(first + at)
-        if not self._head:
-            return min(cuts)
-        return min(self._head.unfinished_from(text[:cut], start) for cut in cuts)
+        skeleton, hold = Skeleton(text[first:]), len(text)
+        tail, size, openings = skeleton.text, self._shortest, self._openings
+        for at in range(len(tail)):
+            if tail[at : at + _OPENING] not in openings and tail[at : at + size] not in openings:
+                continue
+            for literal in table.prefixes_of(tail[at : at + table.longest]):
+                found |= dict.fromkeys(self._members[literal])
+        for at in range(max(0, len(tail) - table.longest), len(tail)):
+            if table.continues(tail[at:]):
+                hold = first + skeleton.place_of(at)
+                break
+        hold = max(hold, live := max(start, len(text) - MAX_HELD))
+        return self._head.unfinished_from(text[:hold], live) if self._head else hold
+
+
+def refuse_crowds(indexes: Iterable[PatternIndex]) -> None:
+    """Raises if so many patterns could run at one token that a reply would fail on its way."""
+    crowd = [entry for index in indexes for _, entry in index.crowd]
+    if len(crowd) > _MOST_AT_ONCE:
+        raise _too_many(len(crowd), crowd[-1])
 
 
 def blame_slowest(indexes: Iterable[PatternIndex], text: str, start: int) -> RequestError:
@@ -101,11 +128,20 @@ def blame_slowest(indexes: Iterable[PatternIndex], text: str, start: int) -> Req
 
     times = {m: seconds(m) for index in indexes for m in index.candidates(text, start)[1]}
     entry = max(times, key=times.__getitem__)[1] if times else Entry("", "regex")
-    error = too_slow(f"the pattern {quote(entry.text)}")
     if len(times) > _FEW and max(times.values()) < sum(times.values()) / _FEW:
-        message = f"{len(times):,} patterns must be run at each token, which takes too long."
-        error = RequestError(f"{message} Begin each with a literal, or use words.", code=error.code)
+        return _too_many(len(times), entry)
+    error = too_slow(f"the pattern {quote(entry.text)}")
     return RequestError(f"{entry.origin}: {error}", param=entry.origin, code=error.code)
+
+
+def _too_many(count: int, example: Entry) -> RequestError:
+    return RequestError(
+        f"{example.origin}: {count:,} patterns, such as {quote(example.text)}, would run at one "
+        "token, which takes too long. Give each some plain letters in a row that the others lack, "
+        "or use words or substrings.",
+        param=example.origin,
+        code="pattern_too_slow",
+    )
 
 
 def _scan(member: Member, text: str, start: int) -> Scan:
@@ -114,13 +150,3 @@ def _scan(member: Member, text: str, start: int) -> Scan:
     except RequestError:
         with blame(member[1].origin):
             raise
-
-
-def _caseless(text: str) -> str:
-    """One character for each, and the same one for all that `(?i)` takes as equal."""
-    return text.lower() if text.isascii() else "".join(map(_caseless_character, text))
-
-
-@lru_cache(maxsize=8192)
-def _caseless_character(character: str) -> str:
-    return character.upper()[0].casefold()[0]
