@@ -2,7 +2,9 @@
 
 import json
 import os
+import stat
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any, Never, TypedDict, Unpack
 
@@ -166,7 +168,9 @@ class Rules:
         # Unescaped, these two would read as signs of a broken encoding.
         text = text.replace("\ufeff", "\\ufeff").replace("\ufffd", "\\ufffd")
         try:
-            with hub.atomic(_as_path(path)) as draft:
+            target = _as_path(path)
+            # A pipe or a device is written to, not replaced. A link that loops is an error.
+            with hub.atomic(target) if _is_replaceable(target) else nullcontext(target) as draft:
                 draft.write_text(text, encoding="utf-8")
         except OSError as error:
             raise RequestError(f"Cannot write {path}: {error.strerror}.") from error
@@ -272,6 +276,13 @@ def _as_call(rule: Rule) -> str:
     fields = rule.to_json()
     action, values = fields.pop("action"), [quote(fields.pop("value"))] if "value" in fields else []
     return f".{action}({', '.join(values + [f'{k}={quote(v)}' for k, v in fields.items()])})"
+
+
+def _is_replaceable(path: Path) -> bool:
+    try:
+        return stat.S_ISREG(path.stat().st_mode)
+    except FileNotFoundError:
+        return True
 
 
 def _as_path(path: object) -> Path:
