@@ -147,6 +147,14 @@ def test_biases(content):
         ("words = ['a', \"it's\",\n];", banned("a", "it's")),
         ("/a/i\n/b/g", banned(("regex", "(?i)a"), ("regex", "b"))),
         ("Word,Penalty\na,-3", {"a": -3}),
+        ("word, logit\na, -3", {"a": -3}),
+        ("Term,Avoid\ndelve,yes\nrealm,x", banned("delve", "realm")),
+        ("delve,5", {"delve": 5}),
+        ("Spring report\n\na,300\nb,12", banned("a", "b")),
+        ("Spring report\nword count\na 300\nb 12", banned("a", "b")),
+        ("word count\na\nb", banned("word count", "a", "b")),
+        ("Exported, May 2024\nWort,Gewicht\na,-3", {"a": -3}),
+        ("Banned word,Owner\na,me", banned("a")),
         (
             "\n".join([r"/\ba/gi", r'r"\bb",', r"'\bc',", r'"\\bd",']),
             banned(*(("regex", p) for p in (r"(?i)\ba", r"\bb", r"\bc", r"\bd"))),
@@ -278,13 +286,23 @@ def test_another_code_page_is_shown_as_it_was_read_and_can_be_named(
     assert not caplog.text
 
 
-def test_a_named_encoding_must_fit_and_spares_a_saved_file(tmp_path):
-    (rules := Rules().ban(words=["člověk"])).save(path := tmp_path / "rules.json")
-    assert Rules.load(path, encoding="cp1250") == rules
-    path.write_text("é", encoding="utf-8")
-    for encoding in ("ascii", "klingon", "hex", 7):
-        with pytest.raises(RequestError, match="it is not text in"):
-            Rules.load(path, encoding=encoding)
+@pytest.mark.parametrize("saved_as", ["utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1250"])
+@pytest.mark.parametrize(
+    "content",
+    ["člověk\nžluť\n", '{"version": 1, "rules": [{"action": "ban", "words": ["člověk", "žluť"]}]}'],
+)
+def test_a_named_encoding_is_for_the_files_that_are_in_no_utf(content, saved_as):
+    reading = files.parse(content.encode(saved_as), "list", encoding="cp1250")
+    assert ([rule.words for rule in reading.rules], reading.warnings) == ([("člověk", "žluť")], [])
+
+
+@pytest.mark.parametrize(
+    ("encoding", "message"),
+    [("ascii", "not text in ascii"), *((e, "no encoding .* cp1252") for e in ("ansi0", "hex", 7))],
+)
+def test_a_named_encoding_must_exist_and_fit(encoding, message):
+    with pytest.raises(RequestError, match=message):
+        files.parse("delve\ncafé".encode("cp1252"), "list", encoding=encoding)
 
 
 @pytest.mark.parametrize(
@@ -314,12 +332,12 @@ def test_encodings(encoding):
         ("delve, realm, beacon\nglow", "line 1: .* one entry or several"),
         ("delve -5\nrealm\nCatch 22", "line 1: .* a phrase and a number"),
         ("delve: 0.5\nrealm: 0.1", "line 1: .* a phrase and a number"),
-        ("July 4, 1776\nMay 5, 1862", "line 1: this could be one phrase"),
+        ("July 4, 1776\nMay 5, 1862", "line 1: .* one entry or several"),
         ("a, b, c\nd\ne\nf", "line 1: .* one entry or several"),
         ("a: 0.5\nb: 0.2\nc", "line 1: .* a phrase and a number"),
         ("     12 a\n      7 b", "line 1: .* a phrase and a number"),
         ("a, b, text, c\nd, e, f, g", "line 1: .* one entry or several"),
-        ("Word,Bias,Multiplier\na,-5,\nb,,0.5", "line 1: 'Bias' and 'Multiplier' both"),
+        ("Word,Bias,Multiplier\na,-5,\nb,,0.5", "'Bias' and 'Multiplier' both"),
         ("Word,Penalty\na,3", "line 2: .* would make phrases likelier"),
         (r"{\rtf1\ansi delve}", "a formatted document"),
         ("delve\nYes,5", "line 2: 5 could be part of the phrase"),
@@ -331,12 +349,12 @@ def test_encodings(encoding):
         ("a,-1\ncafé,-2,5", "line 2 has more cells"),
         ("a,-1\nmaybe, just maybe,-2", "line 2 has more cells"),
         ("a\tNaN\nb\t-2\nc\t-2", "line 1: 'NaN' is not a number"),
-        ('a,-1\n"b,-2\nc,-3', "line 3: a quote opens"),
+        ('a,-1\n"b,-2\nc,-3', "line 2: a quote opens"),
         ("delve\nrealm\n(?i)very\\s+nice", "line 3: .* looks like a pattern"),
         ('"(?i)a(",\n', "line 1: .* not a valid pattern"),
         ('[\n"a"\n"b"\n]', r"line 3: this is not valid JSON"),
         ('// saved\n[["a", 0.5], ["b"', "line 2: this is not valid JSON"),
-        ('[["a", 0.5], "b"]', "entry 2: expected"),
+        ('[["a", 0.5], "b"]', "entry 2: 'b' is no pair"),
         ('"a"\n[1, two]', "line 2: .* not a list of ids"),
         ('{"allowed": ["a"]}', "no list that logitsmith knows"),
         ('{"version": 2, "rules": []}', "Upgrade logitsmith"),
@@ -364,6 +382,8 @@ def test_doubt_is_an_error_that_gives_the_place_and_the_cause(content, message):
         ("Word,Severity\na,1\nb,3", "counts", banned("a", "b")),
         ("a, b, or else", "commas", banned("a", "b", "or else")),
         ('[\n"a\\u002eb",\n]', "regexes", banned(("regex", r"a\u002eb"))),
+        (",word\n2,a\n5,b", "biases", {"a": 2, "b": 5}),
+        ("- a, b c\n- d", "commas", banned("a", "b c", "d")),
         ("colou?r", "regexes", banned(("regex", "colou?r"))),
         ('{"version": 1, "rules": [{"action": "ban", "words": ["a"]}]}', "lines", banned("a")),
     ],
@@ -410,6 +430,7 @@ def test_the_log_says_how_a_file_was_read(tmp_path, caplog):
         (b"word,z-score\na,8.2\nb,-0.3", "were read as boosts"),
         (b"delve(s)\n/realm/", "a pattern or an escape: 'delve(s)', '/realm/'"),
         (b"delve/delves/delving\nrealm", "several entries"),
+        (b",-100\n,-3", "a bias: ',-100'"),
         (b"a\vb\nc", "a line break"),
         (b"-delve\n-realm", "a bullet"),
         (b"delve\n---\nrealm", "a line between sections"),
@@ -422,7 +443,7 @@ def test_the_log_says_how_a_file_was_read(tmp_path, caplog):
     ],
 )
 def test_a_likely_reading_comes_with_a_warning(content, warning):
-    assert warning in files.parse(content, "list").warnings[0]
+    assert warning in " ".join(files.parse(content, "list").warnings)
 
 
 def test_ordinary_phrases_come_with_none():
@@ -431,6 +452,158 @@ def test_ordinary_phrases_come_with_none():
     )
     assert files.parse(phrases.encode(), "list").warnings == []
     assert files.parse(b"id,word,bias\n1,and/or,-3\n2,24/7,-1", "list").warnings == []
+
+
+either_name = pytest.mark.parametrize("name", ["list.txt", "list.csv"])
+
+
+def warnings(content, format=None):
+    return files.parse(content.encode(), "list", format).warnings
+
+
+def patterns(*texts):
+    return banned(*(("regex", text) for text in texts))
+
+
+@either_name
+@pytest.mark.parametrize(
+    "content",
+    [
+        "delve\nmaybe, just maybe\nParis, 1920\nrealm",
+        "avoid, at all costs\nmaybe, just maybe\ndelve\nrealm",
+        "words, words, words\nwell, well\ndelve",
+        "well, well\nJuly 4, 1776\ndelve",
+        "delve\n'a' or 'b'\n**a** and **b**",
+        "delve\nx = ['a']\nrealm",
+    ],
+)
+def test_a_few_commas_or_quotes_leave_every_line_an_entry(name, content):
+    assert read(content, name) == banned(*content.split("\n"))
+
+
+@either_name
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        # Rows of dashes
+        ("a,-5\n---,---\nb,-3", {"a": -5, "b": -3}),
+        ("| a | -5 |\n|---|---|\n| b | -3 |", {"a": -5, "b": -3}),
+        ("| Word |\n|---|\n| a |\n|---|\n| b |", banned("a", "b")),
+        # Markdown
+        (
+            "| Word | Bias |\n|-|-|\n| a | -5 |\n\n| Multiplier | Word |\n|-|-|\n| 0.5 | b |",
+            {"a": -5, "b": "x0.5"},
+        ),
+        ("| Word | Bias |\n|---|---|\n| a | -5 |\n\nLast updated in May", {"a": -5}),
+        ('| Word |\n|---|\n| "Oh," she said |\n| a\\|b |', banned('"Oh," she said', "a|b")),
+        # Headers, and first rows that are none
+        ("delve,,too common\nrealm,-5,stale", {"delve": "ban", "realm": -5}),
+        ("entry,,overused\nrealm,-5,", {"entry": "ban", "realm": -5}),
+        ("delve,false\nrealm,-5\nglow,FALSE", {"delve": "ban", "realm": -5, "glow": "ban"}),
+        ("text, delve, realm,\nglow, hush", banned("text", "delve", "realm", "glow", "hush")),
+        ("delve, text, penalty, bias", banned("delve", "text", "penalty", "bias")),
+        ("Word,Notes\ndelve,\nrealm,", banned("delve", "realm")),
+        ("Word: Bias\ndelve: -5", {"delve": -5}),
+        ("delve: -5\nrealm\n9:30", {"delve": -5, "realm": "ban", "9:30": "ban"}),
+        ("Term,Avoid\nsign in,log in", banned("log in")),
+        ("| Use instead | Old |\n|---|---|\n| sign in | log in |", banned("log in")),
+        ("avoid,use\nten,10", banned("ten")),
+        # Quotes
+        ('a,-1,"too common\nb,-2,stale\nc,-3,"old"', {"a": -1, "b": -2, "c": -3}),
+        ('word,note\na,"one\n# two"\nb,"three"', banned("a", "b")),
+        ('"""Oh""",-5\n"\'tis\'",-3', {'"Oh"': -5, "'tis'": -3}),
+        ("- 'don''t'\n- 'it's'", banned("don't", "it's")),
+        # What is around the entries
+        ("# 2024 list\ndelve\n## 1. Verbs\nrealm", banned("delve", "realm")),
+        ('# Title\n```json\n["delve"]\n```', banned("delve")),
+        ("·\tdelve\n・realm", banned("delve", "realm")),
+        ("- soft glow, dim\n- oh, well", banned("soft glow, dim", "oh, well")),
+        ('{"tokens": ["a"]}', banned("a")),
+        # Patterns
+        ("- `\\ba`\n- /b+/i\n1. \\bc", patterns(r"\ba", "(?i)b+", r"\bc")),
+        ("`\\ba`\n`\\bb`", patterns(r"\ba", r"\bb")),
+        ('["/delve/i", "/a\\\\sb/"]', patterns("(?i)delve", r"/a\sb/")),
+        ("[7]\n- smiles\n* smiles", banned(("ids", 7), "- smiles", "* smiles")),
+    ],
+)
+def test_only_syntax_is_taken_off(name, content, expected):
+    assert read(content, name) == expected
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        ('"glow"\n- smiles\n* smiles', banned(("substrings", "glow"), "- smiles", "* smiles")),
+        ('" ozone,"\n{Yes}', banned(("substrings", " ozone,"), ("pieces", "Yes"))),
+    ],
+)
+def test_a_ban_box_keeps_its_meaning(content, expected):
+    assert read(content) == expected
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("delve,\nmaybe, just maybe,\nrealm", "line 2: .* one entry or several"),
+        ("Certainly,\nI hope this helps, friend", "line 2: .* one entry or several"),
+        ("delve,\nutilize,use", "line 2: .* one entry or several"),
+        ("utilize,use,\nleverage,use,", "line 1: .* one entry or several"),
+        ("maybe, just maybe\nParis, 1920", "line 1: .* one entry or several"),
+        ("entry,overused\ndelve,stale", "line 1: .* one entry or several"),
+        ("delve\nmaybe, just maybe\nrealm,-5", "line 2: 'just maybe' is not a number"),
+        ("delve,\t-5", "line 1: the last mark of 'delve,' could be a separator"),
+        ("bias,phrase\n-5,maybe, just maybe", "line 2 has more cells"),
+        (
+            "| Word | Bias |\n|---|---|\n| a | -5 |\n\n| Word | Penalty |\n|---|---|\n| b | 3 |",
+            "line 7: .* under 'Penalty' would make phrases likelier",
+        ),
+        ("- delve\n\n| Word |\n|---|\n| a |", "line 1: '- delve' is outside the table"),
+        ("| Preferred |\n|---|\n| sign in |", "no column is named as the one to ban"),
+        ("word,bias\na,50%", "line 2: '50%' is not a number. Write it like -5"),
+        ('[["a"], ["b", 3]]', r"entry 1: \['a'\] is no pair. Write every entry as"),
+        ("extends: existence\ntokens: [a]\ntokens: [b]", "'tokens' is there twice"),
+    ],
+)
+@either_name
+def test_what_could_mean_two_things_is_refused(name, content, message):
+    with pytest.raises(RequestError, match=message):
+        read(content, name)
+
+
+@pytest.mark.parametrize(
+    "line", ["A. delve", "(1) delve", "・delve", "~~delve~~", "[[delve]]", "{Yes}", "\x1b[0m"]
+)
+def test_a_phrase_that_looks_like_syntax_is_kept_with_a_warning(line):
+    assert read(f"realm\n{line}") == banned("realm", line)
+    assert repr(line) in warnings(f"realm\n{line}")[0]
+
+
+@pytest.mark.parametrize("format", [None, "regexes"])
+@pytest.mark.parametrize(
+    "line", ["My favourites", "- a+", "`a+`", "a+  # note", "/a+/i // note", "a+,", "a+\t-5"]
+)
+def test_a_pattern_that_looks_like_more_is_kept_with_a_warning(line, format):
+    content = f"{line}\n(?i)b\n(?i)c"
+    assert read(content, format=format) == patterns(line, "(?i)b", "(?i)c")
+    assert repr(line) in warnings(content, format)[0]
+
+
+def test_what_is_left_out_of_a_table_is_named():
+    assert warnings("Spring report\n| Cliché | Why |\n|---|---|\n| a | b |\nThe end") == [
+        "Skipped as no part of the table: 'Spring report', 'The end'.",
+        "Skipped as the header: 'Cliché', 'Why'.",
+        "These columns were not read: 'Why'.",
+    ]
+    assert "lines below it, at 'line 1'" in " ".join(warnings('a,-1,"old\nb,-2,5"\nc,-3'))
+
+
+def test_a_warning_is_given_once():
+    assert warnings("My banned words\n\ndelve\nrealm") == [
+        "Kept as entries: 'My banned words'. Put # before one that is a title."
+    ]
+    assert warnings("word,multiplier\na,\nb,\nc,0.5") == [
+        "Banned for want of a multiplier: 'a', 'b'."
+    ]
 
 
 PARTS = [

@@ -9,9 +9,10 @@ from typing import Any
 
 from logitsmith.errors import RequestError, listed, quote
 from logitsmith.pacing import paced
-from logitsmith.rules.lists import frontends, lines
-from logitsmith.rules.lists.collector import Collector, as_id, numbered
-from logitsmith.rules.lists.numbers import MEANINGS, Pair, add_pairs, guess_meaning
+from logitsmith.rules.lists import frontends, layouts, lines
+from logitsmith.rules.lists.collector import Collector
+from logitsmith.rules.lists.numbers import MEANINGS, Pair, add_pairs, bias, guess_meaning
+from logitsmith.rules.lists.syntax import as_id, numbered
 from logitsmith.rules.rule import SELECTORS, parse_rules
 from logitsmith.rules.shorthands import LIST_FIELDS, RULE_FIELDS, read_logit_bias, rules_from_lists
 
@@ -27,9 +28,6 @@ _CONTROL = re.compile(
     r"|^(?:chars|classes|ids|tokens|extra_body)$"
 )
 _READ = {*RULE_FIELDS} - {"bad_words_ids"}  # which needs a vocabulary
-_LIST_NAME = re.compile(
-    r"(?i)(?:ban(?:ned)?|bad|forbidden|bl[ao]ck|slop)?[ _]?(?:word|phrase|term|list)s?"
-)
 
 
 def read_document(collector: Collector, text: str, format: str | None) -> str | None:
@@ -89,23 +87,23 @@ def _read_list(collector: Collector, items: Any, format: str | None) -> str:
         collector.whole_rules += parse_rules(items)
         return "rules"
     if any(isinstance(item, Mapping) for item in items):
-        frontends.read_bias_preset(collector, items)
-        return "sillytavern"
+        return frontends.read_bias_preset(collector, items)
     if all(isinstance(item, list) and len(item) == 1 for item in items):
         items = [item for (item,) in items]
-    entries = [
-        (f"entry {number}", item) for number, item in enumerate(items, 1) if item is not None
-    ]
+    entries = [(f"entry {n}", item) for n, item in enumerate(items, 1) if item is not None]
     if any(isinstance(item, list) for item in items):
         return _read_pairs(collector, [_pair(*entry) for entry in entries], format, "multipliers")
-    selector = "ids"
-    if not all(type(item) is int for _, item in entries):  # among phrases, 1945 is a year
-        entries = [(place, str(item) if type(item) is int else item) for place, item in entries]
-        texts = [(place, item) for place, item in entries if isinstance(item, str)]
-        selector = "regex" if lines.are_regexes(texts, format, "array") else "words"
-    for place, item in paced(entries, 1024):
-        collector.add(place, selector, item)
-    return "regexes" if selector == "regex" else "array"
+    if all(type(item) is int for _, item in entries):
+        collector.add_all("ids", entries)
+        return "array"
+    # Among phrases, 1945 is a year.
+    entries = [(at, str(item) if type(item) is int else item) for at, item in entries]
+    are_texts = all(isinstance(item, str) for _, item in entries)
+    if are_texts and lines.are_regexes(entries, format, "array"):
+        collector.add_all("regex", ((at, lines.without_slashes(item)) for at, item in entries))
+        return "regexes"
+    collector.add_all("words", entries)
+    return "array"
 
 
 def _read_object(collector: Collector, fields: Any, format: str | None) -> str:
@@ -120,14 +118,12 @@ def _read_object(collector: Collector, fields: Any, format: str | None) -> str:
         return _read_request(collector, dict(fields))
     if all(isinstance(value, int | float) for value in fields.values()):
         are_ids = all(type(as_id(key)) is int for key in fields)
-        if not are_ids and (numeric := [key for key in fields if key.isdecimal()]):
-            collector.warnings.append(
-                f"Among phrases, {listed(numeric)} was read as text, not ids."
-            )
+        numeric = [key for key in fields if key.isdecimal() and not are_ids]
+        collector.warn("Among phrases, {} was read as text, not ids.", *numeric)
         pairs = [Pair(f"key {quote(k)}", int(k) if are_ids else k, v) for k, v in fields.items()]
         return _read_pairs(collector, pairs, format, "biases")
     (name, inner), *others = fields.items()
-    if not others and isinstance(inner, list) and _LIST_NAME.fullmatch(name):
+    if not others and isinstance(inner, list) and layouts.heading(name) in ("phrases", "avoided"):
         return _read_list(collector, inner, format)
     raise RequestError(
         f"this object, with the keys {listed(fields)}, is no list that logitsmith knows. Give "
@@ -137,22 +133,19 @@ def _read_object(collector: Collector, fields: Any, format: str | None) -> str:
 
 def _read_request(collector: Collector, fields: dict[str, Any]) -> str:
     """A request, an export, or one of SillyTavern's presets, which have the same fields."""
-    format, bias = "request", fields.get("logit_bias") or []
+    format, biases = "request", fields.get("logit_bias") or []
     if isinstance(fields.get("banned_tokens"), str):
-        frontends.read_ban_box(collector, numbered(fields.pop("banned_tokens")))
-        format = "sillytavern"
+        format = frontends.read_ban_box(collector, numbered(fields.pop("banned_tokens")))
     collector.whole_rules += [*parse_rules(fields.get("rules") or []), *rules_from_lists(fields)]
-    if unread := [k for k in fields if _CONTROL.search(k) and k not in _READ and fields[k]]:
-        collector.warnings.append(f"These keys were not read: {listed(unread)}.")
-    if isinstance(bias, list) and any(isinstance(item, Mapping) for item in bias):
-        frontends.read_bias_preset(collector, bias)
-        return "sillytavern"
-    pairs = list(zip(*read_logit_bias({**fields, "logit_bias": bias}), strict=True))
-    for key, value in pairs:
+    unread = [key for key in fields if _CONTROL.search(key) and key not in _READ and fields[key]]
+    collector.warn("These keys were not read: {}.", *unread)
+    if isinstance(biases, list) and any(isinstance(item, Mapping) for item in biases):
+        return frontends.read_bias_preset(collector, biases)
+    for key, value in zip(*read_logit_bias({**fields, "logit_bias": biases}), strict=True):
         place, selector = f"logit_bias, key {quote(key)}", "ids" if type(key) is int else "pieces"
-        collector.add(place, selector, key, collector.bias(place, value))
-    if texts := [key for key, _ in pairs if isinstance(key, str)]:
-        collector.warnings.append(f"logit_bias goes to each token of {listed(texts)}.")
+        collector.add(place, selector, key, bias(collector, place, value))
+        if selector == "pieces":
+            collector.warn("logit_bias goes to each token of {}.", key)
     return format
 
 
@@ -164,5 +157,6 @@ def _read_pairs(collector: Collector, pairs: list[Pair], format: str | None, usu
 
 def _pair(place: str, item: Any) -> Pair:
     if not isinstance(item, list) or len(item) != 2 or item[1] is None:
-        raise RequestError(f"{place}: expected [phrase] or [phrase, number], not {quote(item)}.")
+        fix = "Write every entry as [phrase, number], or every one as a phrase alone"
+        raise RequestError(f"{place}: {quote(item)} is no pair. {fix}.")
     return Pair(place, *item)

@@ -2,58 +2,66 @@
 
 import re
 
-from logitsmith.errors import listed
 from logitsmith.pacing import paced
 from logitsmith.rules.lists.collector import Collector
+from logitsmith.rules.lists.syntax import BULLET, SLASHED
 
-_ANYWHERE = {
-    "a pattern or an escape": r"^\^|\w\*|\[\w+\]\w|\w\?\w|\w\(\w{1,3}\)|^/.+/$|\\|[\x00-\x08]",
+_IN_ANY_PHRASE = {
+    "a pattern or an escape": r"^\^|\w\*|\[\w+\]\w|\w\?\w|\w\(\w{1,3}\)|\\|[\x00-\x08\x1b]"
+    rf"|^{SLASHED}$",
     "a tokenizer's mark for a space": r"^[Ġ▁]",
     "text that was decoded wrongly": r"â€|[ÂÃ][\x80-\xbf]|\ufffd",
 }
-# JSON says where an entry begins and ends.
-_IN_TEXT = {
-    "quotes or brackets": r"""^["“`].|.["”`]$|^'.*'$|^_.+_$|" "|"""
-    r"""^[\[{(][^\]})]*$|^[^\[{(]*\w[\]})]$""",
-    "a bullet": r"^(?:[-+–—•·*>\u2190-\u2bff🚫\ufe0f]+ |•|\d{1,3}[.)] |"
-    r"(?:-|\d{1,3}[.)])[^\W\d])",
-    "a line break": r"[\v\f\x85\u2028\u2029]",
-    "a line between sections": r"^[-=_*]{3,}$",
+# These signs mean nothing in JSON, which says where an entry begins and ends.
+_IN_A_LINE = {
+    "a bullet": rf"^(?:{BULLET}|[^\w\s]+\s|\(?(?:\d{{1,3}}|[A-Za-z]|[ivxIVX]+)[.)]\s"
+    r"|(?:-|\d{1,3}[.)])[^\W\d])",
     "a note": r"\w \(.*\)$|\s(?:#|//|[-–—]|[-=]?>|→)\s|\w: \S",
+}
+_IN_A_LINE_PHRASE = {
+    "quotes or brackets": r"""^["“`].|.["”`]$|^(['_]|~~).+\1$|" "|^\[\[.+\]\]$|^\{.+\}$|"""
+    r"""^[\[{(][^\]})]*$|^[^\[{(]*\w[\]})]$""",
+    "a line break": r"[\v\f\x85\u2028\u2029]",
+    "a line between sections": r"^[-=_*|+:]{3,}$",
     "the end of a sentence": r"^(?:and|or) .*\.$",
-    "a bias": r"^[-+−]\d|\w\s*(?:=\s*[-+−]?|\s[-+−])\d",
-    "several entries": r"\w ?[|;•] ?\w|\w / \w|[^\W\d]/\w+/\w"
+    "a bias": r"^[,;]?[-+−]\d|\w\s*(?:=\s*[-+−]?|\s[-+−])\d|[^\W\d],\d",
+    "several entries": r"\w ?[|;•] ?\w|\w / \w|[^\W\d]/\w+/\w|\w \w+, [^,]+, "
     r"|^([^\W\d]+), ?(?!(?i:\1)\b)[^\W\d]+(?:, ?[^\W\d]+)*$",
 }
-
-
+_IN_A_LINE_PATTERN = {
+    "quotes or slashes": rf"""^`.+`$|^(?:r?["'].+["']|{SLASHED})(?:[\s,;]|$)""",
+    "a separator or a number after it": r"\t|[,;] ?(?:[-+]?[\d.]+)?$|\s-\d+$",
+}
 _TITLE = re.compile(
     r"(?i)\b(?:(?:key)?words?|phrases?|terms?|strings?|tokens?|entr(?:y|ies)|\w*list|text|names?"
     r"|column ?\d|avoid|banned)\b|^[0x]$"
 )
 
 
-def note(collector: Collector, *, is_json: bool) -> None:
+def note(collector: Collector, text: str, *, is_json: bool, has_numbers: bool) -> None:
     phrases, patterns = collector.texts("words"), collector.texts("regex")
     if patterns and not any(re.search(r"\(\?[a-z]*i", pattern) for pattern in patterns):
-        collector.warnings.append(
-            "Every pattern is case-sensitive. To ignore case, begin each with (?i)."
-        )
-    if korean := [phrase for phrase in phrases if "가" <= phrase[-1] <= "힣"]:
-        remark = "is missed when a Korean particle follows it. Save it as a rule with substrings."
-        collector.warnings.append(f"{listed(korean, 3)} {remark}")
-    if not is_json and len(phrases) > 1 and all(map(str.isdecimal, phrases)):
-        collector.warnings.append(
-            f'{listed(phrases, 3)} were read as text. Above token ids, put the line "token id".'
-        )
-    suspects = [text for text in phrases if not (text.isascii() and text.isalnum())]
-    for what, sign in (_ANYWHERE if is_json else _ANYWHERE | _IN_TEXT).items():
-        if odd := dict.fromkeys(filter(re.compile(sign).search, paced(suspects, 1024))):
-            collector.warnings.append(
-                f"Read literally, though it seems to hold {what}: {listed(odd, 3)}."
-            )
-            suspects = [text for text in suspects if text not in odd]
-    titles = [*filter(_TITLE.search, phrases[:-1][:2]), *(t for t in phrases if t.endswith(":"))]
-    titles += [text for text in phrases[1:][-1:] if text.lower() in ("total", "sum")]
-    if titles and not is_json:
-        collector.may_be_title(*dict.fromkeys(titles))
+        collector.warn("Every pattern is case-sensitive. To ignore case, begin each with (?i).")
+    if is_json:
+        _look_for(collector, _IN_ANY_PHRASE, phrases)
+        return
+    if len(phrases) > 1 and all(map(str.isdecimal, phrases)):
+        collector.warn('{} were read as text. Above token ids, put the line "token id".', *phrases)
+    _look_for(collector, _IN_ANY_PHRASE | _IN_A_LINE_PHRASE | _IN_A_LINE, phrases)
+    _look_for(collector, _IN_A_LINE_PATTERN | _IN_A_LINE, patterns)
+    titles = [phrase for phrase in phrases[:-1][:2] if _TITLE.search(phrase)]
+    first, second, *_ = (line.strip(' ,;\t"') for line in f"{text.lstrip()}\n".split("\n", 2))
+    if phrases[1:] and first == phrases[0] and (has_numbers or (" " in first and not second)):
+        titles.append(first)  # it stands apart from the rest
+    titles += [phrase for phrase in phrases if phrase.endswith(":")]
+    titles += [phrase for phrase in phrases[1:][-1:] if phrase.lower() in ("total", "sum")]
+    titles += [pattern for pattern in patterns[:-1][:1] if re.fullmatch(r"[\w ,']+:?", pattern)]
+    collector.warn("Kept as entries: {}. Put # before one that is a title.", *titles)
+
+
+def _look_for(collector: Collector, signs: dict[str, str], entries: list[str]) -> None:
+    """Warns of the first sign that each entry shows."""
+    searches = [(what, re.compile(sign).search) for what, sign in signs.items()]
+    for entry in paced([text for text in entries if not (text.isascii() and text.isalnum())], 256):
+        if what := next((what for what, search in searches if search(entry)), None):
+            collector.warn(f"Read literally, though it seems to hold {what}: {{}}.", entry)

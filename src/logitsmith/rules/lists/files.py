@@ -1,6 +1,5 @@
 """Reads a file of rules: one that logitsmith saved, or a list from elsewhere."""
 
-import csv
 import logging
 import re
 from collections import Counter
@@ -10,15 +9,16 @@ from typing import NamedTuple
 import chardet
 
 from logitsmith.errors import RequestError, quote, suggestion
-from logitsmith.rules.lists import documents, doubts, lines
+from logitsmith.rules.lists import documents, doubts, lines, syntax
 from logitsmith.rules.lists.collector import Collector
 from logitsmith.rules.lists.formats import FORMATS
+from logitsmith.rules.lists.numbers import MEANINGS
 from logitsmith.rules.rule import SELECTORS, Rule
 
 _LOG = logging.getLogger("logitsmith")
 _UTFS = [f"utf-{bits}{order}" for bits in (16, 32) for order in ("", "-le", "-be")]
 _ENCODINGS = ["ascii", "utf-8", "utf-8-sig", *_UTFS, "cp1252"]
-_NAME_ENCODING = "save it as UTF-8, or name its encoding with --encoding (in Python, encoding=)"
+_USE_UTF8 = "save it as UTF-8, or name its encoding with --encoding (in Python, encoding=)"
 _FORMATTED = re.compile(r"(?i)\s*(?:\{\\rtf|%PDF-|<!doctype html|<\?xml)")
 _VERBS = {"ban": "bans", "only": "allows only", "add": "biases", "scale": "scales", "set": "sets"}
 _NOUNS = {"ids": "token id", "words": "phrase", "regex": "pattern", "pieces": "verbatim text"}
@@ -56,49 +56,52 @@ def parse(
         )
     collector = Collector()
     try:
-        # A named encoding is meant for the lists, not for a saved file that is given beside them.
-        text, encoding = _decode(collector, data, None if data[:10] == b'{"version"' else encoding)
-        if format not in ("lines", "regexes"):
-            text = lines.without_wrapping(text)
+        text, encoding = _decode(collector, data, encoding)
         if format != "lines":
-            text = lines.without_comments(collector, text)
+            text, comments = syntax.without_comments(text)
+            collector.warn("Skipped as comments: {}.", *comments)
+        if format not in ("lines", "regexes"):
+            text = syntax.without_wrapping(text)
         is_sheet = name.lower().endswith((".csv", ".tsv"))
         document = documents.read_document(collector, text, format)
         found = document or lines.read_text(collector, text, format, is_sheet)
         if format not in (None, found) and not collector.is_saved_file:
             raise RequestError(f"it holds {FORMATS[found]} ({found}), not the format {format}.")
-    except (RequestError, csv.Error) as error:
-        raise RequestError(f"{name}: {error}", code=getattr(error, "code", None)) from None
+    except RequestError as error:
+        raise RequestError(f"{name}: {error}", code=error.code) from None
     if format != "lines" and found != "vale":
-        doubts.note(collector, is_json=bool(document))
-    if not (rules := collector.finish(name)) and found != "rules":
-        collector.warnings.append("It has no entries.")
+        doubts.note(collector, text, is_json=bool(document), has_numbers=found in MEANINGS)
+    if not (rules := collector.rules(name)) and found != "rules":
+        collector.warn("It has no entries.")
     summary = f"Read {name} as {FORMATS[found]} ({found}, {encoding}): {_effects(rules)}."
-    return Reading(rules, summary, collector.warnings)
+    return Reading(rules, summary, collector.warnings())
 
 
 def _decode(collector: Collector, data: bytes, named: str | None) -> tuple[str, str]:
     """Returns the text with plain line ends, and the name of its encoding."""
-    found = (
-        named
-        or chardet.detect(data, include_encodings=_ENCODINGS, max_bytes=len(data) + 1)["encoding"]
-    )
+    found = chardet.detect(data, include_encodings=_ENCODINGS, max_bytes=len(data) + 1)["encoding"]
+    is_utf = str(found).lower().startswith("utf")
+    # One --encoding serves all the files of a command, so it is only for those that are in no UTF.
+    encoding = str(found).upper() if is_utf else named or found or "UTF-8"
     try:
-        text = data.decode(found or "")
-    except (LookupError, TypeError, ValueError):
-        what = f"text in {quote(named)}" if named else "text in a UTF or in Windows-1252"
-        raise RequestError(
-            f"it is not {what}. If it is plain text or CSV, {_NAME_ENCODING}."
-        ) from None
-    if _FORMATTED.match(text) or "\0" in text:
+        text = data.decode(encoding)
+    except (LookupError, TypeError, ValueError) as error:
+        if named and not isinstance(error, ValueError):
+            fix = "Name a code page, such as cp1252 (Western) or cp1250 (Central European)"
+            raise RequestError(f"there is no encoding {quote(named)}. {fix}.") from None
+        what = named or "a UTF or in Windows-1252"
+        raise RequestError(f"it is not text in {what}. If it is a list, {_USE_UTF8}.") from None
+    if "\0" in text:
+        raise RequestError(f"it is not text in {encoding}. If it is a list, {_USE_UTF8}.")
+    if _FORMATTED.match(text):
         raise RequestError("it is a formatted document. Save the list as plain text or CSV.")
-    encoding = str(found).upper().replace("ASCII", "UTF-8").removesuffix("-SIG")
-    if not (named or encoding.startswith("UTF") or text.isascii()):
+    if not (is_utf or named or text.isascii()):
         word = next(word for word in re.split("[ \t\r\n]", text) if not word.isascii())
-        encoding, fix = str(found), f"If that is wrong, {_NAME_ENCODING}."
-        collector.warnings.append(f"It was read as {found}, which gives {quote(word)}. {fix}")
+        fix = f"If that is wrong, {_USE_UTF8}"
+        collector.warn(f"It was read as {found}, which gives {{}}. {fix}.", word)
     ends = r"\r\n?" if re.search(r'[\n\r"]', text.strip()) else r"\r\n?|[\v\f\x85\u2028\u2029]"
-    return re.sub(ends, "\n", re.sub("(?m)^\ufeff+", "", text)), encoding
+    text = re.sub(ends, "\n", re.sub("(?m)^\ufeff+", "", text))
+    return text, "UTF-8" if encoding in ("ascii", "UTF-8-SIG") else encoding
 
 
 def _effects(rules: tuple[Rule, ...]) -> str:

@@ -1,39 +1,45 @@
-"""The lists of other programs: SillyTavern, Kobold Lite and Vale."""
+"""The lists of SillyTavern, Kobold Lite and Vale. Each reader returns its format's name."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 import yaml
 
 from logitsmith.errors import RequestError, quote
-from logitsmith.rules.lists.collector import BAN, Collector, Line, as_id
+from logitsmith.rules.lists.collector import BAN, Collector
+from logitsmith.rules.lists.numbers import bias
+from logitsmith.rules.lists.syntax import Line, as_id
 from logitsmith.rules.rule import Rule
 
 ID_LIST = re.compile(r"\[\s*[0-9]{1,18}(?:\s*,\s*[0-9]{1,18})*[\s,]*\]")
-QUOTED = re.compile(r'["“](.*)["”]')
+# Quotes that show a ban box. Others may be there only to hold a comma, as in CSV.
+BOX_QUOTED = re.compile(r'["“](?:[^,;"]*| [^"]*|[^"]* )["”]')
 KOBOLD_SEPARATOR = "||$||"
 VALE_RULE = re.compile(r"""(?m)^extends: *["']?\w""")
 
 
-def read_ban_box(collector: Collector, lines: Iterable[Line]) -> None:
+def read_ban_box(collector: Collector, lines: Iterable[Line]) -> str:
     for place, line in lines:
-        if quoted := QUOTED.fullmatch(line):
+        if quoted := re.fullmatch('["“](.*)["”]', line):
             collector.add(place, "substrings", quoted[1])
         else:
             _add_text(collector, place, line, BAN)
+    return "sillytavern"
 
 
-def read_bias_preset(collector: Collector, items: list[Any]) -> None:
+def read_bias_preset(collector: Collector, items: list[Any]) -> str:
     for number, item in enumerate(items, 1):
         place = f"entry {number}"
         if not isinstance(item, Mapping) or not isinstance(item.get("text"), str):
             raise RequestError(f'{place}: expected {{"text", "value"}}, not {quote(item)}.')
         if text := item["text"].strip():
-            _add_text(collector, place, text, collector.bias(place, item.get("value")))
+            _add_text(collector, place, text, bias(collector, place, item.get("value")))
+    return "sillytavern"
 
 
-def read_kobold(collector: Collector, settings: Mapping[str, Any]) -> None:
+def read_kobold(collector: Collector, settings: Mapping[str, Any]) -> str:
     bans, biases = settings.get("tokenbans") or "", settings.get("logitbiasdict") or {}
     if not isinstance(bans, str) or not isinstance(biases, Mapping):
         raise RequestError("tokenbans must be a text and logitbiasdict an object. Save it again.")
@@ -42,20 +48,24 @@ def read_kobold(collector: Collector, settings: Mapping[str, Any]) -> None:
             collector.add(f"tokenbans, entry {number}", "substrings", phrase)
     for key, value in biases.items():
         place = f"logitbiasdict, key {quote(key)}"
-        collector.add(place, "ids", as_id(key), collector.bias(place, value))
+        collector.add(place, "ids", as_id(key), bias(collector, place, value))
+    return "kobold"
 
 
-def read_vale(collector: Collector, text: str) -> None:
+def read_vale(collector: Collector, text: str) -> str:
     """Reads an `existence` rule. Its tokens are patterns between word edges."""
     try:
         rule = yaml.load(text, yaml.BaseLoader)  # which keeps `no` and `1.10` as text
         kind, raw, tokens = rule["extends"], "".join(rule.get("raw", ())), rule.get("tokens", [])
     except (yaml.YAMLError, KeyError, TypeError, RecursionError) as error:
         raise RequestError(f"it is no valid Vale rule ({' '.join(str(error).split())}).") from None
+    keys = Counter(re.findall(r"(?m)^(\w+) *:", text))
+    if twice := [key for key in keys if keys[key] > 1]:  # YAML would keep only the last
+        raise RequestError(f"the key {quote(twice[0])} is there twice. Merge the two.")
     if kind != "existence" or not isinstance(tokens, list):
         raise RequestError("of Vale's rules, only existence with a list of tokens or raw is read.")
     if "exceptions" in rule:
-        collector.warnings.append("Its exceptions were not read, so those are banned too.")
+        collector.warn("Its exceptions were not read, so those are banned too.")
     on = {key for key, value in rule.items() if str(value).lower() in ("true", "yes")}
     flags, edge = "(?i)" * ("ignorecase" in on), r"\b" * ("nonword" not in on and bool(tokens))
     for number, token in enumerate(tokens or [""] * bool(raw), 1):
@@ -67,6 +77,7 @@ def read_vale(collector: Collector, text: str) -> None:
             collector.add(f"token {number}", "regex", pattern and flags + pattern)
         else:
             raise RequestError(f"token {number}: {quote(token)} is no text. Put it in quotes.")
+    return "vale"
 
 
 def _add_text(collector: Collector, place: str, text: str, effect: Rule) -> None:

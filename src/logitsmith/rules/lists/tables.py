@@ -1,228 +1,133 @@
-"""Tables: a column of phrases or ids, perhaps a column of numbers, perhaps a header."""
+"""Reads a table: a column of phrases or ids, and perhaps a column of numbers."""
 
-import csv
-import io
-import math
 import re
-import unicodedata
-from collections import Counter
-from itertools import pairwise, takewhile
-from typing import NamedTuple
+from collections import defaultdict
 
-from logitsmith.errors import RequestError, listed, quote
+from logitsmith.errors import RequestError, quote
 from logitsmith.pacing import paced
-from logitsmith.rules.lists.collector import Collector, ambiguous, as_id, unquoted
+from logitsmith.rules.lists.collector import Collector, ambiguous
+from logitsmith.rules.lists.layouts import Table, heading
 from logitsmith.rules.lists.numbers import MEANINGS, Pair, add_pairs, guess_meaning
+from logitsmith.rules.lists.syntax import Row, as_id, number_in, unquoted
 
-_NUMBER = re.compile(r"[-+]?(?:(?:0|[1-9]\d*)(?:[.,]\d*)?|[.,]\d+)(?:[eE][-+]?\d+)?|-inf")
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}(?:[.,' \u00a0\u202f]\d{3})+")
-_NAME = re.compile(r"(?i)(?!nan$|inf|none$|null$|ban$)[^\W\d][^\d/]*")  # unlike a spoilt number
-_HEADINGS = {  # in the order in which they take precedence
-    "token ids": r"token ids?",
-    "phrases": r"(?:banned |bad )?(?:(?:key)?word|phrase|term|string|token|text)s?|entry|avoid",
-    "ids": r"ids?",
-    "biases": r"(?:logit )?bias(?:es)?(?: value)?|penalty|penalties",
-    "multipliers": r"(?:prob(?:ability)? )?multipliers?",
-    "counts": r"(?:count|frequency|freq|occurrence)s?",
-    "factors": r"(?:prob(?:ability)? )?(?:factor|scale|adjustment)s?",
-}
-_ENTRIES = ("token ids", "phrases", "ids")
-_MOST_TITLES = 5
-
-Row = dict[int, str]  # the cells that are not empty, by their columns
-
-
-class Table(NamedTuple):
-    """Rows are by their line numbers. `entries` and `numbers` are columns; -1 is none."""
-
-    titles: dict[int, Row]
-    header: Row
-    rows: dict[int, Row]
-    entries: int
-    numbers: int
-
-
-def find_table(text: str, *, is_sure: bool, is_sheet: bool) -> Table | None:
-    """Returns None if the text is better read as a plain list, which may hold "July 4, 1776"."""
-    for separator in filter(text.__contains__, "\t;|,"):
-        reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-        cells = (
-            {n: c.strip() for n, c in enumerate(row) if c.strip()} for row in paced(reader, 64)
-        )
-        rows = {reader.line_num: row for row in cells if row}  # noqa: B035 (it moves on)
-        rules = {
-            n
-            for n, row in rows.items()
-            if max(row) and re.fullmatch("[-:]{3,}", "".join(row.values()))
-        }
-        table = _laid_out({n: row for n, row in rows.items() if n not in rules}, rules)
-        is_sheet &= f"{separator} " not in text.strip().partition("\n")[0]  # that was typed
-        if rules or _is_convincing(table, is_sure or separator == "\t", is_sheet):
-            return table
-    return None
+_FLAG = re.compile("(?i)(?:yes|no|true|false|[x01])?$")
+_USE_QUOTES = "Put a phrase or a number that has a comma in quotes"
 
 
 def read_table(collector: Collector, table: Table, format: str | None) -> str:
     """Returns the name of the format that it found."""
-    held, name = (table.header.get(column, "") for column in (table.entries, table.numbers))
-    for line, row in table.titles.items():
-        collector.skip(f"line {line}", " ".join(row.values()), "a title")
-    if table.header and not _heading(held):
-        collector.skip("the header", " ".join(table.header.values()), "no entry")
-    others = {column for row in table.rows.values() for column in row} - {
-        table.entries,
-        table.numbers,
-    }
-    if unread := [
-        table.header.get(c, f"column {c + 1}") for c in sorted(others) if not _is_index(table, c)
-    ]:
-        collector.warnings.append(f"These columns were not read: {listed(unread)}.")
-    headed = _heading(name).replace("factors", "multipliers")
+    titles, header, rows = table
+    entries, numbers, unread = _choose_columns(table, format in MEANINGS)
+    entries_name, numbers_name = (unquoted(header.get(c, "")) for c in (entries, numbers))
+    collector.warn("Skipped as no part of the table: {}.", *titles)
+    if not all(map(heading, header.values())):
+        collector.warn("Skipped as the header: {}.", *header.values())
+    collector.warn("These columns were not read: {}.", *unread)
+    runs_on = (row.place for row in rows if "\n" in row.text)
+    collector.warn("A quoted cell takes in the lines below it, at {}. Check its quotes.", *runs_on)
+
+    headed = heading(numbers_name).replace("factors", "multipliers")
     if format in MEANINGS and headed in MEANINGS and headed != format:
         raise RequestError(f"its header says {headed}, not {format}.")
     meaning = next((said for said in (format, headed) if said in MEANINGS), None)
-    pairs = [_pair(table, line, meaning) for line in paced(table.rows, 1024)]
-    if _heading(held) in ("ids", "token ids"):
-        pairs = [pair._replace(entry=as_id(pair.entry)) for pair in pairs]
-    elif (
-        pairs
-        and (not _heading(held) or "token" in held.lower())
-        and all(p.entry.isdecimal() for p in pairs)
-    ):
+    width = max(entries, numbers, *header)
+    pairs = [_pair(row, entries, numbers, width, meaning) for row in paced(rows, 1024)]
+    pairs = _as_entries(pairs, entries_name)
+    if not meaning:
+        meaning = guess_meaning(collector, pairs, usual="biases") if numbers >= 0 else "lines"
+    if meaning == "biases" and not format:
+        _check_boosts(collector, pairs, numbers_name)
+    add_pairs(collector, pairs, meaning)
+    return meaning
+
+
+def _choose_columns(table: Table, is_named: bool) -> tuple[int, int, list[str]]:
+    """Returns the column of the entries, that of the numbers or -1, and the names of the rest."""
+    header, cells = table.header, defaultdict(list)
+    for row in paced(table.rows, 1024):
+        for column, cell in row.cells.items():
+            cells[column].append(number_in(cell))
+    columns = sorted(cells)
+    numeric = [c for c in columns if 2 * cells[c].count(None) <= len(cells[c])]
+    if columns[1:] and columns[1] not in numeric and _is_index(cells[0], header, is_named):
+        del columns[0], numeric[0]
+    if header:
+        entries, numbers = _by_header(table, columns, numeric)
+    else:  # the first two columns, in either order
+        entries, numbers, *_ = *(columns if numeric else columns[:1]), -1, -1
+        if entries in numeric and numbers not in (*numeric, -1):
+            entries, numbers = numbers, entries
+    rest = [c for c in columns if c not in (entries, numbers)]
+    return entries, numbers, [header.get(c, f"column {c + 1}") for c in rest]
+
+
+def _is_index(numbers: list[float | None], header: dict[int, str], is_named: bool) -> bool:
+    """Whether the first column only numbers the rows. Under a header, some may be left out."""
+    name = header.get(0, "" if is_named else "#")  # pandas gives its index none
+    if numbers and header and name.lower() in ("#", "id"):
+        return all(number is not None and number >= 0 and number % 1 == 0 for number in numbers)
+    return len(numbers) > 1 and any(numbers == [*range(n, n + len(numbers))] for n in (0, 1))
+
+
+def _by_header(table: Table, columns: list[int], numeric: list[int]) -> tuple[int, int]:
+    _, header, rows = table
+
+    def named(*kinds: str) -> list[int]:
+        return [column for kind in kinds for column in header if heading(header[column]) == kind]
+
+    if len(effects := [quote(header[c]) for c in named("biases", "multipliers")]) > 1:
+        raise RequestError(f"{' and '.join(effects)} both give an effect. Keep one column.")
+    texts = [c for c in named("") if c in columns and c not in numeric]
+    sure = named("avoided", "token ids", "phrases")
+    if sure[1:] and named("avoided") and all(_FLAG.match(r.cells.get(sure[0], "")) for r in rows):
+        del sure[0]  # "avoid" only marks the rows
+    entries, *_ = *sure, *texts, *named("ids"), *columns, 0
+    if entries in named("preferred"):
+        raise RequestError('no column is named as the one to ban. Head it "avoid".')
+    others = named("factors", "values") + sorted(numeric, key=lambda column: column < entries)
+    spoken_for = entries, *named("ids", "preferred")
+    others = [column for column in others if column in numeric and column not in spoken_for]
+    return entries, [*named(*MEANINGS), *others, -1][0]
+
+
+def _pair(row: Row, entries: int, numbers: int, width: int, meaning: str | None) -> Pair:
+    place, entry, cell = row.place, row.cells.get(entries, ""), unquoted(row.cells.get(numbers, ""))
+    number, has_thousands = number_in(cell), _THOUSANDS.fullmatch(cell)
+    if not entry:
+        raise RequestError(f"{place}: {quote(row.text)} has no entry in column {entries + 1}.")
+    if "\n" in entry or (entry[0] == '"' and entry.count('"') % 2):
+        raise RequestError(f"{place}: a quote opens and its cell or line ends first. Close it.")
+    if entry[-1] in ",;" and f"{entry}\t" in row.text:
+        fix = "Use one separator, or put the entry in quotes"
+        raise RequestError(f"{place}: the last mark of {quote(entry)} could be a separator. {fix}.")
+    extra = [text for column, text in row.cells.items() if column > width]
+    if any(re.match(r"[-+−–]?\d", text) or f"{entry}, {text}" in row.text for text in extra):
+        raise RequestError(f"{place} has more cells than a phrase and its number. {_USE_QUOTES}.")
+    if has_thousands and meaning is None:
+        raise ambiguous(place, f"{cell} could be a count or have decimals", *MEANINGS)
+    if cell and number is None and not (has_thousands and meaning == "counts"):
+        fix = _USE_QUOTES if f"{entry}, {cell}" in row.text else "Write it like -5 or 0.5"
+        raise RequestError(f"{place}: {quote(cell)} is not a number. {fix}.")
+    return Pair(place, unquoted(entry), number)
+
+
+def _as_entries(pairs: list[Pair], name: str) -> list[Pair]:
+    """Makes ids of the entries, if the name of their column says so."""
+    kind = heading(name)
+    if kind in ("ids", "token ids"):
+        return [pair._replace(entry=as_id(pair.entry)) for pair in pairs]
+    if pairs and (not kind or "token" in name.lower()) and all(p.entry.isdecimal() for p in pairs):
         cause = f"{quote(pairs[0].entry)} could be a token id or a text"
         raise RequestError(f'{pairs[0].place}: {cause}. Head the column "id" or "phrase".')
-    if table.numbers >= 0 and pairs and pairs[0].number is None and not table.header:
-        collector.may_be_title(pairs[0].entry)
-    found = meaning or (
-        "lines" if table.numbers < 0 else guess_meaning(collector, pairs, usual="biases")
-    )
-    boost = next((pair for pair in pairs if (pair.number or 0) > 0), None)
-    if (
-        boost
-        and found == "biases"
-        and not (format or re.search("(?i)^$|value|weight|boost|bias", name))
-    ):
-        cause = f"as biases, the numbers under {quote(name)} would make phrases likelier"
-        if meaning or all((pair.number or 0) >= 0 for pair in pairs):
-            raise ambiguous(boost.place, cause, "counts (to ban them)", "biases")
-        collector.warnings.append(f"The positive numbers under {quote(name)} were read as boosts.")
-    add_pairs(collector, pairs, found)
-    return found
+    return pairs
 
 
-def _laid_out(rows: dict[int, Row], rules: set[int]) -> Table:
-    """Finds the header and the two columns. `rules` are the lines of Markdown's `|---|`."""
-    top = [*takewhile(lambda n: len(rows[n]) < 2 or not _numbers_in(rows[n]), rows)][
-        : _MOST_TITLES + 1
-    ]
-    wide = [line for line in top if max(rows[line]) > 0]
-    named = [n for n in wide if n + 1 in rules or {*map(_heading, rows[n].values())} & {*_ENTRIES}]
-    unknown = [
-        n for n in wide[-1:] if len(rows[n]) > 1 and all(map(_NAME.fullmatch, rows[n].values()))
-    ]
-    start = next(iter(named + unknown), 0)
-    header = rows.get(start, {})
-    if (
-        not header
-        and len(top) == 1 < len(rows)
-        and top[0] + 1 not in rows
-        and " " in rows[top[0]].get(0, "")
-    ):
-        start = top[0]  # a title, set apart by a blank line
-    body = {n: row for n, row in rows.items() if n > start and n + 1 not in rules}
-    filled = Counter(column for row in body.values() for column in row)
-    numbered = Counter(column for row in body.values() for column in _numbers_in(row))
-    numeric = [column for column in sorted(numbered) if 2 * numbered[column] >= filled[column]]
-    kinds = {column: _heading(name) for column, name in header.items()}
-    ranked = [column for kind in _HEADINGS for column in kinds if kinds[column] == kind]
-    texts = [column for column in sorted(header or filled) if column not in numeric]
-    sure = [column for column in ranked if kinds[column] in _ENTRIES[:2]]
-    entries = next(
-        iter(sure + texts * bool(body) + [c for c in ranked if kinds[c] == "ids"] + numeric), 0
-    )
-    effects = [
-        c for c in ranked if kinds[c] in MEANINGS or (kinds[c] == "factors" and c in numeric)
-    ]
-    if len(both := [quote(header[c]) for c in effects if kinds[c] in MEANINGS[:2]]) > 1:
-        raise RequestError(f"line {start}: {' and '.join(both)} both give an effect. Keep one.")
-    titles = {line: row for line, row in rows.items() if line <= start and row is not header}
-    table = Table(titles, header, body, entries, -1)
-    others = [
-        c
-        for c in sorted(numeric, key=lambda c: c < entries)
-        if c != entries and not _is_index(table, c)
-    ]
-    return table._replace(numbers=next(iter(effects + others), -1))
-
-
-def _is_convincing(table: Table, is_sure: bool, is_sheet: bool) -> bool:
-    """Raises if the text might be either a table or a plain list."""
-    rows, header = [*table.rows.values()], table.header
-    is_full = all(len(row) > 1 for row in rows)
-    if table.numbers < 0 and _heading(header.get(table.entries, "")):  # with notes beside
-        fits = all(max(row) <= max(header) for row in rows) and any(map(max, rows))
-        return fits and (
-            is_sheet or is_sure or all(_is_index(table, c) for c in header if c < table.entries)
-        )
-    if any(_number(cell) < 0 for row in rows for cell in _numbers_in(row).values() if len(row) > 1):
-        return True
-    if table.numbers < 0:
-        return table.entries > 0 and is_full and _is_index(table, 0)
-    if header or is_sure or (is_full and (len(rows) > 1 or len(rows[0]) == 2)):
-        return True
-    for line, row in table.rows.items():
-        if len(row) == 2 and (cell := _numbers_in(row).get(table.numbers)) and _number(cell) <= 100:
-            cause = f"{cell} could be part of the phrase or its bias"
-            raise ambiguous(f"line {line}", cause, "lines", "biases")
-    return False
-
-
-def _pair(table: Table, line: int, meaning: str | None) -> Pair:
-    row, place = table.rows[line], f"line {line}"
-    phrase, cell = unquoted(row.get(table.entries, "")), row.get(table.numbers, "")
-    width = max(table.entries, table.numbers, *table.header)
-    fix = "Put a phrase or a number that has a comma in quotes"
-    if "\n" in phrase:
-        raise RequestError(f"{place}: a quote opens on an earlier line and is not closed there.")
-    if any(column > width and re.match(r"[-+−–]?\d", text) for column, text in row.items()):
-        raise RequestError(f"{place} has more cells than a phrase and its number. {fix}.")
-    if (has_thousands := _THOUSANDS.fullmatch(cell)) and meaning is None:
-        raise ambiguous(place, f"{cell} could be a count or have decimals", *MEANINGS)
-    if cell and math.isnan(_number(cell)) and not (meaning == "counts" and has_thousands):
-        raise RequestError(f"{place}: {quote(cell)} is not a number. {fix}.")
-    if not phrase:
-        raise RequestError(
-            f"{place}: {quote([*row.values()])} has no entry in column {table.entries + 1}."
-        )
-    return Pair(place, phrase, _number(cell) if cell else None)
-
-
-def _is_index(table: Table, column: int) -> bool:
-    """Whether a column before the entries only numbers the rows. pandas may have skipped some."""
-    cells = [row.get(column, "") for row in table.rows.values()]
-    if (
-        column >= table.entries
-        or not all(map(str.isdecimal, cells))
-        or len(max(cells, key=len, default="")) > 9
-    ):
-        return False
-    steps = {int(second) - int(first) for first, second in pairwise(cells)}
-    if table.header:
-        return _heading(table.header.get(column, "")) in ("", "ids") and min(steps, default=1) > 0
-    return steps == {1} and int(cells[0]) <= 1
-
-
-def _numbers_in(row: Row) -> Row:
-    return {column: cell for column, cell in row.items() if not math.isnan(_number(cell))}
-
-
-def _number(cell: str) -> float:
-    """Returns NaN for a cell that is no number."""
-    text = re.sub("^[−–]", "-", unicodedata.normalize("NFKC", cell))
-    return float(text.replace(",", ".")) if _NUMBER.fullmatch(text) else math.nan
-
-
-def _heading(cell: str) -> str:
-    """Returns what a header's name says that its column holds, if anything."""
-    name = " ".join(re.findall(r"[^\W_]+", re.sub(r"\(.*\)", "", cell[:80]).lower()))
-    return next((kind for kind, pattern in _HEADINGS.items() if re.fullmatch(pattern, name)), "")
+def _check_boosts(collector: Collector, pairs: list[Pair], name: str) -> None:
+    """Under a name such as `penalty` or `rank`, a positive number is hardly meant as a boost."""
+    boosts = [pair for pair in pairs if (pair.number or 0) > 0]
+    if boosts and name and not re.search("(?i)value|weight|boost|bias", name):
+        if heading(name) == "biases" or all((pair.number or 0) >= 0 for pair in pairs):
+            cause = f"as biases, the numbers under {quote(name)} would make phrases likelier"
+            raise ambiguous(boosts[0].place, cause, "counts (to ban them)", "biases")
+        collector.warn("The positive numbers under {} were read as boosts.", name)
