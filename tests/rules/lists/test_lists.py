@@ -201,6 +201,7 @@ def test_other_columns_in_a_spreadsheet(content, expected):
         ("blacklist\nwhitelist\nmaster", "blacklist"),
         ("Name\nElara\nKael", "Name"),
         ("Column1\nElara", "Column1"),
+        ("Preferred\nsign in", "Preferred"),
         ("My banned words\nterm\ndelve", "My banned words"),
         ("Spring report\n\ndelve\nrealm", "Spring report"),
         ("Words to avoid:\n- delve\n- realm", "Words to avoid:"),
@@ -210,6 +211,8 @@ def test_other_columns_in_a_spreadsheet(content, expected):
         ("Banned words: a | b | c", "Banned words: a"),
         ("a, b, and cat.", "and cat."),
         ("a\t1200\nb\t30\nTotal\t1230", "Total"),
+        ("Word,Bias\ndelve,-5\n\nLast updated in May", "Last updated in May"),
+        ("Word;Bias\ndelve;-5\n;\nExported by Ann;\n", "Exported by Ann"),
         ("delve\nrealm,-2\nglow,-3", "delve"),
         ("phrase,multiplier\nglow,0.2\nhush,", "hush"),
     ],
@@ -293,7 +296,14 @@ def test_another_code_page_is_shown_as_it_was_read_and_can_be_named(
 )
 def test_a_named_encoding_is_for_the_files_that_are_in_no_utf(content, saved_as):
     reading = files.parse(content.encode(saved_as), "list", encoding="cp1250")
-    assert ([rule.words for rule in reading.rules], reading.warnings) == ([("člověk", "žluť")], [])
+    assert [rule.words for rule in reading.rules] == [("člověk", "žluť")]
+    assert saved_as == "utf-8" or not reading.warnings
+
+
+def test_a_code_page_that_happens_to_be_valid_utf_8_is_not_misread_in_silence():
+    (warning,) = files.parse("模式".encode("gbk"), "list", encoding="gbk").warnings
+    assert "read as UTF-8, not the encoding named: 'ģʽ'" in warning
+    assert not files.parse("模式".encode(), "list", encoding="utf8").warnings
 
 
 @pytest.mark.parametrize(
@@ -321,7 +331,7 @@ def test_encodings(encoding):
         ('[["log in", "sign in"]]', "entry 1: 'sign in' is not a number"),
         ("extends: substitution\nswap:\n  a: b", "only existence"),
         ("extends: existence\ntokens: [a", "no valid Vale rule"),
-        (b"PK\x03\x04\x14\x00\x06\x00", "not text"),
+        (b"PK\x03\x04\x14\x00\x06\x00", "a zero byte, so is not text"),
         ("maybe, just maybe", "line 1: .* one entry or several.* lines or commas"),
         ("delve\nrealm,beacon\nglow", "line 2: .* one entry or several"),
         ('[["a", 2], ["b", 3]]', "entry 2: 3 could be a bias, a multiplier or a count"),
@@ -431,6 +441,8 @@ def test_the_log_says_how_a_file_was_read(tmp_path, caplog):
         (b"delve(s)\n/realm/", "a pattern or an escape: 'delve(s)', '/realm/'"),
         (b"delve/delves/delving\nrealm", "several entries"),
         (b",-100\n,-3", "a bias: ',-100'"),
+        (b"Certainly,\nOf course,", "comma after 'Certainly', 'Of course' was read as a sep"),
+        (b"<b>delve</b>\nit&#39;s", "HTML: '<b>delve</b>', 'it&#39;s'"),
         (b"a\vb\nc", "a line break"),
         (b"-delve\n-realm", "a bullet"),
         (b"delve\n---\nrealm", "a line between sections"),
@@ -473,6 +485,9 @@ def patterns(*texts):
         "avoid, at all costs\nmaybe, just maybe\ndelve\nrealm",
         "words, words, words\nwell, well\ndelve",
         "well, well\nJuly 4, 1776\ndelve",
+        "Terms, Conditions\ndelve\nrealm",
+        "word, text\ndelve",
+        "delve\nrealm\nList, Please\nmaybe, just maybe\nglow",
         "delve\n'a' or 'b'\n**a** and **b**",
         "delve\nx = ['a']\nrealm",
     ],
@@ -488,7 +503,9 @@ def test_a_few_commas_or_quotes_leave_every_line_an_entry(name, content):
         # Rows of dashes
         ("a,-5\n---,---\nb,-3", {"a": -5, "b": -3}),
         ("| a | -5 |\n|---|---|\n| b | -3 |", {"a": -5, "b": -3}),
-        ("| Word |\n|---|\n| a |\n|---|\n| b |", banned("a", "b")),
+        ("| Word |\n|---|\n| -- |\n| --- |\n| :- |", banned("--", "---", ":-")),
+        ("| Word | Bias |\n|---|---|\n| -- | |\n|---|---|\n| a | -5 |", {"--": "ban", "a": -5}),
+        ("a,-5\n--,\nb,-3", {"a": -5, "--": "ban", "b": -3}),
         # Markdown
         (
             "| Word | Bias |\n|-|-|\n| a | -5 |\n\n| Multiplier | Word |\n|-|-|\n| 0.5 | b |",
@@ -499,13 +516,16 @@ def test_a_few_commas_or_quotes_leave_every_line_an_entry(name, content):
         # Headers, and first rows that are none
         ("delve,,too common\nrealm,-5,stale", {"delve": "ban", "realm": -5}),
         ("entry,,overused\nrealm,-5,", {"entry": "ban", "realm": -5}),
+        ("word,,overused\nrealm,-5,", {"word": "ban", "realm": -5}),
+        ("Word, Owner\na, me\nb, you", banned("a", "b")),
+        ("Word, Notes\na,stale\nb\nc", banned("a", "b", "c")),
         ("delve,false\nrealm,-5\nglow,FALSE", {"delve": "ban", "realm": -5, "glow": "ban"}),
         ("text, delve, realm,\nglow, hush", banned("text", "delve", "realm", "glow", "hush")),
         ("delve, text, penalty, bias", banned("delve", "text", "penalty", "bias")),
         ("Word,Notes\ndelve,\nrealm,", banned("delve", "realm")),
         ("Word: Bias\ndelve: -5", {"delve": -5}),
         ("delve: -5\nrealm\n9:30", {"delve": -5, "realm": "ban", "9:30": "ban"}),
-        ("Term,Avoid\nsign in,log in", banned("log in")),
+        ("Term,Avoid\ndelve,Y\nrealm,", banned("delve", "realm")),
         ("| Use instead | Old |\n|---|---|\n| sign in | log in |", banned("log in")),
         ("avoid,use\nten,10", banned("ten")),
         # Quotes
@@ -549,6 +569,12 @@ def test_a_ban_box_keeps_its_meaning(content, expected):
         ("delve,\nutilize,use", "line 2: .* one entry or several"),
         ("utilize,use,\nleverage,use,", "line 1: .* one entry or several"),
         ("maybe, just maybe\nParis, 1920", "line 1: .* one entry or several"),
+        ("Paris, 1920", "line 1: .* one entry or several"),
+        ("1,000 years\n10,000", "line 1: .* one entry or several"),
+        ("avoid, at all costs\nrealm,-5", "line 1: 'at all costs' is not a number"),
+        ("Term,Avoid\nsign in,log in", "'Avoid' and 'Term' could each hold the entries"),
+        ("Term,Avoid\ndelve,always", "'Avoid' and 'Term' could each hold the entries"),
+        ("extends: existence\ntokens: [a]\n'tokens': [b]", "'tokens' is there twice"),
         ("entry,overused\ndelve,stale", "line 1: .* one entry or several"),
         ("delve\nmaybe, just maybe\nrealm,-5", "line 2: 'just maybe' is not a number"),
         ("delve,\t-5", "line 1: the last mark of 'delve,' could be a separator"),

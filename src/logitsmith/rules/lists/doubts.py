@@ -9,6 +9,7 @@ from logitsmith.rules.lists.syntax import BULLET, SLASHED
 _IN_ANY_PHRASE = {
     "a pattern or an escape": r"^\^|\w\*|\[\w+\]\w|\w\?\w|\w\(\w{1,3}\)|\\|[\x00-\x08\x1b]"
     rf"|^{SLASHED}$",
+    "HTML": r"\w</\w+>|&(?:nbsp|amp|quot|#\d+);",
     "a tokenizer's mark for a space": r"^[Ġ▁]",
     "text that was decoded wrongly": r"â€|[ÂÃ][\x80-\xbf]|\ufffd",
 }
@@ -34,7 +35,7 @@ _IN_A_LINE_PATTERN = {
 }
 _TITLE = re.compile(
     r"(?i)\b(?:(?:key)?words?|phrases?|terms?|strings?|tokens?|entr(?:y|ies)|\w*list|text|names?"
-    r"|column ?\d|avoid|banned)\b|^[0x]$"
+    r"|column ?\d|avoid|banned|preferred|count)\b|^[0x]$"
 )
 
 
@@ -50,9 +51,12 @@ def note(collector: Collector, text: str, *, is_json: bool, has_numbers: bool) -
     _look_for(collector, _IN_ANY_PHRASE | _IN_A_LINE_PHRASE | _IN_A_LINE, phrases)
     _look_for(collector, _IN_A_LINE_PATTERN | _IN_A_LINE, patterns)
     titles = [phrase for phrase in phrases[:-1][:2] if _TITLE.search(phrase)]
-    first, second, *_ = (line.strip(' ,;\t"') for line in f"{text.lstrip()}\n".split("\n", 2))
-    if phrases[1:] and first == phrases[0] and (has_numbers or (" " in first and not second)):
-        titles.append(first)  # it stands apart from the rest
+    lines = [line.strip(' ,;\t"') for line in text.strip().split("\n")]
+    if phrases[1:] and lines[1:]:  # a title or a footer stands apart from the rest
+        if lines[0] == phrases[0] and (has_numbers or (" " in lines[0] and not lines[1])):
+            titles.append(lines[0])
+        if lines[-1] == phrases[-1] and " " in lines[-1] and not lines[-2]:
+            titles.append(lines[-1])
     titles += [phrase for phrase in phrases if phrase.endswith(":")]
     titles += [phrase for phrase in phrases[1:][-1:] if phrase.lower() in ("total", "sum")]
     titles += [pattern for pattern in patterns[:-1][:1] if re.fullmatch(r"[\w ,']+:?", pattern)]

@@ -92,13 +92,16 @@ def _decode(collector: Collector, data: bytes, named: str | None) -> tuple[str, 
         what = named or "a UTF or in Windows-1252"
         raise RequestError(f"it is not text in {what}. If it is a list, {_USE_UTF8}.") from None
     if "\0" in text:
-        raise RequestError(f"it is not text in {encoding}. If it is a list, {_USE_UTF8}.")
+        raise RequestError(f"it has a zero byte, so is not text. If it is a list, {_USE_UTF8}.")
     if _FORMATTED.match(text):
         raise RequestError("it is a formatted document. Save the list as plain text or CSV.")
-    if not (is_utf or named or text.isascii()):
-        word = next(word for word in re.split("[ \t\r\n]", text) if not word.isascii())
+    words = (word for word in re.split("[ \t\r\n]", text) if not word.isascii())
+    if not (encoding.startswith("UTF") or named or text.isascii()):
         fix = f"If that is wrong, {_USE_UTF8}"
-        collector.warn(f"It was read as {found}, which gives {{}}. {fix}.", word)
+        collector.warn(f"It was read as {encoding}, which gives {{}}. {fix}.", next(words))
+    elif encoding == "UTF-8" and named and "utf" not in str(named).lower() and not text.isascii():
+        fix = "If that is wrong, save it as UTF-8"  # a short list can be valid UTF-8 by chance
+        collector.warn(f"It was read as UTF-8, not the encoding named: {{}}. {fix}.", next(words))
     ends = r"\r\n?" if re.search(r'[\n\r"]', text.strip()) else r"\r\n?|[\v\f\x85\u2028\u2029]"
     text = re.sub(ends, "\n", re.sub("(?m)^\ufeff+", "", text))
     return text, "UTF-8" if encoding in ("ascii", "UTF-8-SIG") else encoding

@@ -59,7 +59,7 @@ def read_vale(collector: Collector, text: str) -> str:
         kind, raw, tokens = rule["extends"], "".join(rule.get("raw", ())), rule.get("tokens", [])
     except (yaml.YAMLError, KeyError, TypeError, RecursionError) as error:
         raise RequestError(f"it is no valid Vale rule ({' '.join(str(error).split())}).") from None
-    keys = Counter(re.findall(r"(?m)^(\w+) *:", text))
+    keys = Counter(re.findall(r"""(?m)^["']?(\w+)["']? *:""", text))
     if twice := [key for key in keys if keys[key] > 1]:  # YAML would keep only the last
         raise RequestError(f"the key {quote(twice[0])} is there twice. Merge the two.")
     if kind != "existence" or not isinstance(tokens, list):

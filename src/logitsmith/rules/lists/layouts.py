@@ -24,10 +24,12 @@ _HEADINGS = {  # what a column holds, and the names that say so
 }
 _ANY_NAME = "|".join(_HEADINGS.values())
 _MOST_TITLES = 5
-_DASHES = re.compile(r"(?=.*[|,;\t])(?=.*(?:--|:-|-:|\|-\|))[-:|,;\s]+")  # such as |---|:-:|
+_DASHES = re.compile(r"(?=.*(?:--|:-|-:|\|-\|))[-:|,;\s]+")  # such as |---|:-:|
+_LOOSE = re.compile(r"[,;] ")  # which spreadsheets do not write
 _PROSE = re.compile(r"[,;] +[^\W\dA-Z]")  # as in "avoid, at all costs"
 _NAME = re.compile(r'(?i)"?(?!nan\b|inf|none|null|ban\b|true)[^\W\d][^\d/]*')  # no spoilt number
-_YEAR = re.compile(r", (?:1\d|20)\d\d$")  # as in "Paris, 1920"
+# The comma of "Paris, 1920" or "1,000 years" is no separator.
+NUMBER_IN_PHRASE = re.compile(r", (?:1\d|20)\d\d$|^\d{1,3},\d{3}\b")
 _NUMBER = r"([-+−]?[0-9.,]{0,19}[0-9])"
 # What lies between the entry and the number in "12 delve", "delve 12" or "delve: -5".
 SPACED = re.compile(rf"^{_NUMBER} ++(?!.*\d$)|(?<=[^ ,;])(?:: | *=| *(?<!\d):| ) *+{_NUMBER},?$")
@@ -47,7 +49,7 @@ def find_tables(text: str, *, is_named: bool, is_sheet: bool) -> list[Table]:
     if "|" in text and (tables := _markdown_tables(text)):
         return tables
     for separator in filter(text.__contains__, "\t;|,"):
-        rows = [row for row in rows_of(text, separator) if not _DASHES.fullmatch(row.text)]
+        rows = [row for row in rows_of(text, separator) if not _is_ruler(row)]
         has_tabs = separator == "\t"  # which are in no phrase
         if table := _table(rows, is_sure=is_named or has_tabs, is_sheet=is_sheet or has_tabs):
             return [table]
@@ -74,8 +76,9 @@ def _markdown_tables(text: str) -> list[Table]:
     for has_bars, run in groupby(lines, lambda line: "|" in line[1]):
         rows = [_markdown_row(f"line {number}", line) for number, line in run if line]
         if has_bars and rows[1:] and _DASHES.fullmatch(rows[1].text):
+            del rows[1]
             tables.append(Table([], {} if _is_pair(rows[0]) else rows.pop(0).cells, []))
-        rows = [row for row in rows if row.cells and not _DASHES.fullmatch(row.text)]
+        rows = [row for row in rows if row.cells and not _is_ruler(row)]
         (tables[-1].rows if tables and has_bars else outside).extend(rows)
     for place, line, _ in outside if tables else ():
         if line[0] == "|" or re.match(BULLET, line):
@@ -122,12 +125,19 @@ def _names_entries(row: Row, below: list[Row], is_sheet: bool) -> bool:
         return False
     if len(kinds) == 1:  # pandas gives its index no name
         return 0 not in row.cells and bool(below) and all(map(_is_pair, below))
+    firsts = [other for other in below[:1] if len(other.cells) > 1]
+    if below and not firsts and _LOOSE.search(row.text):  # "Terms, Conditions" above "delve"
+        return False
     if all(kinds.values()):
         return True
+    if any(_is_pair(other) and not _is_over_numbers(row, [other]) for other in firsts):
+        return False  # a header names the column of numbers, and "word,,overused" does not
     if _PROSE.search(row.text) or not below:
-        return _is_over_numbers(row, below) and _has_numbers(below, is_sure=False)
+        is_alike = all(_LOOSE.search(other.text) for other in firsts)
+        return is_alike and _is_over_numbers(row, below) and _has_numbers(below, is_sure=False)
     is_in_place = is_sheet or names[0] == row.cells.get(0)
-    is_sure = is_in_place and re.search("[A-Z]|word|phrase", names[0])
+    is_grid = not _LOOSE.search(row.text) or all(len(other.cells) > 1 for other in below)
+    is_sure = is_in_place and is_grid and re.search("[A-Z]|word|phrase", names[0])
     return bool(is_sure) or sum(map(bool, kinds.values())) > 1 or _is_over_numbers(row, below)
 
 
@@ -142,12 +152,17 @@ def _has_numbers(rows: list[Row], is_sure: bool) -> bool:
     pairs = [*filter(_is_pair, paced(rows, 1024))]
     if is_sure or _has_negative(pairs):
         return bool(pairs)
-    are_dated = all(_YEAR.search(row.text) for row in rows)
-    return not are_dated and pairs == rows and (len(rows) > 1 or len(rows[0].cells) == 2)
+    are_phrases = all(NUMBER_IN_PHRASE.search(row.text) for row in rows)
+    return not are_phrases and pairs == rows and (len(rows) > 1 or len(rows[0].cells) == 2)
 
 
 def _has_negative(rows: list[Row]) -> bool:
     return any((number_in(cell) or 0) < 0 for row in rows for cell in row.cells.values())
+
+
+def _is_ruler(row: Row) -> bool:
+    """Dashes in a single cell are an entry: people do ban "--"."""
+    return len(row.cells) > 1 and bool(_DASHES.fullmatch(row.text))
 
 
 def _is_pair(row: Row) -> bool:

@@ -52,6 +52,9 @@ def read_text(collector: Collector, text: str, format: str | None, is_sheet: boo
     if format == "commas" or ((runs_on or len(lines) == 1) and _are_separated(rows, runs_on)):
         cells = [(row.place, cell) for row in rows for cell in row.cells.values()]
         _add_plain(collector, cells, is_sheet)
+        if not format and len(cells) == len(lines) and lines[-1][1].endswith(","):
+            unsure = (cell for _, cell in cells if cell == unquoted(cell))  # as in "Certainly,"
+            collector.warn("The comma after {} was read as a separator. Quotes keep it.", *unsure)
         return "commas"
     if not has_bullets:  # which say where each entry begins
         _check_one_entry_each(rows, is_doubtful=runs_on or separator == "\t")
@@ -100,9 +103,11 @@ def _separator(lines: list[Line]) -> str:
 
 def _are_separated(rows: list[Row], runs_on: bool) -> bool:
     """Whether a line, or lines that end in separators, plainly hold a list rather than a phrase."""
-    if runs_on and all(len(row.cells) == 1 for row in rows):
-        return True
-    cells = {cell.lower() for row in rows[:1] for cell in row.cells.values()}
+    if all(len(row.cells) == 1 for row in rows):
+        return runs_on
+    if len(rows[0].cells) == 2 and layouts.NUMBER_IN_PHRASE.search(rows[0].text):
+        return False
+    cells = {cell.lower() for cell in rows[0].cells.values()}
     are_quoted = all(cell != unquoted(cell) for cell in cells)
     # Lines such as "utilize,use," may be the rows of a table.
     are_words = " " not in "".join(cells) and not (runs_on and " " not in rows[0].text)

@@ -11,7 +11,7 @@ from logitsmith.rules.lists.numbers import MEANINGS, Pair, add_pairs, guess_mean
 from logitsmith.rules.lists.syntax import Row, as_id, number_in, unquoted
 
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}(?:[.,' \u00a0\u202f]\d{3})+")
-_FLAG = re.compile("(?i)(?:yes|no|true|false|[x01])?$")
+_FLAG = re.compile("(?i)(?:yes|no|true|false|[xyn01])?$")
 _USE_QUOTES = "Put a phrase or a number that has a comma in quotes"
 
 
@@ -80,7 +80,10 @@ def _by_header(table: Table, columns: list[int], numeric: list[int]) -> tuple[in
         raise RequestError(f"{' and '.join(effects)} both give an effect. Keep one column.")
     texts = [c for c in named("") if c in columns and c not in numeric]
     sure = named("avoided", "token ids", "phrases")
-    if sure[1:] and named("avoided") and all(_FLAG.match(r.cells.get(sure[0], "")) for r in rows):
+    if sure[1:] and named("avoided"):
+        if not all(_FLAG.match(row.cells.get(sure[0], "")) for row in rows):
+            both = " and ".join(quote(header[column]) for column in sure[:2])
+            raise RequestError(f'{both} could each hold the entries. Head one of them "notes".')
         del sure[0]  # "avoid" only marks the rows
     entries, *_ = *sure, *texts, *named("ids"), *columns, 0
     if entries in named("preferred"):
