@@ -5,8 +5,9 @@ from numbers import Real
 from typing import Any
 
 from logitsmith.errors import Notice, RequestError, blame, listed, quote
+from logitsmith.matching.sections import Part
 from logitsmith.pacing import paced
-from logitsmith.rules.rule import MAX_BIAS, Rule, action_for_bias, is_ban, parse_rule, parse_rules
+from logitsmith.rules.rule import MAX_BIAS, Rule, action_for_bias, is_ban, parse_rule, parse_rules, parse_scope
 from logitsmith.rules.rule_set import RuleSet
 from logitsmith.rules.rules import Rules, rules_of
 from logitsmith.rules.shorthands import read_logit_bias, rules_from_lists
@@ -35,7 +36,13 @@ def rules_from_fields(
                 bias.add(key, _strength(key, value))
     with blame("bad_words_ids"):
         lists += _from_sequences(fields.get("bad_words_ids") or [], vocabulary)
-    return RuleSet.join(own, lists, bias.rules()), bias.notices()
+    return RuleSet.join(own, lists, bias.rules()).with_scope(scope_of(fields)), bias.notices()
+
+
+def scope_of(fields: Mapping[str, Any]) -> tuple[Part, ...]:
+    """Returns the request's scope, which is the default for its own rules and its rule sets."""
+    with blame("scope"):
+        return parse_scope(fields.get("scope"))
 
 
 def _from_sequences(given: Any, vocabulary: TokenTable) -> list[Rule]:

@@ -8,8 +8,9 @@ from numbers import Integral, Real
 from typing import Any, NamedTuple
 
 from logitsmith.arrays import Mask
-from logitsmith.errors import RequestError, blame, quote, suggestion
+from logitsmith.errors import RequestError, blame, listed, quote, suggestion
 from logitsmith.matching import characters, patterns
+from logitsmith.matching.sections import PARTS, Part
 from logitsmith.pacing import paced
 from logitsmith.vocab.table import Token, is_id
 
@@ -21,7 +22,7 @@ SELECTORS = TOKEN_SELECTORS + CHARACTER_SELECTORS + PHRASE_SELECTORS
 MAX_BIAS = 100
 
 _SHORT_TEXTS, _LONGEST = ("tokens", "pieces", "words", "substrings"), 2000
-_FIELDS = frozenset(("action", "value", "exact", *SELECTORS))
+_FIELDS = frozenset(("action", "value", "exact", "scope", *SELECTORS))
 _VALUES = {
     "add": (-MAX_BIAS, MAX_BIAS, "a number from -100 to 100"),
     "scale": (math.ulp(0), math.exp(MAX_BIAS), "a number above 0 (to forbid, use ban)"),
@@ -47,6 +48,12 @@ class Rule(NamedTuple):
     regex: tuple[str, ...] = ()
     exact: bool = False
     origin: str = "rules"  # the field or file to blame
+    scope: tuple[Part, ...] = ()  # as it was given; `parts` has the default too
+
+    @property
+    def parts(self) -> tuple[Part, ...]:
+        """What keeps text out covers the whole reply by default; a bias shapes the answer alone."""
+        return self.scope or (PARTS if self.restricts() else ("answer",))
 
     @property
     def on_tokens(self) -> bool:
@@ -85,7 +92,7 @@ class Rule(NamedTuple):
         fields: dict[str, Any] = {"action": self.action}
         if self.value is not None:
             fields["value"] = list(self.value) if isinstance(self.value, tuple) else self.value
-        for name in (*SELECTORS, "exact"):
+        for name in (*SELECTORS, "exact", "scope"):
             if entries := getattr(self, name):
                 fields[name] = list(entries) if isinstance(entries, tuple) else entries
         if len(self.chars) == 1:
@@ -142,12 +149,26 @@ def parse_rule(fields: object, origin: str = "rules") -> Rule | None:
         value = _value(action, given.pop("value", None))
         if not isinstance(exact := given.pop("exact", False), bool):
             raise RequestError(f"exact must be true or false, not {quote(exact)}.")
+        scope = parse_scope(given.pop("scope", None))
         if not given:
             raise RequestError(f"say what to {action} with one of: {', '.join(SELECTORS)}.")
         selectors = {name: parse_selector(name, entries) for name, entries in given.items()}
-        rule = Rule(action, value, **selectors, exact=exact, origin=origin)
+        rule = Rule(action, value, **selectors, exact=exact, origin=origin, scope=scope)
         _check_combination(rule)
         return rule if any(selectors.values()) else None
+
+
+def parse_scope(given: object) -> tuple[Part, ...]:
+    """Validates a list of a reply's parts. None gives (), which stands for the default."""
+    if given is None:
+        return ()
+    names = [given] if isinstance(given, str) else given
+    if not isinstance(names, list | tuple) or not names:
+        raise RequestError(f"a scope lists one or more of {listed(PARTS)}, unlike {quote(given)}.")
+    for name in names:
+        if name not in PARTS:
+            raise RequestError(f"unknown part {quote(name)} in scope. {suggestion(name, PARTS)}")
+    return tuple(part for part in PARTS if part in names)
 
 
 def check_value(action: str, value: object) -> float:

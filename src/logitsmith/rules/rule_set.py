@@ -3,7 +3,9 @@
 from collections.abc import Callable, Iterable
 from functools import cached_property
 from itertools import chain
+from operator import is_
 
+from logitsmith.matching.sections import Part
 from logitsmith.rules.rule import SELECTORS, Rule
 
 _SMALL_BYTES = 32 << 10  # about 300 words; neighbouring parts below this become one
@@ -41,11 +43,28 @@ class RuleSet(tuple[Rule, ...]):
 
     def where(self, test: Callable[[Rule], object]) -> "RuleSet":
         """Returns the rules that pass a test. It must be a named function: its result is kept."""
+        return self._derived(test, lambda rules: filter(test, rules))
+
+    def in_part(self, part: Part) -> "RuleSet":
+        """Returns the rules that cover one part of a reply."""
+        return self._derived(part, lambda rules: (rule for rule in rules if part in rule.parts))
+
+    def with_scope(self, scope: tuple[Part, ...]) -> "RuleSet":
+        """Gives a scope, unless it is empty, to the rules that have none of their own."""
+        if not scope:
+            return self
+        return self._derived(scope, lambda rules: (_with_scope(rule, scope) for rule in rules))
+
+    def _derived(self, key: object, change: Callable[["RuleSet"], Iterable[Rule]]) -> "RuleSet":
+        """Changes each part once. What stays the same is not copied, so it keeps its indexes."""
         if self._parts:
-            return RuleSet.join(*(part.where(test) for part in self._parts))
-        if test not in self._subsets:
-            self._subsets[test] = RuleSet(filter(test, self))
-        return self._subsets[test]
+            parts = tuple(part._derived(key, change) for part in self._parts)
+            return self if all(map(is_, parts, self._parts)) else RuleSet.join(*parts)
+        if key not in self._subsets:
+            made = RuleSet(change(self))
+            is_same = len(made) == len(self) and all(map(is_, made, self))
+            self._subsets[key] = None if is_same else made
+        return self if (kept := self._subsets[key]) is None else kept
 
     @cached_property
     def nbytes(self) -> int:
@@ -70,5 +89,9 @@ class RuleSet(tuple[Rule, ...]):
         return super().__hash__()
 
     @cached_property
-    def _subsets(self) -> dict[object, "RuleSet"]:
+    def _subsets(self) -> dict[object, "RuleSet | None"]:
         return {}
+
+
+def _with_scope(rule: Rule, scope: tuple[Part, ...]) -> Rule:
+    return rule if rule.scope else rule._replace(scope=scope)

@@ -10,6 +10,7 @@ from typing import Any, Never, TypedDict, Unpack
 
 from logitsmith import hub
 from logitsmith.errors import RequestError, quote
+from logitsmith.matching.sections import Part
 from logitsmith.rules.compiled.constraints import Constraints
 from logitsmith.rules.lists import documents, files
 from logitsmith.rules.reports.explain import Explanation, explain
@@ -40,6 +41,7 @@ class Selectors(TypedDict, total=False):
         pieces: Each token that these texts encode to.
         token_regex: The tokens whose text holds a match.
         where: The tokens for which this function is true.
+        scope: The parts of a reply that it covers, of "reasoning", "answer" and "tools".
     """
 
     ids: Iterable[int]
@@ -53,6 +55,7 @@ class Selectors(TypedDict, total=False):
     substrings: Iterable[str]
     regex: Iterable[str]
     exact: bool
+    scope: Sequence[Part]
 
 
 class Rules:

@@ -11,7 +11,7 @@ from logitsmith.vocab.table import is_id
 _TEXT_FIELDS = {"bad_words": "words", "banned_phrases": "words", "banned_strings": "substrings"}
 _TEXT_FIELDS |= {"banned_regex": "regex"}
 LIST_FIELDS = ("allowed_token_ids", "custom_token_bans", "banned_tokens", *_TEXT_FIELDS)
-RULE_FIELDS = ("rules", "logit_bias", "logit_bias_type", "bad_words_ids", *LIST_FIELDS)
+RULE_FIELDS = ("rules", "scope", "logit_bias", "logit_bias_type", "bad_words_ids", *LIST_FIELDS)
 
 _INTEGER = re.compile(r"-?[0-9]{1,100}")
 

@@ -13,7 +13,7 @@ from logitsmith.backends.backend import Backend, Chat, Completion, Job, Request
 from logitsmith.decoding.options import Options, explained, parse_options
 from logitsmith.errors import Notice, RequestError, blame, quote, suggestion
 from logitsmith.pacing import paced
-from logitsmith.rules.fields import rules_from_fields
+from logitsmith.rules.fields import rules_from_fields, scope_of
 from logitsmith.rules.rule_set import RuleSet
 from logitsmith.rules.shorthands import RULE_FIELDS
 from logitsmith.server.config import Config
@@ -120,9 +120,8 @@ class Reader:
         self._limits.check_rules(fields)
         own, notices = rules_from_fields(fields, self.backend.vocabulary, config.client_vocabulary)
         self._limits.check_parsed(own)
-        return RuleSet.join(
-            config.rules, *self._rule_sets(fields.get("rule_sets", [])), own
-        ), notices
+        named, scope = self._rule_sets(fields.get("rule_sets", [])), scope_of(fields)
+        return RuleSet.join(config.rules, *(s.with_scope(scope) for s in named), own), notices
 
     def _rule_sets(self, names: object) -> Iterable[RuleSet]:
         sets = self._config.rule_sets

@@ -4,6 +4,7 @@ import numpy as np
 
 from logitsmith.arrays import Logits, Mask
 from logitsmith.errors import RequestError
+from logitsmith.matching.sections import Part
 from logitsmith.rules.compiled import spellings
 from logitsmith.rules.compiled.text_rules import matcher_for
 from logitsmith.rules.compiled.token_rules import TokenRules, token_rules_for
@@ -32,6 +33,11 @@ class Constraints:
         # Made now, because a reply that needs them would hold up the engine's thread.
         thinned = self.matcher.phrases if any(p.where(_thins) for p in rules.parts) else ()
         self._soft_biases = [spellings.as_token_biases(p, vocabulary) for p in thinned]
+
+    def in_part(self, part: Part) -> "Constraints":
+        """Returns those of the rules that cover one part of a reply."""
+        rules = self.rules.in_part(part)
+        return self if rules is self.rules else Constraints(rules, self.vocabulary)
 
     def soft_bias(self) -> Logits | float:
         """Returns the thinned phrases that are one token, as a bias for when rewinds are spent."""

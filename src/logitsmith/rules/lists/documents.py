@@ -27,7 +27,7 @@ _CONTROL = re.compile(
     r"(?i)ban|bad|bias|rule|allow|logit|word|phrase|substring|regex"
     r"|^(?:chars|classes|ids|tokens|extra_body)$"
 )
-_READ = {*RULE_FIELDS} - {"bad_words_ids"}  # which needs a vocabulary
+_READ = {*RULE_FIELDS} - {"bad_words_ids", "scope"}  # these need a model
 
 
 def read_document(collector: Collector, text: str, format: str | None) -> str | None:
