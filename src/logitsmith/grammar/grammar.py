@@ -12,12 +12,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from logitsmith.arrays import Mask
-from logitsmith.errors import GenerationError, RequestError, blame, needs_extra, quote
+from logitsmith.errors import GenerationError, RequestError, blame, quote
 from logitsmith.grammar.gbnf import to_lark
 from logitsmith.grammar.schema import PreparedSchema
 from logitsmith.grammar.subschemas import Schema, pointed_to, with_children
+from logitsmith.grammar.tokenizer import tokenizer_for
 from logitsmith.pacing import turn_of
-from logitsmith.vocab.table import TokenTable, per_vocabulary
+from logitsmith.vocab.table import TokenTable
 
 if TYPE_CHECKING:
     from llguidance import LLMatcher, LLTokenizer
@@ -41,35 +42,54 @@ threading.Thread(target=llguidance.LLMatcher.validate_grammar, args=[grammar]).s
 class Grammar:
     """A compiled grammar and a position in it. Each reply works on its own `copy`."""
 
-    def __init__(self, matcher: "LLMatcher", size: int, schema: PreparedSchema | None) -> None:
-        self.schema = schema  # None for GBNF
-        self.param = "response_format" if schema else "grammar"
-        self._matcher = matcher
-        self._size = size
-        self._consumed = 0
+    def __init__(
+        self,
+        matcher: "LLMatcher",
+        tokenizer: "LLTokenizer",
+        param: str,
+        schema: PreparedSchema | None = None,
+    ) -> None:
+        """`param` is the field that asked for it, and `schema` is that of `response_format`."""
+        self.param, self.schema = param, schema
+        self._matcher, self._tokenizer = matcher, tokenizer
+        self._origin, self._head_fits = (0, b""), True
+        self._consumed = 0  # tokens after the head
 
     def copy(self) -> "Grammar":
-        return Grammar(self._matcher.deep_copy(), self._size, self.schema)
+        """Returns a grammar at its start. This one must be there too."""
+        return Grammar(self._matcher.deep_copy(), self._tokenizer, self.param, self.schema)
 
-    def allowed(self, generated: list[int]) -> Mask:
-        """Returns the tokens that may follow the `generated` ones.
+    def allowed(self, generated: list[int], start: int = 0, head: bytes = b"") -> Mask:
+        """Returns the tokens that may come next, which are none if the text does not fit.
 
-        Those must extend the tokens of the previous call, or be a prefix of them.
+        Args:
+            generated: With the same `start` and `head`, these tokens must extend those of the
+                previous call, or be a prefix of them.
+            start: The first of them that the grammar is for.
+            head: Its text before that token, such as the end of a token that straddles a marker.
         """
-        if len(generated) < self._consumed:
-            self._matcher.rollback(self._consumed - len(generated))
-        elif len(generated) > self._consumed:
-            self._matcher.consume_tokens(generated[self._consumed :])
-        self._consumed = len(generated)
-        bits = np.frombuffer(self._matcher.compute_bitmask(), np.uint8)
-        if self._matcher.is_error():  # llguidance never raises
-            cause = _reason(self._matcher.get_error())
+        matcher, count, size = self._matcher, len(generated) - start, self._tokenizer.vocab_size
+        if self._origin != (start, head):
+            matcher.reset()
+            spelt = self._tokenizer.tokenize_bytes(head)
+            self._head_fits = matcher.try_consume_tokens(spelt) == len(spelt)
+            self._origin, self._consumed = (start, head), 0
+        if count < self._consumed:
+            matcher.rollback(self._consumed - count)
+            self._consumed = count
+        elif count > self._consumed and self._head_fits:
+            self._consumed += matcher.try_consume_tokens(generated[start + self._consumed :])
+        bits = np.frombuffer(matcher.compute_bitmask(), np.uint8)
+        if matcher.is_error():  # llguidance never raises
+            cause = _reason(matcher.get_error())
             raise GenerationError(
                 f"The grammar cannot be followed further: {cause}. Simplify it.",
                 param=self.param,
                 code="grammar_failed",
             )
-        return np.unpackbits(bits, count=self._size, bitorder="little").view(np.bool_)
+        if count > self._consumed or not self._head_fits:
+            return np.zeros(size, np.bool_)
+        return np.unpackbits(bits, count=size, bitorder="little").view(np.bool_)
 
 
 def compile_grammar(
@@ -85,7 +105,8 @@ def compile_grammar(
     with blame("grammar"):
         if not gbnf.strip():
             return None
-        return Grammar(_compile(to_lark(gbnf), vocabulary), len(vocabulary), None)
+        tokenizer = tokenizer_for(vocabulary)
+        return Grammar(compile_lark(to_lark(gbnf), vocabulary, tokenizer), tokenizer, "grammar")
 
 
 def _schema(response_format: Mapping[str, Any]) -> Mapping[str, Any] | None:
@@ -108,30 +129,45 @@ def _schema(response_format: Mapping[str, Any]) -> Mapping[str, Any] | None:
 
 
 def _compile_schema(given: Mapping[str, Any], vocabulary: TokenTable) -> Grammar:
+    schema, tokenizer = prepare(given, vocabulary), tokenizer_for(vocabulary)
+    matcher = compile_lark(_as_lark(schema.schema), vocabulary, tokenizer, schema.schema)
+    return Grammar(matcher, tokenizer, "response_format", schema)
+
+
+def prepare(given: Mapping[str, Any], vocabulary: TokenTable) -> PreparedSchema:
+    """Rewrites a client's schema for llguidance, or refuses what is no schema."""
     try:
         original = json.loads(json.dumps(given, allow_nan=False))
     except (TypeError, ValueError, RecursionError) as error:
         raise RequestError(f"the schema is not JSON: {error}.") from None
     try:
-        schema = PreparedSchema(original, _can_begin_key)
+        return PreparedSchema(original, lambda schema: fits(schema, '{"', is_whole=False))
     except (AttributeError, TypeError, OverflowError, RecursionError):  # a keyword's value is odd
-        _compile(_as_lark(original), vocabulary, original)
+        compile_lark(_as_lark(original), vocabulary, tokenizer_for(vocabulary), original)
         raise RequestError("it is no valid schema. Check the types of its keywords.") from None
-    return Grammar(
-        _compile(_as_lark(schema.schema), vocabulary, schema.schema), len(vocabulary), schema
+
+
+def json_rule(schema: Any) -> str:
+    """Returns the Lark expression for JSON of a schema."""
+    whole = schema if isinstance(schema, dict) else {"allOf": [schema]}
+    return f"%json {json.dumps(whole | {'x-guidance': _JSON_STYLE})}"
+
+
+def fits(schema: Schema, text: str, *, is_whole: bool = True) -> bool:
+    """Whether the schema's grammar takes a text. If it does not compile, any beginning fits."""
+    from llguidance import LLMatcher, LLTokenizer
+
+    matcher = LLMatcher(LLTokenizer("byte"), _HEADER + _as_lark(schema), log_level=0)
+    if matcher.is_error():
+        return not is_whole
+    data = [*text.encode()]
+    return matcher.try_consume_tokens(data) == len(data) and (
+        not is_whole or matcher.is_accepting()
     )
 
 
 def _as_lark(schema: Any) -> str:
-    whole = schema if isinstance(schema, dict) else {"allOf": [schema]}
-    return f"start: %json {json.dumps(whole | {'x-guidance': _JSON_STYLE})}"
-
-
-def _can_begin_key(schema: Schema) -> bool:
-    from llguidance import LLMatcher, LLTokenizer
-
-    matcher = LLMatcher(LLTokenizer("byte"), _HEADER + _as_lark(schema), log_level=0)
-    return matcher.is_error() or matcher.validate_tokens([*b'{"']) == 2
+    return f"start: {json_rule(schema)}"
 
 
 def _place_of(cause: str, root: Schema) -> str:
@@ -154,9 +190,12 @@ def _place_of(cause: str, root: Schema) -> str:
     return failing.get(cause) or next(iter(failing.values()), "#")
 
 
-def _compile(lark: str, vocabulary: TokenTable, schema: Schema | None = None) -> "LLMatcher":
-    with needs_extra("server", "Structured output"):
-        from llguidance import LLMatcher, LLParserLimits
+def compile_lark(
+    lark: str, vocabulary: TokenTable, tokenizer: "LLTokenizer", schema: Schema | None = None
+) -> "LLMatcher":
+    """Compiles a grammar or refuses it. If it came from a `schema`, the error names the place."""
+    from llguidance import LLMatcher, LLParserLimits
+
     limits = LLParserLimits(verbose_errors=False)
     is_large = len(lark) > _SURELY_SAFE
     with turn_of(_LARGE_COMPILERS if is_large else _SMALL_COMPILERS):
@@ -164,7 +203,7 @@ def _compile(lark: str, vocabulary: TokenTable, schema: Schema | None = None) ->
             ("trial", lark), lambda: _survives_trial(lark), lambda _: 4 * len(lark)
         ):
             raise RequestError("it is too deep or slow to compile. Use fewer nested references.")
-        matcher = LLMatcher(_tokenizer(vocabulary), _HEADER + lark, log_level=0, limits=limits)
+        matcher = LLMatcher(tokenizer, _HEADER + lark, log_level=0, limits=limits)
         if not matcher.is_error():
             matcher.compute_bitmask()
         if matcher.is_error():
@@ -197,26 +236,3 @@ def _reason(error: str) -> str:
     return reason.replace("Unimplemented keys", "these keywords are not supported")[:300].rstrip(
         "."
     )
-
-
-class _Table:
-    """A vocabulary in the shape that `TokenizerWrapper` reads."""
-
-    def __init__(self, vocabulary: TokenTable) -> None:
-        if not vocabulary.end_ids:
-            raise RequestError("this model declares no end token, so it cannot finish a value.")
-        self.tokens = [piece or b"<unused>" for piece in vocabulary.pieces]
-        self.special_token_ids = sorted(set(range(len(vocabulary))) - set(vocabulary.ordinary_ids))
-        self.eos_token_id = min(vocabulary.end_ids)
-        self.bos_token_id = None
-        self._vocabulary = vocabulary
-
-    def __call__(self, text: str) -> list[int]:
-        return self._vocabulary.encode(text)
-
-
-@per_vocabulary
-def _tokenizer(vocabulary: TokenTable) -> "LLTokenizer":
-    from llguidance import LLTokenizer, TokenizerWrapper
-
-    return LLTokenizer(TokenizerWrapper(_Table(vocabulary)), eos_token=sorted(vocabulary.end_ids))

@@ -91,6 +91,11 @@ class TokenTable:
         """Every id with these bytes: SentencePiece has both `a` and `<0x61>`."""
         return self._ids_by_piece.get(piece, ())
 
+    def control_ids_in(self, text: str) -> frozenset[int]:
+        """Returns the control tokens that a text names."""
+        named = (self.ids_of(name.encode()) for name in self.control_names.findall(text))
+        return frozenset(token for ids in named for token in ids if token in self.control_ids)
+
     def starting_with(self, prefix: bytes) -> Ids:
         """Returns the ordinary tokens whose bytes begin with a prefix."""
         ids, key = self._by_bytes, self.pieces.__getitem__
