@@ -25,7 +25,9 @@ def reply_to(rules, *texts):
 @pytest.mark.parametrize(
     "rules",
     [
-        Rules().ban(words=["city", "true", "null", "größe"]),
+        Rules().ban(words=["city", "größe"]),
+        Rules().ban(substrings=["rue", "nul", "e,n"]),
+        Rules().ban(chars="tn"),
         Rules().ban(substrings=["it", '":', "[t"]),
         Rules().ban(regex=["[a-z]{2}", "[{}]"]),
         Rules().ban(chars='ciö":,{}[]'),
@@ -45,6 +47,13 @@ def test_syntax_is_spared(rules):
     [
         (Rules().ban(words=["city"]), '{"city":"city"}'),
         (Rules().ban(words=["true"]), '{"city":"true"}'),
+        (Rules().ban(words=["true"]), '{"city":true}'),
+        (Rules().ban(words=["NULL"]), '{"city":[1,null]}'),
+        (Rules().ban(substrings=[":false"]), '{"city":false}'),
+        (Rules().ban(regex=[r'"city":\s*null']), '{"city":null}'),
+        (Rules().ban(words=["ice"]), r'{"city":"a\nice"}'),
+        (Rules().ban(words=["nice"]), r'{"city":"a\\nice"}'),
+        (Rules().ban(regex=["nice"]), r'{"city":"a\nice"}'),
         (Rules().ban(words=["town"]), '{"town":1}'),
         (Rules().ban(words=["city"]), '{"city hall":1}'),
         (Rules().ban(words=["cit"]), '{"cit":1}'),
@@ -58,6 +67,25 @@ def test_syntax_is_spared(rules):
 def test_values_and_invented_keys_are_judged(rules, broken):
     assert reply_to(None, broken) == broken
     assert not reply_to(rules, broken, "{}").startswith(broken[:-1])
+
+
+def test_a_banned_literal_gives_way_to_another_value():
+    rules = Rules().ban(words=["null"])
+    assert reply_to(rules, '{"city":null}', '{"city":true}') == '{"city":true}'
+    assert reply_to(rules, '{"city":null}', '{"city":"Rome"}') == '{"city":"Rome"}'
+
+
+@pytest.mark.parametrize(
+    ("rules", "text"),
+    [
+        (Rules().ban(words=["nice"]), r'{"city":"a\nice"}'),
+        (Rules().ban(words=["nice"]), r'{"a\nice":1}'),
+        (Rules().ban(substrings=["tea"]), r'{"city":["\tear",1]}'),
+        (Rules().ban(substrings=["00", "1fa"], exact=True), r'{"city":"\u001fa"}'),
+    ],
+)
+def test_the_letters_of_an_escape_are_no_text(rules, text):
+    assert reply_to(rules, text, "{}") == text
 
 
 def test_a_token_that_spans_syntax_and_a_value_is_judged_by_the_value():

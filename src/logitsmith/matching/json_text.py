@@ -1,7 +1,8 @@
 """Reads a growing JSON text once, so that rules can judge its values and spare its syntax.
 
 Judged are strings as they decode, numbers, keys that the model invents, and whitespace. Syntax is
-the punctuation, `true`, `false`, `null` and the schema's own keys: the client wrote those. The text
+the punctuation and the schema's own keys: the client wrote those. `true`, `false` and `null` are
+values as a whole, but their letters are syntax, since there is no other way to spell them. The text
 must be a prefix of valid JSON, which the grammar sees to.
 """
 
@@ -20,6 +21,7 @@ _UNIT = r"\\u[0-9a-fA-F]{4}"
 _HIGH = r"\\u[dD][89abAB][0-9a-fA-F]{2}"
 # Plain text, a whole escape, or the closing quote. Half of a surrogate pair waits for the other.
 _IN_STRING = re.compile(rf'[^"\\]+|{_HIGH}{_UNIT}|(?!{_HIGH}(?:\\\w{{,4}})?\Z){_UNIT}|\\[^u]|"')
+_VALUE = re.compile(rb"\x01|true|false|null")  # in `JsonText._judged`
 
 
 class Cursor(NamedTuple):
@@ -50,7 +52,8 @@ class JsonText:
         self.cursor = Cursor(Container.around(shape))
         self._keys = keys
         self._strings: list[_String] = []
-        self._judged = bytearray()  # a flag for each character that has been read
+        # For each character that has been read: 1 if it is judged, else 0, or a literal's letter.
+        self._judged = bytearray()
         self._refused: list[Match] = []
 
     def read(self, text: str) -> list[Match]:
@@ -87,13 +90,18 @@ class JsonText:
         )
 
     def is_syntax(self, match: Match) -> bool:
+        r"""Whether a match is spared: it holds no value, or it begins with the "n" of `\n`.
+
+        Only a regex may begin inside an escape, since it also sees the raw JSON.
+        """
+        if match.entry.selector != "regex" and self._is_inside_escape(match.start):
+            return True
         is_unread = match.end > self.cursor.at and self.cursor.key is None
-        return not is_unread and 1 not in self._judged[match.start : match.end]
+        return not is_unread and not _VALUE.search(self._judged, match.start, match.end)
 
     def scans(self, matcher: Matcher, start: int, end: int) -> Iterator[Scan]:
         """Scans the decoded strings from `start` to `end`, and reports by place in the raw text."""
-        first = bisect_right(self._strings, start, key=lambda string: string.starts[0]) - 1
-        for string in self._strings[max(0, first) :]:
+        for string in self._strings[max(0, self._last_string_by(start)) :]:
             starts = string.starts
             is_open = starts[-1] >= end or (self.cursor.in_string and string is self._strings[-1])
             is_news = starts[-1] >= start and (string.escaped or matcher.patterns)
@@ -113,6 +121,17 @@ class JsonText:
                     matches.append(Match(starts[at], starts[at + 1], entry, certain=True))
             yield Scan(starts[hold] if is_open else end, matches)
 
+    def _last_string_by(self, at: int) -> int:
+        """Returns the index of the last string that has begun by a place, or -1."""
+        return bisect_right(self._strings, at, key=lambda string: string.starts[0]) - 1
+
+    def _is_inside_escape(self, at: int) -> bool:
+        """Whether a place is in an escape, after its backslash."""
+        if at > self.cursor.at:  # only an unfinished escape is left unread
+            return True
+        starts = self._strings[index].starts if (index := self._last_string_by(at)) >= 0 else [0]
+        return at < starts[-1] and starts[bisect_left(starts, at)] != at
+
     def _read_outside(self, text: str, at: int) -> None:
         character, (container, _, strings, start, *_) = text[at], self.cursor
         if start is not None and character in ",]} \t\r\n":  # which ends a number or a literal
@@ -125,8 +144,8 @@ class JsonText:
             self._strings.append(_String([at + 1]))
         key = "" if in_string and container.step is None and self._keys else None
         self.cursor = Cursor(container, at + 1, strings + in_string, start, in_string, key)
-        is_literal = start is not None and text[start].isalpha()
-        self._judged.append(not is_literal and character not in '[]{}:,"')
+        is_literal = start is not None and text[start].isalpha() and character.isascii()
+        self._judged.append(ord(character) if is_literal else character not in '[]{}:,"')
 
     def _extend_string(self, raw: str) -> None:
         string, at, key = self._strings[-1], self.cursor.at, self.cursor.key
