@@ -179,11 +179,34 @@ def test_the_bans_of_other_servers_are_enforced(toy, fields):
     assert warnings(toy, **fields) == []
 
 
-def test_an_unknown_field_that_bans_nothing_is_only_a_warning(toy):
-    assert len(warnings(toy, bandwidth=5, urban_mode=True, block_size=8, forbidden_words=[])) == 1
+BANS = """bannedwords censored_words taboo_words unwanted_words blocked bad_ids suppress_ids
+blocked_ids blockedKeywords badwordsids antislop_phrases exclude_token_ids word-blacklist"""
+
+
+@pytest.mark.parametrize("name", BANS.split())
+def test_an_unknown_field_that_asks_for_a_ban_is_refused(toy, name):
+    for value in (["a"], "a", {"a": 1}):
+        error = toy.refusal("/v1/completions", prompt=">", **{name: value})
+        assert (error["param"], error["code"]) == (name, "unknown_field")
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"bandwidth": 5, "urban_mode": True, "block_size": 8, "forbidden_words": []},
+        {"max_block_tokens": 64, "block_size_tokens": 16},
+        {"exclude_stop_token": True, "exclude_input_tokens": True, "use_default_badwordsids": True},
+        {"badge_ids": [1], "banner_terms": "a", "slope_pattern": "a", "block_terminator": "a"},
+        {"blocked_domains": ["a"], "exclude_user_ids": [1], "exclude": ["usage"]},
+    ],
+)
+def test_an_unknown_field_that_bans_nothing_is_only_a_warning(toy, fields):
+    assert len(warnings(toy, **fields)) == 1
 
 
 def test_tokenize_takes_prompt_and_wants_a_text(toy):
     assert toy.ok("/tokenize", prompt="ab")["tokens"] == [97, 98]
     assert toy.ok("/tokenize", content="")["tokens"] == []
+    assert toy.ok("/tokenize", content="", prompt="b")["tokens"] == [98]
+    assert toy.ok("/tokenize", content="a", prompt="")["tokens"] == [97]
     assert "content, or as prompt" in toy.refusal("/tokenize", text="ab")["message"]

@@ -81,8 +81,13 @@ _EMPTY_IS_AN_ANSWER = (
 )
 _MOST_NAMED = 200
 _ASKS_FOR_BAN = re.compile(
-    r"(?:^|_)(?:bans?|banned|banlist|(?:black|block|deny)_?list\w*|forbid\w*|disallow\w*|prohibit\w*)"
-    r"(?:_|$)|(?:bad|block|suppress|exclude|avoid|slop)\w*?(?:word|phrase|string|token|regex|pattern|term)"
+    # Some words mean a ban wherever they stand,
+    r"(?:^|_)(?:bans?(?:_|$)|banned|(?:ban|black|block|deny)_?list|forbid|disallow|prohibit)"
+    # some as the whole name,
+    r"|^(?:avoid|blocked|censored|suppress|taboo|unwanted)$"
+    # and some only before what is banned: block_size is no ban.
+    r"|(?:^|_|anti|no)(?:avoid|bad|ban|block|censor|excluded?|slop|suppress|taboo|unwanted)(?:ed)?"
+    r"(?:_?ids$|(?:_\w*?)?(?:word|phrase|string|token|regex|pattern|terms?(?:_|$)))"
 )
 
 
@@ -104,7 +109,8 @@ def canonical(
         notices.append(_unknown(unknown, controls, strict))
     for name in paced(unknown, 1024):
         words = re.sub(r"(?<=[a-z])(?=[A-Z])|\W", "_", name[:64]).lower()
-        if given[name] and _ASKS_FOR_BAN.search(words):
+        could_list_bans = isinstance(given[name], list | dict | str)  # unlike a number or a flag
+        if could_list_bans and _ASKS_FOR_BAN.search(words):
             message = (
                 f"{quote(name)} seems to ask for a ban, but is unknown. Use bad_words or rules."
             )

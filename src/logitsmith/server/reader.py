@@ -99,6 +99,8 @@ class Reader:
     def tokenize(self, body: Json) -> list[Any]:
         if body.get("content") is None and body.get("prompt") is None:
             raise RequestError("Give the text as content, or as prompt.", param="content")
+        if body.get("content") == "" and body.get("prompt") is not None:
+            body = body | {"content": None}  # an empty field is an absent one
         request, vocabulary = validated(Tokenize, body), self.backend.vocabulary
         self._limits.check("entries", len(request.content.encode()), "content", "bytes")
         ids = vocabulary.encoder.start_ids() if request.add_special else []
