@@ -16,7 +16,7 @@ from logitsmith.decoding.checker import Checker
 from logitsmith.decoding.decoder import Decoder
 from logitsmith.decoding.options import Options
 from logitsmith.decoding.plan import Plan
-from logitsmith.matching.json_text import JsonText
+from logitsmith.matching.sections import JsonSpec, State
 from logitsmith.rules.compiled import text_rules
 from logitsmith.rules.compiled.constraints import Constraints
 from logitsmith.rules.rule import Rule
@@ -58,7 +58,8 @@ def big_list(setup: Setup) -> None:
         return 1e3 * seconds(lambda: setup.big_list.ban(words=[word]).compile(public))
 
     def checking() -> float:
-        checker, pieces = Checker(matcher), [vocabulary.pieces[token] for token in tokens]
+        checker = Checker({"answer": matcher}, is_masked=True)
+        pieces = [vocabulary.pieces[token] for token in tokens]
         return 1e6 * seconds(lambda: [checker.consume(piece) for piece in pieces]) / len(tokens)
 
     alone(f"The big list ({size:,} phrases): compiling", "s", *in_turns(setup.rounds, compiling))
@@ -75,11 +76,13 @@ def many_patterns(setup: Setup) -> None:
     matcher = Constraints(rules_of(rules), vocabulary).matcher
 
     def checking() -> float:
-        checker, pieces = Checker(matcher), [vocabulary.pieces[token] for token in tokens]
+        checker = Checker({"answer": matcher}, is_masked=True)
+        pieces = [vocabulary.pieces[token] for token in tokens]
         return 1e6 * seconds(lambda: [checker.consume(piece) for piece in pieces]) / len(tokens)
 
     def long_string(length: int) -> float:
-        checker, pieces = Checker(matcher, json=JsonText()), [b" one", b"\\n", b" more", b"."]
+        checker = Checker({"answer": matcher}, start=State(part="answer", json=JsonSpec()))
+        pieces = [b" one", b"\\n", b" more", b"."]
         checker.consume(b'"')
         return 1e3 * seconds(lambda: [checker.consume(p) for p in pieces * (length // 4)])
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from logitsmith.errors import GenerationError, LogitsmithError, ModelError, Notice, RequestError
 
 if TYPE_CHECKING:
-    from logitsmith.decoding.reply import Decision, Logprob, Reply
+    from logitsmith.decoding.reply import Decision, Logprob, Reply, ToolCall
     from logitsmith.model import Model, Stream
     from logitsmith.rules.reports.explain import Explanation
     from logitsmith.rules.reports.export import Export
@@ -31,13 +31,14 @@ __all__ = [
     "Rules",
     "Stream",
     "Token",
+    "ToolCall",
     "Violation",
     "Vocabulary",
 ]
 
 # Imported on first use, so that writing rules does not wait for the engines.
 _HOMES = {
-    "decoding.reply": ("Decision", "Logprob", "Reply"),
+    "decoding.reply": ("Decision", "Logprob", "Reply", "ToolCall"),
     "model": ("Model", "Stream"),
     "rules.reports.explain": ("Explanation",),
     "rules.reports.export": ("Export",),

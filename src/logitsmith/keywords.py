@@ -7,7 +7,7 @@ from logitsmith.rules.rules import Rules
 from logitsmith.sampling.history import Processor
 
 
-class ChatOptions(TypedDict, total=False):
+class _Options(TypedDict, total=False):
     """The fields of `docs/sampling.md` and `docs/http.md`. None means the default."""
 
     rules: Rules | Sequence[Mapping[str, Any]] | None
@@ -61,7 +61,21 @@ class ChatOptions(TypedDict, total=False):
     mirostat_eta: float | None
 
 
-class CompletionOptions(ChatOptions, total=False):
-    """The same, and `echo`: the reply begins with its prompt."""
+class ChatOptions(_Options, total=False):
+    """Those, and the fields of `docs/reasoning-and-tools.md`."""
+
+    tools: Sequence[Mapping[str, Any]] | None
+    tool_choice: Literal["none", "auto", "required"] | Mapping[str, Any] | None
+    parallel_tool_calls: bool | None
+    reasoning_effort: str | None
+    reasoning_budget_tokens: int | None
+    reasoning_format: Literal["auto", "none"] | None
+    chat_template_kwargs: Mapping[str, Any] | None
+    continue_final_message: bool | None
+    add_generation_prompt: bool | None
+
+
+class CompletionOptions(_Options, total=False):
+    """Those, and `echo`: the reply begins with its prompt."""
 
     echo: bool | None

@@ -8,11 +8,13 @@ from typing import Any, Self, Unpack, cast, overload
 from logitsmith import hub
 from logitsmith.backends.backend import Backend, Chat, Completion, Event, Job, Request
 from logitsmith.backends.local.backend import LocalBackend
+from logitsmith.chat.fields import CHAT_FIELDS
 from logitsmith.decoding.options import for_completion, parse_options
 from logitsmith.decoding.reply import Decision, Delta, Reply
 from logitsmith.engines.engine import DEFAULT_CACHE_RAM, Resources
 from logitsmith.errors import GenerationError, LogitsmithError, RequestError
 from logitsmith.keywords import ChatOptions, CompletionOptions
+from logitsmith.matching.sections import Part
 from logitsmith.rules.fields import rules_from_fields
 from logitsmith.rules.rule_set import RuleSet
 from logitsmith.vocab.vocabulary import Vocabulary
@@ -22,7 +24,7 @@ RawPrompt = str | Sequence[int]
 
 
 class Stream(Iterator[str]):
-    """A reply's text, piece by piece. The work begins with the first piece that is asked for.
+    """A reply's answer, piece by piece. The work begins with the first piece that is asked for.
 
     Leaving a `with` block, calling `close` or dropping the stream stops the work.
     """
@@ -34,11 +36,18 @@ class Stream(Iterator[str]):
         self._cancel = weakref.finalize(self, job.end)  # which also wakes a waiting reader
 
     def __next__(self) -> str:
+        return next(text for part, text in self.parts() if part == "answer")
+
+    def parts(self) -> Iterator[tuple[Part, str]]:
+        """Yields the pieces of the thought too, each after its part: "reasoning" or "answer".
+
+        >>> list(model.stream_chat("What is the capital of France?", max_tokens=1, top_k=1).parts())
+        [('answer', 'The')]
+        """
         while self._cancel.alive and (delta := next(self._deltas, None)):
             self._reply = delta.reply
             if delta.text:
-                return delta.text
-        raise StopIteration
+                yield delta.part, delta.text
 
     @property
     def reply(self) -> Reply:
@@ -139,7 +148,7 @@ class Model:
 
         Args:
             messages: The user's text, or a list of messages with `role` and `content`.
-            **options: Rules and sampling fields, such as `rules`, `max_tokens` and `temperature`.
+            **options: Fields such as `rules`, `max_tokens`, `temperature` and `tools`.
                 With `n`, the result is a list of that many replies.
 
         Raises:
@@ -167,7 +176,8 @@ class Model:
 
         Args:
             prompt: A text, in which the names of control tokens count as such, or token ids.
-            **options: As for `chat`, and `echo`. Here `max_tokens` is 16 by default.
+            **options: As for `chat`, with `echo` and without those on tools and reasoning. Here
+                `max_tokens` is 16 by default.
 
         >>> model.complete("The capital of France is", temperature=0, max_tokens=1).text
         ' Paris'
@@ -244,6 +254,9 @@ class Model:
             raise RequestError("echo is for complete, not chat. Leave it out.", param="echo")
         if "stream" in fields:
             raise RequestError("To stream, call stream_chat or stream_complete.", param="stream")
+        if isinstance(prompt, Chat):
+            prompt = prompt._replace(fields={k: fields[k] for k in CHAT_FIELDS if k in fields})
+            fields = {name: value for name, value in fields.items() if name not in CHAT_FIELDS}
         options = parse_options(fields if isinstance(prompt, Chat) else for_completion(fields))
         if stream and options.n > 1:
             raise RequestError("A stream is one reply. Leave out n, or open several.", param="n")

@@ -17,7 +17,7 @@ def test_however_a_text_is_cut_into_pieces_it_gets_the_oracles_verdict():
         case, rng = random_case(seed), random.Random(seed)
         rule, data = case.rule | {"chars": ""}, case.target.encode()
         cuts = sorted(rng.choices(range(len(data) + 1), k=rng.randrange(12)))
-        checker, matches = Checker(matcher_for(Rules([rule])._rules)), []
+        checker, matches = Checker({"answer": matcher_for(Rules([rule])._rules)}), []
         for start, end in zip([0, *cuts], [*cuts, None], strict=True):
             checker.consume(b"cat" if not checker.last.pending else b"")  # and taken back
             checker.rollback(len(checker.boundaries) - 2)
@@ -29,7 +29,7 @@ def test_however_a_text_is_cut_into_pieces_it_gets_the_oracles_verdict():
 
 
 def test_a_piece_that_a_stop_string_may_cut_is_not_safe_to_send():
-    checker = Checker(matcher_for(Rules()._rules), Stops(["END"]))
+    checker = Checker({}, Stops(["END"]))
     assert [checker.consume(piece).end for piece in (b"a", b"bE", b"N")] == [None] * 3
     assert checker.safe_to_send(3) == 1
     assert checker.consume(b"D!").end == 2

@@ -10,6 +10,7 @@ from logitsmith.matching import json_text
 from logitsmith.matching.match import Entry
 from logitsmith.matching.matcher import Matcher
 from logitsmith.matching.phrases import Phrases
+from logitsmith.matching.sections import JsonSpec, State
 
 from support import schema
 from support.scripted import say
@@ -111,7 +112,8 @@ def test_a_long_string_is_decoded_and_searched_once(monkeypatch):
 
     monkeypatch.setattr(json_text.json, "loads", lambda raw: decoded.append(raw) or loads(raw))
     monkeypatch.setattr(Phrases, "scan", counting_scan)
-    checker = Checker(Matcher().extended([(0, Entry("a cat", "words"))]), json=json_text.JsonText())
+    matcher = Matcher().extended([(0, Entry("a cat", "words"))])
+    checker = Checker({"answer": matcher}, start=State(part="answer", json=JsonSpec()))
     for piece in [b'"', *[b"a", b"\\n", b"dog "] * 1000]:
         assert not checker.consume(piece).matches
     assert decoded == [r'"\n"'] * 1000

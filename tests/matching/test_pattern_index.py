@@ -57,7 +57,7 @@ def random_patterns(draw):
 
 def first_sightings(matcher, pieces):
     """For each pattern: the piece at which it first matched, and where that match began."""
-    checker, found = Checker(matcher), {}
+    checker, found = Checker({"answer": matcher}, is_masked=True), {}
     for number, piece in enumerate(pieces, 1):
         held = checker.last.hold
         for match in checker.consume(piece.encode(), is_last=number == len(pieces)).matches:

@@ -30,3 +30,9 @@ def schema(definition):
 
 def codes(reply):
     return [warning.code for warning in reply.warnings]
+
+
+def tool(name, **properties):
+    parameters = {"type": "object", "properties": properties, "required": [*properties]}
+    function = {"name": name, "description": f"About {name}.", "parameters": parameters}
+    return {"type": "function", "function": function}

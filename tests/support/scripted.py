@@ -3,6 +3,7 @@
 import re
 import threading
 from contextlib import contextmanager
+from itertools import accumulate
 
 import numpy as np
 
@@ -19,13 +20,18 @@ TEMPLATE = (
 
 
 class LongestFirst:
-    def __init__(self, pieces):
+    def __init__(self, pieces, control=(END, START)):
         self.ids = {piece: token for token, piece in reversed(list(enumerate(pieces)))}
+        longest_first = sorted(filter(None, self.ids), key=len, reverse=True)
+        ordinary = [piece for piece in longest_first if self.ids[piece] not in control]
+        self.patterns = [
+            re.compile(b"|".join(map(re.escape, p))) for p in (ordinary, longest_first)
+        ]
+        self.names = re.compile(b"(%s)" % b"|".join(re.escape(pieces[i]) for i in control))
 
     def encode(self, text, special):
-        usable = [p for p, i in self.ids.items() if p and (special or i not in (END, START))]
-        pattern = b"|".join(map(re.escape, sorted(usable, key=len, reverse=True)))
-        return [self.ids[piece] for piece in re.findall(pattern, text.encode())]
+        parts = self.names.split(text.encode()) if special else [text.encode()]
+        return [self.ids[piece] for part in parts for piece in self.patterns[special].findall(part)]
 
     def start_ids(self):
         return []
@@ -35,12 +41,13 @@ def as_bytes(piece):
     return piece if isinstance(piece, bytes) else piece.encode()
 
 
-def toy_vocabulary(*words, template=TEMPLATE):
-    """Ids 0 to 255 are the bytes, then come <end>, <start> and the words."""
-    pieces = [bytes([byte]) for byte in range(256)] + [b"<end>", b"<start>"]
+def toy_vocabulary(*words, template=TEMPLATE, controls=()):
+    """Ids 0 to 255 are the bytes, then come <end>, <start>, further controls and the words."""
+    names = dict.fromkeys(["<end>", "<start>", *controls])
+    pieces = [bytes([byte]) for byte in range(256)] + [*map(as_bytes, names)]
+    control, ends = frozenset(range(END, len(pieces))), frozenset({END})
     pieces += [word for word in dict.fromkeys(map(as_bytes, words)) if word not in pieces]
-    control, ends = frozenset({END, START}), frozenset({END})
-    return TokenTable(tuple(pieces), LongestFirst(pieces), control, ends, template)
+    return TokenTable(tuple(pieces), LongestFirst(pieces, control), control, ends, template)
 
 
 class ScriptedEngine:
@@ -168,3 +175,43 @@ class Gated:
             self._reached.set()
             assert self._opened.wait(60)
         return self._script(tokens)
+
+
+@contextmanager
+def answering(template, *replies, controls=(), words=(), **settings):
+    """As `wanting`, for chats. "¦" splits tokens; where one is refused, it goes on in bytes.
+
+    `model.prompt()` is the text of the last prompt that it read.
+    """
+    paths = [[as_bytes(p) for p in (r.split("¦") if isinstance(r, str) else r)] for r in replies]
+    pieces = (piece for path in paths for piece in path)
+    vocabulary = toy_vocabulary(*pieces, *words, template=template, controls=controls)
+    texts, prompt = [b"".join(path) for path in paths], []
+    starts = [
+        dict(zip(accumulate(map(len, path), initial=0), path, strict=False)) for path in paths
+    ]
+
+    def script(tokens):
+        written = vocabulary.join(tokens[len(prompt) :])
+        logits = np.full(len(vocabulary), -1000, np.float32)
+        logits[END] = -500
+        for rank, text in reversed(list(enumerate(texts))):
+            if text.startswith(written) and (rest := text[len(written) :]):
+                logits[rest[0]] = -10 * rank - 100
+                if piece := starts[rank].get(len(written)):
+                    logits[vocabulary.ids_of(piece)[-1]] = -10 * rank
+            elif text == written:
+                logits[END] = -10 * rank
+        return logits
+
+    with scripted_model(vocabulary, script, **{"context": 16384} | settings) as model:
+        generate = model._backend.generate
+
+        def noting_the_prompt(request):
+            job = generate(request)
+            prompt[:] = job.tasks[0].tokens.tolist()
+            return job
+
+        model._backend.generate = noting_the_prompt
+        model.prompt_ids, model.prompt = prompt, lambda: vocabulary.decode(prompt)
+        yield model

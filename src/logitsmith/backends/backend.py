@@ -1,8 +1,8 @@
 """The seam between the ways to ask (Python, HTTP) and whatever writes the replies."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from logitsmith.decoding.options import Options
 from logitsmith.decoding.reply import Decision, Delta
@@ -16,9 +16,10 @@ Emit = Callable[[Event], None]
 
 
 class Chat(NamedTuple):
-    """A conversation to answer, as the client gave it."""
+    """A conversation to answer, and the fields that shape its prompt, as the client gave them."""
 
     messages: object
+    fields: Mapping[str, Any] = {}
 
 
 class Completion(NamedTuple):
@@ -34,7 +35,7 @@ class Request(NamedTuple):
     options: Options
     rules: RuleSet
     notices: Sequence[Notice] = ()  # from reading the request; every reply repeats them
-    stream: bool = False  # if not, each reply comes as one delta
+    stream: bool = False  # if not, a reply's deltas come at its end, one for each part
     trace: bool = False  # for the playground
 
 

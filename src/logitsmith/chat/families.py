@@ -4,27 +4,8 @@
 and the grammar both come from it. `matching/calls.py` explains the spelling.
 """
 
-from typing import NamedTuple
-
 from logitsmith.matching.calls import CallFormat, Tags
-
-
-class Thought(NamedTuple):
-    """The markers round a thought. The line breaks beside them are usual, but not required.
-
-    Attributes:
-        answers: In a family that marks its answers too, the ways to begin one. After the first
-            come those for a remark before a call.
-        ends: What ends such an answer when calls follow.
-        again: What stands between a thought or an answer and whatever comes next.
-    """
-
-    opens: str
-    closes: str
-    answers: tuple[str, ...] = ()
-    ends: str = ""
-    again: str = ""
-
+from logitsmith.matching.sections import Thought
 
 THINK = Thought("<think>\n", "\n</think>\n\n")
 THOUGHTS = (
@@ -65,7 +46,10 @@ THOUGHTS = (
 )
 
 _NAMED = '{"name": "$NAME", "arguments": '
-_LLAMA = ('{"name": "$NAME", "parameters": ', '{"type": "function", "name": "$NAME", "parameters": ')
+_LLAMA = (
+    '{"name": "$NAME", "parameters": ',
+    '{"type": "function", "name": "$NAME", "parameters": ',
+)
 
 
 def _json_list(name: str, start: str, end: str, head: str = _NAMED) -> CallFormat:
@@ -122,9 +106,9 @@ CALLS = (
     CallFormat("Mistral", ("[TOOL_CALLS]$NAME[ARGS]",), between=""),
     CallFormat("Mistral 3.2", ("[TOOL_CALLS]$NAME[CALL_ID]$ID[ARGS]",), between=""),
     _json_list("Mistral Nemo", "[TOOL_CALLS]", "")._replace(tails=(', "id": "$ID"}', "}")),
-    CallFormat("Gemma 4", ("<|tool_call>call:$NAME",), ("<tool_call|>",), notation="gemma")._replace(
-        triggers=("<|tool_call>",)
-    ),
+    CallFormat(
+        "Gemma 4", ("<|tool_call>call:$NAME",), ("<tool_call|>",), notation="gemma"
+    )._replace(triggers=("<|tool_call>",)),
     CallFormat(
         "gpt-oss",
         tuple(

@@ -1,12 +1,16 @@
 """Checks a client's messages, and brings them into the one shape that templates are given."""
 
+import json
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from itertools import count
 from typing import Any
 
 from logitsmith.errors import RequestError, quote, suggestion
+from logitsmith.pacing import paced
 from logitsmith.vocab.table import check_text
 
-Message = dict[str, str]
+Message = dict[str, Any]
 
 _ROLES = {
     "system": "system",
@@ -15,14 +19,34 @@ _ROLES = {
     "assistant": "assistant",
     "tool": "tool",
 }
-_UNSUPPORTED = ("tool_calls", "function_call", "audio")
+_UNSUPPORTED = {"function_call": "Use tool_calls.", "audio": "Send text only."}
+_OPTIONAL = {"name": "name", "reasoning": "reasoning_content"}
+_OPTIONAL |= {"reasoning_content": "reasoning_content"}
 
 
 def parse_messages(messages: object) -> list[Message]:
+    """Returns new messages. Their calls get new ids, of the one form that all templates take."""
     if not isinstance(messages, list | tuple) or not messages:
         example = '[{"role": "user", "content": "Hello"}]'
         raise RequestError(f"give a list such as {example}, not {quote(messages)}.")
-    return [_message(message) for message in messages]
+    checked, numbers = [], count()
+    unanswered: list[tuple[object, Message]] = []  # the last turn's calls, after the client's ids
+    for given in paced(messages, 256):
+        checked.append(message := _message(given))
+        if message["role"] == "assistant" and (calls := given.get("tool_calls")):
+            if not isinstance(calls, list | tuple):
+                raise RequestError(f"tool_calls is a list, not {quote(calls)}.")
+            message["tool_calls"] = made = [_call(call, next(numbers)) for call in calls]
+            unanswered = [(call.get("id"), own) for call, own in zip(calls, made, strict=True)]
+        elif message["role"] == "tool" and unanswered:
+            ids = [id for id, _ in unanswered]
+            _, call = unanswered.pop(
+                ids.index(id) if (id := given.get("tool_call_id")) in ids else 0
+            )
+            message |= {"tool_call_id": call["id"], "name": call["function"]["name"]}
+    if messages[-1].get("prefix") is True:
+        checked[-1]["prefix"] = True
+    return checked
 
 
 def _message(message: object) -> Message:
@@ -31,16 +55,32 @@ def _message(message: object) -> Message:
     role = message.get("role")
     if not isinstance(role, str) or role not in _ROLES:
         raise RequestError(f"unknown role {quote(role)}. {suggestion(role, _ROLES)}")
-    if name := next(filter(message.get, _UNSUPPORTED), None):
-        raise RequestError(f"{name} is not supported. Send text only.", code="unsupported")
+    for name, instead in _UNSUPPORTED.items():
+        if message.get(name):
+            raise RequestError(f"{name} is not supported. {instead}", code="unsupported")
+    if message.get("tool_calls") and role != "assistant":
+        raise RequestError(f"only an assistant's message has tool_calls, not a {role}'s.")
     content = message.get("content")
     if content is None and role == "assistant":
         content = message.get("refusal") or ""
     checked = {"role": _ROLES[role], "content": _content(content)}
-    checked |= {
-        k: message[k] for k in ("name", "reasoning_content") if isinstance(message.get(k), str)
-    }
+    checked |= {to: message[k] for k, to in _OPTIONAL.items() if isinstance(message.get(k), str)}
     return {key: check_text(text) for key, text in checked.items()}
+
+
+def _call(call: object, number: int) -> Message:
+    match call:
+        case {"function": {"name": str(name), **rest}}:
+            arguments = rest.get("arguments") or {}
+        case _:
+            example = '{"id": "1", "function": {"name": "get_weather", "arguments": "{}"}}'
+            raise RequestError(f"a tool call is {example}, not {quote(call)}.")
+    with suppress(ValueError, RecursionError):
+        arguments = json.loads(arguments) if isinstance(arguments, str) else arguments
+    if not isinstance(arguments, dict):
+        raise RequestError(f"a call's arguments are a JSON object, unlike {quote(arguments)}.")
+    function = {"name": name, "arguments": arguments}
+    return {"id": f"call{number:05}", "type": "function", "function": function}
 
 
 def _content(content: object) -> str:

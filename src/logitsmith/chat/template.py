@@ -1,10 +1,9 @@
-"""The model's own chat template: messages in, token ids out."""
+"""The model's own chat template: messages in, text out."""
 
 import json
 import os
 import re
-import secrets
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
 from functools import cached_property
@@ -17,16 +16,18 @@ from jinja2.parser import Parser
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from logitsmith.chat.messages import Message
+from logitsmith.chat.veil import prefixes_after_control
 from logitsmith.errors import RequestError
 from logitsmith.vocab.table import TokenTable
 
-_QUESTION = {"role": "user", "content": "Question"}
-_ANSWER = "Answer0"
+QUESTION = {"role": "user", "content": "Question0"}
+ANSWER = "Answer0"
 # Templates differ in where they look for an assistant's reasoning.
-_REASONED = (
-    {"content": _ANSWER, "reasoning_content": "Why", "reasoning": "Why", "thinking": "Why"},
-    {"content": [{"type": "thinking", "thinking": "Why"}, {"type": "text", "text": _ANSWER}]},
+REASONED: tuple[Message, ...] = (
+    {"content": ANSWER, "reasoning_content": "Why", "reasoning": "Why", "thinking": "Why"},
+    {"content": [{"type": "thinking", "thinking": "Why"}, {"type": "text", "text": ANSWER}]},
 )
+_OWN_VARIABLES = ("messages", "tools", "add_generation_prompt")
 _WRITTEN_AS_TEXT = re.compile(r"[<\[]/?think(?:ing)?[>\]]", re.IGNORECASE)
 
 
@@ -48,30 +49,19 @@ class ChatTemplate:
 
     def __init__(self, vocabulary: TokenTable) -> None:
         self._vocabulary = vocabulary
+        self._tokens = {"bos_token": "", "eos_token": "", **vocabulary.template_tokens}
+        self._no_tools: list[None] | None = None
+        if not self._turn({"content": ANSWER}):  # some loop over the tools without asking
+            self._no_tools = []
 
-    def encode(self, messages: Sequence[Message]) -> list[int]:
-        """Returns the prompt's tokens. The name of a control token in a message stays text."""
-        vocabulary, names = self._vocabulary, self._vocabulary.control_names
-        if not any(names.search(text) for message in messages for text in message.values()):
-            return vocabulary.encoder.encode(self.render(messages), special=True)
-        # A nonce inside each such name hides it while the template's own are found.
-        nonce = secrets.token_hex(8)
-
-        def hide(text: str) -> str:
-            while names.search(text):
-                text = names.sub(lambda name: name[0][0] + nonce + name[0][1:], text)
-            return text
-
-        rendered = self.render([{k: hide(v) for k, v in message.items()} for message in messages])
-        ids: list[int] = []
-        for position, part in enumerate(re.split(f"({names.pattern})", rendered)):
-            if position % 2:
-                ids += self._control_ids(part)
-            elif part:
-                ids += self._encode_text(part.replace(nonce, ""), after_control=position > 0)
-        return ids
-
-    def render(self, messages: Sequence[dict[str, Any]], *, opens_turn: bool = True) -> str:
+    def render(
+        self,
+        messages: Sequence[Message],
+        *,
+        opens_turn: bool = True,
+        tools: Sequence[dict[str, Any]] = (),
+        variables: Mapping[str, Any] | None = None,
+    ) -> str:
         """Returns the prompt's text. `opens_turn` adds the start of the assistant's."""
         if self._vocabulary.chat_template is None:
             raise RequestError(
@@ -82,11 +72,10 @@ class ChatTemplate:
             )
         try:
             return self._compiled.render(
-                {"bos_token": "", "eos_token": "", **self._vocabulary.template_tokens},
+                {"documents": None, **(variables or {}), **self._tokens},
                 messages=messages,
                 add_generation_prompt=opens_turn,
-                tools=None,
-                documents=None,
+                tools=tools or self._no_tools,
             )
         except Exception as error:  # a template is a program, and can raise anything
             raise RequestError(
@@ -95,16 +84,21 @@ class ChatTemplate:
                 code="template_error",
             ) from error
 
+    def check_variables(self, variables: Mapping[str, Any]) -> None:
+        """Refuses variables that would replace what the template is given anyway."""
+        for name in variables.keys() & {*_OWN_VARIABLES, *self._tokens, *self._compiled.globals}:
+            raise RequestError(f"it cannot replace {name}. Leave that out.")
+
     def end_of_turn(self) -> set[int]:
         """The control token that the template puts right after an answer, if there is one."""
-        after = self._turn({"content": _ANSWER}).partition(_ANSWER)[2].lstrip()
+        after = self._turn({"content": ANSWER}).partition(ANSWER)[2].lstrip()
         name = self._vocabulary.control_names.match(after)
         return set(self._control_ids(name[0])) if name else set()
 
     def markers(self) -> set[int]:
         """The control tokens that belong inside an assistant's turn."""
         vocabulary = self._vocabulary
-        turns = (self._turn(fields).partition(_ANSWER)[0] for fields in _REASONED)
+        turns = (self._turn(fields).partition(ANSWER)[0] for fields in REASONED)
         names = [name for turn in turns for name in vocabulary.control_names.findall(turn)]
         written = {
             i for i in vocabulary.control_ids if _WRITTEN_AS_TEXT.fullmatch(vocabulary[i].text)
@@ -113,20 +107,23 @@ class ChatTemplate:
 
     def answers_after_space(self) -> bool:
         """Whether the model learnt to begin its answer with a space."""
-        opened = self.render([_QUESTION]).rstrip(" ")
+        opened = self.render([QUESTION]).rstrip(" ")
         ends_in_control = any(m.end() == len(opened) for m in self._names_in(opened))
-        lead = self._turn({"content": _ANSWER}).partition(_ANSWER)[0]
-        return lead.endswith(" ") or (ends_in_control and self._prefixes_after_control)
+        is_prefixed = ends_in_control and prefixes_after_control(self._vocabulary)
+        return is_prefixed or self.puts_space_before_answer()
+
+    def puts_space_before_answer(self) -> bool:
+        return self._turn({"content": ANSWER}).partition(ANSWER)[0].endswith(" ")
 
     def _turn(self, answer: dict[str, Any]) -> str:
         """Returns what the template writes for an assistant's turn, after opening it."""
         with suppress(RequestError):
-            opened = self.render([_QUESTION])
-            whole = self.render([_QUESTION, {"role": "assistant", **answer}], opens_turn=False)
+            opened = self.render([QUESTION])
+            whole = self.render([QUESTION, {"role": "assistant", **answer}], opens_turn=False)
             shared = len(os.path.commonprefix([opened, whole]))  # noqa: RUF071 (not paths)
             split = (m.start() for m in self._names_in(whole) if m.start() < shared < m.end())
-            if _ANSWER in whole:
-                return whole[min(next(split, shared), whole.index(_ANSWER)) :]
+            if ANSWER in whole:
+                return whole[min(next(split, shared), whole.index(ANSWER)) :]
         return ""
 
     def _names_in(self, text: str) -> Iterator[re.Match[str]]:
@@ -135,21 +132,6 @@ class ChatTemplate:
     def _control_ids(self, name: str) -> list[int]:
         vocabulary = self._vocabulary
         return [i for i in vocabulary.ids_of(name.encode()) if i in vocabulary.control_ids][:1]
-
-    def _encode_text(self, text: str, *, after_control: bool) -> list[int]:
-        vocabulary = self._vocabulary
-        if not after_control or self._prefixes_after_control:
-            ids = vocabulary.encoder.encode(text, special=False)
-            if vocabulary.control_ids.isdisjoint(ids):
-                return ids
-        return vocabulary.encode(text)
-
-    @cached_property
-    def _prefixes_after_control(self) -> bool:
-        """SentencePiece tokenizers differ in whether they add a space after a control token."""
-        vocabulary = self._vocabulary
-        name = vocabulary[max(vocabulary.control_ids)].text
-        return vocabulary.join(vocabulary.encoder.encode(f"{name}a", special=True)).endswith(b" a")
 
     @cached_property
     def _compiled(self) -> jinja2.Template:

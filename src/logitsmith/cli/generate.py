@@ -3,6 +3,8 @@
 import json
 import sys
 from dataclasses import make_dataclass
+from itertools import groupby
+from operator import itemgetter
 from typing import Annotated, Any
 
 from typer import Argument, Option
@@ -46,10 +48,17 @@ def generate(
     stop: Annotated[list[str] | None, Option(help="End the reply before this text.")] = None,
     seed: Annotated[int | None, Option(help="Default: random.")] = None,
     json_schema: Annotated[str | None, Option(help="Answer in JSON of this schema.")] = None,
+    reasoning_effort: Annotated[
+        str | None, Option(help="For a model that thinks; none turns that off.")
+    ] = None,
+    reasoning_budget_tokens: Annotated[
+        int | None, Option(help="Close a thought after this many tokens.")
+    ] = None,
     repeatable: Repeatable = False,
     sampling: _Sampling,
 ) -> None:
-    """Stream one reply to standard output."""
+    """Stream one reply to standard output, and its thought to standard error."""
+    from logitsmith.chat.fields import parse_fields
     from logitsmith.decoding.options import parse_options
     from logitsmith.model import Model
     from logitsmith.vocab.vocabulary import table_of
@@ -67,6 +76,12 @@ def generate(
         "response_format": _response_format(json_schema),
     }
     parse_options(options)  # mistakes show before the model loads
+    for_chat = {
+        "reasoning_effort": reasoning_effort,
+        "reasoning_budget_tokens": reasoning_budget_tokens,
+    }
+    options |= {name: value for name, value in for_chat.items() if value is not None}
+    parse_fields(options)
     options["rules"] = rules.gather()
     if raw and system is not None:
         raise RequestError("--raw has no messages. Put the --system text in the prompt.")
@@ -81,8 +96,12 @@ def generate(
             if raw
             else loaded.stream_chat(messages, **options)
         )
-        for piece in stream:
-            print(harmless(piece) if sys.stdout.isatty() else piece, end="", flush=True)
+        for part, pieces in groupby(stream.parts(), key=itemgetter(0)):
+            file = sys.stderr if part == "reasoning" else sys.stdout
+            for _, piece in pieces:
+                print(harmless(piece) if file.isatty() else piece, end="", file=file, flush=True)
+            if part == "reasoning":
+                print("\n", file=file)
         print()
         for warning in stream.reply.warnings:
             say(f"warning: {warning.message}")

@@ -1,5 +1,6 @@
 """`logitsmith serve`."""
 
+import logging
 import re
 from contextlib import closing
 from pathlib import Path
@@ -44,6 +45,13 @@ def serve(
         Option(metavar="NAME", help="Read logit_bias ids in this vocabulary, such as cl100k_base."),
     ] = None,
     strict: Annotated[bool, Option("--strict", help="Refuse unknown fields.")] = False,
+    reasoning_format: Annotated[
+        str, Option(metavar="auto|none", help="The default; none leaves a thought in content.")
+    ] = "auto",
+    continue_assistant: Annotated[
+        bool,
+        Option("--continue-assistant", help="Continue a last message that is the assistant's."),
+    ] = False,
     cors_origin: Annotated[
         list[str] | None, Option(metavar="URL", help="Let this site's pages in.")
     ] = None,
@@ -56,6 +64,7 @@ def serve(
     with needs_extra("server", "The server"):
         from logitsmith.server import serving
     from logitsmith.backends.local.backend import LocalBackend
+    from logitsmith.chat.fields import parse_fields
     from logitsmith.rules.rule_set import RuleSet
     from logitsmith.server.config import Config
     from logitsmith.server.http.access import is_loopback
@@ -75,6 +84,8 @@ def serve(
             client_vocabulary=loading.load(client_vocab) if client_vocab else None,
             strict=strict,
             repeatable=repeatable,
+            reasoning_format=parse_fields({"reasoning_format": reasoning_format}).reasoning_format,
+            continue_assistant=continue_assistant,
             limits=Limits.parse(limit or ()),
             api_key=api_key and api_key.strip(),
             cors_origins=tuple(map(_origin, cors_origin or ())),
@@ -83,6 +94,7 @@ def serve(
         with closing(LocalBackend.load(source, resources)) as backend:
             for extra in ((), *config.rule_sets.values()):
                 backend.check(RuleSet.join(config.rules, extra))
+            logging.getLogger("logitsmith").info("%s", backend.formats)
             serving.serve(backend, config, listener)
 
 

@@ -1,38 +1,52 @@
-"""Judges a text as it grows, the way it will be returned. It needs no logits and no vocabulary."""
+"""Judges a reply as it grows, the way it will be returned. It needs no logits and no vocabulary.
+
+Each section is judged as a text of its own, by the rules of its part. Markers are not judged.
+"""
 
 import time
-from bisect import bisect_right
-from collections.abc import Callable, Iterable, Iterator
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
 from logitsmith import utf8
-from logitsmith.matching.json_text import Cursor, JsonText
-from logitsmith.matching.match import MAX_HELD, Entry, Match, Scan, merge
+from logitsmith.decoding.scanner import PatternClock, Scanner
+from logitsmith.matching.json_text import Cursor
+from logitsmith.matching.match import Entry, Match, Scan
 from logitsmith.matching.matcher import Matcher
-from logitsmith.matching.pattern_index import blame_slowest
-from logitsmith.matching.stops import Stops
+from logitsmith.matching.sections import Part, Place, Section, State, read
+from logitsmith.matching.stops import Stop, Stops
 
-# Patterns earn time with each scan, and can save up this much of it.
-_PATTERN_SECONDS, _PATTERN_SECONDS_PER_SCAN = 0.25, 0.005
 _LAST_CHECK_SECONDS = 0.05
+_LONGEST_ENTRY = 2048  # characters, which is how far back in a prefill a match can begin
+_NO_RULES = Matcher()
+
+# Gives further scans of a section's text. Its second argument is where the section begins.
+MoreScans = Callable[[str, int], Iterable[Scan]]
 
 
 class Boundary(NamedTuple):
     """The checker's state between two pieces of text. Positions count characters."""
 
     chars: int  # the whole characters so far
-    pending: bytes = b""  # the start of an unfinished one
-    hold: int = 0  # where a match could still begin
-    stop_hold: int = 0  # where a stop string could still begin
+    pending: bytes  # the start of an unfinished one
+    place: Place  # among the reply's sections
+    hold: int  # where the text begins that could still be taken back
+    resume: int  # where a match could still begin, and so where the next scan does
+    stop_hold: int  # where a stop string or a marker could still begin
     clean: bool = True  # whether the text would break no ban if it ended here
     json: Cursor | None = None
+
+    @property
+    def held(self) -> int:
+        """How many of the last characters could be the beginning of a marker."""
+        return self.chars - self.place.hold
 
 
 class Verdict(NamedTuple):
     """What one more piece means for the text."""
 
     matches: list[Match]  # the earliest first, and the strongest among those
-    end: int | None  # the length of the returned text, if it ends with this piece
+    end: int | None  # the length of the text, if it ends with this piece
     by_stop_string: bool = False
 
 
@@ -41,8 +55,7 @@ class Checker:
 
     A piece is one token's bytes in local decoding. `boundaries[n]` is the state after n pieces.
 
-    >>> from logitsmith.matching.match import Entry
-    >>> checker = Checker(Matcher().extended([(0, Entry("cat", "words"))]))
+    >>> checker = Checker({"answer": Matcher().extended([(0, Entry("cat", "words"))])})
     >>> checker.consume(b"a cat").matches, checker.last.hold  # it may yet become "category"
     ([], 2)
     >>> [(match.start, match.end) for match in checker.consume(b".").matches]
@@ -50,14 +63,32 @@ class Checker:
     """
 
     def __init__(
-        self, matcher: Matcher, stops: Stops | None = None, json: JsonText | None = None
+        self,
+        matchers: Mapping[Part | None, Matcher],
+        stops: Stops | None = None,
+        start: State | None = None,
+        prefill: str = "",
+        *,
+        is_masked: bool = False,
     ) -> None:
-        self.text = ""
-        self.boundaries = [Boundary(0, json=json.cursor if json else None)]
-        self._matcher = matcher
-        self._stops = stops or Stops(())
-        self._json = json
-        self._seconds_left = _PATTERN_SECONDS
+        """Begins a text.
+
+        Args:
+            matchers: The rules of each part.
+            stops: They count in the answer alone.
+            start: The state in which the text begins. By default it is all answer.
+            prefill: The text that the first section has already. A match must end after it.
+            is_masked: Whether the banned characters are kept out by other means.
+        """
+        self.text, self.sections = prefill, list[Section]()
+        self._matchers, self._stops, self._is_masked = matchers, stops or Stops(()), is_masked
+        self._clock, self._given = PatternClock(), len(prefill)
+        place = Place(start or State(part="answer"), hold=len(prefill))
+        self._scanners = [self._scanner(place.state)]  # one for each section
+        if json := self._scanners[0].json:
+            json.read(prefill)
+        hold, cursor = max(0, len(prefill) - _LONGEST_ENTRY), json.cursor if json else None
+        self.boundaries = [Boundary(len(prefill), b"", place, hold, hold, place.hold, json=cursor)]
 
     @property
     def last(self) -> Boundary:
@@ -70,7 +101,7 @@ class Checker:
         is_last: bool = False,
         may_stop: bool = True,
         strict: bool = False,
-        also: Callable[[str], Iterable[Scan]] | None = None,
+        also: MoreScans | None = None,
     ) -> Verdict:
         """Appends a piece and judges the text.
 
@@ -79,84 +110,159 @@ class Checker:
             is_last: Whether the text ends here.
             may_stop: Whether stop strings count yet.
             strict: Report all that would be a match if the text ended here, though it goes on.
-            also: Gives further scans of the text, whose matches count too.
+            also: Further matches, in the section that was open.
         """
         before = self.last
         whole, pending = utf8.split(before.pending + piece)
         text = self.text = self.text + whole
-        stop = self._stops.scan(text, before.stop_hold if may_stop else len(text))
-        end = stop.at if stop.reached else len(text) if is_last else None
-        refused = self._json.read(text) if self._json else []
-        cursor = self._json.cursor if self._json else None
-        self.boundaries.append(Boundary(len(text), pending, stop.at, stop.at, True, cursor))
-        if not (self._matcher or self._json):
-            return Verdict([], end, stop.reached)
-
-        returned = self._scan(text[:end], before.hold)
-        # What a stop string may yet cut off can neither make a match nor clear one.
-        certain_text = text[: stop.at if end is None else end]
-        may_be_cut = end is None and stop.at < len(text)
-        certain = self._scan(certain_text, before.hold) if may_be_cut else returned
-        if also and not strict:
-            certain = self._on_values([certain, *also(certain_text)], len(certain_text))
-        clean = not any(match.entry.effect.is_ban for match in returned.matches)
-        self.boundaries[-1] = Boundary(len(text), pending, certain.hold, stop.at, clean, cursor)
-        candidates = returned.matches if strict else certain.matches
-        matches = refused + [m for m in candidates if m.certain or strict or end is not None]
-        return Verdict(sorted(matches, key=urgency), end, stop.reached)
+        place, ended = read(before.place, text)
+        if is_last and place.state.part == "answer":  # what began like a marker was none
+            place = place._replace(hold=len(text))
+        if ended:
+            self.sections += ended
+            self._scanners += map(self._scanner, [*(s.state for s in ended[1:]), place.state])
+        self.boundaries.append(Boundary(len(text), pending, place, place.hold, 0, place.hold))
+        matches: list[Match] = []
+        sections = [*ended, Section(place.state, place.start, place.hold)]
+        for number, section in enumerate(sections, before.place.number):
+            stop = Stop(section.end, reached=False)
+            if may_stop and section.state.part == "answer":
+                stop = self._stops.scan(text[: section.end], max(before.stop_hold, section.start))
+            if stop.reached or is_last or number < place.number:
+                section = section._replace(end=stop.at) if stop.reached else section
+                matches += self._judge_whole(number, section, None if strict else also)
+            else:
+                matches += self._judge_open(section, stop.at, strict, None if strict else also)
+            if stop.reached:
+                return Verdict(sorted(matches, key=urgency), stop.at, by_stop_string=True)
+            also = None
+        return Verdict(sorted(matches, key=urgency), place.hold if is_last else None)
 
     def rollback(self, count: int) -> None:
         """Keeps only the first `count` pieces."""
         del self.boundaries[count + 1 :]
-        self.text = self.text[: self.last.chars]
-        if self._json and self.last.json:
-            self._json.rollback(self.last.json)
+        last = self.last
+        self.text = self.text[: last.chars]
+        del self.sections[last.place.number :], self._scanners[last.place.number + 1 :]
+        if (json := self._scanners[-1].json) and last.json:
+            json.rollback(last.json)
 
     def piece_at(self, character: int) -> int:
         """Returns the index of the piece in which this character began, or will begin."""
-        return bisect_right(self.boundaries, character, key=lambda b: b.chars + bool(b.pending)) - 1
+        after = bisect_right(self.boundaries, character, key=lambda b: b.chars + bool(b.pending))
+        return max(after - 1, 0)
+
+    def first_piece(self, count: int) -> int:
+        """Of the section or the calls that are open after `count` pieces: its first whole piece."""
+        return bisect_left(self.boundaries, _stage(self.boundaries[count]), hi=count, key=_stage)
 
     def safe_to_send(self, count: int) -> int:
-        """Returns how many of the first `count` pieces no stop string can cut into."""
+        """Returns how many of the first `count` pieces no stop string or marker can cut into."""
         safe = self.boundaries[count].stop_hold
         while self.boundaries[count].chars > safe:
             count -= 1
         return count
 
-    def long_matches(self, text: str) -> Iterator[Entry]:
-        """Yields the banned patterns with a match that was too long to be held back."""
+    def sections_until(self, end: int, first: int = 0) -> list[Section]:
+        """Returns the sections from the `first` on, the open one too, cut off at a place."""
+        place = self.last.place
+        sections = [*self.sections[first:], Section(place.state, place.start, end)]
+        return [s if s.end <= end else s._replace(end=end) for s in sections if s.start <= end]
+
+    def part_of(self, start: int, end: int) -> Part | None:
+        """Returns the part that judges some of a span, or None if it is all markers and syntax."""
+        first = self.boundaries[self.piece_at(start)].place.number
+        for number, section in enumerate(self.sections_until(self.last.place.hold, first), first):
+            inside = (
+                max(start, section.start) - section.start,
+                min(end, section.end) - section.start,
+            )
+            span, json = Match(*inside, Entry("", "regex"), True), self._scanners[number].json
+            if section.state.part and span.start < span.end and not (json and json.is_syntax(span)):
+                return section.state.part
+        return None
+
+    def banned_beginning(self) -> str:
+        """Returns as much of the last piece as made a ban certain, or "" if that is not plain."""
+        before, place = self.boundaries[-2], self.last.place
+        if before.pending or before.json or before.held or before.place[:2] != place[:2]:
+            return ""
+        matcher, resume = self._scanners[-1].matcher, max(before.resume - place.start, 0)
+        for end in range(before.chars + 1, place.hold + 1):
+            found = matcher.scan(self.text[place.start : end], resume).matches
+            if any(m.certain and m.entry.effect.is_ban for m in self._new(found, place.start)):
+                return self.text[before.chars : end]
+        return ""
+
+    def long_matches(self, end: int) -> list[Entry]:
+        """Returns the banned patterns with a match that was too long to be held back."""
         deadline = time.thread_time() + _LAST_CHECK_SECONDS
-        for index in self._matcher.patterns if len(text) > MAX_HELD else ():
-            found = self._on_values([Scan(0, index.search_whole(text, deadline))], 0).matches
-            yield from dict.fromkeys(match.entry for match in found)
+        found = (
+            entry
+            for (_, start, stop, _), scanner in zip(
+                self.sections_until(end), self._scanners, strict=False
+            )
+            for at, entry in scanner.long_matches(self.text[start:stop], deadline)
+            if start + at > self._given
+        )
+        return list(dict.fromkeys(found))
 
-    def _scan(self, text: str, start: int) -> Scan:
-        if not self._matcher.patterns:
-            return self._scan_views(text, start)
-        began = time.thread_time()
-        scan = self._scan_views(text, start)
-        spare = self._seconds_left + _PATTERN_SECONDS_PER_SCAN - (time.thread_time() - began)
-        if spare < 0:  # each search was in time, but together they stall other replies
-            raise blame_slowest(self._matcher.patterns, text, start)
-        self._seconds_left = min(spare, _PATTERN_SECONDS)
-        return scan
+    def _scanner(self, state: State) -> Scanner:
+        matcher = self._matchers.get(state.part, _NO_RULES)
+        return Scanner(matcher, state.json, self._clock, is_masked=self._is_masked)
 
-    def _scan_views(self, text: str, start: int) -> Scan:
-        matcher, json = self._matcher, self._json
-        if not json:
-            return matcher.scan(text, start)
-        # A token that spells syntax is not masked, whatever else it holds.
-        scans = [Scan(json.hold(), matcher.characters.banned_in(text, start))]
-        if matcher or matcher.characters:
-            scans += [matcher.scan(text, start), *json.scans(matcher, start, len(text))]
-        return self._on_values(scans, len(text))
+    def _judge_whole(self, number: int, section: Section, also: MoreScans | None) -> list[Match]:
+        """Judges a section that is over, so that every match in it is certain."""
+        if not (scanner := self._scanners[number]):
+            return []
+        text, resume = self._text_of(section)
+        refused = scanner.json.read(text) if scanner.json else []
+        scans = [scanner.scan(text, resume), *(also(text, section.start) if also else ())]
+        return self._new(refused + scanner.on_values(scans, len(text)).matches, section.start)
 
-    def _on_values(self, scans: list[Scan], length: int) -> Scan:
-        """Merges scans, without the matches that lie wholly in JSON's syntax."""
-        hold, matches = merge(scans, length)
-        return Scan(hold, [m for m in matches if not (self._json and self._json.is_syntax(m))])
+    def _judge_open(
+        self, section: Section, stop_hold: int, strict: bool, also: MoreScans | None
+    ) -> list[Match]:
+        """Judges the last section, and notes in the last boundary how much of it is still open."""
+        start, scanner, (chars, pending, place, *_) = section.start, self._scanners[-1], self.last
+        if not scanner:
+            self.boundaries[-1] = Boundary(chars, pending, place, stop_hold, stop_hold, stop_hold)
+            return []
+        (text, resume), json = self._text_of(section), scanner.json
+        refused = json.read(text) if json else []
+        returned = certain = scanner.scan(text, resume)
+        # What a stop string may yet cut off can neither make a match nor clear one.
+        if stop_hold < section.end:
+            certain = scanner.scan(text := text[: stop_hold - start], resume)
+        if also:
+            certain = scanner.on_values([certain, *also(text, start)], len(text))
+        found, resume = self._new(returned.matches, start), start + certain.hold
+        hold = min(resume, start + json.hold()) if json else resume
+        clean, cursor = not any(m.entry.effect.is_ban for m in found), json.cursor if json else None
+        self.boundaries[-1] = Boundary(
+            chars, pending, place, hold, resume, stop_hold, clean, cursor
+        )
+        if not strict:
+            found = [match for match in self._new(certain.matches, start) if match.certain]
+        return self._new(refused, start) + found
+
+    def _text_of(self, section: Section) -> tuple[str, int]:
+        """Returns a section's text, and where its next scan begins."""
+        resume = min(self.boundaries[-2].resume, section.end) - section.start
+        return self.text[section.start : section.end], max(resume, 0)
+
+    def _new(self, matches: list[Match], offset: int) -> list[Match]:
+        """Moves a section's matches to their place in the text, without those of the prefill."""
+        if not (matches and (offset or self._given)):
+            return matches
+        moved = (m._replace(start=offset + m.start, end=offset + m.end) for m in matches)
+        return [match for match in moved if match.end > self._given]
 
 
 def urgency(match: Match) -> tuple[int, float]:
     """The order in which matches are dealt with."""
     return match.start, match.entry.effect.keep
+
+
+def _stage(boundary: Boundary) -> tuple[bool, int]:
+    return boundary.place.state.in_call, boundary.place.origin

@@ -1,5 +1,6 @@
 """The decoding loop for one reply: propose a token, check the text, rewind, and release."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -8,15 +9,18 @@ from logitsmith.arrays import Ids, Logits
 from logitsmith.decoding import notices
 from logitsmith.decoding.checker import Checker, Verdict, urgency
 from logitsmith.decoding.evasions import Evasions
+from logitsmith.decoding.guide import Guide
+from logitsmith.decoding.outbox import Outbox
 from logitsmith.decoding.plan import Plan
 from logitsmith.decoding.proposer import Proposer
 from logitsmith.decoding.reply import Delta, FinishReason, Reply
 from logitsmith.decoding.rewind import Rewind, RewindPolicy
+from logitsmith.decoding.token_checks import token_matches
 from logitsmith.decoding.trace import Trace
-from logitsmith.decoding.transcript import Transcript
+from logitsmith.decoding.transcript import Proposal, Transcript
 from logitsmith.errors import Notice
-from logitsmith.matching.json_text import JsonText
-from logitsmith.matching.match import Entry, Match
+from logitsmith.matching.match import Match
+from logitsmith.rules.rule import Rule
 
 
 class Decoder:
@@ -41,18 +45,27 @@ class Decoder:
         self.finish_reason: FinishReason | None = None
         self._plan, self._offset = plan, offset
         self._transcript = transcript = Transcript(prompt)
-        json = JsonText(plan.schema.keys, plan.schema.shape) if plan.schema else None
-        self._checker = checker = Checker(plan.constraints.matcher, plan.stops, json)
-        self._proposer = Proposer(plan, transcript, checker, for_tokens)
-        self._policy = RewindPolicy(plan, transcript, checker, self._proposer, for_matches)
+        matchers = {part: constraints.matcher for part, constraints in plan.parts.items()}
+        self._checker = checker = Checker(
+            matchers,
+            plan.stops,
+            plan.layout.start,
+            plan.turn.prefill,
+            is_masked=plan.layout.is_plain,
+        )
+        self._guide = guide = Guide(plan, transcript, checker)
+        self._proposer = Proposer(plan, transcript, guide, for_tokens)
+        self._policy = RewindPolicy(plan, transcript, checker, guide, self._proposer, for_matches)
+        self._outbox = Outbox(plan.turn, transcript, checker)
         self._evasions = Evasions(checker, plan.vocabulary)
         self._trace = Trace() if plan.trace else None
         wanted = options.max_tokens
         self._fills_context = wanted is None or not 0 <= wanted <= room
         self._max_tokens = room if self._fills_context else wanted
-        self._end: int | None = None  # of the text, where a stop string cuts it
+        self._end: int | None = None  # of the text, once that is known
         self._ending: list[Notice] = []
-        self._rewinds = self._sent = 0
+        self._last_match: Match | None = None
+        self._rewinds = 0
 
     @property
     def sequence(self) -> Ids:
@@ -76,29 +89,28 @@ class Decoder:
         if not self.finish_reason and position in transcript.logits:
             transcript.logits[position] = logits.copy()  # the engine will reuse its buffer
 
-    def release(self, choice: int) -> Delta | None:
-        """Returns what has become safe to send since the last call, if anything."""
+    def release(self, choice: int) -> list[Delta]:
+        """Returns what has become safe to send since the last call, and in the end the reply."""
         transcript, checker, reason = self._transcript, self._checker, self.finish_reason
+        sent = self._outbox.sent
         count = len(transcript) if reason else checker.safe_to_send(transcript.settled)
-        if not reason and count <= self._sent:
-            return None
-        sent, self._sent, text = self._sent, count, checker.text[: self._end]
-        return Delta(
-            choice,
-            text[checker.boundaries[sent].chars : checker.boundaries[count].chars],
-            [p.logprob for p in transcript.proposals[sent:count] if p.logprob],
-            self._reply(reason, text) if reason else None,
-            # A finished reply's trace has the step at which it ended too.
-            self._trace.steps(sent, count + bool(reason), checker, text) if self._trace else (),
-        )
+        if not reason and count <= sent:
+            return []
+        deltas = self._outbox.release(choice, count, self._end if reason else None)
+        if not (reason or self._trace):
+            return deltas
+        last = deltas.pop() if deltas else Delta(choice, "", [])
+        if self._trace:  # a finished reply's trace has the step at which it ended too
+            steps = self._trace.steps(
+                sent, count + bool(reason), checker, checker.text[: self._end]
+            )
+            last = last._replace(trace=steps)
+        return [*deltas, last._replace(reply=self._reply(reason)) if reason else last]
 
     def _try_token(self) -> bool:
         """Whether a token was kept. If not, the reply is where another can be drawn, or over."""
-        transcript, policy, offset = (
-            self._transcript,
-            self._policy,
-            self._offset + self._checker.last.chars,
-        )
+        transcript, policy = self._transcript, self._policy
+        offset = self._offset + self._outbox.offset()
         if policy.is_exhausted() or not (proposal := self._proposer.propose(offset)):
             self._carry_out(policy.after_dead_end(), None)
             return False
@@ -106,8 +118,7 @@ class Decoder:
         if self._trace:
             self._trace.drawn(len(transcript), proposal.token, proposal.odds)
         transcript.push(proposal)
-        is_end = proposal.token in self._plan.vocabulary.end_ids
-        verdict = self._check(proposal.token, is_end, strict)
+        verdict = self._check(proposal, strict)
         for match in verdict.matches:
             if rewind := policy.after_match(match, strict):
                 self._carry_out(rewind, match)
@@ -115,50 +126,33 @@ class Decoder:
         if verdict.end is None:
             transcript.settle(policy.after_clean_token(strict))
         else:
-            self._stop(verdict, is_end)
+            self._stop(verdict, proposal.is_end)
         return True
 
-    def _check(self, token: int, is_end: bool, strict: bool) -> Verdict:
-        plan, count, before = self._plan, len(self._transcript), self._checker.last
-        is_watching = self._evasions.watching(count)
+    def _check(self, proposal: Proposal, strict: bool) -> Verdict:
+        plan, count = self._plan, len(self._transcript)
+        watches = self._evasions.watching(count)
         verdict = self._checker.consume(
-            b"" if is_end else plan.vocabulary.pieces[token],
-            is_last=is_end or count == self._max_tokens,
-            may_stop=count > plan.options.min_tokens,
+            b"" if proposal.is_end else plan.vocabulary.pieces[proposal.token],
+            is_last=proposal.is_end or count == self._max_tokens,
+            may_stop=not self._guide.is_too_short(count - 1),
             strict=strict,
-            also=partial(self._evasions.scans, self.settled) if is_watching else None,
+            also=partial(self._evasions.scans, watches, self.settled) if watches else None,
         )
-        in_schema_key = before.json and before.json.key is not None
-        if before.pending and not in_schema_key and (split := self._split_character()):
-            others = () if split.entry.effect.is_ban else verdict.matches
-            return verdict._replace(matches=sorted([split, *others], key=urgency))
+        if found := token_matches(plan, self._transcript, self._checker, self._guide):
+            others = () if found[0].entry.effect.is_ban else verdict.matches
+            return verdict._replace(matches=sorted([*found, *others], key=urgency))
         return verdict
-
-    def _split_character(self) -> Match | None:
-        """Returns a match if the last token turns a begun character into an unwanted one."""
-        checker, tokens, constraints = (
-            self._checker,
-            self._transcript.tokens,
-            self._plan.constraints,
-        )
-        start = checker.boundaries[-2].chars
-        later = range(checker.piece_at(start) + 1, len(tokens))
-        steps = ((checker.boundaries[position].pending, tokens[position]) for position in later)
-        if not (effect := constraints.tokens.characters.effect_on_split(steps)):
-            return None
-        name = checker.text[start : start + 1] or constraints.character_names()
-        return Match(start, start + 1, Entry(name, "chars", True, effect), certain=True)
 
     def _carry_out(self, rewind: Rewind, match: Match | None) -> None:
         """Rewinds for a match, or with none, out of a dead end."""
-        plan, position = self._plan, rewind.position
+        position = rewind.position
         if rewind.gives_up:
-            is_complete = plan.options.ignore_eos and plan.grammar and self._proposer.may_end()
-            cause = notices.END_IGNORED if is_complete else notices.NO_TOKEN_LEFT
-            self._ending.append(notices.TOO_MANY_TRIES if self._policy.is_exhausted() else cause)
+            self._ending.append(self._why_it_gives_up(match))
             self._finish("content_filter", position)
             return
         self._rewinds += 1
+        self._last_match = match or self._last_match
         if self._trace:
             self._trace.rewound(position, self._checker, match.entry if match else None)
         undone, text = len(self._transcript) - position, self._checker.text
@@ -166,6 +160,19 @@ class Decoder:
         self._rollback(position)
         if match:
             self._evasions.watch(match.entry, text[match.start : match.end], undone)
+
+    def _why_it_gives_up(self, match: Match | None) -> Notice:
+        plan, match = self._plan, match or self._last_match
+        if match and match.entry.selector == "schema" and match.end >= len(self._checker.text):
+            return notices.of_dead_end(match.entry)
+        if self._policy.is_exhausted():
+            return notices.TOO_MANY_TRIES
+        is_complete = plan.has_grammar and self._guide.may_end(len(self._transcript))
+        return (
+            notices.END_IGNORED
+            if plan.options.ignore_eos and is_complete
+            else notices.NO_TOKEN_LEFT
+        )
 
     def _rollback(self, position: int) -> None:
         for part in (self._policy, self._evasions, self._checker, self._transcript):
@@ -175,22 +182,30 @@ class Decoder:
         """Ends the reply at an end token, a stop string or `max_tokens`."""
         kept, self._end = len(self._transcript) - is_end, verdict.end
         if verdict.by_stop_string:  # the tokens that lie wholly in it are not kept
-            while kept > self._sent and self._checker.boundaries[kept - 1].chars >= (
-                self._end or 0
-            ):
+            boundaries, end = self._checker.boundaries, verdict.end or 0
+            while kept > self._outbox.sent and boundaries[kept - 1].chars >= end:
                 kept -= 1
         self._finish("stop" if is_end or verdict.by_stop_string else "length", kept)
 
     def _finish(self, reason: FinishReason, kept: int) -> None:
         self.finish_reason = reason
         self._rollback(kept)
+        self._end = self._checker.last.place.hold if self._end is None else self._end
         if reason == "length" and self._fills_context:
             self._ending.append(notices.CONTEXT_FULL)
 
-    def _reply(self, reason: FinishReason, text: str) -> Reply:
-        plan, transcript = self._plan, self._transcript
-        logprobs = [proposal.logprob for proposal in transcript.proposals if proposal.logprob]
+    def _reply(self, reason: FinishReason) -> Reply:
+        plan, long_matches = self._plan, self._checker.long_matches(self._end or 0)
+        reply = self._outbox.reply(reason, with_logprobs=plan.options.alternatives is not None)
         warnings = [*plan.notices, *[notices.SOFT_BUDGET] * self._policy.soft_budget_spent]
-        warnings += [*self._ending, *map(notices.of_long_match, self._checker.long_matches(text))]
-        wanted = None if plan.options.alternatives is None else logprobs
-        return Reply(text, reason, transcript.tokens, wanted, warnings, self._rewinds)
+        if reply.reasoning_tokens and any(map(_cramps, plan.parts["reasoning"].tokens.selected)):
+            warnings.append(notices.THOUGHT_CRAMPED)
+        if self._guide.has_spent_budget():
+            warnings.append(notices.THOUGHT_CLOSED)
+        warnings += [*self._ending, *reply.warnings, *map(notices.of_long_match, long_matches)]
+        return replace(reply, warnings=warnings, rewinds=self._rewinds)
+
+
+def _cramps(rule: Rule) -> bool:
+    """Whether a rule is an allow-list that covers the thought without having been asked to."""
+    return rule.action == "only" and not rule.scope

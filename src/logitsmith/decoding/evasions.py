@@ -19,6 +19,7 @@ class _Watch(NamedTuple):
     disguises: Phrases
     first: int
     last: int
+    section: int  # its number; the next one may have other rules
 
 
 class Evasions:
@@ -29,7 +30,10 @@ class Evasions:
         self._stack: list[tuple[int, list[_Watch]]] = []  # each rewind's position and watches
 
     def watching(self, position: int) -> list[_Watch]:
-        return [w for w in self._stack[-1][1] if position <= w.last + 1] if self._stack else []
+        if not self._stack:
+            return []
+        section = self._checker.last.place.number
+        return [w for w in self._stack[-1][1] if position <= w.last + 1 and w.section == section]
 
     def watch(self, entry: Entry, matched: str, undone: int) -> None:
         """Begins to watch, just after `undone` tokens were taken back for the `matched` text."""
@@ -39,22 +43,27 @@ class Evasions:
         if entry.selector == "words":
             watches, last = self.watching(position), position + undone + _WATCHED_TOKENS
             earlier = next((watch for watch in watches if watch.entry == entry), None)
-            watch = earlier or _Watch(entry, self._disguises(entry, matched), position, last)
+            disguises = earlier.disguises if earlier else self._disguises(entry, matched)
+            first, section = earlier.first if earlier else position, self._checker.last.place.number
             others = [other for other in watches if other is not earlier]
-            self._stack.append((position, [*others, watch._replace(last=last)]))
+            self._stack.append(
+                (position, [*others, _Watch(entry, disguises, first, last, section)])
+            )
 
     def rollback(self, position: int) -> None:
         while self._stack and self._stack[-1][0] > position:
             self._stack.pop()
 
-    def scans(self, settled: int, text: str) -> Iterator[Scan]:
-        """Looks for the disguises in the text after its `settled` tokens."""
+    def scans(self, watches: list[_Watch], settled: int, text: str, offset: int) -> Iterator[Scan]:
+        """Looks for disguises after the `settled` tokens, in a section that begins at `offset`."""
         boundaries = self._checker.boundaries
-        start = max(boundaries[-2].hold, boundaries[settled].chars)
-        for entry, disguises, first, last in self.watching(len(boundaries) - 1):
-            edges = {boundary.chars for boundary in boundaries[first : last + 1]}
-            hold, matches = disguises.scan(text, start, edges)
-            kept = (m for m in matches if m.entry.selector == "words" or not self._is_token(m))
+        start = min(max(boundaries[-2].hold, boundaries[settled].chars, offset) - offset, len(text))
+        for entry, disguises, first, last, _ in watches:
+            edges = {boundary.chars - offset for boundary in boundaries[first : last + 1]}
+            hold, found = disguises.scan(text, start, edges)
+            kept = (
+                m for m in found if m.entry.selector == "words" or not self._is_token(m, offset)
+            )
             yield Scan(hold, [match._replace(entry=entry) for match in kept])
 
     def _disguises(self, entry: Entry, matched: str) -> Phrases:
@@ -79,9 +88,9 @@ class Evasions:
         lower, written = (self._vocabulary.ids_of(f" {w}".encode()) for w in (word.lower(), word))
         return not lower or (in_sentence and bool(written) and written < lower)
 
-    def _is_token(self, match: Match) -> bool:
+    def _is_token(self, match: Match, offset: int) -> bool:
         """A word that is one token is no misspelling: " Australian" beside "Australia"."""
         checker = self._checker
-        position = checker.piece_at(match.start)
+        position = checker.piece_at(offset + match.start)
         begins_word = checker.text[checker.boundaries[position].chars] == " "
-        return begins_word and checker.piece_at(match.end - 1) == position
+        return begins_word and checker.piece_at(offset + match.end - 1) == position

@@ -3,6 +3,7 @@
 import json
 import re
 import sys
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from logitsmith import utf8
 from logitsmith.arrays import NO_IDS, Ids, Mask
 from logitsmith.matching.json_text import Cursor, keys_from
 from logitsmith.rules.compiled.constraints import Constraints
+from logitsmith.rules.compiled.token_rules import TokenRules
 from logitsmith.vocab.fragments import characters_of
 from logitsmith.vocab.table import TokenTable, per_vocabulary
 
@@ -26,12 +28,11 @@ class SyntaxTokens:
     Such a token may hold a judged character too, as in `"a`. The checker catches that.
 
     Attributes:
-        rules: What applies to them instead: the rules without their characters.
+        rules: What applies to them instead.
     """
 
-    def __init__(self, constraints: Constraints, keys: list[str]) -> None:
-        self.rules = constraints.without_characters()
-        self._keys, self._vocabulary = keys, constraints.vocabulary
+    def __init__(self, constraints: Constraints, rules: TokenRules) -> None:
+        self.rules, self._vocabulary = rules, constraints.vocabulary
         characters, tokens = constraints.matcher.characters, characters_of(constraints.vocabulary)
         ruled = np.zeros(utf8.CODE_POINTS, np.bool_)
         ruled[[ord(c) for c in _JUDGED_OUTSIDE_STRINGS if characters.bears_on(c)]] = True
@@ -40,14 +41,14 @@ class SyntaxTokens:
         for token, before in _with_closing_quote(self._vocabulary).items():
             self._closing[token] = not any(map(characters.bears_on, before))
 
-    def at(self, cursor: Cursor, pending: bytes) -> Mask:
+    def at(self, cursor: Cursor, pending: bytes, keys: Sequence[str]) -> Mask:
         """Returns them for the place after a cursor, and any bytes of an unfinished character."""
         if not cursor.in_string:
             return self._outside
         if cursor.key is None:
             return self._closing
         syntax = self._closing.copy()
-        for key in keys_from(self._keys, cursor.key):
+        for key in keys_from(keys, cursor.key):
             rest = json.dumps(key[len(cursor.key) :], ensure_ascii=False).encode()[1:]
             for end in range(len(pending) + 1, min(len(rest), self._vocabulary.longest_piece) + 1):
                 syntax[list(self._vocabulary.ids_of(rest[len(pending) : end]))] = True

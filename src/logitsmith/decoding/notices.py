@@ -30,6 +30,38 @@ CONTEXT_FULL = Notice(
     "max_tokens",
     "The reply filled the context. Shorten the prompt, or load the model with a larger context.",
 )
+THOUGHT_CLOSED = Notice(
+    "reasoning_budget_spent",
+    "reasoning_budget_tokens",
+    "The thought was closed to leave room for the answer. Raise max_tokens or "
+    'reasoning_budget_tokens, or set reasoning_effort to "none".',
+)
+THOUGHT_CRAMPED = Notice(
+    "reasoning_cramped",
+    "scope",
+    'An allow-list held in the thought too. To leave that free, set scope to ["answer"].',
+)
+CALL_CUT = Notice(
+    "tool_call_cut",
+    "tools",
+    "The reply ended inside a tool call, which is left out. Raise max_tokens, or loosen the rules.",
+)
+NO_PARTS = Notice(
+    "scope_unused",
+    "scope",
+    "A raw completion is all answer, so a rule whose scope lacks that part had no effect.",
+)
+
+
+def of_dead_end(entry: Entry) -> Notice:
+    """For a reply that ends at a value which its schema refuses."""
+    message = f"The reply ends early because the model could only write {entry.text}."
+    return Notice("no_token_left", "response_format", f"{message} Loosen the schema.")
+
+
+def of_blocked(marker: str) -> Notice:
+    message = f"A rule names the marker {quote(marker)}, so the model cannot write it."
+    return Notice("marker_blocked", "rules", f"{message} Drop that entry, unless it is meant.")
 
 
 def of_long_match(entry: Entry) -> Notice:

@@ -1,27 +1,38 @@
 """A request, checked and compiled. All that can be refused is refused here, before any step."""
 
 from collections.abc import Iterable
+from itertools import chain
 
 import numpy as np
 
-from logitsmith.arrays import Mask
+from logitsmith.arrays import Logits, Mask
+from logitsmith.decoding import notices as known
 from logitsmith.decoding.json_tokens import SyntaxTokens
+from logitsmith.decoding.layout import Layout, Turn
+from logitsmith.decoding.markers import Markers, tags_in
 from logitsmith.decoding.options import Options
 from logitsmith.errors import Notice, RequestError
 from logitsmith.grammar.grammar import compile_grammar
 from logitsmith.matching.pattern_index import refuse_crowds
+from logitsmith.matching.sections import JsonSpec, Part
 from logitsmith.matching.stops import Stops
 from logitsmith.rules.compiled.constraints import Constraints
 from logitsmith.rules.reports.warnings import warnings_for
+from logitsmith.rules.rule_set import RuleSet
 from logitsmith.sampling.chain import Chain
+
+_ALL_ANSWER = Turn()
 
 
 class Plan:
     """What all the choices of a request share.
 
     Attributes:
-        suppressed: The tokens that are never drawn, whatever the rules say.
-        syntax: Under a JSON schema and rules on characters, the tokens that those must spare.
+        parts: The rules of each part that a reply can have. Under None there are none.
+        syntax: For a part that can be JSON, the tokens that its rules must spare there.
+        suppressed: The tokens that are never drawn as text, whatever the rules say.
+        marker_bias: What the rules add to a token when it is drawn as a marker.
+        may_fail_in_grammar: Whether text that a grammar fixes can run into a match.
         notices: The warnings that are known before the first step.
     """
 
@@ -32,34 +43,82 @@ class Plan:
         generatable: Mask,
         notices: Iterable[Notice] = (),
         *,
+        turn: Turn = _ALL_ANSWER,
         trace: bool = False,
     ) -> None:
         """`generatable` is the tokens that the engine may write. `trace` is for the playground."""
         refuse_crowds(constraints.matcher.patterns)
-        self.options = options
-        self.constraints = constraints
+        self.options, self.turn, self.trace = options, turn, trace
         self.vocabulary = vocabulary = constraints.vocabulary
-        self.trace = trace
-        possible = generatable.copy()
-        possible[vocabulary.ends] &= not options.ignore_eos
-        self.suppressed = np.flatnonzero(~possible)
         self.stops = Stops(options.stop)
         self.chain = Chain(options, options.samplers or None)
         self.grammar = compile_grammar(options.response_format, options.grammar, vocabulary)
-        self.schema = self.grammar.schema if self.grammar else None
-        self.syntax = None
-        if self.schema and constraints.matcher.characters:
-            self.syntax = SyntaxTokens(constraints, self.schema.keys)
-        self.notices = [*notices, *self.chain.notices, *warnings_for(constraints, generatable)]
-        self.notices += self.schema.notices if self.schema else []
-        if constraints.has_bans:
+        self.has_grammar = bool(self.grammar or turn.calls)
+        schema = self.grammar.schema if self.grammar else None
+        self.markers = Markers(constraints)
+        json, skips = JsonSpec(schema.keys, schema.shape) if schema else None, self._skips()
+        self.layout = Layout(turn, self.markers.is_blocked, json, bool(self.grammar), skips)
+        self.parts: dict[Part | None, Constraints] = {None: Constraints(RuleSet(), vocabulary)}
+        self.parts |= {part: constraints.in_part(part) for part in self.layout.parts}
+        answer = self.parts["answer"]
+        self.may_fail_in_grammar = bool(
+            turn.calls or (self.grammar and answer.has_bans) or (schema and schema.shape)
+        )
+        self.syntax: dict[Part | None, SyntaxTokens] = {}
+        if schema and answer.matcher.characters:
+            self.syntax["answer"] = SyntaxTokens(answer, answer.without_characters())
+        if (tools := self.parts.get("tools")) and tools.tokens.selected:
+            self.syntax["tools"] = SyntaxTokens(tools, self.markers.named)
+        possible = self._suppress(generatable)
+        self.notices = [*notices, *self._notices(constraints, generatable)]
+        self.notices += schema.notices if schema else []
+        if not turn.must_call:
             self._check_first_step(possible)
 
+    def _skips(self) -> str:
+        """Returns the spacing that is dropped before an answer: none that its grammar wants."""
+        if not (self.grammar and self.turn.thought):
+            return " \n"
+        allowed, starting_with = self.grammar.allowed([]), self.vocabulary.starting_with
+        return "".join(c for c in " \n" if not allowed[starting_with(c.encode())].any())
+
+    def _suppress(self, generatable: Mask) -> Mask:
+        """Notes the suppressed tokens, and returns those that can be an answer's text."""
+        vocabulary, turn, possible = self.vocabulary, self.turn, generatable.copy()
+        possible[vocabulary.ends] &= not self.options.ignore_eos
+        if turn.calls:
+            self.suppressed_in_calls = np.setdiff1d(
+                np.flatnonzero(~possible), [*turn.calls.markers]
+            )
+        if thought := turn.thought:
+            texts = " ".join((thought.opens, thought.closes, *thought.answers, thought.again))
+            possible[list({*tags_in(texts, vocabulary).values()} - vocabulary.end_ids)] = False
+        self.suppressed = np.flatnonzero(~possible)
+        if not self.layout.is_plain:
+            self.marker_bias: Logits = self.markers.named.masked_bias
+        return possible
+
+    def _notices(self, constraints: Constraints, generatable: Mask) -> Iterable[Notice]:
+        distinct = {part.rules.parts: part for part in self.parts.values() if part.rules}
+        about_rules = (warnings_for(part, generatable) for part in distinct.values())
+        yield from dict.fromkeys(chain(self.chain.notices, *about_rules, self.layout.notices))
+        yield from self.turn.calls.notices if self.turn.calls else ()
+        if self.turn.raw_markers is not None and self.parts["answer"] is not constraints:
+            yield known.NO_PARTS
+
     def _check_first_step(self, possible: Mask) -> None:
-        self.constraints.check_first_token(possible, is_last=self.options.max_tokens == 1)
-        possible &= (self.syntax.rules if self.syntax else self.constraints.tokens).mask
-        if self.grammar and not (self.grammar.allowed([]) & possible).any():
-            param = self.grammar.param
+        answer, turn = self.parts["answer"], self.turn
+        if answer.has_bans:
+            answer.check_first_token(possible, is_last=self.options.max_tokens == 1)
+        given = turn.prefill if turn.begins_in == "answer" else ""
+        if not self.grammar or not (answer.has_bans or given):
+            return
+        allowed, param = self.grammar.copy().allowed([], head=given.encode()), self.grammar.param
+        if not allowed.any():
+            message = f"The message that is to be continued does not fit {param}. Change one."
+            raise RequestError(message, param=param)
+        possible &= (self.syntax["answer"].rules if "answer" in self.syntax else answer.tokens).mask
+        if not (allowed & possible).any():
             raise RequestError(
                 f"The rules ban every token that {param} can begin with. Allow one.",
                 param=param,

@@ -5,17 +5,19 @@ In decoding, this is the only file that edits logits.
 
 import math
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from logitsmith.arrays import NO_IDS, Ids, Logits, Mask
 from logitsmith.decoding import logprobs, trace
-from logitsmith.decoding.checker import Checker
-from logitsmith.decoding.json_tokens import overlong
+from logitsmith.decoding.guide import Guide
+from logitsmith.decoding.markers import Onward
 from logitsmith.decoding.plan import Plan
 from logitsmith.decoding.transcript import Proposal, Transcript
 from logitsmith.errors import GenerationError
+from logitsmith.matching.sections import Part
 from logitsmith.rules.compiled.token_rules import TokenRules
 from logitsmith.sampling.history import History, run_processor
 
@@ -24,60 +26,66 @@ _SAMPLE_STRIDE = 4099
 _buffers = threading.local()
 
 
+class _Ruled(NamedTuple):
+    """What the sampler chain gets at a position, and what was learnt on the way."""
+
+    logits: Logits  # in a buffer that the next call reuses
+    is_narrow: bool = False  # whether a grammar left only a few tokens
+    spared: Mapping[int, float] = {}  # the tokens of markers, each with its `Proposal.as_text`
+    forced: Sequence[int] = ()  # the tokens that close the thought, if that is due
+
+
 class Proposer:
     """Draws one reply's tokens, and says what else could have been drawn at an earlier position."""
 
     def __init__(
-        self, plan: Plan, transcript: Transcript, checker: Checker, random: np.random.Generator
+        self, plan: Plan, transcript: Transcript, guide: Guide, random: np.random.Generator
     ) -> None:
-        self._plan, self._transcript, self._checker = plan, transcript, checker
-        self._random = random
-        self._grammar = plan.grammar and plan.grammar.copy()
-        self._soft_bias: Logits | float | None = None
-        self._is_narrow = False  # at the position that was last ruled on
+        self._plan, self._transcript, self._guide, self._random = plan, transcript, guide, random
+        self._soft_biases: dict[Part | None, Logits | float] = {}
 
     def propose(self, offset: int) -> Proposal | None:
         """Draws the next token, if any is left. `offset` is where its text will begin."""
         plan, position = self._plan, len(self._transcript)
-        if (logits := self._ruled(position)) is None:
+        if (ruled := self._ruled(position)) is None:
             return None
+        logits, is_narrow, spared, forced = ruled
         alternatives, by_rules = plan.options.alternatives, plan.options.logprobs_mode == "rules"
-        ruled = logits.copy() if plan.trace or (by_rules and alternatives is not None) else logits
+        kept = logits.copy() if plan.trace or (by_rules and alternatives is not None) else logits
         history, raw, logprob = self._history(position), self._transcript.logits[position], None
         if (token := plan.chain.sample(logits, history)) is None:
             return None
+        is_end = not forced and token not in spared and self._guide.is_end(position, token)
+        if is_end and (forced := self._guide.closing(position)):  # an answer is still due
+            token, is_end = forced[0], False
         if alternatives is not None:
-            measured = ruled if by_rules else raw
+            measured = kept if by_rules else raw
             logprob = logprobs.measure(measured, token, alternatives, plan.vocabulary, offset)
-        odds = trace.odds_of(token, raw, ruled) if plan.trace else ()
-        return Proposal(token, history.mu, history.coin, self._is_narrow, logprob, odds)
+        odds = trace.odds_of(token, raw, kept) if plan.trace else ()
+        details = is_end, spared.get(token, 0.0), forced[1:]
+        return Proposal(token, history.mu, history.coin, is_narrow, logprob, odds, *details)
 
     def alternatives(self, position: int) -> Ids:
         """Returns the tokens that could be drawn at a position instead of the one that was."""
-        if (logits := self._ruled(position)) is None:
+        if (ruled := self._ruled(position)) is None:
             return NO_IDS
-        logits[self._transcript.tokens[position]] = -np.inf
-        return np.flatnonzero(logits > -np.inf)
+        ruled.logits[self._transcript.tokens[position]] = -np.inf
+        return np.flatnonzero(ruled.logits > -np.inf)
 
     def still_wins(self, position: int, shift: float) -> bool:
         """Whether a greedy draw picks the same token there when `shift` is added to its logit."""
         token = self._transcript.tokens[position]
-        if (logits := self._ruled(position)) is None:
+        if (ruled := self._ruled(position)) is None:
             return True
-        logits[token] += shift
+        ruled.logits[token] += shift
         history = self._history(position)
         history.coin = self._transcript.proposals[position].coin
-        survivors = self._plan.chain.narrow(logits, history)
+        survivors = self._plan.chain.narrow(ruled.logits, history)
         return survivors is None or survivors.best().id_at(0) == token
-
-    def may_end(self) -> bool:
-        """Whether the grammar, if there is one, lets the text end where it is."""
-        grammar, ends = self._grammar, self._plan.vocabulary.ends
-        return not grammar or bool(grammar.allowed(self._transcript.tokens)[ends].any())
 
     def bias_thinned_phrases(self) -> None:
         """From now on, the thinned phrases that are one token act as a bias on it."""
-        self._soft_bias = self._plan.constraints.soft_bias()
+        self._soft_biases = {part: rules.soft_bias() for part, rules in self._plan.parts.items()}
 
     def _history(self, position: int) -> History:
         plan, transcript = self._plan, self._transcript
@@ -85,45 +93,99 @@ class Proposer:
         sequence = transcript.sequence(position)
         return History(sequence, transcript.prompt_length, plan.vocabulary, self._random, mu)
 
-    def _ruled(self, position: int) -> Logits | None:
-        """Returns the logits that the sampler chain gets, in a buffer; None if all are banned."""
-        plan, transcript, rules = self._plan, self._transcript, self._plan.constraints.tokens
-        tokens, (_, pending, *_, cursor) = transcript.tokens, self._checker.boundaries[position]
-        generated = tokens if position == len(tokens) else tokens[:position]
-        raw, logits = _fitted(transcript.logits[position], len(plan.vocabulary))
-        in_one_pass = not (pending or plan.options.processors or plan.syntax)
+    def _ruled(self, position: int) -> _Ruled | None:
+        """Applies all that comes before the sampler chain. Returns None if no token is left."""
+        plan, guide = self._plan, self._guide
+        raw, logits = _fitted(self._transcript.logits[position], len(plan.vocabulary))
+        if forced := guide.forced(position):
+            logits.fill(-np.inf)
+            logits[forced[0]] = 0
+            self._forbid(position, logits)
+            return _Ruled(logits, forced=forced) if logits[forced[0]] == 0 else None
+        state, onward = guide.boundaries[position].place.state, guide.onward(position)
+        by_processors = self._apply_rules(position, raw, logits, onward.ids)
+        logits[plan.suppressed_in_calls if state.in_call else plan.suppressed] = -np.inf
+        allowed = guide.allowed(position)
+        if allowed is not None:
+            np.putmask(logits, ~allowed, -np.inf)
+        spared = {}
+        if len(onward.ids) or onward.is_forced:
+            marked = raw[onward.ids] + plan.marker_bias[onward.ids] + by_processors
+            if allowed is not None and state.in_call:  # there, the grammar knows of the markers
+                marked[~allowed[onward.ids]] = -np.inf
+            spared = self._spare(position, raw, logits, onward, marked)
+        if allowed is not None and state.in_call and allowed[ends := plan.vocabulary.ends].any():
+            # A model that wants to go on in words is done with calling.
+            left = ends[logits[ends] > -np.inf]
+            logits[left[:1]] = np.maximum(
+                logits[left[:1]], raw.max(where=~allowed, initial=-np.inf)
+            )
+        self._forbid(position, logits)
+        for tokens in guide.unwanted(position):
+            _hold_off(tokens, logits)
+        is_narrow = allowed is not None and bool(np.count_nonzero(allowed) <= _NARROW)
+        return _Ruled(logits, is_narrow, spared) if _any_left(logits) else None
+
+    def _apply_rules(self, position: int, raw: Logits, logits: Logits, ids: Ids) -> Logits | float:
+        """Writes the logits under the biases, processors and bans of the part that is open.
+
+        Returns what the processors added to the tokens `ids`.
+        """
+        plan, transcript = self._plan, self._transcript
+        _, pending, place, *_, cursor = self._guide.boundaries[position]
+        part, tokens = place.state.part, transcript.tokens
+        rules, syntax = plan.parts[part].tokens, plan.syntax.get(part) if cursor else None
+        generated = tokens if position == len(tokens) or not rules.boosts else tokens[:position]
+        in_one_pass = not (pending or plan.options.processors or syntax)
         add_biases(rules, raw, logits, generated, pending, with_bans=in_one_pass)
         left = unbanned(rules, pending)
-        if plan.syntax and cursor:
-            is_syntax, spared = plan.syntax.at(cursor, pending), np.empty_like(logits)
-            add_biases(plan.syntax.rules, raw, spared, generated, pending)
+        if syntax and cursor and place.state.json:
+            is_syntax, spared = syntax.at(cursor, pending, place.state.json.keys), logits.copy()
+            add_biases(syntax.rules, raw, spared, generated, pending)
             np.copyto(logits, spared, where=is_syntax)
-            left = np.where(is_syntax, unbanned(plan.syntax.rules, pending), left)
-        if self._soft_bias is not None:
-            logits += self._soft_bias
+            left = np.where(is_syntax, unbanned(syntax.rules, pending), left)
+        if self._soft_biases:
+            logits += self._soft_biases[part]
+        added: Logits | float = 0.0
         for processor in plan.options.processors:
-            run_processor(
-                processor, logits, transcript.sequence(position)[transcript.prompt_length :]
-            )
+            before = np.nan_to_num(logits[ids], neginf=0)
+            written = transcript.sequence(position)[transcript.prompt_length :]
+            run_processor(processor, logits, written)
+            added += logits[ids] - before
         if not in_one_pass:
             np.putmask(logits, ~left, -np.inf)
-        logits[plan.suppressed] = -np.inf
-        if tries := transcript.forbidden.get(position):
+        return added
+
+    def _spare(
+        self, position: int, raw: Logits, logits: Logits, onward: Onward, marked: Logits
+    ) -> dict[int, float]:
+        """Gives the tokens of markers their `marked` logits, and returns what each gained by it."""
+        place, ids, as_text = self._guide.boundaries[position].place, onward.ids, logits[onward.ids]
+        if onward.is_forced:
+            ends = logits[self._plan.vocabulary.ends]
+            logits.fill(-np.inf)
+            logits[self._plan.vocabulary.ends] = ends if self._guide.may_end(position) else -np.inf
+            as_text = marked
+        elif place.state.part == "answer" and place.start == place.hold:
+            # Whether to answer at all is the model's choice. What the rules do to the best way of
+            # beginning an answer is done to the markers too, so that its odds stay as they were.
+            others = raw.copy()
+            logits[ids] = others[ids] = others[self._plan.suppressed] = -np.inf
+            if (best := logits.max()) > -np.inf:
+                marked = marked + (best - others.max())
+        logits[ids] = marked = np.maximum(marked, as_text)
+        with np.errstate(invalid="ignore"):
+            return dict(zip(ids.tolist(), (as_text - marked).tolist(), strict=True))
+
+    def _forbid(self, position: int, logits: Logits) -> None:
+        """Bans the tokens that rewinds have ruled out at a position."""
+        if tries := self._transcript.forbidden.get(position):
             logits[np.concatenate(tries)] = -np.inf
+            _, pending, place, *_, cursor = self._guide.boundaries[position]
             if pending and not (cursor and cursor.key is not None):
                 # The first byte had no alternative, so this character must be finished.
-                logits[list(rules.characters.continuations(pending).banned)] = -np.inf
-        if self._grammar:
-            allowed = self._grammar.allowed(generated)
-            np.putmask(logits, ~allowed, -np.inf)
-            self._is_narrow = bool(np.count_nonzero(allowed) <= _NARROW)
-        if cursor:
-            _hold_off(overlong(self._checker.text, cursor, plan.vocabulary), logits)
-        if position < plan.options.min_tokens:
-            _hold_off(plan.vocabulary.ends, logits)
-        elif position == 0 and rules.has_allow_list:
-            _hold_off(rules.spared_ends, logits)
-        return logits if _any_left(logits) else None
+                characters = self._plan.parts[place.state.part].tokens.characters
+                logits[list(characters.continuations(pending).banned)] = -np.inf
 
 
 def add_biases(

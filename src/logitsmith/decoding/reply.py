@@ -1,13 +1,13 @@
 """What a request gives back."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from logitsmith.decoding.trace import Step
 from logitsmith.errors import Notice
+from logitsmith.matching.sections import Part
 
-FinishReason = Literal["stop", "length", "content_filter"]
-Part = Literal["answer"]
+FinishReason = Literal["stop", "length", "content_filter", "tool_calls"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,17 +34,36 @@ class Logprob:
 
 
 @dataclass(frozen=True, slots=True)
+class ToolCall:
+    """A whole call to one of the offered tools.
+
+    Attributes:
+        name: The tool's.
+        arguments: A JSON object that fits the tool's schema.
+        id: What the message with its result gives as `tool_call_id`.
+    """
+
+    name: str
+    arguments: str
+    id: str = field(compare=False)
+
+
+@dataclass(frozen=True, slots=True)
 class Reply:
     """A finished reply.
 
     Attributes:
-        text: What the model wrote, under the rules.
+        text: The answer that the model wrote, under the rules.
         finish_reason: "stop" for an end token or a stop string, "length" for `max_tokens` or a full
-            context, and "content_filter" if the rules left no way to go on.
-        token_ids: The generated tokens that were kept, without the end token.
+            context, "tool_calls" after calls, and "content_filter" if the rules left no way on.
+        token_ids: The answer's tokens, without the end token.
         logprobs: One for each of those tokens, or None if they were not asked for.
         warnings: What did not go as the request said.
         rewinds: How often the reply went back because of a rule.
+        reasoning: What the model thought before it answered.
+        tool_calls: The calls that it made.
+        completion_tokens: How many tokens were kept, in all parts and markers.
+        reasoning_tokens: How many of those are the thought's.
     """
 
     text: str
@@ -53,6 +72,10 @@ class Reply:
     logprobs: list[Logprob] | None
     warnings: list[Notice]
     rewinds: int
+    reasoning: str = ""
+    tool_calls: list[ToolCall] = field(default_factory=list)
+    completion_tokens: int = 0
+    reasoning_tokens: int = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,3 +104,4 @@ class Delta(NamedTuple):
     reply: Reply | None = None
     trace: tuple[Step, ...] = ()
     part: Part = "answer"  # of the reply, which the text belongs to
+    calls: tuple[tuple[int, ToolCall], ...] = ()  # in the part "tools": whole ones, by their index

@@ -19,6 +19,7 @@ import numpy as np
 
 from logitsmith.arrays import NO_IDS, Ids
 from logitsmith.decoding.checker import Checker
+from logitsmith.decoding.guide import Guide
 from logitsmith.decoding.plan import Plan
 from logitsmith.decoding.proposer import Proposer
 from logitsmith.decoding.transcript import Transcript
@@ -54,13 +55,14 @@ class RewindPolicy:
         plan: Plan,
         transcript: Transcript,
         checker: Checker,
+        guide: Guide,
         proposer: Proposer,
         random: np.random.Generator,
     ) -> None:
         self.steps = 0
         self.soft_budget_spent = False
         self._plan, self._transcript, self._checker = plan, transcript, checker
-        self._proposer, self._random = proposer, random
+        self._guide, self._proposer, self._random = guide, proposer, random
         self._soft_steps = self._spare_redraws = 0
         # By position, so that a thinned match gets the same answer each time that it is found.
         self._chances: dict[int, float] = {}
@@ -82,11 +84,12 @@ class RewindPolicy:
     def after_clean_token(self, strict: bool) -> int:
         """Returns the position up to which the reply is now settled."""
         transcript, checker = self._transcript, self._checker
-        position = len(transcript) if strict else checker.piece_at(checker.last.hold)
-        may_fail = self._plan.constraints.has_bans or (
-            self._plan.schema and self._plan.schema.shape
-        )
-        if not strict and self._plan.grammar and may_fail:
+        last = checker.last
+        if strict:  # what may yet be a marker has not been judged
+            position = checker.piece_at(last.place.hold) if last.held else len(transcript)
+        else:
+            position = checker.piece_at(last.hold)
+        if not strict and self._plan.may_fail_in_grammar:
             # Text that a grammar fixes may run into a ban; the choice before it must stay open.
             oldest = max(transcript.settled, len(transcript) - _HELD_FOR_GRAMMAR)
             while position > oldest and transcript.proposals[position - 1].is_narrow:
@@ -115,7 +118,7 @@ class RewindPolicy:
     def after_dead_end(self) -> Rewind:
         """Returns what to do when no token can be drawn. Where the text could end, it does."""
         last, here = len(self._transcript) - 1, self._checker.last
-        could_end = here.clean and not here.pending and self._proposer.may_end()
+        could_end = here.clean and not here.pending and self._guide.may_end(last + 1)
         may_go_back = not (could_end or self.is_strict()) and last >= self._transcript.settled
         if may_go_back and (position := self._way_out(last, earlier=True)) is not None:
             return Rewind(position)
@@ -132,14 +135,8 @@ class RewindPolicy:
 
     def _beginning_alike(self) -> Ids:
         """Returns the tokens that begin as the last one does, up to where a ban was certain."""
-        before, text = self._checker.boundaries[-2], self._checker.text
-        for end in (
-            range(before.chars + 1, len(text) + 1) if not (before.pending or before.json) else ()
-        ):
-            found = self._plan.constraints.matcher.scan(text[:end], before.hold).matches
-            if any(match.certain and match.entry.effect.is_ban for match in found):
-                return self._plan.vocabulary.starting_with(text[before.chars : end].encode())
-        return NO_IDS
+        banned = self._checker.banned_beginning()
+        return self._plan.vocabulary.starting_with(banned.encode()) if banned else NO_IDS
 
     def _last_clean(self, position: int) -> int:
         """Returns the last position, up to this one, at which the text could end."""
@@ -187,7 +184,7 @@ class RewindPolicy:
         if token in self._plan.vocabulary.end_ids:
             return _END
         piece = self._plan.vocabulary.pieces[token]
-        return b"".join(piece.split()) if self._plan.grammar else piece  # spacing is no way out
+        return b"".join(piece.split()) if self._plan.has_grammar else piece  # spacing is no way out
 
 
 def _has_budget(entry: Entry) -> bool:

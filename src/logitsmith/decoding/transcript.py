@@ -19,6 +19,9 @@ class Proposal(NamedTuple):
     is_narrow: bool  # whether a grammar left only a few tokens to draw from
     logprob: Logprob | None
     odds: Sequence[Odds]  # when tracing
+    is_end: bool  # whether it ends the reply; the same token may be a marker elsewhere
+    as_text: float  # if it was spared as a marker, the shift that is due if it turns out to be text
+    then: Sequence[int]  # the tokens that must follow it, while a thought is being closed
 
 
 class Transcript:

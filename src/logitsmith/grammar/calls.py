@@ -32,6 +32,7 @@ class Calls(NamedTuple):
     """Tools, compiled for one format and one vocabulary."""
 
     triggers: dict[str, State]  # each with the state that reads on from it
+    leads: bool  # whether a trigger counts only where no text has come before it
     grammar: Grammar
     markers: frozenset[int]  # the control tokens that calls are spelt with
     notices: Sequence[Notice]
@@ -75,7 +76,8 @@ class _Compiler:
             grammar = self._grammar(each)
         state = calls_state(self._format, (one.signature for one in each))
         triggers = dict.fromkeys(self._format.triggers_for(tool.name for tool in tools), state)
-        return Calls(triggers, grammar, self._markers, [n for one in each for n in one.notices])
+        notices = [notice for one in each for notice in one.notices]
+        return Calls(triggers, self._format.leads, grammar, self._markers, notices)
 
     def _grammar(self, tools: Sequence[_Compiled], schema: Schema | None = None) -> Grammar:
         format = self._format
@@ -152,8 +154,9 @@ def _as_object(schema: Schema) -> Schema:
     if "object" not in (types_of(resolved(schema, schema)) or ["object"]):
         raise RequestError('its parameters are not of type "object". Wrap them in one.')
     own, required = schema.get("properties"), schema.get("required")
-    is_listed = isinstance(own, dict) and not schema.keys() & _OPENS_KEYS
-    is_listed = is_listed and (not isinstance(required, list) or all(k in [*own] for k in required))
+    required = required if isinstance(required, list) else []
+    is_listed = isinstance(own, dict) and all(key in [*own] for key in required)
+    is_listed = is_listed and not schema.keys() & _OPENS_KEYS
     typed = schema if "$ref" in schema else schema | {"type": "object"}
     return typed | {"additionalProperties": False} if is_listed else typed
 

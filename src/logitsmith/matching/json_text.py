@@ -85,9 +85,12 @@ class JsonText:
         """Returns where the text begins that could still turn out to be judged, or refused."""
         cursor = self.cursor
         start = cursor.at if cursor.start is None else cursor.start
-        return min(
-            cursor.container.hold(start, cursor.at), cursor.at if cursor.key is None else start
-        )
+        return min(cursor.container.hold(start, cursor.at), self.undecided())
+
+    def undecided(self) -> int:
+        """Returns where the text begins that is not yet known to be a value or syntax."""
+        cursor = self.cursor
+        return cursor.at if cursor.key is None or cursor.start is None else cursor.start
 
     def is_syntax(self, match: Match) -> bool:
         r"""Whether a match is spared: it holds no value, or it begins with the "n" of `\n`.

@@ -20,6 +20,23 @@ PARTS: tuple[Part, ...] = get_args(Part)
 _JSON_NESTING = re.compile(r'\\.|[][{}"]|\\\Z', re.DOTALL)
 
 
+class Thought(NamedTuple):
+    """The markers round a thought. The line breaks beside them are usual, but not required.
+
+    Attributes:
+        answers: In a family that marks its answers too, the ways to begin one. After the first
+            come those for a remark before a call.
+        ends: What ends such an answer when calls follow.
+        again: What stands between a thought or an answer and whatever comes next.
+    """
+
+    opens: str
+    closes: str
+    answers: tuple[str, ...] = ()
+    ends: str = ""
+    again: str = ""
+
+
 class JsonSpec(NamedTuple):
     """What is known of a section that is JSON."""
 
@@ -37,6 +54,11 @@ class Place(NamedTuple):
     calls_start: int = 0  # where the first tool call began
     depth: int = 0  # of brackets, in a `JsonValue`
     in_string: bool = False
+
+    @property
+    def origin(self) -> int:
+        """Where the text begins that one grammar covers: all the calls, or else the section."""
+        return self.calls_start if self.state.in_call else self.start
 
 
 class Section(NamedTuple):
@@ -67,6 +89,7 @@ class State:
         skips: Characters that are dropped from its start.
         json: Set if its text is JSON.
         in_call: Whether it lies in a tool call.
+        may_end: Whether the reply can end here, though the state has no part.
         keeps_marker: Whether the marker that leads here is its own first text.
         writes: In a call, turns its text and its marker into a piece of the arguments' JSON.
         finishes: At a call's end, turns those pieces into the tool's name and its arguments.
@@ -78,6 +101,7 @@ class State:
     skips: str = ""
     json: JsonSpec | None = None
     in_call: bool = False
+    may_end: bool = False
     keeps_marker: bool = False
     writes: Callable[[str, str], str] | None = None
     finishes: Callable[[list[str]], tuple[str, str]] | None = None

@@ -17,6 +17,8 @@ class Config:
     client_vocabulary: TokenTable | None = None
     strict: bool = False
     repeatable: bool = False  # the default of that field
+    reasoning_format: str = "auto"  # likewise
+    continue_assistant: bool = False
     limits: Limits = field(default_factory=Limits)
     api_key: str | None = field(default=None, repr=False)
     cors_origins: tuple[str, ...] = ()

@@ -31,10 +31,12 @@ ALIASES = {
     "n_probs": "logprobs",
     "grammar_string": "grammar",
     "json_schema": "response_format",
+    "thinking_budget_tokens": "reasoning_budget_tokens",
+    "thinking_token_budget": "reasoning_budget_tokens",
 }
 _STEP_ALIASES = {"typ_p": "typical_p", "temp": "temperature", "tfs": "tfs_z"}
 
-_NO_TOOLS = "Describe the tools in the prompt, and use response_format or /v1/choose."
+_NO_TOOLS = "Use tools, on /v1/chat/completions."
 # For each: the values that ask for nothing, and what to do instead.
 _UNSUPPORTED: dict[str, tuple[tuple[object, ...], str]] = {
     "tools": ((), _NO_TOOLS),

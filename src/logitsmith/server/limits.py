@@ -25,6 +25,7 @@ class Limits:
     choices: int = 128
     options: int = 1024
     stops: int = 1024
+    tools: int = 512
     grammar_bytes: int = 1 << 20
     logprobs: int = 1_000_000
     queue: int = 128

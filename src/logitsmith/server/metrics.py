@@ -45,7 +45,7 @@ class Metrics:
         self._requests.labels(route, record.status).inc()
         line = f"{method} {route} {record.status} {now - record.began:.3f}s"
         if job and job.first_logits_at:
-            written = sum(len(reply.token_ids) for reply in record.replies.values())
+            written = sum(reply.completion_tokens for reply in record.replies.values())
             rewinds = sum(reply.rewinds for reply in record.replies.values())
             self._prompt.inc(job.prompt_tokens)
             self._cached.inc(job.cached_tokens)

@@ -2,7 +2,9 @@
 
 from typing import Any
 
+from logitsmith.chat.fields import ChatFields
 from logitsmith.decoding.options import Options
+from logitsmith.matching.sections import PARTS
 from logitsmith.rules.rule import ACTIONS, SELECTORS
 from logitsmith.server.dialects.openai import Delivery, StreamOptions
 from logitsmith.server.reader import Detokenize, Tokenize
@@ -23,15 +25,17 @@ _TEXTS = _list(_TEXT)
 _IDS = _list({"type": "integer", "minimum": 0})
 _BIAS = {"anyOf": [{"type": "number", "minimum": -100, "maximum": 100}, {"const": False}]}
 _PAIR = {"type": "array", "prefixItems": [{"type": ["integer", "string"]}, _BIAS], "maxItems": 2}
+_SCOPE = _list({"enum": list(PARTS)})
 _RULE = _object(
     {name: _TEXTS for name in SELECTORS if name != "where"}
     | {"action": {"enum": list(ACTIONS)}, "value": {"type": "number"}}
-    | {"ids": _IDS, "chars": _TEXT, "exact": {"type": "boolean"}},
+    | {"ids": _IDS, "chars": _TEXT, "exact": {"type": "boolean"}, "scope": _SCOPE},
     "action",
 )
 _RULE_FIELDS = {
     "rules": _list(_RULE),
     "rule_sets": _TEXTS,
+    "scope": _SCOPE,
     "logit_bias": {"anyOf": [{"type": "object", "additionalProperties": _BIAS}, _list(_PAIR)]},
     "logit_bias_type": {"enum": ["input_ids", "tokens"]},
     "allowed_token_ids": _IDS,
@@ -55,6 +59,7 @@ def request_bodies() -> dict[str, Schema]:
     options |= {"stream_options": StreamOptions.model_json_schema(), "model": _TEXT, **_RULE_FIELDS}
     options["stop"] = {"anyOf": [_TEXT, _TEXTS]}
     for_chat = {name: schema for name, schema in options.items() if name != "echo"}
+    for_chat |= ChatFields.model_json_schema()["properties"]
     prompts = {"anyOf": [_TEXT, _TEXTS, _IDS, _list(_IDS)]}
     choosing = {"messages": _MESSAGES, "prompt": {"anyOf": [_TEXT, _IDS]}, "options": _TEXTS}
     choosing["repeatable"] = options["repeatable"]

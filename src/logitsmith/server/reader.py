@@ -5,11 +5,13 @@ It runs on worker threads, since compiling may take a while.
 
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict
+from functools import cache
 from typing import Any, TypeVar
 
 from pydantic import AliasChoices, BaseModel, Field, ValidationError
 
 from logitsmith.backends.backend import Backend, Chat, Completion, Job, Request
+from logitsmith.chat.fields import CHAT_FIELDS
 from logitsmith.decoding.options import Options, explained, parse_options
 from logitsmith.errors import Notice, RequestError, blame, quote, suggestion
 from logitsmith.pacing import paced
@@ -26,10 +28,18 @@ Shape = TypeVar("Shape", bound=BaseModel)
 _RULES = (*RULE_FIELDS, "rule_sets")
 _OPTIONS = tuple(name for name in Options.model_fields if name != "processors")
 GENERATION = (*_RULES, *_OPTIONS, "stream", "stream_options")
-CONTROLS = frozenset((*GENERATION, *ALIASES))  # a misspelling of one of these is refused
+
+
+@cache
+def controls_among(known: tuple[str, ...]) -> frozenset[str]:
+    """Returns the fields whose misspellings are refused, on a route that reads the `known` ones."""
+    names = {*GENERATION, *known} - {"messages", "prompt"}
+    return frozenset(names | {alias for alias, name in ALIASES.items() if name in names})
 
 
 class Tokenize(BaseModel):
+    """The body of `/tokenize`."""
+
     content: str = Field(validation_alias=AliasChoices("content", "prompt"))
     add_special: bool = False
     parse_special: bool = True
@@ -37,6 +47,8 @@ class Tokenize(BaseModel):
 
 
 class Detokenize(BaseModel):
+    """The body of `/detokenize`."""
+
     tokens: list[int] = []
 
 
@@ -53,6 +65,18 @@ class Reader:
         fields, notices = canonical(body, known, controls, strict=self._config.strict)
         return {"repeatable": self._config.repeatable} | fields, notices
 
+    def chat(self, fields: Json) -> Chat:
+        """Reads a conversation, with the server's defaults for the fields that shape its prompt."""
+        messages, tools = fields.get("messages"), fields.get("tools")
+        if isinstance(tools, list):
+            self._limits.check("tools", len(tools), "tools", "tools")
+            self._limits.check("grammar_bytes", _json_size(tools, "tools"), "tools", "bytes")
+        defaults: Json = {"reasoning_format": self._config.reasoning_format}
+        match messages:
+            case [_, *_, {"role": "assistant", **last}] if not last.get("tool_calls"):
+                defaults["continue_final_message"] = self._config.continue_assistant
+        return Chat(messages, defaults | {k: fields[k] for k in CHAT_FIELDS if k in fields})
+
     def request(
         self, prompts: Sequence[Chat | Completion], fields: Json, notices: list[Notice]
     ) -> Request:
@@ -63,7 +87,8 @@ class Reader:
         check("stops", len(options.stop), "stop", "stop strings")
         check("grammar_bytes", len(options.grammar), "grammar", "bytes")
         if options.response_format:
-            check("grammar_bytes", _json_size(options.response_format), "response_format", "bytes")
+            size = _json_size(options.response_format, "response_format")
+            check("grammar_bytes", size, "response_format", "bytes")
         rules, warnings = self._rules(fields)
         return Request(prompts, options, rules, notices + warnings)
 
@@ -79,19 +104,19 @@ class Reader:
 
     def choose(self, body: Json) -> Job:
         refused = frozenset((*_RULES, "response_format", "grammar", "repeatable"))
-        fields, notices = self.fields(
-            body, ("messages", "prompt", "options", "repeatable"), refused
-        )
+        known = ("messages", "prompt", "options", "repeatable", "chat_template_kwargs")
+        fields, notices = self.fields(body, known, refused)
         if ("messages" in fields) == ("prompt" in fields):
             raise RequestError("Give either messages or prompt.", param="messages")
         if isinstance(options := fields.get("options"), list):
             self._limits.check("options", len(options), "options", "options")
-        prompt = Chat(fields["messages"]) if "messages" in fields else Completion(fields["prompt"])
+        prompt = self.chat(fields) if "messages" in fields else Completion(fields["prompt"])
         return self.backend.choose(self.request([prompt], fields, notices), options)
 
     def explain(self, body: Json) -> Json:
         """A whole request may be sent; only its rule fields are read."""
-        fields, notices = self.fields(body, ("prompt", *GENERATION, "messages"), CONTROLS)
+        known = ("prompt", *GENERATION, "messages", *CHAT_FIELDS)
+        fields, notices = self.fields(body, known, controls_among(known))
         (rules, warnings), first = self._rules(fields), len(self._config.rules)
         self._limits.check("explained", len(rules) - first, "rules", "rules to explain")
         return {"rules": self.backend.explain(rules, first)} | extension(notices + warnings)
@@ -151,11 +176,9 @@ def validated(shape: type[Shape], fields: Json) -> Shape:
         raise explained(invalid) from None
 
 
-def _json_size(value: object) -> int:
+def _json_size(value: object, param: str) -> int:
     try:
         return len(to_json(value))
     except ValueError:
-        raise RequestError(
-            "response_format: it holds a number that is too large. Lower it.",
-            param="response_format",
-        ) from None
+        message = f"{param}: it holds a number that is too large. Lower it."
+        raise RequestError(message, param=param) from None

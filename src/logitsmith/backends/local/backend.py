@@ -3,6 +3,7 @@
 import logging
 import os
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import cast
 
@@ -15,6 +16,7 @@ from logitsmith.backends.local.job import LocalJob
 from logitsmith.backends.local.prompts import PromptEncoder
 from logitsmith.backends.local.scheduler import Scheduler
 from logitsmith.chat.template import ChatTemplate
+from logitsmith.decoding.markers import Markers
 from logitsmith.decoding.options import Options
 from logitsmith.decoding.plan import Plan
 from logitsmith.engines.engine import Engine, Resources
@@ -50,6 +52,7 @@ class LocalBackend:
         Constraints(RuleSet(), self.vocabulary)
         self.vocabulary.encoder.start_ids()
         Options.model_rebuild()
+        self.formats = self._prompts.habits.summary()
         self._scheduler = Scheduler(engine, cache_ram << 20)
 
     @staticmethod
@@ -70,28 +73,41 @@ class LocalBackend:
 
     def check(self, rules: RuleSet) -> None:
         """Compiles rules ahead of their use, and raises what every request under them would."""
-        Constraints(rules, self.vocabulary).check_first_token(self._generatable)
+        constraints = Constraints(rules, self.vocabulary)
+        answer, *_ = [constraints.in_part(part) for part in ("answer", "reasoning", "tools")]
+        answer.check_first_token(self._generatable)
 
     def generate(self, request: Request) -> Job:
-        options, prompts = request.options, [*map(self._prompts.encode, paced(request.prompts))]
+        options, constraints = request.options, Constraints(request.rules, self.vocabulary)
+        is_chat = isinstance(request.prompts[0], Chat)
+        thought = self._prompts.habits.thought if is_chat else None
+        may_think = not (thought and Markers(constraints).is_blocked(thought.opens.strip()))
+        encode = partial(self._prompts.encode, max_tokens=options.max_tokens, may_think=may_think)
+        prompts = [*map(encode, paced(request.prompts))]
         lengths = [len(prompt.ids) for prompt in prompts]
         if options.max_tokens != 0:
             with blame("min_tokens" if options.min_tokens else "max_tokens"):
                 self._prompts.check_room(max(lengths) + max(options.min_tokens, 1))
-        constraints = Constraints(request.rules, self.vocabulary)
-        plan = Plan(options, constraints, self._generatable, request.notices, trace=request.trace)
+        turn = prompts[0].turn if is_chat else self._prompts.raw_turn(options.stop)
+        notices = [*request.notices, *prompts[0].notices]
+        plan = Plan(
+            options, constraints, self._generatable, notices, turn=turn, trace=request.trace
+        )
         tasks = [Prefill(plan, p, n, self._context, request.stream) for n, p in enumerate(prompts)]
         return LocalJob(tasks, options.repeatable, prompt_tokens=sum(lengths))
 
     def choose(self, request: Request, candidates: object) -> Job:
         (given,) = request.prompts
-        prompt, chat = self._prompts.encode(given), isinstance(given, Chat)
-        spaced = not chat or self._prompts.template.answers_after_space()
-        constraints = Constraints(request.rules, self.vocabulary)
+        prompt, chat = self._prompts.encode(given, may_think=False), isinstance(given, Chat)
+        spaced = (
+            not chat or bool(prompt.turn.prefill) or self._prompts.template.answers_after_space()
+        )
+        constraints = Constraints(request.rules.in_part("answer"), self.vocabulary)
         with blame("options"):
             job = ChooseJob(prompt.ids, candidates, constraints, chat=chat, spaced=spaced)
             self._prompts.check_room(job.length)
-        job.notices = [*request.notices, *job.notices, *self._context.warnings(job.length)]
+        job.notices[:0] = [*request.notices, *prompt.notices]
+        job.notices += self._context.warnings(job.length)
         job.repeatable = request.options.repeatable
         return job
 

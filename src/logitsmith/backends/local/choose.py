@@ -18,6 +18,14 @@ from logitsmith.sampling.candidates import log_sum_exp
 from logitsmith.vocab.fragments import characters_of
 from logitsmith.vocab.table import TokenTable, check_text, per_vocabulary
 
+_LEAST_COVERAGE = 1e-3
+_LOW_COVERAGE = Notice(
+    "low_coverage",
+    "options",
+    "The model would almost surely say something else, so these probabilities mean little. Name "
+    "the options in the prompt, ask for only one of them, and spell them as it would.",
+)
+
 
 class ChooseJob(LocalJob):
     """Reads the prompt once, and then each option after it. A banned option gets probability 0."""
@@ -60,7 +68,9 @@ class ChooseJob(LocalJob):
         total = np.logaddexp.reduce(scores)
         shares = {o: math.exp(s - total) for o, s in zip(self._scorings, scores, strict=True)}
         choice = max(shares, key=shares.__getitem__)
-        self.decision = Decision(choice, shares, math.exp(total), self.notices)
+        coverage = math.exp(total)
+        notices = self.notices + [_LOW_COVERAGE] * (coverage < _LEAST_COVERAGE)
+        self.decision = Decision(choice, shares, coverage, notices)
         super().end(error)
 
 

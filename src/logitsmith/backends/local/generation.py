@@ -79,8 +79,8 @@ class _Decode:
         decoder.advance(rows[0])
         self.tokens, self.settled = decoder.sequence, self.prompt_length + decoder.settled
         self.wanted = len(self.tokens) - 1
-        if (self._stream or decoder.finish_reason) and (
-            delta := decoder.release(self._echo.choice)
+        for delta in (
+            decoder.release(self._echo.choice) if self._stream or decoder.finish_reason else ()
         ):
             emit(self._completed(delta))
         return () if decoder.finish_reason else (self,)

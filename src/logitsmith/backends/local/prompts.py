@@ -1,12 +1,18 @@
 """Checks what a user gave as a prompt, and turns it into token ids."""
 
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
 from logitsmith.backends.backend import Chat, Completion
+from logitsmith.chat.families import THOUGHTS
+from logitsmith.chat.fields import parse_fields
+from logitsmith.chat.habits import Habits
 from logitsmith.chat.messages import parse_messages
 from logitsmith.chat.template import ChatTemplate
-from logitsmith.errors import RequestError, blame, quote
+from logitsmith.chat.turns import TurnWriter
+from logitsmith.decoding.layout import Turn
+from logitsmith.errors import Notice, RequestError, blame, quote
 from logitsmith.vocab.table import TokenTable, check_text, is_id
 
 
@@ -15,6 +21,8 @@ class Prompt(NamedTuple):
 
     ids: list[int]
     text: str | None = None  # as it was given, for echo
+    turn: Turn = Turn()
+    notices: Sequence[Notice] = ()
 
 
 class PromptEncoder:
@@ -22,18 +30,35 @@ class PromptEncoder:
 
     def __init__(self, vocabulary: TokenTable, context: int, width: int) -> None:
         self.template = ChatTemplate(vocabulary)
+        self.habits = Habits(self.template, vocabulary)
         self._vocabulary = vocabulary
         self._context = context
         self._width = width
 
-    def encode(self, given: Chat | Completion) -> Prompt:
-        return self._chat(given.messages) if isinstance(given, Chat) else self._raw(given.prompt)
-
-    def _chat(self, messages: object) -> Prompt:
+    def encode(
+        self, given: Chat | Completion, max_tokens: int | None = None, *, may_think: bool = True
+    ) -> Prompt:
+        """`max_tokens` is the reply's, of which a thought may take only a share."""
+        if isinstance(given, Completion):
+            return self._raw(given.prompt)
+        fields, most = parse_fields(given.fields), self._context
+        most = most if max_tokens is None or max_tokens < 0 else max_tokens
         with blame("messages"):
-            checked = parse_messages(messages)
-            self._check_size(sum(len(text) for message in checked for text in message.values()))
-            return Prompt(self._checked(self._started(self.template.encode(checked))))
+            messages = parse_messages(given.messages)
+            self._check_size(_characters([messages, fields.tools, fields.chat_template_kwargs]))
+            writer = TurnWriter(self.template, self.habits, self._vocabulary, messages, fields)
+            room = self._context - len(self._start_ids)
+            ids, turn, notices = writer.write(
+                lambda used: min(most, room - used), may_think=may_think
+            )
+            return Prompt(self._checked(self._started(ids)), None, turn, notices)
+
+    def raw_turn(self, stops: Sequence[str]) -> Turn:
+        """A raw completion spares each reasoning marker of one token, unless a stop needs it."""
+        markers = {marker.strip() for thought in THOUGHTS for marker in thought[:2]}
+        single = [m for m in sorted(markers) if self._vocabulary.ids_of(m.encode())]
+        free = (m for m in single if not any(_overlap(m, stop) for stop in stops))
+        return Turn(raw_markers=tuple(free))
 
     def _raw(self, prompt: object) -> Prompt:
         """A text, in which control tokens count as such, or a list of ids."""
@@ -86,3 +111,18 @@ class PromptEncoder:
             "--context if the model can read more.",
             code="context_length_exceeded",
         )
+
+
+def _characters(value: object) -> int:
+    """Counts those of the texts in JSON data, and one for each item."""
+    if isinstance(value, Mapping | list | tuple):
+        return sum(
+            1 + _characters(v) for v in (value.values() if isinstance(value, Mapping) else value)
+        )
+    return len(value) if isinstance(value, str) else 0
+
+
+def _overlap(first: str, second: str) -> bool:
+    """Whether two texts can share characters where they occur in a third."""
+    pairs = ((first, second), (second, first))
+    return any(a[at : at + len(b)] == b[: len(a) - at] for a, b in pairs for at in range(len(a)))

@@ -1,20 +1,21 @@
 """OpenAI's chat completions."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from logitsmith.backends.backend import Chat
-from logitsmith.decoding.reply import Delta, Logprob, Reply
+from logitsmith.chat.fields import CHAT_FIELDS
+from logitsmith.decoding.reply import Delta, Logprob, Reply, ToolCall
 from logitsmith.pacing import paced
-from logitsmith.server.dialects.openai import OpenAIDialect, number
+from logitsmith.server.dialects.openai import OpenAIDialect, Scores, number
 from logitsmith.server.reader import GENERATION, Json, Reader
 
-_FIELD_OF_PART = {"answer": "content"}
+_FIELD_OF_PART = {"reasoning": "reasoning_content", "answer": "content", "tools": "tool_calls"}
 
 
 class ChatDialect(OpenAIDialect):
     """`/v1/chat/completions`."""
 
-    known = ("messages", *(name for name in GENERATION if name != "echo"))
+    known = ("messages", *CHAT_FIELDS, *(name for name in GENERATION if name != "echo"))
     id_prefix, objects = "chatcmpl", ("chat.completion", "chat.completion.chunk")
 
     def __init__(self, reader: Reader, body: Json, *, trace: bool = False) -> None:
@@ -30,18 +31,39 @@ class ChatDialect(OpenAIDialect):
             yield self._chunk(delta.choice, {"delta": {"role": "assistant", "content": ""}})
         yield from super().events(delta)
 
-    def _read(self, fields: Json) -> tuple[list[Chat], Json]:
-        return [Chat(fields.get("messages"))], fields
+    def _read(self, reader: Reader, fields: Json) -> tuple[list[Chat], Json]:
+        return [reader.chat(fields)], fields
 
     def _of_reply(self, reply: Reply) -> Json:
-        return {"message": {"role": "assistant", "content": reply.text, "refusal": None}}
+        message: Json = {"role": "assistant", "content": reply.text, "refusal": None}
+        if reply.reasoning:
+            message["reasoning_content"] = reply.reasoning
+        if reply.tool_calls:
+            message |= {
+                "content": reply.text or None,
+                "tool_calls": [*map(_call, reply.tool_calls)],
+            }
+        return {"message": message}
 
     def _of_delta(self, delta: Delta | None) -> Json:
+        if delta and delta.part == "tools":
+            calls = [{"index": index} | _call(call) for index, call in delta.calls]
+            return {"delta": {"tool_calls": calls} if calls else {}}
         return {"delta": {_FIELD_OF_PART[delta.part]: delta.text} if delta else {}}
 
-    def _logprobs(self, scores: Sequence[Logprob]) -> Json:
-        content = [_entry(s) | {"top_logprobs": [*map(_entry, s.top)]} for s in paced(scores, 16)]
-        return {"content": content, "refusal": None}
+    def _logprobs(self, by_part: Scores) -> Json:
+        lists = {
+            _FIELD_OF_PART[part]: [
+                _entry(s) | {"top_logprobs": [*map(_entry, s.top)]} for s in paced(scores, 16)
+            ]
+            for part, scores in by_part.items()
+        }
+        return {"content": [], "refusal": None} | lists
+
+
+def _call(call: ToolCall) -> Json:
+    function = {"name": call.name, "arguments": call.arguments}
+    return {"id": call.id, "type": "function", "function": function}
 
 
 def _entry(score: Logprob) -> Json:

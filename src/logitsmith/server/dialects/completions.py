@@ -1,13 +1,11 @@
 """OpenAI's completions."""
 
-from collections.abc import Sequence
-
 from logitsmith.backends.backend import Completion
 from logitsmith.decoding.options import for_completion
 from logitsmith.decoding.reply import Delta, Logprob, Reply
 from logitsmith.pacing import paced
-from logitsmith.server.dialects.openai import OpenAIDialect, number
-from logitsmith.server.reader import GENERATION, Json
+from logitsmith.server.dialects.openai import OpenAIDialect, Scores, number
+from logitsmith.server.reader import GENERATION, Json, Reader
 
 
 class CompletionsDialect(OpenAIDialect):
@@ -16,7 +14,7 @@ class CompletionsDialect(OpenAIDialect):
     known = ("prompt", *GENERATION)
     id_prefix, objects = "cmpl", ("text_completion", "text_completion")
 
-    def _read(self, fields: Json) -> tuple[list[Completion], Json]:
+    def _read(self, reader: Reader, fields: Json) -> tuple[list[Completion], Json]:
         given = fields.get("prompt")
         several = isinstance(given, list) and given and isinstance(given[0], str | list)
         return [*map(Completion, (given or ()) if several else [given])], for_completion(fields)
@@ -27,7 +25,8 @@ class CompletionsDialect(OpenAIDialect):
     def _of_delta(self, delta: Delta | None) -> Json:
         return {"text": delta.text if delta else ""}
 
-    def _logprobs(self, scores: Sequence[Logprob]) -> Json:
+    def _logprobs(self, by_part: Scores) -> Json:
+        scores = by_part["answer"]
         return {
             "tokens": list(map(_name, scores)),
             "token_logprobs": list(map(number, scores)),

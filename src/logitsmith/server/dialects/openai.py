@@ -3,6 +3,7 @@
 import secrets
 import time
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 from pydantic import BaseModel
@@ -11,19 +12,26 @@ from logitsmith.backends.backend import Chat, Completion
 from logitsmith.decoding.reply import Delta, Logprob, Reply
 from logitsmith.decoding.trace import Step
 from logitsmith.errors import LogitsmithError
+from logitsmith.matching.sections import Part
 from logitsmith.server.http.encoding import to_json
 from logitsmith.server.http.errors import error_body
-from logitsmith.server.reader import CONTROLS, Json, Reader, extension, validated
+from logitsmith.server.reader import Json, Reader, controls_among, extension, validated
 from logitsmith.vocab.table import TokenTable
 
 _IMPOSSIBLE = -9999.0  # OpenAI's stand-in for -inf
 
+Scores = dict[Part, list[Logprob]]
+
 
 class StreamOptions(BaseModel):
+    """OpenAI's field of that name."""
+
     include_usage: bool | None = None
 
 
 class Delivery(BaseModel):
+    """The fields that say how the reply is sent."""
+
     stream: bool = False
     stream_options: StreamOptions = StreamOptions()
 
@@ -36,9 +44,9 @@ class OpenAIDialect(ABC):
     objects: tuple[str, str]  # the value of `object` in a whole response, and in a chunk
 
     def __init__(self, reader: Reader, body: Json, *, trace: bool = False) -> None:
-        fields, notices = reader.fields(body, self.known, CONTROLS)
+        fields, notices = reader.fields(body, self.known, controls_among(self.known))
         delivery = validated(Delivery, fields)
-        prompts, fields = self._read(fields)
+        prompts, fields = self._read(reader, fields)
         request = reader.request(prompts, fields, notices)
         self.job = reader.generate(request._replace(stream=delivery.stream, trace=trace))
         self.is_streamed = delivery.stream
@@ -55,16 +63,22 @@ class OpenAIDialect(ABC):
         }
 
     def whole(self, deltas: Iterable[Delta]) -> Json:
-        self.replies.update((delta.choice, delta.reply) for delta in deltas if delta.reply)
+        scores: dict[int, Scores] = defaultdict(dict)
+        for delta in deltas:
+            scores[delta.choice].setdefault(delta.part, []).extend(delta.logprobs)
+            if reply := delta.reply:  # its logprobs have those of an echoed prompt too
+                self.replies[delta.choice] = reply
+                scores[delta.choice]["answer"] = reply.logprobs or []
         choices = [
-            self._choice(index, self._of_reply(reply), reply.logprobs or [], reply.finish_reason)
+            self._choice(index, self._of_reply(reply), scores[index], reply.finish_reason)
             for index, reply in sorted(self.replies.items())
         ]
         return {**self._head, "choices": choices, "usage": self._usage(), **self._extension()}
 
     def events(self, delta: Delta) -> Iterator[Json]:
-        if delta.text or delta.logprobs or delta.trace:
-            chunk = self._chunk(delta.choice, self._of_delta(delta), delta.logprobs)
+        if delta.text or delta.logprobs or delta.calls or delta.trace:
+            scores = {delta.part: delta.logprobs} if delta.logprobs else None
+            chunk = self._chunk(delta.choice, self._of_delta(delta), scores)
             if delta.trace:
                 chunk["trace"] = [_traced(step, self._vocabulary) for step in delta.trace]
             yield chunk
@@ -80,7 +94,7 @@ class OpenAIDialect(ABC):
         return to_json(error_body(error)) if error else b"[DONE]"
 
     @abstractmethod
-    def _read(self, fields: Json) -> tuple[Sequence[Chat | Completion], Json]:
+    def _read(self, reader: Reader, fields: Json) -> tuple[Sequence[Chat | Completion], Json]:
         """Returns the prompts, and the fields with this format's defaults."""
 
     @abstractmethod
@@ -92,27 +106,28 @@ class OpenAIDialect(ABC):
         """Returns the text of a chunk's choice. None is for the chunk that finishes it."""
 
     @abstractmethod
-    def _logprobs(self, scores: Sequence[Logprob]) -> Json: ...
+    def _logprobs(self, scores: Scores) -> Json: ...
 
     def _chunk(
-        self, index: int, content: Json, scores: Sequence[Logprob] = (), reason: str | None = None
+        self, index: int, content: Json, scores: Scores | None = None, reason: str | None = None
     ) -> Json:
-        chunk = self._head | {"choices": [self._choice(index, content, scores or None, reason)]}
+        chunk = self._head | {"choices": [self._choice(index, content, scores, reason)]}
         return chunk | {"usage": None} if self._with_usage else chunk
 
-    def _choice(
-        self, index: int, content: Json, scores: Sequence[Logprob] | None, reason: str | None
-    ) -> Json:
+    def _choice(self, index: int, content: Json, scores: Scores | None, reason: str | None) -> Json:
         logprobs = self._logprobs(scores) if self._with_logprobs and scores is not None else None
         return {"index": index, **content, "logprobs": logprobs, "finish_reason": reason}
 
     def _usage(self) -> Json:
-        job, written = self.job, sum(len(reply.token_ids) for reply in self.replies.values())
+        job, replies = self.job, self.replies.values()
+        written = sum(reply.completion_tokens for reply in replies)
+        thought = sum(reply.reasoning_tokens for reply in replies)
         return {
             "prompt_tokens": job.prompt_tokens,
             "completion_tokens": written,
             "total_tokens": job.prompt_tokens + written,
             "prompt_tokens_details": {"cached_tokens": job.cached_tokens},
+            "completion_tokens_details": {"reasoning_tokens": thought},
         }
 
     def _extension(self) -> Json:

@@ -1,0 +1,115 @@
+"""Fits a conversation to a template, so that the template drops none of it."""
+
+import json
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from logitsmith.chat.habits import NativeCalls
+from logitsmith.chat.messages import Message
+from logitsmith.errors import Notice
+from logitsmith.matching.calls import CallFormat
+
+_REASONING_FIELDS = ("reasoning_content", "reasoning", "thinking")  # templates differ
+
+
+def folded(what: str) -> Notice:
+    message = f"This model's template has no place for {what}, so that became part of another text."
+    return Notice("message_folded", "messages", message)
+
+
+TEXT_DROPPED = Notice(
+    "text_dropped",
+    "messages",
+    "This model's template has no place for text beside a tool call, so the model does not see it.",
+)
+
+
+def with_native_calls(messages: Iterable[Message], habit: NativeCalls) -> list[Message]:
+    """Where a message can have only one call, each gets its own, followed by its result."""
+    fitted: list[Message] = []
+    waiting: dict[str, Message] = {}  # calls that go in just before their results
+    for message in messages:
+        if message["role"] != "tool":
+            fitted += waiting.values()
+            waiting.clear()
+        elif call := waiting.pop(message.get("tool_call_id", ""), None):
+            fitted.append(call)
+        if calls := message.get("tool_calls"):
+            for call in () if habit.several else calls[1:]:
+                alone = {"role": "assistant", "content": "", "tool_calls": [call]}
+                waiting[call["id"]] = habit.message(alone)
+            message = habit.message(
+                message if habit.several else message | {"tool_calls": calls[:1]}
+            )
+        fitted.append(message)
+    return [*fitted, *waiting.values()]
+
+
+def with_calls_as_text(messages: Iterable[Message], format: CallFormat) -> list[Message]:
+    """Calls become the assistant's text, and their results the user's."""
+    fitted: list[Message] = []
+    follows_result = False
+    for message in messages:
+        role, text = message["role"], message["content"]
+        if calls := [call["function"] for call in message.get("tool_calls", ())]:
+            written = format.write((call["name"], _dumps(call["arguments"])) for call in calls)
+            rest = {key: value for key, value in message.items() if key != "tool_calls"}
+            message = rest | {"content": _joined(text, written, gap="\n")}
+        elif role == "tool":
+            message = {"role": "user", "content": f"<tool_response>\n{text}\n</tool_response>"}
+        if follows_result and message["role"] == "user":  # many templates want turns to alternate
+            message = message | {"content": _joined(fitted.pop()["content"], message["content"])}
+        fitted.append(message)
+        follows_result = role == "tool"
+    return fitted
+
+
+def with_tools_described(
+    messages: list[Message], definitions: list[dict[str, Any]], format: CallFormat
+) -> list[Message]:
+    """Says in the system message which tools there are, and how to call one."""
+    listing = "\n".join(_dumps(tool["function"]) for tool in definitions)
+    example = format.write([("the tool's name", '{"a parameter": "its value"}')])
+    text = (
+        f"You can use these tools:\n<tools>\n{listing}\n</tools>\n\nTo use one, write this and "
+        f"wait for the result:\n{example}\nIf you need no tool, or have its result, just answer."
+    )
+    first, *rest = messages
+    if first["role"] == "system":
+        return [first | {"content": _joined(first["content"], text)}, *rest]
+    return [{"role": "system", "content": text}, *messages]
+
+
+def with_systems_folded(messages: list[Message], *, keeps_first: bool) -> list[Message]:
+    """A system message joins a user's or the first system message beside it, or is the user's."""
+    fitted: list[Message] = []
+    is_open = False  # whether the last one was a system message, which a user's may join
+    for message in messages:
+        is_system = message["role"] == "system" and (bool(fitted) or not keeps_first)
+        last = fitted[-1]["role"] if fitted else None
+        if (is_system and last in ("system", "user")) or (is_open and message["role"] == "user"):
+            fitted[-1] = fitted[-1] | {
+                "content": _joined(fitted[-1]["content"], message["content"])
+            }
+        else:
+            fitted.append(message | {"role": "user"} if is_system else message)
+        is_open = is_system and fitted[-1]["role"] == "user"
+    return fitted
+
+
+def reasoning_variants(messages: list[Message]) -> Iterator[list[Message]]:
+    """Yields the messages with their reasoning under each usual name, and then without it."""
+    if any("reasoning_content" in message for message in messages):
+        yield [
+            m | dict.fromkeys(_REASONING_FIELDS, m[key]) if (key := "reasoning_content") in m else m
+            for m in messages
+        ]
+    yield [{k: v for k, v in m.items() if k != "reasoning_content"} for m in messages]
+
+
+def _joined(*texts: str, gap: str = "\n\n") -> str:
+    return gap.join(filter(None, texts))
+
+
+def _dumps(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False)

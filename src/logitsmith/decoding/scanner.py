@@ -1,0 +1,68 @@
+"""Finds the matches in one section of a reply. Positions count from the section's start."""
+
+import time
+from collections.abc import Iterable, Iterator
+
+from logitsmith.matching.json_text import JsonText
+from logitsmith.matching.match import MAX_HELD, Entry, Scan, merge
+from logitsmith.matching.matcher import Matcher
+from logitsmith.matching.pattern_index import blame_slowest
+from logitsmith.matching.sections import JsonSpec
+
+# Patterns earn time with each scan, and can save up this much of it.
+_PATTERN_SECONDS, _PATTERN_SECONDS_PER_SCAN = 0.25, 0.005
+
+
+class PatternClock:
+    """The time that one reply's patterns have left."""
+
+    seconds = _PATTERN_SECONDS
+
+
+class Scanner:
+    """A section's rules, and its JSON if it is that. It is false if it has nothing to look for."""
+
+    def __init__(
+        self, matcher: Matcher, json: JsonSpec | None, clock: PatternClock, *, is_masked: bool
+    ) -> None:
+        """`is_masked` says that no banned character can come, since no such token is drawn."""
+        self.matcher, self.json = matcher, json and JsonText(*json)
+        # In JSON, a token that spells syntax is not masked, whatever else it holds.
+        self._checks_characters = bool(matcher.characters) and bool(json or not is_masked)
+        self._is_needed, self._clock = bool(matcher or json or self._checks_characters), clock
+
+    def __bool__(self) -> bool:
+        return self._is_needed
+
+    def scan(self, text: str, start: int) -> Scan:
+        """`start` is the last scan's `hold`. The JSON must have read the text."""
+        if not self.matcher.patterns:
+            return self._scan_views(text, start)
+        began = time.thread_time()
+        scan = self._scan_views(text, start)
+        spare = self._clock.seconds + _PATTERN_SECONDS_PER_SCAN - (time.thread_time() - began)
+        if spare < 0:  # each search was in time, but together they stall other replies
+            raise blame_slowest(self.matcher.patterns, text, start)
+        self._clock.seconds = min(spare, _PATTERN_SECONDS)
+        return scan
+
+    def on_values(self, scans: Iterable[Scan], length: int) -> Scan:
+        """Merges scans, without the matches that lie wholly in JSON's syntax."""
+        hold, matches = merge(scans, length)
+        return Scan(hold, [m for m in matches if not (self.json and self.json.is_syntax(m))])
+
+    def long_matches(self, text: str, deadline: float) -> Iterator[tuple[int, Entry]]:
+        """Searches the finished text for banned patterns, and yields each match's end and entry."""
+        for index in self.matcher.patterns if len(text) > MAX_HELD else ():
+            found = self.on_values([Scan(0, index.search_whole(text, deadline))], 0).matches
+            yield from ((match.end, match.entry) for match in found)
+
+    def _scan_views(self, text: str, start: int) -> Scan:
+        matcher, json = self.matcher, self.json
+        if not (json or self._checks_characters):
+            return matcher.scan(text, start)
+        hold = json.undecided() if json else len(text)
+        scans = [Scan(hold, matcher.characters.banned_in(text, start)), matcher.scan(text, start)]
+        if json and (matcher or matcher.characters):
+            scans += json.scans(matcher, start, len(text))
+        return self.on_values(scans, len(text))
