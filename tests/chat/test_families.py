@@ -16,7 +16,7 @@ from logitsmith.chat.families import GENERIC
 from logitsmith.chat.habits import Habits
 from logitsmith.chat.template import ChatTemplate
 
-from support import codes, tool, user
+from support import tool, user
 from support.scripted import answering, toy_vocabulary
 from support.sources import chat_template, llama_source
 
@@ -30,9 +30,10 @@ PLACE = {
         "tags": {"type": "array", "items": {"type": "string"}},
     },
 }
+PLACE_VALUE = {"lat": -1.5, "tags": ["a]", "<b>"]}  # some templates print it as Python
 TOOLS = [
     tool("get", city={"type": "string"}, days={"type": "integer"}, exact={"type": "boolean"}),
-    tool("get_map", place=PLACE, note={"type": "string"}, zip={"type": "string"}),
+    tool("get_map", note={"type": "string"}, place=PLACE, zip={"type": "string"}),
 ]
 CALLS = [
     ("get", {"city": "São Paulo", "days": 3, "exact": True}),
@@ -40,12 +41,15 @@ CALLS = [
         "get_map",
         {
             "note": 'It says </think> and <tool_call>,\nthen "}" and \\ too.',
-            "place": {"lat": -1.5, "tags": ["a]", "<b>"]},
+            "place": PLACE_VALUE,
             "zip": "01234",
         },
     ),
 ]
-CONTROL = re.compile(r"<[|｜][^<>]+>|<\w+\|>|\[/?[A-Z_]{4,}\]")
+REQUEST = {"tools": TOOLS, "reasoning_effort": "high", "max_tokens": 999, "temperature": 0}
+CONTROL = re.compile(
+    r"<[|｜][^<>]+>|<\w+\|>|<seed:eos>|</assistant>|<SPECIAL_12>|<sep>|\[/?[A-Z_]{4,}\]"
+)
 TAG = re.compile(r"</?(?:think|tool_call)>")
 
 
@@ -77,26 +81,71 @@ def sample(name):
     """Has the template write a turn, and cuts off what the prompt has of it already."""
     template, habits = habits_of(name)
     with answering(chat_template(name), "") as model:
-        model.chat(QUESTION, tools=TOOLS, reasoning_effort="high", max_tokens=99)
+        model.chat(QUESTION, **REQUEST)
         opened = model.prompt().rpartition(QUESTION)[2]
-    native = habits.calls
+    native, turn = habits.calls, {"role": "assistant", "content": TEXT}
     calls = CALLS if not native or native.several else CALLS[1:]
-    turn = {"role": "assistant", "content": TEXT}
     if native:
-        functions = [{"name": name, "arguments": arguments} for name, arguments in calls]
-        made = [
-            {"id": f"abcdefgh{n}", "type": "function", "function": f}
-            for n, f in enumerate(functions)
-        ]
-        turn = native.message(turn | {"tool_calls": made})
-    else:
-        turn["content"] += "\n" + GENERIC.write((n, json.dumps(a)) for n, a in calls)
-    thoughts = dict.fromkeys(["reasoning_content", "reasoning", "thinking"], THOUGHT)
-    settings = {"opens_turn": False, "tools": TOOLS if native else ()}
-    settings["variables"] = {"enable_thinking": True, "thinking": True, "reasoning_effort": "high"}
-    for attempt in (turn | thoughts, turn | thoughts | {"content": ""}, turn):
-        with suppress(RequestError):
-            whole = template.render([*user(QUESTION), attempt], **settings).rpartition(QUESTION)[2]
-            break
+        functions = ({"name": name, "arguments": arguments} for name, arguments in calls)
+        made = [{"id": f"abcdefgh{n}", "function": f} for n, f in enumerate(functions)]
+        turn = native.message(turn | {"tool_calls": [m | {"type": "function"} for m in made]})
+    thought = {"reasoning_content": THOUGHT} if habits.thought else {}
+    variables = {"enable_thinking": True, "thinking": True, "reasoning_effort": "high"}
+    settings = {"opens_turn": False, "tools": TOOLS if native else (), "variables": variables}
+    whole = template.render([*user(QUESTION), turn | thought], **settings)
+    if native and THOUGHT not in whole:  # some take text or a thought beside a call, but not both
+        other = template.render([*user(QUESTION), turn | thought | {"content": ""}], **settings)
+        whole = other if THOUGHT in other or "<SPECIAL_11>" in other else whole
+    whole = whole.rpartition(QUESTION)[2].replace(repr(PLACE_VALUE), json.dumps(PLACE_VALUE))
+    opens = habits.thought.opens.strip() if habits.thought else "\0"
+    in_thought = opened.rstrip().endswith(opens)
+    opened = opened.rpartition(opens)[0] if in_thought else opened
     text = whole[len(os.path.commonprefix([opened, whole])) :]  # noqa: RUF071
-    return text, whole, opened, calls
+    if not native:
+        written = GENERIC.write((name, json.dumps(arguments)) for name, arguments in calls)
+        text = f"{text.partition(TEXT)[0] if THOUGHT in text else ''}{TEXT}\n{written}"
+    if in_thought:  # where the history has none, the model still has to end it
+        text = text.removeprefix("<think></think>").removeprefix(opens)
+        text = text if THOUGHT in text else THOUGHT + habits.thought.closes + text
+    has_text = -1 < text.find(TEXT) < text.find("get")
+    return Sample(text, THOUGHT if THOUGHT in text else "", TEXT if has_text else "", calls)
+
+
+def in_random_pieces(text, rng):
+    """Splits a text anywhere but inside a tag that is a token, and returns those tokens too."""
+    as_tokens = CONTROL if rng.random() < 0.5 else re.compile(f"{CONTROL.pattern}|{TAG.pattern}")
+    pieces = []
+    for number, part in enumerate(re.split(f"({as_tokens.pattern})", text)):
+        data = part.encode()
+        cuts = [] if number % 2 else [at for at in range(len(data)) if rng.random() < 0.3]
+        pieces += [data[a:b] for a, b in pairwise([0, *cuts, len(data)]) if a < b]
+    return pieces, CONTROL.findall(text)
+
+
+@contextmanager
+def saying(name, text, seed):
+    pieces, controls = in_random_pieces(text, random.Random(seed))
+    with answering(chat_template(name), pieces, controls=controls) as model:
+        yield model
+
+
+def parsed(reply):
+    return [(call.name, json.loads(call.arguments)) for call in reply.tool_calls]
+
+
+@pytest.mark.parametrize("name", USABLE)
+def test_a_reply_as_its_template_writes_it_is_read_back(name):
+    said = sample(name)
+    for seed in range(3):
+        with saying(name, said.text, seed) as model:
+            stream = model.stream_chat(QUESTION, **REQUEST)
+            parts = list(stream.parts())
+        reply = stream.reply
+        assert (reply.reasoning, reply.text.strip(), parsed(reply)) == said[1:], (
+            seed,
+            said.text,
+            reply,
+        )
+        assert (reply.finish_reason, reply.warnings) == ("tool_calls", [])
+        for part, whole in (("reasoning", reply.reasoning), ("answer", reply.text)):
+            assert "".join(text for of, text in parts if of == part) == whole

@@ -129,7 +129,7 @@ CALLS = (
     _invoke("DeepSeek V3.2", "｜DSML｜function_calls", "｜DSML｜", ' string="$FLAG"'),
     _invoke("DeepSeek V4", "｜DSML｜tool_calls", "｜DSML｜", ' string="$FLAG"'),
     _json_list("Apertus", "<|tools_prefix|>", "<|tools_suffix|>", '{"$NAME": '),
-    _json_list("Apriel", "<tool_calls>", "</tool_calls>"),
+    _json_list("Apriel", "<tool_calls>", "</tool_calls>")._replace(tails=("}", ', "id": "$ID"}')),
     _json_list(
         "Cohere",
         "<|START_ACTION|>",
@@ -159,7 +159,7 @@ CALLS = (
         "MiniCPM",
         ('<function name="$NAME">',),
         ("</function>",),
-        notation=Tags('<param name="$KEY">', "</param>"),
+        notation=Tags('<param name="$KEY">', "</param>", wrapper=("<![CDATA[", "]]>")),
     ),
     CallFormat("MiniMax-M1", (_NAMED,), ("}",), "<tool_calls>\n", end="\n</tool_calls>"),
     _invoke("MiniMax-M2", "minimax:tool_call"),

@@ -1,15 +1,13 @@
 """Fits a conversation to a template, so that the template drops none of it."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
 
 from logitsmith.chat.habits import NativeCalls
 from logitsmith.chat.messages import Message
 from logitsmith.errors import Notice
 from logitsmith.matching.calls import CallFormat
-
-_REASONING_FIELDS = ("reasoning_content", "reasoning", "thinking")  # templates differ
 
 
 def folded(what: str) -> Notice:
@@ -95,16 +93,6 @@ def with_systems_folded(messages: list[Message], *, keeps_first: bool) -> list[M
             fitted.append(message | {"role": "user"} if is_system else message)
         is_open = is_system and fitted[-1]["role"] == "user"
     return fitted
-
-
-def reasoning_variants(messages: list[Message]) -> Iterator[list[Message]]:
-    """Yields the messages with their reasoning under each usual name, and then without it."""
-    if any("reasoning_content" in message for message in messages):
-        yield [
-            m | dict.fromkeys(_REASONING_FIELDS, m[key]) if (key := "reasoning_content") in m else m
-            for m in messages
-        ]
-    yield [{k: v for k, v in m.items() if k != "reasoning_content"} for m in messages]
 
 
 def _joined(*texts: str, gap: str = "\n\n") -> str:

@@ -24,9 +24,10 @@ QUESTION = {"role": "user", "content": "Question0"}
 ANSWER = "Answer0"
 # Templates differ in where they look for an assistant's reasoning.
 REASONED: tuple[Message, ...] = (
-    {"content": ANSWER, "reasoning_content": "Why", "reasoning": "Why", "thinking": "Why"},
+    {"content": ANSWER, "reasoning_content": "Why"},
     {"content": [{"type": "thinking", "thinking": "Why"}, {"type": "text", "text": ANSWER}]},
 )
+_REASONING_FIELDS = ("reasoning", "thinking")
 _OWN_VARIABLES = ("messages", "tools", "add_generation_prompt")
 _WRITTEN_AS_TEXT = re.compile(r"[<\[]/?think(?:ing)?[>\]]", re.IGNORECASE)
 
@@ -70,23 +71,23 @@ class ChatTemplate:
                 param="messages",
                 code="no_chat_template",
             )
-        try:
-            return self._compiled.render(
-                {"documents": None, **(variables or {}), **self._tokens},
-                messages=messages,
-                add_generation_prompt=opens_turn,
-                tools=tools or self._no_tools,
-            )
-        except Exception as error:  # a template is a program, and can raise anything
-            raise RequestError(
-                f"The model's chat template failed on these messages: {str(error)[:300]}",
-                param="messages",
-                code="template_error",
-            ) from error
+        given = {"documents": None, **(variables or {}), **self._tokens}
+        given |= {"add_generation_prompt": opens_turn, "tools": tools or self._no_tools}
+        errors = []
+        for variant in _with_and_without_reasoning(messages):
+            try:
+                return self._compiled.render(given, messages=variant)
+            except Exception as error:  # a template is a program, and can raise anything
+                errors.append(error)
+        raise RequestError(
+            f"The model's chat template failed on these messages: {str(errors[0])[:300]}",
+            param="messages",
+            code="template_error",
+        ) from errors[0]
 
     def check_variables(self, variables: Mapping[str, Any]) -> None:
         """Refuses variables that would replace what the template is given anyway."""
-        for name in variables.keys() & {*_OWN_VARIABLES, *self._tokens, *self._compiled.globals}:
+        for name in variables.keys() & {*_OWN_VARIABLES, *self._tokens}:
             raise RequestError(f"it cannot replace {name}. Leave that out.")
 
     def end_of_turn(self) -> set[int]:
@@ -144,6 +145,14 @@ class ChatTemplate:
         environment.globals["raise_exception"] = _refuse
         environment.globals["strftime_now"] = lambda layout: datetime.now().strftime(layout)
         return environment.from_string(self._vocabulary.chat_template or "")
+
+
+def _with_and_without_reasoning(messages: Sequence[Message]) -> Iterator[list[Message]]:
+    """Templates differ in what they call it. Some refuse it in places, and some insist on it."""
+    key = "reasoning_content"
+    yield [m | dict.fromkeys(_REASONING_FIELDS, m[key]) if key in m else m for m in messages]
+    yield [{k: v for k, v in m.items() if k != key} for m in messages]
+    yield [{key: ""} | m if m["role"] == "assistant" else m for m in messages]
 
 
 def _to_json(value: object, ensure_ascii: bool = False, **options: Any) -> str:

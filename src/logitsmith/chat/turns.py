@@ -115,12 +115,13 @@ class TurnWriter:
         """Renders the first way of fitting the conversation that the template takes."""
         errors = []
         for fitted in self._ways():
-            for messages in history.reasoning_variants(fitted.messages):
-                try:
-                    text = self._template.render(messages, tools=fitted.tools, variables=variables)
-                    return text, fitted
-                except RequestError as error:
-                    errors.append(error)
+            try:
+                text = self._template.render(
+                    fitted.messages, tools=fitted.tools, variables=variables
+                )
+                return text, fitted
+            except RequestError as error:
+                errors.append(error)
         raise errors[0]
 
     def _ways(self) -> Iterator[_Fitted]:

@@ -147,10 +147,14 @@ def prepare(given: Mapping[str, Any], vocabulary: TokenTable) -> PreparedSchema:
         raise RequestError("it is no valid schema. Check the types of its keywords.") from None
 
 
-def json_rule(schema: Any) -> str:
-    """Returns the Lark expression for JSON of a schema."""
+def json_rule(schema: Any, *, any_escape: bool = True) -> str:
+    r"""Returns the Lark expression for JSON of a schema.
+
+    Some models have learnt to write "\u00e9" for "é" in their calls. That needs `any_escape`.
+    """
+    style = _JSON_STYLE | {"json_allow_general_unicode_escapes": any_escape}
     whole = schema if isinstance(schema, dict) else {"allOf": [schema]}
-    return f"%json {json.dumps(whole | {'x-guidance': _JSON_STYLE})}"
+    return f"%json {json.dumps(whole | {'x-guidance': style})}"
 
 
 def fits(schema: Schema, text: str, *, is_whole: bool = True) -> bool:
@@ -167,7 +171,7 @@ def fits(schema: Schema, text: str, *, is_whole: bool = True) -> bool:
 
 
 def _as_lark(schema: Any) -> str:
-    return f"start: {json_rule(schema)}"
+    return f"start: {json_rule(schema, any_escape=False)}"
 
 
 def _place_of(cause: str, root: Schema) -> str:

@@ -31,6 +31,7 @@ class Tags(NamedTuple):
     open: str
     close: str
     padding: str = ""  # on both sides of a value, and no part of it
+    wrapper: tuple[str, str] = ("", "")  # that a string may have round it
 
 
 class CallFormat(NamedTuple):
@@ -62,7 +63,8 @@ class CallFormat(NamedTuple):
 
     def spellings(self) -> list[str]:
         """Returns all of its texts."""
-        inner = {"json": (), "gemma": (GEMMA_QUOTE,)}.get(str(self.notation), self.notation)
+        notation = self.notation
+        inner = notation[:2] if isinstance(notation, Tags) else [GEMMA_QUOTE] * (notation != "json")
         return [self.start, *self.heads, *inner, *self.tails, self.between, self.end]
 
     def write(self, calls: Iterable[tuple[str, str]]) -> str:
@@ -143,6 +145,7 @@ class _CallStates:
 
 def _tagged(tags: Tags, signature: Signature, tail: str, finished: State) -> State:
     closers = [*dict.fromkeys([tags.padding + tags.close, tags.close])]
+    before, after = tags.wrapper
 
     @cache
     def value(key: str) -> State:
@@ -151,6 +154,8 @@ def _tagged(tags: Tags, signature: Signature, tail: str, finished: State) -> Sta
         def write(text: str, marker: str) -> str:
             whole = (text + marker).removesuffix(tags.close).removesuffix(tags.padding)
             literal = LITERALS.get(whole, whole).strip()
+            if whole.startswith(before) and whole.endswith(after):
+                whole = whole.removeprefix(before).removesuffix(after)
             return marker and f"{_dumps(key)}: {literal if is_json(literal) else _dumps(whole)}"
 
         nested = JsonValue(
