@@ -5,6 +5,7 @@ import os
 import random
 import re
 from contextlib import contextmanager, suppress
+from functools import cache
 from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
@@ -16,7 +17,7 @@ from logitsmith.chat.families import GENERIC
 from logitsmith.chat.habits import Habits
 from logitsmith.chat.template import ChatTemplate
 
-from support import tool, user
+from support import codes, tool, user
 from support.scripted import answering, toy_vocabulary
 from support.sources import chat_template, llama_source
 
@@ -62,6 +63,7 @@ class Sample(NamedTuple):
     calls: list
 
 
+@cache
 def habits_of(name):
     vocabulary = toy_vocabulary(template=chat_template(name))
     template = ChatTemplate(vocabulary)
@@ -75,6 +77,17 @@ def is_usable(name):
 
 
 USABLE = [name for name in NAMES if is_usable(name)]
+ONE_OF_EACH = [
+    "Qwen-Qwen3-0.6B",
+    "Qwen3.5-4B",
+    "meta-llama-Llama-3.1-8B-Instruct",
+    "mistralai-Ministral-3-14B-Reasoning-2512",
+    "google-gemma-4-31B-it",
+    "openai-gpt-oss-120b",
+    "GLM-4.6",
+    "deepseek-ai-DeepSeek-V3.1",
+    "HuggingFaceTB-SmolLM3-3B",
+]
 
 
 def sample(name):
@@ -149,3 +162,71 @@ def test_a_reply_as_its_template_writes_it_is_read_back(name):
         assert (reply.finish_reason, reply.warnings) == ("tool_calls", [])
         for part, whole in (("reasoning", reply.reasoning), ("answer", reply.text)):
             assert "".join(text for of, text in parts if of == part) == whole
+
+
+@pytest.mark.parametrize("name", ONE_OF_EACH)
+def test_a_reply_that_is_cut_anywhere_has_only_whole_calls(name):
+    said, counts = sample(name), set()
+    with saying(name, said.text, 0) as model:
+        whole = model.chat(QUESTION, **REQUEST)
+        model._backend._prompts.encode = with_room(model._backend._prompts, 999)
+        for cut in range(whole.completion_tokens + 1):
+            reply = model.chat(QUESTION, **REQUEST | {"max_tokens": cut})
+            assert (reply.finish_reason, reply.completion_tokens) == ("length", cut)
+            assert parsed(reply) == said.calls[: len(reply.tool_calls)]
+            assert said.reasoning.startswith(reply.reasoning)
+            assert not reply.tool_calls or reply.text.strip() == said.answer
+            counts.add((len(reply.tool_calls), codes(reply) == ["tool_call_cut"]))
+    assert {(0, True), (len(said.calls) - 1, True), (len(said.calls), False)} <= counts
+
+
+def with_room(prompts, tokens):
+    """Returns an `encode` that plans the thought as for a longer reply, so that it is cut."""
+    return lambda given, max_tokens, **rest: type(prompts).encode(prompts, given, tokens, **rest)
+
+
+@pytest.mark.parametrize("name", USABLE)
+def test_every_template_shows_the_model_a_whole_tool_loop(name):
+    calls = [
+        {"id": f"c{n}", "function": {"name": "get", "arguments": json.dumps({"city": f"City{n}"})}}
+        for n in (1, 2)
+    ]
+    messages = [
+        {"role": "system", "content": "Rule1"},
+        *user(QUESTION),
+        {"role": "assistant", "content": None, "reasoning": "Why", "tool_calls": calls},
+        *({"role": "tool", "tool_call_id": f"c{n}", "content": f"Result{n}"} for n in (1, 2)),
+        {"role": "assistant", "content": "Answer1"},
+        {"role": "system", "content": "Rule2"},
+        *user("Question2"),
+    ]
+    with answering(chat_template(name), "") as model:
+        model.chat(messages, tools=TOOLS, max_tokens=0)
+    wanted = [
+        "Rule1",
+        "City1",
+        "City2",
+        "Result1",
+        "Result2",
+        "Answer1",
+        "Rule2",
+        "Question2",
+        "get_map",
+    ]
+    assert [text for text in wanted if text not in model.prompt()] == []
+
+
+@pytest.mark.parametrize("name", [name for name in USABLE if habits_of(name)[1].marked_thought])
+def test_with_thinking_off_the_first_token_is_the_answers(name):
+    thought = habits_of(name)[1].thought
+    with answering(chat_template(name), "7", words=[thought.opens]) as model:
+        reply = model.chat(QUESTION, max_tokens=1, temperature=0)
+    assert (reply.text, reply.reasoning) == ("7", "")
+    assert model.prompt().rstrip().endswith((thought.closes.strip(), *thought.answers))
+
+
+def test_the_manual_names_the_templates_that_get_the_generic_format():
+    text = " ".join(MANUAL.read_text(encoding="utf-8").split())
+    generic = [name for name in USABLE if not habits_of(name)[1].calls]
+    assert f"{len(USABLE) - len(generic)} of the {len(NAMES)} templates" in text
+    assert {name for name in NAMES if f"`{name}`" in text} == {*NAMES} - {*USABLE} | {*generic}

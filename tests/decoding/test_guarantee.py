@@ -1,18 +1,24 @@
 """The promise about bans, tried by an adversary and judged by a naive oracle."""
 
+import json
+import random
+import re
+from collections import Counter
 from contextlib import contextmanager
 
 import pytest
 
 from logitsmith import Rules
+from logitsmith.decoding.checker import Checker
 from logitsmith.decoding.rewind import SPARE_STEPS, STEPS_PER_TOKEN
 from logitsmith.matching import folding, phrases
+from logitsmith.matching.sections import PARTS
 
-from support import SMOL
-from support.adversary import adversary, random_case
+from support import SMOL, tool
+from support.adversary import CALL_SPELLINGS, adversary, in_stages, random_case
 from support.oracle import breaks
-from support.scripted import scripted_model
-from support.sources import real_vocabulary
+from support.scripted import scripted_model, toy_vocabulary
+from support.sources import chat_template, real_vocabulary
 
 CASES = 300
 LONGEST_MATCH = 40  # tokens: the rewind that passes the bound on steps is still made
@@ -75,3 +81,53 @@ def test_the_trial_notices_a_broken_matcher(monkeypatch, owner, name, broken, sy
     )  # keeps it from later tests
     with trials(SMOL) as trial, pytest.raises(AssertionError, match=symptom):
         sum(trial(seed) for seed in range(CASES))
+
+
+def trial_in_parts(seed):
+    """Tries one seed on a chat, and returns the parts of its reply that broke the rule."""
+    case, rng = random_case(seed), random.Random(seed)
+    template = rng.choice([*CALL_SPELLINGS])
+    before, after = CALL_SPELLINGS[template]
+    opens, closes = ("<think>", "\n</think>\n\n")
+    if "gemma" in template:
+        opens, closes = "<|channel>thought\n", "\n<channel|>"
+    value = json.dumps(case.target, ensure_ascii=rng.random() < 0.5)[1:-1]
+    value = value if before.endswith('"') else case.target
+    stages = [("", opens)] * (template != "Qwen3.5-4B")
+    stages += [(case.target, closes), (case.target, before), (value, after)]
+    text = "".join(map("".join, stages)).encode()
+    chunks = [text[at : at + rng.randint(2, 6)] for at in range(0, len(text), 2)]
+    tags = re.findall(r"</?think>|</?tool_call>|<\|[^>]+>|<\w+\|>", text.decode())
+    controls = tags if rng.random() < 0.5 else ()
+    vocabulary = toy_vocabulary(*chunks, template=chat_template(template), controls=controls)
+    scope = rng.sample(PARTS, rng.randint(1, 3))
+    options = case.options | {"max_tokens": rng.choice([30, 60, 200, 200]), "logprobs": True}
+    options |= {"tools": [tool("send", body={"type": "string"})], "reasoning_effort": "high"}
+    options |= {"rules": [case.rule], "scope": scope}
+    options["reasoning_budget_tokens"] = rng.choice([None, None, 4, 7])
+    logits_after = in_stages(vocabulary, case, stages)
+    with scripted_model(vocabulary, None, context=4096) as model:
+        model.engine.script = lambda tokens: logits_after(tokens[len(model.prompt_ids) :])
+        reply = model.chat("?", **options)
+        stream = model.stream_chat("?", **options)
+        streamed = list(stream.parts())
+    texts = {"reasoning": [reply.reasoning], "answer": [reply.text]}
+    for part, (whole,) in texts.items():
+        assert "".join(text for of, text in streamed if of == part) == whole, ("stream", seed)
+    assert stream.reply == reply
+    assert [logprob.id for logprob in reply.logprobs] == reply.token_ids
+    texts["tools"] = [json.loads(call.arguments)["body"] for call in reply.tool_calls]
+    broken = {part for part in PARTS if any(breaks(text, case.rule) for text in texts[part])}
+    assert not broken & {*scope}, ("leak", seed, scope, reply)
+    return [*(("broke", part) for part in broken), *(("kept", p) for p in scope if any(texts[p]))]
+
+
+def test_bans_hold_in_the_parts_of_their_scope_and_only_there():
+    counts = Counter(outcome for seed in range(120) for outcome in trial_in_parts(seed))
+    assert min(counts[kind, part] for kind in ("broke", "kept") for part in PARTS) > 5, counts
+
+
+def test_the_trial_in_parts_notices_a_section_whose_end_is_not_judged(monkeypatch):
+    monkeypatch.setattr(Checker, "_judge_whole", lambda *_: [])
+    with pytest.raises(AssertionError, match="leak"):
+        list(map(trial_in_parts, range(CASES)))

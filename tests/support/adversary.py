@@ -2,7 +2,7 @@
 
 import random
 import unicodedata
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -14,6 +14,20 @@ SUBSTRINGS = ["egory", "at", "an", "é", "w y", " c", "ss", "🦊"]
 PATTERNS = [r"\d{2}", r"(?i)\bca\w", r"ca.{0,6}y", r"t(?! )", r"(?<=a)t", r"k$", r"^.a"]
 FILLERS = [" ", " ", " ", "", ".", "\n", "s", "bob", "'s", "17", "_", "—", " the ", "\u200b", "好"]
 SPACES = [" ", "  ", "\n", "\t ", "\u00a0", " \u200b "]
+
+# By template, what stands before and after the one value in a call of send(body).
+CALL_SPELLINGS = {
+    "Qwen-Qwen3-0.6B": (
+        '<tool_call>\n{"name": "send", "arguments": {"body": "',
+        '"}}\n</tool_call>',
+    ),
+    "Qwen3.5-4B": (
+        "<tool_call>\n<function=send>\n<parameter=body>\n",
+        "\n</parameter>\n</function>\n</tool_call>",
+    ),
+    "GLM-4.6": ("<tool_call>send<arg_key>body</arg_key><arg_value>", "</arg_value></tool_call>"),
+    "google-gemma-4-31B-it": ('<|tool_call>call:send{body:<|"|>', '<|"|>}<tool_call|>'),
+}
 
 
 @dataclass
@@ -57,6 +71,33 @@ def random_case(seed, *, regex=True):
     if rng.random() < 0.2:
         options["min_tokens"] = min(3, options["max_tokens"])
     return Case(rule, target, options, seed)
+
+
+def in_stages(vocabulary, case, stages):
+    """An adversary for each section of a reply. A stage is its text and the structure after it.
+
+    It moves on to the next stage once that structure is written, also if it was forced to.
+    """
+    each = [adversary(vocabulary, replace(case, target=text + after)) for text, after in stages]
+    ends = sorted(vocabulary.end_ids)
+
+    def logits_after(generated):
+        stage, start = 0, 0
+        for count in range(len(generated) + 1):
+            after = stages[stage][1].strip().encode()
+            if stage < len(stages) - 1 and after in vocabulary.join(generated[start:count]):
+                stage, start = stage + 1, count
+        logits = each[stage](generated[start:])
+        if len(generated) - start > 12:  # it tires, and wants to get on
+            written, after = vocabulary.join(generated), stages[stage][1].encode()
+            done = max(n for n in range(len(after) + 1) if written.endswith(after[:n]))
+            for end in range(done + 1, len(after) + 1):
+                logits[list(vocabulary.ids_of(after[done:end]))] = 25 + (end - done) / 10
+        if stage < len(stages) - 1:
+            logits[ends] = np.minimum(logits[ends], 3)
+        return logits
+
+    return logits_after
 
 
 def adversary(vocabulary, case):

@@ -108,10 +108,28 @@ class ScriptedEngine:
         return sum(count for batch in self.batches for _, count in batch)
 
 
+class NotingBackend(LocalBackend):
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
+        self.prompt_ids = []
+
+    def generate(self, request):
+        job = super().generate(request)
+        self.prompt_ids[:] = job.tasks[0].tokens.tolist()
+        return job
+
+    def choose(self, request, candidates):
+        job = super().choose(request, candidates)
+        self.prompt_ids[:] = job.tasks[0].tokens.tolist()
+        return job
+
+
 def scripted_model(vocabulary, script, *, width=None, cache_ram=DEFAULT_CACHE_RAM, **settings):
+    """The model has its `engine`, and the last request's `prompt_ids` and `prompt()` as text."""
     engine = ScriptedEngine(script, width or len(vocabulary), **settings)
-    model = Model(LocalBackend("scripted", vocabulary, engine, cache_ram))
-    model.engine = engine
+    backend = NotingBackend("scripted", vocabulary, engine, cache_ram)
+    model, ids = Model(backend), backend.prompt_ids
+    model.engine, model.prompt_ids, model.prompt = engine, ids, lambda: vocabulary.decode(ids)
     return model
 
 
@@ -158,7 +176,7 @@ def checksum_reply(prompt, length=16):
     tokens = list(prompt.encode())
     for _ in range(length):
         tokens.append(int(checksum(tokens).argmax()))
-    return bytes(tokens[len(prompt) :]).decode()
+    return bytes(tokens[len(model.prompt_ids) :]).decode()
 
 
 class Gated:
@@ -179,20 +197,20 @@ class Gated:
 
 @contextmanager
 def answering(template, *replies, controls=(), words=(), **settings):
-    """As `wanting`, for chats. "¦" splits tokens; where one is refused, it goes on in bytes.
-
-    `model.prompt()` is the text of the last prompt that it read.
-    """
-    paths = [[as_bytes(p) for p in (r.split("¦") if isinstance(r, str) else r)] for r in replies]
+    """As `wanting`, for chats. "¦" splits tokens; where one is refused, it goes on in bytes."""
+    paths = [
+        [as_bytes(p) for p in (filter(None, r.split("¦")) if isinstance(r, str) else r)]
+        for r in replies
+    ]
     pieces = (piece for path in paths for piece in path)
     vocabulary = toy_vocabulary(*pieces, *words, template=template, controls=controls)
-    texts, prompt = [b"".join(path) for path in paths], []
+    texts = [b"".join(path) for path in paths]
     starts = [
         dict(zip(accumulate(map(len, path), initial=0), path, strict=False)) for path in paths
     ]
 
     def script(tokens):
-        written = vocabulary.join(tokens[len(prompt) :])
+        written = vocabulary.join(tokens[len(model.prompt_ids) :])
         logits = np.full(len(vocabulary), -1000, np.float32)
         logits[END] = -500
         for rank, text in reversed(list(enumerate(texts))):
@@ -204,14 +222,6 @@ def answering(template, *replies, controls=(), words=(), **settings):
                 logits[END] = -10 * rank
         return logits
 
-    with scripted_model(vocabulary, script, **{"context": 16384} | settings) as model:
-        generate = model._backend.generate
-
-        def noting_the_prompt(request):
-            job = generate(request)
-            prompt[:] = job.tasks[0].tokens.tolist()
-            return job
-
-        model._backend.generate = noting_the_prompt
-        model.prompt_ids, model.prompt = prompt, lambda: vocabulary.decode(prompt)
+    model = scripted_model(vocabulary, script, **{"context": 16384} | settings)
+    with model:
         yield model
