@@ -57,6 +57,11 @@ def test_explain_as_a_table_and_as_json():
     assert PARIS in [token["id"] for token in rule["tokens"]]
 
 
+def test_explain_shows_a_scope():
+    table = run("explain", "--vocab", SMOL, "--ban", "cat", "--scope", "tools,answer").stdout
+    assert "Rule 0: ban words 'cat'; in the answer and tools" in table
+
+
 def test_explain_survives_a_terminal_that_is_not_utf8():
     result = run(
         "explain", "--vocab", SMOL, "--ban", "猫", env=os.environ | {"PYTHONIOENCODING": "ascii"}

@@ -53,8 +53,9 @@ def _title(rule: dict[str, Any]) -> str:
     selectors = [
         f"{name} {listed(entries if isinstance(entries, list) else [entries], 5)}"
         for name, entries in rule.items()
-        if name not in ("action", "value")
+        if name not in ("action", "value", "scope")
     ]
+    selectors += [f"in the {' and '.join(rule['scope'])}"] if "scope" in rule else []
     return harmless(f"{' '.join(words)} {'; '.join(selectors)}")
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from logitsmith.cli.terminal import say
-from logitsmith.errors import RequestError, quote
+from logitsmith.errors import RequestError, blame, quote
 from logitsmith.rules.lists.formats import FORMATS
 
 if TYPE_CHECKING:
@@ -63,13 +63,21 @@ class RuleOptions:
         list[Path] | None,
         Option(metavar="FILE", help="A rules file, or a list in any known format."),
     ] = None
+    scope: Annotated[
+        _Texts,
+        Option(
+            metavar="PARTS",
+            help="The parts of a reply that these rules cover, unless one has its own scope: "
+            "reasoning, answer, tools.",
+        ),
+    ] = None
     format: ListFormat = None
     encoding: ListEncoding = None
 
     def gather(self, *, required: bool = False) -> "Rules":
         """Returns the rules that the options spell, those of the files last."""
-        from logitsmith.rules.rule import action_for_bias, parse_rule
-        from logitsmith.rules.rules import Rules
+        from logitsmith.rules.rule import action_for_bias, parse_rule, parse_scope
+        from logitsmith.rules.rules import Rules, rules_of
 
         for text in self.ban or ():
             if "." in text and os.path.isfile(text):  # noqa: PTH113 (Path.is_file can raise)
@@ -88,7 +96,9 @@ class RuleOptions:
         )
         if required and not rules:
             raise RequestError("Give a rule: --ban, --ban-chars, --ban-class, --bias or --rules.")
-        return rules
+        parts = [part.strip() for given in self.scope or () for part in given.split(",")]
+        with blame("--scope"):
+            return Rules._of(rules_of(rules).with_scope(parse_scope(parts or None)))
 
 
 def _bias(setting: str) -> tuple[str, float]:

@@ -13,7 +13,7 @@ from vllm.v1.worker.gpu.sample.logits_processor import LogitsProcessor
 from logitsmith.errors import RequestError
 from logitsmith.integrations import _frames
 from logitsmith.integrations._tokenizers import vocabulary_of
-from logitsmith.integrations.masking.masker import masker_for, refuse_regex
+from logitsmith.integrations.masking.masker import masker_for, refuse_unmaskable
 from logitsmith.integrations.masking.torch_masker import TorchMasker
 from logitsmith.integrations.vllm import VLLM_FIELD
 from logitsmith.rules.rule import parse_rules
@@ -130,7 +130,7 @@ def _parsed(source: str) -> RuleSet:
             f"{VLLM_FIELD} is not JSON ({error}). Build it with xargs(rules)."
         ) from None
     rules = RuleSet(parse_rules(listing, VLLM_FIELD))
-    refuse_regex(rules)
+    refuse_unmaskable(rules)
     return rules
 
 

@@ -7,7 +7,7 @@ import json
 from typing import TYPE_CHECKING
 
 from logitsmith.errors import ModelError
-from logitsmith.integrations.masking.masker import masker_for, refuse_regex
+from logitsmith.integrations.masking.masker import masker_for, refuse_unmaskable
 from logitsmith.rules.rules import Rules, rules_of
 from logitsmith.vocab.vocabulary import Vocabulary, table_of
 
@@ -23,13 +23,13 @@ def xargs(rules: Rules, vocabulary: Vocabulary | None = None) -> dict[str, str]:
     """Returns the value of a request's `vllm_xargs`, or of `extra_args` in `SamplingParams`.
 
     Args:
-        rules: Any but those with a regex, which need rewinding.
+        rules: Any that masking can enforce, as `docs/engines.md` lists them.
         vocabulary: The model's. If it is given, rules that do not fit it raise here.
 
     >>> xargs(Rules().ban(words=["delve"]))
     {'logitsmith_rules': '[{"action": "ban", "words": ["delve"]}]'}
     """
-    refuse_regex(rules_of(rules))
+    refuse_unmaskable(rules_of(rules))
     if vocabulary is not None:
         masker_for(rules_of(rules), table_of(vocabulary))
     return {VLLM_FIELD: json.dumps(rules.to_json(), ensure_ascii=False)}

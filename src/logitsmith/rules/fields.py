@@ -7,7 +7,15 @@ from typing import Any
 from logitsmith.errors import Notice, RequestError, blame, listed, quote
 from logitsmith.matching.sections import Part
 from logitsmith.pacing import paced
-from logitsmith.rules.rule import MAX_BIAS, Rule, action_for_bias, is_ban, parse_rule, parse_rules, parse_scope
+from logitsmith.rules.rule import (
+    MAX_BIAS,
+    Rule,
+    action_for_bias,
+    is_ban,
+    parse_rule,
+    parse_rules,
+    parse_scope,
+)
 from logitsmith.rules.rule_set import RuleSet
 from logitsmith.rules.rules import Rules, rules_of
 from logitsmith.rules.shorthands import read_logit_bias, rules_from_lists

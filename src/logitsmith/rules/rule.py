@@ -56,6 +56,11 @@ class Rule(NamedTuple):
         return self.scope or (PARTS if self.restricts() else ("answer",))
 
     @property
+    def is_narrowed(self) -> bool:
+        """Whether it was given a scope that leaves a part out."""
+        return 0 < len(self.scope) < len(PARTS)
+
+    @property
     def on_tokens(self) -> bool:
         return bool(self.ids or self.tokens or self.pieces or self.token_regex or self.where)
 
@@ -165,10 +170,15 @@ def parse_scope(given: object) -> tuple[Part, ...]:
     names = [given] if isinstance(given, str) else given
     if not isinstance(names, list | tuple) or not names:
         raise RequestError(f"a scope lists one or more of {listed(PARTS)}, unlike {quote(given)}.")
-    for name in names:
-        if name not in PARTS:
-            raise RequestError(f"unknown part {quote(name)} in scope. {suggestion(name, PARTS)}")
-    return tuple(part for part in PARTS if part in names)
+    chosen = set(map(parse_part, names))
+    return tuple(part for part in PARTS if part in chosen)
+
+
+def parse_part(name: object) -> Part:
+    """Validates the name of one of a reply's parts."""
+    if name not in PARTS:
+        raise RequestError(f"a reply has no part {quote(name)}. {suggestion(name, PARTS)}")
+    return PARTS[PARTS.index(name)]
 
 
 def check_value(action: str, value: object) -> float:

@@ -15,7 +15,7 @@ from logitsmith.rules.compiled.constraints import Constraints
 from logitsmith.rules.lists import documents, files
 from logitsmith.rules.reports.explain import Explanation, explain
 from logitsmith.rules.reports.export import Export, export
-from logitsmith.rules.rule import Rule, parse_rule, parse_rules, to_json
+from logitsmith.rules.rule import Rule, parse_part, parse_rule, parse_rules, to_json
 from logitsmith.rules.rule_set import RuleSet
 from logitsmith.rules.violations import Violation, violations
 from logitsmith.vocab.table import Token
@@ -167,7 +167,7 @@ class Rules:
         Rules().ban(chars='—')
         """
         lines = ",\n".join(f"  {json.dumps(r, ensure_ascii=False)}" for r in to_json(self._rules))
-        text = f'{{"version": {documents.VERSION}, "rules": [\n{lines}\n]}}\n'
+        text = f'{{"version": {documents.version_for(self._rules)}, "rules": [\n{lines}\n]}}\n'
         # Unescaped, these two would read as signs of a broken encoding.
         text = text.replace("\ufeff", "\\ufeff").replace("\ufffd", "\\ufffd")
         try:
@@ -186,18 +186,19 @@ class Rules:
         """
         return to_json(self._rules)
 
-    def violations(self, text: str) -> list[Violation]:
+    def violations(self, text: str, part: Part = "answer") -> list[Violation]:
         """Returns the banned spans of a text, in order. It needs no model.
 
         Args:
             text: Any text. Rules on tokens say nothing about it, and are not checked.
+            part: The part of a reply that it is. Only the rules that cover that part judge it.
 
         >>> Rules().ban(words=["delve"]).violations("Let's Delve in.")
         [Violation(start=6, end=11, text='Delve', entry='delve')]
         """
         if not isinstance(text, str):
             raise RequestError(f"violations checks a string, not {quote(text)}.")
-        return violations(self._rules, text)
+        return violations(self._rules.in_part(parse_part(part)), text)
 
     def compile(self, vocabulary: Vocabulary) -> "CompiledRules":
         """Returns the rules for one vocabulary, to explain or export them. It is cached.

@@ -367,7 +367,7 @@ def test_encodings(encoding):
         ('[["a", 0.5], "b"]', "entry 2: 'b' is no pair"),
         ('"a"\n[1, two]', "line 2: .* not a list of ids"),
         ('{"allowed": ["a"]}', "no list that logitsmith knows"),
-        ('{"version": 2, "rules": []}', "Upgrade logitsmith"),
+        ('{"version": 3, "rules": []}', "Upgrade logitsmith"),
         ('{"version": 1, "rules": [{"action": "ban", "words": ["a"], "words": ["b"]}]}', "twice"),
     ],
 )

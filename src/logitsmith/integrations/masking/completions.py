@@ -12,6 +12,7 @@ from logitsmith.arrays import Ids, Logits
 from logitsmith.matching import folding
 from logitsmith.matching.match import Entry
 from logitsmith.matching.phrases import Phrases, Table
+from logitsmith.rules.compiled.markers import markers_of
 from logitsmith.rules.compiled.spellings import token_texts
 from logitsmith.vocab.fragments import characters_of
 from logitsmith.vocab.table import TokenTable, per_vocabulary
@@ -31,11 +32,15 @@ class Shifts(NamedTuple):
 
 
 class Texts:
-    """The tokens that can follow a whole character, indexed by their text as phrases see it."""
+    """The tokens that can follow a whole character, indexed by their text as phrases see it.
+
+    Reasoning markers are left out, since they complete no phrase.
+    """
 
     def __init__(self, vocabulary: TokenTable, exact: bool) -> None:
         self.bodies = characters_of(vocabulary).bodies
-        self.texts = token_texts(vocabulary, exact)
+        markers = markers_of(vocabulary)
+        self.texts = {i: t for i, t in token_texts(vocabulary, exact).items() if i not in markers}
         self._ids = sorted(self.texts, key=self.texts.__getitem__)
         self._sorted = [self.texts[token] for token in self._ids]
         self.by_head: dict[str, list[int]] = defaultdict(list)  # the text before each word edge

@@ -3,7 +3,7 @@
 import unicodedata
 from collections.abc import Iterable, Sequence
 from functools import partial
-from itertools import repeat
+from itertools import accumulate, repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -12,18 +12,21 @@ import regex
 from logitsmith import utf8
 from logitsmith.arrays import Logits
 from logitsmith.cache import Cache
-from logitsmith.errors import RequestError, quote
+from logitsmith.errors import RequestError, listed, quote
 from logitsmith.integrations.masking import completions
 from logitsmith.integrations.masking.completions import Shifts, lower
 from logitsmith.matching import folding
 from logitsmith.matching.phrases import Phrases
 from logitsmith.rules.compiled.constraints import Constraints
+from logitsmith.rules.compiled.markers import markers_of, rules_on_markers
+from logitsmith.rules.compiled.token_rules import token_rules_for
 from logitsmith.rules.rule import Rule
 from logitsmith.rules.rule_set import RuleSet
 from logitsmith.vocab.table import TokenTable, per_vocabulary
 
 _STATE_BYTES = 4 << 20
 _SKIPPED = "\u2064"  # invisible; it stands for a token that the host leaves out of the text
+_MARKER = b"\0"  # stands for a reasoning marker that stays in the text; no phrase spans it
 _NOTHING = Shifts.of({})
 # What a token follows. Denied " Paris", a model writes "ofParis", so a capital begins a word too.
 _AT_EDGE, _IN_WORD, _AFTER_LOWER_CASE = range(3)
@@ -51,7 +54,7 @@ class Masker:
     """
 
     def __init__(self, rules: RuleSet, vocabulary: TokenTable) -> None:
-        refuse_regex(rules)
+        refuse_unmaskable(rules)
         constraints = Constraints(rules, vocabulary)
         self.tokens, self.has_bans = constraints.tokens, constraints.has_bans
         self.nbytes = constraints.nbytes + 12 * len(vocabulary) + _STATE_BYTES
@@ -70,6 +73,9 @@ class Masker:
         self._reads_text = self._keeps_utf8 or any(rule.on_characters for rule in rules)
         constraints.check_first_token(vocabulary.ordinary_or_end)
         self.dense = self._dense()
+        self.fixed_ids, self.fixed_values = self.tokens.fixed_ids, self.tokens.fixed_values
+        if markers := list(markers_of(vocabulary)):
+            self._spare(markers, rules_on_markers(rules, vocabulary))
 
     def edit(self, generated: Sequence[int]) -> Edit:
         """Returns the edit for the logits that follow the `generated` tokens."""
@@ -94,10 +100,10 @@ class Masker:
         """Edits the logits in place. If no token is left, an end token is, and no ban is lifted."""
         rules, (dense, (ids, values)) = self.tokens, self.edit(generated)
         row = logits[: len(self._vocabulary)]
-        if len(rules.fixed_ids):
-            present = rules.fixed_ids < len(row)
-            at = rules.fixed_ids[present]
-            row[at] = np.where(row[at] > -np.inf, rules.fixed_values[present], -np.inf)
+        if len(self.fixed_ids):
+            present = self.fixed_ids < len(row)
+            at = self.fixed_ids[present]
+            row[at] = np.where(row[at] > -np.inf, self.fixed_values[present], -np.inf)
         if len(row) < len(self._vocabulary):
             ids, values = ids[ids < len(row)], values[ids < len(row)]
         if dense is None:
@@ -131,6 +137,15 @@ class Masker:
             bias[ids] += values
         return dense
 
+    def _spare(self, markers: list[int], naming: RuleSet) -> None:
+        """Undoes what the rules do to reasoning markers, but for the rules `naming` one."""
+        named = token_rules_for(naming, self._vocabulary)
+        for bias in self.dense:
+            bias[markers] = named.masked_bias[markers]
+        others = ~np.isin(self.fixed_ids, markers)
+        self.fixed_ids = np.concatenate([self.fixed_ids[others], named.fixed_ids])
+        self.fixed_values = np.concatenate([self.fixed_values[others], named.fixed_values])
+
     def _tail(self, generated: Sequence[int]) -> tuple[str, bytes]:
         """Enough of the text's end to hold the longest key and the character before it."""
         count = self._longest // 3 + 4
@@ -146,11 +161,11 @@ class Masker:
     def _state(self, text: str) -> State:
         state = []
         for p, phrases in enumerate(self._phrases):
-            seen = _as_seen(phrases, text)
+            seen, edges = _as_seen(phrases, text)
             view = phrases.view(seen, 0)
-            humps = () if seen.islower() else [hump.start() for hump in _HUMP.finditer(seen)]
+            edges += [] if seen.islower() else [hump.start() for hump in _HUMP.finditer(seen)]
             for t, table in enumerate(phrases.tables):
-                starts = (view.text[at:] for at in phrases.beginnings(table, seen, view, humps))
+                starts = (view.text[at:] for at in phrases.beginnings(table, seen, view, edges))
                 state += [(p, t, begun) for begun in starts if table.continues(begun)]
         return tuple(state)
 
@@ -189,10 +204,10 @@ class Masker:
         """Scans the text with each ending: for the few tokens that the index cannot answer for."""
         shifts: dict[int, float] = {}
         for phrases in self._phrases if endings else ():
-            seen = _as_seen(phrases, text)
-            start = min(phrases.scan(seen, 0).hold, _last_base(seen))
+            seen, edges = _as_seen(phrases, text)
+            start = min(phrases.scan(seen, 0, edges).hold, _last_base(seen))
             for token, ending in endings:
-                for match in phrases.scan(seen + ending, start).matches:
+                for match in phrases.scan(seen + ending, start, edges).matches:
                     if match.end > len(seen):
                         lower(shifts, {token: match.entry.effect.shift})
         return shifts
@@ -205,17 +220,30 @@ def masker_for(rules: RuleSet, vocabulary: TokenTable) -> Masker:
 
 @per_vocabulary
 def _ordinary_pieces(vocabulary: TokenTable) -> dict[int, bytes]:
-    return {token: vocabulary.pieces[token] for token in vocabulary.ordinary_ids}
+    markers, pieces = markers_of(vocabulary), vocabulary.pieces
+    return {i: _MARKER if i in markers else pieces[i] for i in vocabulary.ordinary_ids}
 
 
-def refuse_regex(rules: Iterable[Rule]) -> None:
-    """Raises for a rule with a regex, which masking cannot enforce."""
-    if rule := next((rule for rule in rules if rule.regex), None):
-        raise RequestError(
-            f"{rule.origin}: the regex {quote(rule.regex[0])} needs rewinding, which a processor "
-            "cannot do. List its texts under words, or use logitsmith's own engine.",
-            param=rule.origin,
+def refuse_unmaskable(rules: Iterable[Rule]) -> None:
+    """Raises for a rule that masking cannot enforce."""
+    for rule in rules:
+        if cause := _why_unmaskable(rule):
+            message = f"{rule.origin}: {cause}, or use logitsmith's own engine."
+            raise RequestError(message, param=rule.origin)
+
+
+def _why_unmaskable(rule: Rule) -> str | None:
+    if rule.regex:
+        return (
+            f"the regex {quote(rule.regex[0])} needs rewinding, which a processor cannot do. List "
+            "its texts under words"
         )
+    if rule.is_narrowed:
+        return (
+            f"a processor cannot tell the parts of a reply apart, so it cannot keep to the scope "
+            f"{listed(rule.scope)}. Leave the scope out"
+        )
+    return None
 
 
 def _kind_of_position(text: str) -> int:
@@ -224,8 +252,10 @@ def _kind_of_position(text: str) -> int:
     return _AFTER_LOWER_CASE if text[-1].islower() else _IN_WORD
 
 
-def _as_seen(phrases: Phrases, text: str) -> str:
-    return text.replace(_SKIPPED, "") if phrases.exact else text
+def _as_seen(phrases: Phrases, text: str) -> tuple[str, list[int]]:
+    """Returns the text to search, and the word edges in it at which a token was left out."""
+    pieces = text.split(_SKIPPED) if phrases.exact else [text]
+    return "".join(pieces), list(accumulate(map(len, pieces[:-1])))
 
 
 def _last_base(text: str) -> int:

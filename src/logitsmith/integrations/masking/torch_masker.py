@@ -59,6 +59,6 @@ class TorchMasker:
         )
         dense[: self._closed, : len(rules.bias)] = np.stack(self._masker.dense)[:, :width]
         dense[self._closed] = -np.inf
-        present = rules.fixed_ids < width
-        arrays = dense, rules.fixed_ids[present], rules.fixed_values[present]
+        present = self._masker.fixed_ids < width
+        arrays = dense, self._masker.fixed_ids[present], self._masker.fixed_values[present]
         return tuple(torch.as_tensor(array, device=device) for array in arrays)

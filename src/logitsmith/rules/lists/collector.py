@@ -6,8 +6,10 @@ from typing import Any
 
 from logitsmith.errors import RequestError, listed
 from logitsmith.matching import folding
+from logitsmith.matching.sections import Part
 from logitsmith.pacing import paced
 from logitsmith.rules.rule import Rule, parse_selector
+from logitsmith.rules.rule_set import RuleSet
 
 BAN = Rule("ban")  # here, a rule without selectors stands for what is done to an entry
 
@@ -18,6 +20,7 @@ class Collector:
     def __init__(self) -> None:
         self.whole_rules: list[Rule] = []  # from files that hold rules rather than entries
         self.is_saved_file = False
+        self.scope: tuple[Part, ...] = ()  # for the rules that have none of their own
         self._entries: dict[tuple[str, Any], tuple[Rule, Any]] = {}
         self._warnings: dict[str, list[object]] = defaultdict(list)
 
@@ -63,7 +66,7 @@ class Collector:
         for action, selectors in groups.items():
             fields: dict[str, Any] = {name: tuple(entries) for name, entries in selectors.items()}
             rules.append(Rule(action.action, action.value, **fields, origin=origin))
-        return tuple(rules)
+        return tuple(RuleSet(rules).with_scope(self.scope))
 
 
 def ambiguous(place: str, cause: str, *formats: str) -> RequestError:

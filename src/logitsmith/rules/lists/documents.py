@@ -4,7 +4,7 @@ import ast
 import json
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from logitsmith.errors import RequestError, listed, quote
@@ -13,10 +13,10 @@ from logitsmith.rules.lists import frontends, layouts, lines
 from logitsmith.rules.lists.collector import Collector
 from logitsmith.rules.lists.numbers import MEANINGS, Pair, add_pairs, bias, guess_meaning
 from logitsmith.rules.lists.syntax import as_id, numbered
-from logitsmith.rules.rule import SELECTORS, parse_rules
+from logitsmith.rules.rule import SELECTORS, Rule, parse_rules, parse_scope
 from logitsmith.rules.shorthands import LIST_FIELDS, RULE_FIELDS, read_logit_bias, rules_from_lists
 
-VERSION = 1  # of the files that `Rules.save` writes
+_VERSIONS = (1, 2)  # of the files that `Rules.save` writes
 
 _STARTS_AS_JSON = re.compile(r"""\s*(?:\{\s*["'}]|\[\s*["'\[\]{]|[\[{]\s*?\n)""")
 _ESCAPE = r"""\\["']|\\u[0-9a-fA-F]{4}"""  # any other may belong to a pattern
@@ -27,7 +27,12 @@ _CONTROL = re.compile(
     r"(?i)ban|bad|bias|rule|allow|logit|word|phrase|substring|regex"
     r"|^(?:chars|classes|ids|tokens|extra_body)$"
 )
-_READ = {*RULE_FIELDS} - {"bad_words_ids", "scope"}  # these need a model
+_READ = {*RULE_FIELDS} - {"bad_words_ids"}  # which needs a model
+
+
+def version_for(rules: Iterable[Rule]) -> int:
+    """Returns the lowest version that holds the rules, so that older releases can read it."""
+    return 2 if any(rule.scope for rule in rules) else 1
 
 
 def read_document(collector: Collector, text: str, format: str | None) -> str | None:
@@ -71,10 +76,10 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _read_saved(collector: Collector, document: Mapping[str, Any]) -> str:
-    if document["version"] != VERSION:
+    if document["version"] not in _VERSIONS:
         raise RequestError(
-            f"its version is {quote(document['version'])}, and this logitsmith reads version "
-            f"{VERSION}. Upgrade logitsmith."
+            f"its version is {quote(document['version'])}, and this logitsmith reads up to "
+            f"version {_VERSIONS[-1]}. Upgrade logitsmith."
         )
     if unknown := document.keys() - {"version", "rules"}:
         raise RequestError(f'a rules file has only "version" and "rules", not {listed(unknown)}.')
@@ -134,6 +139,7 @@ def _read_object(collector: Collector, fields: Any, format: str | None) -> str:
 def _read_request(collector: Collector, fields: dict[str, Any]) -> str:
     """A request, an export, or one of SillyTavern's presets, which have the same fields."""
     format, biases = "request", fields.get("logit_bias") or []
+    collector.scope = parse_scope(fields.get("scope"))
     if isinstance(fields.get("banned_tokens"), str):
         format = frontends.read_ban_box(collector, numbered(fields.pop("banned_tokens")))
     collector.whole_rules += [*parse_rules(fields.get("rules") or []), *rules_from_lists(fields)]

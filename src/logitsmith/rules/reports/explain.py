@@ -13,6 +13,7 @@ from logitsmith.pacing import paced
 from logitsmith.rules.compiled import selection, spellings
 from logitsmith.rules.compiled.character_filter import CharacterFilter
 from logitsmith.rules.compiled.constraints import Constraints
+from logitsmith.rules.compiled.markers import sparing_markers
 from logitsmith.rules.reports import warnings
 from logitsmith.rules.rule import Rule
 from logitsmith.vocab.table import TokenTable
@@ -45,7 +46,7 @@ class Explanation(TypedDict):
     """What one rule selects.
 
     Attributes:
-        rule: Its JSON form.
+        rule: Its JSON form, with its scope if it was given one.
         token_count: How many tokens it reaches.
         tokens: The first 100 of them, each with `id`, `text` and `bytes`.
         spellings: The usual ways to write its phrases, each with `text` and `tokens`.
@@ -77,6 +78,7 @@ def _explain(constraints: Constraints, rule: Rule, allowed: Mask, room: int) -> 
     elif rule.on_characters and rule.action == "only":
         left = CharacterFilter(vocabulary, CharacterRules(rule.code_points())).after_character
         ids = selection.union(ids, np.intersect1d(vocabulary.ordinary_ids, np.flatnonzero(left)))
+    ids = sparing_markers(rule, ids, vocabulary)
     remarks = [message for _, message in warnings.without_effect(constraints, rule, allowed)]
     remarks += [*warnings.taken_literally(rule), *warnings.likely_mistakes(constraints, rule)]
     if rule.on_characters and not len(ids):

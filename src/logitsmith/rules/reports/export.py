@@ -11,6 +11,7 @@ import numpy as np
 from logitsmith.arrays import Ids
 from logitsmith.errors import RequestError, quote, suggestion
 from logitsmith.rules.compiled.constraints import Constraints
+from logitsmith.rules.compiled.markers import markers_of
 from logitsmith.rules.compiled.spellings import usual_spellings
 from logitsmith.rules.reports import static
 from logitsmith.rules.rule import MAX_BIAS
@@ -118,6 +119,10 @@ class _Exporter:
         bias[is_banned] = 0
         if self._name == "vllm":
             return {"allowed_token_ids": allowed.tolist()}
+        # A marker that the list does not name is spared, but must not be pushed.
+        selected = self._constraints.tokens.selected
+        named = {i for rule in selected if rule.action == "only" for i in selected[rule].tolist()}
+        allowed = np.setdiff1d(allowed, [*markers_of(self._constraints.vocabulary).keys() - named])
         bias[allowed] += MAX_BIAS - bias[allowed].max(initial=0)
         ends = self._constraints.tokens.spared_ends
         bias[ends] = 0  # a chat ends with a token that is not in the public vocabulary

@@ -10,6 +10,7 @@ from logitsmith.arrays import NO_IDS, Ids, Logits, Mask
 from logitsmith.errors import listed
 from logitsmith.matching import characters
 from logitsmith.rules.compiled import selection, spellings
+from logitsmith.rules.compiled.markers import markers_of, sparing_markers
 from logitsmith.rules.rule import Rule
 from logitsmith.vocab.fragments import characters_of
 from logitsmith.vocab.table import TokenTable
@@ -26,6 +27,14 @@ class StaticRule(NamedTuple):
 
 
 def as_static(rule: Rule, vocabulary: TokenTable) -> StaticRule:
+    static = _everywhere(rule, vocabulary)
+    if rule.is_narrowed:
+        message = f"A bias acts on the whole reply, not just on {listed(rule.scope)}."
+        static.losses.append(("scope", message))
+    return static
+
+
+def _everywhere(rule: Rule, vocabulary: TokenTable) -> StaticRule:
     if rule.action == "set":
         return StaticRule(
             NO_IDS, 0, [("set", "A bias adds to a logit and cannot set it. Use add.")]
@@ -41,6 +50,7 @@ def as_static(rule: Rule, vocabulary: TokenTable) -> StaticRule:
     if rule.on_characters:
         holders, missed = _holders(rule.code_points(), vocabulary)
         ids, losses = selection.union(ids, holders), losses + missed
+    ids = sparing_markers(rule, ids, vocabulary)
     return StaticRule(ids, selection.values_for(rule, ids, vocabulary), losses)
 
 
@@ -59,7 +69,8 @@ def _allow_list(rule: Rule, named: Ids, vocabulary: TokenTable) -> StaticRule:
         ]
         junk += characters_of(vocabulary).malformed
         banned = selection.union(banned, np.array(junk, np.intp))
-    return StaticRule(np.setdiff1d(banned, [*named, *vocabulary.end_ids]), -np.inf, losses)
+    left = [*named, *vocabulary.end_ids, *markers_of(vocabulary)]
+    return StaticRule(np.setdiff1d(banned, left), -np.inf, losses)
 
 
 def _holders(chosen: Mask, vocabulary: TokenTable) -> tuple[Ids, Losses]:

@@ -1,0 +1,85 @@
+"""Reasoning markers that are one token, such as `</think>`.
+
+They are structure, so only a rule that names one can block or bias it. Otherwise a ban on "think"
+or on "<" would leave a model no way to end its thought.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from logitsmith.arrays import Ids
+from logitsmith.rules.rule import Rule
+from logitsmith.rules.rule_set import RuleSet
+from logitsmith.vocab.table import TokenTable, per_vocabulary
+
+# What the families in `chat/families.py` write round a thought. A test keeps the two in step.
+_NAMES = """
+    <think> </think> [THINK] [/THINK] <seed:think> </seed:think> <ifm|think> </ifm|think>
+    <mm:think> </mm:think> <think:opensource> </think:opensource> <|channel> <channel|>
+    <|channel|> <|message|> <|start|> <|end|> <|eom|> <|think|> <|content|> <|begin|>
+    <|START_THINKING|> <|END_THINKING|> <|START_TEXT|> <|START_RESPONSE|> <|open|> <|close|> <|sep|>
+    <|content_thinking|> <|content_text|> <|end_message|> <|message_model|>
+    <|inner_prefix|> <|inner_suffix|>
+"""
+MARKERS = frozenset(_NAMES.split())
+
+
+@per_vocabulary
+def markers_of(vocabulary: TokenTable) -> dict[int, str]:
+    """Returns the spelling of each of a vocabulary's markers by its id. End tokens are left out."""
+    found = {token: name for name in MARKERS for token in vocabulary.ids_of(name.encode())}
+    return {token: found[token] for token in sorted(found.keys() - vocabulary.end_ids)}
+
+
+def blocks_marker(rules: RuleSet, marker: str, vocabulary: TokenTable) -> bool:
+    """Whether a ban names a marker, of one token or several: by its id or its whole spelling."""
+    marker = marker.strip()
+    among = rules.where(_may_name_one) if _has_bracket(marker) else rules
+    bans = (rule for rule in among if rule.action == "ban")
+    return any(_names(rule, marker, vocabulary) for rule in bans)
+
+
+def rules_on_markers(rules: RuleSet, vocabulary: TokenTable) -> RuleSet:
+    """Returns rules that give each one-token marker the bans and biases that name it, by its id."""
+
+    def reduced() -> Iterator[Rule]:
+        for rule in rules.where(_may_name_one) if markers_of(vocabulary) else ():
+            if rule.action != "only" and (ids := _named(rule, vocabulary)):
+                is_by_id = isinstance(rule.value, tuple)  # one value for each of its ids
+                yield rule if is_by_id else Rule(rule.action, rule.value, ids, origin=rule.origin)
+
+    return RuleSet(reduced())
+
+
+def sparing_markers(rule: Rule, ids: Ids, vocabulary: TokenTable) -> Ids:
+    """Returns the tokens that a rule reaches, with just those markers that it names."""
+    if not (markers := markers_of(vocabulary)):
+        return ids
+    others = ids[~np.isin(ids, list(markers))]
+    named = _named(rule, vocabulary) if _may_name_one(rule) else ()
+    return np.union1d(others, named) if named else others
+
+
+def _named(rule: Rule, vocabulary: TokenTable) -> tuple[int, ...]:
+    markers = markers_of(vocabulary).items()
+    return tuple(token for token, name in markers if _names(rule, name, vocabulary))
+
+
+def _names(rule: Rule, marker: str, vocabulary: TokenTable) -> bool:
+    if marker in (*rule.tokens, *rule.pieces):
+        return True
+    if not set(vocabulary.ids_of(marker.encode())).isdisjoint(rule.ids):
+        return True
+    case = str if rule.exact else str.lower
+    return case(marker) in map(case, map(str.strip, rule.words + rule.substrings))
+
+
+def _may_name_one(rule: Rule) -> bool:
+    """Sieves a long list, of which hardly an entry looks like a marker."""
+    texts = "".join(rule.words + rule.substrings)
+    return bool(rule.ids or rule.tokens or rule.pieces) or _has_bracket(texts)
+
+
+def _has_bracket(text: str) -> bool:
+    return "<" in text or "[" in text
