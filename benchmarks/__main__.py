@@ -4,7 +4,7 @@ import random
 import tempfile
 from functools import partial
 
-from benchmarks import parts, quality, scaling, serving
+from benchmarks import copies, parts, quality, scaling, serving
 from benchmarks.peers import Setup
 from benchmarks.rounds import row
 from logitsmith import Rules
@@ -30,6 +30,7 @@ def main(folder: str) -> None:
         "big-served": partial(serving.under_a_big_list, path=f"{folder}/big.json"),
         "big": parts.big_list,
         "patterns": parts.many_patterns,
+        "copies": copies.long_chat,
         "sampling": parts.sampling,
         "processor": parts.processor,
         "start": parts.starting,

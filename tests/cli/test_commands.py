@@ -62,6 +62,12 @@ def test_explain_shows_a_scope():
     assert "Rule 0: ban words 'cat'; in the answer and tools" in table
 
 
+def test_explain_shows_a_value_and_forms():
+    table = run("explain", "--vocab", SMOL, "--replace", "cat=dog", "--forms", "en").stdout
+    assert "Rule 0: replace with 'dog': words 'cat'; forms 'en'" in table
+    assert "Forms: 'cats'" in table
+
+
 def test_explain_survives_a_terminal_that_is_not_utf8():
     result = run(
         "explain", "--vocab", SMOL, "--ban", "猫", env=os.environ | {"PYTHONIOENCODING": "ascii"}

@@ -7,7 +7,7 @@ from typer import Option
 
 from logitsmith.cli.rule_options import RuleOptions, VocabularyName
 from logitsmith.cli.terminal import harmless, log_to_stderr, visible
-from logitsmith.errors import listed
+from logitsmith.errors import listed, quote
 
 if TYPE_CHECKING:
     from rich.table import Table
@@ -19,7 +19,7 @@ Examples:
   logitsmith explain --vocab HuggingFaceTB/SmolLM2-135M-Instruct --ban delve --ban-chars "—"
   logitsmith explain --vocab model.gguf --rules slop.txt --json
 """
-_RULES_SHOWN, _TOKENS_SHOWN, _SPELLINGS_SHOWN = 20, 16, 8
+_RULES_SHOWN, _TOKENS_SHOWN, _SPELLINGS_SHOWN, _FORMS_SHOWN = 20, 16, 8, 40
 
 
 def explain(
@@ -41,6 +41,8 @@ def explain(
     for index, explanation in enumerate(explanations[:_RULES_SHOWN]):
         console.print(f"Rule {index}: {_title(explanation['rule'])}", style="bold")
         console.print(_table(explanation))
+        if forms := explanation["forms"]:
+            console.print(f"Forms: {harmless(listed(forms, _FORMS_SHOWN))}")
         for note in explanation["notes"]:
             console.print(f"Note: {harmless(note)}", style="yellow")
         console.print()
@@ -49,7 +51,9 @@ def explain(
 
 
 def _title(rule: dict[str, Any]) -> str:
-    words = [rule["action"], *([f"{rule['value']:g}"] if "value" in rule else [])]
+    words = [rule["action"]]
+    if (value := rule.get("value")) is not None:
+        words.append(f"with {quote(value)}:" if isinstance(value, str) else f"{value:g}")
     selectors = [
         f"{name} {listed(entries if isinstance(entries, list) else [entries], 5)}"
         for name, entries in rule.items()

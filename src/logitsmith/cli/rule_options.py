@@ -46,7 +46,7 @@ VocabularyName = Annotated[
 
 @dataclass(frozen=True)
 class RuleOptions:
-    """Each of these but the last two can be repeated."""
+    """Each of these but the last three can be repeated."""
 
     ban: Annotated[_Texts, Option(metavar="WORDS", help="Ban a word or phrase. Repeatable.")] = None
     ban_chars: Annotated[_Texts, Option(metavar="CHARS", help="Ban each of these characters.")] = (
@@ -55,6 +55,13 @@ class RuleOptions:
     ban_class: Annotated[
         _Texts,
         Option(metavar="NAME", help="Ban emoji, digits, a script such as Han, or a property."),
+    ] = None
+    ban_regex: Annotated[_Texts, Option(metavar="PATTERN", help="Ban a pattern's matches.")] = None
+    replace: Annotated[
+        _Texts, Option(metavar="OLD=NEW", help="Write NEW in place of a word or phrase.")
+    ] = None
+    require: Annotated[
+        _Texts, Option(metavar="WORDS", help="Have this word or phrase in the answer.")
     ] = None
     bias: Annotated[
         _Texts, Option(metavar="TEXT=VALUE", help="Add -100 (a ban) to 100 to a phrase's logits.")
@@ -71,13 +78,17 @@ class RuleOptions:
             "reasoning, answer, tools.",
         ),
     ] = None
+    forms: Annotated[
+        str | None,
+        Option(metavar="LANGUAGE", help="Let these rules' words stand for their inflections too."),
+    ] = None
     format: ListFormat = None
     encoding: ListEncoding = None
 
     def gather(self, *, required: bool = False) -> "Rules":
         """Returns the rules that the options spell, those of the files last."""
-        from logitsmith.rules.rule import action_for_bias, parse_rule, parse_scope
-        from logitsmith.rules.rules import Rules, rules_of
+        from logitsmith.rules.rule import action_for_bias, parse_rule
+        from logitsmith.rules.rules import Rules
 
         for text in self.ban or ():
             if "." in text and os.path.isfile(text):  # noqa: PTH113 (Path.is_file can raise)
@@ -86,7 +97,11 @@ class RuleOptions:
             ("--ban", {"action": "ban", "words": self.ban or []}),
             ("--ban-chars", {"action": "ban", "chars": self.ban_chars or []}),
             ("--ban-class", {"action": "ban", "classes": self.ban_class or []}),
+            ("--ban-regex", {"action": "ban", "regex": self.ban_regex or []}),
         ]
+        for old, new in map(_replacement, self.replace or ()):
+            given.append(("--replace", {"action": "replace", "value": new, "words": [old]}))
+        given += [("--require", {"action": "require", "words": [w]}) for w in self.require or ()]
         for text, value in map(_bias, self.bias or ()):
             given.append(("--bias", {**action_for_bias(value), "words": [text]}))
         own = Rules._of(rule for flag, fields in given if (rule := parse_rule(fields, flag)))
@@ -95,10 +110,36 @@ class RuleOptions:
             own,
         )
         if required and not rules:
-            raise RequestError("Give a rule: --ban, --ban-chars, --ban-class, --bias or --rules.")
+            raise RequestError("Give a rule, such as --ban, --replace, --bias or --rules.")
+        return self._scoped(rules if self.forms is None else _with_forms(rules, self.forms))
+
+    def _scoped(self, rules: "Rules") -> "Rules":
+        from logitsmith.rules.rule import parse_scope
+        from logitsmith.rules.rules import Rules, rules_of
+
         parts = [part.strip() for given in self.scope or () for part in given.split(",")]
         with blame("--scope"):
             return Rules._of(rules_of(rules).with_scope(parse_scope(parts or None)))
+
+
+def _with_forms(rules: "Rules", language: str) -> "Rules":
+    from logitsmith.rules.rule import parse_option
+    from logitsmith.rules.rules import Rules, rules_of
+
+    with blame("--forms"):
+        parse_option("forms", language)
+        if not any(rule.words for rule in rules_of(rules)):
+            raise RequestError("no rule has words to inflect. Give some, as with --ban.")
+    return Rules._of(
+        r._replace(forms=r.forms or language) if r.words else r for r in rules_of(rules)
+    )
+
+
+def _replacement(setting: str) -> tuple[str, str]:
+    old, equals, new = setting.partition("=")
+    if not (old and equals):
+        raise RequestError(f"Give --replace as OLD=NEW, such as utilise=use, not {quote(setting)}.")
+    return old, new
 
 
 def _bias(setting: str) -> tuple[str, float]:

@@ -13,7 +13,8 @@ from vllm.v1.worker.gpu.sample.logits_processor import LogitsProcessor
 from logitsmith.errors import RequestError
 from logitsmith.integrations import _frames
 from logitsmith.integrations._tokenizers import vocabulary_of
-from logitsmith.integrations.masking.masker import masker_for, refuse_unmaskable
+from logitsmith.integrations.masking.maskable import refuse_unmaskable
+from logitsmith.integrations.masking.masker import masker_for
 from logitsmith.integrations.masking.torch_masker import TorchMasker
 from logitsmith.integrations.vllm import VLLM_FIELD
 from logitsmith.rules.rule import parse_rules

@@ -7,7 +7,8 @@ import json
 from typing import TYPE_CHECKING
 
 from logitsmith.errors import ModelError
-from logitsmith.integrations.masking.masker import masker_for, refuse_unmaskable
+from logitsmith.integrations.masking.maskable import as_maskable
+from logitsmith.integrations.masking.masker import masker_for
 from logitsmith.rules.rules import Rules, rules_of
 from logitsmith.vocab.vocabulary import Vocabulary, table_of
 
@@ -29,9 +30,9 @@ def xargs(rules: Rules, vocabulary: Vocabulary | None = None) -> dict[str, str]:
     >>> xargs(Rules().ban(words=["delve"]))
     {'logitsmith_rules': '[{"action": "ban", "words": ["delve"]}]'}
     """
-    refuse_unmaskable(rules_of(rules))
+    maskable = as_maskable(rules_of(rules))
     if vocabulary is not None:
-        masker_for(rules_of(rules), table_of(vocabulary))
+        masker_for(maskable, table_of(vocabulary))
     return {VLLM_FIELD: json.dumps(rules.to_json(), ensure_ascii=False)}
 
 

@@ -20,6 +20,12 @@ _KANA_MARKS = r"\u3099\u309a\u30fc\uff70\uff9e\uff9f"
 _WORD = regex.compile(
     rf"(?V1)[[\p{{L}}\p{{Nd}}\p{{Mn}}\p{{Mc}}]--[{_UNSPACED}{_KANA_MARKS}{_INVISIBLE}]]"
 )
+# A word, or one character of a script without spaces, with its marks and what is invisible in it.
+_LETTER, _EXTENDS = r"[[\p{L}\p{Nd}]--ʼ]", rf"\p{{M}}\uff9e\uff9f{_INVISIBLE}"
+_SPACED = rf"[{_LETTER}--[{_UNSPACED}{_KANA_MARKS}{_INVISIBLE}]]"
+WORDS = regex.compile(
+    rf"(?V1){_SPACED}[a-z]*+[{_SPACED}{_EXTENDS}]*+|[{_LETTER}--{_INVISIBLE}][{_EXTENDS}]*+"
+)
 # Skips invisible characters, then takes a run of spaces or a character with its marks.
 _UNIT = regex.compile(
     rf"(?V1)(?!{_INVISIBLE})(?:{_SPACE}(?:{_INVISIBLE}*+{_SPACE})*"
@@ -57,6 +63,11 @@ def fold(text: str) -> str:
     if _LONG_UNIT.search(text):
         return "".join(map(_fold_unit, _UNIT.findall(text)))
     return "".join(map(_fold_short_unit, text))
+
+
+def fold_word(word: str) -> str:
+    """Folds one of `WORDS`."""
+    return word.lower() if word.isascii() else fold(word)
 
 
 def fold_from(text: str, start: int) -> Folded:

@@ -2,16 +2,29 @@
 
 import math
 from collections.abc import Iterable
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 MAX_HELD = 256  # characters held back from the client; also the longest regex match looked for
 
+Kind = Literal["ban", "halt", "replace", "thin"]
+_RANKS = {kind: rank for rank, kind in enumerate(get_args(Kind))}
+
 
 class Effect(NamedTuple):
-    """What happens to a match. A ban always removes it; thinning lets it stay at odds of `keep`."""
+    """What happens to a match.
 
-    kind: Literal["ban", "thin"]
+    Attributes:
+        kind: A ban removes it, a halt ends the reply before it, a replace writes another text for
+            it, and thinning lets it stay by chance.
+        keep: The odds at which thinning lets it stay.
+        value: The text that a halt or a replace writes.
+        from_server: Whether the rule is the operator's, not a request's.
+    """
+
+    kind: Kind
     keep: float = 0.0
+    value: str = ""
+    from_server: bool = False
 
     @staticmethod
     def keeping(keep: float) -> "Effect":
@@ -22,9 +35,22 @@ class Effect(NamedTuple):
         return self.kind == "ban"
 
     @property
+    def keeps_out(self) -> bool:
+        """Whether the match never stays in the text."""
+        return self.kind != "thin"
+
+    @property
+    def precedence(self) -> tuple[bool, bool, int, float]:
+        """Sorts the effects on one text: the server's first, and then ban, halt and replace.
+
+        Thinning comes last even if it is the server's, or it would let a banned text stay.
+        """
+        return not self.keeps_out, not self.from_server, _RANKS[self.kind], self.keep
+
+    @property
     def shift(self) -> float:
         """The same effect as a bias on a logit."""
-        return -math.inf if self.is_ban else math.log(self.keep)
+        return math.log(self.keep) if self.keep else -math.inf
 
 
 BAN = Effect("ban")
@@ -38,6 +64,21 @@ class Entry(NamedTuple):
     exact: bool = False
     effect: Effect = BAN
     origin: str = "rules"  # the field or file to blame
+
+    def replacement(self, matched: str) -> str:
+        """Returns the text to write for a match. A replace's takes the match's capitals.
+
+        >>> entry = Entry("log in", "words", effect=Effect("replace", value="sign in"))
+        >>> [entry.replacement(matched) for matched in ("log in", "Log in", "LOG IN")]
+        ['sign in', 'Sign in', 'SIGN IN']
+        """
+        value = self.effect.value
+        if self.effect.kind != "replace" or not matched[_first_letter(matched) :][:1].isupper():
+            return value
+        if matched.isupper() and sum(map(str.isupper, matched)) > 1:
+            return value.upper()
+        at = _first_letter(value)
+        return value[:at] + value[at : at + 1].title() + value[at + 1 :]
 
 
 class Match(NamedTuple):
@@ -63,3 +104,8 @@ def merge(scans: Iterable[Scan], length: int) -> Scan:
         hold = min(hold, scan.hold)
         matches += scan.matches
     return Scan(hold, matches)
+
+
+def _first_letter(text: str) -> int:
+    """Returns the index of the first letter or digit, or the text's length if it has none."""
+    return next((at for at, character in enumerate(text) if character.isalnum()), len(text))

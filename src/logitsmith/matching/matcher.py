@@ -3,7 +3,9 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
+from logitsmith.matching.character_index import CharacterIndex
 from logitsmith.matching.character_rules import CharacterRules
+from logitsmith.matching.copies import Copies
 from logitsmith.matching.match import Entry, Match, Scan, merge
 from logitsmith.matching.pattern_index import PatternIndex
 from logitsmith.matching.phrases import Phrases
@@ -12,15 +14,21 @@ from logitsmith.pacing import paced
 
 @dataclass(frozen=True, slots=True)
 class Matcher:
-    """Phrases, patterns and characters. It keeps no state, so replies share it."""
+    """Phrases, patterns, copies and characters. It keeps no state, so replies share it.
+
+    Attributes:
+        characters: The bans and biases on characters. They act on logits, so `scan` skips them.
+        others: What else `scan` looks for: copies, and characters that are replaced or halt.
+    """
 
     phrases: tuple[Phrases, ...] = ()
     patterns: tuple[PatternIndex, ...] = ()
     characters: CharacterRules = CharacterRules()  # noqa: RUF009 (a tuple)
+    others: tuple[Copies | CharacterIndex, ...] = ()
 
     def __bool__(self) -> bool:
         """Whether `scan` has anything to look for."""
-        return bool(self.phrases or self.patterns)
+        return bool(self.phrases or self.patterns or self.others)
 
     def extended(self, entries: Iterable[tuple[int, Entry]]) -> "Matcher":
         """Returns a matcher for further entries too, each after the number of its rule.
@@ -41,15 +49,16 @@ class Matcher:
         )
 
     def scan(self, text: str, start: int = 0) -> Scan:
-        """Finds phrases and patterns in a growing text. `start` is the last scan's `hold`."""
+        """Finds the matches in a growing text. `start` is the last scan's `hold`."""
         scans = [phrases.scan(text, start) for phrases in self.phrases]
         scans += [patterns.scan(text, start) for patterns in self.patterns]
+        scans += [index.scan(text, start) for index in self.others]
         return scans[0] if len(scans) == 1 else merge(scans, len(text))
 
     def banned_in(self, text: str, *, is_whole: bool = True) -> list[Match]:
-        """Returns the banned phrases, patterns and characters in a finished text.
+        """Returns what may not stay in a finished text: what is banned, replaced or halts.
 
         Patterns are skipped unless the text `is_whole`, since they may look at its surroundings.
         """
         matches = (self if is_whole else replace(self, patterns=())).scan(text).matches
-        return [m for m in matches if m.entry.effect.is_ban] + self.characters.banned_in(text)
+        return [m for m in matches if m.entry.effect.keeps_out] + self.characters.banned_in(text)

@@ -53,11 +53,11 @@ class PatternIndex:
         return min(holds, default=len(text)), list(found)
 
     def search_whole(self, text: str, deadline: float) -> list[Match]:
-        """Returns the banned matches in a finished text, as far as the time allows."""
+        """Returns the matches in a finished text that must not stay, as far as the time allows."""
         return [
             Match(*span, entry, certain=True)
             for pattern, entry in self.candidates(text, 0)[1]
-            if entry.effect.is_ban
+            if entry.effect.keeps_out
             for span in pattern.spans_within(text, deadline - time.thread_time())
         ]
 

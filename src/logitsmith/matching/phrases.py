@@ -157,8 +157,11 @@ def _edge_after(view: Folded, end: int, edges: Container[int]) -> bool:
 
 
 def _combined(first: Entry, second: Entry) -> Entry:
-    """Returns the stronger of two entries for one key, with the effect of both."""
+    """Returns whichever of two entries for a key comes first. If both thin, the odds multiply."""
+    if first.effect.keeps_out or second.effect.keeps_out:
+        return min(first, second, key=lambda entry: entry.effect.precedence)
     effect = Effect.keeping(first.effect.keep * second.effect.keep)
+    effect = effect._replace(from_server=first.effect.from_server or second.effect.from_server)
     return min(first, second, key=lambda entry: entry.effect.keep)._replace(effect=effect)
 
 

@@ -1,6 +1,7 @@
 """One rule: its fields, their validation and its JSON form."""
 
 import math
+import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from functools import partial
@@ -10,19 +11,28 @@ from typing import Any, NamedTuple
 from logitsmith.arrays import Mask
 from logitsmith.errors import RequestError, blame, listed, quote, suggestion
 from logitsmith.matching import characters, patterns
+from logitsmith.matching.match import Effect, Kind
 from logitsmith.matching.sections import PARTS, Part
 from logitsmith.pacing import paced
 from logitsmith.vocab.table import Token, is_id
 
-ACTIONS = ("ban", "only", "add", "scale", "set")
+ACTIONS = ("ban", "only", "add", "scale", "set", "replace", "halt", "require")
 TOKEN_SELECTORS = ("ids", "tokens", "pieces", "token_regex", "where")
 CHARACTER_SELECTORS = ("chars", "classes")
-PHRASE_SELECTORS = ("words", "substrings", "regex")
+PHRASE_SELECTORS = ("words", "substrings", "regex", "copies", "copies_of")
 SELECTORS = TOKEN_SELECTORS + CHARACTER_SELECTORS + PHRASE_SELECTORS
+ROLES = ("system", "user", "assistant", "tool")
 MAX_BIAS = 100
+DEFAULT_RUN, _RUNS = 6, range(2, 25)  # a longer copy would hardly fit in the text that is held
 
 _SHORT_TEXTS, _LONGEST = ("tokens", "pieces", "words", "substrings"), 2000
-_FIELDS = frozenset(("action", "value", "exact", "scope", *SELECTORS))
+_OPTIONS = ("exact", "run", "forms", "scope")
+_FIELDS = frozenset(("action", "value", *SELECTORS, *_OPTIONS))
+_SELECTORS_OF = {
+    "replace": ("words", "substrings", "regex", *CHARACTER_SELECTORS),
+    "halt": PHRASE_SELECTORS + CHARACTER_SELECTORS,
+    "require": ("words", "substrings"),
+}
 _VALUES = {
     "add": (-MAX_BIAS, MAX_BIAS, "a number from -100 to 100"),
     "scale": (math.ulp(0), math.exp(MAX_BIAS), "a number above 0 (to forbid, use ban)"),
@@ -35,7 +45,7 @@ class Rule(NamedTuple):
 
     action: str
     # A tuple has one value for each of `ids`, so that a large `logit_bias` stays one rule.
-    value: float | tuple[float, ...] | Callable[[Token], float] | None = None
+    value: float | str | tuple[float, ...] | Callable[[Token], float] | None = None
     ids: tuple[int, ...] = ()
     tokens: tuple[str, ...] = ()
     pieces: tuple[str, ...] = ()
@@ -49,11 +59,19 @@ class Rule(NamedTuple):
     exact: bool = False
     origin: str = "rules"  # the field or file to blame
     scope: tuple[Part, ...] = ()  # as it was given; `parts` has the default too
+    copies: tuple[str, ...] = ()
+    copies_of: tuple[str, ...] = ()
+    run: int = 0  # as it was given; 0 stands for the default
+    forms: str = ""
+    # No JSON has the rest. They are filled in on the way to a reply.
+    from_server: bool = False
+    messages: tuple[str, ...] | None = None  # the texts that `copies_of` stands for
+    written: tuple[str, ...] = ()  # `words` as they were given, once their forms have joined them
 
     @property
     def parts(self) -> tuple[Part, ...]:
-        """What keeps text out covers the whole reply by default; a bias shapes the answer alone."""
-        return self.scope or (PARTS if self.restricts() else ("answer",))
+        """What keeps text out covers the whole reply by default; the rest shape the answer."""
+        return self.scope or (PARTS if self.keeps_out() else ("answer",))
 
     @property
     def is_narrowed(self) -> bool:
@@ -70,16 +88,41 @@ class Rule(NamedTuple):
 
     @property
     def on_phrases(self) -> bool:
-        return bool(self.words or self.substrings or self.regex)
+        return bool(self.words or self.substrings or self.regex or self.copies or self.copies_of)
 
     def restricts(self) -> bool:
         """Whether it forbids anything outright."""
         return self.action in ("ban", "only")
 
+    def writes(self) -> bool:
+        """Whether it writes its value in place of a match."""
+        return self.action in ("replace", "halt")
+
+    def keeps_out(self) -> bool:
+        """Whether it restricts or writes: either way, some text is never returned."""
+        return self.action in ("ban", "only", "replace", "halt")
+
+    def requires(self) -> bool:
+        return self.action == "require"
+
+    def is_version_1(self) -> bool:
+        """Whether a file of version 1 can hold it."""
+        is_new = self.scope or self.copies or self.copies_of or self.run or self.forms
+        return not (is_new or self.writes() or self.requires())
+
+    @property
+    def effect(self) -> Effect:
+        """What happens to a match, for a rule that is against what it selects."""
+        if isinstance(self.value, str):
+            kind: Kind = "halt" if self.action == "halt" else "replace"
+            return Effect(kind, 0.0, self.value, self.from_server)
+        keep = math.exp(self.shift)
+        return Effect("thin" if keep else "ban", keep, "", self.from_server)
+
     @property
     def shift(self) -> float:
-        """What the rule adds to a logit, for a rule with one value; -inf for a ban."""
-        if self.action == "ban":
+        """What the rule adds to a logit, for a rule with one value; -inf keeps its text out."""
+        if self.action in ("ban", "replace", "halt"):
             return -math.inf
         if not isinstance(self.value, float) or self.action == "set":
             return 0.0
@@ -97,9 +140,11 @@ class Rule(NamedTuple):
         fields: dict[str, Any] = {"action": self.action}
         if self.value is not None:
             fields["value"] = list(self.value) if isinstance(self.value, tuple) else self.value
-        for name in (*SELECTORS, "exact", "scope"):
+        for name in (*SELECTORS, *_OPTIONS):
             if entries := getattr(self, name):
                 fields[name] = list(entries) if isinstance(entries, tuple) else entries
+        if self.written:
+            fields["words"] = list(self.written)
         if len(self.chars) == 1:
             fields["chars"] = self.chars[0]
         return fields
@@ -152,15 +197,27 @@ def parse_rule(fields: object, origin: str = "rules") -> Rule | None:
         if action not in ACTIONS:
             raise RequestError(f"unknown action {quote(action)}. {suggestion(action, ACTIONS)}")
         value = _value(action, given.pop("value", None))
-        if not isinstance(exact := given.pop("exact", False), bool):
-            raise RequestError(f"exact must be true or false, not {quote(exact)}.")
-        scope = parse_scope(given.pop("scope", None))
+        options = {name: parse_option(name, given.pop(name)) for name in _OPTIONS if name in given}
         if not given:
             raise RequestError(f"say what to {action} with one of: {', '.join(SELECTORS)}.")
         selectors = {name: parse_selector(name, entries) for name, entries in given.items()}
-        rule = Rule(action, value, **selectors, exact=exact, origin=origin, scope=scope)
+        rule = Rule(action, value, **selectors, **options, origin=origin)
         _check_combination(rule)
+        _check_selectors(rule.action, options, selectors)
         return rule if any(selectors.values()) else None
+
+
+def parse_option(name: str, given: Any) -> Any:
+    """Validates a field that says how a rule's selectors are read."""
+    if name == "scope":
+        return parse_scope(given)
+    if name == "exact" and not isinstance(given, bool):
+        raise RequestError(f"exact must be true or false, not {quote(given)}.")
+    if name == "run" and not (is_id(given) and given in _RUNS):
+        raise RequestError(f"run is from {_RUNS[0]} to {_RUNS[-1]} words, not {quote(given)}.")
+    if name == "forms" and not (isinstance(given, str) and re.fullmatch("[a-z]{2,3}", given)):
+        raise RequestError(f'forms is the code of a language, such as "en", not {quote(given)}.')
+    return int(given) if name == "run" else given
 
 
 def parse_scope(given: object) -> tuple[Part, ...]:
@@ -189,9 +246,22 @@ def check_value(action: str, value: object) -> float:
     raise RequestError(f"the value of {action} must be {wanted}, not {quote(value)}.")
 
 
+def check_text(action: str, value: object) -> str:
+    """Returns the value of a replace or a halt, or raises if it cannot be written."""
+    if not isinstance(value, str) or characters.NOT_TEXT.search(value):
+        raise RequestError(f'the value of {action} is a text, perhaps "", not {quote(value)}.')
+    if len(value) > _LONGEST:
+        raise RequestError(
+            f"its value has {len(value):,} characters, and the most is {_LONGEST:,}. Shorten it."
+        )
+    return value
+
+
 def _value(action: str, value: Any) -> Any:
     if action in _VALUES:
         return _hashable(value) if callable(value) else check_value(action, value)
+    if action in ("replace", "halt"):
+        return check_text(action, "" if value is None and action == "halt" else value)
     if value is not None:
         raise RequestError(f"{action} takes no value. For a bias, use add or scale.")
     return None
@@ -236,6 +306,7 @@ def _texts(name: str, entries: tuple[Any, ...]) -> tuple[str, ...]:
             )
     checks = {
         "classes": characters.check_class,
+        "copies_of": _check_role,
         "token_regex": patterns.compile_pattern,
         "regex": patterns.pattern_for,
     }
@@ -243,6 +314,25 @@ def _texts(name: str, entries: tuple[Any, ...]) -> tuple[str, ...]:
         for entry in paced(entries):
             check(entry)
     return entries
+
+
+def _check_role(role: str) -> None:
+    if role not in (*ROLES, "developer"):
+        advice = f"{suggestion(role, ROLES)} For a text, use copies."
+        raise RequestError(f"copies_of lists roles, and {quote(role)} is none. {advice}")
+
+
+def _check_selectors(action: str, options: Mapping[str, Any], selectors: Mapping[str, Any]) -> None:
+    """Raises for a selector that the action cannot take, or an option that has none to act on."""
+    usable = _SELECTORS_OF.get(action, SELECTORS)
+    if odd := [name for name in selectors if selectors[name] and name not in usable]:
+        raise RequestError(f"{action} cannot select {odd[0]}. Use {', '.join(usable)}.")
+    if "run" in options and not selectors.keys() & {"copies", "copies_of"}:
+        raise RequestError("run is the length of a copy. Give copies or copies_of with it.")
+    if "forms" in options and "words" not in selectors:
+        raise RequestError("forms inflects words alone. Give words with it.")
+    if options.get("exact") and selectors.keys() <= {"copies", "copies_of"}:
+        raise RequestError("a copy is never exact. Leave exact out, or use substrings.")
 
 
 def _check_combination(rule: Rule) -> None:
@@ -257,6 +347,10 @@ def _check_combination(rule: Rule) -> None:
             raise RequestError("a value that is a function works on tokens alone. Give a number.")
     if rule.regex and rule.shift > 0:
         raise RequestError("a regex has no spelling to boost. List the texts under words.")
+    if (rule.copies or rule.copies_of) and rule.shift > 0:
+        raise RequestError("copies cannot be boosted. List the texts under words.")
+    if rule.requires() and rule.parts != ("answer",):
+        raise RequestError("require concerns the answer alone. Leave its scope out.")
 
 
 def _hashable(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -1,16 +1,17 @@
 """A sequence of rules that remembers the parts it was joined from, so that each compiles once."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
-from itertools import chain
+from itertools import chain, groupby
 from operator import is_
+from typing import Any
 
 from logitsmith.matching.sections import Part
 from logitsmith.rules.rule import SELECTORS, Rule
 
 _SMALL_BYTES = 32 << 10  # about 300 words; neighbouring parts below this become one
 _MOST_PARTS = 8  # each is searched on its own at every token
-_TEXT_SELECTORS = tuple(name for name in SELECTORS if name not in ("ids", "where"))
+_TEXTS = ("messages", *(name for name in SELECTORS if name not in ("ids", "where")))
 
 
 class RuleSet(tuple[Rule, ...]):
@@ -45,15 +46,40 @@ class RuleSet(tuple[Rule, ...]):
         """Returns the rules that pass a test. It must be a named function: its result is kept."""
         return self._derived(test, lambda rules: filter(test, rules))
 
+    def changed(self, change: Callable[[Rule], Rule]) -> "RuleSet":
+        """Returns each rule as a function leaves it. As for `where`, it must be a named one."""
+        return self._derived(change, lambda rules: map(change, rules))
+
     def in_part(self, part: Part) -> "RuleSet":
         """Returns the rules that cover one part of a reply."""
         return self._derived(part, lambda rules: (rule for rule in rules if part in rule.parts))
 
     def with_scope(self, scope: tuple[Part, ...]) -> "RuleSet":
-        """Gives a scope, unless it is empty, to the rules that have none of their own."""
+        """Gives a scope, unless it is empty, to the rules that have none and can take any."""
         if not scope:
             return self
         return self._derived(scope, lambda rules: (_with_scope(rule, scope) for rule in rules))
+
+    def as_servers(self) -> "RuleSet":
+        """Marks the rules as the operator's, which come before a request's."""
+        return self.changed(_as_servers)
+
+    def with_messages(self, messages: Iterable[Mapping[str, Any]]) -> "RuleSet":
+        """Gives each `copies_of` the `content` of the messages that have one of its roles."""
+        if not any(part.where(_copies_messages) for part in self.parts):
+            return self
+        texts = [(m["role"], m["content"]) for m in messages if m.get("content")]
+
+        def resolved(rule: Rule) -> Rule:
+            roles = {"system" if role == "developer" else role for role in rule.copies_of}
+            return rule._replace(messages=tuple(text for role, text in texts if role in roles))
+
+        runs = (
+            run
+            for part in self.parts
+            for run in (part._runs if part.where(_copies_messages) else [part])
+        )
+        return RuleSet.join(*(map(resolved, run) if run[0].copies_of else run for run in runs))
 
     def _derived(self, key: object, change: Callable[["RuleSet"], Iterable[Rule]]) -> "RuleSet":
         """Changes each part once. What stays the same is not copied, so it keeps its indexes."""
@@ -72,7 +98,7 @@ class RuleSet(tuple[Rule, ...]):
         if self._parts:
             return sum(part.nbytes for part in self._parts)
         columns = dict(zip(Rule._fields, zip(*self, strict=True), strict=False))
-        texts = [*chain.from_iterable(chain(*(columns.get(s, ()) for s in _TEXT_SELECTORS)))]
+        texts = [*chain.from_iterable(filter(None, chain(*(columns.get(s, ()) for s in _TEXTS))))]
         ids = sum(map(len, columns.get("ids", ())))
         patterns = 1000 * sum(map(len, columns.get("regex", ())))  # each is costly to index
         return patterns + 256 * len(self) + 72 * ids + 80 * len(texts) + 4 * sum(map(len, texts))
@@ -89,9 +115,22 @@ class RuleSet(tuple[Rule, ...]):
         return super().__hash__()
 
     @cached_property
+    def _runs(self) -> list["RuleSet"]:
+        """Sets the rules with `copies_of` apart, so that those around them keep their indexes."""
+        return [RuleSet(run) for _, run in groupby(self, _copies_messages)]
+
+    @cached_property
     def _subsets(self) -> dict[object, "RuleSet | None"]:
         return {}
 
 
 def _with_scope(rule: Rule, scope: tuple[Part, ...]) -> Rule:
-    return rule if rule.scope else rule._replace(scope=scope)
+    return rule if rule.scope or rule.requires() else rule._replace(scope=scope)
+
+
+def _as_servers(rule: Rule) -> Rule:
+    return rule if rule.from_server else rule._replace(from_server=True)
+
+
+def _copies_messages(rule: Rule) -> bool:
+    return bool(rule.copies_of)

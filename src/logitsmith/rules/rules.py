@@ -33,6 +33,10 @@ class Selectors(TypedDict, total=False):
         words: Words or phrases, between word edges.
         substrings: Texts, also inside words.
         regex: Patterns, searched for in the output.
+        copies: Texts of which no `run` words in a row may be repeated.
+        copies_of: The same for the chat's messages with these roles, such as "system".
+        run: How many words make a copy; 6 by default.
+        forms: A language's code, such as "en". Each of `words` then stands for its inflections too.
         exact: Whether phrases must match in case, accents and whitespace too.
         chars: Each character of a string.
         classes: Unicode scripts or properties, or "ascii", "digits" and "emoji".
@@ -54,6 +58,10 @@ class Selectors(TypedDict, total=False):
     words: Iterable[str]
     substrings: Iterable[str]
     regex: Iterable[str]
+    copies: Iterable[str]
+    copies_of: Iterable[str]
+    run: int
+    forms: str
     exact: bool
     scope: Sequence[Part]
 
@@ -137,6 +145,41 @@ class Rules:
         """
         return self._with("set", value, unnamed, selectors)
 
+    def replace(self, value: str, *unnamed: Never, **selectors: Unpack[Selectors]) -> "Rules":
+        """Adds a rule that writes `value` for each match, and lets the model go on from there.
+
+        Args:
+            value: The text to write. It is capitalised or in capitals if the match was.
+            **selectors: The phrases or characters to replace.
+
+        >>> Rules().replace("sign in", words=["log in"]).violations("Log in.")[0].replacement
+        'Sign in'
+        """
+        return self._with("replace", value, unnamed, selectors)
+
+    def halt(self, value: str = "", *unnamed: Never, **selectors: Unpack[Selectors]) -> "Rules":
+        """Adds a rule that ends the reply before a match.
+
+        Args:
+            value: The text to end with.
+            **selectors: The phrases or characters to stop at.
+
+        >>> Rules().halt("[withheld]", copies_of=["system"]).to_json()
+        [{'action': 'halt', 'value': '[withheld]', 'copies_of': ['system']}]
+        """
+        return self._with("halt", value, unnamed, selectors)
+
+    def require(self, *unnamed: Never, **selectors: Unpack[Selectors]) -> "Rules":
+        """Adds a rule under which the answer has one of some phrases. For two, add two rules.
+
+        Args:
+            **selectors: The `words` or `substrings`, of which any will do.
+
+        >>> [found.entry for found in Rules().require(words=["refund"]).violations("Sorry.")]
+        ['refund']
+        """
+        return self._with("require", None, unnamed, selectors)
+
     @staticmethod
     def load(
         path: hub.Source, format: str | None = None, *, encoding: str | None = None
@@ -187,14 +230,14 @@ class Rules:
         return to_json(self._rules)
 
     def violations(self, text: str, part: Part = "answer") -> list[Violation]:
-        """Returns the banned spans of a text, in order. It needs no model.
+        """Returns the spans of a text that break a rule, in order. It needs no model.
 
         Args:
             text: Any text. Rules on tokens say nothing about it, and are not checked.
             part: The part of a reply that it is. Only the rules that cover that part judge it.
 
         >>> Rules().ban(words=["delve"]).violations("Let's Delve in.")
-        [Violation(start=6, end=11, text='Delve', entry='delve')]
+        [Violation(start=6, end=11, text='Delve', entry='delve', replacement=None)]
         """
         if not isinstance(text, str):
             raise RequestError(f"violations checks a string, not {quote(text)}.")
@@ -212,7 +255,7 @@ class Rules:
         table = table_of(vocabulary)
         return table.cache.get(
             (CompiledRules, self._rules.parts),
-            lambda: CompiledRules(Constraints(self._rules, table)),
+            lambda: CompiledRules(Constraints(self._rules.with_messages([]), table)),
             lambda compiled: compiled._constraints.nbytes,
         )
 
@@ -251,7 +294,11 @@ class Rules:
         return made
 
     def _with(
-        self, action: str, value: Value | None, unnamed: tuple[object, ...], selectors: Selectors
+        self,
+        action: str,
+        value: Value | str | None,
+        unnamed: tuple[object, ...],
+        selectors: Selectors,
     ) -> "Rules":
         if unnamed:
             first = quote(unnamed[0] if isinstance(unnamed[0], list) else list(unnamed))

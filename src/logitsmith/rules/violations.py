@@ -1,7 +1,11 @@
 """Checks a finished text against rules, without a model."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 
+from logitsmith.matching.match import Entry, Match
+from logitsmith.rules.compiled.forms import with_forms
+from logitsmith.rules.compiled.requirements import Requirement
 from logitsmith.rules.compiled.text_rules import matcher_for
 from logitsmith.rules.rule import Rule
 from logitsmith.rules.rule_set import RuleSet
@@ -9,21 +13,46 @@ from logitsmith.rules.rule_set import RuleSet
 
 @dataclass(frozen=True, slots=True, order=True)
 class Violation:
-    """A span of a text that breaks a rule.
+    """A span of a text that breaks a rule. A required phrase that is missing has an empty span.
 
     Attributes:
         start: The index of its first character.
         end: The index after its last.
         text: The span itself.
-        entry: The word, pattern or character at fault.
+        entry: The word, pattern or character at fault, or the first phrase of a `require`.
+        replacement: What a `replace` rule would write there.
     """
 
     start: int
     end: int
     text: str
     entry: str
+    replacement: str | None = field(default=None, compare=False)
 
 
 def violations(rules: RuleSet, text: str) -> list[Violation]:
-    matches = matcher_for(rules.where(Rule.restricts)).banned_in(text)
-    return sorted({Violation(m.start, m.end, text[m.start : m.end], m.entry.text) for m in matches})
+    found: dict[Violation, None] = {}  # of two that are equal, the first stays
+    matches = matcher_for(rules.where(Rule.keeps_out)).banned_in(text)
+    for start, end, entry, _ in sorted(_joined(matches), key=lambda m: m.entry.effect.precedence):
+        span = text[start:end]
+        replacement = entry.replacement(span) if entry.effect.kind == "replace" else None
+        if replacement != span:  # "GitHub" is right under a rule that turns "github" into it
+            found[Violation(start, end, span, entry.text, replacement)] = None
+    for required in map(Requirement.of, with_forms(rules.where(Rule.requires))):
+        if not required.is_met(text):
+            found[Violation(len(text), len(text), "", required.phrases[0])] = None
+    return sorted(found)
+
+
+def _joined(matches: list[Match]) -> Iterator[Match]:
+    """Makes one match of a long copy, in which every word begins a run."""
+    copies: dict[Entry, Match] = {}
+    for match in matches:
+        if match.entry.selector != "copies":
+            yield match
+        elif (last := copies.get(match.entry)) and last.start <= match.start < last.end:
+            copies[match.entry] = last._replace(end=max(last.end, match.end))
+        else:
+            yield from [last] if last else ()
+            copies[match.entry] = match
+    yield from copies.values()

@@ -1,7 +1,7 @@
 """Rules for engines that only let a processor edit logits: mask what would complete a match."""
 
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from itertools import accumulate, repeat
 from typing import NamedTuple
@@ -12,15 +12,14 @@ import regex
 from logitsmith import utf8
 from logitsmith.arrays import Logits
 from logitsmith.cache import Cache
-from logitsmith.errors import RequestError, listed, quote
 from logitsmith.integrations.masking import completions
 from logitsmith.integrations.masking.completions import Shifts, lower
+from logitsmith.integrations.masking.maskable import as_maskable
 from logitsmith.matching import folding
 from logitsmith.matching.phrases import Phrases
 from logitsmith.rules.compiled.constraints import Constraints
 from logitsmith.rules.compiled.markers import markers_of, rules_on_markers
 from logitsmith.rules.compiled.token_rules import token_rules_for
-from logitsmith.rules.rule import Rule
 from logitsmith.rules.rule_set import RuleSet
 from logitsmith.vocab.table import TokenTable, per_vocabulary
 
@@ -54,7 +53,7 @@ class Masker:
     """
 
     def __init__(self, rules: RuleSet, vocabulary: TokenTable) -> None:
-        refuse_unmaskable(rules)
+        rules = as_maskable(rules)
         constraints = Constraints(rules, vocabulary)
         self.tokens, self.has_bans = constraints.tokens, constraints.has_bans
         self.nbytes = constraints.nbytes + 12 * len(vocabulary) + _STATE_BYTES
@@ -222,28 +221,6 @@ def masker_for(rules: RuleSet, vocabulary: TokenTable) -> Masker:
 def _ordinary_pieces(vocabulary: TokenTable) -> dict[int, bytes]:
     markers, pieces = markers_of(vocabulary), vocabulary.pieces
     return {i: _MARKER if i in markers else pieces[i] for i in vocabulary.ordinary_ids}
-
-
-def refuse_unmaskable(rules: Iterable[Rule]) -> None:
-    """Raises for a rule that masking cannot enforce."""
-    for rule in rules:
-        if cause := _why_unmaskable(rule):
-            message = f"{rule.origin}: {cause}, or use logitsmith's own engine."
-            raise RequestError(message, param=rule.origin)
-
-
-def _why_unmaskable(rule: Rule) -> str | None:
-    if rule.regex:
-        return (
-            f"the regex {quote(rule.regex[0])} needs rewinding, which a processor cannot do. List "
-            "its texts under words"
-        )
-    if rule.is_narrowed:
-        return (
-            f"a processor cannot tell the parts of a reply apart, so it cannot keep to the scope "
-            f"{listed(rule.scope)}. Leave the scope out"
-        )
-    return None
 
 
 def _kind_of_position(text: str) -> int:

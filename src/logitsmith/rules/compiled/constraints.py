@@ -6,6 +6,8 @@ from logitsmith.arrays import Logits, Mask
 from logitsmith.errors import RequestError
 from logitsmith.matching.sections import Part
 from logitsmith.rules.compiled import spellings
+from logitsmith.rules.compiled.conflicts import check_values, requirements_for
+from logitsmith.rules.compiled.forms import with_forms
 from logitsmith.rules.compiled.text_rules import matcher_for
 from logitsmith.rules.compiled.token_rules import TokenRules, token_rules_for
 from logitsmith.rules.rule import Rule
@@ -19,15 +21,19 @@ class Constraints:
     """Rules for one vocabulary. Both halves come from caches, so making one again is cheap.
 
     Attributes:
+        rules: Those given, with their words' forms.
         tokens: The masks and biases, which apply before a token is drawn.
         matcher: The phrases, patterns and characters, which are looked for after.
+        required: What the answer must hold, one for each `require` rule.
     """
 
     def __init__(self, rules: RuleSet, vocabulary: TokenTable) -> None:
-        self.rules = rules
+        self.rules = rules = with_forms(rules)
         self.vocabulary = vocabulary
         self.matcher = matcher_for(rules)
         self.tokens = token_rules_for(rules, vocabulary)
+        check_values(rules)
+        self.required = requirements_for(rules)
         self.has_bans = any(part.where(Rule.restricts) for part in rules.parts)
         self.nbytes = self.tokens.nbytes + 4 * rules.nbytes
         # Made now, because a reply that needs them would hold up the engine's thread.
@@ -82,11 +88,14 @@ class Constraints:
             return False
         followers = [""] if is_last else {"", *(text[0] for text in texts)}
         return all(
-            any(m.end <= len(text) for m in self.matcher.banned_in(text + after, is_whole=False))
+            any(
+                match.end <= len(text) and match.entry.effect.is_ban
+                for match in self.matcher.banned_in(text + after, is_whole=False)
+            )
             for text in texts
             for after in followers
         )
 
 
 def _thins(rule: Rule) -> bool:
-    return rule.shift < 0 and not rule.restricts()
+    return rule.shift < 0 and not rule.keeps_out()

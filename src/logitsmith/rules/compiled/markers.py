@@ -33,10 +33,10 @@ def markers_of(vocabulary: TokenTable) -> dict[int, str]:
 
 
 def blocks_marker(rules: RuleSet, marker: str, vocabulary: TokenTable) -> bool:
-    """Whether a ban names a marker, of one token or several: by its id or its whole spelling."""
+    """Whether a ban, halt or replace names a marker: by its token or by its whole spelling."""
     marker = marker.strip()
     among = rules.where(_may_name_one) if _has_bracket(marker) else rules
-    bans = (rule for rule in among if rule.action == "ban")
+    bans = (rule for rule in among if rule.action == "ban" or rule.writes())
     return any(_names(rule, marker, vocabulary) for rule in bans)
 
 
@@ -45,9 +45,13 @@ def rules_on_markers(rules: RuleSet, vocabulary: TokenTable) -> RuleSet:
 
     def reduced() -> Iterator[Rule]:
         for rule in rules.where(_may_name_one) if markers_of(vocabulary) else ():
-            if rule.action != "only" and (ids := _named(rule, vocabulary)):
-                is_by_id = isinstance(rule.value, tuple)  # one value for each of its ids
-                yield rule if is_by_id else Rule(rule.action, rule.value, ids, origin=rule.origin)
+            if rule.action in ("only", "require") or not (ids := _named(rule, vocabulary)):
+                continue
+            if isinstance(rule.value, tuple):  # one value for each of its ids
+                yield rule
+            else:
+                action, value = ("ban", None) if rule.writes() else (rule.action, rule.value)
+                yield Rule(action, value, ids, origin=rule.origin)
 
     return RuleSet(reduced())
 

@@ -62,7 +62,7 @@ def values_for(rule: Rule, ids: Ids, vocabulary: TokenTable) -> float | Logits:
         totals = np.bincount(rule.ids, function, len(vocabulary))
         return totals[ids].astype(np.float32)
     if not callable(function):
-        return rule.shift if rule.action != "set" or function is None else function
+        return function if rule.action == "set" and isinstance(function, float) else rule.shift
 
     def evaluate() -> Logits:
         results = (_call(function, vocabulary[token]) for token in ids.tolist())

@@ -50,7 +50,7 @@ def as_token_biases(phrases: Phrases, vocabulary: TokenTable) -> Logits:
     def build() -> Logits:
         bias = np.zeros(len(vocabulary), np.float32)
         for token, entry in _single_tokens(phrases, vocabulary):
-            if not entry.effect.is_ban:
+            if not entry.effect.keeps_out:
                 bias[token] = min(bias[token], entry.effect.shift)
         return bias
 

@@ -1,18 +1,21 @@
 """Compiles the rules that are judged on text into a matcher. This needs no vocabulary."""
 
-import math
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 
 from logitsmith.cache import Cache
+from logitsmith.errors import RequestError
 from logitsmith.matching import characters, folding
 from logitsmith.matching.character_bias import CharacterBias, Runs
+from logitsmith.matching.character_index import CharacterIndex
 from logitsmith.matching.character_rules import CharacterRules
-from logitsmith.matching.match import Effect, Entry
+from logitsmith.matching.copies import Copies
+from logitsmith.matching.match import Entry
 from logitsmith.matching.matcher import Matcher
 from logitsmith.pacing import paced
-from logitsmith.rules.rule import Rule
+from logitsmith.rules.compiled.forms import with_forms
+from logitsmith.rules.rule import DEFAULT_RUN, Rule
 from logitsmith.rules.rule_set import RuleSet
 from logitsmith.utf8 import CODE_POINTS
 
@@ -21,12 +24,32 @@ _CACHE = Cache(128 << 20)
 
 def matcher_for(rules: RuleSet) -> Matcher:
     """Indexes the largest part first, and extends that index by the others. Each step is cached."""
-    parts = sorted(rules.where(_has_entries).parts, key=lambda part: -part.nbytes)
+    others: list[Copies | CharacterIndex] = [*map(copies_for, paced(rules.where(_has_copies)))]
+    indexed = rules.where(_has_entries)
+    indexed = with_forms(indexed.changed(_without_copies) if others else indexed)
+    parts = sorted(indexed.parts, key=lambda part: -part.nbytes)
     matcher = Matcher()
     for count, part in enumerate(parts, 1):
         build = partial(matcher.extended, entries_of(part))
         matcher = _CACHE.get(tuple(parts[:count]), build, partial(_index_bytes, part))
-    return replace(matcher, characters=character_rules_for(rules))
+    if writing := rules.where(_writes_for_characters):
+        key, build_index = (CharacterIndex, writing.parts), partial(_character_index, writing)
+        others.append(_CACHE.get(key, build_index, lambda index: index.nbytes + writing.nbytes))
+    return replace(matcher, characters=character_rules_for(rules), others=tuple(others))
+
+
+def copies_for(rule: Rule) -> Copies:
+    """Returns the index for a rule's `copies` and `copies_of`."""
+    if rule.copies_of and rule.messages is None:
+        raise RequestError(
+            f"{rule.origin}: copies_of needs the messages of a chat, and here there are none. "
+            "Give the texts themselves under copies.",
+            param=rule.origin,
+        )
+    run = rule.run or DEFAULT_RUN
+    # The entry shows in warnings and errors, so it must not give a protected text away.
+    entry = Entry(f"{run} copied words", "copies", False, rule.effect, rule.origin)
+    return Copies(rule.copies + (rule.messages or ()), run, entry)
 
 
 def character_rules_for(rules: RuleSet) -> CharacterRules:
@@ -41,7 +64,7 @@ def character_rules_for(rules: RuleSet) -> CharacterRules:
 def entries_of(rules: Iterable[Rule]) -> Iterator[tuple[int, Entry]]:
     """Yields what a matcher must look for, each after the number of its rule."""
     for number, rule in enumerate(rules):
-        effect, origin = Effect.keeping(math.exp(rule.shift)), rule.origin
+        effect, origin = rule.effect, rule.origin
         for selector, texts in (("words", rule.words), ("substrings", rule.substrings)):
             for text in texts:
                 exact = rule.exact or folding.needs_exact(text)
@@ -67,6 +90,17 @@ def _character_rules(rules: RuleSet) -> CharacterRules:
     return CharacterRules(allowed, surely, CharacterBias(biases) if biases else None)
 
 
+def _character_index(rules: RuleSet) -> CharacterIndex:
+    ordered = sorted(rules, key=lambda rule: rule.effect.precedence)
+    entries = [Entry("", "chars", True, rule.effect, rule.origin) for rule in ordered]
+    return CharacterIndex(entries, map(Rule.code_points, paced(ordered)))
+
+
+def _without_copies(rule: Rule) -> Rule:
+    """Its words must not be indexed again for each new message."""
+    return rule._replace(copies=(), messages=None) if _has_copies(rule) else rule
+
+
 def _index_bytes(part: RuleSet, matcher: Matcher) -> int:
     return 3 * part.nbytes + sum(
         index.nbytes for index in matcher.patterns[-1:] if any(r.regex for r in part)
@@ -74,8 +108,16 @@ def _index_bytes(part: RuleSet, matcher: Matcher) -> int:
 
 
 def _has_entries(rule: Rule) -> bool:
-    return bool(rule.on_phrases or rule.chars) and rule.shift < 0
+    return bool(rule.words or rule.substrings or rule.regex or rule.chars) and rule.shift < 0
 
 
 def _has_characters(rule: Rule) -> bool:
-    return rule.on_characters
+    return rule.on_characters and not rule.writes()
+
+
+def _writes_for_characters(rule: Rule) -> bool:
+    return rule.writes() and rule.on_characters
+
+
+def _has_copies(rule: Rule) -> bool:
+    return bool(rule.copies or rule.copies_of) and rule.shift < 0

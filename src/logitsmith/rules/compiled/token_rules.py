@@ -116,4 +116,4 @@ def token_rules_for(rules: RuleSet, vocabulary: TokenTable) -> TokenRules:
 
 
 def _acts_on_logits(rule: Rule) -> bool:
-    return rule.on_tokens or rule.on_characters or rule.shift > 0
+    return (rule.on_tokens or rule.on_characters or rule.shift > 0) and not rule.writes()

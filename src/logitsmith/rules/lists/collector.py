@@ -38,6 +38,8 @@ class Collector:
         key = selector, folded if folded.strip() else entry
         if key not in self._entries or abs(action.shift) > abs(self._entries[key][0].shift):
             self._entries[key] = action, entry
+        elif (kept := self._entries[key][0]) != action and (kept.writes() or action.writes()):
+            self.warn("Of the rows that differ on {}, the first was taken.", entry)
 
     def add_all(self, selector: str, entries: Iterable[tuple[str, Any]]) -> None:
         for place, entry in paced(entries, 1 if selector == "regex" else 1024):

@@ -12,6 +12,7 @@ from logitsmith.pacing import paced
 from logitsmith.rules.lists import frontends, layouts, lines
 from logitsmith.rules.lists.collector import Collector
 from logitsmith.rules.lists.numbers import MEANINGS, Pair, add_pairs, bias, guess_meaning
+from logitsmith.rules.lists.replacements import add_swaps
 from logitsmith.rules.lists.syntax import as_id, numbered
 from logitsmith.rules.rule import SELECTORS, Rule, parse_rules, parse_scope
 from logitsmith.rules.shorthands import LIST_FIELDS, RULE_FIELDS, read_logit_bias, rules_from_lists
@@ -32,7 +33,7 @@ _READ = {*RULE_FIELDS} - {"bad_words_ids"}  # which needs a model
 
 def version_for(rules: Iterable[Rule]) -> int:
     """Returns the lowest version that holds the rules, so that older releases can read it."""
-    return 2 if any(rule.scope for rule in rules) else 1
+    return 1 if all(map(Rule.is_version_1, rules)) else 2
 
 
 def read_document(collector: Collector, text: str, format: str | None) -> str | None:
@@ -121,6 +122,8 @@ def _read_object(collector: Collector, fields: Any, format: str | None) -> str:
         return _read_list(collector, [fields], format)
     if fields.keys() & {"logit_bias", *LIST_FIELDS} or isinstance(fields.get("rules"), list):
         return _read_request(collector, dict(fields))
+    if format == "replacements" and all(isinstance(v, str | None) for v in fields.values()):
+        return add_swaps(collector, ((f"key {quote(k)}", k, v) for k, v in fields.items()))
     if all(isinstance(value, int | float) for value in fields.values()):
         are_ids = all(type(as_id(key)) is int for key in fields)
         numeric = [key for key in fields if key.isdecimal() and not are_ids]
@@ -132,7 +135,8 @@ def _read_object(collector: Collector, fields: Any, format: str | None) -> str:
         return _read_list(collector, inner, format)
     raise RequestError(
         f"this object, with the keys {listed(fields)}, is no list that logitsmith knows. Give "
-        "the array that holds the entries."
+        "the array that holds the entries. If it maps words to preferred ones, name the format: "
+        "replacements."
     )
 
 
@@ -156,6 +160,8 @@ def _read_request(collector: Collector, fields: dict[str, Any]) -> str:
 
 
 def _read_pairs(collector: Collector, pairs: list[Pair], format: str | None, usual: str) -> str:
+    if format == "replacements":
+        return add_swaps(collector, pairs)
     meaning = format if format in MEANINGS else guess_meaning(collector, pairs, usual=usual)
     add_pairs(collector, pairs, meaning)
     return meaning

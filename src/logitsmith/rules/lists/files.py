@@ -21,8 +21,10 @@ _ENCODINGS = ["ascii", "utf-8", "utf-8-sig", *_UTFS, "cp1252"]
 _USE_UTF8 = "save it as UTF-8, or name its encoding with --encoding (in Python, encoding=)"
 _FORMATTED = re.compile(r"(?i)\s*(?:\{\\rtf|%PDF-|<!doctype html|<\?xml)")
 _VERBS = {"ban": "bans", "only": "allows only", "add": "biases", "scale": "scales", "set": "sets"}
+_VERBS |= {"replace": "replaces", "halt": "halts at", "require": "requires"}
 _NOUNS = {"ids": "token id", "words": "phrase", "regex": "pattern", "pieces": "verbatim text"}
 _NOUNS |= {"token_regex": "token pattern", "chars": "character set", "classes": "character set"}
+_NOUNS |= {"copies": "copied text", "copies_of": "copied role"}
 
 
 class Reading(NamedTuple):

@@ -8,6 +8,7 @@ FORMATS = {
     "biases": "entries with biases",
     "multipliers": "entries with multipliers",
     "counts": "entries with counts",
+    "replacements": "entries with preferred words",
     "regexes": "regular expressions",
     "sillytavern": "a SillyTavern list",
     "kobold": "Kobold Lite settings",

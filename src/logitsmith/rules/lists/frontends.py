@@ -10,6 +10,7 @@ import yaml
 from logitsmith.errors import RequestError, quote
 from logitsmith.rules.lists.collector import BAN, Collector
 from logitsmith.rules.lists.numbers import bias
+from logitsmith.rules.lists.replacements import replacing
 from logitsmith.rules.lists.syntax import Line, as_id
 from logitsmith.rules.rule import Rule
 
@@ -53,7 +54,7 @@ def read_kobold(collector: Collector, settings: Mapping[str, Any]) -> str:
 
 
 def read_vale(collector: Collector, text: str) -> str:
-    """Reads an `existence` rule. Its tokens are patterns between word edges."""
+    """Reads an `existence` or a `substitution` rule. Both have patterns between word edges."""
     try:
         rule = yaml.load(text, yaml.BaseLoader)  # which keeps `no` and `1.10` as text
         kind, raw, tokens = rule["extends"], "".join(rule.get("raw", ())), rule.get("tokens", [])
@@ -62,22 +63,48 @@ def read_vale(collector: Collector, text: str) -> str:
     keys = Counter(re.findall(r"""(?m)^["']?(\w+)["']? *:""", text))
     if twice := [key for key in keys if keys[key] > 1]:  # YAML would keep only the last
         raise RequestError(f"the key {quote(twice[0])} is there twice. Merge the two.")
-    if kind != "existence" or not isinstance(tokens, list):
-        raise RequestError("of Vale's rules, only existence with a list of tokens or raw is read.")
+    if kind == "substitution":
+        raw, entries = "", _swaps(collector, rule.get("swap"))
+    elif kind == "existence" and isinstance(tokens, list):
+        entries = [(token, BAN) for token in tokens]
+    else:
+        raise RequestError(
+            "of Vale's rules, only existence (with a list of tokens, or raw) and substitution are "
+            "read."
+        )
     if "exceptions" in rule:
-        collector.warn("Its exceptions were not read, so those are banned too.")
+        collector.warn("Its exceptions were not read, so the rule covers those too.")
     on = {key for key, value in rule.items() if str(value).lower() in ("true", "yes")}
-    flags, edge = "(?i)" * ("ignorecase" in on), r"\b" * ("nonword" not in on and bool(tokens))
-    for number, token in enumerate(tokens or [""] * bool(raw), 1):
+    flags, edge = "(?i)" * ("ignorecase" in on), r"\b" * ("nonword" not in on and bool(entries))
+    for number, (token, action) in enumerate(entries or [("", BAN)] * bool(raw), 1):
         if flags and edge and not raw and re.fullmatch(r"\w(?:[\w' -]*\w)?", str(token)):
-            collector.add(f"token {number}", "words", token)
+            collector.add(f"token {number}", "words", token, action)
         elif isinstance(token, str):
             parts = [raw, f"{edge}(?:{token}){edge}" if token else ""]
             pattern = "".join(parts[::-1] if "append" in on else parts)
-            collector.add(f"token {number}", "regex", pattern and flags + pattern)
+            collector.add(f"token {number}", "regex", pattern and flags + pattern, action)
         else:
             raise RequestError(f"token {number}: {quote(token)} is no text. Put it in quotes.")
     return "vale"
+
+
+def _swaps(collector: Collector, swap: Any) -> list[tuple[str, Rule]]:
+    """Returns each pattern of a `substitution`, and what is done to its matches."""
+    maps: list[Any] = swap if isinstance(swap, list) else [swap]
+    if not all(isinstance(pairs, Mapping) for pairs in maps):
+        raise RequestError('its swap must have lines such as "utilise: use". Correct it.')
+    entries = []
+    for token, value in (pair for pairs in maps for pair in pairs.items()):
+        place = f"swap, key {quote(token)}"
+        first, *others = re.split(r"(?<!\\)\|", replacing(place, value).effect.value)
+        if re.search(r"\$\d", first):
+            collector.warn("Banned, since a value cannot refer to a group: {}.", token)
+            entries.append((token, BAN))
+            continue
+        if others:
+            collector.warn("The first of the choices in {} is always written.", value)
+        entries.append((token, replacing(place, first.replace(r"\|", "|"))))
+    return entries
 
 
 def _add_text(collector: Collector, place: str, text: str, effect: Rule) -> None:

@@ -19,8 +19,9 @@ _HEADINGS = {  # what a column holds, and the names that say so
     "counts": r"(?:count|frequency|freq|occurrence)s?",
     "factors": r"(?:prob(?:ability)? )?(?:factor|scale|adjustment)s?",
     "values": r"(?:value|weight|boost|score|rank|severity)s?",
-    "preferred": r"(?:use|preferred|replacements?|replace with|instead|alternatives?)(?: \w+)?",
-    "notes": r"(?:note|comment|reason|example|kind|type|source)s?|category|why",
+    "preferred": r"use(?: instead| this)?|instead(?: use)?|replace (?:with|by)"
+    r"|(?:preferred|replacements?|alternatives?)(?: \w+)?",
+    "notes": r"(?:note|comment|reason|example|kind|type|source)s?|category|why|use \w+",
 }
 _ANY_NAME = "|".join(_HEADINGS.values())
 _MOST_TITLES = 5
@@ -46,7 +47,7 @@ class Table(NamedTuple):
 
 def find_tables(text: str, *, is_named: bool, is_sheet: bool) -> list[Table]:
     """Returns none for a plain list. `is_named` is whether the user named a format with numbers."""
-    if "|" in text and (tables := _markdown_tables(text)):
+    if "|" in text and (tables := markdown_tables(text)):
         return tables
     for separator in filter(text.__contains__, "\t;|,"):
         rows = [row for row in rows_of(text, separator) if not _is_ruler(row)]
@@ -68,7 +69,7 @@ def heading(name: str) -> str:
     return next((kind for kind, names in _HEADINGS.items() if re.fullmatch(names, words)), "")
 
 
-def _markdown_tables(text: str) -> list[Table]:
+def markdown_tables(text: str) -> list[Table]:
     """A run of lines with bars begins a table if its second line is a row of dashes."""
     tables: list[Table] = []
     outside: list[Row] = []

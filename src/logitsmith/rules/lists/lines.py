@@ -4,7 +4,7 @@ import re
 
 from logitsmith.errors import quote
 from logitsmith.pacing import paced
-from logitsmith.rules.lists import frontends, layouts, syntax, tables
+from logitsmith.rules.lists import frontends, layouts, replacements, syntax, tables
 from logitsmith.rules.lists.collector import Collector, ambiguous
 from logitsmith.rules.lists.numbers import MEANINGS
 from logitsmith.rules.lists.syntax import BULLET, SLASHED, Line, Row, numbered, unquoted
@@ -39,6 +39,8 @@ def read_text(collector: Collector, text: str, format: str | None, is_sheet: boo
         is_markdown = not format and (has_bullets or all(line[0] == "`" for _, line in lines))
         collector.add_all("regex", ((at, _pattern(line, is_markdown)) for at, line in lines))
         return "regexes"
+    if format == "replacements":
+        return _read_replacements(collector, text, is_sheet)
     if format == "sillytavern" or (has_ids and format != "commas"):
         return frontends.read_ban_box(collector, lines)
     if format != "commas":
@@ -81,6 +83,19 @@ def without_slashes(pattern: str, *, in_quotes: bool = True) -> str:
         return pattern
     flags = "".join(flag for flag in slashed[2] if flag in "ims")
     return f"(?{flags}){slashed[1]}" if flags else slashed[1]
+
+
+def _read_replacements(collector: Collector, text: str, is_sheet: bool) -> str:
+    """Reads tables that are Markdown or name a preferred column, or else a pair from each line."""
+    found = layouts.markdown_tables(text)
+    if not found:
+        found = layouts.find_tables(text, is_named=False, is_sheet=is_sheet)
+        found = [t for t in found if "preferred" in map(layouts.heading, t.header.values())]
+    if not found:
+        return replacements.read_text(collector, text)
+    for table in found:
+        tables.read_table(collector, table, "replacements")
+    return "replacements"
 
 
 def _pattern(line: str, is_markdown: bool) -> str:
@@ -131,7 +146,7 @@ def _check_one_entry_each(rows: list[Row], *, is_doubtful: bool) -> None:
         most = 2 if " " not in "".join(parts) or 2 * len(several) >= len(rows) else 4  # in a phrase
         if is_doubtful or is_tight or len(several) == len(rows) or len({*parts}) > most:
             cause = f"{quote(text)} could be one entry or several"
-            raise ambiguous(place, cause, "lines", "commas")
+            raise ambiguous(place, cause, "lines", "commas", *["replacements"] * (len(parts) == 2))
 
 
 def _add_plain(collector: Collector, entries: list[Line], is_sheet: bool) -> None:

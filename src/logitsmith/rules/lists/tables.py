@@ -1,4 +1,4 @@
-"""Reads a table: a column of phrases or ids, and perhaps a column of numbers."""
+"""Reads a table: a column of phrases or ids, and perhaps one of numbers or preferred words."""
 
 import re
 from collections import defaultdict
@@ -8,17 +8,22 @@ from logitsmith.pacing import paced
 from logitsmith.rules.lists.collector import Collector, ambiguous
 from logitsmith.rules.lists.layouts import Table, heading
 from logitsmith.rules.lists.numbers import MEANINGS, Pair, add_pairs, guess_meaning
+from logitsmith.rules.lists.replacements import add_swaps
 from logitsmith.rules.lists.syntax import Row, as_id, number_in, unquoted
 
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}(?:[.,' \u00a0\u202f]\d{3})+")
 _FLAG = re.compile("(?i)(?:yes|no|true|false|[xyn01])?$")
+_YES_OR_NO = re.compile("(?i)(?:yes|no|true|false|[xyn])?$")
 _USE_QUOTES = "Put a phrase or a number that has a comma in quotes"
 
 
 def read_table(collector: Collector, table: Table, format: str | None) -> str:
     """Returns the name of the format that it found."""
     titles, header, rows = table
-    entries, numbers, unread = _choose_columns(table, format in MEANINGS)
+    entries, numbers, rest = _choose_columns(table, format in MEANINGS)
+    if (preferred := _preferred_column(table, entries, format)) is not None:
+        rest, numbers = [c for c in sorted((*rest, numbers)) if c not in (preferred, -1)], -1
+    unread = [header.get(column, f"column {column + 1}") for column in rest]
     entries_name, numbers_name = (unquoted(header.get(c, "")) for c in (entries, numbers))
     collector.warn("Skipped as no part of the table: {}.", *titles)
     if not all(map(heading, header.values())):
@@ -33,6 +38,9 @@ def read_table(collector: Collector, table: Table, format: str | None) -> str:
     meaning = next((said for said in (format, headed) if said in MEANINGS), None)
     width = max(entries, numbers, *header)
     pairs = [_pair(row, entries, numbers, width, meaning) for row in paced(rows, 1024)]
+    if preferred is not None:
+        cells = (_preferred(row, preferred, width) for row in rows)
+        return add_swaps(collector, ((*p[:2], cell) for p, cell in zip(pairs, cells, strict=True)))
     pairs = _as_entries(pairs, entries_name)
     if not meaning:
         meaning = guess_meaning(collector, pairs, usual="biases") if numbers >= 0 else "lines"
@@ -42,8 +50,8 @@ def read_table(collector: Collector, table: Table, format: str | None) -> str:
     return meaning
 
 
-def _choose_columns(table: Table, is_named: bool) -> tuple[int, int, list[str]]:
-    """Returns the column of the entries, that of the numbers or -1, and the names of the rest."""
+def _choose_columns(table: Table, is_named: bool) -> tuple[int, int, list[int]]:
+    """Returns the column of the entries, that of the numbers or -1, and the rest."""
     header, cells = table.header, defaultdict(list)
     for row in paced(table.rows, 1024):
         for column, cell in row.cells.items():
@@ -58,8 +66,27 @@ def _choose_columns(table: Table, is_named: bool) -> tuple[int, int, list[str]]:
         entries, numbers, *_ = *(columns if numeric else columns[:1]), -1, -1
         if entries in numeric and numbers not in (*numeric, -1):
             entries, numbers = numbers, entries
-    rest = [c for c in columns if c not in (entries, numbers)]
-    return entries, numbers, [header.get(c, f"column {c + 1}") for c in rest]
+    return entries, numbers, [c for c in columns if c not in (entries, numbers)]
+
+
+def _preferred_column(table: Table, entries: int, format: str | None) -> int | None:
+    """Returns the column of the texts to write instead, unless the table gives another effect."""
+    kinds = {column: heading(name) for column, name in table.header.items()}
+    named = [column for column, kind in kinds.items() if kind == "preferred"]
+    if format == "replacements":
+        return [*named, entries + 1][0]
+    if format or {*kinds.values()} & {"biases", "multipliers", "factors"}:
+        return None
+    # A column headed "use" may only mark the rows.
+    texts = (c for c in named if not all(_YES_OR_NO.match(r.cells.get(c, "")) for r in table.rows))
+    return None if kinds.get(entries) in ("ids", "token ids") else next(texts, None)
+
+
+def _preferred(row: Row, column: int, width: int) -> str:
+    if "\n" in (cell := row.cells.get(column, "")) or max(row.cells) > max(column, width):
+        fix = "Give one preferred text on one line, in quotes if it has a comma"
+        raise RequestError(f"{row.place}: {quote(row.text)} does not fit the header. {fix}.")
+    return unquoted(cell)
 
 
 def _is_index(numbers: list[float | None], header: dict[int, str], is_named: bool) -> bool:

@@ -7,7 +7,7 @@ from typing import Any, TypedDict
 import numpy as np
 
 from logitsmith.arrays import NO_IDS, Mask
-from logitsmith.errors import RequestError
+from logitsmith.errors import RequestError, listed
 from logitsmith.matching.character_rules import CharacterRules
 from logitsmith.pacing import paced
 from logitsmith.rules.compiled import selection, spellings
@@ -20,6 +20,7 @@ from logitsmith.vocab.table import TokenTable
 
 _TOKENS_SHOWN = 100
 _SPELLINGS_SHOWN = 40
+_FORMS_SHOWN = 1000
 _CHARACTERS_SPELT = 100_000  # for all rules together
 _MASKING = (
     "logitsmith's engines enforce this on the text. A processor in another engine masks the token "
@@ -50,6 +51,7 @@ class Explanation(TypedDict):
         token_count: How many tokens it reaches.
         tokens: The first 100 of them, each with `id`, `text` and `bytes`.
         spellings: The usual ways to write its phrases, each with `text` and `tokens`.
+        forms: The first 1,000 inflections that `forms` adds to its words.
         notes: Where it has no effect, or may reach further than was meant.
     """
 
@@ -57,6 +59,7 @@ class Explanation(TypedDict):
     token_count: int
     tokens: list[ShownToken]
     spellings: list[Spelling]
+    forms: list[str]
     notes: list[str]
 
 
@@ -85,13 +88,21 @@ def _explain(constraints: Constraints, rule: Rule, allowed: Mask, room: int) -> 
         remarks.append("No token holds these characters whole; the rule follows their bytes.")
     if rule.action == "ban" and (rule.words or rule.substrings):
         remarks.append(_MASKING)
+    if rule.copies_of:
+        remarks.append(f"It protects each chat's messages from {listed(rule.copies_of)}.")
     return Explanation(
         rule=rule.to_json(),
         token_count=len(ids),
         tokens=[_shown(token, vocabulary) for token in ids[:_TOKENS_SHOWN].tolist()],
         spellings=list(_spelt(rule, vocabulary, room)),
+        forms=list(islice(_forms(rule), _FORMS_SHOWN)),
         notes=remarks,
     )
+
+
+def _forms(rule: Rule) -> Iterator[str]:
+    written = set(rule.written or rule.words)
+    return (word for word in rule.words if word not in written)
 
 
 def _spelt(rule: Rule, vocabulary: TokenTable, room: int) -> Iterator[Spelling]:

@@ -171,7 +171,7 @@ class _Exporter:
         for index, rule in enumerate(self._constraints.rules):
             # vLLM strips the spaces before a word, which would widen a substring such as " a".
             texts = (*rule.words, *(text for text in rule.substrings if not text[0].isspace()))
-            for text in texts if rule.action == "ban" else ():
+            for text in texts if rule.keeps_out() else ():
                 for spelling in usual_spellings(text, exact=rule.exact, word=True):
                     yield spelling.lstrip(), index
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from logitsmith import utf8
 from logitsmith.arrays import NO_IDS, Ids, Logits, Mask
-from logitsmith.errors import listed
+from logitsmith.errors import listed, quote
 from logitsmith.matching import characters
 from logitsmith.rules.compiled import selection, spellings
 from logitsmith.rules.compiled.markers import markers_of, sparing_markers
@@ -28,7 +28,10 @@ class StaticRule(NamedTuple):
 
 def as_static(rule: Rule, vocabulary: TokenTable) -> StaticRule:
     static = _everywhere(rule, vocabulary)
-    if rule.is_narrowed:
+    if rule.writes():
+        message = f"A bias cannot write {quote(rule.value)}, so what the rule selects is banned."
+        static.losses.append((rule.action, message))
+    if rule.is_narrowed and not rule.requires():
         message = f"A bias acts on the whole reply, not just on {listed(rule.scope)}."
         static.losses.append(("scope", message))
     return static
@@ -39,6 +42,8 @@ def _everywhere(rule: Rule, vocabulary: TokenTable) -> StaticRule:
         return StaticRule(
             NO_IDS, 0, [("set", "A bias adds to a logit and cannot set it. Use add.")]
         )
+    if rule.requires():
+        return StaticRule(NO_IDS, 0, [("require", "A bias cannot make sure of a phrase.")])
     ids = selection.reach(rule, vocabulary)
     if rule.action == "only":
         return _allow_list(rule, ids, vocabulary)
@@ -90,6 +95,8 @@ def _holders(chosen: Mask, vocabulary: TokenTable) -> tuple[Ids, Losses]:
 def _phrase_losses(rule: Rule, vocabulary: TokenTable) -> Iterator[tuple[str, str]]:
     if rule.regex:
         yield "regex", f"A bias cannot match a pattern, so {listed(rule.regex, 3)} is left out."
+    if rule.copies or rule.copies_of:
+        yield "copies", "A bias cannot tell a copy from other uses of its words, so it is left out."
     if rule.shift > 0:
         split = [s for s in spellings.phrase_spellings(rule) if not vocabulary.ids_of(s.encode())]
         if split:

@@ -12,7 +12,8 @@ from logitsmith.errors import Notice, listed, quote
 from logitsmith.matching import characters, folding
 from logitsmith.pacing import paced
 from logitsmith.rules.compiled.constraints import Constraints
-from logitsmith.rules.rule import Rule
+from logitsmith.rules.compiled.text_rules import copies_for
+from logitsmith.rules.rule import DEFAULT_RUN, Rule
 from logitsmith.vocab.table import TokenTable
 
 _MOST_WARNINGS = 16
@@ -62,7 +63,7 @@ def warnings_for(constraints: Constraints, generatable: Mask) -> list[Notice]:
     allowed = constraints.tokens.allowed & generatable
     notices = (
         Notice(code, rule.origin, f"{rule.origin}: {message}")
-        for rule in paced(constraints.tokens.selected)
+        for rule in paced([*constraints.tokens.selected, *constraints.rules.where(_may_miss)])
         for code, message in without_effect(constraints, rule, allowed)
     )
     slips = (
@@ -75,7 +76,7 @@ def warnings_for(constraints: Constraints, generatable: Mask) -> list[Notice]:
         for rule in constraints.rules[-_MOST_WARNINGS:]
         for code, message in of_spellings(rule, rule.words[:_MOST_CHECKED], constraints.vocabulary)
     )
-    return list(islice(chain(notices, slips, spellings), _MOST_WARNINGS))
+    return list(dict.fromkeys(islice(chain(notices, slips, spellings), _MOST_WARNINGS)))
 
 
 def taken_literally(rule: Rule) -> Iterator[str]:
@@ -116,6 +117,13 @@ def without_effect(
     ids = constraints.tokens.selected.get(rule, NO_IDS)
     if (rule.token_regex or rule.where) and not len(ids):
         yield "selects_nothing", "It selects no token of this model."
+    if rule.copies and (short := _too_short(rule)):
+        message = (
+            f"{short} of its texts cannot be copied: a copy is {rule.run or DEFAULT_RUN} words."
+        )
+        yield "selects_nothing", f"{message} Lower run, or use words."
+    if rule.written and len(rule.words) == len(set(rule.written)):
+        yield "selects_nothing", f"None of its words has other forms in {quote(rule.forms)}."
     if rule.action == "only" and (clusters := characters.clusters(rule.chars)):
         yield "cluster_parts", f"The code points of {listed(clusters)} are also allowed singly."
     if rule.action == "ban" or rule.shift < 0:
@@ -150,8 +158,19 @@ def likely_mistakes(constraints: Constraints, rule: Rule) -> Iterator[str]:
         yield "The model can spell the same text with other tokens. Use words to ban the text."
     if rule.shift < 0 and (short := [text for text in rule.substrings if _is_short_word(text)]):
         yield f"{listed(short)} also matches inside longer words. Use words to spare those."
-    if rule.action != "ban" and rule.shift < 0 and (banned := _banned_texts(constraints, rule)):
+    if not rule.keeps_out() and rule.shift < 0 and (banned := _banned_texts(constraints, rule)):
         yield f"A ban overrides it for {listed(banned)}."
+
+
+def _may_miss(rule: Rule) -> bool:
+    """Whether a rule on text alone may do less than it says."""
+    return bool(rule.copies) or rule.requires()
+
+
+def _too_short(rule: Rule) -> int:
+    """Counts the texts that have fewer words than a copy. They may be secret, so none is quoted."""
+    alone = (Rule("ban", copies=(text,), run=rule.run) for text in rule.copies[:_MOST_CHECKED])
+    return sum(not copies_for(one).keys for one in alone)
 
 
 def _banned_texts(constraints: Constraints, rule: Rule) -> list[str]:

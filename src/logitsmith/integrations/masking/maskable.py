@@ -1,0 +1,51 @@
+"""Which rules a processor can enforce. It can mask tokens, but not rewind or write."""
+
+import logging
+from collections.abc import Iterable
+
+from logitsmith.errors import RequestError, listed, quote
+from logitsmith.rules.rule import Rule
+from logitsmith.rules.rule_set import RuleSet
+
+_LOG = logging.getLogger("logitsmith")
+
+
+def as_maskable(rules: RuleSet) -> RuleSet:
+    """Makes a ban of each replace and halt, with a warning. Raises as `refuse_unmaskable`."""
+    refuse_unmaskable(rules)
+    if origins := dict.fromkeys(rule.origin for rule in rules.where(Rule.writes)):
+        _LOG.warning(
+            "A processor cannot write a value, so replace and halt only ban what they select (%s).",
+            listed(origins, 3),
+        )
+    return rules.changed(_as_ban)
+
+
+def refuse_unmaskable(rules: Iterable[Rule]) -> None:
+    """Raises for a rule that masking cannot enforce."""
+    for rule in rules:
+        if cause := _why_unmaskable(rule):
+            message = f"{rule.origin}: {cause}, or use logitsmith's own engine."
+            raise RequestError(message, param=rule.origin)
+
+
+def _why_unmaskable(rule: Rule) -> str | None:
+    if rule.regex:
+        return (
+            f"the regex {quote(rule.regex[0])} needs rewinding, which a processor cannot do. List "
+            "its texts under words"
+        )
+    if rule.copies or rule.copies_of:
+        return "a processor does not look for copies. List the phrases to keep out under words"
+    if rule.requires():
+        return "a processor cannot write a required phrase. Boost it with add"
+    if rule.is_narrowed:
+        return (
+            f"a processor cannot tell the parts of a reply apart, so it cannot keep to the scope "
+            f"{listed(rule.scope)}. Leave the scope out"
+        )
+    return None
+
+
+def _as_ban(rule: Rule) -> Rule:
+    return rule._replace(action="ban", value=None) if rule.writes() else rule

@@ -1,0 +1,30 @@
+"""Compiles the `require` rules. This needs no vocabulary."""
+
+from typing import NamedTuple
+
+from logitsmith.matching.matcher import Matcher
+from logitsmith.rules.compiled.text_rules import entries_of
+from logitsmith.rules.rule import Rule
+
+
+class Requirement(NamedTuple):
+    """One of some phrases must be in the answer.
+
+    Attributes:
+        phrases: The rule's words and substrings as they were written, with the words' forms.
+        matcher: Finds any of them. Its matches' effects mean nothing.
+        origin: The field or file to blame.
+    """
+
+    phrases: tuple[str, ...]
+    matcher: Matcher
+    origin: str
+
+    @staticmethod
+    def of(rule: Rule) -> "Requirement":
+        matcher = Matcher().extended(entries_of([rule]))
+        return Requirement(rule.words + rule.substrings, matcher, rule.origin)
+
+    def is_met(self, answer: str) -> bool:
+        """Whether a finished answer has one of the phrases."""
+        return bool(self.matcher.scan(answer).matches)
