@@ -122,11 +122,10 @@ class Rule(NamedTuple):
     @property
     def shift(self) -> float:
         """What the rule adds to a logit, for a rule with one value; -inf keeps its text out."""
-        if self.action in ("ban", "replace", "halt"):
-            return -math.inf
-        if not isinstance(self.value, float) or self.action == "set":
-            return 0.0
-        return math.log(self.value) if self.action == "scale" else self.value
+        action, value = self.action, self.value
+        if not isinstance(value, float):
+            return -math.inf if action in ("ban", "replace", "halt") else 0.0
+        return math.log(value) if action == "scale" else value if action == "add" else 0.0
 
     def code_points(self) -> Mask:
         """Returns the code points that `chars` and `classes` select under this action."""

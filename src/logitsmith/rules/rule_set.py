@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from itertools import chain, groupby
-from operator import is_
+from operator import attrgetter, is_
 from typing import Any
 
 from logitsmith.matching.sections import Part
@@ -11,7 +11,7 @@ from logitsmith.rules.rule import SELECTORS, Rule
 
 _SMALL_BYTES = 32 << 10  # about 300 words; neighbouring parts below this become one
 _MOST_PARTS = 8  # each is searched on its own at every token
-_TEXTS = ("messages", *(name for name in SELECTORS if name not in ("ids", "where")))
+_TEXTS = attrgetter("messages", *(name for name in SELECTORS if name not in ("ids", "where")))
 
 
 class RuleSet(tuple[Rule, ...]):
@@ -46,6 +46,14 @@ class RuleSet(tuple[Rule, ...]):
         """Returns the rules that pass a test. It must be a named function: its result is kept."""
         return self._derived(test, lambda rules: filter(test, rules))
 
+    def has(self, test: Callable[[Rule], object]) -> bool:
+        """Whether any rule passes a test. As for `where`, it must be a named function."""
+        if self._parts:
+            return any(part.has(test) for part in self._parts)
+        if test not in self._answers:
+            self._answers[test] = any(map(test, self))
+        return self._answers[test]
+
     def changed(self, change: Callable[[Rule], Rule]) -> "RuleSet":
         """Returns each rule as a function leaves it. As for `where`, it must be a named one."""
         return self._derived(change, lambda rules: map(change, rules))
@@ -66,7 +74,7 @@ class RuleSet(tuple[Rule, ...]):
 
     def with_messages(self, messages: Iterable[Mapping[str, Any]]) -> "RuleSet":
         """Gives each `copies_of` the `content` of the messages that have one of its roles."""
-        if not any(part.where(_copies_messages) for part in self.parts):
+        if not self.has(_copies_messages):
             return self
         texts = [(m["role"], m["content"]) for m in messages if m.get("content")]
 
@@ -77,7 +85,7 @@ class RuleSet(tuple[Rule, ...]):
         runs = (
             run
             for part in self.parts
-            for run in (part._runs if part.where(_copies_messages) else [part])
+            for run in (part._runs if part.has(_copies_messages) else [part])
         )
         return RuleSet.join(*(map(resolved, run) if run[0].copies_of else run for run in runs))
 
@@ -97,10 +105,9 @@ class RuleSet(tuple[Rule, ...]):
         """Roughly the memory that the rules take."""
         if self._parts:
             return sum(part.nbytes for part in self._parts)
-        columns = dict(zip(Rule._fields, zip(*self, strict=True), strict=False))
-        texts = [*chain.from_iterable(filter(None, chain(*(columns.get(s, ()) for s in _TEXTS))))]
-        ids = sum(map(len, columns.get("ids", ())))
-        patterns = 1000 * sum(map(len, columns.get("regex", ())))  # each is costly to index
+        texts = [*chain.from_iterable(filter(None, chain.from_iterable(map(_TEXTS, self))))]
+        ids = sum(len(rule.ids) for rule in self)
+        patterns = 1000 * sum(len(rule.regex) for rule in self)  # each is costly to index
         return patterns + 256 * len(self) + 72 * ids + 80 * len(texts) + 4 * sum(map(len, texts))
 
     def __hash__(self) -> int:
@@ -118,6 +125,10 @@ class RuleSet(tuple[Rule, ...]):
     def _runs(self) -> list["RuleSet"]:
         """Sets the rules with `copies_of` apart, so that those around them keep their indexes."""
         return [RuleSet(run) for _, run in groupby(self, _copies_messages)]
+
+    @cached_property
+    def _answers(self) -> dict[object, bool]:
+        return {}
 
     @cached_property
     def _subsets(self) -> dict[object, "RuleSet | None"]:

@@ -21,7 +21,7 @@ _IN_A_WORD = (*_AS_WORDS, ("a", "a"))
 
 def check_values(rules: RuleSet) -> None:
     """Raises if a value is banned, or is a request's and one of the server's rules keeps it out."""
-    for part in PARTS if rules.where(Rule.writes) else ():
+    for part in PARTS if rules.has(Rule.writes) else ():
         covering = rules.in_part(part)
         writers = covering.where(Rule.writes)
         _check(writers, covering.where(Rule.restricts))

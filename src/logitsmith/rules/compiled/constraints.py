@@ -34,10 +34,10 @@ class Constraints:
         self.tokens = token_rules_for(rules, vocabulary)
         check_values(rules)
         self.required = requirements_for(rules)
-        self.has_bans = any(part.where(Rule.restricts) for part in rules.parts)
+        self.has_bans = rules.has(Rule.restricts)
         self.nbytes = self.tokens.nbytes + 4 * rules.nbytes
         # Made now, because a reply that needs them would hold up the engine's thread.
-        thinned = self.matcher.phrases if any(p.where(_thins) for p in rules.parts) else ()
+        thinned = self.matcher.phrases if rules.has(_thins) else ()
         self._soft_biases = [spellings.as_token_biases(p, vocabulary) for p in thinned]
 
     def in_part(self, part: Part) -> "Constraints":

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
+from operator import attrgetter
 from threading import Semaphore
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from logitsmith.rules.rule import Rule
 from logitsmith.rules.rule_set import RuleSet
 
 _MOST_CHARACTERS = 5_000_000  # in the forms of one rule
+_FORMS = attrgetter("forms")
 _LOADING = Semaphore(1)  # a large language takes hundreds of megabytes while it is read
 
 
@@ -23,7 +25,7 @@ class _Language(NamedTuple):
 
 def with_forms(rules: RuleSet) -> RuleSet:
     """Returns the rules with the forms among their words. Doing so twice changes nothing."""
-    return rules.changed(_expanded)
+    return rules.changed(_expanded) if rules.has(_FORMS) else rules
 
 
 def _expanded(rule: Rule) -> Rule:

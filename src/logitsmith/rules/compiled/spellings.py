@@ -48,11 +48,11 @@ def as_token_biases(phrases: Phrases, vocabulary: TokenTable) -> Logits:
     """Returns a bias for each token that is a whole thinned phrase."""
 
     def build() -> Logits:
-        bias = np.zeros(len(vocabulary), np.float32)
+        odds = [1.0] * len(vocabulary)
         for token, entry in _single_tokens(phrases, vocabulary):
-            if not entry.effect.keeps_out:
-                bias[token] = min(bias[token], entry.effect.shift)
-        return bias
+            if 0 < entry.effect.keep < odds[token]:
+                odds[token] = entry.effect.keep
+        return np.log(odds).astype(np.float32)
 
     return vocabulary.cache.get(weakref.ref(phrases), build, lambda bias: bias.nbytes)
 

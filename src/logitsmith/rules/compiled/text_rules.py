@@ -71,7 +71,7 @@ def entries_of(rules: Iterable[Rule]) -> Iterator[tuple[int, Entry]]:
                 yield number, Entry(text, selector, exact, effect, origin)
         for sequence in characters.sequences(rule.chars) if rule.chars else ():
             yield number, Entry(sequence, "chars", True, effect, origin)
-        for pattern in dict.fromkeys(rule.regex):
+        for pattern in dict.fromkeys(rule.regex) if rule.regex else ():
             yield number, Entry(pattern, "regex", True, effect, origin)
 
 

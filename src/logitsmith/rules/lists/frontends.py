@@ -18,7 +18,7 @@ ID_LIST = re.compile(r"\[\s*[0-9]{1,18}(?:\s*,\s*[0-9]{1,18})*[\s,]*\]")
 # Quotes that show a ban box. Others may be there only to hold a comma, as in CSV.
 BOX_QUOTED = re.compile(r'["“](?:[^,;"]*| [^"]*|[^"]* )["”]')
 KOBOLD_SEPARATOR = "||$||"
-VALE_RULE = re.compile(r"""(?m)^extends: *["']?\w""")
+VALE_RULE = re.compile(r"""(?m)^extends:[^\S\n]*["']?\w""")
 
 
 def read_ban_box(collector: Collector, lines: Iterable[Line]) -> str:
@@ -101,6 +101,8 @@ def _swaps(collector: Collector, swap: Any) -> list[tuple[str, Rule]]:
             collector.warn("Banned, since a value cannot refer to a group: {}.", token)
             entries.append((token, BAN))
             continue
+        if not first:
+            collector.warn("Deleted, for want of a preferred word: {}.", token)
         if others:
             collector.warn("The first of the choices in {} is always written.", value)
         entries.append((token, replacing(place, first.replace(r"\|", "|"))))
