@@ -100,6 +100,12 @@ def test_only_what_could_become_a_copy_is_held(text, held):
     assert text[index.scan(text, 0).hold :] == held
 
 
+def test_a_word_is_held_while_an_accent_could_come_before_its_last():
+    index = Copies(["tiếng Việt"], 2, ENTRY)
+    assert index.scan("tiếng Viê", 0).hold == 0
+    assert index.scan("tiếng Viê\u0323t", 0).matches
+
+
 def test_a_copy_does_not_run_from_one_text_into_the_next():
     assert not Copies(["a b c", "d e f"], 3, ENTRY).scan("b c d e", 0).matches
 

@@ -4,6 +4,7 @@ import json
 import pickle
 import re
 import sys
+import time
 
 import numpy as np
 import pytest
@@ -176,7 +177,23 @@ def test_a_value_that_is_kept_out_is_refused(own, server):
     assert (refused.value.param, refused.value.code) == ("rules[0]", "conflicting_rules")
 
 
+def test_a_conflict_with_the_servers_value_blames_the_request():
+    with pytest.raises(RequestError) as refused:
+        compiled(Rules().ban(ids=[1]).ban(words=["dog"]), DOG_FOR_CAT)
+    assert refused.value.param == "rules[1]"
+
+
+def test_a_token_that_is_replaced_can_still_begin_a_reply():
+    compiled(DOG_FOR_CAT.only(ids=[CAT])).check_first_token(TOY.ordinary_or_end, is_last=True)
+
+
+def test_a_last_search_finds_a_halting_match_that_was_too_long():
+    (index,) = compiled(Rules().halt(regex=["a.+b"])).matcher.patterns
+    assert index.search_whole(f"a{' ' * 300}b", time.thread_time() + 5)
+
+
 def test_a_value_that_can_stand_somewhere_is_taken():
+    compiled(NONE, DOG_FOR_CAT.replace("fox", words=["dog"]))
     compiled(DOG_FOR_CAT.replace("fox", words=["dog"]).ban(regex=["^a dog"]).add(-5, words=["dog"]))
     compiled(Rules().replace("fox", words=["dog"]), DOG_FOR_CAT)
     compiled(
@@ -248,6 +265,7 @@ def test_messages_do_not_cost_other_rules_their_indexes():
     server = Rules([*words.to_json(), {"action": "ban", "copies_of": ["user"], "words": ["x"]}])
     first, second = (compiled(NONE, server, [{"role": "user", "content": c}]) for c in "ab")
     assert [rule.messages for rule in second.rules] == [None, ("b",)]
+    assert first.rules.parts[0] is second.rules.parts[0]
     assert first.matcher.phrases == second.matcher.phrases
 
 

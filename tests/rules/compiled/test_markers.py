@@ -76,6 +76,7 @@ def test_a_rule_that_names_one_acts_on_it(selectors, vocabulary):
 def test_a_marker_of_several_tokens_is_named_by_its_spelling():
     rules, marker = Rules().ban(words=["reasoning"]), "Here are my reasoning steps:\n"
     assert not blocks_marker(rules_of(rules), marker, PLAIN)
+    assert blocks_marker(rules_of(rules.halt(words=[marker])), marker, PLAIN)
     assert blocks_marker(rules_of(rules.ban(substrings=[marker.lower()])), marker, PLAIN)
 
 
