@@ -6,8 +6,10 @@ from typing import Any
 
 from logitsmith.errors import RequestError, listed
 from logitsmith.matching import folding
+from logitsmith.matching.sections import Part
 from logitsmith.pacing import paced
 from logitsmith.rules.rule import Rule, parse_selector
+from logitsmith.rules.rule_set import RuleSet
 
 BAN = Rule("ban")  # here, a rule without selectors stands for what is done to an entry
 
@@ -18,6 +20,7 @@ class Collector:
     def __init__(self) -> None:
         self.whole_rules: list[Rule] = []  # from files that hold rules rather than entries
         self.is_saved_file = False
+        self.scope: tuple[Part, ...] = ()  # for the rules that have none of their own
         self._entries: dict[tuple[str, Any], tuple[Rule, Any]] = {}
         self._warnings: dict[str, list[object]] = defaultdict(list)
 
@@ -35,6 +38,8 @@ class Collector:
         key = selector, folded if folded.strip() else entry
         if key not in self._entries or abs(action.shift) > abs(self._entries[key][0].shift):
             self._entries[key] = action, entry
+        elif (kept := self._entries[key][0]) != action and (kept.writes() or action.writes()):
+            self.warn("Of the rows that differ on {}, the first was taken.", entry)
 
     def add_all(self, selector: str, entries: Iterable[tuple[str, Any]]) -> None:
         for place, entry in paced(entries, 1 if selector == "regex" else 1024):
@@ -63,7 +68,7 @@ class Collector:
         for action, selectors in groups.items():
             fields: dict[str, Any] = {name: tuple(entries) for name, entries in selectors.items()}
             rules.append(Rule(action.action, action.value, **fields, origin=origin))
-        return tuple(rules)
+        return tuple(RuleSet(rules).with_scope(self.scope))
 
 
 def ambiguous(place: str, cause: str, *formats: str) -> RequestError:

@@ -7,18 +7,20 @@ from typing import Any, TypedDict
 import numpy as np
 
 from logitsmith.arrays import NO_IDS, Mask
-from logitsmith.errors import RequestError
+from logitsmith.errors import RequestError, listed
 from logitsmith.matching.character_rules import CharacterRules
 from logitsmith.pacing import paced
 from logitsmith.rules.compiled import selection, spellings
 from logitsmith.rules.compiled.character_filter import CharacterFilter
 from logitsmith.rules.compiled.constraints import Constraints
+from logitsmith.rules.compiled.markers import sparing_markers
 from logitsmith.rules.reports import warnings
 from logitsmith.rules.rule import Rule
 from logitsmith.vocab.table import TokenTable
 
 _TOKENS_SHOWN = 100
 _SPELLINGS_SHOWN = 40
+_FORMS_SHOWN = 1000
 _CHARACTERS_SPELT = 100_000  # for all rules together
 _MASKING = (
     "logitsmith's engines enforce this on the text. A processor in another engine masks the token "
@@ -45,10 +47,11 @@ class Explanation(TypedDict):
     """What one rule selects.
 
     Attributes:
-        rule: Its JSON form.
+        rule: Its JSON form, with its scope if it was given one.
         token_count: How many tokens it reaches.
         tokens: The first 100 of them, each with `id`, `text` and `bytes`.
         spellings: The usual ways to write its phrases, each with `text` and `tokens`.
+        forms: The first 1,000 inflections that `forms` adds to its words.
         notes: Where it has no effect, or may reach further than was meant.
     """
 
@@ -56,6 +59,7 @@ class Explanation(TypedDict):
     token_count: int
     tokens: list[ShownToken]
     spellings: list[Spelling]
+    forms: list[str]
     notes: list[str]
 
 
@@ -77,19 +81,28 @@ def _explain(constraints: Constraints, rule: Rule, allowed: Mask, room: int) -> 
     elif rule.on_characters and rule.action == "only":
         left = CharacterFilter(vocabulary, CharacterRules(rule.code_points())).after_character
         ids = selection.union(ids, np.intersect1d(vocabulary.ordinary_ids, np.flatnonzero(left)))
+    ids = sparing_markers(rule, ids, vocabulary)
     remarks = [message for _, message in warnings.without_effect(constraints, rule, allowed)]
     remarks += [*warnings.taken_literally(rule), *warnings.likely_mistakes(constraints, rule)]
     if rule.on_characters and not len(ids):
         remarks.append("No token holds these characters whole; the rule follows their bytes.")
     if rule.action == "ban" and (rule.words or rule.substrings):
         remarks.append(_MASKING)
+    if rule.copies_of:
+        remarks.append(f"It protects each chat's messages from {listed(rule.copies_of)}.")
     return Explanation(
         rule=rule.to_json(),
         token_count=len(ids),
         tokens=[_shown(token, vocabulary) for token in ids[:_TOKENS_SHOWN].tolist()],
         spellings=list(_spelt(rule, vocabulary, room)),
+        forms=list(islice(_forms(rule), _FORMS_SHOWN)),
         notes=remarks,
     )
+
+
+def _forms(rule: Rule) -> Iterator[str]:
+    written = set(rule.written or rule.words)
+    return (word for word in rule.words if word not in written)
 
 
 def _spelt(rule: Rule, vocabulary: TokenTable, room: int) -> Iterator[Spelling]:
