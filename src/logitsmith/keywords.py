@@ -28,6 +28,7 @@ class _Options(TypedDict, total=False):
     min_tokens: int | None
     ignore_eos: bool | None
     stop: str | Sequence[str] | None
+    lookback: int | None
     seed: int | None
     repeatable: bool | None
     logprobs: bool | int | None

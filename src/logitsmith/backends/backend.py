@@ -4,9 +4,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
+from logitsmith.chat.messages import parse_messages
 from logitsmith.decoding.options import Options
 from logitsmith.decoding.reply import Decision, Delta
-from logitsmith.errors import LogitsmithError, Notice
+from logitsmith.errors import LogitsmithError, Notice, blame
 from logitsmith.rules.reports.explain import Explanation
 from logitsmith.rules.rule_set import RuleSet
 from logitsmith.vocab.table import TokenTable
@@ -37,6 +38,14 @@ class Request(NamedTuple):
     notices: Sequence[Notice] = ()  # from reading the request; every reply repeats them
     stream: bool = False  # if not, a reply's deltas come at its end, one for each part
     trace: bool = False  # for the playground
+
+
+def with_messages_of(prompt: Chat | Completion, rules: RuleSet) -> RuleSet:
+    """Returns the rules, with a chat's messages given to those that have `copies_of`."""
+    if not (isinstance(prompt, Chat) and rules.needs_messages()):
+        return rules
+    with blame("messages"):
+        return rules.with_messages(parse_messages(prompt.messages))
 
 
 @dataclass(eq=False, kw_only=True)

@@ -10,10 +10,12 @@ from typing import NamedTuple
 
 from logitsmith import utf8
 from logitsmith.decoding.scanner import PatternClock, Scanner
+from logitsmith.decoding.written import Written
 from logitsmith.matching.json_text import Cursor
-from logitsmith.matching.match import Entry, Match, Scan
+from logitsmith.matching.match import Entry, Match, Scan, in_order
 from logitsmith.matching.matcher import Matcher
 from logitsmith.matching.sections import Part, Place, Section, State, read
+from logitsmith.matching.splices import lead_in
 from logitsmith.matching.stops import Stop, Stops
 
 _LAST_CHECK_SECONDS = 0.05
@@ -33,7 +35,7 @@ class Boundary(NamedTuple):
     hold: int  # where the text begins that could still be taken back
     resume: int  # where a match could still begin, and so where the next scan does
     stop_hold: int  # where a stop string or a marker could still begin
-    clean: bool = True  # whether the text would break no ban if it ended here
+    clean: bool = True  # whether the text would break no rule if it ended here
     json: Cursor | None = None
 
     @property
@@ -45,7 +47,7 @@ class Boundary(NamedTuple):
 class Verdict(NamedTuple):
     """What one more piece means for the text."""
 
-    matches: list[Match]  # the earliest first, and the strongest among those
+    matches: list[Match]  # in the order in which they are to be dealt with
     end: int | None  # the length of the text, if it ends with this piece
     by_stop_string: bool = False
 
@@ -81,6 +83,7 @@ class Checker:
             is_masked: Whether the banned characters are kept out by other means.
         """
         self.text, self.sections = prefill, list[Section]()
+        self.written = Written()
         self._matchers, self._stops, self._is_masked = matchers, stops or Stops(()), is_masked
         self._clock, self._given = PatternClock(), len(prefill)
         place = Place(start or State(part="answer"), hold=len(prefill))
@@ -134,13 +137,14 @@ class Checker:
             else:
                 matches += self._judge_open(section, stop.at, strict, None if strict else also)
             if stop.reached:
-                return Verdict(sorted(matches, key=urgency), stop.at, by_stop_string=True)
+                return Verdict(in_order(matches), stop.at, by_stop_string=True)
             also = None
-        return Verdict(sorted(matches, key=urgency), place.hold if is_last else None)
+        return Verdict(in_order(matches), place.hold if is_last else None)
 
     def rollback(self, count: int) -> None:
         """Keeps only the first `count` pieces."""
         del self.boundaries[count + 1 :]
+        self.written.rollback(count)
         last = self.last
         self.text = self.text[: last.chars]
         del self.sections[last.place.number :], self._scanners[last.place.number + 1 :]
@@ -182,6 +186,16 @@ class Checker:
                 return section.state.part
         return None
 
+    def surroundings(self, at: int) -> tuple[Section, int | None]:
+        """Returns a character's section, and where its JSON string's text begins, if it has one."""
+        number = bisect_right(self.sections, at, key=lambda section: section.end)
+        section, json = (
+            self.sections_until(self.last.place.hold, number)[0],
+            self._scanners[number].json,
+        )
+        start = json.string_around(at - section.start) if json else None
+        return section, None if start is None else section.start + start
+
     def banned_beginning(self) -> str:
         """Returns as much of the last piece as made a ban certain, or "" if that is not plain."""
         before, place = self.boundaries[-2], self.last.place
@@ -203,7 +217,7 @@ class Checker:
                 self.sections_until(end), self._scanners, strict=False
             )
             for at, entry in scanner.long_matches(self.text[start:stop], deadline)
-            if start + at > self._given
+            if start + at > self._given and not entry.effect.writes
         )
         return list(dict.fromkeys(found))
 
@@ -238,12 +252,19 @@ class Checker:
             certain = scanner.on_values([certain, *also(text, start)], len(text))
         found, resume = self._new(returned.matches, start), start + certain.hold
         hold = min(resume, start + json.hold()) if json else resume
-        clean, cursor = not any(m.entry.effect.is_ban for m in found), json.cursor if json else None
+        if scanner.matcher.replaces:
+            hold = start + lead_in(text, hold - start)
+        clean = not any(match.entry.effect.keeps_out for match in found)
+        cursor = json.cursor if json else None
         self.boundaries[-1] = Boundary(
             chars, pending, place, hold, resume, stop_hold, clean, cursor
         )
-        if not strict:
-            found = [match for match in self._new(certain.matches, start) if match.certain]
+        if not strict:  # a replacement waits until no match that begins as early can still come
+            found = [
+                match
+                for match in self._new(certain.matches, start)
+                if match.certain and (match.entry.effect.kind != "replace" or match.start < resume)
+            ]
         return self._new(refused, start) + found
 
     def _text_of(self, section: Section) -> tuple[str, int]:
@@ -252,16 +273,18 @@ class Checker:
         return self.text[section.start : section.end], max(resume, 0)
 
     def _new(self, matches: list[Match], offset: int) -> list[Match]:
-        """Moves a section's matches to their place in the text, without those of the prefill."""
-        if not (matches and (offset or self._given)):
+        """Moves a section's matches to their place in the text, without those that may stay."""
+        if not matches:
             return matches
         moved = (m._replace(start=offset + m.start, end=offset + m.end) for m in matches)
-        return [match for match in moved if match.end > self._given]
+        return [m for m in moved if m.end > self._given and not self._is_replaced(m)]
 
-
-def urgency(match: Match) -> tuple[int, float]:
-    """The order in which matches are dealt with."""
-    return match.start, match.entry.effect.keep
+    def _is_replaced(self, match: Match) -> bool:
+        """Whether its rule wrote a match, or would write just the same."""
+        if match.entry.effect.kind != "replace":
+            return False
+        matched = self.text[match.start : match.end]
+        return self.written.is_own_value(match) or match.entry.replacement(matched) == matched
 
 
 def _stage(boundary: Boundary) -> tuple[bool, int]:

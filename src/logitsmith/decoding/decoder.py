@@ -7,19 +7,21 @@ import numpy as np
 
 from logitsmith.arrays import Ids, Logits
 from logitsmith.decoding import notices
-from logitsmith.decoding.checker import Checker, Verdict, urgency
+from logitsmith.decoding.checker import Checker, Verdict
+from logitsmith.decoding.edits import halting, replacing
 from logitsmith.decoding.evasions import Evasions
 from logitsmith.decoding.guide import Guide
 from logitsmith.decoding.outbox import Outbox
 from logitsmith.decoding.plan import Plan
 from logitsmith.decoding.proposer import Proposer
 from logitsmith.decoding.reply import Delta, FinishReason, Reply
+from logitsmith.decoding.requirements import Requirements
 from logitsmith.decoding.rewind import Rewind, RewindPolicy
 from logitsmith.decoding.token_checks import token_matches
 from logitsmith.decoding.trace import Trace
-from logitsmith.decoding.transcript import Proposal, Transcript
+from logitsmith.decoding.transcript import END, Proposal, Transcript
 from logitsmith.errors import Notice
-from logitsmith.matching.match import Match
+from logitsmith.matching.match import Match, in_order
 from logitsmith.rules.rule import Rule
 
 
@@ -53,23 +55,25 @@ class Decoder:
             plan.turn.prefill,
             is_masked=plan.layout.is_plain,
         )
-        self._guide = guide = Guide(plan, transcript, checker)
-        self._proposer = Proposer(plan, transcript, guide, for_tokens)
+        most = -1 if options.max_tokens is None else options.max_tokens
+        self._fills_context = not 0 <= most <= room
+        self._max_tokens = room if self._fills_context else most
+        self._guide = guide = Guide(plan, transcript, checker, self._max_tokens)
+        self._requirements = Requirements(plan, transcript, checker, guide, self._max_tokens)
+        self._proposer = Proposer(plan, transcript, guide, self._requirements, for_tokens)
         self._policy = RewindPolicy(plan, transcript, checker, guide, self._proposer, for_matches)
         self._outbox = Outbox(plan.turn, transcript, checker)
         self._evasions = Evasions(checker, plan.vocabulary)
         self._trace = Trace() if plan.trace else None
-        wanted = options.max_tokens
-        self._fills_context = wanted is None or not 0 <= wanted <= room
-        self._max_tokens = room if self._fills_context else wanted
         self._end: int | None = None  # of the text, once that is known
         self._ending: list[Notice] = []
+        self._parting_words = ""  # a halt's
         self._last_match: Match | None = None
         self._rewinds = 0
 
     @property
     def sequence(self) -> Ids:
-        """The prompt and the reply. All but its last token were in it before `advance`."""
+        """The prompt and the reply."""
         return self._transcript.sequence(len(self._transcript))
 
     @property
@@ -78,16 +82,18 @@ class Decoder:
         return self._transcript.settled
 
     def advance(self, logits: Logits) -> None:
-        """Keeps one more token, after any rewinds that it takes, or ends the reply."""
+        """Goes on, through any rewinds, until the reply needs the model's next step or ends."""
         transcript, position = self._transcript, len(self._transcript)
         self._policy.steps += 1
-        transcript.logits[position] = logits
+        (fork := transcript.forks[position]).logits = logits
         if not self._max_tokens:
             self._finish("length", 0)
-        while not self.finish_reason and not self._try_token():
-            pass
-        if not self.finish_reason and position in transcript.logits:
-            transcript.logits[position] = logits.copy()  # the engine will reuse its buffer
+        while not self.finish_reason:
+            if (known := transcript.forks[len(transcript)].logits) is None:
+                break
+            self._try_token(known)
+        if not self.finish_reason and position >= transcript.settled:
+            fork.logits = logits.copy()  # the engine will reuse its buffer
 
     def release(self, choice: int) -> list[Delta]:
         """Returns what has become safe to send since the last call, and in the end the reply."""
@@ -97,6 +103,8 @@ class Decoder:
         if not reason and count <= sent:
             return []
         deltas = self._outbox.release(choice, count, self._end if reason else None)
+        if self._parting_words:
+            deltas.append(self._outbox.append(choice, self._parting_words))
         if not (reason or self._trace):
             return deltas
         last = deltas.pop() if deltas else Delta(choice, "", [])
@@ -104,62 +112,108 @@ class Decoder:
             steps = self._trace.steps(
                 sent, count + bool(reason), checker, checker.text[: self._end]
             )
+            for step in steps[-1:]:
+                step.text += self._parting_words
             last = last._replace(trace=steps)
         return [*deltas, last._replace(reply=self._reply(reason)) if reason else last]
 
-    def _try_token(self) -> bool:
-        """Whether a token was kept. If not, the reply is where another can be drawn, or over."""
-        transcript, policy = self._transcript, self._policy
+    def _try_token(self, logits: Logits) -> None:
+        """Draws a token and keeps it, or goes back to where another can be drawn, or ends."""
+        transcript, policy, required = self._transcript, self._policy, self._requirements
+        if required and (last_resort := required.before_draw(logits)):
+            transcript.dictated = last_resort
         offset = self._offset + self._outbox.offset()
         if policy.is_exhausted() or not (proposal := self._proposer.propose(offset)):
-            self._carry_out(policy.after_dead_end(), None)
-            return False
+            return self._carry_out(policy.after_dead_end(), None)
         strict = policy.is_strict()
         if self._trace:
             self._trace.drawn(len(transcript), proposal.token, proposal.odds)
         transcript.push(proposal)
         verdict = self._check(proposal, strict)
         for match in verdict.matches:
-            if rewind := policy.after_match(match, strict):
-                self._carry_out(rewind, match)
-                return False
-        if verdict.end is None:
-            transcript.settle(policy.after_clean_token(strict))
+            if match.entry.effect.kind == "halt" and (match.certain or verdict.end is not None):
+                return self._halt(match)
+            if (
+                match.entry.effect.kind == "replace"
+                and not strict
+                and self._replace(match, verdict)
+            ):
+                return None
+            found = match.as_ban() if match.entry.effect.writes else match
+            if rewind := policy.after_match(found, strict):
+                return self._carry_out(rewind, found)
+        if (
+            required
+            and (chance := required.way_back(is_ending=verdict.end is not None)) is not None
+        ):
+            self._carry_out(Rewind(chance), None)
+            transcript.dictated = required.on_return()
+        elif verdict.end is None:
+            position = policy.after_clean_token(strict)
+            held = required.hold(position) if required and not strict else position
+            transcript.settle(max(held, transcript.settled))
         else:
             self._stop(verdict, proposal.is_end)
-        return True
+        return None
 
     def _check(self, proposal: Proposal, strict: bool) -> Verdict:
         plan, count = self._plan, len(self._transcript)
+        piece = b"" if proposal.is_end else plan.vocabulary.pieces[proposal.token]
+        is_last = proposal.is_end or count == self._max_tokens
+        may_stop = not self._guide.is_too_short(count - 1)
+        if self._requirements:
+            self._requirements.consume(piece, is_last=is_last)
+            may_stop &= self._requirements.may_stop(count)
         watches = self._evasions.watching(count)
+        also = partial(self._evasions.scans, watches, self.settled) if watches else None
         verdict = self._checker.consume(
-            b"" if proposal.is_end else plan.vocabulary.pieces[proposal.token],
-            is_last=proposal.is_end or count == self._max_tokens,
-            may_stop=not self._guide.is_too_short(count - 1),
-            strict=strict,
-            also=partial(self._evasions.scans, watches, self.settled) if watches else None,
+            piece, is_last=is_last, may_stop=may_stop, strict=strict, also=also
         )
         if found := token_matches(plan, self._transcript, self._checker, self._guide):
             others = () if found[0].entry.effect.is_ban else verdict.matches
-            return verdict._replace(matches=sorted([*found, *others], key=urgency))
+            return verdict._replace(matches=in_order([*found, *others]))
         return verdict
 
     def _carry_out(self, rewind: Rewind, match: Match | None) -> None:
         """Rewinds for a match, or with none, out of a dead end."""
-        position = rewind.position
+        transcript, position = self._transcript, rewind.position
         if rewind.gives_up:
             self._ending.append(self._why_it_gives_up(match))
             self._finish("content_filter", position)
             return
         self._rewinds += 1
         self._last_match = match or self._last_match
-        if self._trace:
+        if self._trace and position < len(transcript):
             self._trace.rewound(position, self._checker, match.entry if match else None)
-        undone, text = len(self._transcript) - position, self._checker.text
-        self._transcript.forbid(position, rewind.also_forbidden)
+        undone, text = len(transcript) - position, self._checker.text
+        transcript.forbid(position + len(rewind.shifts), rewind.also_forbidden)
+        if rewind.shifts:
+            transcript.lower(position, rewind.shifts)
         self._rollback(position)
-        if match:
+        if match and not match.entry.effect.writes:
             self._evasions.watch(match.entry, text[match.start : match.end], undone)
+
+    def _replace(self, match: Match, verdict: Verdict) -> bool:
+        """Goes back to write a match's replacement. Returns False if that cannot be done."""
+        last = self._transcript.proposals[-1]
+        ending = END if last.is_end else last.owed or (b"" if verdict.by_stop_string else None)
+        if not (edit := replacing(self._checker, match, self.settled, ending)):
+            return False
+        self._carry_out(Rewind(edit.position), match)
+        self._transcript.dictated = edit.text
+        self._checker.written.begin(edit.position, edit.spans)
+        return True
+
+    def _halt(self, match: Match) -> None:
+        """Ends the reply before a match, with its rule's value."""
+        if self._trace:
+            position = max(self._checker.piece_at(match.start), self.settled)
+            self._trace.rewound(position, self._checker, match.entry)
+        matcher = self._plan.parts["answer"].matcher
+        kept, self._end, value = halting(self._checker, match, self.settled, matcher)
+        self._transcript.rollback(kept)
+        self._ending += [notices.NO_PARTING_WORDS] * (value is None)
+        self.finish_reason, self._parting_words = "content_filter", value or ""
 
     def _why_it_gives_up(self, match: Match | None) -> Notice:
         plan, match = self._plan, match or self._last_match
@@ -175,7 +229,8 @@ class Decoder:
         )
 
     def _rollback(self, position: int) -> None:
-        for part in (self._policy, self._evasions, self._checker, self._transcript):
+        parts = self._policy, self._evasions, self._requirements, self._checker, self._transcript
+        for part in parts:
             part.rollback(position)
 
     def _stop(self, verdict: Verdict, is_end: bool) -> None:
@@ -185,7 +240,10 @@ class Decoder:
             boundaries, end = self._checker.boundaries, verdict.end or 0
             while kept > self._outbox.sent and boundaries[kept - 1].chars >= end:
                 kept -= 1
-        self._finish("stop" if is_end or verdict.by_stop_string else "length", kept)
+        missing = self._requirements.missing(len(self._transcript))
+        self._ending += [notices.of_missing(wanted.phrase(), wanted.origin) for wanted in missing]
+        reason: FinishReason = "stop" if is_end or verdict.by_stop_string else "length"
+        self._finish("content_filter" if missing else reason, kept)
 
     def _finish(self, reason: FinishReason, kept: int) -> None:
         self.finish_reason = reason
@@ -200,6 +258,8 @@ class Decoder:
         warnings = [*plan.notices, *[notices.SOFT_BUDGET] * self._policy.soft_budget_spent]
         if reply.reasoning_tokens and any(map(_cramps, plan.parts["reasoning"].tokens.selected)):
             warnings.append(notices.THOUGHT_CRAMPED)
+        if self._requirements.was_written_in:
+            warnings.append(notices.WRITTEN_IN)
         if self._guide.has_spent_budget():
             warnings.append(notices.THOUGHT_CLOSED)
         warnings += [*self._ending, *reply.warnings, *map(notices.of_long_match, long_matches)]

@@ -8,6 +8,8 @@ from logitsmith.decoding.json_tokens import overlong
 from logitsmith.decoding.markers import Onward
 from logitsmith.decoding.plan import Plan
 from logitsmith.decoding.transcript import Transcript
+from logitsmith.decoding.wanted import tokens_for
+from logitsmith.grammar.grammar import Grammar
 
 _NO_MARKER = Onward(NO_IDS, is_forced=False)
 
@@ -15,11 +17,17 @@ _NO_MARKER = Onward(NO_IDS, is_forced=False)
 class Guide:
     """Answers for any position of one reply, up to the one where the next token is drawn."""
 
-    def __init__(self, plan: Plan, transcript: Transcript, checker: Checker) -> None:
+    def __init__(self, plan: Plan, transcript: Transcript, checker: Checker, room: int) -> None:
+        """`room` is how many tokens the reply may have."""
+        self._budget = plan.turn.budget
+        if plan.wanted and plan.layout.closer:  # the thought must leave room for what is required
+            needed = tokens_for(plan.wanted)
+            closing = len(plan.markers.spell(plan.layout.closer))
+            self._budget = min(self._budget, max(room - closing - 2 * needed, 0))
         self.boundaries = checker.boundaries
         self._plan, self._transcript, self._checker = plan, transcript, checker
         self._for_answer = plan.grammar and plan.grammar.copy()
-        self._for_calls = plan.turn.calls and plan.turn.calls.grammar.copy()
+        self._for_calls = plan.turn.calls.grammar.copy() if plan.turn.calls else None
         self._is_plain, self._is_raw = plan.layout.is_plain, plan.turn.raw_markers is not None
 
     def onward(self, position: int) -> Onward:
@@ -35,18 +43,13 @@ class Guide:
 
     def allowed(self, position: int) -> Mask | None:
         """Returns the tokens that the grammar allows there, or None if none is in force."""
-        place, tokens = self.boundaries[position].place, self._transcript.tokens
-        in_answer = place.state.part == "answer"
-        if not (
-            grammar := self._for_answer if in_answer else place.state.in_call and self._for_calls
-        ):
-            return None
-        first = self._checker.first_piece(position)
-        chars, pending, *_ = self.boundaries[first]
-        head = self._checker.text[place.origin : chars].encode() + pending
-        return grammar.allowed(
-            tokens if position == len(tokens) else tokens[:position], first, head
-        )
+        grammar = self._grammar(position)
+        return grammar.allowed(*self._read_by_grammar(position)) if grammar else None
+
+    def accepts(self, position: int, text: bytes) -> bool:
+        """Whether the grammar, if one is in force, lets a text come there."""
+        grammar = self._grammar(position)
+        return not grammar or grammar.accepts(text, *self._read_by_grammar(position))
 
     def may_end(self, position: int) -> bool:
         """Whether the format lets the reply end there."""
@@ -73,7 +76,7 @@ class Guide:
         plan, (chars, _, place, *_, cursor) = self._plan, self.boundaries[position]
         if cursor:
             yield overlong(self._checker.text[place.start : chars], cursor, plan.vocabulary)
-        if place.state.part == "reasoning" and position in self._transcript.forbidden:
+        if place.state.part == "reasoning" and self._transcript.forks[position].forbidden:
             yield plan.vocabulary.ends  # one may be what drew the closing tokens that were undone
         elif place.state.part == "answer":
             rules, is_empty = plan.parts["answer"].tokens, place.start == chars
@@ -86,7 +89,7 @@ class Guide:
         """Returns the tokens that must come from there on, to close a thought."""
         if position and (rest := self._transcript.proposals[position - 1].then):
             return rest
-        return self.closing(position) if position >= self._plan.turn.budget else ()
+        return self.closing(position) if position >= self._budget else ()
 
     def closing(self, position: int) -> Sequence[int]:
         """Returns the tokens that would close the thought there, if one is open."""
@@ -99,10 +102,22 @@ class Guide:
 
     def has_spent_budget(self) -> bool:
         """Whether the thought was still open when its budget ran out."""
-        budget, boundaries = self._plan.turn.budget, self.boundaries
+        budget, boundaries = self._budget, self.boundaries
         is_open = budget < len(boundaries) and boundaries[budget].place.state.part == "reasoning"
         is_closing = is_open and budget > 0 and self._transcript.proposals[budget - 1].then
         return is_open and not is_closing and bool(self._plan.layout.closer)
+
+    def _grammar(self, position: int) -> Grammar | None:
+        state = self.boundaries[position].place.state
+        if state.part == "answer":
+            return self._for_answer
+        return self._for_calls if state.in_call else None
+
+    def _read_by_grammar(self, position: int) -> tuple[list[int], int, bytes]:
+        first, tokens = self._checker.first_piece(position), self._transcript.tokens
+        chars, pending, *_ = self.boundaries[first]
+        head = self._checker.text[self.boundaries[position].place.origin : chars].encode() + pending
+        return tokens if position == len(tokens) else tokens[:position], first, head
 
     def _answer_tokens(self, position: int) -> int:
         if self._is_raw:

@@ -68,6 +68,12 @@ def overlong(text: str, cursor: Cursor, vocabulary: TokenTable) -> Ids:
 
 
 @per_vocabulary
+def string_closers(vocabulary: TokenTable) -> Ids:
+    """Returns the tokens that can end a string."""
+    return np.array([*_with_closing_quote(vocabulary)], np.intp)
+
+
+@per_vocabulary
 def _structural(vocabulary: TokenTable) -> Mask:
     """The tokens that can stand outside strings, and hold no more of one than its quote."""
     fits = re.compile(rb'[][{}:,\s\dtruefalsnE.+-]*"?').fullmatch

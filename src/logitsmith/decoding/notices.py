@@ -51,6 +51,22 @@ NO_PARTS = Notice(
     "scope",
     "A raw completion is all answer, so a rule whose scope lacks that part had no effect.",
 )
+WRITTEN_IN = Notice(
+    "requirement_written_in",
+    "rules",
+    "The model did not say a required phrase, so it was written in. Ask for it in the prompt, or "
+    "raise max_tokens.",
+)
+NO_PARTING_WORDS = Notice(
+    "halt_value_dropped",
+    "rules",
+    "A halt ended the reply, but another rule keeps its value out there. Change that value.",
+)
+
+
+def of_missing(phrase: str, origin: str) -> Notice:
+    message = f"The format or the other rules left no place for the required {quote(phrase)}."
+    return Notice("requirement_unmet", origin, f"{message} Loosen them.")
 
 
 def of_dead_end(entry: Entry) -> Notice:

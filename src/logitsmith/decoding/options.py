@@ -12,6 +12,7 @@ from logitsmith.sampling.history import Processor
 from logitsmith.sampling.samplers import Settings
 
 MAX_ALTERNATIVES = 100
+MAX_LOOKBACK = 16
 
 
 class Options(Settings):
@@ -24,6 +25,7 @@ class Options(Settings):
     n: int = Field(1, ge=1)
     seed: int | None = None
     repeatable: bool = False
+    lookback: int = Field(0, ge=0, le=MAX_LOOKBACK)
     echo: bool = False
     logprobs: bool | int = False  # a number also asks for that many alternatives
     top_logprobs: int = Field(0, ge=0, le=MAX_ALTERNATIVES)

@@ -54,6 +54,11 @@ class Outbox:
                 deltas.append(Delta(choice, text, logprobs, part=part, calls=calls))
         return deltas
 
+    def append(self, choice: int, text: str) -> Delta:
+        """Sends a text that has no tokens, as the end of the answer."""
+        self._texts["answer"].append(text)
+        return Delta(choice, text, [])
+
     def reply(self, reason: FinishReason, *, with_logprobs: bool) -> Reply:
         """Returns all that was sent. Its only warning is that of a call that was cut."""
         checker, answer, called = self._checker, self._answer, self._sections_called
@@ -61,7 +66,8 @@ class Outbox:
         is_cut = (
             reason != "stop" and checker.last.place.state.in_call and checker.text[unsent:].strip()
         )
-        thinks = [boundary.place.state.part == "reasoning" for boundary in checker.boundaries]
+        boundaries = checker.boundaries[: self.sent + 1]
+        thinks = [boundary.place.state.part == "reasoning" for boundary in boundaries]
         return Reply(
             "".join(self._texts["answer"]),
             "tool_calls" if self._calls and reason == "stop" else reason,

@@ -11,13 +11,17 @@ from logitsmith.decoding.json_tokens import SyntaxTokens
 from logitsmith.decoding.layout import Layout, Turn
 from logitsmith.decoding.markers import Markers, tags_in
 from logitsmith.decoding.options import Options
-from logitsmith.errors import Notice, RequestError
+from logitsmith.decoding.wanted import Wanted, tokens_for
+from logitsmith.errors import Notice, RequestError, quote
+from logitsmith.grammar.contents import Contents, contents_of
 from logitsmith.grammar.grammar import compile_grammar
 from logitsmith.matching.pattern_index import refuse_crowds
 from logitsmith.matching.sections import JsonSpec, Part
 from logitsmith.matching.stops import Stops
+from logitsmith.pacing import paced
 from logitsmith.rules.compiled.constraints import Constraints
 from logitsmith.rules.reports.warnings import warnings_for
+from logitsmith.rules.rule import Rule
 from logitsmith.rules.rule_set import RuleSet
 from logitsmith.sampling.chain import Chain
 
@@ -33,6 +37,8 @@ class Plan:
         suppressed: The tokens that are never drawn as text, whatever the rules say.
         marker_bias: What the rules add to a token when it is drawn as a marker.
         may_fail_in_grammar: Whether text that a grammar fixes can run into a match.
+        wanted: What the `require` rules ask of the answer.
+        has_free_strings: If anything is wanted, whether a schema has strings to say it in.
         notices: The warnings that are known before the first step.
     """
 
@@ -62,8 +68,15 @@ class Plan:
         self.parts |= {part: constraints.in_part(part) for part in self.layout.parts}
         answer = self.parts["answer"]
         self.may_fail_in_grammar = bool(
-            turn.calls or (self.grammar and answer.has_bans) or (schema and schema.shape)
+            turn.calls
+            or (self.grammar and answer.rules.has(Rule.keeps_out))
+            or (schema and schema.shape)
         )
+        required = () if turn.must_call else answer.required
+        self.wanted = [Wanted(one, vocabulary, in_json=bool(schema)) for one in paced(required)]
+        self.has_free_strings = False
+        if schema and self.wanted:
+            self._check_contents(contents_of(schema.schema))
         self.syntax: dict[Part | None, SyntaxTokens] = {}
         if schema and answer.matcher.characters:
             self.syntax["answer"] = SyntaxTokens(answer, answer.without_characters())
@@ -74,6 +87,28 @@ class Plan:
         self.notices += schema.notices if schema else []
         if not turn.must_call:
             self._check_first_step(possible)
+
+    def check_room(self, room: int) -> None:
+        """Refuses a reply that has too few tokens for what is required. `room` is the context's."""
+        most = self.options.max_tokens
+        room = room if most is None or most < 0 else min(most, room)
+        if (needed := tokens_for(self.wanted)) > room:
+            raise RequestError(
+                f"The required phrases take {needed:,} tokens, and the reply has room for "
+                f"{room:,}. Raise max_tokens, or require less.",
+                param="max_tokens",
+                code="no_room",
+            )
+
+    def _check_contents(self, contents: Contents) -> None:
+        self.has_free_strings = any(len(w.phrase()) < contents.longest_string for w in self.wanted)
+        if unfit := next((wanted for wanted in self.wanted if not wanted.may_fit(contents)), None):
+            raise RequestError(
+                f"{unfit.origin}: no value of the schema can hold the required "
+                f"{quote(unfit.phrase())}. Add a string for it, or drop the rule.",
+                param=unfit.origin,
+                code="conflicting_rules",
+            )
 
     def _skips(self) -> str:
         """Returns the spacing that is dropped before an answer: none that its grammar wants."""

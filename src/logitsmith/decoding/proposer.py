@@ -6,19 +6,21 @@ In decoding, this is the only file that edits logits.
 import math
 import threading
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from logitsmith.arrays import NO_IDS, Ids, Logits, Mask
-from logitsmith.decoding import logprobs, trace
+from logitsmith.decoding import dictation, logprobs, trace
 from logitsmith.decoding.guide import Guide
 from logitsmith.decoding.markers import Onward
 from logitsmith.decoding.plan import Plan
+from logitsmith.decoding.requirements import Requirements
 from logitsmith.decoding.transcript import Proposal, Transcript
 from logitsmith.errors import GenerationError
 from logitsmith.matching.sections import Part
 from logitsmith.rules.compiled.token_rules import TokenRules
+from logitsmith.sampling.candidates import log_sum_exp
 from logitsmith.sampling.history import History, run_processor
 
 _NARROW = 512  # tokens; inside a JSON string a grammar allows nearly all of them
@@ -33,15 +35,24 @@ class _Ruled(NamedTuple):
     is_narrow: bool = False  # whether a grammar left only a few tokens
     spared: Mapping[int, float] = {}  # the tokens of markers, each with its `Proposal.as_text`
     forced: Sequence[int] = ()  # the tokens that close the thought, if that is due
+    favoured: Mapping[int, bytes] = {}  # the tokens of required phrases, each with the rest of one
 
 
 class Proposer:
     """Draws one reply's tokens, and says what else could have been drawn at an earlier position."""
 
     def __init__(
-        self, plan: Plan, transcript: Transcript, guide: Guide, random: np.random.Generator
+        self,
+        plan: Plan,
+        transcript: Transcript,
+        guide: Guide,
+        requirements: Requirements,
+        random: np.random.Generator,
     ) -> None:
         self._plan, self._transcript, self._guide, self._random = plan, transcript, guide, random
+        self._requirements = requirements
+        # A greedy reply has no odds of its own, so it goes by the model's.
+        self._temperature = 1.0 if plan.chain.is_greedy else plan.options.temperature or 1.0
         self._soft_biases: dict[Part | None, Logits | float] = {}
 
     def propose(self, offset: int) -> Proposal | None:
@@ -49,10 +60,10 @@ class Proposer:
         plan, position = self._plan, len(self._transcript)
         if (ruled := self._ruled(position)) is None:
             return None
-        logits, is_narrow, spared, forced = ruled
+        logits, is_narrow, spared, forced, favoured = ruled
         alternatives, by_rules = plan.options.alternatives, plan.options.logprobs_mode == "rules"
         kept = logits.copy() if plan.trace or (by_rules and alternatives is not None) else logits
-        history, raw, logprob = self._history(position), self._transcript.logits[position], None
+        history, raw, logprob = self._history(position), self._raw(position), None
         if (token := plan.chain.sample(logits, history)) is None:
             return None
         is_end = not forced and token not in spared and self._guide.is_end(position, token)
@@ -62,7 +73,10 @@ class Proposer:
             measured = kept if by_rules else raw
             logprob = logprobs.measure(measured, token, alternatives, plan.vocabulary, offset)
         odds = trace.odds_of(token, raw, kept) if plan.trace else ()
-        details = is_end, spared.get(token, 0.0), forced[1:]
+        due = self._transcript.owed(position)
+        owed = due[len(plan.vocabulary.pieces[token]) :] if dictation.is_firm(due) else b""
+        is_dictated = dictation.is_firm(due) or token in favoured
+        details = is_end, spared.get(token, 0.0), forced[1:], is_dictated, favoured.get(token, owed)
         return Proposal(token, history.mu, history.coin, is_narrow, logprob, odds, *details)
 
     def alternatives(self, position: int) -> Ids:
@@ -71,6 +85,13 @@ class Proposer:
             return NO_IDS
         ruled.logits[self._transcript.tokens[position]] = -np.inf
         return np.flatnonzero(ruled.logits > -np.inf)
+
+    def probability(self, position: int) -> float:
+        """Returns that of the token at a position, at the request's temperature."""
+        if (ruled := self._ruled(position)) is None:
+            return 1.0
+        logits = ruled.logits / np.float32(self._temperature)
+        return math.exp(float(logits[self._transcript.tokens[position]]) - log_sum_exp(logits))
 
     def still_wins(self, position: int, shift: float) -> bool:
         """Whether a greedy draw picks the same token there when `shift` is added to its logit."""
@@ -87,6 +108,9 @@ class Proposer:
         """From now on, the thinned phrases that are one token act as a bias on it."""
         self._soft_biases = {part: rules.soft_bias() for part, rules in self._plan.parts.items()}
 
+    def _raw(self, position: int) -> Logits:
+        return cast(Logits, self._transcript.forks[position].logits)
+
     def _history(self, position: int) -> History:
         plan, transcript = self._plan, self._transcript
         mu = transcript.proposals[position - 1].mu if position else plan.chain.first_mu
@@ -96,8 +120,10 @@ class Proposer:
     def _ruled(self, position: int) -> _Ruled | None:
         """Applies all that comes before the sampler chain. Returns None if no token is left."""
         plan, guide = self._plan, self._guide
-        raw, logits = _fitted(self._transcript.logits[position], len(plan.vocabulary))
-        if forced := guide.forced(position):
+        raw, logits = _fitted(self._raw(position), len(plan.vocabulary))
+        if dictation.is_firm(owed := self._transcript.owed(position)):
+            raw = np.zeros_like(raw)  # the model has no say, but the rules and the grammar do
+        elif forced := guide.forced(position):
             logits.fill(-np.inf)
             logits[forced[0]] = 0
             self._forbid(position, logits)
@@ -120,11 +146,32 @@ class Proposer:
             logits[left[:1]] = np.maximum(
                 logits[left[:1]], raw.max(where=~allowed, initial=-np.inf)
             )
-        self._forbid(position, logits)
+        if not (self._transcript.dictated and dictation.is_firm(owed)):
+            self._forbid(position, logits)
         for tokens in guide.unwanted(position):
             _hold_off(tokens, logits)
         is_narrow = allowed is not None and bool(np.count_nonzero(allowed) <= _NARROW)
-        return _Ruled(logits, is_narrow, spared) if _any_left(logits) else None
+        favoured = self._favour(position, logits, is_narrow) if self._requirements else {}
+        if owed:
+            ids = dictation.next_tokens(owed, logits, spared, plan.vocabulary)
+            if len(ids) or dictation.is_firm(owed):
+                _keep_only(ids, logits)
+        return _Ruled(logits, is_narrow, spared, (), favoured) if _any_left(logits) else None
+
+    def _favour(self, position: int, logits: Logits, is_narrow: bool) -> dict[int, bytes]:
+        """Biases the required phrases. Returns the tokens that commit the reply to one.
+
+        The model's own first choice does not: it may be on its way to other words.
+        """
+        if dictation.is_firm(self._transcript.owed(position)):
+            return {}
+        for tokens in self._requirements.unwanted(position):
+            _hold_off(tokens, logits)
+        if not (favour := self._requirements.favour(position, is_narrow=is_narrow)):
+            return {}
+        best = logits.argmax()
+        logits[list(favour.rests)] += favour.bias
+        return {token: rest for token, rest in favour.rests.items() if token != best or not rest}
 
     def _apply_rules(self, position: int, raw: Logits, logits: Logits, ids: Ids) -> Logits | float:
         """Writes the logits under the biases, processors and bans of the part that is open.
@@ -136,7 +183,10 @@ class Proposer:
         part, tokens = place.state.part, transcript.tokens
         rules, syntax = plan.parts[part].tokens, plan.syntax.get(part) if cursor else None
         generated = tokens if position == len(tokens) or not rules.boosts else tokens[:position]
-        in_one_pass = not (pending or plan.options.processors or syntax)
+        processors = plan.options.processors
+        if processors and dictation.is_firm(transcript.owed(position)):
+            processors = ()
+        in_one_pass = not (pending or processors or syntax)
         add_biases(rules, raw, logits, generated, pending, with_bans=in_one_pass)
         left = unbanned(rules, pending)
         if syntax and cursor and place.state.json:
@@ -147,7 +197,7 @@ class Proposer:
         if self._soft_biases:
             logits += self._soft_biases[part]
         added: Logits | float = 0.0
-        for processor in plan.options.processors:
+        for processor in processors:
             before = np.nan_to_num(logits[ids], neginf=0)
             written = transcript.sequence(position)[transcript.prompt_length :]
             run_processor(processor, logits, written)
@@ -178,8 +228,11 @@ class Proposer:
             return dict(zip(ids.tolist(), (as_text - marked).tolist(), strict=True))
 
     def _forbid(self, position: int, logits: Logits) -> None:
-        """Bans the tokens that rewinds have ruled out at a position."""
-        if tries := self._transcript.forbidden.get(position):
+        """Applies what rewinds have ruled out at a position, or made less likely."""
+        fork = self._transcript.forks[position]
+        for token, shift in fork.lowered.items():
+            logits[token] += shift * self._temperature
+        if tries := fork.forbidden:
             logits[np.concatenate(tries)] = -np.inf
             _, pending, place, *_, cursor = self._guide.boundaries[position]
             if pending and not (cursor and cursor.key is not None):
@@ -229,6 +282,12 @@ def _fitted(raw: Logits, size: int) -> tuple[Logits, Logits]:
     if len(raw) < size:
         raw = np.pad(raw, (0, size - len(raw)), constant_values=-np.inf)
     return raw[:size], buffer
+
+
+def _keep_only(tokens: Ids, logits: Logits) -> None:
+    kept = logits[tokens]
+    logits.fill(-np.inf)
+    logits[tokens] = kept
 
 
 def _hold_off(tokens: Ids, logits: Logits) -> None:

@@ -1,9 +1,16 @@
 """The rewind policy: when a reply goes back, how far, and when it stops trying.
 
 The model writes freely. When the text completes a banned match, the reply returns to the token in
-which the match began, that token is forbidden there, and another is drawn. A thinned match is
-treated the same, unless a draw lets it stay. Tokens are *settled* once no match can reach back to
-them; only settled text is sent, and no rewind goes past it.
+which the match began. Forbidding that token would also forbid every innocent text that starts with
+it: "a dog" along with "a testament". So the policy first tries something truer to the model:
+
+1. It forbids the token at which the match became likely, there: "testament" after "a".
+2. It lowers each earlier token's odds by the share that this removes, and draws again from the
+   match's first token, or from `lookback` tokens before it.
+3. After a few such tries it forbids the first token after all. Without that bound, replies loop.
+
+A thinned match has its first token forbidden, unless a draw lets it stay. Tokens are *settled* once
+no match can reach back to them; only settled text is sent, and no rewind goes past it.
 
 Three bounds keep a stubborn model from rewinding for ever. Past any of them the policy is
 *strict*: each token must break no ban by itself, and is settled at once. A ban is never lifted. If
@@ -12,6 +19,8 @@ no token will do, the reply ends.
 The policy only decides. The decoder carries its decisions out.
 """
 
+import math
+from collections.abc import Sequence
 from itertools import chain
 from typing import NamedTuple
 
@@ -22,16 +31,17 @@ from logitsmith.decoding.checker import Checker
 from logitsmith.decoding.guide import Guide
 from logitsmith.decoding.plan import Plan
 from logitsmith.decoding.proposer import Proposer
-from logitsmith.decoding.transcript import Transcript
+from logitsmith.decoding.transcript import END, Transcript
 from logitsmith.matching.match import MAX_HELD, Entry, Match
 
+LIKELY = 0.75  # a match has become likely once the rest of it has this probability
+RETRIES = 3  # with lowered odds, to one position; and as many again for each token of lookback
 MAX_REWINDS = 16  # to one position, before the policy is strict there
 MAX_REDRAWS = 64  # further draws at that position, which cost no model step
 SPARE_REDRAWS = 4096  # beyond those, for the whole reply; then it ends
 STEPS_PER_TOKEN, SPARE_STEPS = 4, 64  # model steps, before the policy is strict
 SOFT_STEPS_PER_TOKEN, SPARE_SOFT_STEPS = 0.5, 32  # that thinned phrases may throw away
 _HELD_FOR_GRAMMAR = 24  # tokens
-_END = b"\xff"  # stands for an end token; no text has this byte
 
 
 class Rewind(NamedTuple):
@@ -40,6 +50,9 @@ class Rewind(NamedTuple):
     position: int
     gives_up: bool = False
     also_forbidden: Ids = NO_IDS  # tokens that would fail there just as the drawn one did
+    # The tokens from the position on that are only made less likely, each by the logarithm of the
+    # share that it keeps. The one after them is forbidden.
+    shifts: Sequence[float] = ()
 
 
 class RewindPolicy:
@@ -89,6 +102,8 @@ class RewindPolicy:
             position = checker.piece_at(last.place.hold) if last.held else len(transcript)
         else:
             position = checker.piece_at(last.hold)
+        if not strict:
+            position = self._before_dictation(position - self._plan.options.lookback)
         if not strict and self._plan.may_fail_in_grammar:
             # Text that a grammar fixes may run into a ban; the choice before it must stay open.
             oldest = max(transcript.settled, len(transcript) - _HELD_FOR_GRAMMAR)
@@ -103,6 +118,8 @@ class RewindPolicy:
         if not is_ban and (strict or first < transcript.settled or self._keeps(first, match.entry)):
             return None
         first = max(first, transcript.settled)
+        if is_ban and not strict and (gentle := self._with_lower_odds(match, first)):
+            return gentle
         if (position := self._way_out(first, earlier=is_ban)) is None:
             return Rewind(self._last_clean(first), gives_up=True) if is_ban else None
         if not is_ban and _has_budget(match.entry):
@@ -118,6 +135,10 @@ class RewindPolicy:
     def after_dead_end(self) -> Rewind:
         """Returns what to do when no token can be drawn. Where the text could end, it does."""
         last, here = len(self._transcript) - 1, self._checker.last
+        if self._transcript.dictated:  # the model gets to choose instead
+            return Rewind(last + 1)
+        if self._transcript.owed(last + 1) and (start := self._before_dictation(last + 1)) <= last:
+            return Rewind(start)
         could_end = here.clean and not here.pending and self._guide.may_end(last + 1)
         may_go_back = not (could_end or self.is_strict()) and last >= self._transcript.settled
         if may_go_back and (position := self._way_out(last, earlier=True)) is not None:
@@ -131,7 +152,37 @@ class RewindPolicy:
             self._wins.pop(later, None)
 
     def _tries(self, position: int) -> int:
-        return len(self._transcript.forbidden.get(position, ()))
+        return len(self._transcript.forks[position].forbidden)
+
+    def _with_lower_odds(self, match: Match, first: int) -> Rewind | None:
+        """Returns the rewind of steps 1 and 2, or None where the first token must be forbidden."""
+        transcript, lookback = self._transcript, self._plan.options.lookback
+        culprit = min(self._checker.piece_at(match.end - 1), len(transcript) - 1)
+        start = max(first - lookback, transcript.settled)
+        for position in range(start, culprit + 1):
+            if transcript.proposals[position].is_dictated or transcript.owed(position):
+                start = position + 1
+        if start > first or culprit <= start or match.entry.selector in ("chars", "schema"):
+            return None
+        if transcript.forks[start].retries >= RETRIES * (1 + lookback):
+            return None
+        removed = rest = self._proposer.probability(culprit)
+        while culprit > first and rest >= LIKELY:
+            removed = self._proposer.probability(culprit := culprit - 1)
+            rest *= removed
+        if culprit == start or self._way_out(culprit, earlier=False) != culprit:
+            return None
+        shifts: list[float] = []
+        for position in reversed(range(start, culprit)):
+            shifts.insert(0, math.log(max(1 - removed, 1e-9)))
+            removed *= self._proposer.probability(position) if position > start else 0
+        return Rewind(start, shifts=shifts)
+
+    def _before_dictation(self, position: int) -> int:
+        """Returns where the text begins that a rule is writing at a position, if it is."""
+        while position > self._transcript.settled and self._transcript.owed(position):
+            position -= 1
+        return max(position, self._transcript.settled)
 
     def _beginning_alike(self) -> Ids:
         """Returns the tokens that begin as the last one does, up to where a ban was certain."""
@@ -182,7 +233,7 @@ class RewindPolicy:
 
     def _spelling(self, token: int) -> bytes:
         if token in self._plan.vocabulary.end_ids:
-            return _END
+            return END
         piece = self._plan.vocabulary.pieces[token]
         return b"".join(piece.split()) if self._plan.has_grammar else piece  # spacing is no way out
 

@@ -1,6 +1,7 @@
 """The tokens of a reply so far, with enough kept at each position to draw there again."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +9,8 @@ import numpy as np
 from logitsmith.arrays import Ids, Logits
 from logitsmith.decoding.reply import Logprob
 from logitsmith.decoding.trace import Odds
+
+END = b"\xff"  # stands for an end token among bytes; no text has this one
 
 
 class Proposal(NamedTuple):
@@ -22,6 +25,27 @@ class Proposal(NamedTuple):
     is_end: bool  # whether it ends the reply; the same token may be a marker elsewhere
     as_text: float  # if it was spared as a marker, the shift that is due if it turns out to be text
     then: Sequence[int]  # the tokens that must follow it, while a thought is being closed
+    is_dictated: bool = False  # whether a rule wrote it
+    owed: bytes = b""  # the rest of what a rule is writing
+
+
+@dataclass(slots=True)
+class Fork:
+    """What is known about the token that follows one particular text.
+
+    Attributes:
+        logits: The model's. With them, drawing here again costs no step.
+        forbidden: The tokens that each rewind has ruled out here.
+        lowered: Tokens that often lead to a ban, each with the log of the share that does not.
+        retries: How often the reply has come back here with lowered odds.
+        following: The forks after the tokens that were drawn here, and may be again.
+    """
+
+    logits: Logits | None = None
+    forbidden: list[Ids] = field(default_factory=list)
+    lowered: dict[int, float] = field(default_factory=dict)
+    retries: int = 0
+    following: dict[int, "Fork"] = field(default_factory=dict)
 
 
 class Transcript:
@@ -29,8 +53,8 @@ class Transcript:
 
     Attributes:
         settled: The first position that a rewind may return to. The text before it breaks no ban.
-        logits: The model's, for each position from `settled` on. A rewind costs no step to draw.
-        forbidden: For some of those positions, the tokens that each rewind has ruled out there.
+        forks: For each position from `settled` on.
+        dictated: A text that a rule is about to write. It lasts for one try.
     """
 
     def __init__(self, prompt: list[int]) -> None:
@@ -38,8 +62,8 @@ class Transcript:
         self.tokens: list[int] = []
         self.proposals: list[Proposal] = []
         self.settled = 0
-        self.logits: dict[int, Logits] = {}
-        self.forbidden: dict[int, list[Ids]] = {}
+        self.forks = {0: Fork()}
+        self.dictated = b""
         self._sequence = np.array([*prompt, 0], np.intp)
 
     def __len__(self) -> int:
@@ -49,21 +73,40 @@ class Transcript:
         """Returns the prompt and the tokens before a position."""
         return self._sequence[: self.prompt_length + position]
 
+    def owed(self, position: int) -> bytes:
+        """Returns the text that a rule has yet to write from a position on."""
+        if self.dictated and position == len(self.tokens):
+            return self.dictated
+        return self.proposals[position - 1].owed if position else b""
+
     def push(self, proposal: Proposal) -> None:
-        if (end := self.prompt_length + len(self)) == len(self._sequence):
+        position, token = len(self), proposal.token
+        if (end := self.prompt_length + position) == len(self._sequence):
             self._sequence = np.concatenate([self._sequence, self._sequence])
-        self._sequence[end] = proposal.token
-        self.tokens.append(proposal.token)
+        self._sequence[end], self.dictated = token, b""
+        self.tokens.append(token)
         self.proposals.append(proposal)
+        self.forks[position + 1] = self.forks[position].following.setdefault(token, Fork())
 
     def forbid(self, position: int, others: Ids) -> None:
         """Keeps the token at a position from being drawn there again, and some others too."""
-        self.forbidden.setdefault(position, []).append(np.append(others, self.tokens[position]))
+        fork, drawn = self.forks[position], np.array(self.tokens[position : position + 1], np.intp)
+        fork.forbidden.append(np.append(others, drawn))
+        for token in drawn.tolist():
+            del fork.following[token]
+
+    def lower(self, position: int, shifts: Sequence[float]) -> None:
+        """Makes each token from a position on less likely there, by one of the `shifts`."""
+        self.forks[position].retries += 1
+        for at, shift in enumerate(shifts, position):
+            lowered, token = self.forks[at].lowered, self.tokens[at]
+            lowered[token] = lowered.get(token, 0.0) + shift
 
     def rollback(self, position: int) -> None:
         """Takes back the tokens from a position on."""
         self._forget(range(position + 1, len(self) + 1))
         del self.tokens[position:], self.proposals[position:]
+        self.dictated = b""
 
     def settle(self, position: int) -> None:
         self._forget(range(self.settled, position))
@@ -71,5 +114,4 @@ class Transcript:
 
     def _forget(self, positions: range) -> None:
         for position in positions:
-            self.logits.pop(position, None)
-            self.forbidden.pop(position, None)
+            self.forks.pop(position, None)

@@ -68,7 +68,29 @@ class Grammar:
             start: The first of them that the grammar is for.
             head: Its text before that token, such as the end of a token that straddles a marker.
         """
-        matcher, count, size = self._matcher, len(generated) - start, self._tokenizer.vocab_size
+        matcher, size = self._matcher, self._tokenizer.vocab_size
+        fits_so_far = self._move_to(generated, start, head)
+        bits = np.frombuffer(matcher.compute_bitmask(), np.uint8)
+        if matcher.is_error():  # llguidance never raises
+            cause = _reason(matcher.get_error())
+            raise GenerationError(
+                f"The grammar cannot be followed further: {cause}. Simplify it.",
+                param=self.param,
+                code="grammar_failed",
+            )
+        if not fits_so_far:
+            return np.zeros(size, np.bool_)
+        return np.unpackbits(bits, count=size, bitorder="little").view(np.bool_)
+
+    def accepts(self, text: bytes, generated: list[int], start: int = 0, head: bytes = b"") -> bool:
+        """Whether a text may come next. The other arguments are those of `allowed`."""
+        spelt = self._tokenizer.tokenize_bytes(text)
+        fits_so_far = self._move_to(generated, start, head)
+        return fits_so_far and self._matcher.validate_tokens(spelt) == len(spelt)
+
+    def _move_to(self, generated: list[int], start: int, head: bytes) -> bool:
+        """Returns whether the grammar took it all."""
+        matcher, count = self._matcher, len(generated) - start
         if self._origin != (start, head):
             matcher.reset()
             spelt = self._tokenizer.tokenize_bytes(head)
@@ -79,17 +101,7 @@ class Grammar:
             self._consumed = count
         elif count > self._consumed and self._head_fits:
             self._consumed += matcher.try_consume_tokens(generated[start + self._consumed :])
-        bits = np.frombuffer(matcher.compute_bitmask(), np.uint8)
-        if matcher.is_error():  # llguidance never raises
-            cause = _reason(matcher.get_error())
-            raise GenerationError(
-                f"The grammar cannot be followed further: {cause}. Simplify it.",
-                param=self.param,
-                code="grammar_failed",
-            )
-        if count > self._consumed or not self._head_fits:
-            return np.zeros(size, np.bool_)
-        return np.unpackbits(bits, count=size, bitorder="little").view(np.bool_)
+        return self._head_fits and count == self._consumed
 
 
 def compile_grammar(

@@ -92,6 +92,11 @@ class JsonText:
         cursor = self.cursor
         return cursor.at if cursor.key is None or cursor.start is None else cursor.start
 
+    def string_around(self, at: int) -> int | None:
+        """Returns where the text of the string begins that has a character, if one does."""
+        starts = self._strings[index].starts if (index := self._last_string_by(at)) >= 0 else [0]
+        return starts[0] if at < starts[-1] else None
+
     def is_syntax(self, match: Match) -> bool:
         r"""Whether a match is spared: it holds no value, or it begins with the "n" of `\n`.
 

@@ -35,6 +35,10 @@ class Effect(NamedTuple):
         return self.kind == "ban"
 
     @property
+    def writes(self) -> bool:
+        return self.kind in ("halt", "replace")
+
+    @property
     def keeps_out(self) -> bool:
         """Whether the match never stays in the text."""
         return self.kind != "thin"
@@ -89,6 +93,9 @@ class Match(NamedTuple):
     entry: Entry
     certain: bool  # if not, more text could clear it, as "egory" clears "cat"
 
+    def as_ban(self) -> "Match":
+        return self._replace(entry=self.entry._replace(effect=BAN))
+
 
 class Scan(NamedTuple):
     """The matches in a text so far, and the position from which more text could add others."""
@@ -104,6 +111,24 @@ def merge(scans: Iterable[Scan], length: int) -> Scan:
         hold = min(hold, scan.hold)
         matches += scan.matches
     return Scan(hold, matches)
+
+
+def in_order(matches: list[Match]) -> list[Match]:
+    """Sorts matches as they are to be dealt with: the leftmost first, and of those the longest.
+
+    Nothing is written for a match while one that overlaps it has precedence.
+    """
+    if len(matches) < 2:
+        return matches
+
+    def rank(match: Match) -> tuple[int, tuple[bool, bool, int, float], int]:
+        start, end, entry, _ = match
+        if entry.effect.writes:
+            stronger = (m for m in matches if m.entry.effect.precedence < entry.effect.precedence)
+            start = max([start, *(m.start for m in stronger if m.start < end)])
+        return start, entry.effect.precedence, -end * entry.effect.writes
+
+    return sorted(matches, key=rank)
 
 
 def _first_letter(text: str) -> int:

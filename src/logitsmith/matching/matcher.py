@@ -19,12 +19,14 @@ class Matcher:
     Attributes:
         characters: The bans and biases on characters. They act on logits, so `scan` skips them.
         others: What else `scan` looks for: copies, and characters that are replaced or halt.
+        replaces: Whether any entry is replaced.
     """
 
     phrases: tuple[Phrases, ...] = ()
     patterns: tuple[PatternIndex, ...] = ()
     characters: CharacterRules = CharacterRules()  # noqa: RUF009 (a tuple)
     others: tuple[Copies | CharacterIndex, ...] = ()
+    replaces: bool = False
 
     def __bool__(self) -> bool:
         """Whether `scan` has anything to look for."""

@@ -72,9 +72,12 @@ class RuleSet(tuple[Rule, ...]):
         """Marks the rules as the operator's, which come before a request's."""
         return self.changed(_as_servers)
 
+    def needs_messages(self) -> bool:
+        return self.has(_copies_messages)
+
     def with_messages(self, messages: Iterable[Mapping[str, Any]]) -> "RuleSet":
         """Gives each `copies_of` the `content` of the messages that have one of its roles."""
-        if not self.has(_copies_messages):
+        if not self.needs_messages():
             return self
         texts = [(m["role"], m["content"]) for m in messages if m.get("content")]
 

@@ -23,3 +23,7 @@ class Config:
     api_key: str | None = field(default=None, repr=False)
     cors_origins: tuple[str, ...] = ()
     is_local: bool = True  # bound to a loopback address
+
+    def __post_init__(self) -> None:
+        # A raw completion has no messages, so there the server's `copies_of` has nothing to guard.
+        object.__setattr__(self, "rules", self.rules.as_servers().with_messages(()))

@@ -21,6 +21,8 @@ class Limits:
     patterns: int = 64
     regexes: int = 4096
     spelt: int = 10_000
+    required: int = 64
+    copied: int = 4 << 20
     explained: int = 1000
     choices: int = 128
     options: int = 1024
@@ -71,13 +73,17 @@ class Limits:
         param = "rules" if regexes > sizes["banned_regex"] else "banned_regex"
         self.check("regexes", regexes + sizes["banned_regex"], param, "regexes")
         patterns = sum(_size(rule.get("token_regex")) for rule in rules)
+        patterns += sum(not {"copies", "copies_of", "forms"}.isdisjoint(rule) for rule in rules)
         patterns += sum(_size(rule.get("classes")) or bool(rule.get("chars")) for rule in rules)
-        self.check("patterns", patterns, "rules", "token patterns, classes and character rules")
+        self.check("patterns", patterns, "rules", "token patterns, classes and other costly rules")
 
     def check_parsed(self, rules: tuple[Rule, ...]) -> None:
         """Checks what must be tokenized, which costs a hundred times as much as a banned phrase."""
         for_pieces = ((rule, len(rule.pieces)) for rule in rules if rule.pieces)
         boosts = ((r, len(r.words) + len(r.substrings)) for r in rules if r.shift > 0)
+        self.check("required", sum(map(Rule.requires, rules)), "rules", "require rules")
+        copied = sum(len(text) for rule in rules for text in rule.copies)
+        self.check("copied", copied, "rules", "characters under copies")
         total = 0
         for rule, count in chain(for_pieces, boosts):
             self.check("spelt", total := total + count, rule.origin, "boosted phrases and pieces")

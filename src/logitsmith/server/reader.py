@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from pydantic import AliasChoices, BaseModel, Field, ValidationError
 
-from logitsmith.backends.backend import Backend, Chat, Completion, Job, Request
+from logitsmith.backends.backend import Backend, Chat, Completion, Job, Request, with_messages_of
 from logitsmith.chat.fields import CHAT_FIELDS
 from logitsmith.decoding.options import Options, explained, parse_options
 from logitsmith.errors import Notice, RequestError, blame, quote, suggestion
@@ -118,6 +118,8 @@ class Reader:
         known = ("prompt", *GENERATION, "messages", *CHAT_FIELDS)
         fields, notices = self.fields(body, known, controls_among(known))
         (rules, warnings), first = self._rules(fields), len(self._config.rules)
+        if "messages" in fields:
+            rules = with_messages_of(self.chat(fields), rules)
         self._limits.check("explained", len(rules) - first, "rules", "rules to explain")
         return {"rules": self.backend.explain(rules, first)} | extension(notices + warnings)
 

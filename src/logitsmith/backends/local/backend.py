@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import cast
 
 from logitsmith import hub
-from logitsmith.backends.backend import Chat, Job, Request, Stats
+from logitsmith.backends.backend import Chat, Job, Request, Stats, with_messages_of
 from logitsmith.backends.local.choose import ChooseJob
 from logitsmith.backends.local.context import Context
 from logitsmith.backends.local.generation import Prefill
@@ -73,12 +73,13 @@ class LocalBackend:
 
     def check(self, rules: RuleSet) -> None:
         """Compiles rules ahead of their use, and raises what every request under them would."""
-        constraints = Constraints(rules, self.vocabulary)
+        constraints = Constraints(rules.with_messages(()), self.vocabulary)
         answer, *_ = [constraints.in_part(part) for part in ("answer", "reasoning", "tools")]
         answer.check_first_token(self._generatable)
 
     def generate(self, request: Request) -> Job:
-        options, constraints = request.options, Constraints(request.rules, self.vocabulary)
+        options, rules = request.options, with_messages_of(request.prompts[0], request.rules)
+        constraints = Constraints(rules, self.vocabulary)
         is_chat = isinstance(request.prompts[0], Chat)
         thought = self._prompts.habits.thought if is_chat else None
         may_think = not (thought and Markers(constraints).is_blocked(thought.opens.strip()))
@@ -93,6 +94,7 @@ class LocalBackend:
         plan = Plan(
             options, constraints, self._generatable, notices, turn=turn, trace=request.trace
         )
+        plan.check_room(self.context - max(lengths))
         tasks = [Prefill(plan, p, n, self._context, request.stream) for n, p in enumerate(prompts)]
         return LocalJob(tasks, options.repeatable, prompt_tokens=sum(lengths))
 
@@ -102,7 +104,8 @@ class LocalBackend:
         spaced = (
             not chat or bool(prompt.turn.prefill) or self._prompts.template.answers_after_space()
         )
-        constraints = Constraints(request.rules.in_part("answer"), self.vocabulary)
+        rules = with_messages_of(given, request.rules).in_part("answer")
+        constraints = Constraints(rules, self.vocabulary)
         with blame("options"):
             job = ChooseJob(prompt.ids, candidates, constraints, chat=chat, spaced=spaced)
             self._prompts.check_room(job.length)

@@ -147,7 +147,9 @@ def _notices(constraints: Constraints, banned: list[str]) -> list[Notice]:
     if banned:
         message = f"The server's rules ban {listed(banned)}, so its probability is 0."
         notices.append(Notice("option_banned", "options", message))
-    if not all(rule.restricts() for rule in constraints.rules):
-        message = "choose gives the model's own probabilities; the server's biases are not applied."
+    if not all(rule.restricts() or rule.writes() for rule in constraints.rules):
+        message = (
+            "choose gives the model's own odds, without the server's biases or required words."
+        )
         notices.append(Notice("biases_unused", "rules", message))
     return notices

@@ -11,8 +11,7 @@ from logitsmith.backends.backend import Emit, Job
 class Task(Protocol):
     """A token sequence whose logits are wanted from position `wanted` on.
 
-    After `take`, the tokens before `wanted` must be ones that the engine was already given, so
-    that a rewind is only ever a crop.
+    `take` may change the tokens from `settled` on. The engine reads again from the first change.
     """
 
     @property

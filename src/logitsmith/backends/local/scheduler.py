@@ -219,6 +219,7 @@ class Scheduler:
             return None
         job, task = slot.work
         job.first_logits_at = job.first_logits_at or time.monotonic()
+        sure = min(task.settled, slot.length)  # no rewind changes these tokens
         try:
             following = task.take(rows, job.emit)
         except Exception as error:
@@ -227,7 +228,9 @@ class Scheduler:
             if len(following) > 1:
                 self._slots.checkpoint(slot, job, task)
             if following:
-                self._slots.go_back(slot, following[0].wanted)
+                read = following[0].tokens[sure : following[0].wanted]
+                same = sure + common_length(slot.buffer[sure : slot.length], read)
+                self._slots.go_back(slot, min(same, following[0].wanted))
         except Exception as error:
             self._slots.clear(slot)
             return self._fail(slot, error)

@@ -12,7 +12,7 @@ class Requirement(NamedTuple):
 
     Attributes:
         phrases: The rule's words and substrings as they were written, with the words' forms.
-        matcher: Finds any of them. Its matches' effects mean nothing.
+        matcher: Finds any of them, as if they were banned.
         origin: The field or file to blame.
     """
 
@@ -22,7 +22,7 @@ class Requirement(NamedTuple):
 
     @staticmethod
     def of(rule: Rule) -> "Requirement":
-        matcher = Matcher().extended(entries_of([rule]))
+        matcher = Matcher().extended(entries_of([rule._replace(action="ban")]))
         return Requirement(rule.words + rule.substrings, matcher, rule.origin)
 
     def is_met(self, answer: str) -> bool:

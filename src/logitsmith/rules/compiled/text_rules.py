@@ -35,7 +35,8 @@ def matcher_for(rules: RuleSet) -> Matcher:
     if writing := rules.where(_writes_for_characters):
         key, build_index = (CharacterIndex, writing.parts), partial(_character_index, writing)
         others.append(_CACHE.get(key, build_index, lambda index: index.nbytes + writing.nbytes))
-    return replace(matcher, characters=character_rules_for(rules), others=tuple(others))
+    on_characters, replaces = character_rules_for(rules), rules.has(_replaces)
+    return replace(matcher, characters=on_characters, others=tuple(others), replaces=replaces)
 
 
 def copies_for(rule: Rule) -> Copies:
@@ -109,6 +110,10 @@ def _index_bytes(part: RuleSet, matcher: Matcher) -> int:
 
 def _has_entries(rule: Rule) -> bool:
     return bool(rule.words or rule.substrings or rule.regex or rule.chars) and rule.shift < 0
+
+
+def _replaces(rule: Rule) -> bool:
+    return rule.action == "replace"
 
 
 def _has_characters(rule: Rule) -> bool:

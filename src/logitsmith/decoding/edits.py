@@ -1,0 +1,102 @@
+"""Works out what a `replace` or a `halt` puts in a match's place. It needs no vocabulary."""
+
+import json
+from typing import NamedTuple
+
+from logitsmith.decoding.checker import Checker
+from logitsmith.decoding.written import Span
+from logitsmith.matching.match import Effect, Match
+from logitsmith.matching.matcher import Matcher
+from logitsmith.matching.splices import splice, up_to_next_word
+
+_CONTEXT = 2048  # characters before a match that bear on what is written for it
+
+
+class Edit(NamedTuple):
+    """After the first `position` pieces, the reply must go on with `text`."""
+
+    position: int
+    text: bytes
+    spans: list[Span]  # for `Written.begin`
+
+
+def replacing(checker: Checker, match: Match, settled: int, ending: bytes | None) -> Edit | None:
+    """Returns the edit for a `replace`, or None if its match must be treated as banned.
+
+    Args:
+        checker: It has just reported the match.
+        match: What is to be replaced.
+        settled: How many pieces cannot be taken back.
+        ending: If all the text after the match must be kept, the bytes that are due after that.
+    """
+    text, fixed = checker.text, checker.boundaries[settled].chars
+    if match.start < fixed or checker.written.would_loop(match):
+        return None
+    section, string_start = checker.surroundings(match.start)
+    first = max(section.start if string_start is None else string_start, match.start - _CONTEXT)
+    matched, after = text[match.start : match.end], text[match.end :]
+    value = match.entry.replacement(matched)
+    if value and ending is None and section.end == checker.last.place.hold:
+        after = up_to_next_word(after)
+    new = splice(text[first : match.start], matched, value, after, fixed=fixed - first)
+    if string_start is not None:
+        new = new._replace(value=escaped(new.value))
+    if not (new.value or new.tail.strip() or ending):  # the model would only say it again
+        return None
+    start, is_same = first + new.start, text.startswith(new.lead, first + new.start)
+    position = max(checker.piece_at(start + len(new.lead) * is_same), settled)
+    chars, pending, *_ = checker.boundaries[position]
+    written = (text[:start] + new.text)[chars:].encode()[len(pending) :] + (ending or b"")
+    begins = start + len(new.lead)
+    growth = start + len(new.text) - match.end - len(after)
+    spans = checker.written.spans_after(match, begins, begins + len(new.value), growth)
+    return Edit(position, written, spans)
+
+
+def halting(
+    checker: Checker, match: Match, settled: int, matcher: Matcher
+) -> tuple[int, int, str | None]:
+    """Ends the checker's text before a `halt`'s match, or earlier if that cut would break a rule.
+
+    `matcher` is the answer's, which is where the rule's value goes.
+
+    Returns:
+        How many of the pieces are kept whole, the length of the text, and the value if it may stay.
+    """
+    fixed, (section, string_start) = (
+        checker.boundaries[settled].chars,
+        checker.surroundings(match.start),
+    )
+    for end in (max(match.start, fixed), fixed):
+        kept = max(checker.piece_at(end), settled) if end > fixed else settled
+        chars, pending, *_ = checker.boundaries[kept]
+        head = checker.text[chars:end].encode()[len(pending) :]
+        checker.rollback(kept)
+        verdict = checker.consume(head, is_last=True, may_stop=False)
+        answers = (s for s in checker.sections_until(verdict.end or 0) if s.state.part == "answer")
+        answer = "".join(checker.text[start:stop] for _, start, stop, _ in answers)
+        value = parting_words(matcher, answer, match.entry.effect)
+        if value is not None and not any(m.entry.effect.keeps_out for m in verdict.matches):
+            break
+    if value and section.state.part == "answer" and string_start is not None:
+        value = escaped(value)
+    return kept, verdict.end or 0, value
+
+
+def parting_words(matcher: Matcher, answer: str, halt: Effect) -> str | None:
+    """Returns a halt's value as it may follow the `answer`, or None if a rule keeps it out."""
+    before, value, writers = answer[-_CONTEXT:], halt.value, {halt}
+    replaced = [m for m in matcher.banned_in(value) if m.entry.effect.kind == "replace"]
+    limit = len(value)
+    for start, end, entry, _ in sorted(replaced, key=lambda m: (-m.end, m.start)):
+        if end <= limit:
+            value, limit = value[:start] + entry.replacement(value[start:end]) + value[end:], start
+            writers.add(entry.effect)
+    found = (match for match in matcher.banned_in(before + value) if match.end > len(before))
+    is_free = all(m.start >= len(before) and m.entry.effect in writers for m in found)
+    return value if is_free else None
+
+
+def escaped(text: str) -> str:
+    """Returns a text as it is written inside a JSON string."""
+    return json.dumps(text, ensure_ascii=False)[1:-1]
