@@ -8,14 +8,15 @@ from contextlib import contextmanager
 
 import pytest
 
-from logitsmith import Rules
+from logitsmith import RequestError, Rules
 from logitsmith.decoding.checker import Checker
 from logitsmith.decoding.rewind import SPARE_STEPS, STEPS_PER_TOKEN
+from logitsmith.decoding.written import Written
 from logitsmith.matching import folding, phrases
 from logitsmith.matching.sections import PARTS
 
 from support import SMOL, tool
-from support.adversary import CALL_SPELLINGS, adversary, in_stages, random_case
+from support.adversary import CALL_SPELLINGS, adversary, in_stages, random_case, with_actions
 from support.oracle import breaks
 from support.scripted import scripted_model, toy_vocabulary
 from support.sources import chat_template, real_vocabulary
@@ -81,6 +82,43 @@ def test_the_trial_notices_a_broken_matcher(monkeypatch, owner, name, broken, sy
     )  # keeps it from later tests
     with trials(SMOL) as trial, pytest.raises(AssertionError, match=symptom):
         sum(trial(seed) for seed in range(CASES))
+
+
+def trial_with_actions(model, seed):
+    """Tries one seed under halts, replacements, copies and a required word. Returns what it saw."""
+    case = random_case(seed)
+    logits_after, rules = adversary(model.vocabulary, case), with_actions(case)
+    model.engine.script = lambda tokens: logits_after(tokens[1:])
+    options = case.options | {"rules": rules, "lookback": seed % 3, "logprobs": True}
+    try:
+        reply = model.complete([100], **options)
+    except RequestError as error:
+        return [error.code]
+    assert "".join(model.stream_complete([100], **options)) == reply.text, ("stream", seed)
+    assert [logprob.id for logprob in reply.logprobs] == reply.token_ids
+    assert reply.completion_tokens <= options["max_tokens"]
+    for rule in rules:
+        if rule["action"] == "require":
+            is_waived = reply.finish_reason == "content_filter"
+            assert breaks(reply.text, rule) or is_waived, ("unmet", seed, reply)
+        elif not any(breaks(rule.get("value", ""), other) for other in rules):
+            assert not breaks(reply.text, rule), ("leak", seed, rule, reply.text)
+    seen = [rule["action"] for rule in rules if len(value := rule.get("value", "")) > 2 and value in reply.text]
+    return [*seen, *(warning.code for warning in reply.warnings)]
+
+
+def test_every_action_holds():
+    with scripted_model(real_vocabulary(SMOL), None) as model:
+        counts = Counter(seen for seed in range(CASES) for seen in trial_with_actions(model, seed))
+    assert min(counts[name] for name in ("replace", "halt", "requirement_written_in")) > 3, counts
+    assert counts["conflicting_rules"] + counts["no_room"] < CASES / 3, counts
+    assert counts["no_token_left"] + counts["requirement_unmet"] < CASES / 50, counts
+
+
+def test_the_trial_with_actions_notices_a_value_that_is_not_judged(monkeypatch):
+    monkeypatch.setattr(Written, "is_own_value", lambda written, _: bool(written._stack))
+    with scripted_model(real_vocabulary(SMOL), None) as model, pytest.raises(AssertionError, match="leak"):
+        [trial_with_actions(model, seed) for seed in range(CASES)]
 
 
 def trial_in_parts(seed):

@@ -73,6 +73,24 @@ def random_case(seed, *, regex=True):
     return Case(rule, target, options, seed)
 
 
+def with_actions(case):
+    """Deals a case's entries out to bans, halts and replacements, and may add other rules."""
+    rng, rules = random.Random(case.seed), []
+    for selector in ("words", "substrings", "regex", "chars"):
+        for entry in case.rule.get(selector, ()):
+            rule = {selector: entry if selector == "chars" else [entry], "exact": case.rule["exact"]}
+            rule["action"] = rng.choice(["ban", "halt", "replace", "replace", "replace"])
+            if rule["action"] != "ban":
+                rule["value"] = rng.choice(["", "", ", ", "owl", "a", "t", "New", "19", " c", "é"])
+            rules.append(rule)
+    if rng.random() < 0.2:
+        action = rng.choice(["ban", "halt"])
+        rules.append({"action": action, "copies": [case.target], "run": 2})
+    if rng.random() < 0.4:
+        rules.append({"action": "require", "words": [rng.choice(["fox", "York 7", "bob"])]})
+    return rules
+
+
 def in_stages(vocabulary, case, stages):
     """An adversary for each section of a reply. A stage is its text and the structure after it.
 

@@ -44,12 +44,23 @@ def has_phrase(text, entry, *, word=True, exact=False):
     return False
 
 
+def has_copy(text, source, run):
+    """Only for texts in which no word is glued to a script without spaces."""
+
+    def runs(of):
+        words = [w for w in re.findall(r"[^\W_]+", plain(of)) if not re.fullmatch(r"\d{1,3}", w)]
+        return {tuple(words[at : at + run]) for at in range(len(words) - run + 1)}
+
+    return bool(runs(text) & runs(source))
+
+
 def breaks(text, rule):
-    """`rule` is the JSON of a ban."""
+    """`rule` is the JSON of a ban, or of another rule that selects text."""
     exact = rule.get("exact", False)
     return (
         any(has_phrase(text, entry, exact=exact) for entry in rule.get("words", ()))
         or any(has_phrase(text, s, word=False, exact=exact) for s in rule.get("substrings", ()))
         or any(re.search(pattern, text) for pattern in rule.get("regex", ()))
+        or any(has_copy(text, source, rule["run"]) for source in rule.get("copies", ()))
         or any(character in text for character in rule.get("chars", ""))
     )

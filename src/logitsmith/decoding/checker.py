@@ -15,7 +15,7 @@ from logitsmith.matching.json_text import Cursor
 from logitsmith.matching.match import Entry, Match, Scan, in_order
 from logitsmith.matching.matcher import Matcher
 from logitsmith.matching.sections import Part, Place, Section, State, read
-from logitsmith.matching.splices import lead_in
+from logitsmith.matching.splices import awaits_next_word, lead_in
 from logitsmith.matching.stops import Stop, Stops
 
 _LAST_CHECK_SECONDS = 0.05
@@ -251,6 +251,7 @@ class Checker:
         if also:
             certain = scanner.on_values([certain, *also(text, start)], len(text))
         found, resume = self._new(returned.matches, start), start + certain.hold
+        resume = min([resume, *(m.start for m in found if awaits_next_word(self.text, m))])
         hold = min(resume, start + json.hold()) if json else resume
         if scanner.matcher.replaces:
             hold = start + lead_in(text, hold - start)

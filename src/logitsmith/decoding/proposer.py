@@ -171,7 +171,7 @@ class Proposer:
             return {}
         best = logits.argmax()
         logits[list(favour.rests)] += favour.bias
-        return {token: rest for token, rest in favour.rests.items() if token != best or not rest}
+        return {token: rest for token, rest in favour.rests.items() if token != best}
 
     def _apply_rules(self, position: int, raw: Logits, logits: Logits, ids: Ids) -> Logits | float:
         """Writes the logits under the biases, processors and bans of the part that is open.

@@ -3,6 +3,8 @@
 import re
 from typing import NamedTuple
 
+from logitsmith.matching.match import Match
+
 _REACH = 16  # characters before a match that a splice may change
 _LEAD_IN = re.compile(r"""(?:(?<![\w'’.-])(?P<article>[Aa]n?|AN)(?= |\Z))?(?P<gap> *[*_"“]*)\Z""")
 _CLOSING = re.compile(r"[,.;:!?)]+(?:\s|\Z)|\s")
@@ -36,6 +38,16 @@ def lead_in(text: str, at: int) -> int:
     """Returns where the article and the spaces begin that a replacement at `at` may change."""
     found = _LEAD_IN.search(text, max(0, at - _REACH), at)
     return found.start() if found else at
+
+
+def awaits_next_word(text: str, match: Match) -> bool:
+    """Whether a match is to be deleted, and the word that will close the gap has not come yet.
+
+    Without that word, the model would stand just where it stood, and say the match again.
+    """
+    effect, after = match.entry.effect, text[match.end : match.end + _REACH]
+    is_deleted = effect.kind == "replace" and not effect.value
+    return is_deleted and len(after) < _REACH // 2 and not any(map(str.isalnum, after))
 
 
 def splice(before: str, matched: str, value: str, after: str, *, fixed: int = 0) -> Splice:
