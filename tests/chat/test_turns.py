@@ -136,7 +136,7 @@ def test_choose_scores_the_answer_and_warns_if_the_model_wants_none_of_the_optio
         ({"continue_final_message": True}, "continue_final_message", "assistant's message"),
         ({"add_generation_prompt": False}, "add_generation_prompt", "continue_final_message"),
         ({"messages": loop(arguments="{oops")}, "messages", "a JSON object"),
-        ({"scope": ["thinking"]}, "scope", "unknown part"),
+        ({"scope": ["thinking"]}, "scope", "no part"),
     ],
 )
 def test_a_bad_field_is_named(fields, param, message):

@@ -176,7 +176,7 @@ def checksum_reply(prompt, length=16):
     tokens = list(prompt.encode())
     for _ in range(length):
         tokens.append(int(checksum(tokens).argmax()))
-    return bytes(tokens[len(model.prompt_ids) :]).decode()
+    return bytes(tokens[len(prompt) :]).decode()
 
 
 class Gated:
