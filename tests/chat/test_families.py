@@ -124,20 +124,20 @@ def sample(name):
     return Sample(text, THOUGHT if THOUGHT in text else "", TEXT if has_text else "", calls)
 
 
-def in_random_pieces(text, rng):
+def in_random_pieces(text, rng, odds):
     """Splits a text anywhere but inside a tag that is a token, and returns those tokens too."""
     as_tokens = CONTROL if rng.random() < 0.5 else re.compile(f"{CONTROL.pattern}|{TAG.pattern}")
     pieces = []
     for number, part in enumerate(re.split(f"({as_tokens.pattern})", text)):
         data = part.encode()
-        cuts = [] if number % 2 else [at for at in range(len(data)) if rng.random() < 0.3]
+        cuts = [] if number % 2 else [at for at in range(len(data)) if rng.random() < odds]
         pieces += [data[a:b] for a, b in pairwise([0, *cuts, len(data)]) if a < b]
     return pieces, CONTROL.findall(text)
 
 
 @contextmanager
-def saying(name, text, seed):
-    pieces, controls = in_random_pieces(text, random.Random(seed))
+def saying(name, text, seed, odds=0.3):
+    pieces, controls = in_random_pieces(text, random.Random(seed), odds)
     with answering(chat_template(name), pieces, controls=controls) as model:
         yield model
 
@@ -167,7 +167,7 @@ def test_a_reply_as_its_template_writes_it_is_read_back(name):
 @pytest.mark.parametrize("name", ONE_OF_EACH)
 def test_a_reply_that_is_cut_anywhere_has_only_whole_calls(name):
     said, counts = sample(name), set()
-    with saying(name, said.text, 0) as model:
+    with saying(name, said.text, 0, odds=0.12) as model:  # the work is quadratic in tokens
         whole = model.chat(QUESTION, **REQUEST)
         model._backend._prompts.encode = with_room(model._backend._prompts, 999)
         for cut in range(whole.completion_tokens + 1):

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
-from functools import cached_property
+from functools import lru_cache
 from typing import Any, ClassVar, NoReturn
 
 import jinja2
@@ -64,7 +64,7 @@ class ChatTemplate:
         variables: Mapping[str, Any] | None = None,
     ) -> str:
         """Returns the prompt's text. `opens_turn` adds the start of the assistant's."""
-        if self._vocabulary.chat_template is None:
+        if (source := self._vocabulary.chat_template) is None:
             raise RequestError(
                 "This model has no chat template. Send a prompt instead of messages (in Python, "
                 "`complete`, or `choose` with raw=True), or load an instruction-tuned model.",
@@ -76,7 +76,7 @@ class ChatTemplate:
         errors = []
         for variant in _with_and_without_reasoning(messages):
             try:
-                return self._compiled.render(given, messages=variant)
+                return _compiled(source).render(given, messages=variant)
             except Exception as error:  # a template is a program, and can raise anything
                 errors.append(error)
         raise RequestError(
@@ -134,17 +134,19 @@ class ChatTemplate:
         vocabulary = self._vocabulary
         return [i for i in vocabulary.ids_of(name.encode()) if i in vocabulary.control_ids][:1]
 
-    @cached_property
-    def _compiled(self) -> jinja2.Template:
-        environment = ImmutableSandboxedEnvironment(
-            trim_blocks=True,
-            lstrip_blocks=True,
-            extensions=["jinja2.ext.loopcontrols", _Generation],
-        )
-        environment.filters["tojson"] = _to_json
-        environment.globals["raise_exception"] = _refuse
-        environment.globals["strftime_now"] = lambda layout: datetime.now().strftime(layout)
-        return environment.from_string(self._vocabulary.chat_template or "")
+
+@lru_cache(maxsize=128)
+def _compiled(source: str) -> jinja2.Template:
+    """Cached, since a long template takes a fifth of a second to compile."""
+    environment = ImmutableSandboxedEnvironment(
+        trim_blocks=True,
+        lstrip_blocks=True,
+        extensions=["jinja2.ext.loopcontrols", _Generation],
+    )
+    environment.filters["tojson"] = _to_json
+    environment.globals["raise_exception"] = _refuse
+    environment.globals["strftime_now"] = lambda layout: datetime.now().strftime(layout)
+    return environment.from_string(source)
 
 
 def _with_and_without_reasoning(messages: Sequence[Message]) -> Iterator[list[Message]]:
