@@ -9,6 +9,7 @@ from logitsmith.decoding.checker import Checker
 from logitsmith.matching import json_text
 from logitsmith.matching.match import Entry
 from logitsmith.matching.matcher import Matcher
+from logitsmith.matching.patterns import Pattern
 from logitsmith.matching.phrases import Phrases
 from logitsmith.matching.sections import JsonSpec, State
 
@@ -119,3 +120,35 @@ def test_a_long_string_is_decoded_and_searched_once(monkeypatch):
     assert decoded == [r'"\n"'] * 1000
     assert max(searched) < 16
     assert checker.consume(b"a\\ncat.").matches
+
+
+def test_a_long_string_costs_a_regex_linear_work(monkeypatch):
+    searched, spans, unfinished_from = [], Pattern._spans, Pattern.unfinished_from
+
+    def counting(search):
+        return lambda self, text, start: (
+            searched.append(len(text) - start) or search(self, text, start)
+        )
+
+    monkeypatch.setattr(Pattern, "_spans", counting(spans))
+    monkeypatch.setattr(Pattern, "unfinished_from", counting(unfinished_from))
+    matcher = Matcher().extended([(0, Entry(r"a\scat", "regex"))])
+
+    def characters_searched(lines):
+        searched.clear()
+        checker = Checker({"answer": matcher}, start=State(part="answer", json=JsonSpec()))
+        for piece in [b'"', *[b"a", b"\\n", b"dog "] * lines]:
+            assert not checker.consume(piece).matches
+        assert checker.consume(b"a\\ncat.").matches
+        return sum(searched)
+
+    assert characters_searched(1200) < 4.5 * characters_searched(300)  # quadratic work is 16 times
+
+
+def test_a_dead_end_that_the_schema_causes_names_the_schema():
+    only_a = {"type": "string", "pattern": "^a$"}
+    pair = {"type": "array", "items": only_a, "minItems": 2, "uniqueItems": True}
+    reply = say('["a"|,|"a"|]', response_format=schema(pair))
+    (warning,) = reply.warnings
+    assert (reply.finish_reason, warning.param) == ("content_filter", "response_format")
+    assert "could only write a repeat. Loosen the schema" in warning.message
