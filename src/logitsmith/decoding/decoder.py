@@ -164,7 +164,8 @@ class Decoder:
     def _why_it_gives_up(self, match: Match | None) -> Notice:
         plan, match = self._plan, match or self._last_match
         if match and match.entry.selector == "schema" and match.end >= len(self._checker.text):
-            return notices.of_dead_end(match.entry)
+            in_call = self._checker.last.place.state.in_call
+            return notices.of_dead_end(match.entry, "tools" if in_call else "response_format")
         if self._policy.is_exhausted():
             return notices.TOO_MANY_TRIES
         is_complete = plan.has_grammar and self._guide.may_end(len(self._transcript))

@@ -53,10 +53,10 @@ NO_PARTS = Notice(
 )
 
 
-def of_dead_end(entry: Entry) -> Notice:
-    """For a reply that ends at a value which its schema refuses."""
+def of_dead_end(entry: Entry, param: str) -> Notice:
+    """For a reply that ends at a value which the schema in the field `param` refuses."""
     message = f"The reply ends early because the model could only write {entry.text}."
-    return Notice("no_token_left", "response_format", f"{message} Loosen the schema.")
+    return Notice("no_token_left", param, f"{message} Loosen the schema.")
 
 
 def of_blocked(marker: str) -> Notice:
