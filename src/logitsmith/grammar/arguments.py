@@ -14,6 +14,7 @@ from logitsmith.grammar.grammar import fits, json_rule
 from logitsmith.grammar.subschemas import (
     CHECK,
     KEYS,
+    REMARKS,
     TARGETS,
     UNIQUE,
     Schema,
@@ -101,7 +102,9 @@ class Translation:
         brackets = "[" * ("array" in types) + "{" * ("object" in types)
         self.parameters[key] = Parameter(brackets, is_json)
         strings = (branch for branch in branches if branch["type"] == "string")
-        ways = [self._string(string, tags.close, tags.padding, brackets) for string in strings]
+        ways = [
+            self._string(s, tags.close, tags.padding, brackets, tags.wrapper[0]) for s in strings
+        ]
         if others:
             words = [_literal(w) for w, value in LITERALS.items() if w != value and is_json(value)]
             values = " | ".join([self._rule(json_rule(as_json)), *words])
@@ -137,8 +140,14 @@ class Translation:
         listing = self._in_any_order(members, schema.get("required", ()), '","')
         return f'"{{" {listing} "}}"'
 
-    def _string(self, schema: Schema, end: str, padding: str = "", not_first: str = "") -> str:
-        """Returns a lexeme for a bare string and the marker that ends it, which it cannot hold."""
+    def _string(
+        self, schema: Schema, end: str, padding: str = "", brackets: str = "", wrapper: str = ""
+    ) -> str:
+        """Returns a lexeme for a bare string and the marker that ends it, which it cannot hold.
+
+        It cannot begin with one of the `brackets`, which would make it JSON. If it has limits, nor
+        can it with the `wrapper`, which they would count.
+        """
         self._note(schema, "string")
         limits = [_literal(schema["const"])] if "const" in schema else []
         if "minLength" in schema or "maxLength" in schema:
@@ -151,7 +160,8 @@ class Translation:
             self.not_held.add("format")
         text = f"({' & '.join(limits)}) {_literal(padding)}" if limits else "ANY*"
         lexeme = f"({text} {_literal(end)}) & ~(ANY* {_literal(end)} ANY+)"
-        lexeme += "".join(f" & ~({_literal(bracket)} ANY*)" for bracket in not_first)
+        not_first = [*brackets, wrapper] if limits and wrapper else brackets
+        lexeme += "".join(f" & ~({_literal(first)} ANY*)" for first in not_first)
         return self._rule(lexeme, is_lexeme=True)
 
     def _in_any_order(self, members: Mapping[str, str], required: Collection[str], gap: str) -> str:
@@ -179,15 +189,36 @@ class Translation:
             is_union = keyword == "anyOf" or len(schema.get(keyword, ())) == 1
             if keyword in schema and is_union and not rest.keys() & {"properties", "required"}:
                 for branch in filter(lambda branch: branch is not False, schema[keyword]):
-                    yield from self._by_type(rest | resolved(branch, self._root), depth + 1)
+                    both = self._merged(rest, resolved(branch, self._root))
+                    yield from self._by_type(both, depth + 1)
                 return
         if "const" in schema or "enum" in schema:
-            values = [schema["const"]] if "const" in schema else schema["enum"]
-            yield from ({"type": _TYPES[type(value)], "const": value} for value in values)
+            yield from self._constants(schema)
         else:
             implied = ["object"] * ("properties" in schema) or ["array"] * ("items" in schema)
             types = types_of(schema) or implied or _TYPES.values()
             yield from (schema | {"type": name} for name in types)
+
+    def _merged(self, outer: Schema, branch: Schema) -> Schema | bool:
+        """Returns a union's branch with the keywords beside the union, or False if none can fit."""
+        shared = (outer.keys() & branch.keys()) - REMARKS - {"type"}
+        self.not_held.update(name for name in shared if outer[name] != branch[name])
+        if not ("type" in outer and "type" in branch):
+            return outer | branch
+        common = sorted(_with_integers(outer) & _with_integers(branch))
+        return bool(common) and outer | branch | {"type": common}
+
+    def _constants(self, schema: Schema) -> Iterator[Schema]:
+        """Yields a schema for each value of `const` or `enum` that the other keywords allow."""
+        keyword = "const" if "const" in schema else "enum"
+        rest = {k: v for k, v in schema.items() if k not in REMARKS and k not in (keyword, TARGETS)}
+        if CHECK in rest:
+            self.not_held.add("pattern")
+        for value in [schema["const"]] if keyword == "const" else schema["enum"]:
+            constant = {"type": _TYPES[type(value)], "const": value}
+            is_plain = rest in ({}, {"type": constant["type"]})  # which spares compiling it
+            if is_plain or fits(self._with_targets({"allOf": [rest, constant]}), _compact(value)):
+                yield constant
 
     def _note(self, schema: Schema, kind: str) -> None:
         names = {CHECK: "pattern", UNIQUE: "uniqueItems", KEYS: "propertyNames"}
@@ -209,6 +240,12 @@ def _properties(schema: Schema) -> dict[str, Any]:
     return {**others, **schema.get("properties", {})}
 
 
+def _with_integers(schema: Schema) -> set[str]:
+    """Returns a schema's types. Integers are numbers too."""
+    types = set(types_of(schema))
+    return types | {"integer"} if "number" in types else types
+
+
 def _is_json(as_json: Schema | None, may_be_string: bool, text: str) -> bool:
     if as_json is None or not _SCALAR.fullmatch(text):
         return False
@@ -222,6 +259,12 @@ def _searching(pattern: str) -> str:
     after = "(?s:.*)" if body == pattern.removeprefix("^") else ""
     escaped = re.sub(r"\\.|/", lambda found: r"\/" if found[0] == "/" else found[0], body)
     return f"/{before}(?:{escaped}){after}/".replace("\n", r"\n")
+
+
+def _compact(value: object) -> str:
+    """Spells a value as llguidance spells a constant, in which 7.0 is 7."""
+    value = int(value) if isinstance(value, float) and value.is_integer() else value
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
 
 
 def _literal(text: str) -> str:
