@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pytest
 
-from logitsmith import RequestError
+from logitsmith import RequestError, ToolCall
 
 from support import FRANCE, codes, tool, user
 from support.oracle import has_phrase
@@ -75,6 +75,12 @@ def test_text_beside_a_call_that_a_template_drops_is_reported():
     messages[1]["content"] = "One moment."
     template = chat_template("meta-llama-Llama-3.1-8B-Instruct")
     assert prompt_of(template, messages)[1] == ["text_dropped"]
+
+
+def test_a_replys_calls_go_into_the_history_as_they_are():
+    messages = loop()
+    messages[1]["tool_calls"] = [ToolCall("f", '{"a": "a"}', "7")]
+    assert prompt_of(QWEN, messages) == prompt_of(QWEN, loop())
 
 
 def test_results_find_their_calls_in_any_order():

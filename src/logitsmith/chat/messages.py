@@ -6,6 +6,7 @@ from contextlib import suppress
 from itertools import count
 from typing import Any
 
+from logitsmith.decoding.reply import ToolCall
 from logitsmith.errors import RequestError, quote, suggestion
 from logitsmith.pacing import paced
 from logitsmith.vocab.table import check_text
@@ -36,6 +37,7 @@ def parse_messages(messages: object) -> list[Message]:
         if message["role"] == "assistant" and (calls := given.get("tool_calls")):
             if not isinstance(calls, list | tuple):
                 raise RequestError(f"tool_calls is a list, not {quote(calls)}.")
+            calls = [_as_json(call) if isinstance(call, ToolCall) else call for call in calls]
             message["tool_calls"] = made = [_call(call, next(numbers)) for call in calls]
             unanswered = [(call.get("id"), own) for call, own in zip(calls, made, strict=True)]
         elif message["role"] == "tool" and unanswered:
@@ -66,6 +68,11 @@ def _message(message: object) -> Message:
     checked = {"role": _ROLES[role], "content": _content(content)}
     checked |= {to: message[k] for k, to in _OPTIONAL.items() if isinstance(message.get(k), str)}
     return {key: check_text(text) for key, text in checked.items()}
+
+
+def _as_json(call: ToolCall) -> Message:
+    """In Python, a reply's calls can go into the history as they are."""
+    return {"id": call.id, "function": {"name": call.name, "arguments": call.arguments}}
 
 
 def _call(call: object, number: int) -> Message:
