@@ -45,9 +45,11 @@ _RULE_FIELDS = {
 } | dict.fromkeys(("bad_words", "banned_phrases", "banned_regex", "banned_strings"), _TEXTS)
 _PART = _object({"type": {"const": "text"}, "text": _TEXT}, "type", "text")
 _ROLE = {"enum": ["system", "developer", "user", "assistant", "tool"]}
-_MESSAGES = _list(
-    _object({"role": _ROLE, "content": {"anyOf": [_TEXT, _list(_PART)]}}, "role", "content")
-)
+_FUNCTION = _object({"name": _TEXT, "arguments": _TEXT}, "name")
+_CALL = _object({"id": _TEXT, "type": {"const": "function"}, "function": _FUNCTION}, "function")
+_MESSAGE = {"role": _ROLE, "content": {"anyOf": [_TEXT, _list(_PART), {"type": "null"}]}}
+_MESSAGE |= {"reasoning_content": _TEXT, "tool_calls": _list(_CALL), "tool_call_id": _TEXT}
+_MESSAGES = _list(_object(_MESSAGE | {"prefix": {"type": "boolean"}}, "role"))
 _HELLO = [{"role": "user", "content": "What is the capital of France?"}]
 _BAN = [{"action": "ban", "words": ["Paris"]}]
 
