@@ -10,8 +10,9 @@ import pytest
 from playwright.sync_api import expect
 
 from support.browser import CHROMIUM, chromium, finished
-from support.scripted import Gated, wanting
+from support.scripted import Gated, answering, wanting
 from support.servers import serving_model
+from support.sources import chat_template
 
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="Chromium is not on PATH or in CHROMIUM")
 
@@ -98,6 +99,34 @@ def test_a_rewind_is_struck_through_where_it_happened_with_its_rule_and_odds(vis
     widths = [bar.bounding_box()["width"] for bar in page.locator(".fill.before").all()[:2]]
     assert widths[0] / widths[1] == pytest.approx(2.718, rel=0.02)
     expect(page.locator("#selected .chip").first).to_have_text("␣cat")
+
+
+@pytest.mark.parametrize("end", [["</think>"], ["</", "think", ">"]], ids=["whole", "spelt"])
+def test_a_thought_stands_apart_with_its_own_rewinds_and_odds(visit, end):
+    pets = [(a, b) for a in ("cat", "dog") for b in ("cat", "owl")]
+    replies = [["<think>", "\n", "A", f" {a}", "\n", *end, "\n\n", "The", f" {b}"] for a, b in pets]
+    template = chat_template("Qwen-Qwen3-0.6B")
+    with answering(template, *replies, "Well") as model, serving_model(model) as server:
+        page = visit(server)
+        page.fill("#words", "cat")
+        page.fill("#max_tokens", "99")
+        page.click("#run")
+        finished(page)
+        thought = page.locator("#ruled").get_by_role("group", name="Thought", exact=True)
+        markers = page.locator("#ruled .marker").all_text_contents()
+        assert markers == ["<think>", "↵", "↵", *end, "↵↵"]
+        assert thought.locator(".token:not(.marker)").all_text_contents() == ["A", " dog"]
+        assert page.locator("#ruled .reply > .token").all_text_contents() == ["The", " owl", "end"]
+        for rewound in (thought, page.locator("#ruled .reply > .undone")):
+            expect(rewound.locator("del")).to_contain_text(" cat")
+        assert odds(page)["␣cat"] == ("100.0%", "banned")
+        assert page.locator("#free .steered").count() == 0
+        thought.locator(".token").last.click()
+        page.keyboard.press("ArrowRight")
+        expect(page.locator(".picked")).to_have_text("The")
+        page.check("#direct")
+        page.click("#run")
+        expect(page.locator("#ruled .reply")).to_have_text("Wellend")
 
 
 def test_it_streams_and_can_be_stopped(visit):

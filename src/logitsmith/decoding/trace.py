@@ -9,6 +9,7 @@ from typing import NamedTuple
 from logitsmith.arrays import Logits
 from logitsmith.decoding.checker import Checker
 from logitsmith.matching.match import Entry
+from logitsmith.matching.sections import Section
 from logitsmith.sampling.candidates import log_sum_exp, top_positions
 
 _RIVALS = 5
@@ -37,6 +38,8 @@ class Step:
     token: int | None = None
     text: str = ""  # the characters that the token finished
     odds: Sequence[Odds] = ()
+    in_thought: bool = False  # the thought's own markers count too
+    is_marker: bool = False  # whether none of its text belongs to a part
 
 
 class Trace:
@@ -63,9 +66,25 @@ class Trace:
     def steps(self, start: int, end: int, checker: Checker, text: str) -> tuple[Step, ...]:
         """Returns the steps from `start` to before `end`, each with its part of the `text`."""
         steps, boundaries = self._steps[start:end], checker.boundaries[start : end + 1]
+        sections = checker.sections_until(checker.last.chars)
+        thought_end = _end_of_thought(sections)
         for step, (before, after) in zip(steps, pairwise(boundaries), strict=False):
             step.text = text[before.chars : after.chars]
+            step.in_thought = before.chars < thought_end
+            step.is_marker = bool(step.text) and not any(
+                max(before.chars, first) < min(after.chars, last)
+                for state, first, last, _ in sections
+                if state.part or state.in_call
+            )
         return tuple(steps)
+
+
+def _end_of_thought(sections: Sequence[Section]) -> float:
+    """Returns where the text after the thought begins: 0 without one, infinity while it is open."""
+    for section, following in zip(sections, [*sections[1:], None], strict=True):
+        if section.state.part == "reasoning":
+            return following.start if following else math.inf
+    return 0
 
 
 def odds_of(token: int, raw: Logits, ruled: Logits) -> list[Odds]:

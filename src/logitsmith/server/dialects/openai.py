@@ -150,6 +150,8 @@ def _traced(step: Step, vocabulary: TokenTable) -> Json:
         ],
         "token": step.token,
         "text": step.text,
+        "in_thought": step.in_thought,
+        "is_marker": step.is_marker,
         "ends": step.token in vocabulary.end_ids,
         "odds": [o._asdict() | {"bytes": list(vocabulary.pieces[o.id])} for o in step.odds],
     }

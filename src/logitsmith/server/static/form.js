@@ -21,6 +21,7 @@ export function readForm(listedRules) {
   for (const name of ["temperature", "max_tokens", "seed"]) {
     if (value(name) !== "") body[name] = Number(value(name));
   }
+  if (byId("direct").checked && !byId("raw").checked) body.reasoning_effort = "none";
   body.rules = Object.values(groups).flat(1);
   const origins = Object.entries(groups).flatMap(([field, rules]) => rules.map(() => field));
   return { body, origins };

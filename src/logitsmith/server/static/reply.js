@@ -32,20 +32,35 @@ export class Pane {
   }
 
   add(step) {
-    this.text.append(...step.undone.map(struck));
+    const holder = step.in_thought ? this.thought() : this.text;
+    holder.append(...step.undone.map(struck));
     if (step.token === null) return;
-    const token = element("span", "token", ...spaced("span", step.ends ? "end" : step.text));
+    const text = step.is_marker ? step.text.replaceAll("\n", "↵") : step.text;
+    const token = element("span", "token", ...spaced("span", step.ends ? "end" : text));
     token.classList.toggle("end", step.ends);
+    token.classList.toggle("marker", step.is_marker);
     token.classList.toggle("steered", isSteered(step));
     token.setAttribute("role", "button");
     token.tabIndex = this.text.querySelector(".token") ? -1 : 0;
     steps.set(token, step);
-    this.text.append(token);
+    holder.append(token);
+  }
+
+  /** Returns the block for the thought, which is made when its first token comes. */
+  thought() {
+    if (!this.text.querySelector(".thought")) {
+      const block = element("span", "thought");
+      block.setAttribute("role", "group");
+      block.setAttribute("aria-label", "Thought");
+      this.text.append(block);
+    }
+    return this.text.querySelector(".thought");
   }
 
   finish(reason, rewinds) {
     const written = count(this.text.querySelectorAll(".token:not(.end)").length, "token");
-    const parts = [written, rewinds && count(rewinds, "rewind"), REASONS[reason]];
+    const thought = this.text.querySelectorAll(".thought .token").length;
+    const parts = [written, thought && `${thought} in the thought`, rewinds && count(rewinds, "rewind"), REASONS[reason]];
     this.status.textContent = parts.filter(Boolean).join(" · ");
   }
 
@@ -65,9 +80,10 @@ export class Pane {
   }
 }
 
-/** Whether the rules moved at least a fifth of the probability. */
-function isSteered({ odds, undone }) {
-  return undone.length > 0 || odds.some(({ before, after }) => Math.abs(before - after) >= 0.2);
+/** Whether the rules moved at least a fifth of the probability. A marker is forced by no rule. */
+function isSteered({ odds, undone, is_marker: isMarker }) {
+  const isMoved = odds.some(({ before, after }) => Math.abs(before - after) >= 0.2);
+  return undone.length > 0 || (isMoved && !isMarker);
 }
 
 /** Leaves the leading space outside the tag, where a line can break without a stray mark. */
@@ -83,7 +99,7 @@ function struck({ text, cause }) {
 
 function pick(token) {
   document.querySelector(".picked")?.classList.remove("picked");
-  token.parentElement.querySelector('[tabindex="0"]').tabIndex = -1;
+  token.closest(".reply").querySelector('[tabindex="0"]').tabIndex = -1;
   token.tabIndex = 0;
   token.classList.add("picked");
   const step = steps.get(token);
