@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pytest
 
-from logitsmith import RequestError
+from logitsmith import RequestError, ToolCall
 
 from support import FRANCE, codes, tool, user
 from support.oracle import has_phrase
@@ -77,6 +77,12 @@ def test_text_beside_a_call_that_a_template_drops_is_reported():
     assert prompt_of(template, messages)[1] == ["text_dropped"]
 
 
+def test_a_replys_calls_go_into_the_history_as_they_are():
+    messages = loop()
+    messages[1]["tool_calls"] = [ToolCall("f", '{"a": "a"}', "7")]
+    assert prompt_of(QWEN, messages) == prompt_of(QWEN, loop())
+
+
 def test_results_find_their_calls_in_any_order():
     calls = [{"id": n, "function": {"name": f"f{n}", "arguments": ""}} for n in "ab"]
     results = [{"role": "tool", "tool_call_id": n, "content": f"R{n}"} for n in "ba"]
@@ -136,7 +142,7 @@ def test_choose_scores_the_answer_and_warns_if_the_model_wants_none_of_the_optio
         ({"continue_final_message": True}, "continue_final_message", "assistant's message"),
         ({"add_generation_prompt": False}, "add_generation_prompt", "continue_final_message"),
         ({"messages": loop(arguments="{oops")}, "messages", "a JSON object"),
-        ({"scope": ["thinking"]}, "scope", "unknown part"),
+        ({"scope": ["thinking"]}, "scope", "no part"),
     ],
 )
 def test_a_bad_field_is_named(fields, param, message):
