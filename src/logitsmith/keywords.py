@@ -41,11 +41,16 @@ class _Options(TypedDict, total=False):
     top_k: int | None
     top_p: float | None
     min_p: float | None
+    top_a: float | None
     typical_p: float | None
     tfs_z: float | None
     top_n_sigma: float | None
     xtc_probability: float | None
     xtc_threshold: float | None
+    smoothing_factor: float | None
+    smoothing_curve: float | None
+    adaptive_target: float | None
+    adaptive_decay: float | None
     min_keep: int | None
     repeat_penalty: float | None
     repeat_last_n: int | None

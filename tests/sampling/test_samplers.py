@@ -141,6 +141,76 @@ def test_mirostat_moves_mu_by_the_surprise():
     assert past.mu == pytest.approx(10 - 0.1 * (2 - 5))
 
 
+@pytest.mark.parametrize(("target", "decay"), [(0.3, 0.9), (0.05, 0.5), (0.9, 0), (0, 0.99)])
+def test_adaptive_p_equals_llama_cpps_step_after_step(target, decay, monkeypatch):
+    lib = llama.bindings()
+    sampler = lib.llama_sampler_init_adaptive_p(target, decay, 0)
+    chain = Chain(Settings(adaptive_target=target, adaptive_decay=decay))
+    past = history(mu=chain.first_mu)
+    for logits in map(random_logits, range(15)):
+        logits[logits < np.sort(logits)[-6]] = -np.inf
+        expected, drawn = apply(sampler, logits)
+        assert_same(softmax(range(SIZE), chain.narrow(logits.copy(), past).logits), expected)
+        lib.llama_sampler_accept(sampler, drawn)
+        monkeypatch.setattr("logitsmith.sampling.chain.draw", lambda *_, token=drawn: token)
+        chain.sample(logits, past)
+    lib.llama_sampler_free(sampler)
+
+
+def test_adaptive_p_holds_the_mean_probability_at_its_target():
+    p, chain = np.array([0.6, 0.25, 0.1, 0.05]), Chain(Settings(adaptive_target=0.2))
+    past = history(mu=chain.first_mu)
+    drawn = [chain.sample(np.log(p, dtype=np.float32), past) for _ in range(1000)]
+    assert p[drawn].mean() == pytest.approx(0.2, abs=0.03)  # 0.435 without it
+
+
+def test_adaptive_p_runs_last_wherever_it_is_listed_and_mirostat_replaces_it():
+    logits, fields = np.log([0.6, 0.3, 0.1]), {"adaptive_target": 0.1, "top_k": 2}
+    left = ours(logits, history(mu=0.1), ["adaptive_p", "top_k"], **fields)
+    assert (set(left), max(left, key=left.get)) == ({0, 1}, 1)
+    chain = Chain(Settings(adaptive_target=0.1, mirostat=2))
+    assert (chain.first_mu, chain.notices[0].param) == (10, "mirostat")
+
+
+@pytest.mark.parametrize(("a", "kept"), [(0.1, 4), (0.3, 3), (0.7, 2), (1, 2)])
+def test_top_a_on_paper(a, kept):
+    # The best has 0.5, so the threshold is a quarter of a.
+    assert len(ours(np.log([0.5, 0.3, 0.15, 0.05]) + 7, top_a=a)) == kept
+
+
+@pytest.mark.parametrize(
+    ("curve", "gaps"), [(1, [0, 0.125, 2]), (2, [0, 0.09375, 3]), (3, [0, 0.0625, 4])]
+)
+def test_smoothing_on_paper(curve, gaps):
+    found = ours([5, 4.5, 3, -math.inf], smoothing_factor=0.5, smoothing_curve=curve)
+    assert found == pytest.approx(softmax(range(3), -np.array(gaps)), rel=1e-5)
+
+
+def test_a_list_made_for_llama_cpp_still_runs_top_a_and_smoothing():
+    logits, order = np.log([0.5, 0.3, 0.15, 0.05]), ["min_p", "temperature"]
+    fields = {"top_a": 0.3, "smoothing_factor": 0.5, "temperature": 2}
+    assert ours(logits, order=order, **fields) == ours(logits, **fields)
+    assert ours(logits, order=["smoothing", *order], **fields) != ours(logits, **fields)
+    assert not Chain(Settings(**fields), order).notices
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [{"top_a": 1}, {"smoothing_factor": 10}, {"adaptive_target": 0.05, "min_p": 0.02}],
+    ids=lambda fields: next(iter(fields)),
+)
+def test_a_real_models_tokens_become_more_likely_or_less(model, fields):
+    def likelihood(**fields):
+        options = {"max_tokens": 12, "ignore_eos": True, "logprobs": True, **fields}
+        replies = [model.complete("Once upon a time", seed=seed, **options) for seed in range(3)]
+        return np.mean([math.exp(score.logprob) for reply in replies for score in reply.logprobs])
+
+    if "adaptive_target" in fields:
+        assert likelihood(**fields) < likelihood(min_p=0.02) - 0.05
+    else:
+        assert likelihood(temperature=2, **fields) > likelihood(temperature=2) + 0.02
+
+
 @pytest.mark.parametrize(("z", "kept"), [(0.3, 1), (0.8, 1), (0.95, 2)])
 def test_tfs_on_paper(z, kept):
     # The second differences are 0.25, 0.05 and 0.025, so their running shares are 0.77, 0.92, 1.

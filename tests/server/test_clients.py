@@ -13,7 +13,7 @@ from support.sources import real_vocabulary
 # Their own deprecations and unclosed connections are not ours to fix.
 pytestmark = pytest.mark.filterwarnings("ignore")
 
-UNKNOWN_FIELDS = """top_a epsilon_cutoff eta_cutoff smoothing_factor smoothing_curve penalty_alpha
+UNKNOWN_FIELDS = """epsilon_cutoff eta_cutoff penalty_alpha
     num_beams length_penalty early_stopping add_bos_token skip_special_tokens truncation_length
     encoder_repetition_penalty no_repeat_ngram_size min_length do_sample guidance_scale
     temperature_last dynamic_temperature dynatemp_low dynatemp_high rep_pen_slope rep_pen_decay

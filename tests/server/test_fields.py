@@ -66,9 +66,9 @@ def test_bad_messages(toy, messages):
 
 
 def test_unknown_fields_warn_or_under_strict_are_refused(toy, scripted):
-    assert warnings(toy, top_a=0.5, colour="red") == [("unknown_fields", "top_a")]
+    assert warnings(toy, top_h=0.5, colour="red") == [("unknown_fields", "top_h")]
     with serving_model(scripted, strict=True) as strict:
-        assert strict.refusal(COMPLETE, prompt=">", top_a=0.5)["code"] == "unknown_field"
+        assert strict.refusal(COMPLETE, prompt=">", top_h=0.5)["code"] == "unknown_field"
 
 
 @pytest.mark.parametrize("by_default", [False, True])

@@ -20,7 +20,7 @@ from support.servers import CHAT, COMPLETE
 WORDS = [
     *ACTIONS, "", " ", "a", " cat", "97", "-1", "é", "🇫🇷", "\0", "\u200b", "\u0301", "<end>",
     "(", "a+", "Han", "tokens", "rules", "text", "json_object", "json_schema", "string", "user",
-    "top_k", 'root ::= "a"',
+    "top_k", "function", "function_call", "reasoning", "message", "assistant", 'root ::= "a"',
 ]  # fmt: skip
 NUMBERS = [0, 1, 2, -1, 97, 256, 0.5, -100, 100, 1e-320, 1e308, 2**63, 10**400]
 KEYS = [
@@ -34,6 +34,9 @@ KEYS = [
     "content",
     "text",
     "include_usage",
+    "format",
+    "effort",
+    "name",
     "97",
     *SELECTORS,
 ]
@@ -69,11 +72,15 @@ FIELDS = [
     "stream",
     "stream_options",
     "tools",
+    "tool_choice",
     "best_of",
 ]
 VALID = {
     CHAT: {"messages": user("a"), "max_tokens": 4},
     COMPLETE: {"prompt": ">", "max_tokens": 4},
+    "/v1/responses": {"input": "a", "max_output_tokens": 4, "text": None, "reasoning": None},
+    "/completion": {"prompt": ">", "n_predict": 4, "response_fields": None, "n_indent": None},
+    "/apply-template": {"messages": user("a")},
     "/v1/choose": {"prompt": ">", "options": ["a", "b"]},
     "/v1/rules/explain": {},
     "/tokenize": {"content": "a"},

@@ -9,12 +9,16 @@ import threading
 import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from types import SimpleNamespace
 
 import httpx
 import uvicorn
 
+from logitsmith.errors import RequestError
+from logitsmith.rules.rule_set import RuleSet
 from logitsmith.server.app import create_app
 from logitsmith.server.config import Config
+from logitsmith.server.reader import Reader
 from logitsmith.server.serving import reserve
 
 COMMAND = str(Path(sys.executable).with_name("logitsmith"))
@@ -105,6 +109,23 @@ def serving_model(model, **config):
         finally:
             server.should_exit = True
             thread.join()
+
+
+@contextmanager
+def without_vocabulary(model, monkeypatch):
+    """Serves a model as a proxy would that has no vocabulary. A request's rules are not read."""
+
+    class Backend:
+        def __getattr__(self, name):
+            if name == "vocabulary" and is_serving:
+                raise RequestError("There is no vocabulary.")
+            return getattr(model._backend, name)
+
+    is_serving = False
+    monkeypatch.setattr(Reader, "_rules", lambda *_: (RuleSet(), []))
+    with serving_model(SimpleNamespace(_backend=Backend())) as client:
+        is_serving = True
+        yield client
 
 
 @contextmanager

@@ -71,6 +71,14 @@ class Stats(NamedTuple):
     cache_bytes: int
 
 
+class Description(NamedTuple):
+    """What a front end needs to write a model's prompts itself. What is not known is empty."""
+
+    chat_template: str = ""  # Jinja source
+    bos_token: str = ""
+    eos_token: str = ""
+
+
 class Backend(Protocol):
     """Writes replies under rules. Any thread may use it.
 
@@ -92,6 +100,12 @@ class Backend(Protocol):
 
     def explain(self, rules: RuleSet, first: int) -> list[Explanation]:
         """Says what each rule from the `first` on selects in this model."""
+
+    def render(self, chat: Chat) -> tuple[str, Sequence[Notice]]:
+        """Returns the text that, as a `Completion`, is the chat's prompt, and warnings about it."""
+
+    def describe(self) -> Description:
+        """Says how the model's prompts look. It may block, as `generate` may."""
 
     def start(self, job: Job) -> None:
         """Queues a job that this backend has prepared."""

@@ -29,6 +29,7 @@ class ChatPrompt(NamedTuple):
     ids: list[int]
     turn: Turn
     notices: list[Notice]
+    text: str
 
 
 class _Fitted(NamedTuple):
@@ -109,7 +110,7 @@ class TurnWriter:
             must_call=offer.must_call,
             is_inline=fields.reasoning_format == "none",
         )
-        return ChatPrompt(self._veil.encode(text), turn, fitted.notices)
+        return ChatPrompt(self._veil.encode(text), turn, fitted.notices, self._veil.reveal(text))
 
     def _render(self, variables: dict[str, Any]) -> tuple[str, _Fitted]:
         """Renders the first way of fitting the conversation that the template takes."""

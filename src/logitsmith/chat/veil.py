@@ -35,6 +35,10 @@ class Veil:
         self._is_used |= text != value
         return text
 
+    def reveal(self, rendered: str) -> str:
+        """Returns a prompt's text with the client's own text whole again."""
+        return rendered.replace(self._nonce, "").replace(self._cut, "")
+
     def encode(self, rendered: str) -> list[int]:
         """Returns a prompt's tokens. Only the names that the template wrote are control tokens."""
         vocabulary, ids = self._vocabulary, list[int]()

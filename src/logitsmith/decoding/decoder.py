@@ -66,6 +66,7 @@ class Decoder:
         self._ending: list[Notice] = []
         self._last_match: Match | None = None
         self._rewinds = 0
+        self._stop_string: str | None = None
 
     @property
     def sequence(self) -> Ids:
@@ -183,6 +184,7 @@ class Decoder:
         kept, self._end = len(self._transcript) - is_end, verdict.end
         if verdict.by_stop_string:  # the tokens that lie wholly in it are not kept
             boundaries, end = self._checker.boundaries, verdict.end or 0
+            self._stop_string = self._plan.stops.at(self._checker.text, end)
             while kept > self._outbox.sent and boundaries[kept - 1].chars >= end:
                 kept -= 1
         self._finish("stop" if is_end or verdict.by_stop_string else "length", kept)
@@ -203,7 +205,9 @@ class Decoder:
         if self._guide.has_spent_budget():
             warnings.append(notices.THOUGHT_CLOSED)
         warnings += [*self._ending, *reply.warnings, *map(notices.of_long_match, long_matches)]
-        return replace(reply, warnings=warnings, rewinds=self._rewinds)
+        return replace(
+            reply, warnings=warnings, rewinds=self._rewinds, stop_string=self._stop_string
+        )
 
 
 def _cramps(rule: Rule) -> bool:

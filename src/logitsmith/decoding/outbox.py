@@ -51,7 +51,8 @@ class Outbox:
             self._texts[part].append(text)
             self._answer += proposals[begun:position] if part == "answer" else ()
             if text or logprobs or calls:
-                deltas.append(Delta(choice, text, logprobs, part=part, calls=calls))
+                ids = tuple(self._transcript.tokens[begun:position])
+                deltas.append(Delta(choice, text, logprobs, part=part, calls=calls, token_ids=ids))
         return deltas
 
     def reply(self, reason: FinishReason, *, with_logprobs: bool) -> Reply:

@@ -64,6 +64,7 @@ class Reply:
         tool_calls: The calls that it made.
         completion_tokens: How many tokens were kept, in all parts and markers.
         reasoning_tokens: How many of those are the thought's.
+        stop_string: The one that ended the reply, if any did.
     """
 
     text: str
@@ -76,6 +77,7 @@ class Reply:
     tool_calls: list[ToolCall] = field(default_factory=list)
     completion_tokens: int = 0
     reasoning_tokens: int = 0
+    stop_string: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -105,3 +107,4 @@ class Delta(NamedTuple):
     trace: tuple[Step, ...] = ()
     part: Part = "answer"  # of the reply, which the text belongs to
     calls: tuple[tuple[int, ToolCall], ...] = ()  # in the part "tools": whole ones, by their index
+    token_ids: tuple[int, ...] = ()  # of its text, where they are known

@@ -31,3 +31,8 @@ class Stops:
                 if at < hold and table.continues(text[at:]):
                     hold = at
         return Stop(hold, reached=False)
+
+    def at(self, text: str, start: int) -> str | None:
+        """Returns the stop string that begins at a place in a text: of several, the shortest."""
+        found = (stop for stop in self._table.keys if text.startswith(stop, start))
+        return min(found, key=len, default=None)

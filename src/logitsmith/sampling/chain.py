@@ -22,38 +22,52 @@ class Chain:
 
     def __init__(self, settings: Settings, order: Sequence[str | Processor] | None = None) -> None:
         self._settings = settings
-        order = list(STEPS) if order is None else order
-        if twice := [name for name in STEPS if list(order).count(name) > 1]:
+        order = list(STEPS) if order is None else _with_followers(order)
+        if twice := [name for name in STEPS if order.count(name) > 1]:
             raise RequestError(f"samplers lists {twice[0]} twice. Remove one.", param="samplers")
         self._steps = [step for item in order if (step := self._step(item))]
         if settings.mirostat:
             self._steps.append(samplers.mirostat)
-        self.first_mu = 2 * settings.mirostat_tau
+        self._is_adaptive = samplers.adaptive_p in self._steps
+        self.first_mu = settings.adaptive_target if self._is_adaptive else 2 * settings.mirostat_tau
         self.is_greedy = (
             samplers.temperature in self._steps
             and settings.temperature + settings.dynatemp_range < GREEDY_BELOW
         )
         self.notices = list(self._ignored(order))
+        if self._is_adaptive:  # it runs last, wherever it is listed
+            self._steps.remove(samplers.adaptive_p)
 
     def narrow(self, logits: Logits, history: History) -> Candidates | None:
         """Runs the samplers. Returns None if a user's own step left no token."""
+        survivors = self._survivors(logits, history)
+        return None if survivors is None else self._adapted(survivors, history)
+
+    def sample(self, logits: Logits, history: History) -> int | None:
+        """Runs the samplers and draws a token. It overwrites `logits`, and updates `history.mu`."""
+        if (candidates := self._survivors(logits, history)) is None:
+            return None
+        position = draw(self._adapted(candidates, history).logits, history.random, len(logits))
+        if not math.isfinite(candidates.logits[position]):  # a NaN may stand where a ban did
+            raise GenerationError("A logit is not finite. The model's weights may be damaged.")
+        if (s := self._settings).mirostat:
+            surprise = -float(candidates.log_probabilities()[position]) / math.log(2)
+            history.mu -= s.mirostat_eta * (surprise - s.mirostat_tau)
+        elif self._is_adaptive:
+            probability = math.exp(candidates.log_probabilities()[position])
+            history.mu += (1 - s.adaptive_decay) * (probability - history.mu)
+        return candidates.id_at(position)
+
+    def _survivors(self, logits: Logits, history: History) -> Candidates | None:
+        """Runs all steps but `adaptive_p`, whose state follows the probabilities before it."""
         candidates = Candidates(logits)
         for step in self._steps:
             if not len(candidates := step(candidates, self._settings, history)):
                 return None
         return candidates
 
-    def sample(self, logits: Logits, history: History) -> int | None:
-        """Runs the samplers and draws a token. It overwrites `logits`, and updates `history.mu`."""
-        if (candidates := self.narrow(logits, history)) is None:
-            return None
-        position = draw(candidates.logits, history.random, len(logits))
-        if not math.isfinite(candidates.logits[position]):  # a NaN may stand where a ban did
-            raise GenerationError("A logit is not finite. The model's weights may be damaged.")
-        if (s := self._settings).mirostat:
-            surprise = -float(candidates.log_probabilities()[position]) / math.log(2)
-            history.mu -= s.mirostat_eta * (surprise - s.mirostat_tau)
-        return candidates.id_at(position)
+    def _adapted(self, c: Candidates, history: History) -> Candidates:
+        return samplers.adaptive_p(c, self._settings, history) if self._is_adaptive else c
 
     def _step(self, item: str | Processor) -> Apply | None:
         if callable(item):
@@ -77,6 +91,15 @@ class Chain:
             if is_on and not getattr(s, window):
                 message = f"{window} is 0, which turns its penalty off. Use -1 for the whole text."
                 yield Notice("sampler_unused", window, message)
+
+
+def _with_followers(order: Sequence[str | Processor]) -> list[str | Processor]:
+    """Adds the steps that llama.cpp lacks, since a list that was made for it cannot name them."""
+    full = list(order)
+    for name, step in STEPS.items():
+        if step.follows and step.follows in full and name not in full:
+            full.insert(full.index(step.follows) + 1, name)
+    return full
 
 
 def _as_step(processor: Processor) -> Apply:

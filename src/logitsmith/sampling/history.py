@@ -20,7 +20,7 @@ class History:
     prompt_length: int
     vocabulary: TokenTable
     random: np.random.Generator
-    mu: float  # mirostat's state
+    mu: float  # the state of mirostat or of adaptive_p, which never run together
     coin: float | None = None  # XTC's draw, once made. Given again, it repeats that decision.
 
     @property

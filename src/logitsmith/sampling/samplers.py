@@ -33,11 +33,16 @@ class Settings(BaseModel):
     top_k: Count = 0
     top_p: Fraction = 1
     min_p: Fraction = 0
+    top_a: Fraction = 0
     typical_p: Fraction = 1
     tfs_z: Fraction = 1
     top_n_sigma: float = Field(0, ge=-1, le=100)
     xtc_probability: Fraction = 0
     xtc_threshold: Fraction = 0.1
+    smoothing_factor: Amount = 0
+    smoothing_curve: float = Field(1, ge=1, le=10)
+    adaptive_target: float = Field(-1, ge=-1, le=1)  # off while it is negative
+    adaptive_decay: float = Field(0.9, ge=0, le=0.99)
     min_keep: int = Field(0, ge=0, le=1 << 31)
     repeat_penalty: float = Field(1, ge=0.01, le=100)
     repeat_last_n: Count = 64
@@ -126,6 +131,12 @@ def min_p(c: Candidates, s: Settings, history: History) -> Candidates:
     return c.at_least(c.peak() + math.log(s.min_p), s.min_keep)
 
 
+def top_a(c: Candidates, s: Settings, history: History) -> Candidates:
+    """Keeps the tokens whose probability is at least `top_a` times the square of the best's."""
+    log_best = min(0.0, c.peak() - log_sum_exp(c.logits))
+    return c.at_least(c.peak() + log_best + math.log(s.top_a), s.min_keep)
+
+
 def xtc(c: Candidates, s: Settings, history: History) -> Candidates:
     """Excludes top choices: at times, all tokens above `xtc_threshold` but the least likely."""
     if history.coin is None:
@@ -157,6 +168,31 @@ def temperature(c: Candidates, s: Settings, history: History) -> Candidates:
     return c
 
 
+def smoothing(c: Candidates, s: Settings, history: History) -> Candidates:
+    """Brings near rivals closer to the best, and pushes the rest away (quadratic sampling).
+
+    A logit's gap to the best becomes `smoothing_factor` times its square. `smoothing_curve` trades
+    some of the square for the cube, by text-generation-webui's formula.
+    """
+    peak = c.peak()
+    c = c.at_least(peak - 1e4, 1)  # the cube of a wider gap could overflow
+    gap, cubic = peak - c.logits, (s.smoothing_curve - 1) / 2
+    c.logits = peak - s.smoothing_factor * gap * gap * (1 - cubic + cubic * gap)
+    return c
+
+
+def adaptive_p(c: Candidates, s: Settings, history: History) -> Candidates:
+    """Favours the tokens whose probability is near `adaptive_target`, as llama.cpp's does.
+
+    `history.mu` is the running mean of the probabilities of the tokens drawn. Where it is above the
+    target, the aim is that much below. The result has the positions of `c`, which is unchanged.
+    """
+    aim = min(max(2 * s.adaptive_target - history.mu, 0), 1)
+    distance = np.abs(np.exp(c.log_probabilities()) - aim) / 0.3
+    logits = np.where(c.logits > -np.inf, -10 * distance**2 / (1 + distance), -np.inf)
+    return Candidates(logits.astype(np.float32), c.ids)
+
+
 def mirostat(c: Candidates, s: Settings, history: History) -> Candidates:
     """Cuts the tokens whose surprise is above `history.mu`. Version 1 estimates their number."""
     least = max(s.min_keep, 1)
@@ -182,6 +218,7 @@ class Step(NamedTuple):
     apply: Apply
     is_on: Callable[[Settings], object]
     truncates: bool = True  # mirostat replaces these
+    follows: str | None = None  # if `samplers` lists that step but not this one, it runs there
 
 
 STEPS = {
@@ -197,8 +234,13 @@ STEPS = {
     "typical_p": Step(typical_p, lambda s: s.typical_p < 1),
     "top_p": Step(top_p, lambda s: s.top_p < 1),
     "min_p": Step(min_p, lambda s: s.min_p),
+    "top_a": Step(top_a, lambda s: s.top_a, follows="min_p"),
     "xtc": Step(xtc, lambda s: s.xtc_probability),
     "temperature": Step(
         temperature, lambda s: s.temperature != 1 or s.dynatemp_range, truncates=False
     ),
+    "smoothing": Step(
+        smoothing, lambda s: s.smoothing_factor, truncates=False, follows="temperature"
+    ),
+    "adaptive_p": Step(adaptive_p, lambda s: s.adaptive_target >= 0),
 }

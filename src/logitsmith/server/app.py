@@ -12,13 +12,14 @@ from starlette.responses import Response
 
 from logitsmith.backends.backend import Backend
 from logitsmith.server.config import Config
-from logitsmith.server.http.admission import Admission
+from logitsmith.server.http.admission import Admission, Record
 from logitsmith.server.http.errors import HttpError, error_response
 from logitsmith.server.http.workers import Workers
 from logitsmith.server.metrics import Metrics
 from logitsmith.server.openapi import request_bodies
 from logitsmith.server.playground import mount_page
 from logitsmith.server.routes import Routes
+from logitsmith.server.warning_log import WarningLog
 
 
 class _App(FastAPI):
@@ -47,6 +48,9 @@ def create_app(backend: Backend, config: Config) -> FastAPI:
     posts = {
         "/v1/chat/completions": routes.chat,
         "/v1/completions": routes.complete,
+        "/v1/responses": routes.respond,
+        "/completion": routes.llama_complete,
+        "/apply-template": routes.apply_template,
         "/v1/choose": routes.choose,
         "/v1/rules/explain": routes.explain,
         "/tokenize": routes.tokenize,
@@ -55,6 +59,7 @@ def create_app(backend: Backend, config: Config) -> FastAPI:
     gets: dict[str, Callable[..., Awaitable[Response]]] = {
         "/v1/models": routes.models,
         "/v1/models/{name:path}": routes.model,
+        "/props": routes.properties,
         "/health": routes.health,
         "/metrics": routes.metrics,
     }
@@ -66,9 +71,13 @@ def create_app(backend: Backend, config: Config) -> FastAPI:
         app.get(path)(get)
         app.head(path, include_in_schema=False)(get)
     app.exception_handler(HTTPException)(_no_such_route)
-    app.add_middleware(
-        Admission, config=config, observe=metrics.observe, room=room, routes={*posts, *gets}
-    )
+    warnings = WarningLog()
+
+    def observe(method: str, route: str, record: Record) -> None:
+        metrics.observe(method, route, record)
+        warnings.observe(record)
+
+    app.add_middleware(Admission, config=config, observe=observe, room=room, routes={*posts, *gets})
     if config.cors_origins:
         app.add_middleware(
             CORSMiddleware,
@@ -82,7 +91,9 @@ def create_app(backend: Backend, config: Config) -> FastAPI:
 async def _no_such_route(request: Request, error: HTTPException) -> Response:
     fix = "OpenAI clients need /v1 in their base URL"
     if request.scope["path"].startswith("/v1/"):
-        fix = "of OpenAI's, this server has chat completions, completions and the list of models"
+        fix = "of OpenAI's, this server has responses, chat completions, completions and models"
+    if request.scope["path"].startswith("/v1/responses/"):
+        fix = "this server stores no responses"
     if allowed := (error.headers or {}).get("Allow"):
         fix = f"this one takes {allowed}"
     message = f"{error.detail}. /docs lists the routes; {fix}."

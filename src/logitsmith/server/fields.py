@@ -12,10 +12,12 @@ import regex
 
 from logitsmith.errors import Notice, RequestError, listed, quote
 from logitsmith.pacing import paced
+from logitsmith.server.steps import own_steps
 
 ALIASES = {
     "max_completion_tokens": "max_tokens",
     "max_new_tokens": "max_tokens",
+    "max_output_tokens": "max_tokens",
     "n_predict": "max_tokens",
     "stopping_strings": "stop",
     "ban_eos_token": "ignore_eos",
@@ -26,15 +28,16 @@ ALIASES = {
     "tfs": "tfs_z",
     "typical": "typical_p",
     "typ_p": "typical_p",
+    "nsigma": "top_n_sigma",
     "mirostat_mode": "mirostat",
     "sampler_seed": "seed",
+    "n_cmpl": "n",
     "n_probs": "logprobs",
     "grammar_string": "grammar",
     "json_schema": "response_format",
     "thinking_budget_tokens": "reasoning_budget_tokens",
     "thinking_token_budget": "reasoning_budget_tokens",
 }
-_STEP_ALIASES = {"typ_p": "typical_p", "temp": "temperature", "tfs": "tfs_z"}
 
 _NO_TOOLS = "Use tools, on /v1/chat/completions."
 # For each: the values that ask for nothing, and what to do instead.
@@ -117,6 +120,9 @@ def canonical(
                 f"{quote(name)} seems to ask for a ban, but is unknown. Use bad_words or rules."
             )
             raise RequestError(message, param=name[:64], code="unknown_field")
+    if "samplers" in fields:
+        fields["samplers"], about_steps = own_steps(fields["samplers"], body)
+        notices += about_steps
     return {name: _translated(name, value) for name, value in fields.items()}, notices
 
 
@@ -136,10 +142,6 @@ def _translated(name: str, value: Any) -> Any:
     if name == "dry_sequence_breakers" and isinstance(value, str):
         with suppress(ValueError, RecursionError):  # SillyTavern encodes the list once more
             return json.loads(value or "[]")
-    if name == "samplers" and isinstance(value, str):
-        value = re.findall(r"[^;,\s]+", value)
-    if name == "samplers" and isinstance(value, list):
-        return [_STEP_ALIASES.get(step, step) if isinstance(step, str) else step for step in value]
     return value
 
 
@@ -170,7 +172,7 @@ def _unknown(names: list[str], controls: frozenset[str], strict: bool) -> Notice
 def _misspelt(name: str, controls: frozenset[str]) -> str | None:
     """Returns the control that a name is a slip for, if any.
 
-    Short names get little leeway: top_a is another sampler, not a slip for top_k.
+    Short names get little leeway: top_h is another sampler, not a slip for top_k.
     """
     typed = re.sub(r"[\W_]", "", name.lower())
     for control in sorted(controls):

@@ -6,7 +6,9 @@ from logitsmith.chat.fields import ChatFields
 from logitsmith.decoding.options import Options
 from logitsmith.matching.sections import PARTS
 from logitsmith.rules.rule import ACTIONS, SELECTORS
+from logitsmith.server.dialects import llama_cpp
 from logitsmith.server.dialects.openai import Delivery, StreamOptions
+from logitsmith.server.dialects.responses_input import Reasoning, ResponseFields, Text
 from logitsmith.server.reader import Detokenize, Tokenize
 
 Schema = dict[str, Any]
@@ -59,8 +61,16 @@ def request_bodies() -> dict[str, Schema]:
     options |= {"stream_options": StreamOptions.model_json_schema(), "model": _TEXT, **_RULE_FIELDS}
     options["stop"] = {"anyOf": [_TEXT, _TEXTS]}
     for_chat = {name: schema for name, schema in options.items() if name != "echo"}
-    for_chat |= ChatFields.model_json_schema()["properties"]
+    for_chat |= (chat_fields := ChatFields.model_json_schema()["properties"])
     prompts = {"anyOf": [_TEXT, _TEXTS, _IDS, _list(_IDS)]}
+    for_llama = {name: schema for name, schema in options.items() if name != "echo"}
+    for_llama |= llama_cpp.Delivery.model_json_schema()["properties"]
+    for_llama |= {"n_predict": options["max_tokens"], "n_probs": options["top_logprobs"]}
+    responding = {name: schema for name, schema in for_chat.items() if name != "n"}
+    responding |= ResponseFields.model_json_schema()["properties"]
+    responding |= {"text": Text.model_json_schema(), "reasoning": Reasoning.model_json_schema()}
+    responding["max_output_tokens"] = responding.pop("max_tokens")
+    items = _list({"anyOf": [_MESSAGES["items"], _object({"type": _TEXT}, "type")]})
     choosing = {"messages": _MESSAGES, "prompt": {"anyOf": [_TEXT, _IDS]}, "options": _TEXTS}
     choosing["repeatable"] = options["repeatable"]
     bodies = {
@@ -71,6 +81,18 @@ def request_bodies() -> dict[str, Schema]:
         "/v1/completions": (
             _object({"prompt": prompts, **options}, "prompt"),
             {"prompt": "The capital of France is", "rules": _BAN},
+        ),
+        "/v1/responses": (
+            _object({"input": {"anyOf": [_TEXT, items]}, **responding}, "input"),
+            {"input": _HELLO[0]["content"], "max_output_tokens": 24, "rules": _BAN},
+        ),
+        "/completion": (
+            _object({"prompt": prompts, **for_llama}, "prompt"),
+            {"prompt": "The capital of France is", "n_predict": 16, "rules": _BAN},
+        ),
+        "/apply-template": (
+            _object({"messages": _MESSAGES, **chat_fields}, "messages"),
+            {"messages": _HELLO},
         ),
         "/v1/choose": (
             _object(choosing, "options"),

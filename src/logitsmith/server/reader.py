@@ -92,6 +92,10 @@ class Reader:
         rules, warnings = self._rules(fields)
         return Request(prompts, options, rules, notices + warnings)
 
+    def check_echo(self, value: object, param: str, times: int = 1) -> None:
+        """Refuses a field that a response repeats, if that is too much or cannot be JSON."""
+        self._limits.check("body_bytes", times * _json_size(value, param), param, "bytes to repeat")
+
     def generate(self, request: Request) -> Job:
         job, options = self.backend.generate(request), request.options
         if options.alternatives is not None:

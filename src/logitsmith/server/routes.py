@@ -13,9 +13,11 @@ from logitsmith.backends.backend import Backend
 from logitsmith.decoding.reply import Decision
 from logitsmith.server import playground
 from logitsmith.server.config import Config
+from logitsmith.server.dialects import llama_cpp
 from logitsmith.server.dialects.chat import ChatDialect
 from logitsmith.server.dialects.completions import CompletionsDialect
 from logitsmith.server.dialects.dialect import Dialect
+from logitsmith.server.dialects.responses import ResponsesDialect
 from logitsmith.server.http.admission import record_of
 from logitsmith.server.http.body import parse_body, read_body
 from logitsmith.server.http.encoding import to_json, to_json_in_parts
@@ -45,6 +47,24 @@ class Routes:
     async def complete(self, request: Request) -> Response:
         """Continues one prompt or several, as OpenAI's route does."""
         return await self._generate(request, CompletionsDialect)
+
+    async def respond(self, request: Request) -> Response:
+        """Answers as OpenAI's Responses API does, but stores nothing."""
+        return await self._generate(request, ResponsesDialect)
+
+    async def llama_complete(self, request: Request) -> Response:
+        """Continues a prompt, as llama-server's own route does."""
+        return await self._generate(request, llama_cpp.LlamaCppDialect)
+
+    async def apply_template(self, request: Request) -> Response:
+        """A conversation as the model's prompt, in llama.cpp's shape."""
+        return await self._read(request, lambda b: _json(llama_cpp.apply_template(self._reader, b)))
+
+    async def properties(self, request: Request) -> Response:
+        """The context size, the chat template and the defaults, in llama.cpp's shape."""
+        return await self._workers.run(
+            lambda: _json(llama_cpp.properties(self._backend)), 0, request.receive
+        )
 
     async def trace(self, request: Request) -> Response:
         dialect = CompletionsDialect if "raw" in request.query_params else ChatDialect
@@ -109,7 +129,7 @@ class Routes:
         record = record_of(request.scope)
         record.job, record.replies = dialect.job, dialect.replies
         if dialect.is_streamed:
-            return EventStream(self._backend, dialect.job, dialect.events, dialect.last_event)
+            return EventStream(self._backend, dialect.job, dialect.events, dialect.last_events)
         with running(self._backend, dialect.job, request.receive) as deltas:
             finished = [delta async for delta in deltas]
         if dialect.is_large:
@@ -130,9 +150,9 @@ class Routes:
         )
 
 
-def _json(content: dict[str, Any]) -> Response:
+def _json(content: object) -> Response:
     return Response(to_json(content), media_type="application/json")
 
 
-def _big_json(content: dict[str, Any]) -> Response:
+def _big_json(content: object) -> Response:
     return Response(to_json_in_parts(content), media_type="application/json")

@@ -2,13 +2,14 @@
 
 import logging
 import os
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import cast
 
 from logitsmith import hub
-from logitsmith.backends.backend import Chat, Job, Request, Stats
+from logitsmith.backends.backend import Chat, Description, Job, Request, Stats
 from logitsmith.backends.local.choose import ChooseJob
 from logitsmith.backends.local.context import Context
 from logitsmith.backends.local.generation import Prefill
@@ -21,7 +22,7 @@ from logitsmith.decoding.options import Options
 from logitsmith.decoding.plan import Plan
 from logitsmith.engines.engine import Engine, Resources
 from logitsmith.engines.loading import start_engine
-from logitsmith.errors import ModelError, blame, quote
+from logitsmith.errors import ModelError, Notice, blame, quote
 from logitsmith.pacing import paced
 from logitsmith.rules.compiled.constraints import Constraints
 from logitsmith.rules.reports.explain import Explanation, explain
@@ -113,6 +114,14 @@ class LocalBackend:
 
     def explain(self, rules: RuleSet, first: int) -> list[Explanation]:
         return explain(Constraints(rules, self.vocabulary), self._generatable, first)
+
+    def render(self, chat: Chat) -> tuple[str, Sequence[Notice]]:
+        prompt, start = self._prompts.encode(chat), self.vocabulary.encoder.start_ids()
+        return (prompt.text or "").removeprefix(self.vocabulary.decode(start)), prompt.notices
+
+    def describe(self) -> Description:
+        tokens = (self.vocabulary.template_tokens.get(f"{n}_token", "") for n in ("bos", "eos"))
+        return Description(self.vocabulary.chat_template or "", *tokens)
 
     def start(self, job: Job) -> None:
         self._scheduler.submit(cast(LocalJob, job))

@@ -20,7 +20,7 @@ class Prompt(NamedTuple):
     """A prompt that fits the model."""
 
     ids: list[int]
-    text: str | None = None  # as it was given, for echo
+    text: str | None = None  # as it was given, or as the template wrote it
     turn: Turn = Turn()
     notices: Sequence[Notice] = ()
 
@@ -48,10 +48,10 @@ class PromptEncoder:
             self._check_size(_characters([messages, fields.tools, fields.chat_template_kwargs]))
             writer = TurnWriter(self.template, self.habits, self._vocabulary, messages, fields)
             room = self._context - len(self._start_ids)
-            ids, turn, notices = writer.write(
+            ids, turn, notices, text = writer.write(
                 lambda used: min(most, room - used), may_think=may_think
             )
-            return Prompt(self._checked(self._started(ids)), None, turn, notices)
+            return Prompt(self._checked(self._started(ids)), text, turn, notices)
 
     def raw_turn(self, stops: Sequence[str]) -> Turn:
         """A raw completion spares each reasoning marker of one token, unless a stop needs it."""

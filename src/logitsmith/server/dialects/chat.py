@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from logitsmith.backends.backend import Chat
 from logitsmith.chat.fields import CHAT_FIELDS
-from logitsmith.decoding.reply import Delta, Logprob, Reply, ToolCall
+from logitsmith.decoding.reply import Delta, Reply, ToolCall
 from logitsmith.pacing import paced
-from logitsmith.server.dialects.openai import OpenAIDialect, Scores, number
+from logitsmith.server.dialects.openai import OpenAIDialect, Scores, token_entry
 from logitsmith.server.reader import GENERATION, Json, Reader
 
 _FIELD_OF_PART = {"reasoning": "reasoning_content", "answer": "content", "tools": "tool_calls"}
@@ -54,7 +54,8 @@ class ChatDialect(OpenAIDialect):
     def _logprobs(self, by_part: Scores) -> Json:
         lists = {
             _FIELD_OF_PART[part]: [
-                _entry(s) | {"top_logprobs": [*map(_entry, s.top)]} for s in paced(scores, 16)
+                token_entry(s) | {"top_logprobs": [*map(token_entry, s.top)]}
+                for s in paced(scores, 16)
             ]
             for part, scores in by_part.items()
         }
@@ -64,7 +65,3 @@ class ChatDialect(OpenAIDialect):
 def _call(call: ToolCall) -> Json:
     function = {"name": call.name, "arguments": call.arguments}
     return {"id": call.id, "type": "function", "function": function}
-
-
-def _entry(score: Logprob) -> Json:
-    return {"token": score.text, "logprob": number(score), "bytes": list(score.bytes)}

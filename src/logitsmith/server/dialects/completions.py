@@ -15,9 +15,7 @@ class CompletionsDialect(OpenAIDialect):
     id_prefix, objects = "cmpl", ("text_completion", "text_completion")
 
     def _read(self, reader: Reader, fields: Json) -> tuple[list[Completion], Json]:
-        given = fields.get("prompt")
-        several = isinstance(given, list) and given and isinstance(given[0], str | list)
-        return [*map(Completion, (given or ()) if several else [given])], for_completion(fields)
+        return prompts_of(fields.get("prompt")), for_completion(fields)
 
     def _of_reply(self, reply: Reply) -> Json:
         return {"text": reply.text}
@@ -33,6 +31,13 @@ class CompletionsDialect(OpenAIDialect):
             "top_logprobs": list(map(_alternatives, paced(scores, 16))),
             "text_offset": [score.offset for score in scores],
         }
+
+
+def prompts_of(given: object) -> list[Completion]:
+    """Reads `prompt`, which is a text, a list of token ids, or a list of either."""
+    if isinstance(given, list) and given and isinstance(given[0], str | list):
+        return [*map(Completion, given)]
+    return [Completion(given)]
 
 
 def _alternatives(score: Logprob) -> Json | None:

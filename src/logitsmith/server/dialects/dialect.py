@@ -13,7 +13,7 @@ class Dialect(Protocol):
 
     Making one parses the body and prepares the job, on a worker thread. It raises `RequestError`
     for a body that cannot be served. The response is then written either by `whole`, or by
-    `events` for each delta and finally `last_event`.
+    `events` for each delta and finally `last_events`.
     """
 
     job: Job
@@ -24,11 +24,11 @@ class Dialect(Protocol):
     def replies(self) -> Mapping[int, Reply]:
         """The finished replies that have been written, for the log and the metrics."""
 
-    def whole(self, deltas: Iterable[Delta]) -> dict[str, Any]:
+    def whole(self, deltas: Iterable[Delta]) -> dict[str, Any] | list[dict[str, Any]]:
         """Returns the response for all of the job's deltas."""
 
     def events(self, delta: Delta) -> Iterator[dict[str, Any]]:
-        """Yields the data of the server-sent events for one delta."""
+        """Yields the data of the server-sent events for one delta. Its `type`, if any, names it."""
 
-    def last_event(self, error: LogitsmithError | None) -> bytes:
-        """Returns the data that ends a stream, after success or after this error."""
+    def last_events(self, error: LogitsmithError | None) -> list[dict[str, Any] | bytes]:
+        """Returns the data of the events that end a stream, after success or after this error."""

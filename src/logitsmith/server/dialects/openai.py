@@ -13,7 +13,6 @@ from logitsmith.decoding.reply import Delta, Logprob, Reply
 from logitsmith.decoding.trace import Step
 from logitsmith.errors import LogitsmithError
 from logitsmith.matching.sections import Part
-from logitsmith.server.http.encoding import to_json
 from logitsmith.server.http.errors import error_body
 from logitsmith.server.reader import Json, Reader, controls_among, extension, validated
 from logitsmith.vocab.table import TokenTable
@@ -54,7 +53,7 @@ class OpenAIDialect(ABC):
         self.replies: dict[int, Reply] = {}
         self._with_usage = bool(delivery.stream_options.include_usage)
         self._choices = request.options.n * len(prompts)
-        self._vocabulary = reader.backend.vocabulary
+        self._backend = reader.backend
         self._head = {
             "id": f"{self.id_prefix}-{secrets.token_hex(12)}",
             "object": self.objects[delivery.stream],
@@ -80,7 +79,7 @@ class OpenAIDialect(ABC):
             scores = {delta.part: delta.logprobs} if delta.logprobs else None
             chunk = self._chunk(delta.choice, self._of_delta(delta), scores)
             if delta.trace:
-                chunk["trace"] = [_traced(step, self._vocabulary) for step in delta.trace]
+                chunk["trace"] = [_traced(step, self._backend.vocabulary) for step in delta.trace]
             yield chunk
         if reply := delta.reply:
             self.replies[delta.choice] = reply
@@ -90,8 +89,8 @@ class OpenAIDialect(ABC):
             if is_last and self._with_usage:
                 yield {**self._head, "choices": [], "usage": self._usage()}
 
-    def last_event(self, error: LogitsmithError | None) -> bytes:
-        return to_json(error_body(error)) if error else b"[DONE]"
+    def last_events(self, error: LogitsmithError | None) -> list[Json | bytes]:
+        return [error_body(error) if error else b"[DONE]"]
 
     @abstractmethod
     def _read(self, reader: Reader, fields: Json) -> tuple[Sequence[Chat | Completion], Json]:
@@ -139,6 +138,11 @@ class OpenAIDialect(ABC):
 def number(score: Logprob) -> float | None:
     """Returns a logprob as JSON can carry it."""
     return None if score.logprob is None else max(score.logprob, _IMPOSSIBLE)
+
+
+def token_entry(score: Logprob) -> Json:
+    """Returns a token with its logprob, as every format but the oldest writes it."""
+    return {"token": score.text, "logprob": number(score), "bytes": list(score.bytes)}
 
 
 def _traced(step: Step, vocabulary: TokenTable) -> Json:

@@ -61,12 +61,12 @@ class EventStream(Response):
         backend: Backend,
         job: Job,
         events: Callable[[Delta], Iterable[object]],
-        last_event: Callable[[LogitsmithError | None], bytes],
+        last_events: Callable[[LogitsmithError | None], Iterable[object]],
     ) -> None:
         self.status_code = 200
         self.background = None
         self.init_headers({"Cache-Control": "no-cache", "X-Accel-Buffering": "no"})
-        self._backend, self._job, self._events, self._last = backend, job, events, last_event
+        self._backend, self._job, self._events, self._last = backend, job, events, last_events
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         with running(self._backend, self._job, receive) as deltas:
@@ -79,18 +79,22 @@ class EventStream(Response):
             except LogitsmithError as error:
                 record_of(scope).status = status_of(error)
                 failure = error
-            await send({"type": "http.response.body", "body": _event(self._last(failure))})
+            body = b"".join(_event(data, to_json) for data in self._last(failure))
+            await send({"type": "http.response.body", "body": body})
 
     async def _encode(self, delta: Delta) -> bytes:
         def encoded(encode: Callable[[object], bytes]) -> bytes:
-            return b"".join(_event(encode(chunk)) for chunk in self._events(delta))
+            return b"".join(_event(chunk, encode) for chunk in self._events(delta))
 
-        if len(delta.logprobs) > _FEW_LOGPROBS:  # an echoed prompt's, which would hold up the loop
+        # An echoed prompt's logprobs, or a whole reply's again at its end, would hold up the loop.
+        if len((delta.reply or delta).logprobs or ()) > _FEW_LOGPROBS:
             return await asyncio.to_thread(encoded, to_json_in_parts)
         if delta.logprobs:
             await asyncio.sleep(0)  # with a backlog, nothing else here lets the loop go on
         return encoded(to_json)
 
 
-def _event(data: bytes) -> bytes:
-    return b"data: " + data + b"\n\n"
+def _event(data: object, encode: Callable[[object], bytes]) -> bytes:
+    """Bytes are sent as they are. An object's `type` is also the name of its event."""
+    name = f"event: {data['type']}\n" if isinstance(data, dict) and "type" in data else ""
+    return name.encode() + b"data: " + (data if isinstance(data, bytes) else encode(data)) + b"\n\n"

@@ -1,0 +1,229 @@
+"""OpenAI's Responses API: a reply as a list of items, whole or as the events that build them."""
+
+import secrets
+import time
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from itertools import chain, count
+
+from logitsmith.chat.fields import CHAT_FIELDS
+from logitsmith.decoding.reply import Delta, Logprob, Reply, ToolCall
+from logitsmith.errors import LogitsmithError
+from logitsmith.pacing import paced
+from logitsmith.server.dialects import responses_input
+from logitsmith.server.dialects.openai import Delivery, token_entry
+from logitsmith.server.dialects.responses_input import ResponseFields
+from logitsmith.server.http.errors import error_body
+from logitsmith.server.reader import GENERATION, Json, Reader, controls_among, extension, validated
+
+_WHY_INCOMPLETE = {"length": "max_output_tokens", "content_filter": "content_filter"}
+
+
+@dataclass(slots=True)
+class _TextItem:
+    """A thought or a message that is being written."""
+
+    is_thought: bool
+    index: int  # in the response's output
+    id: str
+    texts: list[str] = field(default_factory=list)
+    logprobs: list[Json] = field(default_factory=list)
+
+    def event(self, kind: str, **details: object) -> Json:
+        """Returns an event about its text."""
+        place = {"item_id": self.id, "output_index": self.index, "content_index": 0}
+        return {"type": f"response.{kind}", **place, **details}
+
+    def part(self) -> Json:
+        """Returns its one content part, as far as it has come."""
+        text = "".join(self.texts)
+        if self.is_thought:
+            return {"type": "reasoning_text", "text": text}
+        return {
+            "type": "output_text",
+            "text": text,
+            "annotations": [],
+            "logprobs": [*self.logprobs],
+        }
+
+    def item(self, status: str, content: list[Json]) -> Json:
+        item = {"id": self.id, "status": status, "content": content}
+        if self.is_thought:
+            return item | {"type": "reasoning", "summary": []}
+        return item | {"type": "message", "role": "assistant"}
+
+
+class ResponsesDialect:
+    """`/v1/responses`. The whole response is the one that the last event carries."""
+
+    known = (
+        "input",
+        *ResponseFields.model_fields,
+        *CHAT_FIELDS,
+        *(name for name in GENERATION if name not in ("echo", "n")),
+    )
+
+    def __init__(self, reader: Reader, body: Json) -> None:
+        responses_input.refuse_stored(body)
+        body = body | {"background": None} | ({"n": None} if body.get("n") == 1 else {})
+        fields, notices = reader.fields(body, self.known, controls_among(self.known))
+        own, self.is_streamed = (
+            validated(ResponseFields, fields),
+            validated(Delivery, fields).stream,
+        )
+        chat = responses_input.as_chat(fields, own)
+        with responses_input.own_names():
+            request = reader.request([reader.chat(chat)], chat, [*notices, *own.unused()])
+            self.job = reader.generate(request._replace(stream=self.is_streamed))
+        options = request.options
+        self.is_large = options.alternatives is not None
+        self.replies: dict[int, Reply] = {}
+        self._head = {
+            "id": _new_id("resp"),
+            "object": "response",
+            "created_at": int(time.time()),
+            "model": reader.backend.name,
+            "instructions": own.instructions,
+            "max_output_tokens": None if options.max_tokens == -1 else options.max_tokens,
+            "metadata": own.metadata,
+            "parallel_tool_calls": fields.get("parallel_tool_calls", True),
+            "previous_response_id": None,
+            "reasoning": {"effort": chat.get("reasoning_effort"), "summary": None},
+            "store": False,
+            "temperature": options.temperature,
+            "text": {"format": own.text.format or {"type": "text"}},
+            "tool_choice": fields.get("tool_choice", "auto"),
+            "tools": fields.get("tools", []),
+            "top_p": options.top_p,
+            "truncation": "disabled",
+        }
+        for name in ("text", "tool_choice", "tools"):  # they are sent back as they came
+            reader.check_echo(self._head[name], name)
+        self._output: list[Json] = []  # the items that are done
+        self._open: _TextItem | None = None
+        self._has_begun = False
+        self._numbers = count()
+
+    def whole(self, deltas: Iterable[Delta]) -> Json:
+        *_, last = chain.from_iterable(map(self._events, deltas))
+        response: Json = last["response"]
+        return response
+
+    def events(self, delta: Delta) -> Iterator[Json]:
+        return map(self._numbered, self._events(delta))
+
+    def last_events(self, error: LogitsmithError | None) -> list[Json | bytes]:
+        """OpenAI's client raises at an event with an `error`. Others wait for the failure."""
+        if error is None:
+            return []
+        body = error_body(error)
+        failed = self._response("failed") | {
+            "error": {"code": "server_error", "message": str(error)}
+        }
+        events = [
+            *self._begin(),
+            body["error"] | body | {"type": "error"},
+            {"type": "response.failed", "response": failed},
+        ]
+        return [*map(self._numbered, events)]
+
+    def _numbered(self, event: Json) -> Json:
+        return event | {"sequence_number": next(self._numbers)}
+
+    def _events(self, delta: Delta) -> Iterator[Json]:
+        yield from self._begin()
+        if delta.text or (delta.logprobs and delta.part == "answer"):
+            yield from self._write(delta)
+        for _, call in delta.calls:
+            yield from self._close()
+            yield from self._call(call)
+        if reply := delta.reply:
+            self.replies[0] = reply
+            yield from self._finish(reply)
+
+    def _begin(self) -> Iterator[Json]:
+        if not self._has_begun:
+            self._has_begun = True
+            for kind in ("created", "in_progress"):
+                yield {"type": f"response.{kind}", "response": self._response("in_progress")}
+
+    def _write(self, delta: Delta) -> Iterator[Json]:
+        """Adds text to the open item, or to a new one if it belongs to another part."""
+        is_thought, item = delta.part == "reasoning", self._open
+        if item is None or item.is_thought != is_thought:
+            yield from self._close()
+            name = _new_id("rs" if is_thought else "msg")
+            self._open = item = _TextItem(is_thought, len(self._output), name)
+            yield self._about_item("added", item.item("in_progress", []))
+            yield item.event("content_part.added", part=item.part())
+        item.texts.append(delta.text)
+        if is_thought:
+            yield item.event("reasoning_text.delta", delta=delta.text)
+        else:
+            item.logprobs += (logprobs := [*map(_odds, paced(delta.logprobs, 16))])
+            yield item.event("output_text.delta", delta=delta.text, logprobs=logprobs)
+
+    def _close(self, status: str = "completed") -> Iterator[Json]:
+        if (item := self._open) is None:
+            return
+        self._open, part = None, item.part()
+        if item.is_thought:
+            yield item.event("reasoning_text.done", text=part["text"])
+        else:
+            yield item.event("output_text.done", text=part["text"], logprobs=item.logprobs)
+        yield item.event("content_part.done", part=part)
+        yield self._done(item.item(status, [part]))
+
+    def _call(self, call: ToolCall) -> Iterator[Json]:
+        """A call arrives whole, so its arguments are one delta."""
+        item = {"type": "function_call", "id": _new_id("fc"), "call_id": call.id, "name": call.name}
+        place = {"item_id": item["id"], "output_index": len(self._output)}
+        kind = "response.function_call_arguments"
+        yield self._about_item("added", item | {"arguments": "", "status": "in_progress"})
+        yield {"type": f"{kind}.delta", **place, "delta": call.arguments}
+        yield {"type": f"{kind}.done", **place, "name": call.name, "arguments": call.arguments}
+        yield self._done(item | {"arguments": call.arguments, "status": "completed"})
+
+    def _finish(self, reply: Reply) -> Iterator[Json]:
+        why = _WHY_INCOMPLETE.get(reply.finish_reason)
+        status = "incomplete" if why else "completed"
+        if not (reply.text or reply.tool_calls):  # clients look for a message
+            yield from self._write(Delta(0, "", []))
+        yield from self._close(status)
+        job, written = self.job, reply.completion_tokens
+        response = self._response(status) | {
+            "incomplete_details": {"reason": why} if why else None,
+            "usage": {
+                "input_tokens": job.prompt_tokens,
+                "input_tokens_details": {
+                    "cached_tokens": job.cached_tokens,
+                    "cache_write_tokens": 0,
+                },
+                "output_tokens": written,
+                "output_tokens_details": {"reasoning_tokens": reply.reasoning_tokens},
+                "total_tokens": job.prompt_tokens + written,
+            },
+        }
+        response |= extension(map(responses_input.renamed, reply.warnings), reply.rewinds)
+        yield {"type": f"response.{status}", "response": response}
+
+    def _about_item(self, kind: str, item: Json) -> Json:
+        index = len(self._output)
+        return {"type": f"response.output_item.{kind}", "output_index": index, "item": item}
+
+    def _done(self, item: Json) -> Json:
+        event = self._about_item("done", item)
+        self._output.append(item)
+        return event
+
+    def _response(self, status: str) -> Json:
+        unknown_yet = {"error": None, "incomplete_details": None, "usage": None}
+        return {**self._head, "status": status, "output": [*self._output], **unknown_yet}
+
+
+def _new_id(prefix: str) -> str:
+    return f"{prefix}_{secrets.token_hex(12)}"
+
+
+def _odds(score: Logprob) -> Json:
+    return token_entry(score) | {"top_logprobs": [*map(token_entry, score.top)]}

@@ -1,0 +1,69 @@
+"""Logs each kind of warning once, because front ends do not show a response's `warnings`."""
+
+import logging
+import re
+from collections.abc import Iterable
+from itertools import chain
+
+from logitsmith.chat.fields import CHAT_FIELDS
+from logitsmith.errors import Notice
+from logitsmith.server.dialects import llama_cpp
+from logitsmith.server.http.admission import Record
+from logitsmith.server.reader import GENERATION
+
+_LOG = logging.getLogger("logitsmith.warnings")
+_MOST_LINES = 256
+_FIELDS = frozenset(
+    (*GENERATION, *CHAT_FIELDS, "messages", "options", "input", "max_output_tokens", "text")
+)
+# The messages of these hold nothing but the names of fields and steps that we know.
+_SAFE_TO_LOG = ("sampler_unused", "step_skipped", "synonyms_disagree", "control_unused")
+# Any other may quote a prompt, a reply or a banned phrase, so the log has these words instead.
+_SUMMARIES = {
+    "bans_bare_spelling": "A banned word also matches a common word without its accents.",
+    "beyond_trained_context": "The text is longer than the model was trained on. Shorten it.",
+    "context_full": "A reply filled the context. Shorten the prompt, or raise --context.",
+    "marker_blocked": "A rule names one of the model's markers, so the model cannot write it.",
+    "match_too_long": "A regex matched too late to go back. Bound its repeats.",
+    "message_folded": "The chat template would drop a message, so it was joined to its neighbour.",
+    "misses_particles": "A Korean word is missed when a particle follows it. Use substrings.",
+    "no_token_left": "A reply ended early because the rules left no token. Allow more or ban less.",
+    "not_enforced": "A tool's schema cannot be enforced, so its arguments may be invalid.",
+    "other_spelling": "A bias on a word misses the token that has a space before the word.",
+    "overridden": "A ban overrides a bias on the same token or text.",
+    "read_literally": "An entry in another tool's syntax, such as a wildcard, was taken literally.",
+    "reasoning_budget_spent": "A thought was closed to leave room for the answer.",
+    "selects_nothing": "A rule selects nothing in this model.",
+    "soft_budget_spent": "Soft phrases caused too many rewinds. Take common words off the list.",
+    "split_into_pieces": "A bias on a text went to each of its tokens, and so to other words too.",
+    "too_many_tries": "A reply ended early because every token that was tried broke a rule.",
+    "tool_call_cut": "A reply ended inside a tool call, which was left out. Raise max_tokens.",
+    "unknown_fields": "Unknown fields had no effect.",
+}
+_SEE_RESPONSE = "The response's logitsmith.warnings has the details."
+
+
+class WarningLog:
+    """Remembers the lines that it has logged. Only the event loop uses it."""
+
+    def __init__(self) -> None:
+        self._logged: set[str] = set()
+
+    def observe(self, record: Record) -> None:
+        """Logs the warnings of a finished request that are of a new kind."""
+        decision = record.job.decision if record.job else None
+        replies = (reply.warnings for reply in record.replies.values())
+        for notice in dict.fromkeys(chain(decision.warnings if decision else (), *replies)):
+            if (line := _line(notice)) not in self._logged and len(self._logged) < _MOST_LINES:
+                self._logged.add(line)
+                _LOG.warning("%s (Logged once.)", line)
+
+
+def _line(notice: Notice) -> str:
+    if notice.code in _SAFE_TO_LOG:
+        return f"{notice.code}: {notice.message}"
+    fields: Iterable[str] = _FIELDS & {re.split(r"[\[.]", notice.param or "")[0]}
+    if notice.code == "unknown_fields":
+        fields = [name for name in llama_cpp.IDLE_AT if f"'{name}'" in notice.message]
+    where = f" ({', '.join(fields)})" if fields else ""
+    return f"{notice.code}{where}: {_SUMMARIES.get(notice.code, _SEE_RESPONSE)}"
