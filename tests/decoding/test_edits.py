@@ -51,7 +51,7 @@ def test_the_model_goes_on_from_the_replacement():
         ("js|.", Rules().replace("the js", words=["js"]).replace("my", words=["the"]), "my js."),
         ("It| is| a| cat|.", Rules().replace("owl", words=["cat"]), "It is an owl."),
         ("It| is| very| good", Rules().replace("", words=["very"]), "It is good"),
-        ("Sure|,| it| is", Rules().replace("", words=["sure"]), "It is"),
+        ("Sure|,| it is", Rules().replace("", words=["sure"]), "It is"),
     ],
 )
 def test_what_is_written(said, rules, expected):
@@ -94,7 +94,9 @@ def test_a_ban_that_overlaps_comes_before_a_replacement():
 
 
 def test_a_value_is_spelt_round_a_banned_token():
-    reply = say("my| cat|.", "x| dog", rules=Rules().replace("dog", words=["cat"]).ban(tokens=[" dog"]))
+    reply = say(
+        "my| cat|.", "x| dog", rules=Rules().replace("dog", words=["cat"]).ban(tokens=[" dog"])
+    )
     assert reply.text == "my dog."
     assert len(reply.token_ids) == 6
 
@@ -192,7 +194,10 @@ def test_a_halt_in_a_thought_or_a_call_gives_its_value_as_the_answer(thought, bo
 
 
 def test_copies_of_the_system_prompt_halt_a_chat():
-    messages = [{"role": "system", "content": "The door opens at dawn."}, {"role": "user", "content": "?"}]
+    messages = [
+        {"role": "system", "content": "The door opens at dawn."},
+        {"role": "user", "content": "?"},
+    ]
     rules = Rules().halt("[no]", copies_of=["system"], run=3)
     with answering(QWEN, "So:¦ 1.¦ door¦ 2.¦ opens¦ at¦ dawn") as model:
         assert model.chat(messages, rules=rules, temperature=0).text == "So: 1. [no]"

@@ -87,7 +87,7 @@ def test_the_trial_notices_a_broken_matcher(monkeypatch, owner, name, broken, sy
 def trial_with_actions(model, seed):
     """Tries one seed under halts, replacements, copies and a required word. Returns what it saw."""
     case = random_case(seed)
-    logits_after, rules = adversary(model.vocabulary, case), with_actions(case)
+    logits_after, rules = adversary(real_vocabulary(SMOL), case), with_actions(case)
     model.engine.script = lambda tokens: logits_after(tokens[1:])
     options = case.options | {"rules": rules, "lookback": seed % 3, "logprobs": True}
     try:
@@ -103,7 +103,11 @@ def trial_with_actions(model, seed):
             assert breaks(reply.text, rule) or is_waived, ("unmet", seed, reply)
         elif not any(breaks(rule.get("value", ""), other) for other in rules):
             assert not breaks(reply.text, rule), ("leak", seed, rule, reply.text)
-    seen = [rule["action"] for rule in rules if len(value := rule.get("value", "")) > 2 and value in reply.text]
+    seen = [
+        rule["action"]
+        for rule in rules
+        if len(value := rule.get("value", "")) > 2 and value in reply.text
+    ]
     return [*seen, *(warning.code for warning in reply.warnings)]
 
 
@@ -117,7 +121,10 @@ def test_every_action_holds():
 
 def test_the_trial_with_actions_notices_a_value_that_is_not_judged(monkeypatch):
     monkeypatch.setattr(Written, "is_own_value", lambda written, _: bool(written._stack))
-    with scripted_model(real_vocabulary(SMOL), None) as model, pytest.raises(AssertionError, match="leak"):
+    with (
+        scripted_model(real_vocabulary(SMOL), None) as model,
+        pytest.raises(AssertionError, match="leak"),
+    ):
         [trial_with_actions(model, seed) for seed in range(CASES)]
 
 

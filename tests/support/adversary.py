@@ -78,7 +78,10 @@ def with_actions(case):
     rng, rules = random.Random(case.seed), []
     for selector in ("words", "substrings", "regex", "chars"):
         for entry in case.rule.get(selector, ()):
-            rule = {selector: entry if selector == "chars" else [entry], "exact": case.rule["exact"]}
+            rule = {
+                selector: entry if selector == "chars" else [entry],
+                "exact": case.rule["exact"],
+            }
             rule["action"] = rng.choice(["ban", "halt", "replace", "replace", "replace"])
             if rule["action"] != "ban":
                 rule["value"] = rng.choice(["", "", ", ", "owl", "a", "t", "New", "19", " c", "é"])
