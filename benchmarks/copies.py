@@ -35,7 +35,8 @@ def long_chat(setup: Setup) -> None:
         return seconds(lambda: Constraints(rules.with_messages(messages), vocabulary))
 
     def checking() -> float:
-        checker = Checker(Constraints(rules.with_messages(history), vocabulary).matcher)
+        matcher = Constraints(rules.with_messages(history), vocabulary).matcher
+        checker = Checker({"answer": matcher})
         pieces = [vocabulary.pieces[token] for token in vocabulary.encode(prose(400))]
         return 1e6 * seconds(lambda: [checker.consume(piece) for piece in pieces]) / len(pieces)
 
