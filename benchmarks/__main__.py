@@ -4,7 +4,7 @@ import random
 import tempfile
 from functools import partial
 
-from benchmarks import copies, parts, quality, scaling, serving
+from benchmarks import copies, distortion, parts, quality, required, scaling, serving
 from benchmarks.peers import Setup
 from benchmarks.rounds import row
 from logitsmith import Rules
@@ -36,6 +36,8 @@ def main(folder: str) -> None:
         "start": parts.starting,
         "scaling": scaling.tenfold,
         "quality": quality.bans,
+        "distortion": distortion.excess_kl,
+        "require": required.words,
     }
     parser = argparse.ArgumentParser("make bench ARGS=...")
     parser.add_argument("only", nargs="*", help=f"any of: {', '.join(benchmarks)}")

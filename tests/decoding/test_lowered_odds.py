@@ -55,6 +55,13 @@ def test_the_odds_are_those_at_the_temperature():
     assert texts.count("a dog") / len(texts) == pytest.approx(exact, abs=0.06)
 
 
+def test_a_redraw_that_runs_into_an_earlier_match_can_go_back_to_its_start():
+    tree = {"": {"in": 0.5, "at": 0.5}, "in": {"a": 0.9, "short": 0.09, "vain": 0.01}}
+    tree |= {"in a": {"word": 1.0}}
+    texts, _ = replies(tree, bad_words=["a word", "in short"])
+    assert texts.count("in vain") / len(texts) < 0.15  # from the second token alone, it is 0.45
+
+
 def test_lookback_avoids_the_words_that_lead_into_a_ban():
     tree = {"": {"in": 0.5, "at": 0.5}, "in": {"Paris": 0.98, "vain": 0.02}}
     for lookback, share in ((0, 0.5), (1, 0.02)):

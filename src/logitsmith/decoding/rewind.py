@@ -101,8 +101,8 @@ class RewindPolicy:
         if strict:  # what may yet be a marker has not been judged
             position = checker.piece_at(last.place.hold) if last.held else len(transcript)
         else:
-            position = checker.piece_at(last.hold)
-        if not strict:
+            # A token that is drawn again may complete a match that began before it.
+            position = checker.piece_at(checker.boundaries[checker.piece_at(last.hold)].hold)
             position = self._before_dictation(position - self._plan.options.lookback)
         if not strict and self._plan.may_fail_in_grammar:
             # Text that a grammar fixes may run into a ban; the choice before it must stay open.
