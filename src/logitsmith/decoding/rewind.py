@@ -118,6 +118,10 @@ class RewindPolicy:
         if not is_ban and (strict or first < transcript.settled or self._keeps(first, match.entry)):
             return None
         first = max(first, transcript.settled)
+        if is_ban:  # where a rule's text completed the match, the choice that led to it is at fault
+            last = min(self._checker.piece_at(match.end - 1), len(transcript) - 1)
+            dictated = (at for at in range(first, last + 1) if transcript.proposals[at].is_dictated)
+            first = next(dictated, first)
         if is_ban and not strict and (gentle := self._with_lower_odds(match, first)):
             return gentle
         if (position := self._way_out(first, earlier=is_ban)) is None:
