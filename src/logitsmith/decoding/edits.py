@@ -76,7 +76,7 @@ def halting(
         answers = (s for s in checker.sections_until(verdict.end or 0) if s.state.part == "answer")
         answer = "".join(checker.text[start:stop] for _, start, stop, _ in answers)
         value = parting_words(matcher, answer, match.entry.effect)
-        if value is not None and not any(m.entry.effect.keeps_out for m in verdict.matches):
+        if not any(m.entry.effect.keeps_out for m in verdict.matches):
             break
     if value and section.state.part == "answer" and string_start is not None:
         value = escaped(value)
