@@ -24,6 +24,7 @@ class _Options(TypedDict, total=False):
     logit_bias_type: Literal["input_ids", "tokens"] | None
     response_format: Mapping[str, Any] | None
     grammar: str | None
+    prediction: str | Mapping[str, Any] | None
     max_tokens: int | None
     min_tokens: int | None
     ignore_eos: bool | None

@@ -102,6 +102,7 @@ class Model:
         engine: str | None = None,
         cache_type: str | None = None,
         cache_ram: int = DEFAULT_CACHE_RAM,
+        drafts: bool = True,
     ) -> "Model":
         """Loads a model, and downloads it first if need be.
 
@@ -115,6 +116,7 @@ class Model:
             engine: "llama.cpp" or "transformers". By default the first that can run the model.
             cache_type: How llama.cpp stores keys and values, such as "q8_0". By default "f16".
             cache_ram: MiB for checkpoints, and for conversations that have lost their slot.
+            drafts: Whether to guess tokens ahead and verify them in one step, where that is faster.
 
         Raises:
             ModelError: The model cannot be found or run.
@@ -123,7 +125,9 @@ class Model:
         ...     print(model)
         <Model HuggingFaceTB/SmolLM2-135M-Instruct>
         """
-        resources = Resources(parallel, context, threads, gpu_layers, engine, cache_type, cache_ram)
+        resources = Resources(
+            parallel, context, threads, gpu_layers, engine, cache_type, cache_ram, drafts
+        )
         return Model(LocalBackend.load(source, resources))
 
     @property

@@ -18,6 +18,11 @@ def split(data: bytes, errors: str = "strict") -> tuple[str, bytes]:
     return text, data[used:]
 
 
+def is_valid(data: bytes) -> bool:
+    """Whether some bytes are UTF-8, but perhaps for an unfinished last character."""
+    return split(data, "ignore") == split(data, "replace")
+
+
 def missing(prefix: bytes) -> int:
     """How many more bytes the character that begins with `prefix` needs."""
     return _length(prefix[0]) - len(prefix)

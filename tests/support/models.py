@@ -2,10 +2,24 @@
 
 import numpy as np
 
+from logitsmith.engines.engine import BATCH_TOKENS, Feed
+
 
 def log_softmax(logits):
     shifted = logits.astype(np.float64) - logits.max(-1, keepdims=True)
     return shifted - np.log(np.exp(shifted).sum(-1, keepdims=True))
+
+
+def cold_logprobs(engine, prompt, reply):
+    """Those of the reply's tokens, from an empty cache."""
+    tokens = np.array([*prompt.encode(), *reply], np.intp)
+    assert engine.crop(0, 0)
+    read = tokens[:-1]
+    early = max(0, len(read) - BATCH_TOKENS)
+    for start in range(0, early, BATCH_TOKENS):
+        engine.decode([Feed(0, start, read[start : min(early, start + BATCH_TOKENS)], 0)])
+    (rows,) = engine.decode([Feed(0, early, read[early:], len(reply))])
+    return log_softmax(rows)[np.arange(len(reply)), reply]
 
 
 def tiny_model(folder, kind, *, dtype="float32", shard_size="1GB", **settings):

@@ -9,6 +9,7 @@ import numpy as np
 
 from logitsmith import Model
 from logitsmith.backends.local.backend import LocalBackend
+from logitsmith.backends.local.drafts import StepCosts
 from logitsmith.engines.engine import BATCH_ROWS, BATCH_TOKENS, DEFAULT_CACHE_RAM, State
 from logitsmith.vocab.table import TokenTable
 
@@ -124,10 +125,41 @@ class NotingBackend(LocalBackend):
         return job
 
 
-def scripted_model(vocabulary, script, *, width=None, cache_ram=DEFAULT_CACHE_RAM, **settings):
-    """The model has its `engine`, and the last request's `prompt_ids` and `prompt()` as text."""
+class FixedCosts(StepCosts):
+    """Takes a step's cost from a function of its size, and not from the clock."""
+
+    def __init__(self, cost):
+        super().__init__()
+        self._cost = cost
+
+    def record(self, size, seconds):
+        super().record(size, self._cost(size))
+
+
+def flat(size):
+    """As on a GPU, where every draft pays."""
+    return 1
+
+
+def with_costs(backend, cost):
+    """Has a backend draft as if a step took `cost(size)`, which it knows from the start."""
+    backend._scheduler.costs = costs = FixedCosts(cost)
+    for size in reversed(range(1, BATCH_ROWS + 1)):
+        costs.record(size, 0)
+    return backend
+
+
+def scripted_model(
+    vocabulary, script, *, width=None, cache_ram=DEFAULT_CACHE_RAM, cost=None, **settings
+):
+    """The model has its `engine`, and the last request's `prompt_ids` and `prompt()` as text.
+
+    It drafts only if it is given the `cost` of a step.
+    """
     engine = ScriptedEngine(script, width or len(vocabulary), **settings)
-    backend = NotingBackend("scripted", vocabulary, engine, cache_ram)
+    backend = NotingBackend("scripted", vocabulary, engine, cache_ram, bool(cost))
+    if cost:
+        with_costs(backend, cost)
     model, ids = Model(backend), backend.prompt_ids
     model.engine, model.prompt_ids, model.prompt = engine, ids, lambda: vocabulary.decode(ids)
     return model

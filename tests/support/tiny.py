@@ -12,7 +12,7 @@ from logitsmith.engines.engine import DEFAULT_CACHE_RAM, Resources
 from logitsmith.engines.loading import start_engine
 
 from support.models import tiny_model
-from support.scripted import toy_vocabulary
+from support.scripted import toy_vocabulary, with_costs
 
 VOCABULARY = toy_vocabulary()
 SIZE, WIDTH, HEAD, WINDOW = len(VOCABULARY), 64, 32, 24
@@ -128,11 +128,12 @@ def tiny(folder, engine, kind):
 
 
 @contextmanager
-def running(path, *, cache_ram=DEFAULT_CACHE_RAM, **resources):
+def running(path, *, cache_ram=DEFAULT_CACHE_RAM, cost=None, **resources):
     """A `Model` whose `read` is the number of tokens that went through the network itself."""
     name = "transformers" if path.is_dir() else None
     engine = start_engine(path, Resources(threads=1, engine=name, **resources))
-    with Model(LocalBackend("tiny", VOCABULARY, engine, cache_ram)) as model:
+    backend = LocalBackend("tiny", VOCABULARY, engine, cache_ram, bool(cost))
+    with Model(with_costs(backend, cost) if cost else backend) as model:
         model.read, model.engine = 0, engine
 
         def count(tokens):

@@ -78,6 +78,8 @@ class Stats(NamedTuple):
     steps: int
     tokens_read: int
     cache_bytes: int
+    drafted: int = 0  # tokens, of those that were read
+    accepted: int = 0  # of those
 
 
 class Description(NamedTuple):

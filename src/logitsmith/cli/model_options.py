@@ -38,6 +38,10 @@ class ModelOptions:
     cache_ram: Annotated[
         int, _option("cache-ram", "Memory for checkpoints and swapped conversations.", "MIB")
     ] = DEFAULT_CACHE_RAM
+    drafts: Annotated[
+        bool,
+        Option(envvar="LOGITSMITH_DRAFTS", help="Guess tokens ahead, where that is faster."),
+    ] = True
 
 
 Repeatable = Annotated[

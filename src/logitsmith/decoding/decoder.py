@@ -8,6 +8,7 @@ import numpy as np
 from logitsmith.arrays import Ids, Logits
 from logitsmith.decoding import notices
 from logitsmith.decoding.checker import Checker, Verdict
+from logitsmith.decoding.drafter import Acceptance, Drafter
 from logitsmith.decoding.edits import halting, replacing
 from logitsmith.decoding.evasions import Evasions
 from logitsmith.decoding.guide import Guide
@@ -81,6 +82,15 @@ class Decoder:
     def settled(self) -> int:
         """How many of the generated tokens no rewind can take back."""
         return self._transcript.settled
+
+    @property
+    def room(self) -> int:
+        """How many more tokens the reply may have."""
+        return self._max_tokens - len(self._transcript)
+
+    def drafter(self, sources: str, shared: Acceptance) -> Drafter:
+        """Returns a drafter for this reply. `Drafter` describes the arguments."""
+        return Drafter(self._plan, self._transcript, self._checker, self._guide, sources, shared)
 
     def advance(self, logits: Logits) -> None:
         """Goes on, through any rewinds, until the reply needs the model's next step or ends."""

@@ -32,6 +32,7 @@ class Options(Settings):
     logprobs_mode: Literal["raw", "rules"] = "raw"
     response_format: dict[str, Any] = Field(default_factory=dict)
     grammar: str = ""
+    prediction: str = ""
     samplers: tuple[str | SkipJsonSchema[Processor], ...] = Field((), max_length=64)
     processors: SkipJsonSchema[tuple[Processor, ...]] = ()
 
@@ -49,6 +50,18 @@ class Options(Settings):
         return (
             [s for s in stops if s not in ("", None)] if isinstance(stops, list | tuple) else stop
         )
+
+    @field_validator("prediction", mode="before", json_schema_input_type=str | dict[str, Any])
+    @classmethod
+    def _predicted_text(cls, prediction: object) -> object:
+        match prediction:
+            case str(text) | {"content": str(text)}:
+                return text
+            case {"content": [*parts]}:
+                texts = [part.get("text") if isinstance(part, dict) else None for part in parts]
+                if all(isinstance(text, str) for text in texts):
+                    return "".join(map(str, texts))
+        raise ValueError('must be a text, or {"type": "content", "content": TEXT}')
 
     @field_validator("logprobs")
     @classmethod

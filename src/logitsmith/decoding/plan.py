@@ -26,6 +26,7 @@ from logitsmith.rules.rule_set import RuleSet
 from logitsmith.sampling.chain import Chain
 
 _ALL_ANSWER = Turn()
+_MOST_PREDICTED = 1 << 18  # characters; the rest of a prediction is not used
 
 
 class Plan:
@@ -39,6 +40,7 @@ class Plan:
         may_fail_in_grammar: Whether text that a grammar fixes can run into a match.
         wanted: What the `require` rules ask of the answer.
         has_free_strings: If anything is wanted, whether a schema has strings to say it in.
+        predicted: The tokens of the request's `prediction`.
         notices: The warnings that are known before the first step.
     """
 
@@ -57,6 +59,7 @@ class Plan:
         self.options, self.turn, self.trace = options, turn, trace
         self.vocabulary = vocabulary = constraints.vocabulary
         self.stops = Stops(options.stop)
+        self.predicted = vocabulary.encode(options.prediction[:_MOST_PREDICTED])
         self.chain = Chain(options, options.samplers or None)
         self.grammar = compile_grammar(options.response_format, options.grammar, vocabulary)
         self.has_grammar = bool(self.grammar or turn.calls)

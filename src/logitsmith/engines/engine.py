@@ -87,6 +87,7 @@ class Resources:
     engine: str | None = None
     cache_type: str | None = None
     cache_ram: int = DEFAULT_CACHE_RAM
+    drafts: bool = True
 
     def __post_init__(self) -> None:
         for name, known in (("engine", ENGINES), ("cache_type", CACHE_TYPES)):

@@ -80,6 +80,8 @@ class _State(Collector):
         for name, about, count in (
             ("engine_steps", "Batches decoded.", stats.steps),
             ("engine_tokens", "Tokens decoded, rewound ones too.", stats.tokens_read),
+            ("draft_tokens", "Guessed tokens that were decoded.", stats.drafted),
+            ("draft_accepted_tokens", "Those of them that were right.", stats.accepted),
             ("rules_cache_hits", "Look-ups of compiled rules that hit.", cache.hits),
             ("rules_cache_misses", "Look-ups of compiled rules that missed.", cache.misses),
         ):

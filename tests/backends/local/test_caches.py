@@ -5,14 +5,13 @@ import random
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
-import numpy as np
 import pytest
 
 from logitsmith import Rules
-from logitsmith.engines.engine import BATCH_TOKENS, Feed, Resources
+from logitsmith.engines.engine import Resources
 from logitsmith.engines.loading import start_engine
 
-from support.models import log_softmax
+from support.models import cold_logprobs
 from support.tiny import KINDS, running, tiny
 
 LETTERS = "abcdefgh"
@@ -29,18 +28,6 @@ def path(request, tmp_path_factory):
 
 def text(rng, length):
     return "".join(rng.choices(LETTERS, k=length))
-
-
-def cold_logprobs(engine, prompt, reply):
-    """Those of the reply's tokens, from an empty cache."""
-    tokens = np.array([*prompt.encode(), *reply], np.intp)
-    assert engine.crop(0, 0)
-    read = tokens[:-1]
-    early = max(0, len(read) - BATCH_TOKENS)
-    for start in range(0, early, BATCH_TOKENS):
-        engine.decode([Feed(0, start, read[start : min(early, start + BATCH_TOKENS)], 0)])
-    (rows,) = engine.decode([Feed(0, early, read[early:], len(reply))])
-    return log_softmax(rows)[np.arange(len(reply)), reply]
 
 
 def traffic(rng, history, longest):

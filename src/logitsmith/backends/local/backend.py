@@ -17,6 +17,7 @@ from logitsmith.backends.local.job import LocalJob
 from logitsmith.backends.local.prompts import PromptEncoder
 from logitsmith.backends.local.scheduler import Scheduler
 from logitsmith.chat.template import ChatTemplate
+from logitsmith.decoding.drafter import Acceptance
 from logitsmith.decoding.markers import Markers
 from logitsmith.decoding.options import Options
 from logitsmith.decoding.plan import Plan
@@ -37,7 +38,14 @@ _LOG = logging.getLogger("logitsmith")
 class LocalBackend:
     """A `Backend` that decodes on an engine. `Backend` describes its methods."""
 
-    def __init__(self, name: str, vocabulary: TokenTable, engine: Engine, cache_ram: int) -> None:
+    def __init__(
+        self,
+        name: str,
+        vocabulary: TokenTable,
+        engine: Engine,
+        cache_ram: int,
+        drafts: bool = False,
+    ) -> None:
         template = ChatTemplate(vocabulary)
         self.name, self.context, self.parallel = name, engine.context, engine.slots
         self.vocabulary = replace(vocabulary, end_ids=vocabulary.end_ids | template.end_of_turn())
@@ -54,6 +62,7 @@ class LocalBackend:
         self.vocabulary.encoder.start_ids()
         Options.model_rebuild()
         self.formats = self._prompts.habits.summary()
+        self._acceptance = Acceptance() if drafts else None
         self._scheduler = Scheduler(engine, cache_ram << 20)
 
     @staticmethod
@@ -68,9 +77,8 @@ class LocalBackend:
         name = os.fspath(source)
         is_local = Path(name).expanduser().exists()
         name = Path(os.path.abspath(path)).name if is_local else name  # noqa: PTH100 (keeps links)
-        return LocalBackend(
-            name, from_path(path), start_engine(path, resources), resources.cache_ram
-        )
+        vocabulary, engine = from_path(path), start_engine(path, resources)
+        return LocalBackend(name, vocabulary, engine, resources.cache_ram, resources.drafts)
 
     def check(self, rules: RuleSet) -> None:
         """Compiles rules ahead of their use, and raises what every request under them would."""
@@ -96,7 +104,9 @@ class LocalBackend:
             options, constraints, self._generatable, notices, turn=turn, trace=request.trace
         )
         plan.check_room(self.context - max(lengths))
-        tasks = [Prefill(plan, p, n, self._context, request.stream) for n, p in enumerate(prompts)]
+        # A draft changes a step's size, and with it the rounding.
+        shared = self._context, request.stream, None if options.repeatable else self._acceptance
+        tasks = [Prefill(plan, prompt, n, *shared) for n, prompt in enumerate(prompts)]
         return LocalJob(tasks, options.repeatable, prompt_tokens=sum(lengths))
 
     def choose(self, request: Request, candidates: object) -> Job:

@@ -9,6 +9,7 @@ from logitsmith import utf8
 from logitsmith.arrays import Ids, Logits
 from logitsmith.backends.backend import Emit
 from logitsmith.backends.local.job import LocalJob, Task
+from logitsmith.decoding.drafter import Draft
 from logitsmith.decoding.reply import Decision
 from logitsmith.errors import LogitsmithError, Notice, RequestError, listed, quote
 from logitsmith.matching.folding import in_word
@@ -77,6 +78,8 @@ class ChooseJob(LocalJob):
 class _Prefill:
     """The task that reads the prompt, and scores each option's first token."""
 
+    draft = Draft()
+
     def __init__(self, prompt: list[int], scorings: list["_Scoring"]) -> None:
         self.tokens: Ids = np.array(prompt, np.intp)
         self.wanted = len(prompt) - 1
@@ -92,6 +95,8 @@ class _Prefill:
 
 class _Scoring:
     """The task that scores one spelling of an option, followed by any of the `ending` tokens."""
+
+    draft = Draft()
 
     def __init__(self, prompt: list[int], ids: list[int], ending: Ids | None) -> None:
         self.length = len(ids)

@@ -11,8 +11,9 @@ from logitsmith.backends.backend import Emit
 from logitsmith.backends.local.context import Context
 from logitsmith.backends.local.job import Task
 from logitsmith.backends.local.prompts import Prompt
-from logitsmith.decoding import logprobs
+from logitsmith.decoding import logprobs, ngrams
 from logitsmith.decoding.decoder import Decoder
+from logitsmith.decoding.drafter import Acceptance, Draft, Drafter
 from logitsmith.decoding.plan import Plan
 from logitsmith.decoding.reply import Delta, Logprob
 
@@ -22,16 +23,35 @@ _BEGUN_AT_ONCE = 16  # choices; every other reply waits while their first tokens
 class Prefill:
     """The task that reads a prompt. It then forks into one task for each choice."""
 
+    draft = Draft()
+
     def __init__(
-        self, plan: Plan, prompt: Prompt, index: int, context: Context, stream: bool
+        self,
+        plan: Plan,
+        prompt: Prompt,
+        index: int,
+        context: Context,
+        stream: bool,
+        acceptance: Acceptance | None,
     ) -> None:
-        """`index` is the prompt's position among those of its request."""
+        """Begins to read.
+
+        Args:
+            plan: The request's.
+            prompt: One of its prompts.
+            index: That prompt's position among them.
+            context: The size of a slot.
+            stream: Whether deltas are wanted before the end.
+            acceptance: How the model's drafts have fared, or None for replies without drafts.
+        """
         self.tokens: Ids = np.array(prompt.ids, np.intp)
         self.wanted = len(prompt.ids) - 1
         self.prompt_length = self.settled = len(prompt.ids)
         self._plan, self._prompt = plan, prompt
         self._first, self._context, self._stream = index * plan.options.n, context, stream
         self._waiting = range(plan.options.n)
+        self._acceptance = acceptance
+        self._sources = ngrams.sources(prompt.ids, plan.predicted) if acceptance else ""
         self._echo = ""
         self._scores: list[Logprob] = []
         if plan.options.echo:
@@ -58,7 +78,8 @@ class Prefill:
             echo = Delta(self._first + number, self._echo, self._scores)
             if self._stream and self._plan.options.echo:
                 emit(echo)
-            tasks += _Decode(decoder, echo, self._context, self._stream).take(rows, emit)
+            drafter = self._acceptance and decoder.drafter(self._sources, self._acceptance)
+            tasks += _Decode(decoder, drafter, echo, self._context, self._stream).take(rows, emit)
         if waiting := self._waiting[_BEGUN_AT_ONCE:]:
             rest = copy(self)
             rest._waiting, rest.wanted = waiting, len(self.tokens) - 1
@@ -69,21 +90,37 @@ class Prefill:
 class _Decode:
     """The task that writes one choice."""
 
-    def __init__(self, decoder: Decoder, echo: Delta, context: Context, stream: bool) -> None:
-        self.tokens = decoder.sequence
+    def __init__(
+        self, decoder: Decoder, drafter: Drafter | None, echo: Delta, context: Context, stream: bool
+    ) -> None:
+        self.tokens, self.draft, self._drafter = decoder.sequence, Draft(), drafter
         self.prompt_length = self.settled = self.wanted = len(self.tokens)
         self._decoder, self._echo, self._context, self._stream = decoder, echo, context, stream
 
     def take(self, rows: Logits, emit: Emit) -> Sequence[Task]:
-        decoder = self._decoder
-        decoder.advance(rows[0])
+        decoder, drafter = self._decoder, self._drafter
+        read = [*self.tokens[self.settled :].tolist(), *self.draft.tokens] if len(rows) > 1 else []
+        for done, row in enumerate(rows):
+            # A further row is of use only if the reply is now just what the model has read.
+            length = len(self.tokens) - self.settled + done
+            if done and decoder.sequence[self.settled :].tolist() != read[:length]:
+                break
+            decoder.advance(row)
+            if drafter:
+                drafter.learn()
+            if decoder.finish_reason:
+                break
         self.tokens, self.settled = decoder.sequence, self.prompt_length + decoder.settled
         self.wanted = len(self.tokens) - 1
         for delta in (
             decoder.release(self._echo.choice) if self._stream or decoder.finish_reason else ()
         ):
             emit(self._completed(delta))
-        return () if decoder.finish_reason else (self,)
+        if decoder.finish_reason:
+            return ()
+        if drafter:
+            self.draft = drafter.draft(decoder.room - 1)
+        return (self,)
 
     def _completed(self, delta: Delta) -> Delta:
         """Gives a finished reply its echoed prompt, and the warning about its length."""

@@ -6,6 +6,7 @@ from typing import Protocol
 
 from logitsmith.arrays import Ids, Logits
 from logitsmith.backends.backend import Emit, Job
+from logitsmith.decoding.drafter import Draft
 
 
 class Task(Protocol):
@@ -27,6 +28,10 @@ class Task(Protocol):
     @property
     def settled(self) -> int:
         """How many of the tokens no rewind can take back."""
+
+    @property
+    def draft(self) -> Draft:
+        """A guess at its next tokens. `take` may also get the rows after some of them."""
 
     def take(self, rows: Logits, emit: Emit) -> Sequence["Task"]:
         """Receives the next wanted rows, and returns the tasks that go on: itself, others, none."""

@@ -6,11 +6,15 @@ import threading
 import time
 from collections import Counter, deque
 
+import numpy as np
+
 from logitsmith.arrays import Logits
 from logitsmith.backends.backend import Stats
+from logitsmith.backends.local.drafts import StepCosts, lengths_that_pay
 from logitsmith.backends.local.job import LocalJob, Task
 from logitsmith.backends.local.prefixes import Slot, common_length
 from logitsmith.backends.local.slots import Slots
+from logitsmith.decoding.drafter import Draft
 from logitsmith.engines.engine import BATCH_ROWS, BATCH_TOKENS, Engine, Feed
 from logitsmith.errors import GenerationError, LogitsmithError
 
@@ -25,7 +29,8 @@ class Scheduler:
 
     def __init__(self, engine: Engine, cache_bytes: int) -> None:
         self.engine = engine
-        self._steps = self._tokens_read = 0
+        self.costs = StepCosts()
+        self._steps = self._tokens_read = self._drafted = self._accepted = 0
         self.failure: GenerationError | None = None  # why it takes no more jobs
         self._slots = Slots(engine, cache_bytes)
         self._arrivals: list[LocalJob] = []
@@ -55,7 +60,7 @@ class Scheduler:
             running = {job for _, job, _ in self._slots.busy()}
             waiting = {job for job in [*self._jobs, *self._arrivals] if not job.is_over} - running
         counts = self._steps, self._tokens_read, self._slots.host.nbytes
-        return Stats(len(running), len(waiting), *counts)
+        return Stats(len(running), len(waiting), *counts, self._drafted, self._accepted)
 
     def close(self) -> None:
         """Fails the jobs that are left, and frees the engine."""
@@ -149,8 +154,11 @@ class Scheduler:
     def _step(self) -> None:
         if not (feeds := self._plan_batch()):
             return
+        has_prompts = any(len(feed.tokens) > 1 for feed in feeds)
         try:
-            self._decode(feeds)
+            self._decode(
+                feeds if has_prompts else self._with_drafts(feeds), is_timed=not has_prompts
+            )
         except _DecodeError:
             for feed in feeds:  # one at a time, so that only the job at fault fails
                 self._retry_alone(feed)
@@ -176,24 +184,55 @@ class Scheduler:
             rows_left -= rows
         return sorted(feeds, key=lambda feed: feed.slot)
 
+    def _with_drafts(self, feeds: list[Feed]) -> list[Feed]:
+        """Adds to feeds of one token as much of their tasks' drafts as is expected to pay."""
+        engine, slots = self.engine, [self._slots.all[feed.slot] for feed in feeds]
+        drafts = [
+            slot.work[1].draft if slot.work and feed.rows else Draft()
+            for slot, feed in zip(slots, feeds, strict=True)
+        ]
+        if not any(draft.tokens for draft in drafts):
+            return feeds
+        can_crop = engine.crops_recent or not engine.needs_checkpoints
+        room = max(BATCH_ROWS - len(feeds), 0)
+        lengths = lengths_that_pay(drafts, self.costs, room, can_crop=can_crop)
+        return [
+            feed._replace(tokens=np.append(feed.tokens, draft.tokens[:length]), rows=1 + length)
+            if length and (can_crop or self._can_return(slot))
+            else feed
+            for slot, feed, draft, length in zip(slots, feeds, drafts, lengths, strict=True)
+        ]
+
+    def _can_return(self, slot: Slot) -> bool:
+        """Takes a checkpoint, and says whether there was room for it."""
+        if slot.work:
+            self._checkpoint(slot, *slot.work)
+        return bool(slot.checkpoints) and slot.checkpoints[-1].length == slot.length
+
+    def _checkpoint(self, slot: Slot, job: LocalJob, task: Task) -> None:
+        try:
+            self._slots.checkpoint(slot, job, task)
+        except Exception as error:
+            self._fail(slot, error)
+
     def _furthest(self, slot: Slot, job: LocalJob, task: Task) -> int:
         """Takes a checkpoint if one is due, and returns the length that this step may reach."""
         if (end := self._slots.next_checkpoint(slot, task)) <= slot.length:
-            try:
-                self._slots.checkpoint(slot, job, task)
-            except Exception as error:
-                self._fail(slot, error)
+            self._checkpoint(slot, job, task)
             end = self._slots.next_checkpoint(slot, task)
         if job.repeatable:  # text that is read again must be cut into the same batches
             end = min(end, max(task.prompt_length, slot.length + 1))
         return min(end, len(task.tokens))
 
-    def _decode(self, feeds: list[Feed]) -> None:
+    def _decode(self, feeds: list[Feed], *, is_timed: bool = False) -> None:
+        began = time.perf_counter()
         try:
             outputs = self.engine.decode(feeds)
         except Exception as error:
             raise _DecodeError from error
         self._steps += 1
+        if is_timed:
+            self.costs.record(sum(len(feed.tokens) for feed in feeds), time.perf_counter() - began)
         for feed, rows in zip(feeds, outputs, strict=True):
             self._tokens_read += len(feed.tokens)
             self._slots.record(feed)
@@ -220,10 +259,14 @@ class Scheduler:
         job, task = slot.work
         job.first_logits_at = job.first_logits_at or time.monotonic()
         sure = min(task.settled, slot.length)  # no rewind changes these tokens
+        undrafted = min(len(task.tokens), slot.length)
         try:
             following = task.take(rows, job.emit)
         except Exception as error:
             return self._fail(slot, error)
+        if len(drafted := slot.tokens[undrafted:]):
+            self._drafted += len(drafted)
+            self._accepted += common_length(drafted, task.tokens[undrafted:])
         try:
             if len(following) > 1:
                 self._slots.checkpoint(slot, job, task)

@@ -1,0 +1,166 @@
+"""Guesses a reply's next tokens, so that one model step can verify several.
+
+A draft changes no odds: every token is still drawn by the real rules and sampler, and the draft
+only spares the step after a token that it foresaw.
+"""
+
+from bisect import bisect_right
+from collections import deque
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from logitsmith import utf8
+from logitsmith.decoding import dictation, ngrams
+from logitsmith.decoding.checker import Checker
+from logitsmith.decoding.guide import Guide
+from logitsmith.decoding.plan import Plan
+from logitsmith.decoding.transcript import END, Transcript
+
+MAX_DRAFT = 15  # tokens
+_LEAST_ODDS = 0.2  # that a draft is right so far; below them, it goes no further
+_NARROW = 512  # tokens that a grammar allows, where it is about to write syntax
+# How often each kind of guess is taken to be right, until some have been tried.
+_PRIORS = {"dictated": 0.99, "fixed": 0.9, "syntax": 0.8} | {
+    f"{n}-gram": n / (n + 3) for n in ngrams.LENGTHS
+}
+
+
+class Draft(NamedTuple):
+    """Guessed tokens, each with the probability that it and all before it are right."""
+
+    tokens: tuple[int, ...] = ()
+    odds: tuple[float, ...] = ()
+
+
+class Guess(NamedTuple):
+    """A token, and the kind of evidence for it."""
+
+    token: int
+    kind: str
+
+
+class Acceptance:
+    """How often each kind of guess has been right of late.
+
+    A reply has its own rates, which begin as those of all the model's replies, the `shared` ones.
+    """
+
+    def __init__(self, shared: "Acceptance | None" = None) -> None:
+        self.rates: dict[str, float] = dict(shared.rates if shared else _PRIORS)
+        self._shared, self._weight = shared, 0.08 if shared else 0.02
+
+    def record(self, kind: str, is_right: bool) -> None:
+        self.rates[kind] += self._weight * (is_right - self.rates[kind])
+        if self._shared:
+            self._shared.record(kind, is_right)
+
+
+class Drafter:
+    """Drafts for one reply. It learns from every guess, also from those that no step verified."""
+
+    def __init__(
+        self,
+        plan: Plan,
+        transcript: Transcript,
+        checker: Checker,
+        guide: Guide,
+        sources: str,
+        shared: Acceptance,
+    ) -> None:
+        """`sources` is what `ngrams.sources` gave for the prompt."""
+        self._plan, self._transcript, self._checker, self._guide = plan, transcript, checker, guide
+        self._acceptance = Acceptance(shared)
+        self._context, self._settled = sources, 0  # with that many of the reply's tokens
+        self._open: deque[tuple[int, Guess]] = deque()  # each with its position
+
+    def draft(self, room: int) -> Draft:
+        """Returns at most `room` tokens to follow the reply."""
+        position, rates = len(self._transcript), self._acceptance.rates
+        self._open.clear()
+        tokens: list[int] = []
+        odds: list[float] = []
+        for _, guess in zip(range(min(room, MAX_DRAFT)), self._guesses(tokens), strict=False):
+            self._open.append((position + len(tokens), guess))
+            if (so_far := rates[guess.kind] * (odds[-1] if odds else 1)) < _LEAST_ODDS:
+                break
+            tokens.append(guess.token)
+            odds.append(so_far)
+        if tokens and self._open[0][1].kind != "dictated":
+            del tokens[self._lawful(tokens) :]
+        return Draft(tuple(tokens), tuple(odds[: len(tokens)]))
+
+    def learn(self) -> None:
+        """Compares the token that was just drawn with the guess for its position, if any."""
+        if self._open:
+            (position, guess), tokens = self._open.popleft(), self._transcript.tokens
+            is_right = tokens[position:] == [guess.token]
+            self._acceptance.record(guess.kind, is_right)
+            if not is_right:
+                self._open.clear()
+
+    def _guesses(self, drafted: list[int]) -> Iterator[Guess]:
+        """Yields the next token after `drafted`, to which the caller adds each one."""
+        transcript, vocabulary = self._transcript, self._plan.vocabulary
+        position = len(transcript)
+        if dictation.is_firm(owed := transcript.owed(position)):
+            text = owed.rstrip(b" " + END)[: MAX_DRAFT * 8].decode(errors="ignore")
+            yield from (Guess(token, "dictated") for token in vocabulary.encode(text))
+            return
+        if forced := self._guide.forced(position):
+            yield from (Guess(token, "dictated") for token in forced)
+            return
+        self._context += ngrams.as_text(transcript.tokens[self._settled : transcript.settled])
+        self._settled = transcript.settled
+        context = self._context + ngrams.as_text(transcript.tokens[self._settled :])
+        length, copied = 0, ""
+        while True:
+            if not copied:
+                length, copied = ngrams.lookup(context + ngrams.as_text(drafted))
+            guess = Guess(ord(copied[0]), _ngram_kind(length)) if copied else None
+            if self._plan.has_grammar:
+                guess = self._in_grammar(guess, drafted, context)
+            if not guess or guess.token in vocabulary.control_ids:
+                return
+            yield guess
+            length, copied = length + 1, copied[1:] if copied[:1] == chr(guess.token) else ""
+
+    def _in_grammar(self, guess: Guess | None, drafted: list[int], context: str) -> Guess | None:
+        """Corrects a guess by the grammar, if one is in force."""
+        if not (outlook := self._guide.outlook(drafted)):
+            return guess
+        allowed, fixed = outlook
+        # The last token of a fixed text may take in more, as '":' does the quote after a key.
+        spelt = self._plan.vocabulary.encode(fixed[:64].decode(errors="ignore"))
+        if len(spelt) > 1 and allowed[spelt[0]]:
+            return Guess(spelt[0], "fixed")
+        is_allowed = guess and guess.token < len(allowed) and allowed[guess.token]
+        if len(ids := allowed.nonzero()[0]) > _NARROW or not len(ids):
+            return guess if is_allowed else None
+        if guess and is_allowed:
+            return Guess(guess.token, "syntax")
+        recent = context[-256:] + ngrams.as_text(drafted)
+        place, token = max((recent.rfind(chr(token)), token) for token in ids.tolist())
+        return Guess(token, "syntax") if place >= 0 else None
+
+    def _lawful(self, tokens: list[int]) -> int:
+        """Returns how many of the tokens come before any that a rule is likely to take back."""
+        checker, position = self._checker, len(self._transcript)
+        rules = self._plan.parts[checker.last.place.state.part]
+        if not rules.rules:
+            return len(tokens)
+        count = len(tokens)
+        for at, token in enumerate(tokens):
+            piece = self._plan.vocabulary.pieces[token]
+            if not (rules.tokens.mask[token] and utf8.is_valid(checker.last.pending + piece)):
+                count = at
+                break
+            verdict = checker.consume(piece, may_stop=False, strict=True)
+            if starts := [m.start for m in verdict.matches if m.entry.effect.keep < 0.5]:
+                count = max(checker.piece_at(min(starts)) - position, 0)
+                break
+        checker.rollback(position)
+        return count
+
+
+def _ngram_kind(length: int) -> str:
+    return f"{ngrams.LENGTHS[bisect_right(ngrams.LENGTHS, length) - 1]}-gram"
