@@ -51,6 +51,8 @@ HOSTILE = {
     "repeats": (400, lambda: ban(regex=["((a{999}){999}){999}"])),
     "slow token pattern": (400, lambda: ban(token_regex=[r"(.*)*(.*)*(.*)*(.*)*\1\2\3\4\d{9}"])),
     "boosts": (400, lambda: {"rules": [{"action": "add", "value": 1, "words": ["a"] * 20000}]}),
+    "required": (400, lambda: {"rules": [{"action": "require", "words": ["a"]}] * 65}),
+    "copied": (400, lambda: ban(copies=["a b " * 300_000] * 4)),
     "split keys": (400, lambda: {"logit_bias": {f"a {n}": 1 for n in range(20000)}}),
     "containers": (400, lambda: {"unknown": [[]] * 2 * BIG}),
     "chained rules": (400, lambda: {"grammar": chained_rules(50000)}),

@@ -46,6 +46,9 @@ def generate(
     max_tokens: Annotated[int, Option(help="-1 goes on until the context is full.")] = -1,
     min_tokens: Annotated[int, Option(help="Hold off the end for this long.")] = 0,
     stop: Annotated[list[str] | None, Option(help="End the reply before this text.")] = None,
+    lookback: Annotated[
+        int, Option(help="On a ban, draw again from this many tokens before the match.")
+    ] = 0,
     seed: Annotated[int | None, Option(help="Default: random.")] = None,
     json_schema: Annotated[str | None, Option(help="Answer in JSON of this schema.")] = None,
     reasoning_effort: Annotated[
@@ -68,6 +71,7 @@ def generate(
         "max_tokens": max_tokens,
         "min_tokens": min_tokens,
         "stop": stop,
+        "lookback": lookback,
         **vars(sampling),
     }
     options |= {

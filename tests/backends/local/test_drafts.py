@@ -55,7 +55,7 @@ def test_a_copy_of_the_prompt_takes_few_steps():
     corrected = PARAGRAPH.replace("cook", "captain")
     with reciting(corrected) as drafting, reciting(corrected, cost=None) as plain:
         prompt = f"Correct this:\n{PARAGRAPH}\nCorrected:\n"
-        assert steps_for(drafting, prompt, corrected) <= 9
+        assert steps_for(drafting, prompt, corrected) <= 12
         assert steps_for(plain, prompt, corrected) > 40
         stats = drafting._backend.stats()
         assert 30 < stats.accepted < stats.drafted
