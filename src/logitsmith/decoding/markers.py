@@ -9,6 +9,7 @@ import numpy as np
 from logitsmith.arrays import Ids
 from logitsmith.matching.sections import State
 from logitsmith.rules.compiled.constraints import Constraints
+from logitsmith.rules.compiled.markers import blocks_marker
 from logitsmith.rules.compiled.token_rules import TokenRules, token_rules_for
 from logitsmith.rules.rule import Rule
 from logitsmith.rules.rule_set import RuleSet
@@ -50,10 +51,7 @@ class Markers:
     def is_blocked(self, marker: str) -> bool:
         """Whether a ban names a marker, by its token or by its whole spelling."""
         spellings = {marker.strip(), *TAG.findall(marker)}
-        found = self._constraints.matcher.banned_in(marker)
-        return any(match.entry.text.replace("\\", "").strip() in spellings for match in found) or (
-            not self.named.allowed[list(tags_in(marker, self._vocabulary).values())].all()
-        )
+        return any(blocks_marker(self._constraints.rules, s, self._vocabulary) for s in spellings)
 
     def onward(self, state: State, held: bytes, *, is_first: bool, may_skip: bool) -> Onward:
         """Returns the tokens that may come after the `held` beginning of a marker.

@@ -90,6 +90,8 @@ class Reader:
             size = _json_size(options.response_format, "response_format")
             check("grammar_bytes", size, "response_format", "bytes")
         rules, warnings = self._rules(fields)
+        if isinstance(chat := prompts[0], Chat) and rules.needs_messages():
+            check("copied", _json_size(chat.messages, "messages"), "messages", "bytes to protect")
         return Request(prompts, options, rules, notices + warnings)
 
     def check_echo(self, value: object, param: str, times: int = 1) -> None:

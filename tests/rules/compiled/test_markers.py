@@ -8,8 +8,10 @@ import pytest
 
 from logitsmith import Rules, Vocabulary
 from logitsmith.chat.families import THOUGHTS
+from logitsmith.decoding.markers import Markers
 from logitsmith.integrations.masking.masker import Masker
-from logitsmith.rules.compiled.markers import MARKERS, blocks_marker, markers_of
+from logitsmith.rules.compiled.constraints import Constraints
+from logitsmith.rules.compiled.markers import MARKERS, markers_of
 from logitsmith.rules.rules import rules_of
 
 from support.scripted import toy_vocabulary
@@ -42,6 +44,10 @@ def exported(rules, vocabulary, target="llama.cpp"):
     return rules.compile(Vocabulary(vocabulary)).export(target, allow_loss=True).fields
 
 
+def blocks_marker(rules, marker, vocabulary):
+    return Markers(Constraints(rules_of(rules), vocabulary)).is_blocked(marker)
+
+
 def test_the_markers_are_those_of_the_families():
     written = " ".join(" ".join([t.opens, t.closes, *t.answers, t.ends, t.again]) for t in THOUGHTS)
     assert set(re.findall(r"<[^<>\s]+>|\[/?\w+\]", written)) == MARKERS
@@ -55,7 +61,7 @@ def test_a_rule_that_does_not_name_a_marker_spares_it(rules, vocabulary):
     for generated in ([], [ord("a")]):
         assert masked(rules, vocabulary, generated)[[OPEN, CLOSE]].tolist() == [0, 0]
     assert not {OPEN, CLOSE} & dict(exported(rules, vocabulary)["logit_bias"]).keys()
-    assert not blocks_marker(rules_of(rules), "</think>", vocabulary)
+    assert not blocks_marker(rules, "</think>", vocabulary)
     (explanation,) = rules.compile(Vocabulary(vocabulary)).explain()
     assert not {OPEN, CLOSE} & {token["id"] for token in explanation["tokens"]}
 
@@ -68,16 +74,16 @@ def test_a_rule_that_names_one_acts_on_it(selectors, vocabulary):
     assert masked(bias, vocabulary)[[OPEN, CLOSE]].tolist() == [0, -3]
     assert dict(exported(ban, vocabulary)["logit_bias"])[CLOSE] is False
     assert dict(exported(bias, vocabulary)["logit_bias"])[CLOSE] == -3
-    assert blocks_marker(rules_of(ban), "\n</think>\n\n", vocabulary)
-    assert not blocks_marker(rules_of(ban), "<think>", vocabulary)
-    assert not blocks_marker(rules_of(bias), "</think>", vocabulary)
+    assert blocks_marker(ban, "\n</think>\n\n", vocabulary)
+    assert not blocks_marker(ban, "<think>", vocabulary)
+    assert not blocks_marker(bias, "</think>", vocabulary)
 
 
 def test_a_marker_of_several_tokens_is_named_by_its_spelling():
     rules, marker = Rules().ban(words=["reasoning"]), "Here are my reasoning steps:\n"
-    assert not blocks_marker(rules_of(rules), marker, PLAIN)
-    assert blocks_marker(rules_of(rules.halt(words=[marker])), marker, PLAIN)
-    assert blocks_marker(rules_of(rules.ban(substrings=[marker.lower()])), marker, PLAIN)
+    assert not blocks_marker(rules, marker, PLAIN)
+    assert blocks_marker(rules.halt(words=[marker]), marker, PLAIN)
+    assert blocks_marker(rules.ban(substrings=[marker.lower()]), marker, PLAIN)
 
 
 @both_kinds
