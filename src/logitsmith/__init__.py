@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from logitsmith.errors import GenerationError, LogitsmithError, ModelError, Notice, RequestError
+from logitsmith.errors import GenerationError, LogitsmithError, ModelError, Notice, RequestError, UpstreamError
 
 if TYPE_CHECKING:
     from logitsmith.decoding.reply import Decision, Logprob, Reply, ToolCall
@@ -32,6 +32,7 @@ __all__ = [
     "Stream",
     "Token",
     "ToolCall",
+    "UpstreamError",
     "Violation",
     "Vocabulary",
 ]

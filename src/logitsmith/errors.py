@@ -30,6 +30,28 @@ class GenerationError(LogitsmithError):
     """A reply failed after it began."""
 
 
+class UpstreamError(GenerationError):
+    """The server behind a proxy refused a request, or failed.
+
+    Attributes:
+        status: Its own HTTP status; or 502 if it gave none, and 504 if it was silent for too long.
+        retry_after: Its `Retry-After` header, if it sent one.
+    """
+
+    def __init__(
+        self,
+        message: str,
+        *,
+        param: str | None = None,
+        code: str | None = None,
+        status: int = 502,
+        retry_after: str | None = None,
+    ) -> None:
+        super().__init__(message, param=param, code=code)
+        self.status = status
+        self.retry_after = retry_after
+
+
 @dataclass(frozen=True, slots=True)
 class Notice:
     """A warning about a request that was served all the same.

@@ -6,18 +6,18 @@ from queue import SimpleQueue
 from typing import Any, Self, Unpack, cast, overload
 
 from logitsmith import hub
-from logitsmith.backends.backend import Backend, Chat, Completion, Event, Job, Request
+from logitsmith.backends.backend import DEFAULT_TIMEOUT, Backend, Chat, Completion, Event, Job, Relay, Request, known_vocabulary
 from logitsmith.backends.local.backend import LocalBackend
 from logitsmith.chat.fields import CHAT_FIELDS
-from logitsmith.decoding.options import for_completion, parse_options
+from logitsmith.decoding.options import SAMPLER_FIELDS, for_completion, parse_options
 from logitsmith.decoding.reply import Decision, Delta, Reply
 from logitsmith.engines.engine import DEFAULT_CACHE_RAM, Resources
-from logitsmith.errors import GenerationError, LogitsmithError, RequestError
+from logitsmith.errors import GenerationError, LogitsmithError, RequestError, needs_extra
 from logitsmith.keywords import ChatOptions, CompletionOptions
 from logitsmith.matching.sections import Part
 from logitsmith.rules.fields import rules_from_fields
 from logitsmith.rules.rule_set import RuleSet
-from logitsmith.vocab.vocabulary import Vocabulary
+from logitsmith.vocab.vocabulary import Vocabulary, table_of
 
 Messages = str | Sequence[Mapping[str, Any]]
 RawPrompt = str | Sequence[int]
@@ -81,14 +81,13 @@ class Stream(Iterator[str]):
 class Model:
     """A loaded language model. Threads may share it, and their calls are batched.
 
-    Get one from `Model.load`. In the examples, `model` is SmolLM2-135M-Instruct.
+    Get one from `Model.load` or `Model.connect`. In the examples, `model` is SmolLM2-135M-Instruct.
     """
 
     def __init__(self, backend: Backend) -> None:
-        if not isinstance(backend, LocalBackend):
+        if not isinstance(backend, LocalBackend | Relay):
             raise RequestError("Open a model with Model.load(name).")
         self._backend: Backend = backend
-        self._vocabulary = Vocabulary(backend.vocabulary)
         self._close = weakref.finalize(self, backend.close)
 
     @staticmethod
@@ -130,14 +129,46 @@ class Model:
         )
         return Model(LocalBackend.load(source, resources))
 
+    @staticmethod
+    def connect(
+        url: str,
+        model: str | None = None,
+        *,
+        api_key: str | None = None,
+        vocabulary: Vocabulary | None = None,
+        timeout: float = DEFAULT_TIMEOUT,
+    ) -> "Model":
+        """Uses a model that another server runs, such as Ollama, llama-server or vLLM.
+
+        The rules are enforced here, on the text that it writes. `docs/proxy.md` has the details.
+
+        Args:
+            url: The server's address, with or without /v1.
+            model: Its name there. By default the first that the server lists.
+            api_key: The server's, if it needs one.
+            vocabulary: The model's, which only rules on tokens need.
+            timeout: The seconds for which the server may send no text.
+
+        Raises:
+            ModelError: The server cannot be reached, or does not have the model.
+
+        >>> with Model.connect(url) as remote:
+        ...     "Paris" in remote.chat("Name France's capital.", bad_words=["Paris"], max_tokens=9).text
+        False
+        """
+        with needs_extra("proxy", "Model.connect"):
+            from logitsmith.backends.remote.backend import RemoteBackend
+        table = None if vocabulary is None else table_of(vocabulary)
+        return Model(RemoteBackend(url, model, key=api_key, vocabulary=table, timeout=timeout))
+
     @property
     def vocabulary(self) -> Vocabulary:
-        """The model's tokens.
+        """The model's tokens. After `connect`, they are known only if they were given.
 
         >>> len(model.vocabulary)
         49152
         """
-        return self._vocabulary
+        return Vocabulary(self._backend.vocabulary)
 
     @overload
     def chat(
@@ -264,8 +295,9 @@ class Model:
         options = parse_options(fields if isinstance(prompt, Chat) else for_completion(fields))
         if stream and options.n > 1:
             raise RequestError("A stream is one reply. Leave out n, or open several.", param="n")
-        rules, notices = rules_from_fields(fields, self._backend.vocabulary)
-        return self._backend.generate(Request([prompt], options, rules, notices, stream))
+        rules, notices = rules_from_fields(fields, known_vocabulary(self._backend))
+        passed = {name: getattr(options, name) for name in SAMPLER_FIELDS if fields.get(name) is not None}
+        return self._backend.generate(Request([prompt], options, rules, notices, stream, passed=passed))
 
     def _replies(self, prompt: Chat | Completion, fields: dict[str, Any]) -> Reply | list[Reply]:
         deltas = _run(self._backend, self._job(prompt, fields, stream=False))

@@ -2,18 +2,20 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from logitsmith.chat.messages import parse_messages
 from logitsmith.decoding.options import Options
 from logitsmith.decoding.reply import Decision, Delta
-from logitsmith.errors import LogitsmithError, Notice, blame
+from logitsmith.errors import LogitsmithError, Notice, RequestError, blame
 from logitsmith.rules.reports.explain import Explanation
 from logitsmith.rules.rule_set import RuleSet
 from logitsmith.vocab.table import TokenTable
 
 Event = Delta | LogitsmithError | None  # a job's last event is an error, or None for success
 Emit = Callable[[Event], None]
+
+DEFAULT_TIMEOUT = 300  # seconds that an upstream may be silent; a CPU reads a long prompt slowly
 
 
 class Chat(NamedTuple):
@@ -38,6 +40,7 @@ class Request(NamedTuple):
     notices: Sequence[Notice] = ()  # from reading the request; every reply repeats them
     stream: bool = False  # if not, a reply's deltas come at its end, one for each part
     trace: bool = False  # for the playground
+    passed: Mapping[str, Any] = {}  # for an upstream: `model`, samplers and unknown fields, as given
 
 
 def with_messages_of(prompt: Chat | Completion, rules: RuleSet) -> RuleSet:
@@ -58,6 +61,8 @@ class Job:
     decision: Decision | None = None  # of `choose`, once it has ended
     emit: Emit = field(default=lambda event: None)  # runs on any thread, and must not block
     is_over: bool = False
+    model: str | None = None  # that it is for, if the backend has several
+    may_be_refused: bool = False  # by an upstream; then its first event says whether it was
 
     def cancel(self) -> None:
         """Stops the work before its next step, with no further event. Any thread may call it."""
@@ -68,6 +73,17 @@ class Job:
         if not self.is_over:
             self.is_over = True
             self.emit(error)
+
+
+@dataclass(eq=False, kw_only=True)
+class Relayed(Job):
+    """A request that goes to an upstream as it is. Its deltas' texts are the body, in Latin-1.
+
+    The status and the headers are set before its first event.
+    """
+
+    status: int = 200
+    headers: Mapping[str, str] = field(default_factory=dict)
 
 
 class Stats(NamedTuple):
@@ -99,9 +115,12 @@ class Backend(Protocol):
     """
 
     name: str
-    vocabulary: TokenTable
     context: int  # tokens for one prompt and its reply
     parallel: int  # replies that are written at the same time
+
+    @property
+    def vocabulary(self) -> TokenTable:
+        """The model's tokens. It raises `RequestError` if they are not known, as behind a proxy."""
 
     def generate(self, request: Request) -> Job:
         """Prepares a job whose deltas are the replies."""
@@ -128,3 +147,20 @@ class Backend(Protocol):
 
     def close(self) -> None:
         """Fails the jobs that are left, and frees the model."""
+
+
+@runtime_checkable
+class Relay(Protocol):
+    """A backend in front of another server, which can also be asked directly."""
+
+    is_open_to_any_model: bool  # whether a request's `model` chooses among the upstream's
+
+    def relay(self, path: str, body: Mapping[str, Any] | None) -> Relayed:
+        """Prepares a job that posts the body to one of the upstream's routes, or with none, gets it."""
+
+
+def known_vocabulary(backend: Backend) -> TokenTable | None:
+    try:
+        return backend.vocabulary
+    except RequestError:
+        return None

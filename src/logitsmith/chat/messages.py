@@ -37,7 +37,7 @@ def parse_messages(messages: object) -> list[Message]:
         if message["role"] == "assistant" and (calls := given.get("tool_calls")):
             if not isinstance(calls, list | tuple):
                 raise RequestError(f"tool_calls is a list, not {quote(calls)}.")
-            calls = [_as_json(call) if isinstance(call, ToolCall) else call for call in calls]
+            calls = [call_as_json(call) if isinstance(call, ToolCall) else call for call in calls]
             message["tool_calls"] = made = [_call(call, next(numbers)) for call in calls]
             unanswered = [(call.get("id"), own) for call, own in zip(calls, made, strict=True)]
         elif message["role"] == "tool" and unanswered:
@@ -70,9 +70,10 @@ def _message(message: object) -> Message:
     return {key: check_text(text) for key, text in checked.items()}
 
 
-def _as_json(call: ToolCall) -> Message:
+def call_as_json(call: ToolCall) -> Message:
     """In Python, a reply's calls can go into the history as they are."""
-    return {"id": call.id, "function": {"name": call.name, "arguments": call.arguments}}
+    function = {"name": call.name, "arguments": call.arguments}
+    return {"id": call.id, "type": "function", "function": function}
 
 
 def _call(call: object, number: int) -> Message:

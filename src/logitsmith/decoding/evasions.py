@@ -25,7 +25,7 @@ class _Watch(NamedTuple):
 class Evasions:
     """Watches for the disguises of the words that one reply has had rewound."""
 
-    def __init__(self, checker: Checker, vocabulary: TokenTable) -> None:
+    def __init__(self, checker: Checker, vocabulary: TokenTable | None) -> None:
         self._checker, self._vocabulary = checker, vocabulary
         self._stack: list[tuple[int, list[_Watch]]] = []  # each rewind's position and watches
 
@@ -85,6 +85,8 @@ class Evasions:
         """
         if len(word) < _LONG_NAME or not word.isalpha() or not word[0].isupper():
             return False
+        if self._vocabulary is None:
+            return True
         lower, written = (self._vocabulary.ids_of(f" {w}".encode()) for w in (word.lower(), word))
         return not lower or (in_sentence and bool(written) and written < lower)
 

@@ -13,6 +13,7 @@ from logitsmith.sampling.samplers import Settings
 
 MAX_ALTERNATIVES = 100
 MAX_LOOKBACK = 16
+SAMPLER_FIELDS = (*Settings.model_fields, "samplers")
 
 
 class Options(Settings):

@@ -65,6 +65,7 @@ class Reply:
         completion_tokens: How many tokens were kept, in all parts and markers.
         reasoning_tokens: How many of those are the thought's.
         stop_string: The one that ended the reply, if any did.
+        upstream_tokens: How many an upstream wrote for it, kept or not. None without an upstream.
     """
 
     text: str
@@ -78,6 +79,7 @@ class Reply:
     completion_tokens: int = 0
     reasoning_tokens: int = 0
     stop_string: str | None = None
+    upstream_tokens: int | None = None
 
 
 @dataclass(frozen=True, slots=True)

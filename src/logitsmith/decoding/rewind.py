@@ -28,9 +28,7 @@ import numpy as np
 
 from logitsmith.arrays import NO_IDS, Ids
 from logitsmith.decoding.checker import Checker
-from logitsmith.decoding.guide import Guide
-from logitsmith.decoding.plan import Plan
-from logitsmith.decoding.proposer import Proposer
+from logitsmith.decoding.choices import Choices, Format, Setting
 from logitsmith.decoding.transcript import END, Transcript
 from logitsmith.matching.match import MAX_HELD, Entry, Match
 
@@ -65,11 +63,11 @@ class RewindPolicy:
 
     def __init__(
         self,
-        plan: Plan,
+        plan: Setting,
         transcript: Transcript,
         checker: Checker,
-        guide: Guide,
-        proposer: Proposer,
+        guide: Format,
+        proposer: Choices,
         random: np.random.Generator,
     ) -> None:
         self.steps = 0

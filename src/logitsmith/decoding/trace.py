@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from logitsmith.arrays import Logits
 from logitsmith.decoding.checker import Checker
+from logitsmith.decoding.choices import Spellings
 from logitsmith.matching.match import Entry
 from logitsmith.matching.sections import Section
 from logitsmith.sampling.candidates import log_sum_exp, top_positions
@@ -40,6 +41,7 @@ class Step:
     odds: Sequence[Odds] = ()
     in_thought: bool = False  # the thought's own markers count too
     is_marker: bool = False  # whether none of its text belongs to a part
+    vocabulary: Spellings | None = None  # that its ids belong to, if that is not the model's
 
 
 class Trace:

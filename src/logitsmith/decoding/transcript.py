@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -35,6 +35,7 @@ class Fork:
 
     Attributes:
         logits: The model's. With them, drawing here again costs no step.
+        top: Behind a proxy, the upstream's alternatives stand in for them.
         forbidden: The tokens that each rewind has ruled out here.
         lowered: Tokens that often lead to a ban, each with the log of the share that does not.
         retries: How often the reply has come back here with lowered odds.
@@ -42,6 +43,7 @@ class Fork:
     """
 
     logits: Logits | None = None
+    top: Any = None
     forbidden: list[Ids] = field(default_factory=list)
     lowered: dict[int, float] = field(default_factory=dict)
     retries: int = 0

@@ -122,7 +122,7 @@ def compile_grammar(
 ) -> Grammar | None:
     """Compiles whichever of the two a request gave, if any, or refuses it with the cause."""
     with blame("response_format"):
-        schema = _schema(response_format)
+        schema = schema_of(response_format)
         if schema is not None and gbnf.strip():
             raise RequestError("it cannot be combined with grammar. Send one of the two.")
         if schema is not None:
@@ -134,7 +134,8 @@ def compile_grammar(
         return Grammar(compile_lark(to_lark(gbnf), vocabulary, tokenizer), tokenizer, "grammar")
 
 
-def _schema(response_format: Mapping[str, Any]) -> Mapping[str, Any] | None:
+def schema_of(response_format: Mapping[str, Any]) -> Mapping[str, Any] | None:
+    """Returns the schema that the field asks for, or None for plain text."""
     kind = response_format.get("type") if response_format else "text"
     wrapper = response_format.get("json_schema")
     schema = wrapper.get("schema") if isinstance(wrapper, Mapping) else None

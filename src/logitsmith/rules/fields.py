@@ -23,13 +23,13 @@ from logitsmith.vocab.table import TokenTable, is_id
 
 
 def rules_from_fields(
-    fields: Mapping[str, Any], vocabulary: TokenTable, client_vocabulary: TokenTable | None = None
+    fields: Mapping[str, Any], vocabulary: TokenTable | None, client_vocabulary: TokenTable | None = None
 ) -> tuple[RuleSet, list[Notice]]:
     """Returns the rules that a request's fields spell, and warnings about how they were read.
 
     Args:
         fields: The request, under the canonical names.
-        vocabulary: The model's.
+        vocabulary: The model's, if it is known.
         client_vocabulary: The one that the ids in `logit_bias` belong to, if it is another.
     """
     given = fields.get("rules")
@@ -53,17 +53,17 @@ def scope_of(fields: Mapping[str, Any]) -> tuple[Part, ...]:
         return parse_scope(fields.get("scope"))
 
 
-def _from_sequences(given: Any, vocabulary: TokenTable) -> list[Rule]:
+def _from_sequences(given: Any, vocabulary: TokenTable | None) -> list[Rule]:
     """Bans each single id, and the text that each longer list of ids spells."""
     ids: list[int] = []
     texts = []
     for sequence in paced(given if isinstance(given, list | tuple) else [given], 64):
         if not isinstance(sequence, list | tuple) or not sequence or not all(map(is_id, sequence)):
             raise RequestError(f"give lists of ids, such as [[7], [8, 9]], not {quote(given)}.")
-        text = vocabulary.decode(sequence)
+        text = _needed(vocabulary).decode(sequence)
         if len(sequence) == 1:
             ids += sequence
-        elif "\ufffd" in text or not vocabulary.control_ids.isdisjoint(sequence):
+        elif "\ufffd" in text or not _needed(vocabulary).control_ids.isdisjoint(sequence):
             raise RequestError(f"{quote(sequence)} does not spell a text. Use bad_words.")
         else:
             texts.append(text)
@@ -71,6 +71,13 @@ def _from_sequences(given: Any, vocabulary: TokenTable) -> list[Rule]:
         {"action": "ban", "ids": ids, "substrings": texts, "exact": True}, "bad_words_ids"
     )
     return [rule] if rule else []
+
+
+def _needed(vocabulary: TokenTable | None) -> TokenTable:
+    if vocabulary is None:
+        message = "it needs the model's tokens. Name its tokenizer with --vocab, or use bad_words."
+        raise RequestError(message, code="unsupported")
+    return vocabulary
 
 
 def _strength(key: object, value: Any) -> float:
@@ -88,14 +95,18 @@ def _strength(key: object, value: Any) -> float:
 class _LogitBias:
     """Gathers the entries of `logit_bias` into a few rules."""
 
-    def __init__(self, vocabulary: TokenTable, client_vocabulary: TokenTable | None) -> None:
-        self._vocabulary = vocabulary
+    def __init__(self, vocabulary: TokenTable | None, client_vocabulary: TokenTable | None) -> None:
+        self._known = vocabulary
         self._client = client_vocabulary
         self._banned: list[int] = []
         self._ids: list[int] = []
         self._values: list[float] = []
         self._split: list[Rule] = []  # for texts that are not one token
         self._lowered: list[str] = []  # texts that are one token
+
+    @property
+    def _vocabulary(self) -> TokenTable:
+        return _needed(self._known)
 
     def add(self, key: int | str, value: float) -> None:
         if isinstance(key, str):

@@ -10,6 +10,7 @@ from logitsmith.arrays import Ids, Logits
 from logitsmith.backends.backend import Emit
 from logitsmith.backends.local.job import LocalJob, Task
 from logitsmith.decoding.drafter import Draft
+from logitsmith.backends.options import LEAST_COVERAGE, LOW_COVERAGE, checked_options, of_rules
 from logitsmith.decoding.reply import Decision
 from logitsmith.errors import LogitsmithError, Notice, RequestError, listed, quote
 from logitsmith.matching.folding import in_word
@@ -18,15 +19,6 @@ from logitsmith.rules.compiled.constraints import Constraints
 from logitsmith.sampling.candidates import log_sum_exp
 from logitsmith.vocab.fragments import characters_of
 from logitsmith.vocab.table import TokenTable, check_text, per_vocabulary
-
-_LEAST_COVERAGE = 1e-3
-_LOW_COVERAGE = Notice(
-    "low_coverage",
-    "options",
-    "The model would almost surely say something else, so these probabilities mean little. Name "
-    "the options in the prompt, ask for only one of them, and spell them as it would.",
-)
-
 
 class ChooseJob(LocalJob):
     """Reads the prompt once, and then each option after it. A banned option gets probability 0."""
@@ -43,7 +35,7 @@ class ChooseJob(LocalJob):
         """In a `chat` an end token must follow an option. `spaced` also tries it after a space."""
         vocabulary = constraints.vocabulary
         self._scorings: dict[str, list[_Scoring]] = {}
-        for option in paced(_checked(options, spaced)):
+        for option in paced(checked_options(options, spaced)):
             texts = [option.lstrip(" "), " " + option.lstrip(" ")] if spaced else [option]
             spellings = [] if constraints.matcher.banned_in(option) else texts
             ending = _word_enders(vocabulary) if not chat and in_word(option[-1]) else None
@@ -55,8 +47,8 @@ class ChooseJob(LocalJob):
         everything = [scoring for group in self._scorings.values() for scoring in group]
         if not everything:
             raise RequestError("the server's rules ban every option. Offer another.")
-        self.notices = _notices(
-            constraints, [o for o, group in self._scorings.items() if not group]
+        self.notices = of_rules(
+            constraints.rules, [o for o, group in self._scorings.items() if not group]
         )
         self.length = len(prompt) + max(scoring.length for scoring in everything)
         super().__init__([_Prefill(prompt, everything)], False, prompt_tokens=len(prompt))
@@ -70,7 +62,7 @@ class ChooseJob(LocalJob):
         shares = {o: math.exp(s - total) for o, s in zip(self._scorings, scores, strict=True)}
         choice = max(shares, key=shares.__getitem__)
         coverage = math.exp(total)
-        notices = self.notices + [_LOW_COVERAGE] * (coverage < _LEAST_COVERAGE)
+        notices = self.notices + [LOW_COVERAGE] * (coverage < LEAST_COVERAGE)
         self.decision = Decision(choice, shares, coverage, notices)
         super().end(error)
 
@@ -120,22 +112,6 @@ class _Scoring:
         self.total += log_sum_exp(row[following]) - row_total
 
 
-def _checked(options: object, spaced: bool) -> Sequence[str]:
-    if isinstance(options, Iterable) and not isinstance(options, str | Mapping):
-        options = list(options)
-    if not isinstance(options, list) or not options:
-        raise RequestError(f'give a list such as ["yes", "no"], not {quote(options)}.')
-    seen = set()
-    for option in options:
-        if not isinstance(option, str) or not option.strip():
-            raise RequestError(f"each option is a text that is not blank, unlike {quote(option)}.")
-        check_text(option)
-        if (key := option.lstrip(" ") if spaced else option) in seen:
-            raise RequestError(f"{quote(option)} is there twice. Remove one.")
-        seen.add(key)
-    return options
-
-
 @per_vocabulary
 def _word_enders(vocabulary: TokenTable) -> Ids:
     """Returns the tokens that do not continue a word."""
@@ -147,14 +123,3 @@ def _word_enders(vocabulary: TokenTable) -> Ids:
     return np.flatnonzero(~continues)
 
 
-def _notices(constraints: Constraints, banned: list[str]) -> list[Notice]:
-    notices = []
-    if banned:
-        message = f"The server's rules ban {listed(banned)}, so its probability is 0."
-        notices.append(Notice("option_banned", "options", message))
-    if not all(rule.restricts() or rule.writes() for rule in constraints.rules):
-        message = (
-            "choose gives the model's own odds, without the server's biases or required words."
-        )
-        notices.append(Notice("biases_unused", "rules", message))
-    return notices

@@ -13,9 +13,11 @@ from logitsmith.pacing import paced
 from logitsmith.rules.compiled import selection, spellings
 from logitsmith.rules.compiled.character_filter import CharacterFilter
 from logitsmith.rules.compiled.constraints import Constraints
+from logitsmith.rules.compiled.forms import with_forms
 from logitsmith.rules.compiled.markers import sparing_markers
 from logitsmith.rules.reports import warnings
 from logitsmith.rules.rule import Rule
+from logitsmith.rules.rule_set import RuleSet
 from logitsmith.vocab.table import TokenTable
 
 _TOKENS_SHOWN = 100
@@ -26,6 +28,7 @@ _MASKING = (
     "logitsmith's engines enforce this on the text. A processor in another engine masks the token "
     "that would complete a match, so it can block a longer word or leave one misspelt."
 )
+_NO_VOCABULARY = "The model's tokens are not known, so none is listed. Rules on text need none."
 
 
 class ShownToken(TypedDict):
@@ -71,6 +74,21 @@ def explain(
     rules = constraints.rules[first:]
     room = _CHARACTERS_SPELT // max(len(rules), 25)
     return [_explain(constraints, rule, allowed, room) for rule in paced(rules)]
+
+
+def explain_on_text(rules: RuleSet, first: int) -> list[Explanation]:
+    """Explains as much as can be known of each rule without a vocabulary."""
+    return [
+        Explanation(
+            rule=rule.to_json(),
+            token_count=0,
+            tokens=[],
+            spellings=[],
+            forms=list(islice(_forms(rule), _FORMS_SHOWN)),
+            notes=[*warnings.taken_literally(rule), _NO_VOCABULARY],
+        )
+        for rule in paced(with_forms(rules)[first:])
+    ]
 
 
 def _explain(constraints: Constraints, rule: Rule, allowed: Mask, room: int) -> Explanation:

@@ -1,7 +1,7 @@
 """Where a rule probably does not do what its author meant."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, islice
 from typing import NamedTuple
 
@@ -66,17 +66,20 @@ def warnings_for(constraints: Constraints, generatable: Mask) -> list[Notice]:
         for rule in paced([*constraints.tokens.selected, *constraints.rules.where(_may_miss)])
         for code, message in without_effect(constraints, rule, allowed)
     )
-    slips = (
-        Notice("read_literally", rule.origin, f"{rule.origin}: {message}")
-        for rule in constraints.rules[-_MOST_WARNINGS:]  # the request's own come last
-        for message in taken_literally(rule)
-    )
+    slips = slips_in(constraints.rules)
     spellings = (
         Notice(code, rule.origin, f"{rule.origin}: {message}")
         for rule in constraints.rules[-_MOST_WARNINGS:]
         for code, message in of_spellings(rule, rule.words[:_MOST_CHECKED], constraints.vocabulary)
     )
     return list(dict.fromkeys(islice(chain(notices, slips, spellings), _MOST_WARNINGS)))
+
+
+def slips_in(rules: Sequence[Rule]) -> Iterator[Notice]:
+    """Yields the warnings that need no vocabulary."""
+    for rule in rules[-_MOST_WARNINGS:]:  # the request's own come last
+        for message in taken_literally(rule):
+            yield Notice("read_literally", rule.origin, f"{rule.origin}: {message}")
 
 
 def taken_literally(rule: Rule) -> Iterator[str]:

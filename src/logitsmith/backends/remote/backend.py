@@ -1,0 +1,293 @@
+"""The backend for a model that another server runs. That server is called the upstream."""
+
+import asyncio
+import logging
+import threading
+from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
+from concurrent.futures import CancelledError, Future
+from contextlib import suppress
+from functools import partial
+from typing import Any, TypeVar, cast
+
+from logitsmith.backends.backend import DEFAULT_TIMEOUT, Chat, Description, Job, Relayed, Request, Stats
+from logitsmith.backends.remote.choose import Scoring
+from logitsmith.backends.remote.job import Budget, Meter, RemoteJob
+from logitsmith.backends.remote.outbox import Outbox
+from logitsmith.backends.remote.plan import Plan, matchers_for
+from logitsmith.backends.remote.relay import RelayJob
+from logitsmith.backends.remote.resuming import ResumingWriter
+from logitsmith.backends.remote.retries import Retries
+from logitsmith.backends.remote.token_rules import NEEDS_VOCABULARY
+from logitsmith.backends.remote.upstreams import probe
+from logitsmith.backends.remote.upstreams.connection import Connection, Json
+from logitsmith.backends.remote.upstreams.thoughts import Markers
+from logitsmith.backends.remote.whole import WholeWriter
+from logitsmith.cache import Cache
+from logitsmith.decoding.options import Options
+from logitsmith.errors import (
+    GenerationError,
+    LogitsmithError,
+    ModelError,
+    Notice,
+    RequestError,
+    UpstreamError,
+    listed,
+    quote,
+)
+from logitsmith.rules.compiled.constraints import Constraints
+from logitsmith.rules.compiled.forms import with_forms
+from logitsmith.rules.reports.explain import Explanation, explain, explain_on_text
+from logitsmith.rules.rule_set import RuleSet
+from logitsmith.vocab.table import TokenTable
+
+T = TypeVar("T")
+
+DEFAULT_PARALLEL = 256
+_UNKNOWN_CONTEXT = 8192
+_LONGEST_NAME = 256
+_LOG = logging.getLogger("logitsmith")
+
+
+class RemoteBackend:
+    """A `Backend` and a `Relay`, which describe its methods. Its thread runs one event loop."""
+
+    def __init__(
+        self,
+        url: str,
+        model: str | None = None,
+        *,
+        key: str | None = None,
+        vocabulary: TokenTable | None = None,
+        timeout: float = DEFAULT_TIMEOUT,
+        parallel: int = DEFAULT_PARALLEL,
+        budget: Budget = Budget(),  # noqa: B008 (a tuple)
+    ) -> None:
+        """Connects, and with a `model` tries what the upstream can do for it."""
+        if not (isinstance(timeout, int | float) and 0 < timeout < 1e9 and parallel > 0):
+            raise RequestError("The upstream's timeout and parallel must be above 0. Raise them.")
+        self._connection = Connection(url, key, timeout)
+        self.is_open_to_any_model, self.parallel = model is None, parallel
+        self._vocabulary, self._budget = vocabulary, budget
+        self._abilities = Cache(1 << 20)  # by model; it only saves trying again
+        self._trials: dict[str, asyncio.Task[probe.Abilities]] = {}
+        self._slots = asyncio.Semaphore(parallel)
+        self._jobs: dict[RemoteJob, int] = {}  # each with how many of its tasks have a slot
+        self._requests = self._tokens = 0
+        self._lock, self._is_closed = threading.Lock(), False
+        self._loop = asyncio.new_event_loop()
+        self._thread = threading.Thread(target=self._loop.run_forever, name="logitsmith-upstream")
+        self._thread.daemon = True
+        self._thread.start()
+        try:
+            self._meet(model)
+        except BaseException as error:
+            self.close()
+            if isinstance(error, UpstreamError):
+                raise ModelError(f"{self._connection.root}: {error}", code=error.code) from None
+            raise
+
+    @property
+    def vocabulary(self) -> TokenTable:
+        if self._vocabulary is None:
+            message = f"An upstream does not tell its tokens. {NEEDS_VOCABULARY}."
+            raise RequestError(message, code="unsupported")
+        return self._vocabulary
+
+    def check(self, rules: RuleSet) -> None:
+        """Compiles rules ahead of their use, and raises what every request under them would."""
+        if self.is_open_to_any_model:
+            matchers_for(with_forms(rules.with_messages(())))
+        else:
+            prompt = Chat([{"role": "user", "content": "Hello"}])
+            self._plan(Request([prompt], Options(), rules.with_messages(())))
+
+    def generate(self, request: Request) -> Job:
+        plan = self._plan(request)
+        job = self._job(plan)
+        choices = range(len(plan.asks) * plan.options.n)
+        job.work = [partial(_write, plan, job, choice) for choice in choices]
+        return job
+
+    def choose(self, request: Request, candidates: object) -> Job:
+        (prompt,) = request.prompts
+        if isinstance(prompt, Chat) and self._abilities_for(self._model(request.passed)).thinks:
+            prompt = prompt._replace(fields={**prompt.fields, "reasoning_effort": "none"})
+        plan = self._plan(request._replace(prompts=[prompt]))
+        job = self._job(plan)
+        job.work = [partial(Scoring(plan, candidates, request.rules).run, job)]
+        return job
+
+    def relay(self, path: str, body: Mapping[str, Any] | None) -> Relayed:
+        if body is not None:
+            body = {**body, "model": self._model(body)}
+        job = RelayJob(prompt_tokens=0, upstream=self._upstream, budget=self._budget)
+        job.work = [partial(job.run, path, body)]
+        return job
+
+    def explain(self, rules: RuleSet, first: int) -> list[Explanation]:
+        if self._vocabulary is None:
+            return explain_on_text(rules, first)
+        return explain(Constraints(rules, self._vocabulary), None, first)
+
+    def render(self, chat: Chat) -> tuple[str, Sequence[Notice]]:
+        (ask,) = self._plan(Request([chat], Options(), RuleSet())).asks
+        prompt = self._wait(self._upstream.render(ask))
+        return prompt + Markers(prompt).spell(ask.said), []
+
+    def describe(self) -> Description:
+        return self._wait(self._upstream.describe())
+
+    def start(self, job: Job) -> None:
+        self._submit(self._run(cast(RemoteJob, job)))
+
+    def check_open(self) -> None:
+        if self._is_closed:
+            raise _closed()
+
+    def stats(self) -> Stats:
+        jobs = self._jobs.copy()
+        running = sum(map(bool, jobs.values()))
+        requests = self._requests + sum(job.requests for job in jobs)
+        tokens = self._tokens + sum(job.tokens for job in jobs)
+        return Stats(running, len(jobs) - running, requests, tokens, 0)
+
+    def close(self) -> None:
+        with self._lock:
+            was_closed, self._is_closed = self._is_closed, True
+        if was_closed:
+            return
+        asyncio.run_coroutine_threadsafe(self._shut_down(), self._loop)
+        if threading.current_thread() is not self._thread:  # the garbage collector may run there
+            self._thread.join()
+            self._loop.close()
+
+    def _meet(self, model: str | None) -> None:
+        self._upstream, models = self._wait(probe.identify(self._connection))
+        names = [entry["id"] for entry in models]
+        self.name = self._checked(model) if model is not None else "".join(names[:1])
+        entry = next((entry for entry in models if entry["id"] == self.name), {})
+        self.context = _context_of(entry)
+        if model is None:
+            _LOG.info("The upstream is %s. Each model is tried at its first use.", self._upstream.name)
+            return
+        try:
+            self._abilities_for(model)
+        except UpstreamError as error:
+            if names and not entry and error.status in (400, 404):
+                raise UpstreamError(f"{error} It lists {listed(names)}.") from None
+            raise
+
+    def _model(self, fields: Mapping[str, Any]) -> str:
+        given = fields.get("model") if self.is_open_to_any_model else None
+        return self._checked(given or self.name)
+
+    @staticmethod
+    def _checked(model: object) -> str:
+        if not (isinstance(model, str) and 0 < len(model) <= _LONGEST_NAME):
+            message = f"model: give the name of one of the upstream's, not {quote(model)}."
+            raise RequestError(message, param="model")
+        return model
+
+    def _plan(self, request: Request) -> Plan:
+        model = self._model(request.passed)
+        return Plan(request, model, self._upstream, self._abilities_for(model), self._vocabulary)
+
+    def _job(self, plan: Plan) -> RemoteJob:
+        job = RemoteJob(prompt_tokens=0, upstream=self._upstream, budget=self._budget)
+        job.model, job.may_be_refused = plan.asks[0].model, True
+        job.matchers = [*plan.matchers.values()]
+        return job
+
+    def _abilities_for(self, model: str) -> probe.Abilities:
+        return self._abilities.get(model, lambda: self._wait(self._try_out(model)), lambda _: 1024)
+
+    async def _try_out(self, model: str) -> probe.Abilities:
+        """Requests that come while a model is being tried wait for that one trial."""
+        if trial := self._trials.get(model):
+            return await trial
+        trial = self._trials[model] = asyncio.create_task(probe.try_out(self._upstream, model))
+        try:
+            abilities = await trial
+        finally:
+            del self._trials[model]
+        _LOG.info("For %s, %s %s.", quote(model), self._upstream.name, abilities.summary())
+        return abilities
+
+    def _submit(self, work: Coroutine[Any, Any, T]) -> Future[T]:
+        with self._lock:
+            if self._is_closed:
+                work.close()
+                raise _closed()
+            return asyncio.run_coroutine_threadsafe(work, self._loop)
+
+    def _wait(self, work: Coroutine[Any, Any, T]) -> T:
+        try:
+            return self._submit(work).result()
+        except CancelledError:
+            raise _closed() from None
+
+    async def _run(self, job: RemoteJob) -> None:
+        self._jobs[job] = 0
+        tasks = [asyncio.create_task(self._in_slot(job, work)) for work in job.work]
+
+        def interrupt() -> None:
+            with suppress(RuntimeError):  # the loop has closed
+                for task in tasks:
+                    self._loop.call_soon_threadsafe(task.cancel)
+
+        if not self._upstream.must_finish:  # there, the work stops after its current request
+            job.interrupt = interrupt
+        try:
+            await asyncio.wait(tasks)
+        finally:
+            job.interrupt, job.work = lambda: None, ()
+            del self._jobs[job]
+            self._requests += job.requests
+            self._tokens += job.tokens
+            job.end(_closed() if self._is_closed else None)
+
+    async def _in_slot(self, job: RemoteJob, work: Callable[[], Awaitable[None]]) -> None:
+        async with self._slots:
+            if job.is_over:
+                return
+            self._jobs[job] += 1
+            try:
+                await work()
+            except UpstreamError as error:
+                job.end(job.judged(error))
+            except LogitsmithError as error:
+                job.end(error)
+            except Exception:
+                _LOG.exception("A reply failed")
+                job.end(GenerationError("The reply failed; the log has the cause."))
+
+    async def _shut_down(self) -> None:
+        await asyncio.sleep(0)  # so that every job that was submitted has begun
+        others = asyncio.all_tasks() - {asyncio.current_task()}
+        for task in others:
+            task.cancel()
+        await asyncio.gather(*others, return_exceptions=True)
+        await self._connection.close()
+        await self._loop.shutdown_asyncgens()
+        self._loop.call_soon(self._loop.stop)
+
+
+async def _write(plan: Plan, job: RemoteJob, choice: int) -> None:
+    ask = plan.asks[choice // plan.options.n]
+    meter = Meter(job, plan.route(), counts_prompt=not choice % plan.options.n)
+    outbox = Outbox(plan, job, choice, str(ask.prompt) if plan.options.echo else "")
+    writer = ResumingWriter if plan.way.resumes else WholeWriter
+    reason = await writer(plan, job, ask, meter, outbox, Retries(plan, choice)).write()
+    outbox.finish(reason, meter.tokens)
+
+
+def _context_of(model: Json) -> int:
+    """vLLM, OpenRouter and llama-server each list it in their own place."""
+    meta = model.get("meta")
+    sizes = [model.get("max_model_len"), model.get("context_length")]
+    sizes.append(meta.get("n_ctx") if isinstance(meta, dict) else None)
+    return next((size for size in sizes if isinstance(size, int) and size > 0), _UNKNOWN_CONTEXT)
+
+
+def _closed() -> GenerationError:
+    return GenerationError("The connection to the upstream has been closed.", code="closed")

@@ -1,0 +1,90 @@
+"""Scores whole options by the upstream's alternatives: one request for each beginning of one."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+
+from logitsmith.backends.options import LEAST_COVERAGE, LOW_COVERAGE, checked_options, of_rules
+from logitsmith.backends.remote.alternatives import candidates
+from logitsmith.backends.remote.job import Meter, RemoteJob
+from logitsmith.backends.remote.plan import Plan
+from logitsmith.decoding.reply import Decision
+from logitsmith.errors import Notice, RequestError, UpstreamError, blame, listed
+from logitsmith.matching.folding import in_word
+from logitsmith.rules.rule_set import RuleSet
+
+_NEGLIGIBLE = 1e-9  # a beginning that is less likely is not followed
+
+
+class Scoring:
+    """One `choose`. A banned option gets probability 0, and so does one that is out of sight."""
+
+    def __init__(self, plan: Plan, options: object, rules: RuleSet) -> None:
+        if "answer" not in plan.way.resumes or not plan.draws_here:
+            raise RequestError(
+                "choose needs an upstream that continues a text and gives logprobs, and this one "
+                "does not. Ask for the answer in a chat.",
+                param="options",
+                code="unsupported",
+            )
+        (self._ask,), self._plan = plan.asks, plan
+        with blame("options"):
+            self._options = checked_options(options, spaced=True)
+            banned = [o for o in self._options if plan.matchers["answer"].banned_in(o)]
+            if len(banned) == len(self._options):
+                raise RequestError("the server's rules ban every option. Offer another.")
+        self._spellings = {
+            lead + option.lstrip(" "): option
+            for option in self._options
+            for lead in ("", " ")
+            if option not in banned
+        }
+        self._notices = [*plan.notices, *of_rules(rules, banned)]
+
+    async def run(self, job: RemoteJob) -> None:
+        meter = Meter(job, self._plan.route(), counts_prompt=False)
+        scores, (_, shifts, others) = dict.fromkeys(self._options, 0.0), self._plan.tokens
+        unread: dict[str, float] = defaultdict(float, {"": 1.0})
+        while unread and not job.is_over:
+            if job.is_spent:
+                message = "choose took too many requests. Raise --limit upstream_requests."
+                raise RequestError(message, param="options", code="limit_exceeded")
+            reached = unread.pop(text := min(unread, key=len))  # all ways to it are summed by now
+            said = self._ask.said._replace(answer=self._ask.said.answer + text, part="answer")
+            top = await meter.peek(self._ask._replace(said=said))
+            odds = {token: math.exp(n) for token, (n, _) in candidates(top, "answer").items()}
+            if text in self._spellings:
+                scores[self._spellings[text]] += reached * self._ending(text, odds)
+            for token, probability in odds.items():
+                is_allowed = (shifts or {}).get(token, others) > -math.inf
+                leads_on = any(spelling.startswith(text + token) for spelling in self._spellings)
+                is_seen = token.strip(" ") or text  # a prefill of one space is no prefill
+                if token and is_seen and is_allowed and leads_on and reached * probability > _NEGLIGIBLE:
+                    unread[text + token] += reached * probability
+        if not job.is_over:
+            job.decision = self._decision(scores)
+
+    def _ending(self, text: str, odds: dict[str, float]) -> float:
+        """Returns the probability that an answer is over, or in a completion that a word is."""
+        if self._ask.messages is None:
+            goes_on = (p for token, p in odds.items() if token and in_word(token[0]))
+            return max(1 - sum(goes_on), 0.0) if in_word(text[-1]) else 1.0
+        # An end token that is not among the alternatives is at most as likely as the last of them.
+        return odds.get("", min(odds.values(), default=1.0))
+
+    def _decision(self, scores: dict[str, float]) -> Decision:
+        if not (coverage := sum(scores.values())):
+            raise UpstreamError(
+                "No option is among the upstream's likeliest tokens. Name the options in the "
+                "prompt, and spell them as the model would.",
+                param="options",
+                code="low_coverage",
+                status=400,
+            )
+        notices = self._notices + [LOW_COVERAGE] * (coverage < LEAST_COVERAGE)
+        offered: Sequence[str] = [*dict.fromkeys(self._spellings.values())]
+        if unseen := [option for option in offered if not scores[option]]:
+            message = f"{listed(unseen)} is not among the upstream's likeliest tokens, so it gets 0."
+            notices.append(Notice("option_unseen", "options", message))
+        shares = {option: score / coverage for option, score in scores.items()}
+        return Decision(max(shares, key=shares.__getitem__), shares, coverage, notices)

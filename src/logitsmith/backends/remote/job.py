@@ -1,0 +1,140 @@
+"""A request on its way through an upstream, and what it may spend there."""
+
+import time
+from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
+from contextlib import aclosing
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from logitsmith.backends.backend import Job
+from logitsmith.backends.remote.upstreams.exchange import Ask, Batch, Ending, Top
+from logitsmith.backends.remote.upstreams.openai import Upstream
+from logitsmith.backends.remote.upstreams.route import Route
+from logitsmith.decoding.reply import Delta
+from logitsmith.errors import LogitsmithError, Notice, UpstreamError
+from logitsmith.matching.matcher import Matcher
+
+BUDGET_SPENT = Notice(
+    "upstream_budget_spent",
+    "rules",
+    "The reply ends early because its request has spent all that it may at the upstream. Ban less, "
+    "or raise --limit upstream_tokens or upstream_requests.",
+)
+
+
+class Budget(NamedTuple):
+    """The most that one request may spend at the upstream, for all its choices and tries."""
+
+    tokens: int = 131_072  # that are written
+    requests: int = 2048
+
+
+@dataclass(eq=False, kw_only=True)
+class RemoteJob(Job):
+    """Its `work` runs on the backend's event loop, each piece of it as a task of its own."""
+
+    upstream: Upstream
+    budget: Budget
+    work: Sequence[Callable[[], Awaitable[None]]] = ()
+    interrupt: Callable[[], None] = field(default=lambda: None)
+    matchers: Sequence[Matcher] = ()
+    tokens: int = 0
+    requests: int = 0
+    _is_accepted: bool = False
+
+    @property
+    def is_spent(self) -> bool:
+        return self.tokens >= self.budget.tokens or self.requests >= self.budget.requests
+
+    def cancel(self) -> None:
+        was_over, self.is_over = self.is_over, True
+        if not was_over:
+            self.interrupt()
+
+    def end(self, error: LogitsmithError | None = None) -> None:
+        was_over = self.is_over
+        super().end(error)
+        if not was_over:
+            self.interrupt()
+
+    def send(self, delta: Delta) -> None:
+        if not self.is_over:
+            self.emit(delta)
+
+    def judged(self, error: UpstreamError) -> UpstreamError:
+        """A server that cannot parse its model's reply may quote that in the error."""
+        may_quote = error.code == "upstream_error" and (self._is_accepted or error.status >= 500)
+        if may_quote and any(m.banned_in(str(error)) for m in self.matchers):
+            message = f"The upstream failed with {error.status}. Its message breaks a rule; see its log."
+            error.args = (message,)
+        return error
+
+    def accept(self) -> None:
+        """Says that the upstream has not refused the request, so that a response can begin."""
+        if not self._is_accepted:
+            self._is_accepted = True
+            self.send(Delta(0, "", []))
+
+
+class Meter:
+    """Makes one reply's requests, and counts what they spend.
+
+    Attributes:
+        tokens: That the upstream wrote.
+        unseen: How many of its last stream's tokens came with no piece, such as markers.
+    """
+
+    def __init__(self, job: RemoteJob, route: Route, *, counts_prompt: bool) -> None:
+        self.tokens = self.unseen = 0
+        self._job, self._route, self._counts_prompt = job, route, counts_prompt
+
+    async def peek(self, ask: Ask) -> Top | None:
+        self._job.requests += 1
+        self._spend(1)
+        top = await self._route.peek(ask)
+        self._job.accept()
+        return top
+
+    async def read(self, ask: Ask, take: Callable[[Batch], bool], given: int = 0) -> None:
+        """Makes a request, and gives `take` its batches until that returns False.
+
+        `given` is how many of the prompt's tokens are the reply's own.
+        """
+        job, is_wanted, before = self._job, True, self.tokens
+        job.requests += 1
+        async with aclosing(self._while_alive(ask)) as batches:
+            async for batch in batches:
+                for event in batch:
+                    if isinstance(event, Ending):
+                        self._settle_up(event, self.tokens - before, given)
+                    else:
+                        self._spend(event.tokens)
+                is_wanted = is_wanted and not job.is_over and take(batch)
+                if job.tokens > job.budget.tokens or not (is_wanted or job.upstream.must_finish):
+                    break
+
+    async def _while_alive(self, ask: Ask) -> AsyncGenerator[Batch]:
+        """An upstream that hangs may still send comments, or chunks with nothing in them."""
+        job, connection = self._job, self._job.upstream.connection
+        last = time.monotonic()
+        async with aclosing(self._route.write(ask)) as batches:
+            async for batch in batches:
+                job.accept()
+                if batch:
+                    last = time.monotonic()
+                    job.first_logits_at = job.first_logits_at or last
+                    yield batch
+                elif time.monotonic() - last > connection.timeout:
+                    raise connection.silence()
+
+    def _spend(self, tokens: int) -> None:
+        self.tokens += tokens
+        self._job.tokens += tokens
+
+    def _settle_up(self, ending: Ending, seen: int, given: int) -> None:
+        self.unseen = 0 if ending.tokens is None else ending.tokens - seen
+        self._spend(self.unseen)
+        if self._counts_prompt and ending.prompt_tokens:
+            self._counts_prompt, prompt = False, max(ending.prompt_tokens - given, 0)
+            self._job.prompt_tokens += prompt
+            self._job.cached_tokens += 0 if given else min(ending.cached_tokens, prompt)

@@ -1,0 +1,102 @@
+"""Turns judged pieces into deltas, and in the end into the whole reply."""
+
+import math
+from collections.abc import Sequence
+from itertools import groupby, islice
+
+from logitsmith.backends.remote.job import RemoteJob
+from logitsmith.backends.remote.plan import Plan
+from logitsmith.backends.remote.upstreams.chunks import alternatives_in
+from logitsmith.backends.remote.upstreams.exchange import Piece
+from logitsmith.decoding.reply import Delta, FinishReason, Logprob, Reply, ToolCall
+from logitsmith.decoding.trace import Step
+from logitsmith.errors import Notice
+from logitsmith.matching.sections import PARTS, Part
+
+
+class Outbox:
+    """What one reply has sent. Nothing reaches a client but through here.
+
+    Attributes:
+        notices: About how the reply went.
+        other_tokens: Those that were kept but are in no piece: markers, calls and the end.
+    """
+
+    def __init__(self, plan: Plan, job: RemoteJob, choice: int, echo: str) -> None:
+        self.notices: list[Notice] = []
+        self.rewinds = self.other_tokens = 0
+        self.stop_string: str | None = None
+        self.reply: Reply | None = None
+        self._plan, self._job, self._choice = plan, job, choice
+        self._texts: dict[Part, list[str]] = {part: [] for part in PARTS}
+        self._lengths, self._tokens = dict.fromkeys(PARTS, 0), dict.fromkeys(PARTS, 0)
+        self._logprobs: list[Logprob] = []  # the answer's
+        self._calls: list[ToolCall] = []
+        self._kept: list[Delta] = []  # for a client that does not stream
+        self._echo = echo
+
+    def send(self, part: Part, pieces: Sequence[Piece], trace: tuple[Step, ...] = ()) -> None:
+        if self._echo:
+            pieces, self._echo = [Piece(self._echo, tokens=0), *pieces], ""
+        if not (pieces or trace):
+            return
+        logprobs = []
+        for piece in pieces:
+            if (count := self._plan.options.alternatives) is not None:
+                logprobs.append(_logprob(piece, count, self._lengths[part]))
+            self._lengths[part] += len(piece.text)
+            self._tokens[part] += piece.tokens
+        self._texts[part].append(text := "".join([piece.text for piece in pieces]))
+        self._logprobs += logprobs if part == "answer" else ()
+        self._post(Delta(self._choice, text, logprobs, trace=trace, part=part))
+
+    def send_parting_words(self, text: str) -> None:
+        trace = (Step(token=-1, text=text),) if self._plan.trace else ()
+        if text:
+            self.send("answer", [Piece(text, tokens=0)], trace)
+
+    def send_calls(self, calls: Sequence[ToolCall]) -> None:
+        self._calls += calls
+        if calls:
+            self._post(Delta(self._choice, "", [], part="tools", calls=tuple(enumerate(calls))))
+
+    def finish(self, reason: FinishReason, spent: int) -> None:
+        """`spent` is the tokens that the upstream wrote."""
+        self.send("answer", [])
+        tokens, most = sum(self._tokens.values()) + self.other_tokens, self._plan.max_tokens
+        self.reply = Reply(
+            "".join(self._texts["answer"]),
+            "tool_calls" if self._calls and reason == "stop" else reason,
+            [],
+            None if self._plan.options.alternatives is None else self._logprobs,
+            list(dict.fromkeys([*self._plan.notices, *self.notices])),
+            self.rewinds,
+            reasoning="".join(self._texts["reasoning"]),
+            tool_calls=self._calls,
+            completion_tokens=max(0, min(tokens, most or tokens)),
+            reasoning_tokens=min(self._tokens["reasoning"], most or tokens),
+            stop_string=self.stop_string,
+            upstream_tokens=spent,
+        )
+        for part, group in groupby(self._kept, lambda delta: delta.part):
+            _, texts, logprobs, _, steps, _, calls, _ = zip(*group, strict=True)
+            whole = Delta(self._choice, "".join(texts), [p for some in logprobs for p in some])
+            trace = tuple(step for some in steps for step in some)
+            self._job.send(whole._replace(trace=trace, part=part, calls=calls[0]))
+        self._job.send(Delta(self._choice, "", [], self.reply))
+
+    def _post(self, delta: Delta) -> None:
+        if self._plan.is_streamed:
+            self._job.send(delta)
+        else:
+            self._kept.append(delta)
+
+
+def _logprob(piece: Piece, count: int, offset: int) -> Logprob:
+    """A text that a rule wrote, or that came without a logprob, counts as very unlikely."""
+    top = tuple(
+        Logprob(token, text.encode(), logprob, offset=offset)
+        for text, logprob, token in islice(alternatives_in(piece.top), count)
+    )
+    is_known = piece.logprob is not None and piece.logprob <= 0
+    return Logprob(piece.id, piece.text.encode(), piece.logprob if is_known else -math.inf, top, offset)

@@ -1,0 +1,373 @@
+"""A thought or an answer that the upstream can continue: judged as it comes, and rewound.
+
+It does no I/O. Its writer gives it the upstream's pieces, and begins a new request whenever it says
+that the old one no longer fits.
+"""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from logitsmith.backends.remote.alternatives import END_TOKEN, Alternatives, Lexicon
+from logitsmith.backends.remote.plan import Plan
+from logitsmith.backends.remote.required import Required, tokens_in
+from logitsmith.backends.remote.review import thinned_characters
+from logitsmith.backends.remote.upstreams.exchange import Piece, Top
+from logitsmith.decoding import notices
+from logitsmith.decoding.checker import Checker, Verdict
+from logitsmith.decoding.edits import halting, replacing
+from logitsmith.decoding.evasions import Evasions
+from logitsmith.decoding.options import Options
+from logitsmith.decoding.reply import FinishReason
+from logitsmith.decoding.requirements import EXTRA_ROOM
+from logitsmith.decoding.rewind import Rewind, RewindPolicy
+from logitsmith.decoding.trace import Step, Trace
+from logitsmith.decoding.transcript import END, Proposal, Transcript
+from logitsmith.errors import Notice
+from logitsmith.matching.match import Match, Scan
+from logitsmith.matching.sections import Part, State
+from logitsmith.sampling.chain import Chain
+
+MAX_STALLS = 24  # rewinds of the upstream in a row, with no text settled between them
+_HELD_FOR_REDRAWS = 6  # pieces, where the only way out of a match is to write again from before it
+_LAST_RESORTS = 3
+
+OUT_OF_TRIES = Notice(
+    "too_many_tries",
+    "rules",
+    "The reply ends early because the upstream broke a rule at every try. Ask for something else, "
+    "raise the temperature, or ban less.",
+)
+SOFT_BUDGET = Notice(
+    "soft_budget_spent",
+    "rules",
+    "Soft phrases caused too many retries, so some of them stayed. Take common words off the list.",
+)
+
+
+class _Setting(NamedTuple):
+    """What the rewind policy knows of the request. Grammars are the upstream's business."""
+
+    options: Options
+    chain: Chain
+    vocabulary: Lexicon
+    has_grammar: bool = False
+    may_fail_in_grammar: bool = False
+
+
+class Passage:
+    """One part of one reply.
+
+    Attributes:
+        finish_reason: Set once it is over.
+        room: The most tokens that it may have.
+        stalls: How many of the upstream's streams it has given up since it last got further.
+        notices: What went wrong.
+        parting_words: A halt's.
+    """
+
+    def __init__(
+        self, plan: Plan, part: Part, prefill: str, room: int, random: np.random.Generator
+    ) -> None:
+        self.part, self.room = part, room
+        self.finish_reason: FinishReason | None = None
+        self.stalls = self.rewinds = 0
+        self.notices: list[Notice] = []
+        self.parting_words = ""
+        self.stop_string: str | None = None
+        self._plan, self._matcher = plan, plan.matchers[part]
+        self._transcript = transcript = Transcript([])
+        self._pieces: list[Piece] = []
+        self._counts = [0]  # the tokens before each position
+        stops = plan.stops if part == "answer" else None
+        self._checker = checker = Checker({part: self._matcher}, stops, State(part=part), prefill)
+        self._required = Required(plan.required if part == "answer" else (), prefill)
+        for_tokens, for_matches = random.spawn(2)
+        self._odds = odds = Alternatives(plan, part, transcript, for_tokens, self._has_room, self._may_end)
+        setting = _Setting(plan.options, plan.chain, odds.vocabulary)
+        self._policy = RewindPolicy(setting, transcript, checker, odds, odds, for_matches)
+        self._evasions = Evasions(checker, plan.vocabulary)
+        self._trace = Trace() if plan.trace else None
+        self._sent, self._end = 0, 0
+        self._reason: FinishReason = "stop"  # for which the text is about to end
+        self._fits = True  # whether the upstream's stream still goes on from the text
+        self._deadline: int | None = None  # for what is required, once the model would rather end
+        self._last_resorts = 0
+
+    @property
+    def text(self) -> str:
+        """What the upstream is to go on from, with the client's own beginning."""
+        return self._checker.text[: self._end] if self.finish_reason else self._checker.text
+
+    @property
+    def tokens(self) -> int:
+        return self._counts[-1]
+
+    @property
+    def is_stuck(self) -> bool:
+        """Whether the upstream must write again where it has written, and no alternative is left."""
+        return not self.finish_reason and bool(self._transcript.forks[len(self._pieces)].forbidden)
+
+    @property
+    def wants_alternatives(self) -> bool:
+        """Whether they should be fetched for the next position, and given to `supply`."""
+        fork = self._transcript.forks[len(self._pieces)] if self.is_stuck else None
+        return bool(fork and fork.top is None and self._plan.draws_here)
+
+    def take(self, piece: Piece) -> bool:
+        """Judges the upstream's next piece. Returns whether its stream still fits."""
+        self._policy.steps += piece.tokens
+        self._begin(piece.top)
+        if not self._has_room(len(self._pieces)):
+            self._wind_up("length")
+        elif not (self._required and self._bring_in_required(piece)):
+            self._try(piece)
+        return self._go_on()
+
+    def end(self, reason: FinishReason, top: Top | None = None, *, is_waived: bool = False) -> bool:
+        """Judges the text as it ends. Returns whether it did. `is_waived` drops what is required."""
+        self._begin(top)
+        position, fork = len(self._pieces), self._transcript.forks[len(self._pieces)]
+        if is_waived:
+            self._required = Required((), "")
+        missing = self._required.missing(position)
+        if missing and reason == "stop" and self._deadline is None and self._plan.draws_here:
+            self._deadline = self.tokens + EXTRA_ROOM * len(missing)
+            fork.forbidden.append(np.array([END_TOKEN]))
+            self._fits = False
+        else:
+            self._wind_up(reason)
+        self._go_on()
+        return bool(self.finish_reason)
+
+    def supply(self, top: Top | None) -> None:
+        """Goes on with the alternatives for the next position, or knowing that there are none."""
+        self._begin(top or ())
+        self._fits = False
+        self._go_on()
+
+    def give_up(self, cause: Notice) -> None:
+        """Ends where the text last broke no rule."""
+        self._odds.is_spent = True
+        self._transcript.dictated = b""
+        position, boundaries = len(self._pieces), self._checker.boundaries
+        while position > self._transcript.settled and not boundaries[position].clean:
+            position -= 1
+        self.notices.append(cause)
+        self._finish("content_filter", position)
+
+    def release(self) -> tuple[list[Piece], tuple[Step, ...]]:
+        """Returns what has become safe to send since the last call, and its trace."""
+        checker, sent, is_over = self._checker, self._sent, bool(self.finish_reason)
+        count = len(self._pieces) if is_over else checker.safe_to_send(self._transcript.settled)
+        self._sent = count = max(count, sent)
+        pieces = self._pieces[sent:count]
+        if is_over:  # a stop string or a halt may cut into a piece
+            whole = "".join(piece.text for piece in pieces)
+            text = checker.text[checker.boundaries[sent].chars : self._end]
+            if len(text) < len(whole):
+                last = pieces.pop()
+                pieces.append(last._replace(text=last.text[: len(text) - len(whole)]))
+            elif len(text) > len(whole):
+                pieces.append(Piece(text[len(whole) :], self.part))
+        if not self._trace:
+            return pieces, ()
+        has_end = is_over and not (self.part == "reasoning" and self.finish_reason == "stop")
+        steps = self._trace.steps(sent, count + has_end, checker, self.text)
+        for step in steps:
+            step.in_thought, step.vocabulary = self.part == "reasoning", self._odds.vocabulary
+        return pieces, steps
+
+    def _begin(self, top: Top | None) -> None:
+        self._fits = True
+        if top is not None:
+            self._transcript.forks[len(self._pieces)].top = top
+
+    def _go_on(self) -> bool:
+        """After a rewind, writes what can be written here. Returns whether there was none."""
+        transcript = self._transcript
+        if self._fits and not transcript.dictated:
+            return not self.finish_reason
+        self.stalls += 1
+        self._odds.is_spent |= self.stalls >= MAX_STALLS
+        while not self.finish_reason:
+            fork = transcript.forks[position := len(transcript)]
+            if due := transcript.owed(position):
+                self._dictate(due)
+            elif not self._has_room(position):
+                self._wind_up("length")
+            elif not (fork.forbidden or (fork.lowered and fork.top)) or self.wants_alternatives:
+                break
+            elif self._policy.is_exhausted():
+                self.give_up(OUT_OF_TRIES)
+            elif piece := self._odds.draw(position):
+                self._reason = "stop"
+                self._try(piece, is_drawn=True)
+            elif self._deadline is not None and self._required.missing(position):
+                self._wind_up("stop")
+            elif self._odds.is_spent:
+                self.give_up(OUT_OF_TRIES)
+            else:
+                break
+        if self._odds.is_spent and not self.finish_reason and self.stalls > 2 * MAX_STALLS:
+            self.give_up(OUT_OF_TRIES)
+        return False
+
+    def _dictate(self, due: bytes) -> None:
+        text = due.removesuffix(END).decode()
+        owed = END if text and due.endswith(END) else b""
+        self._try(Piece(text, self.part, tokens_in(text)), is_dictated=True, owed=owed)
+
+    def _wind_up(self, reason: FinishReason) -> None:
+        """Ends the text, if need be with what is required."""
+        self._reason = reason
+        if debt := self._last_resort():
+            self._last_resorts += 1
+            self.notices.append(notices.WRITTEN_IN)
+            self._transcript.dictated = debt.encode() + END
+        else:
+            self._try(Piece("", self.part, 0))
+
+    def _last_resort(self) -> str:
+        if self._last_resorts >= _LAST_RESORTS:
+            return ""
+        return self._required.last_resort(len(self._pieces), self.text, self._last_resorts)
+
+    def _bring_in_required(self, piece: Piece) -> bool:
+        """Writes a missing phrase in a piece's place, if it fits there or time is up."""
+        room = min(self.room, self._deadline or self.room) - self.tokens
+        if (debt := self._last_resort()) and room <= tokens_in(debt):
+            self._wind_up("length" if self.room - self.tokens <= tokens_in(debt) else "stop")
+        elif not self._transcript.forks[len(self._pieces)].forbidden:
+            phrase = self._required.favoured(piece, len(self._pieces), room, self.text)
+            self._transcript.dictated = phrase.encode()
+        return bool(self._transcript.dictated)
+
+    def _try(
+        self, piece: Piece, *, is_drawn: bool = False, is_dictated: bool = False, owed: bytes = b""
+    ) -> None:
+        """Keeps a piece, or goes back to where another can be drawn, or ends. "" is the end."""
+        transcript, policy, checker = self._transcript, self._policy, self._checker
+        position, strict, is_end = len(transcript), policy.is_strict(), not piece.text
+        token = self._odds.vocabulary.id_of(piece.text)
+        if self._trace:
+            self._trace.drawn(position, token, self._odds.odds(position, piece.text))
+        transcript.push(Proposal(token, 0, None, False, None, (), is_end, 0, (), is_dictated, owed))
+        self._pieces.append(piece)
+        self._counts.append(self.tokens + piece.tokens)
+        verdict = self._check(piece, strict)
+        # A drawn token that ends in a banned word would take a request to show that it stays one.
+        if is_drawn and not (verdict.matches or is_end or checker.last.clean or self._plan.writes):
+            return self._carry_out(Rewind(position), None, is_counted=False)
+        for match in verdict.matches:
+            kind = match.entry.effect.kind
+            if kind == "halt" and (match.certain or verdict.end is not None):
+                return self._halt(match)
+            if kind == "replace" and not strict and self._replace(match, verdict):
+                return None
+            found = match.as_ban() if match.entry.effect.writes else match
+            self._odds.furthest = max(checker.piece_at(match.start), transcript.settled)
+            if rewind := policy.after_match(found, strict):
+                return self._carry_out(rewind, found)
+        if verdict.end is None:
+            return self._settle(policy.after_clean_token(strict), strict)
+        return self._stop(verdict, is_end)
+
+    def _check(self, piece: Piece, strict: bool) -> Verdict:
+        count, data, is_last = len(self._pieces), piece.text.encode(), not piece.text
+        may_stop = self._counts[-2] >= self._plan.options.min_tokens
+        if self._required:
+            self._required.consume(data, is_last=is_last)
+            may_stop &= self._required.may_stop(count)
+        is_watching = self._matcher.characters.bias or self._evasions.watching(count)
+        also = partial(self._further_scans, count) if is_watching else None
+        return self._checker.consume(data, is_last=is_last, may_stop=may_stop, strict=strict, also=also)
+
+    def _further_scans(self, count: int, text: str, offset: int) -> Iterator[Scan]:
+        yield thinned_characters(self._matcher, text, self._checker.boundaries[-2].chars)
+        watches = self._evasions.watching(count)
+        yield from self._evasions.scans(watches, self._transcript.settled, text, offset)
+
+    def _settle(self, position: int, strict: bool) -> None:
+        transcript, boundaries = self._transcript, self._checker.boundaries
+        if not (self._plan.draws_here or strict):
+            position = min(position, len(transcript) - _HELD_FOR_REDRAWS)
+            while position > transcript.settled and not boundaries[position].clean:
+                position -= 1
+        if position > transcript.settled:
+            transcript.settle(position)
+            self.stalls, self._odds.is_spent = 0, False
+
+    def _carry_out(self, rewind: Rewind, match: Match | None, *, is_counted: bool = True) -> None:
+        transcript, position = self._transcript, rewind.position
+        self._fits = False
+        if rewind.gives_up:
+            self.notices.append(OUT_OF_TRIES)
+            return self._finish("content_filter", position)
+        self.rewinds += is_counted
+        if self._trace and is_counted and position < len(transcript):
+            self._trace.rewound(position, self._checker, match.entry if match else None)
+        undone, text = len(transcript) - position, self._checker.text
+        transcript.forbid(position + len(rewind.shifts), rewind.also_forbidden)
+        if rewind.shifts:
+            transcript.lower(position, rewind.shifts)
+        self._rollback(position)
+        if match and not match.entry.effect.writes:
+            self._evasions.watch(match.entry, text[match.start : match.end], undone)
+        return None
+
+    def _replace(self, match: Match, verdict: Verdict) -> bool:
+        """Goes back to write a match's replacement. Returns False if that cannot be done."""
+        last = self._transcript.proposals[-1]
+        keeps_rest = verdict.by_stop_string or last.is_dictated
+        ending = END if last.is_end else last.owed or (b"" if keeps_rest else None)
+        edit = replacing(self._checker, match, self._transcript.settled, ending)
+        if not (edit and edit.text):
+            return False
+        self._carry_out(Rewind(edit.position), match)
+        self._transcript.dictated = edit.text
+        self._checker.written.begin(edit.position, edit.spans)
+        return True
+
+    def _halt(self, match: Match) -> None:
+        checker, settled = self._checker, self._transcript.settled
+        if self._trace:
+            self._trace.rewound(max(checker.piece_at(match.start), settled), checker, match.entry)
+        kept, self._end, value = halting(checker, match, settled, self._plan.matchers["answer"])
+        del self._pieces[kept:], self._counts[kept + 1 :]
+        self.notices += [notices.NO_PARTING_WORDS] * (value is None)
+        self.finish_reason, self.parting_words = "content_filter", value or ""
+
+    def _stop(self, verdict: Verdict, is_end: bool) -> None:
+        """Ends the passage at its end token or at a stop string."""
+        kept, end = len(self._pieces) - is_end, verdict.end or 0
+        missing = self._required.missing(len(self._pieces))
+        if verdict.by_stop_string:  # the pieces that lie wholly in it are not kept
+            self._reason, self.stop_string = "stop", self._plan.stops.at(self._checker.text, end)
+            while kept > self._sent and self._checker.boundaries[kept - 1].chars >= end:
+                kept -= 1
+        self.notices += [notices.of_missing(r.phrases[0], r.origin) for r in missing]
+        self._finish("content_filter" if missing else self._reason, kept)
+        self._end = end
+
+    def _finish(self, reason: FinishReason, kept: int) -> None:
+        self._rollback(kept)
+        self.finish_reason, self._end = reason, len(self._checker.text)
+        self.notices += [SOFT_BUDGET] * self._policy.soft_budget_spent
+
+    def _rollback(self, position: int) -> None:
+        for part in (self._policy, self._evasions, self._required, self._checker, self._transcript):
+            part.rollback(position)
+        del self._pieces[position:], self._counts[position + 1 :]
+
+    def _has_room(self, position: int) -> bool:
+        return self._counts[position] < self.room
+
+    def _may_end(self, position: int) -> bool:
+        options = self._plan.options
+        if self.part != "answer":
+            return True
+        is_too_short = options.ignore_eos or self._counts[position] < options.min_tokens
+        return not (is_too_short or self._required.missing(position))

@@ -1,0 +1,226 @@
+"""A request for an upstream, checked and compiled. All that can be refused is refused here."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from logitsmith.backends.backend import Chat, Completion, Request, with_messages_of
+from logitsmith.backends.remote.token_rules import token_fields
+from logitsmith.backends.remote.upstreams.connection import Json
+from logitsmith.backends.remote.upstreams.exchange import Ask, Said
+from logitsmith.backends.remote.upstreams.openai import Upstream
+from logitsmith.backends.remote.upstreams.probe import Abilities
+from logitsmith.backends.remote.upstreams.route import Route, way_for
+from logitsmith.chat.fields import ChatFields, offer_of, parse_fields
+from logitsmith.chat.messages import call_as_json, parse_messages
+from logitsmith.decoding import notices
+from logitsmith.decoding.reply import ToolCall
+from logitsmith.errors import Notice, RequestError, blame, quote
+from logitsmith.grammar.grammar import schema_of
+from logitsmith.matching.matcher import Matcher
+from logitsmith.matching.pattern_index import refuse_crowds
+from logitsmith.matching.sections import PARTS, JsonSpec, Part
+from logitsmith.matching.stops import Stops
+from logitsmith.pacing import paced
+from logitsmith.rules.compiled.conflicts import check_values, requirements_for
+from logitsmith.rules.compiled.forms import with_forms
+from logitsmith.rules.compiled.text_rules import matcher_for
+from logitsmith.rules.reports.warnings import slips_in
+from logitsmith.rules.rule import Rule
+from logitsmith.rules.rule_set import RuleSet
+from logitsmith.sampling.chain import Chain
+from logitsmith.sampling.samplers import Settings
+from logitsmith.vocab.table import TokenTable, check_text, is_id
+
+_PASSED_OPTIONS = ("min_tokens", "ignore_eos", "grammar")
+_FOR_OWN_DRAWS = ("temperature", "top_k", "top_p", "min_p")  # they need no history
+
+
+class Plan:
+    """What all the choices of a request share.
+
+    Attributes:
+        asks: The first request for each prompt. Its `said` is a message that the client began.
+        way: What the upstream can do for them.
+        matchers: The rules on each part's text.
+        writes: Whether any of those replaces or halts.
+        tokens: The rules on tokens.
+        draws_here: Whether a token can be drawn among the upstream's alternatives.
+        chain: The samplers for a draw among the upstream's alternatives.
+        json: Set if the answer is JSON.
+        tools: The offered ones, by name.
+        thought_budget: The tokens after which a thought is closed here, if there is such a number.
+    """
+
+    def __init__(
+        self,
+        request: Request,
+        model: str,
+        upstream: Upstream,
+        abilities: Abilities,
+        vocabulary: TokenTable | None,
+    ) -> None:
+        self.options = options = request.options
+        self.upstream, self.abilities, self.vocabulary = upstream, abilities, vocabulary
+        self.is_streamed, self.trace = request.stream, request.trace
+        first = request.prompts[0]
+        rules = with_forms(with_messages_of(first, request.rules))
+        self.matchers = matchers_for(rules)
+        self.writes = rules.has(Rule.writes)
+        self.stops, self.required = Stops(options.stop), requirements_for(rules)
+        own: Json = {name: getattr(options, name) for name in _FOR_OWN_DRAWS}
+        self.chain = Chain(Settings(**own))
+        with blame("response_format"):
+            schema = schema_of(options.response_format)
+        self.json = None if schema is None else _spec_of(schema)
+
+        fields, about_fields = self._fields(request.passed)
+        chat = parse_fields(first.fields if isinstance(first, Chat) else {})
+        self.tools = {tool.name: _spec_of(tool.parameters) for tool in offer_of(chat).callable}
+        self.asks = [self._ask(model, prompt, fields, chat) for prompt in paced(request.prompts)]
+        self.way = min(
+            (way_for(ask, upstream, abilities) for ask in self.asks), key=lambda w: len(w.resumes)
+        )
+        offer = self.way.offer
+        self.tokens = token_fields(
+            rules if isinstance(first, Chat) else rules.in_part("answer"),
+            vocabulary,
+            upstream.export_target if offer.takes_bias else None,
+        )
+        self.draws_here = bool(offer.alternatives) and self.tokens.shifts is not None
+        budget, is_ours = chat.reasoning_budget_tokens, "reasoning" in self.way.resumes
+        self.thought_budget = budget if is_ours and budget is not None and budget >= 0 else None
+        self.asks = [*map(self._completed, self.asks)]
+        self._check()
+        self.notices = [*request.notices, *about_fields, *slips_in(rules)]
+        if isinstance(first, Completion) and rules.in_part("answer") is not rules:
+            self.notices.append(notices.NO_PARTS)
+
+    @property
+    def max_tokens(self) -> int | None:
+        return None if self.options.max_tokens == -1 else self.options.max_tokens
+
+    def route(self) -> Route:
+        return Route(self.upstream, self.abilities, self.way)
+
+    def _fields(self, passed: Mapping[str, Any]) -> tuple[Json, list[Notice]]:
+        options = self.options
+        names = [name for name in Settings.model_fields if name in options.model_fields_set]
+        samplers = {name: getattr(options, name) for name in names}
+        given = {name: value for name, value in passed.items() if name != "model"}
+        given |= {name: value for name in _PASSED_OPTIONS if (value := getattr(options, name))}
+        if self.json:
+            given["response_format"] = options.response_format
+        return self.upstream.fields(samplers, given)
+
+    def _ask(self, model: str, given: Chat | Completion, fields: Json, chat: ChatFields) -> Ask:
+        if isinstance(given, Completion):
+            with blame("prompt"):
+                return Ask(model, None, self._prompt(given.prompt), fields)
+        with blame("messages"):
+            messages = _messages(given.messages)
+        said, last = Said(), messages[-1]
+        is_asked = chat.continue_final_message or last.get("prefix") is True
+        if is_asked and (last["role"] != "assistant" or last.get("tool_calls")):
+            message = "Only an assistant's text can be continued. End the messages with one."
+            raise RequestError(message, param="continue_final_message")
+        # An upstream that continues any last message of the assistant's will do so here too.
+        is_usual = self.abilities.manners.continuation == {} and not last.get("tool_calls")
+        if last["role"] == "assistant" and (is_asked or is_usual):
+            with blame("messages"):
+                (begun,) = parse_messages([messages.pop()])
+            thought, text = begun.get("reasoning_content", ""), begun["content"]
+            said = Said(thought, text, "answer" if text else "reasoning" if thought else None)
+        own = chat.model_dump(exclude_defaults=True, exclude={"continue_final_message"})
+        if said.part:
+            own.pop("add_generation_prompt", None)
+        return Ask(model, messages, fields=fields | own, said=said)
+
+    def _prompt(self, prompt: Any) -> str | list[int]:
+        if isinstance(prompt, str):
+            return check_text(prompt)
+        ids = prompt.tolist() if hasattr(prompt, "tolist") else prompt
+        if not isinstance(ids, list | tuple) or not ids or not all(map(is_id, ids)):
+            raise RequestError(f"give a text or a list of token ids, not {quote(prompt)}.")
+        return [int(token) for token in ids]
+
+    def _completed(self, ask: Ask) -> Ask:
+        fields = {**ask.fields, **self.tokens.fields}
+        if self.thought_budget is not None:
+            del fields["reasoning_budget_tokens"]
+        count, offer = self.options.alternatives, self.way.offer
+        if offer.streams_them and (self.trace or (self.draws_here and self.way.resumes)):
+            count = offer.alternatives
+        return ask._replace(fields=fields, max_tokens=self.max_tokens, alternatives=count)
+
+    def _check(self) -> None:
+        for name, is_refused, cause in self._limits():
+            if is_refused:
+                raise RequestError(f"{name}: {cause}.", param=name, code="unsupported")
+
+    def _limits(self) -> Iterator[tuple[str, object, str]]:
+        options = self.options
+        offer, said, wanted = self.way.offer, self.asks[0].said, options.alternatives
+        here = "it needs the model in this process. Leave it out"
+        yield "processors", options.processors, here
+        yield "samplers", any(map(callable, options.samplers)), here
+        yield "repeatable", options.repeatable, here
+        yield "logprobs_mode", options.logprobs_mode == "rules", here
+        yield "max_tokens", options.max_tokens == 0, "an upstream cannot write 0 tokens. Raise it"
+        has_ids = any(not isinstance(ask.prompt, str) for ask in self.asks)
+        yield (
+            "echo",
+            options.echo and (wanted is not None or has_ids),
+            "through an upstream it takes a text, and no logprobs. Leave one out",
+        )
+        yield (
+            "logprobs",
+            wanted is not None and not offer.streams_them,
+            "the upstream does not stream them for such a request. Leave them out",
+        )
+        yield (
+            "top_logprobs",
+            (wanted or 0) > offer.alternatives,
+            f"the upstream gives {offer.alternatives} at most. Ask for fewer",
+        )
+        continues = self.abilities.manners.continuation is not None and said.part == "answer"
+        yield (
+            "continue_final_message",
+            said.part and not (said.part in self.way.resumes or continues),
+            "the upstream cannot continue such a message. Put its text in the user's",
+        )
+
+
+def matchers_for(rules: RuleSet) -> dict[Part, Matcher]:
+    """Compiles the rules on text for each part, or raises what every request under them would."""
+    refuse_crowds(matcher_for(rules).patterns)
+    check_values(rules)
+    return {part: matcher_for(rules.in_part(part)) for part in PARTS}
+
+
+def _messages(given: object) -> list[Json]:
+    """Checks only the outline, since the upstream may take more than we do, such as images."""
+    if not isinstance(given, list | tuple) or not given:
+        parse_messages(given)
+    messages = []
+    for message in paced(given if isinstance(given, list | tuple) else (), 256):
+        if not (isinstance(message, Mapping) and isinstance(message.get("role"), str)):
+            raise RequestError(f"each message has a role and content, unlike {quote(message)}.")
+        messages.append(dict(message))
+        if isinstance(calls := message.get("tool_calls"), list | tuple):
+            spelt = [call_as_json(call) if isinstance(call, ToolCall) else call for call in calls]
+            messages[-1]["tool_calls"] = spelt
+    return messages
+
+
+def _spec_of(schema: object) -> JsonSpec:
+    """The client wrote a schema's keys, so no rule judges them."""
+    keys, unread = set[str](), [schema]
+    while unread:
+        found = unread.pop()
+        if isinstance(found, Mapping):
+            named = found.get("properties")
+            keys.update(map(str, named) if isinstance(named, Mapping) else ())
+            unread += found.values()
+        elif isinstance(found, list | tuple):
+            unread += found
+    return JsonSpec(sorted(keys))

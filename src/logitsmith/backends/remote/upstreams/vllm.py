@@ -1,0 +1,29 @@
+"""vLLM, which continues an answer on request. A thought is continued as a raw completion."""
+
+from logitsmith.backends.remote.upstreams.connection import Json
+from logitsmith.backends.remote.upstreams.exchange import Ask
+from logitsmith.backends.remote.upstreams.openai import Upstream, text_in
+from logitsmith.errors import Notice
+
+
+class Vllm(Upstream):
+    """`Upstream` describes its methods."""
+
+    name = "vLLM"
+    export_target = "vllm"
+    # The rendered prompt has its start token already.
+    rendered_fields = {"add_special_tokens": False, "skip_special_tokens": False}  # noqa: RUF012
+
+    def fields(self, samplers: Json, given: Json) -> tuple[Json, list[Notice]]:
+        named = {"repetition_penalty" if k == "repeat_penalty" else k: v for k, v in samplers.items()}
+        return named | given, []
+
+    async def render(self, ask: Ask) -> str:
+        root, variables = self.connection.root, dict(ask.fields.get("chat_template_kwargs", {}))
+        if effort := ask.fields.get("reasoning_effort"):  # this route has no such field
+            variables = {"reasoning_effort": effort, "enable_thinking": effort != "none"} | variables
+        body = {"model": ask.model, "messages": ask.messages, "chat_template_kwargs": variables}
+        body |= {k: ask.fields[k] for k in ("tools", "add_generation_prompt") if k in ask.fields}
+        tokens = (await self.connection.json(f"{root}/tokenize", body)).get("tokens")
+        body = {"model": ask.model, "tokens": tokens}
+        return text_in(await self.connection.json(f"{root}/detokenize", body), "prompt")
