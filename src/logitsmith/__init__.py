@@ -3,7 +3,14 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from logitsmith.errors import GenerationError, LogitsmithError, ModelError, Notice, RequestError, UpstreamError
+from logitsmith.errors import (
+    GenerationError,
+    LogitsmithError,
+    ModelError,
+    Notice,
+    RequestError,
+    UpstreamError,
+)
 
 if TYPE_CHECKING:
     from logitsmith.decoding.reply import Decision, Logprob, Reply, ToolCall

@@ -6,7 +6,17 @@ from queue import SimpleQueue
 from typing import Any, Self, Unpack, cast, overload
 
 from logitsmith import hub
-from logitsmith.backends.backend import DEFAULT_TIMEOUT, Backend, Chat, Completion, Event, Job, Relay, Request, known_vocabulary
+from logitsmith.backends.backend import (
+    DEFAULT_TIMEOUT,
+    Backend,
+    Chat,
+    Completion,
+    Event,
+    Job,
+    Relay,
+    Request,
+    known_vocabulary,
+)
 from logitsmith.backends.local.backend import LocalBackend
 from logitsmith.chat.fields import CHAT_FIELDS
 from logitsmith.decoding.options import SAMPLER_FIELDS, for_completion, parse_options
@@ -153,7 +163,8 @@ class Model:
             ModelError: The server cannot be reached, or does not have the model.
 
         >>> with Model.connect(url) as remote:
-        ...     "Paris" in remote.chat("Name France's capital.", bad_words=["Paris"], max_tokens=9).text
+        ...     reply = remote.chat("Name France's capital.", bad_words=["Paris"], max_tokens=9)
+        >>> "Paris" in reply.text
         False
         """
         with needs_extra("proxy", "Model.connect"):
@@ -296,8 +307,12 @@ class Model:
         if stream and options.n > 1:
             raise RequestError("A stream is one reply. Leave out n, or open several.", param="n")
         rules, notices = rules_from_fields(fields, known_vocabulary(self._backend))
-        passed = {name: getattr(options, name) for name in SAMPLER_FIELDS if fields.get(name) is not None}
-        return self._backend.generate(Request([prompt], options, rules, notices, stream, passed=passed))
+        passed = {
+            name: getattr(options, name) for name in SAMPLER_FIELDS if fields.get(name) is not None
+        }
+        return self._backend.generate(
+            Request([prompt], options, rules, notices, stream, passed=passed)
+        )
 
     def _replies(self, prompt: Chat | Completion, fields: dict[str, Any]) -> Reply | list[Reply]:
         deltas = _run(self._backend, self._job(prompt, fields, stream=False))

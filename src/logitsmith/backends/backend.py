@@ -40,7 +40,9 @@ class Request(NamedTuple):
     notices: Sequence[Notice] = ()  # from reading the request; every reply repeats them
     stream: bool = False  # if not, a reply's deltas come at its end, one for each part
     trace: bool = False  # for the playground
-    passed: Mapping[str, Any] = {}  # for an upstream: `model`, samplers and unknown fields, as given
+    passed: Mapping[
+        str, Any
+    ] = {}  # for an upstream: `model`, samplers and unknown fields, as given
 
 
 def with_messages_of(prompt: Chat | Completion, rules: RuleSet) -> RuleSet:
@@ -62,7 +64,7 @@ class Job:
     emit: Emit = field(default=lambda event: None)  # runs on any thread, and must not block
     is_over: bool = False
     model: str | None = None  # that it is for, if the backend has several
-    may_be_refused: bool = False  # by an upstream; then its first event says whether it was
+    may_be_refused: bool = False  # by an upstream; if it was not, its first delta is empty
 
     def cancel(self) -> None:
         """Stops the work before its next step, with no further event. Any thread may call it."""
@@ -79,7 +81,7 @@ class Job:
 class Relayed(Job):
     """A request that goes to an upstream as it is. Its deltas' texts are the body, in Latin-1.
 
-    The status and the headers are set before its first event.
+    The first delta is empty, and comes once the status and the headers are set.
     """
 
     status: int = 200
@@ -156,7 +158,7 @@ class Relay(Protocol):
     is_open_to_any_model: bool  # whether a request's `model` chooses among the upstream's
 
     def relay(self, path: str, body: Mapping[str, Any] | None) -> Relayed:
-        """Prepares a job that posts the body to one of the upstream's routes, or with none, gets it."""
+        """Prepares a job that posts a body to one of the upstream's routes. With None it gets."""
 
 
 def known_vocabulary(backend: Backend) -> TokenTable | None:

@@ -67,6 +67,7 @@ def generate(
     from logitsmith.vocab.vocabulary import table_of
 
     log_to_stderr()
+    model.check()
     options: dict[str, Any] = {
         "max_tokens": max_tokens,
         "min_tokens": min_tokens,
@@ -92,8 +93,8 @@ def generate(
     text = _read_prompt() if prompt in (None, "-") else str(prompt)
     messages = [{"role": "system", "content": system}] if system is not None else []
     messages.append({"role": "user", "content": text})
-    with Model.load(**vars(model), parallel=1) as loaded:
-        if not raw and table_of(loaded.vocabulary).chat_template is None:
+    with Model(model.backend(parallel=1)) as loaded:
+        if not (raw or model.upstream) and table_of(loaded.vocabulary).chat_template is None:
             raise RequestError("This model has no chat template. Add --raw to continue the text.")
         stream = (
             loaded.stream_complete(text, **options)

@@ -1,11 +1,19 @@
 """The options that choose and size a model, for the commands that run one."""
 
-from dataclasses import dataclass
-from typing import Annotated, Any
+from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-from logitsmith.engines.engine import DEFAULT_CACHE_RAM
+from logitsmith.engines.engine import DEFAULT_CACHE_RAM, Resources
+from logitsmith.errors import RequestError, needs_extra
+
+if TYPE_CHECKING:
+    from logitsmith.backends.local.backend import LocalBackend
+    from logitsmith.backends.remote.backend import RemoteBackend
+    from logitsmith.server.limits import Limits
+
+_FOR_UPSTREAM = ("upstream", "upstream_key", "upstream_timeout", "vocab")
 
 
 def _option(name: str, help: str, metavar: str | None = None, *others: str) -> Any:
@@ -15,14 +23,17 @@ def _option(name: str, help: str, metavar: str | None = None, *others: str) -> A
 
 @dataclass(frozen=True)
 class ModelOptions:
-    """The arguments of `Model.load`, but for `parallel`."""
+    """The arguments of `Model.load`, but for `parallel`, or else those of `Model.connect`."""
 
     source: Annotated[
-        str,
+        str | None,
         _option(
-            "model", "A GGUF file, owner/repo:QUANT, or a safetensors repo or folder.", None, "-m"
+            "model",
+            "A GGUF file, owner/repo:QUANT, a safetensors repo or folder, or an upstream's model.",
+            None,
+            "-m",
         ),
-    ]
+    ] = None
     threads: Annotated[int | None, _option("threads", "CPU threads. Default: one a core.")] = None
     context: Annotated[
         int | None, _option("context", "Tokens for a prompt and its reply. Default: up to 4096.")
@@ -42,6 +53,59 @@ class ModelOptions:
         bool,
         Option(envvar="LOGITSMITH_DRAFTS", help="Guess tokens ahead, where that is faster."),
     ] = True
+    upstream: Annotated[
+        str | None, _option("upstream", "Let this server write: Ollama, vLLM or the like.", "URL")
+    ] = None
+    upstream_key: Annotated[
+        str | None, _option("upstream-key", "That server's API key.", "KEY")
+    ] = None
+    upstream_timeout: Annotated[
+        float | None, _option("upstream-timeout", "The longest silence. Default: 300.", "SECONDS")
+    ] = None
+    vocab: Annotated[
+        str | None, _option("vocab", "The upstream's tokenizer, for rules on tokens.", "NAME")
+    ] = None
+
+    def backend(
+        self, parallel: int | None, limits: "Limits | None" = None
+    ) -> "LocalBackend | RemoteBackend":
+        """Loads the model, or connects to the upstream. With None, `parallel` is its default."""
+        self.check()
+        if self.upstream is not None:
+            return self._connect(self.upstream, parallel, limits)
+        from logitsmith.backends.local.backend import LocalBackend
+
+        sizes = {name: value for name, value in vars(self).items() if name not in _FOR_UPSTREAM}
+        source, slots = sizes.pop("source"), Resources().parallel if parallel is None else parallel
+        return LocalBackend.load(source, Resources(slots, **sizes))
+
+    def check(self) -> None:
+        """Refuses the options that would have no effect."""
+        if self.source is None and self.upstream is None:
+            raise RequestError("Name a model with --model, or a server with --upstream.")
+        usual = asdict(ModelOptions(self.source, context=self.context))
+        for name in (name for name, value in vars(self).items() if value != usual[name]):
+            flag = f"--{name.replace('_', '-')}"
+            if self.upstream is None and name in _FOR_UPSTREAM:
+                raise RequestError(f"{flag} is for --upstream. Leave it out.")
+            if self.upstream is not None and name not in _FOR_UPSTREAM:
+                raise RequestError(f"{flag} is not for --upstream. Set it in that server.")
+
+    def _connect(self, url: str, parallel: int | None, limits: "Limits | None") -> "RemoteBackend":
+        with needs_extra("proxy", "--upstream"):
+            from logitsmith.backends.remote.backend import RemoteBackend
+            from logitsmith.backends.remote.job import Budget
+        from logitsmith.vocab import loading
+
+        given: dict[str, Any] = {
+            "key": self.upstream_key,
+            "timeout": self.upstream_timeout,
+            "parallel": parallel,
+            "context": self.context,
+            "vocabulary": None if self.vocab is None else loading.load(self.vocab),
+            "budget": limits and Budget(limits.upstream_tokens, limits.upstream_requests),
+        }
+        return RemoteBackend(url, self.source, **{k: v for k, v in given.items() if v is not None})
 
 
 Repeatable = Annotated[

@@ -11,7 +11,6 @@ from typer import Option
 from logitsmith.cli.model_options import ModelOptions, Repeatable
 from logitsmith.cli.rule_options import ListEncoding, ListFormat
 from logitsmith.cli.terminal import log_to_stderr
-from logitsmith.engines.engine import Resources
 from logitsmith.errors import RequestError, needs_extra, quote
 
 if TYPE_CHECKING:
@@ -21,6 +20,7 @@ EXAMPLES = """\b
 Examples:
   logitsmith serve --model HuggingFaceTB/SmolLM2-135M-Instruct
   logitsmith serve --model model.gguf --rules house-style.json --rule-set slop=slop.txt
+  logitsmith serve --upstream http://127.0.0.1:11434 --model llama3.2 --rules slop.txt
 """
 
 
@@ -28,7 +28,9 @@ def serve(
     model: ModelOptions,
     host: Annotated[str, Option(help="Where to listen.")] = "127.0.0.1",
     port: Annotated[int, Option(min=0, max=65535, help="0 picks a free one.")] = 8000,
-    parallel: Annotated[int, Option(help="Replies written at the same time.")] = 4,
+    parallel: Annotated[
+        int | None, Option(help="Replies written at the same time. Default: 4, or 256 upstream.")
+    ] = None,
     repeatable: Repeatable = False,
     api_key: Annotated[str | None, Option(help="Require this bearer token.")] = None,
     rules: Annotated[
@@ -61,7 +63,8 @@ def serve(
     ] = None,
 ) -> None:
     """Serve a model over an OpenAI-compatible API."""
-    with needs_extra("server", "The server"):
+    model.check()
+    with needs_extra("server" if model.upstream is None else "proxy", "The server"):
         from logitsmith.server import serving
     from logitsmith.backends.local.backend import LocalBackend
     from logitsmith.chat.fields import parse_fields
@@ -75,8 +78,6 @@ def serve(
     log_to_stderr("%(asctime)s %(levelname)s %(message)s")
     if api_key is not None and not api_key.strip():
         raise RequestError("--api-key is empty. Give a key, or leave the option out.")
-    sizes = dict(vars(model))
-    source, resources = sizes.pop("source"), Resources(parallel, **sizes)
     with serving.reserve(host, port) as listener:
         config = Config(
             rules=_read(rules or [], format, encoding, "the server's rules"),
@@ -91,10 +92,11 @@ def serve(
             cors_origins=tuple(map(_origin, cors_origin or ())),
             is_local=is_loopback(listener.getsockname()[0]),
         )
-        with closing(LocalBackend.load(source, resources)) as backend:
+        with closing(model.backend(parallel, config.limits)) as backend:
             for extra in ((), *config.rule_sets.values()):
                 backend.check(RuleSet.join(config.rules, extra))
-            logging.getLogger("logitsmith").info("%s", backend.formats)
+            if isinstance(backend, LocalBackend):
+                logging.getLogger("logitsmith").info("%s", backend.formats)
             serving.serve(backend, config, listener)
 
 

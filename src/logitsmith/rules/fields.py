@@ -23,7 +23,9 @@ from logitsmith.vocab.table import TokenTable, is_id
 
 
 def rules_from_fields(
-    fields: Mapping[str, Any], vocabulary: TokenTable | None, client_vocabulary: TokenTable | None = None
+    fields: Mapping[str, Any],
+    vocabulary: TokenTable | None,
+    client_vocabulary: TokenTable | None = None,
 ) -> tuple[RuleSet, list[Notice]]:
     """Returns the rules that a request's fields spell, and warnings about how they were read.
 

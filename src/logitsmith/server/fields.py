@@ -10,8 +10,10 @@ from typing import Any
 
 import regex
 
+from logitsmith.decoding.options import SAMPLER_FIELDS
 from logitsmith.errors import Notice, RequestError, listed, quote
 from logitsmith.pacing import paced
+from logitsmith.rules.shorthands import RULE_FIELDS
 from logitsmith.server.steps import own_steps
 
 ALIASES = {
@@ -97,9 +99,17 @@ _ASKS_FOR_BAN = re.compile(
 
 
 def canonical(
-    body: Mapping[str, Any], known: Collection[str], controls: frozenset[str], *, strict: bool
+    body: Mapping[str, Any],
+    known: Collection[str],
+    controls: frozenset[str],
+    *,
+    strict: bool,
+    passes_on: bool = False,
 ) -> tuple[dict[str, Any], list[Notice]]:
-    """Returns the `known` fields under their own names. A misspelling of `controls` is refused."""
+    """Returns the `known` fields under their own names. A misspelling of `controls` is refused.
+
+    A proxy `passes_on` the unknown fields and the samplers as they were spelt, under "passed".
+    """
     given = {name: value for name, value in body.items() if not _is_absent(name, value)}
     fields = {name: given.pop(name) for name in known if name in given}
     notices = []
@@ -110,8 +120,35 @@ def canonical(
                 message = f"{alias} disagrees with {name} and was not used. Send only one."
                 notices.append(Notice("synonyms_disagree", alias, message))
     _refuse_unsupported(given, fields.get("n", 1))
-    if unknown := [name for name in given if name not in _INERT]:
-        notices.append(_unknown(unknown, controls, strict))
+    about_unknown = _check_unknown(given, controls, strict)
+    if passes_on:
+        samplers = (name for name in body if ALIASES.get(name, name) in SAMPLER_FIELDS)
+        fields["passed"] = given | {k: body[k] for k in samplers if not _is_absent(k, body[k])}
+    else:
+        notices += about_unknown
+    if "samplers" in fields:
+        fields["samplers"], about_steps = own_steps(fields["samplers"], body)
+        notices += about_steps
+    return {name: _translated(name, value) for name, value in fields.items()}, notices
+
+
+def without_rules(
+    body: Mapping[str, Any], known: Collection[str], controls: frozenset[str], *, strict: bool
+) -> dict[str, Any] | None:
+    """Returns a body for an upstream, or None if it has a rule. A mistyped rule is refused."""
+    ours = (*RULE_FIELDS, "rule_sets", "lookback")
+    given = {name: value for name, value in body.items() if not _is_absent(name, value)}
+    if any(name in given for name in ours):
+        return None
+    named = {*known, *ALIASES, *_UNSUPPORTED, *controls, "best_of"}
+    _check_unknown({k: v for k, v in given.items() if k not in named}, controls, strict)
+    return {name: value for name, value in body.items() if name not in ours}
+
+
+def _check_unknown(given: dict[str, Any], controls: frozenset[str], strict: bool) -> list[Notice]:
+    """Refuses those of some fields that were meant as controls, and warns about the rest."""
+    unknown = [name for name in given if name not in _INERT]
+    notices = [_unknown(unknown, controls, strict)] if unknown else []
     for name in paced(unknown, 1024):
         words = re.sub(r"(?<=[a-z])(?=[A-Z])|\W", "_", name[:64]).lower()
         could_list_bans = isinstance(given[name], list | dict | str)  # unlike a number or a flag
@@ -120,10 +157,7 @@ def canonical(
                 f"{quote(name)} seems to ask for a ban, but is unknown. Use bad_words or rules."
             )
             raise RequestError(message, param=name[:64], code="unknown_field")
-    if "samplers" in fields:
-        fields["samplers"], about_steps = own_steps(fields["samplers"], body)
-        notices += about_steps
-    return {name: _translated(name, value) for name, value in fields.items()}, notices
+    return notices
 
 
 def _is_absent(name: str, value: object) -> bool:

@@ -31,6 +31,8 @@ class Limits:
     grammar_bytes: int = 1 << 20
     logprobs: int = 1_000_000
     queue: int = 128
+    upstream_tokens: int = 131_072
+    upstream_requests: int = 2048
 
     @staticmethod
     def parse(settings: Iterable[str]) -> "Limits":

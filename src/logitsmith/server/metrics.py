@@ -8,7 +8,8 @@ from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessColl
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from logitsmith.backends.backend import Backend
+from logitsmith.backends.backend import Backend, known_vocabulary
+from logitsmith.cache import Cache
 from logitsmith.server.http.admission import Record
 from logitsmith.server.http.workers import Workers
 
@@ -68,7 +69,8 @@ class _State(Collector):
         self._backend, self._workers = backend, workers
 
     def collect(self) -> Iterator[Metric]:
-        stats, cache = self._backend.stats(), self._backend.vocabulary.cache
+        stats, vocabulary = self._backend.stats(), known_vocabulary(self._backend)
+        cache = Cache(0) if vocabulary is None else vocabulary.cache
         for name, about, level in (
             ("requests_preparing", "Requests being read or compiled.", self._workers.busy),
             ("requests_running", "Requests with a slot.", stats.running),

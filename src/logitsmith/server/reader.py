@@ -10,16 +10,27 @@ from typing import Any, TypeVar
 
 from pydantic import AliasChoices, BaseModel, Field, ValidationError
 
-from logitsmith.backends.backend import Backend, Chat, Completion, Job, Request, with_messages_of
+from logitsmith.backends.backend import (
+    Backend,
+    Chat,
+    Completion,
+    Job,
+    Relay,
+    Relayed,
+    Request,
+    known_vocabulary,
+    with_messages_of,
+)
 from logitsmith.chat.fields import CHAT_FIELDS
 from logitsmith.decoding.options import Options, explained, parse_options
+from logitsmith.decoding.reply import Reply
 from logitsmith.errors import Notice, RequestError, blame, quote, suggestion
 from logitsmith.pacing import paced
 from logitsmith.rules.fields import rules_from_fields, scope_of
 from logitsmith.rules.rule_set import RuleSet
 from logitsmith.rules.shorthands import RULE_FIELDS
 from logitsmith.server.config import Config
-from logitsmith.server.fields import ALIASES, canonical
+from logitsmith.server.fields import ALIASES, canonical, without_rules
 from logitsmith.server.http.encoding import to_json
 
 Json = dict[str, Any]
@@ -57,13 +68,22 @@ class Reader:
 
     def __init__(self, backend: Backend, config: Config) -> None:
         self.backend, self._config, self._limits = backend, config, config.limits
+        self.proxy = backend if isinstance(backend, Relay) else None
 
     def fields(
         self, body: Json, known: Sequence[str], controls: frozenset[str]
     ) -> tuple[Json, list[Notice]]:
         """Returns the `known` fields under their canonical names, and warnings about the others."""
-        fields, notices = canonical(body, known, controls, strict=self._config.strict)
+        strict, passes_on = self._config.strict, self.proxy is not None
+        fields, notices = canonical(body, known, controls, strict=strict, passes_on=passes_on)
         return {"repeatable": self._config.repeatable} | fields, notices
+
+    def relayed(self, path: str, body: Json, known: tuple[str, ...]) -> Relayed | None:
+        """Behind a proxy, prepares a request to go on as it is, if no rule at all concerns it."""
+        if not self.proxy or self._config.rules:
+            return None
+        free = without_rules(body, known, controls_among(known), strict=self._config.strict)
+        return None if free is None else self.proxy.relay(path, free)
 
     def chat(self, fields: Json) -> Chat:
         """Reads a conversation, with the server's defaults for the fields that shape its prompt."""
@@ -92,7 +112,7 @@ class Reader:
         rules, warnings = self._rules(fields)
         if isinstance(chat := prompts[0], Chat) and rules.needs_messages():
             check("copied", _json_size(chat.messages, "messages"), "messages", "bytes to protect")
-        return Request(prompts, options, rules, notices + warnings)
+        return Request(prompts, options, rules, notices + warnings, passed=fields.get("passed", {}))
 
     def check_echo(self, value: object, param: str, times: int = 1) -> None:
         """Refuses a field that a response repeats, if that is too much or cannot be JSON."""
@@ -153,7 +173,9 @@ class Reader:
     def _rules(self, fields: Json) -> tuple[RuleSet, list[Notice]]:
         config = self._config
         self._limits.check_rules(fields)
-        own, notices = rules_from_fields(fields, self.backend.vocabulary, config.client_vocabulary)
+        own, notices = rules_from_fields(
+            fields, known_vocabulary(self.backend), config.client_vocabulary
+        )
         self._limits.check_parsed(own)
         named, scope = self._rule_sets(fields.get("rule_sets", [])), scope_of(fields)
         return RuleSet.join(config.rules, *(s.with_scope(scope) for s in named), own), notices
@@ -170,10 +192,13 @@ class Reader:
         return chosen.values()
 
 
-def extension(notices: Iterable[Notice], rewinds: int = 0) -> Json:
+def extension(notices: Iterable[Notice], *replies: Reply) -> Json:
     """Returns the field that logitsmith adds to every response."""
     warnings = [asdict(notice) for notice in dict.fromkeys(notices)]
-    return {"logitsmith": {"warnings": warnings, "rewinds": rewinds}}
+    added = {"warnings": warnings, "rewinds": sum(reply.rewinds for reply in replies)}
+    if spent := [reply.upstream_tokens for reply in replies if reply.upstream_tokens is not None]:
+        added["upstream_tokens"] = sum(spent)
+    return {"logitsmith": added}
 
 
 def validated(shape: type[Shape], fields: Json) -> Shape:

@@ -9,7 +9,7 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from starlette.requests import Request
 from starlette.responses import Response
 
-from logitsmith.backends.backend import Backend
+from logitsmith.backends.backend import Backend, Relayed, known_vocabulary
 from logitsmith.decoding.reply import Decision
 from logitsmith.server import playground
 from logitsmith.server.config import Config
@@ -21,7 +21,7 @@ from logitsmith.server.dialects.responses import ResponsesDialect
 from logitsmith.server.http.admission import record_of
 from logitsmith.server.http.body import parse_body, read_body
 from logitsmith.server.http.encoding import to_json, to_json_in_parts
-from logitsmith.server.http.streams import EventStream, running
+from logitsmith.server.http.streams import EventStream, RelayedResponse, running
 from logitsmith.server.http.workers import Workers
 from logitsmith.server.metrics import Metrics
 from logitsmith.server.reader import Json, Reader, extension
@@ -42,11 +42,11 @@ class Routes:
 
     async def chat(self, request: Request) -> Response:
         """Answers a conversation, as OpenAI's route does."""
-        return await self._generate(request, ChatDialect)
+        return await self._generate(request, ChatDialect, ChatDialect.known)
 
     async def complete(self, request: Request) -> Response:
         """Continues one prompt or several, as OpenAI's route does."""
-        return await self._generate(request, CompletionsDialect)
+        return await self._generate(request, CompletionsDialect, CompletionsDialect.known)
 
     async def respond(self, request: Request) -> Response:
         """Answers as OpenAI's Responses API does, but stores nothing."""
@@ -82,7 +82,7 @@ class Routes:
         """Gives each option's probability as the whole answer."""
         job = record_of(request.scope).job = await self._read(request, self._reader.choose)
         with running(self._backend, job, request.receive) as deltas:
-            await anext(deltas, None)
+            _ = [delta async for delta in deltas]
         decision = cast(Decision, job.decision)
         answer = {name: getattr(decision, name) for name in ("choice", "probabilities", "coverage")}
         return _json(answer | extension(decision.warnings))
@@ -93,19 +93,26 @@ class Routes:
 
     async def tokenize(self, request: Request) -> Response:
         """Text to token ids, in llama.cpp's shape."""
+        if relayed := await self._upstreams_tokenizer(request):
+            return relayed
         return await self._read(request, lambda b: _big_json({"tokens": self._reader.tokenize(b)}))
 
     async def detokenize(self, request: Request) -> Response:
         """Token ids to text, in llama.cpp's shape."""
+        if relayed := await self._upstreams_tokenizer(request):
+            return relayed
         return await self._read(request, lambda b: _json({"content": self._reader.detokenize(b)}))
 
     async def models(self) -> Response:
-        """The one loaded model."""
+        """The one loaded model, or those of an upstream."""
+        if (proxy := self._reader.proxy) and proxy.is_open_to_any_model:
+            return RelayedResponse(self._backend, proxy.relay("/v1/models", None))
         return _json({"object": "list", "data": [self._model()]})
 
     async def model(self, name: str) -> Response:
         """The loaded model, whatever name is asked for."""
-        return _json(self._model())
+        is_open = self._reader.proxy and self._reader.proxy.is_open_to_any_model
+        return _json(self._model() | ({"id": name} if is_open else {}))
 
     async def health(self) -> Response:
         """200 while the engine runs, and 503 once it has stopped."""
@@ -122,10 +129,27 @@ class Routes:
         model = {"id": self._backend.name, "object": "model", "created": self._started}
         return model | {"owned_by": "logitsmith", "max_model_len": self._backend.context}
 
+    async def _upstreams_tokenizer(self, request: Request) -> Response | None:
+        """A proxy that has no vocabulary lets its upstream answer."""
+        if not (proxy := self._reader.proxy) or known_vocabulary(self._backend) is not None:
+            return None
+        job = await self._read(request, partial(proxy.relay, request.scope["path"]))
+        return RelayedResponse(self._backend, job)
+
     async def _generate(
-        self, request: Request, parse: Callable[[Reader, Json], Dialect]
+        self,
+        request: Request,
+        parse: Callable[[Reader, Json], Dialect],
+        relayable: tuple[str, ...] = (),
     ) -> Response:
-        dialect = await self._read(request, partial(parse, self._reader))
+        """A route that an upstream has too gives the fields that it reads as `relayable`."""
+        reader, path = self._reader, request.scope["path"]
+
+        def prepare(body: Json) -> Dialect | Relayed:
+            return (relayable and reader.relayed(path, body, relayable)) or parse(reader, body)
+
+        if isinstance(dialect := await self._read(request, prepare), Relayed):
+            return RelayedResponse(self._backend, dialect)
         record = record_of(request.scope)
         record.job, record.replies = dialect.job, dialect.replies
         if dialect.is_streamed:

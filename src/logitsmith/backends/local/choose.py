@@ -1,7 +1,7 @@
 """Scores whole options as continuations of one prompt."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -9,16 +9,17 @@ from logitsmith import utf8
 from logitsmith.arrays import Ids, Logits
 from logitsmith.backends.backend import Emit
 from logitsmith.backends.local.job import LocalJob, Task
-from logitsmith.decoding.drafter import Draft
 from logitsmith.backends.options import LEAST_COVERAGE, LOW_COVERAGE, checked_options, of_rules
+from logitsmith.decoding.drafter import Draft
 from logitsmith.decoding.reply import Decision
-from logitsmith.errors import LogitsmithError, Notice, RequestError, listed, quote
+from logitsmith.errors import LogitsmithError, RequestError
 from logitsmith.matching.folding import in_word
 from logitsmith.pacing import paced
 from logitsmith.rules.compiled.constraints import Constraints
 from logitsmith.sampling.candidates import log_sum_exp
 from logitsmith.vocab.fragments import characters_of
-from logitsmith.vocab.table import TokenTable, check_text, per_vocabulary
+from logitsmith.vocab.table import TokenTable, per_vocabulary
+
 
 class ChooseJob(LocalJob):
     """Reads the prompt once, and then each option after it. A banned option gets probability 0."""
@@ -121,5 +122,3 @@ def _word_enders(vocabulary: TokenTable) -> Ids:
         if tail and not (head or body):  # judged by the first character that it could become
             continues[token] = in_word(chr(min(utf8.completions(tail).start, 0x10FFFF)))
     return np.flatnonzero(~continues)
-
-

@@ -103,7 +103,11 @@ class Alternatives:
         others = {*map(self.vocabulary.id_of, self._ruled(position))}
         others.discard(transcript.tokens[position])
         is_worn = len(transcript.forks[position].forbidden) >= _ASKED_AGAIN
-        if not others and position <= self.furthest and (position == transcript.settled or not is_worn):
+        if (
+            not others
+            and position <= self.furthest
+            and (position == transcript.settled or not is_worn)
+        ):
             others = {_UNKNOWN_TOKEN}
         return np.array(sorted(others), np.intp)
 
@@ -125,7 +129,9 @@ class Alternatives:
         known = candidates(self._transcript.forks[position].top, self._part)
         before = {other: math.exp(logprob) for other, (logprob, _) in known.items()}
         after = self._shares(position, self._ruled(position), 1.0)
-        rivals = [sorted(odds, key=odds.__getitem__, reverse=True)[:_RIVALS] for odds in (before, after)]
+        rivals = [
+            sorted(odds, key=odds.__getitem__, reverse=True)[:_RIVALS] for odds in (before, after)
+        ]
         return [
             Odds(self.vocabulary.id_of(other), before[other], after.get(other, 0.0))
             for other in dict.fromkeys([*rivals[0], *rivals[1], text])
@@ -147,11 +153,17 @@ class Alternatives:
         for text, (logprob, _) in candidates(fork.top, self._part).items():
             token, shift = self.vocabulary.id_of(text), shifts.get(text, others)
             # A prefill is cut before its last space, so a lone one would change nothing.
-            if token not in forbidden and shift > -math.inf and (text.strip(" ") or not text or not forbidden):
+            if (
+                token not in forbidden
+                and shift > -math.inf
+                and (text.strip(" ") or not text or not forbidden)
+            ):
                 logits[text] = logprob + shift + fork.lowered.get(token, 0.0) * self._temperature
         return logits
 
-    def _shares(self, position: int, logits: dict[str, float], temperature: float) -> dict[str, float]:
+    def _shares(
+        self, position: int, logits: dict[str, float], temperature: float
+    ) -> dict[str, float]:
         """The tokens beyond the alternatives keep their mass, unless a low temperature takes it."""
         known = alternatives_in(self._transcript.forks[position].top)
         beyond = 1 - sum(math.exp(logprob) for _, logprob, _ in known)

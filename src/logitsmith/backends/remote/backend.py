@@ -9,7 +9,15 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar, cast
 
-from logitsmith.backends.backend import DEFAULT_TIMEOUT, Chat, Description, Job, Relayed, Request, Stats
+from logitsmith.backends.backend import (
+    DEFAULT_TIMEOUT,
+    Chat,
+    Description,
+    Job,
+    Relayed,
+    Request,
+    Stats,
+)
 from logitsmith.backends.remote.choose import Scoring
 from logitsmith.backends.remote.job import Budget, Meter, RemoteJob
 from logitsmith.backends.remote.outbox import Outbox
@@ -23,7 +31,7 @@ from logitsmith.backends.remote.upstreams.connection import Connection, Json
 from logitsmith.backends.remote.upstreams.thoughts import Markers
 from logitsmith.backends.remote.whole import WholeWriter
 from logitsmith.cache import Cache
-from logitsmith.decoding.options import Options
+from logitsmith.decoding.options import parse_options
 from logitsmith.errors import (
     GenerationError,
     LogitsmithError,
@@ -60,6 +68,7 @@ class RemoteBackend:
         vocabulary: TokenTable | None = None,
         timeout: float = DEFAULT_TIMEOUT,
         parallel: int = DEFAULT_PARALLEL,
+        context: int | None = None,
         budget: Budget = Budget(),  # noqa: B008 (a tuple)
     ) -> None:
         """Connects, and with a `model` tries what the upstream can do for it."""
@@ -79,7 +88,7 @@ class RemoteBackend:
         self._thread.daemon = True
         self._thread.start()
         try:
-            self._meet(model)
+            self._meet(model, context)
         except BaseException as error:
             self.close()
             if isinstance(error, UpstreamError):
@@ -99,7 +108,7 @@ class RemoteBackend:
             matchers_for(with_forms(rules.with_messages(())))
         else:
             prompt = Chat([{"role": "user", "content": "Hello"}])
-            self._plan(Request([prompt], Options(), rules.with_messages(())))
+            self._plan(Request([prompt], parse_options({}), rules.with_messages(())))
 
     def generate(self, request: Request) -> Job:
         plan = self._plan(request)
@@ -121,7 +130,7 @@ class RemoteBackend:
         if body is not None:
             body = {**body, "model": self._model(body)}
         job = RelayJob(prompt_tokens=0, upstream=self._upstream, budget=self._budget)
-        job.work = [partial(job.run, path, body)]
+        job.work, job.may_be_refused = [partial(job.run, path, body)], True
         return job
 
     def explain(self, rules: RuleSet, first: int) -> list[Explanation]:
@@ -130,7 +139,7 @@ class RemoteBackend:
         return explain(Constraints(rules, self._vocabulary), None, first)
 
     def render(self, chat: Chat) -> tuple[str, Sequence[Notice]]:
-        (ask,) = self._plan(Request([chat], Options(), RuleSet())).asks
+        (ask,) = self._plan(Request([chat], parse_options({}), RuleSet())).asks
         prompt = self._wait(self._upstream.render(ask))
         return prompt + Markers(prompt).spell(ask.said), []
 
@@ -161,14 +170,16 @@ class RemoteBackend:
             self._thread.join()
             self._loop.close()
 
-    def _meet(self, model: str | None) -> None:
+    def _meet(self, model: str | None, context: int | None) -> None:
         self._upstream, models = self._wait(probe.identify(self._connection))
         names = [entry["id"] for entry in models]
         self.name = self._checked(model) if model is not None else "".join(names[:1])
         entry = next((entry for entry in models if entry["id"] == self.name), {})
-        self.context = _context_of(entry)
+        self.context = context or _context_of(entry)
         if model is None:
-            _LOG.info("The upstream is %s. Each model is tried at its first use.", self._upstream.name)
+            _LOG.info(
+                "The upstream is %s. Each model is tried at its first use.", self._upstream.name
+            )
             return
         try:
             self._abilities_for(model)

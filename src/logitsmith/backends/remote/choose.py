@@ -59,7 +59,13 @@ class Scoring:
                 is_allowed = (shifts or {}).get(token, others) > -math.inf
                 leads_on = any(spelling.startswith(text + token) for spelling in self._spellings)
                 is_seen = token.strip(" ") or text  # a prefill of one space is no prefill
-                if token and is_seen and is_allowed and leads_on and reached * probability > _NEGLIGIBLE:
+                if (
+                    token
+                    and is_seen
+                    and is_allowed
+                    and leads_on
+                    and reached * probability > _NEGLIGIBLE
+                ):
                     unread[text + token] += reached * probability
         if not job.is_over:
             job.decision = self._decision(scores)
@@ -84,7 +90,9 @@ class Scoring:
         notices = self._notices + [LOW_COVERAGE] * (coverage < LEAST_COVERAGE)
         offered: Sequence[str] = [*dict.fromkeys(self._spellings.values())]
         if unseen := [option for option in offered if not scores[option]]:
-            message = f"{listed(unseen)} is not among the upstream's likeliest tokens, so it gets 0."
+            message = (
+                f"{listed(unseen)} is not among the upstream's likeliest tokens, so it gets 0."
+            )
             notices.append(Notice("option_unseen", "options", message))
         shares = {option: score / coverage for option, score in scores.items()}
         return Decision(max(shares, key=shares.__getitem__), shares, coverage, notices)

@@ -58,6 +58,7 @@ class RemoteJob(Job):
             self.interrupt()
 
     def send(self, delta: Delta) -> None:
+        self.accept()
         if not self.is_over:
             self.emit(delta)
 
@@ -65,15 +66,17 @@ class RemoteJob(Job):
         """A server that cannot parse its model's reply may quote that in the error."""
         may_quote = error.code == "upstream_error" and (self._is_accepted or error.status >= 500)
         if may_quote and any(m.banned_in(str(error)) for m in self.matchers):
-            message = f"The upstream failed with {error.status}. Its message breaks a rule; see its log."
+            message = (
+                f"The upstream failed with {error.status}. Its message breaks a rule; see its log."
+            )
             error.args = (message,)
         return error
 
     def accept(self) -> None:
         """Says that the upstream has not refused the request, so that a response can begin."""
-        if not self._is_accepted:
+        if self.may_be_refused and not (self._is_accepted or self.is_over):
             self._is_accepted = True
-            self.send(Delta(0, "", []))
+            self.emit(Delta(0, "", []))
 
 
 class Meter:
@@ -91,9 +94,7 @@ class Meter:
     async def peek(self, ask: Ask) -> Top | None:
         self._job.requests += 1
         self._spend(1)
-        top = await self._route.peek(ask)
-        self._job.accept()
-        return top
+        return await self._route.peek(ask)
 
     async def read(self, ask: Ask, take: Callable[[Batch], bool], given: int = 0) -> None:
         """Makes a request, and gives `take` its batches until that returns False.

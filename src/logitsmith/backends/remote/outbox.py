@@ -4,12 +4,13 @@ import math
 from collections.abc import Sequence
 from itertools import groupby, islice
 
+from logitsmith.backends.remote.alternatives import Lexicon
 from logitsmith.backends.remote.job import RemoteJob
 from logitsmith.backends.remote.plan import Plan
 from logitsmith.backends.remote.upstreams.chunks import alternatives_in
 from logitsmith.backends.remote.upstreams.exchange import Piece
 from logitsmith.decoding.reply import Delta, FinishReason, Logprob, Reply, ToolCall
-from logitsmith.decoding.trace import Step
+from logitsmith.decoding.trace import Step, Undone
 from logitsmith.errors import Notice
 from logitsmith.matching.sections import PARTS, Part
 
@@ -51,9 +52,8 @@ class Outbox:
         self._post(Delta(self._choice, text, logprobs, trace=trace, part=part))
 
     def send_parting_words(self, text: str) -> None:
-        trace = (Step(token=-1, text=text),) if self._plan.trace else ()
-        if text:
-            self.send("answer", [Piece(text, tokens=0)], trace)
+        if pieces := [Piece(text, tokens=0)] * bool(text):
+            self.send("answer", pieces, steps_of(pieces) if self._plan.trace else ())
 
     def send_calls(self, calls: Sequence[ToolCall]) -> None:
         self._calls += calls
@@ -92,6 +92,15 @@ class Outbox:
             self._kept.append(delta)
 
 
+def steps_of(pieces: Sequence[Piece], undone: Sequence[Undone] = ()) -> tuple[Step, ...]:
+    """For the playground: pieces that have no alternatives, after the tries that were `undone`."""
+    lexicon = Lexicon()
+    steps = [Step([*undone], vocabulary=lexicon)] * bool(undone)
+    for text, part, *_ in pieces:
+        steps.append(Step([], lexicon.id_of(text), text, (), part == "reasoning", False, lexicon))
+    return tuple(steps)
+
+
 def _logprob(piece: Piece, count: int, offset: int) -> Logprob:
     """A text that a rule wrote, or that came without a logprob, counts as very unlikely."""
     top = tuple(
@@ -99,4 +108,6 @@ def _logprob(piece: Piece, count: int, offset: int) -> Logprob:
         for text, logprob, token in islice(alternatives_in(piece.top), count)
     )
     is_known = piece.logprob is not None and piece.logprob <= 0
-    return Logprob(piece.id, piece.text.encode(), piece.logprob if is_known else -math.inf, top, offset)
+    return Logprob(
+        piece.id, piece.text.encode(), piece.logprob if is_known else -math.inf, top, offset
+    )

@@ -85,7 +85,9 @@ class Passage:
         self._checker = checker = Checker({part: self._matcher}, stops, State(part=part), prefill)
         self._required = Required(plan.required if part == "answer" else (), prefill)
         for_tokens, for_matches = random.spawn(2)
-        self._odds = odds = Alternatives(plan, part, transcript, for_tokens, self._has_room, self._may_end)
+        self._odds = odds = Alternatives(
+            plan, part, transcript, for_tokens, self._has_room, self._may_end
+        )
         setting = _Setting(plan.options, plan.chain, odds.vocabulary)
         self._policy = RewindPolicy(setting, transcript, checker, odds, odds, for_matches)
         self._evasions = Evasions(checker, plan.vocabulary)
@@ -107,7 +109,7 @@ class Passage:
 
     @property
     def is_stuck(self) -> bool:
-        """Whether the upstream must write again where it has written, and no alternative is left."""
+        """Whether the upstream must write again where it failed, with no alternative known."""
         return not self.finish_reason and bool(self._transcript.forks[len(self._pieces)].forbidden)
 
     @property
@@ -127,7 +129,7 @@ class Passage:
         return self._go_on()
 
     def end(self, reason: FinishReason, top: Top | None = None, *, is_waived: bool = False) -> bool:
-        """Judges the text as it ends. Returns whether it did. `is_waived` drops what is required."""
+        """Judges the text as it ends. Returns whether it did. A call waives what is required."""
         self._begin(top)
         position, fork = len(self._pieces), self._transcript.forks[len(self._pieces)]
         if is_waived:
@@ -283,7 +285,9 @@ class Passage:
             may_stop &= self._required.may_stop(count)
         is_watching = self._matcher.characters.bias or self._evasions.watching(count)
         also = partial(self._further_scans, count) if is_watching else None
-        return self._checker.consume(data, is_last=is_last, may_stop=may_stop, strict=strict, also=also)
+        return self._checker.consume(
+            data, is_last=is_last, may_stop=may_stop, strict=strict, also=also
+        )
 
     def _further_scans(self, count: int, text: str, offset: int) -> Iterator[Scan]:
         yield thinned_characters(self._matcher, text, self._checker.boundaries[-2].chars)

@@ -9,6 +9,7 @@ from logitsmith.backends.remote.job import RemoteJob
 from logitsmith.backends.remote.upstreams.connection import Json
 from logitsmith.decoding.reply import Delta
 
+_LARGEST_BODY = 256 << 20
 _KEPT_HEADERS = ("Content-Type", "Retry-After")
 
 
@@ -23,9 +24,9 @@ class RelayJob(RemoteJob, Relayed):
         async with connection.open(base + path.removeprefix("/v1"), data) as response:
             self.status = response.status
             self.headers = {k: response.headers[k] for k in _KEPT_HEADERS if k in response.headers}
-            if not response.ok:
-                text = (await connection.read(response)).decode("latin-1")
-                self.send(Delta(0, connection.without_key(text), []))
+            if not (response.ok and response.content_type == "text/event-stream"):
+                text = (await connection.read(response, _LARGEST_BODY)).decode("latin-1")
+                self.send(Delta(0, text if response.ok else connection.without_key(text), []))
                 return
             self.accept()
             last = time.monotonic()

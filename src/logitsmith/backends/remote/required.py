@@ -1,7 +1,7 @@
 """The `require` rules of one answer that an upstream writes.
 
-As on our own engines, a missing phrase gets a bias that rises as room runs out. Here it can act only
-where the phrase begins with one of the upstream's alternatives, so it is said where it fits.
+As on our own engines, a missing phrase gets a bias that rises as room runs out. Here it can act
+only where the phrase begins with one of the upstream's alternatives, so it is said where it fits.
 """
 
 from collections.abc import Sequence
@@ -25,7 +25,9 @@ class Required:
     """Follows a passage's text, piece by piece. It is false if nothing is required."""
 
     def __init__(self, requirements: Sequence[Requirement], prefill: str) -> None:
-        self._checkers = [(r, Checker({"answer": r.matcher}, prefill=prefill)) for r in requirements]
+        self._checkers = [
+            (r, Checker({"answer": r.matcher}, prefill=prefill)) for r in requirements
+        ]
         self._met_at: dict[int, int] = {}  # by rule, the position from which it is certain
 
     def __bool__(self) -> bool:

@@ -1,4 +1,4 @@
-"""Writes a reply that the upstream can continue: it streams, and after a rewind it is asked again."""
+"""Writes a reply that the upstream can continue: it streams, and each rewind is a new request."""
 
 import math
 from typing import cast
@@ -80,7 +80,9 @@ class ResumingWriter:
         limits = [] if left is None else [left]
         if passage and passage.is_stuck:
             ask = warmer(ask, plan, passage.stalls)
-            limits += [_REDRAW] * (ask.fields.get("temperature") != self._ask.fields.get("temperature"))
+            limits += [_REDRAW] * (
+                ask.fields.get("temperature") != self._ask.fields.get("temperature")
+            )
         if plan.upstream.must_finish and (plan.way.is_rendered or ask.messages is None):
             # Short requests waste time on their start, and long ones on the tokens after a match.
             best = math.sqrt(2 * _REQUEST_COST * (kept + 64) / (self._restarts + 0.5))
@@ -131,7 +133,9 @@ class ResumingWriter:
         fault = next((one for one in calls.reviews if one.banned or one.halt), None)
         if fault and fault.banned:
             self._ask_again(calls.reviews)
-        elif answer.end(reason, ending.top, is_waived=bool(calls.reviews)) and not answer.stop_string:
+        elif (
+            answer.end(reason, ending.top, is_waived=bool(calls.reviews)) and not answer.stop_string
+        ):
             self._outbox.other_tokens += self._meter.unseen + self._call_tokens
             self._outbox.notices += [notices.CALL_CUT] * calls.is_cut
             is_clean = answer.finish_reason != "content_filter"

@@ -1,4 +1,4 @@
-"""What it takes to write a part again whole: judging calls, and telling the model what went wrong."""
+"""For parts that are written again whole: judging calls, and telling the model what went wrong."""
 
 import re
 import secrets
@@ -56,7 +56,7 @@ class Retries:
         self._wanted: dict[str, None] = {}
 
     def seeded(self, ask: Ask) -> Ask:
-        """The first request has the client's own seed, so a reply that breaks no rule is the same."""
+        """The first request has the client's seed, so a reply that breaks no rule is the same."""
         is_first, self._is_first = self._is_first, False
         if self._seed is None:
             return ask

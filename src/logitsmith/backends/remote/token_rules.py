@@ -65,13 +65,20 @@ def _as_given(rules: RuleSet, target: str) -> Json:
     for rule in rules:
         others = rule._replace(ids=())
         is_plain = not (others.on_tokens or others.on_phrases or others.on_characters)
-        if not is_plain or rule.is_narrowed or callable(rule.value) or rule.action in ("only", "set"):
+        if (
+            not is_plain
+            or rule.is_narrowed
+            or callable(rule.value)
+            or rule.action in ("only", "set")
+        ):
             raise _refusal(rule, f"it needs the model's tokens. {NEEDS_VOCABULARY}")
         values = rule.value if isinstance(rule.value, tuple) else [rule.shift] * len(rule.ids)
         for token, value in zip(rule.ids, values, strict=True):
             bias[token] += value
     if (cap := TARGETS[target].cap) and len(bias) > cap:
-        raise _refusal(rules[-1], f"the upstream takes a bias on {cap:,} tokens at most. Send fewer")
+        raise _refusal(
+            rules[-1], f"the upstream takes a bias on {cap:,} tokens at most. Send fewer"
+        )
     if target == "llama.cpp":
         return {"logit_bias": [[i, value > -math.inf and value] for i, value in bias.items()]}
     clamped = {str(i): min(max(value, -MAX_BIAS), MAX_BIAS) for i, value in bias.items()}

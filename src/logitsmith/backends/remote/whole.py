@@ -1,11 +1,11 @@
-"""Writes a reply that the upstream cannot continue: it is held whole, judged, and asked for again."""
+"""Writes a reply that the upstream cannot continue: it is held, judged, and asked for again."""
 
 import asyncio
 from collections.abc import Sequence
 from typing import NamedTuple, cast
 
 from logitsmith.backends.remote.job import BUDGET_SPENT, Meter, RemoteJob
-from logitsmith.backends.remote.outbox import Outbox
+from logitsmith.backends.remote.outbox import Outbox, steps_of
 from logitsmith.backends.remote.passage import OUT_OF_TRIES, SOFT_BUDGET
 from logitsmith.backends.remote.plan import Plan
 from logitsmith.backends.remote.retries import (
@@ -21,7 +21,7 @@ from logitsmith.backends.remote.upstreams.exchange import Ask, Batch, Ending, Pi
 from logitsmith.decoding import notices
 from logitsmith.decoding.edits import parting_words
 from logitsmith.decoding.reply import FinishReason
-from logitsmith.decoding.trace import Step, Undone
+from logitsmith.decoding.trace import Undone
 from logitsmith.matching.sections import Part
 from logitsmith.rules.compiled.requirements import Requirement
 
@@ -123,7 +123,9 @@ class WholeWriter:
             return "content_filter"
         outbox.notices += [SOFT_BUDGET] * bool(best.thinned)
         if halt:
-            value = parting_words(self._plan.matchers["answer"], self._first.said.answer + answer, halt)
+            value = parting_words(
+                self._plan.matchers["answer"], self._first.said.answer + answer, halt
+            )
             outbox.notices += [notices.NO_PARTING_WORDS] * (value is None)
             outbox.send_parting_words(value or "")
             return "content_filter"
@@ -155,9 +157,7 @@ def send_reviewed(
         kept.append(piece)
         at += len(piece.text)
     kept += words_of(text[at:], part)
-    steps = [Step([*undone])] if undone else []
-    steps += [Step(token=-1, text=piece.text, in_thought=part == "reasoning") for piece in kept]
-    outbox.send(part, kept, tuple(steps) if plan.trace else ())
+    outbox.send(part, kept, steps_of(kept, undone) if plan.trace else ())
 
 
 def _text(pieces: Sequence[Piece], part: Part) -> str:

@@ -90,7 +90,7 @@ class LlamaCppDialect:
         self.is_streamed = delivery.stream
         self.is_large = request.options.alternatives is not None or choices > 1
         self.replies: dict[int, Reply] = {}
-        self._options, self._model = request.options, reader.backend.name
+        self._options, self._model = request.options, self.job.model or reader.backend.name
         self._texts = [_as_text(prompt, reader.backend) for prompt in self._prompts]
         self._sent = Counter[int]()  # tokens, by choice
 
@@ -173,7 +173,7 @@ class LlamaCppDialect:
                 for key in path.split("/"):
                     value = value[key]
                 selected[path] = value
-        return selected | extension(reply.warnings, reply.rewinds)
+        return selected | extension(reply.warnings, reply)
 
 
 def properties(backend: Backend) -> Json:

@@ -8,14 +8,13 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from pydantic import BaseModel
 
-from logitsmith.backends.backend import Chat, Completion
+from logitsmith.backends.backend import Backend, Chat, Completion
 from logitsmith.decoding.reply import Delta, Logprob, Reply
 from logitsmith.decoding.trace import Step
 from logitsmith.errors import LogitsmithError
 from logitsmith.matching.sections import Part
 from logitsmith.server.http.errors import error_body
 from logitsmith.server.reader import Json, Reader, controls_among, extension, validated
-from logitsmith.vocab.table import TokenTable
 
 _IMPOSSIBLE = -9999.0  # OpenAI's stand-in for -inf
 
@@ -58,7 +57,7 @@ class OpenAIDialect(ABC):
             "id": f"{self.id_prefix}-{secrets.token_hex(12)}",
             "object": self.objects[delivery.stream],
             "created": int(time.time()),
-            "model": reader.backend.name,
+            "model": self.job.model or reader.backend.name,
         }
 
     def whole(self, deltas: Iterable[Delta]) -> Json:
@@ -79,7 +78,7 @@ class OpenAIDialect(ABC):
             scores = {delta.part: delta.logprobs} if delta.logprobs else None
             chunk = self._chunk(delta.choice, self._of_delta(delta), scores)
             if delta.trace:
-                chunk["trace"] = [_traced(step, self._backend.vocabulary) for step in delta.trace]
+                chunk["trace"] = [_traced(step, self._backend) for step in delta.trace]
             yield chunk
         if reply := delta.reply:
             self.replies[delta.choice] = reply
@@ -132,7 +131,7 @@ class OpenAIDialect(ABC):
     def _extension(self) -> Json:
         replies = self.replies.values()
         notices = (notice for reply in replies for notice in reply.warnings)
-        return extension(notices, sum(reply.rewinds for reply in replies))
+        return extension(notices, *replies)
 
 
 def number(score: Logprob) -> float | None:
@@ -145,8 +144,9 @@ def token_entry(score: Logprob) -> Json:
     return {"token": score.text, "logprob": number(score), "bytes": list(score.bytes)}
 
 
-def _traced(step: Step, vocabulary: TokenTable) -> Json:
+def _traced(step: Step, backend: Backend) -> Json:
     """For the playground."""
+    vocabulary = step.vocabulary or backend.vocabulary
     return {
         "undone": [
             {"text": t, "cause": e and {"text": e.text, "effect": e.effect.kind}}

@@ -82,7 +82,7 @@ class ResponsesDialect:
             "id": _new_id("resp"),
             "object": "response",
             "created_at": int(time.time()),
-            "model": reader.backend.name,
+            "model": self.job.model or reader.backend.name,
             "instructions": own.instructions,
             "max_output_tokens": None if options.max_tokens == -1 else options.max_tokens,
             "metadata": own.metadata,
@@ -204,7 +204,7 @@ class ResponsesDialect:
                 "total_tokens": job.prompt_tokens + written,
             },
         }
-        response |= extension(map(responses_input.renamed, reply.warnings), reply.rewinds)
+        response |= extension(map(responses_input.renamed, reply.warnings), reply)
         yield {"type": f"response.{status}", "response": response}
 
     def _about_item(self, kind: str, item: Json) -> Json:

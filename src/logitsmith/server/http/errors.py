@@ -4,7 +4,7 @@ from typing import Any
 
 from starlette.responses import Response
 
-from logitsmith.errors import LogitsmithError, RequestError
+from logitsmith.errors import LogitsmithError, RequestError, UpstreamError
 from logitsmith.server.http.encoding import to_json
 
 _TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
@@ -21,7 +21,7 @@ class HttpError(LogitsmithError):
 
 
 def status_of(error: LogitsmithError) -> int:
-    if isinstance(error, HttpError):
+    if isinstance(error, HttpError | UpstreamError):
         return error.status
     if isinstance(error, RequestError) or error.param:
         return 400
@@ -38,4 +38,7 @@ def error_body(error: LogitsmithError) -> dict[str, Any]:
 
 def error_response(error: LogitsmithError) -> Response:
     status = status_of(error)
-    return Response(to_json(error_body(error)), status, _HEADERS.get(status), "application/json")
+    headers = _HEADERS.get(status)
+    if isinstance(error, UpstreamError):
+        headers = {"Retry-After": error.retry_after} if error.retry_after else None
+    return Response(to_json(error_body(error)), status, headers, "application/json")

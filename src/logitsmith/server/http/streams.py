@@ -8,12 +8,12 @@ from starlette.requests import ClientDisconnect
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from logitsmith.backends.backend import Backend, Event, Job
+from logitsmith.backends.backend import Backend, Event, Job, Relayed
 from logitsmith.decoding.reply import Delta
 from logitsmith.errors import LogitsmithError
 from logitsmith.server.http.admission import record_of
 from logitsmith.server.http.encoding import to_json, to_json_in_parts
-from logitsmith.server.http.errors import status_of
+from logitsmith.server.http.errors import error_body, status_of
 from logitsmith.server.http.workers import disconnected
 
 _Queue = asyncio.Queue[Event | ClientDisconnect]
@@ -70,6 +70,8 @@ class EventStream(Response):
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         with running(self._backend, self._job, receive) as deltas:
+            if self._job.may_be_refused:  # then the response has the upstream's status
+                await anext(deltas, None)
             await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
             failure = None
             try:
@@ -92,6 +94,30 @@ class EventStream(Response):
         if delta.logprobs:
             await asyncio.sleep(0)  # with a backlog, nothing else here lets the loop go on
         return encoded(to_json)
+
+
+class RelayedResponse(Response):
+    """Runs a job that asks an upstream directly, and sends its response as it comes."""
+
+    def __init__(self, backend: Backend, job: Relayed) -> None:
+        self.background = None
+        self._backend, self._job = backend, job
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        with running(self._backend, self._job, receive) as deltas:
+            await anext(deltas, None)
+            self.init_headers({**self._job.headers, "X-Accel-Buffering": "no"})
+            start = {"type": "http.response.start", "status": self._job.status}
+            await send(start | {"headers": self.raw_headers})
+            ending = b""
+            try:
+                async for delta in deltas:
+                    body = delta.text.encode("latin-1")
+                    await send({"type": "http.response.body", "body": body, "more_body": True})
+            except LogitsmithError as error:  # only a stream fails so late
+                record_of(scope).status = status_of(error)
+                ending = b"\n\n" + _event(error_body(error), to_json)
+            await send({"type": "http.response.body", "body": ending})
 
 
 def _event(data: object, encode: Callable[[object], bytes]) -> bytes:

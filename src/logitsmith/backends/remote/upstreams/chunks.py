@@ -1,4 +1,4 @@
-"""Reads an upstream's chunks into pieces. The text counts; logprobs are used only if they fit it."""
+"""Reads an upstream's chunks into pieces. The text counts; logprobs are used if they fit it."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -88,7 +88,9 @@ class ChunkReader:
         if key is None:
             key = len(self._calls) - (not function.get("name") and bool(self._calls))
         given = call.get("id"), function.get("name"), function.get("arguments")
-        for fragments, fragment in zip(self._calls.setdefault(key, [[], [], []]), given, strict=True):
+        for fragments, fragment in zip(
+            self._calls.setdefault(key, [[], [], []]), given, strict=True
+        ):
             if fragment:
                 fragments.append("" + fragment)  # which raises for what is no text
         return Piece("", "tools", 1 + len(given[2] or "") // 8)
@@ -145,7 +147,7 @@ def _top(token: Json) -> Top | None:
 
 
 def _is_whole(token: Json) -> bool:
-    """For a character of several tokens, llama-server gives the last one's logprobs as the whole's."""
+    """For a character of several tokens, llama-server gives only the last one's logprobs."""
     text = token["token"]
     if not text or token.get("logprob") is None:
         return False

@@ -52,7 +52,7 @@ class Connection:
                 if lines:
                     lines[0], unfinished = bytes(unfinished) + lines[0], bytearray()
                 unfinished += rest
-                self._check_size(len(unfinished))
+                self._check_size(len(unfinished), MAX_EVENT_BYTES)
                 payloads = (line.removeprefix(b"data:").strip() for line in lines if line)
                 yield [self._parsed(payload) for payload in payloads if payload[:1] == b"{"]
 
@@ -80,12 +80,12 @@ class Connection:
                     raise UpstreamError(message, code="upstream_redirects")
                 yield response
 
-    async def read(self, response: aiohttp.ClientResponse) -> bytes:
+    async def read(self, response: aiohttp.ClientResponse, most: int = MAX_EVENT_BYTES) -> bytes:
         """Returns a whole body, unless it is too large."""
         body = bytearray()
         async for data in response.content.iter_any():
             body += data
-            self._check_size(len(body))
+            self._check_size(len(body), most)
         return bytes(body)
 
     def without_key(self, text: str) -> str:
@@ -175,9 +175,9 @@ class Connection:
         return text.encode(errors="replace").decode().rstrip(".") + "."
 
     @staticmethod
-    def _check_size(size: int) -> None:
-        if size > MAX_EVENT_BYTES:
-            message = f"The upstream sent more than {MAX_EVENT_BYTES >> 20} MiB in one piece."
+    def _check_size(size: int, most: int) -> None:
+        if size > most:
+            message = f"The upstream sent more than {most >> 20} MiB in one piece."
             raise UpstreamError(f"{message} Check its address.", code="upstream_unreadable")
 
 

@@ -9,8 +9,8 @@ from logitsmith.backends.remote.upstreams.openai import Upstream, text_in
 from logitsmith.errors import Notice, RequestError, listed
 from logitsmith.sampling.samplers import Settings
 
-_OPTIONS = ("temperature", "top_k", "top_p", "min_p", "typical_p", "repeat_penalty")
-_OPTIONS += ("repeat_last_n", "frequency_penalty", "presence_penalty", "seed")
+_OPTIONS = {"temperature", "top_k", "top_p", "min_p", "typical_p", "repeat_penalty"}
+_OPTIONS |= {"repeat_last_n", "frequency_penalty", "presence_penalty", "seed"}
 _DEFAULTS = {"temperature": 1, "top_p": 1}  # as on its OpenAI routes
 _LACKING = ("grammar", "ignore_eos", "min_tokens")
 

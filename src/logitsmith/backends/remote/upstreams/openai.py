@@ -78,7 +78,9 @@ class Upstream:
             body |= self._continuation(ask, manners)
         if ask.max_tokens is not None:
             body[limit] = ask.max_tokens
-        return f"{self.connection.api}/{route}", body | ({} if ask.alternatives is None else logprobs)
+        return f"{self.connection.api}/{route}", body | (
+            {} if ask.alternatives is None else logprobs
+        )
 
     def _continuation(self, ask: Ask, manners: Manners) -> Json:
         if not ask.said.open_text or manners.continuation is None:

@@ -40,8 +40,12 @@ def way_for(ask: Ask, upstream: Upstream, abilities: Abilities) -> Way:
         resumes = isinstance(ask.prompt, str) and not has_grammar
         return Way(everything if resumes else frozenset(), abilities.completion)
     continues = abilities.manners.continuation is not None
-    may_think = abilities.thinks or fields.get("reasoning_effort") or fields.get("chat_template_kwargs")
-    needs_text = upstream.must_finish or not continues or (may_think and not abilities.continues_thought)
+    may_think = (
+        abilities.thinks or fields.get("reasoning_effort") or fields.get("chat_template_kwargs")
+    )
+    needs_text = (
+        upstream.must_finish or not continues or (may_think and not abilities.continues_thought)
+    )
     is_text = all(map(_is_text, ask.messages)) and not any(map(fields.get, _FOR_CHATS_ALONE))
     if abilities.renders and needs_text and is_text:
         return Way(everything, abilities.completion, is_rendered=True)

@@ -19,9 +19,9 @@ class Seam:
 
     def __init__(self, said: Said, *, repeats: bool) -> None:
         """`repeats` is whether the upstream is known to begin with the prefill."""
-        text = said.open_text
+        text, is_thought = said.open_text, said.part == "reasoning"
         sent = text.rstrip(" ")
-        self.prefill = said._replace(**{said.part or "answer": sent})
+        self.prefill = said._replace(reasoning=sent) if is_thought else said._replace(answer=sent)
         self._part, self._held = said.part, list[Piece]()
         self._repeated = sent.strip() if repeats or len(sent) >= _NO_COINCIDENCE else ""
         # A template may have trimmed a paragraph's end too, and then the model writes that again.
@@ -78,7 +78,9 @@ class Seam:
 
 
 def _moved_past(top: Top | None, gap: str) -> Top | None:
-    rests = ((text.removeprefix(gap), n) for text, n, _ in alternatives_in(top) if text.startswith(gap))
+    rests = (
+        (text.removeprefix(gap), n) for text, n, _ in alternatives_in(top) if text.startswith(gap)
+    )
     return {text: logprob for text, logprob in rests if text} or None
 
 

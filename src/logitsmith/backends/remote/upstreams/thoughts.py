@@ -10,7 +10,9 @@ from logitsmith.matching.sections import Place, Section, State, Thought, read
 
 _TAG = re.compile(r"<[^\s<>]+>|\[/?[A-Z]+]")
 # The tokens of all families' markers. Servers leave them out of the text unless they are told.
-TAGS = sorted({tag for t in THOUGHTS for tag in _TAG.findall(" ".join((*t[:2], *t.answers, t.again)))})
+TAGS = sorted(
+    {tag for t in THOUGHTS for tag in _TAG.findall(" ".join((*t[:2], *t.answers, t.again)))}
+)
 
 
 class Markers:

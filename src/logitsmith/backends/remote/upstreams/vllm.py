@@ -15,13 +15,18 @@ class Vllm(Upstream):
     rendered_fields = {"add_special_tokens": False, "skip_special_tokens": False}  # noqa: RUF012
 
     def fields(self, samplers: Json, given: Json) -> tuple[Json, list[Notice]]:
-        named = {"repetition_penalty" if k == "repeat_penalty" else k: v for k, v in samplers.items()}
+        named = {
+            "repetition_penalty" if k == "repeat_penalty" else k: v for k, v in samplers.items()
+        }
         return named | given, []
 
     async def render(self, ask: Ask) -> str:
         root, variables = self.connection.root, dict(ask.fields.get("chat_template_kwargs", {}))
         if effort := ask.fields.get("reasoning_effort"):  # this route has no such field
-            variables = {"reasoning_effort": effort, "enable_thinking": effort != "none"} | variables
+            variables = {
+                "reasoning_effort": effort,
+                "enable_thinking": effort != "none",
+            } | variables
         body = {"model": ask.model, "messages": ask.messages, "chat_template_kwargs": variables}
         body |= {k: ask.fields[k] for k in ("tools", "add_generation_prompt") if k in ask.fields}
         tokens = (await self.connection.json(f"{root}/tokenize", body)).get("tokens")
