@@ -4,7 +4,7 @@ import random
 import tempfile
 from functools import partial
 
-from benchmarks import copies, distortion, parts, quality, required, scaling, serving
+from benchmarks import copies, distortion, drafts, parts, quality, required, scaling, serving
 from benchmarks.peers import Setup
 from benchmarks.rounds import row
 from logitsmith import Rules
@@ -24,6 +24,9 @@ def made_up_phrases(count: int) -> list[str]:
 def main(folder: str) -> None:
     benchmarks = {
         "speed": serving.against_llama_server,
+        "speed-big": serving.on_the_big_model,
+        "proofreading": drafts.proofreading,
+        "extraction": drafts.extraction,
         "classify": serving.classification,
         "bindings": serving.against_bindings,
         "rules": serving.under_rules,
@@ -46,6 +49,7 @@ def main(folder: str) -> None:
     parser.add_argument("--rounds", type=int, default=15)
     parser.add_argument("--phrases", help="a list of about 2,500 to ban; default: made up")
     parser.add_argument("--big-list", help="a list of about 50,000; default: made up")
+    parser.add_argument("--big-model", help="SmolLM3-3B as a GGUF file; without it, SmolLM2")
     given = parser.parse_args()
     if unknown := set(given.only) - benchmarks.keys():
         parser.error(f"there is no benchmark {min(unknown)}")
@@ -55,7 +59,7 @@ def main(folder: str) -> None:
     big = (
         Rules.load(given.big_list) if given.big_list else Rules().ban(words=made_up_phrases(50046))
     )
-    setup = Setup(given.llama_server, given.threads, given.rounds, phrases, big)
+    setup = Setup(given.llama_server, given.threads, given.rounds, phrases, big, given.big_model)
     row("Work", "logitsmith", "Baseline", "Ratio (quartiles)")
     for name in given.only or benchmarks:
         benchmarks[name](setup)

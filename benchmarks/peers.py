@@ -23,14 +23,15 @@ class Setup:
     rounds: int
     phrases: list[str]  # about 2,500
     big_list: Rules  # about 50,000
+    big_model: str | None = None  # a GGUF file of SmolLM3
 
-    def ours(self, *more: object) -> AbstractContextManager[Any]:
+    def ours(self, *more: object, model: object = None) -> AbstractContextManager[Any]:
         sizes = ["--threads", self.threads, "--parallel", SLOTS, "--context", CONTEXT]
-        return serving("--model", official_gguf(), *sizes, *more)
+        return serving("--model", model or official_gguf(), *sizes, *more)
 
-    def native(self) -> AbstractContextManager[Any]:
+    def native(self, *more: object, model: object = None) -> AbstractContextManager[Any]:
         sizes = ["--threads", self.threads, "--parallel", SLOTS, "--ctx-size", SLOTS * CONTEXT]
-        return foreign_server(self.llama_server, "--model", official_gguf(), *sizes)
+        return foreign_server(self.llama_server, "--model", model or official_gguf(), *sizes, *more)
 
     def bindings(self) -> AbstractContextManager[Any]:
         options = ["--n_threads", self.threads, "--n_threads_batch", self.threads]

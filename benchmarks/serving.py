@@ -51,14 +51,22 @@ def classifying(server: Any, clients: int, prefix: str) -> float:
     return len(send_all(server, COMPLETE, bodies)) / (time.perf_counter() - began)
 
 
-def against_llama_server(setup: Setup) -> None:
-    with setup.ours() as ours, setup.native() as theirs:
+def against_llama_server(setup: Setup, model: str | None = None, tokens: int = 64) -> None:
+    bans = encoded(bad_words=setup.phrases)
+    with setup.ours(model=model) as ours, setup.native(model=model) as theirs:
         for streams, stream in itertools.product((1, 8), (False, True)):
-            rivals = (partial(writing, s, streams, 64, stream=stream) for s in (ours, theirs))
+            write = partial(writing, streams=streams, tokens=tokens, stream=stream)
+            rivals = partial(write, ours), partial(write, ours, extra=bans), partial(write, theirs)
+            free, banned, baseline = in_turns(setup.rounds, *rivals)
             work = f"{streams} stream{'s' * (streams > 1)}, {'streamed' if stream else 'whole'}"
-            compared(work, "tok/s", *in_turns(setup.rounds, *rivals))
+            compared(work, "tok/s", free, baseline)
+            compared(f"{work}, {len(setup.phrases):,} bans against none", "tok/s", banned, baseline)
         sizes = (psutil.Process(s.process.pid).memory_info().rss >> 20 for s in (ours, theirs))
         row("Resident memory after that", *(f"{size} MiB" for size in sizes), "")
+
+
+def on_the_big_model(setup: Setup) -> None:
+    against_llama_server(setup, setup.big_model, tokens=32)
 
 
 def classification(setup: Setup) -> None:

@@ -1,9 +1,11 @@
 """How true to the model a rewind is."""
 
+from collections import Counter
+
 import numpy as np
 import pytest
 
-from logitsmith import RequestError
+from logitsmith import RequestError, Rules
 from logitsmith.decoding import rewind
 
 from support.scripted import END, scripted_model, toy_vocabulary
@@ -80,3 +82,33 @@ def test_a_token_that_is_drawn_again_costs_no_step():
 def test_lookback_has_a_limit():
     with pytest.raises(RequestError, match=r"lookback.*16"):
         replies(ARTICLES, lookback=17)
+
+
+def soft_words(keep):
+    """Counts the words and the steps in long replies of "cat", "cat|fish" and "dog"."""
+    vocabulary = toy_vocabulary(" cat", "fish", " dog")
+    cat, fish, dog = range(len(vocabulary) - 3, len(vocabulary))
+
+    def script(tokens):
+        logits = np.full(len(vocabulary), -np.inf, np.float32)
+        logits[[cat, fish, dog]] = np.log([0.3, 0.25 if tokens[-1] == cat else 1e-30, 0.7])
+        return logits
+
+    rules = Rules().scale(keep, words=["cat"])
+    with scripted_model(vocabulary, script) as model:
+        made = model.complete(">", rules=rules, max_tokens=500, n=8, seed=1)
+        return Counter(" ".join(r.text for r in made).split()), model.engine.tokens_read / 4000
+
+
+def test_frequent_soft_words_are_settled_without_a_step_and_keep_their_odds(monkeypatch):
+    words, steps = soft_words(0.5)
+    assert words["cat"] / sum(words.values()) == pytest.approx(0.5 * 0.3 * 0.8, rel=0.15)
+    assert steps < 1.05
+    monkeypatch.setattr(rewind, "SPARE_PATIENT_STEPS", 10_000)
+    assert soft_words(0.5)[1] > 1.09
+
+
+def test_settling_early_leaves_a_longer_word_sayable():
+    words, _ = soft_words(0.001)
+    assert words["cat"] < 5
+    assert words["catfish"] > 15  # it would be as rare as "cat" without `LEAST_HASTY_KEEP`

@@ -267,7 +267,8 @@ def endless(*words):
     return scripted_model(vocabulary, lambda _: logits)
 
 
-def test_soft_rewinds_have_a_budget():
+def test_soft_rewinds_have_a_budget(monkeypatch):
+    monkeypatch.setattr("logitsmith.decoding.rewind.SPARE_PATIENT_STEPS", 10_000)
     with endless(" the", " a") as model:
         reply = model.complete(
             ">", temperature=0, max_tokens=200, rules=Rules().add(-5, words=["the"])

@@ -86,6 +86,7 @@ class Checker:
         self.written = Written()
         self._matchers, self._stops, self._is_masked = matchers, stops or Stops(()), is_masked
         self._clock, self._given = PatternClock(), len(prefill)
+        self._unsure: list[Match] = []  # what the last piece would have matched, had it ended there
         place = Place(start or State(part="answer"), hold=len(prefill))
         self._scanners = [self._scanner(place.state)]  # one for each section
         if json := self._scanners[0].json:
@@ -115,7 +116,7 @@ class Checker:
             strict: Report all that would be a match if the text ended here, though it goes on.
             also: Further matches, in the section that was open.
         """
-        before = self.last
+        before, self._unsure = self.last, []
         whole, pending = utf8.split(before.pending + piece)
         text = self.text = self.text + whole
         place, ended = read(before.place, text)
@@ -208,6 +209,10 @@ class Checker:
                 return self.text[before.chars : end]
         return ""
 
+    def unfinished_words(self) -> list[Match]:
+        """Returns the thinned words that end the text, and are matches unless the word goes on."""
+        return [m for m in self._unsure if m.entry.selector == "words" and m.entry.effect.keep]
+
     def long_matches(self, end: int) -> list[Entry]:
         """Returns the banned patterns with a match that was too long to be held back."""
         deadline = time.thread_time() + _LAST_CHECK_SECONDS
@@ -260,6 +265,7 @@ class Checker:
         self.boundaries[-1] = Boundary(
             chars, pending, place, hold, resume, stop_hold, clean, cursor
         )
+        self._unsure = [match for match in found if not match.certain]
         if not strict:  # a replacement waits until no match that begins as early can still come
             found = [
                 match

@@ -141,7 +141,7 @@ class Decoder:
             self._trace.drawn(len(transcript), proposal.token, proposal.odds)
         transcript.push(proposal)
         verdict = self._check(proposal, strict)
-        for match in verdict.matches:
+        for match in [*verdict.matches, *policy.hasty_matches()]:
             if match.entry.effect.kind == "halt" and (match.certain or verdict.end is not None):
                 return self._halt(match)
             if (

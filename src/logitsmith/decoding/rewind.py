@@ -41,6 +41,8 @@ MAX_REDRAWS = 64  # further draws at that position, which cost no model step
 SPARE_REDRAWS = 4096  # beyond those, for the whole reply; then it ends
 STEPS_PER_TOKEN, SPARE_STEPS = 4, 64  # model steps, before the policy is strict
 SOFT_STEPS_PER_TOKEN, SPARE_SOFT_STEPS = 0.5, 32  # that thinned phrases may throw away
+PATIENT_STEPS_PER_TOKEN, SPARE_PATIENT_STEPS = 1 / 32, 1  # of those, before it stops waiting
+LEAST_HASTY_KEEP = 0.25  # the share that a longer word then keeps, at worst
 _HELD_FOR_GRAMMAR = 24  # tokens
 
 
@@ -135,6 +137,19 @@ class RewindPolicy:
             self._spare_redraws += self._tries(position) >= MAX_REWINDS + MAX_REDRAWS
             return Rewind(position, also_forbidden=self._beginning_alike())
         return Rewind(position)
+
+    def hasty_matches(self) -> list[Match]:
+        """Returns the thinned words to be judged now, without a step to see whether they end.
+
+        A word nearly always ends with its token, so waiting is given up once it has proved costly.
+        The price is that "moon|less" is thinned along with "moon", though never by much. A word
+        that passes here is judged again, by the same draw, once it is certain.
+        """
+        patience = PATIENT_STEPS_PER_TOKEN * len(self._transcript) + SPARE_PATIENT_STEPS
+        return [
+            match.keeping(max(match.entry.effect.keep, LEAST_HASTY_KEEP))
+            for match in (self._checker.unfinished_words() if self._soft_steps > patience else ())
+        ]
 
     def after_dead_end(self) -> Rewind:
         """Returns what to do when no token can be drawn. Where the text could end, it does."""

@@ -94,7 +94,10 @@ class Match(NamedTuple):
     certain: bool  # if not, more text could clear it, as "egory" clears "cat"
 
     def as_ban(self) -> "Match":
-        return self._replace(entry=self.entry._replace(effect=BAN))
+        return self.keeping(0)
+
+    def keeping(self, keep: float) -> "Match":
+        return self._replace(entry=self.entry._replace(effect=Effect.keeping(keep)))
 
 
 class Scan(NamedTuple):
