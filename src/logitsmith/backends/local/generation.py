@@ -78,7 +78,7 @@ class Prefill:
             echo = Delta(self._first + number, self._echo, self._scores)
             if self._stream and self._plan.options.echo:
                 emit(echo)
-            drafter = self._acceptance and decoder.drafter(self._sources, self._acceptance)
+            drafter = decoder.drafter(self._sources, self._acceptance) if self._acceptance else None
             tasks += _Decode(decoder, drafter, echo, self._context, self._stream).take(rows, emit)
         if waiting := self._waiting[_BEGUN_AT_ONCE:]:
             rest = copy(self)
