@@ -39,9 +39,7 @@ def rules_from_fields(
     lists, (keys, values) = rules_from_lists(fields), read_logit_bias(fields)
     bias = _LogitBias(vocabulary, client_vocabulary)
     with blame("logit_bias"):
-        for key, value in paced(zip(keys, values, strict=True), 4096):
-            if value is not None:
-                bias.add(key, _strength(key, value))
+        bias.add_all(keys, values)
     with blame("bad_words_ids"):
         lists += _from_sequences(fields.get("bad_words_ids") or [], vocabulary)
     return RuleSet.join(own, lists, bias.rules()).with_scope(scope_of(fields)), bias.notices()
@@ -97,7 +95,17 @@ class _LogitBias:
         self._split: list[Rule] = []  # for texts that are not one token
         self._lowered: list[str] = []  # texts that are one token
 
-    def add(self, key: int | str, value: float) -> None:
+    def add_all(self, keys: list[Any], values: list[Any]) -> None:
+        """Takes the entries as they were given. A plain bias on every token needs no loop."""
+        are_plain = {*map(type, keys)} == {int} and {*map(type, values)} <= {int, float}
+        if are_plain and not self._client and all(abs(v) < MAX_BIAS for v in values):
+            self._ids, self._values = keys, list(map(float, values))
+            return
+        for key, value in paced(zip(keys, values, strict=True), 4096):
+            if value is not None:
+                self._add(key, _strength(key, value))
+
+    def _add(self, key: int | str, value: float) -> None:
         if isinstance(key, str):
             self._add_text(key, value, "pieces")
         elif self._client is not None:

@@ -1,7 +1,7 @@
 """Other servers' fields for bans and biases, as far as they can be read without a vocabulary."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 from logitsmith.errors import RequestError, blame, quote
@@ -31,6 +31,8 @@ def read_logit_bias(fields: Mapping[str, Any]) -> tuple[list[int | str], list[An
     all_text = kind == "tokens"
     with blame("logit_bias"):
         if isinstance(bias, Mapping):
+            if not all_text and _are_ids(bias):
+                return list(map(int, bias)), list(bias.values())
             is_id_text = (lambda _: False) if all_text else _INTEGER.fullmatch
             keys = [int(k) if type(k) is str and is_id_text(k) else _key(k, all_text) for k in bias]
             return keys, list(bias.values())
@@ -40,6 +42,13 @@ def read_logit_bias(fields: Mapping[str, Any]) -> tuple[list[int | str], list[An
             if not isinstance(pair, list | tuple) or len(pair) != 2:
                 raise RequestError(f"each item is a pair [id or text, bias], not {quote(pair)}.")
         return [_key(key, all_text) for key, _ in bias or ()], [value for _, value in bias or ()]
+
+
+def _are_ids(keys: Collection[Any]) -> bool:
+    """Tells for all the keys at once, since there may be one for every token."""
+    if {*map(type, keys)} != {str} or not {*map(len, keys)} <= {*range(1, 10)}:
+        return False
+    return (digits := "".join(keys)).isascii() and digits.isdigit()
 
 
 def _key(key: Any, all_text: bool) -> int | str:

@@ -176,6 +176,8 @@ def _too_short(rule: Rule) -> int:
 def _banned_texts(constraints: Constraints, rule: Rule) -> list[str]:
     """Returns those of the rule's own texts that some ban forbids."""
     vocabulary, matcher = constraints.vocabulary, constraints.matcher
+    if not (matcher or matcher.characters):
+        return []
     named = np.array(rule.ids[:_MOST_CHECKED], np.intp)
     texts = [
         vocabulary[i].text for i in named[constraints.tokens.characters.after_character[named]]
