@@ -263,7 +263,7 @@ class Passage:
         # A drawn token that ends in a banned word would take a request to show that it stays one.
         if is_drawn and not (verdict.matches or is_end or checker.last.clean or self._plan.writes):
             return self._carry_out(Rewind(position), None, is_counted=False)
-        for match in verdict.matches:
+        for match in [*verdict.matches, *policy.hasty_matches()]:
             kind = match.entry.effect.kind
             if kind == "halt" and (match.certain or verdict.end is not None):
                 return self._halt(match)
