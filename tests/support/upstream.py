@@ -98,7 +98,7 @@ class Fake:
             return await self._write(request, body, is_trial)
         except (ConnectionError, asyncio.CancelledError):
             self.closed_early += 1
-            raise
+            raise asyncio.CancelledError from None  # which aiohttp does not log
         finally:
             self.writing -= 1
 

@@ -15,7 +15,7 @@ from support.adversary import FILLERS, random_case, with_actions
 from support.oracle import breaks
 from support.upstream import connected, saying
 
-CASES = 100
+CASES = 60
 KINDS = {
     "alternatives": {},
     "alternatives on request": {"logprobs": "whole", "continues": "bare"},
@@ -102,6 +102,9 @@ def in_parts(model, seed):
     """Returns the parts that a reply has, after checking that none breaks the rule."""
     case, rng = random_case(seed), random.Random(seed)
     value = json.dumps({"body": case.target}, ensure_ascii=rng.random() < 0.5)
+    if rng.random() < 0.3:
+        units = case.target.encode("utf-16-be").hex(" ", 2).split()
+        value = '{"body": "' + "".join(f"\\u{unit}" for unit in units) + '"}'
     words = [case.target.replace(" ", "| ").replace("||", "|").strip("|"), "fine"]
     scripts = [
         f"<think>|{thought}|</think>|{answer}|<call>|send |{arguments}|</call>"

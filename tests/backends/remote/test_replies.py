@@ -1,0 +1,331 @@
+"""What each kind of upstream makes of each kind of rule, on a scripted one."""
+
+import json
+import math
+from collections import Counter
+
+import pytest
+
+from logitsmith import RequestError, Rules, Vocabulary
+
+from support import CAT, PARIS, codes, schema, tool, user
+from support.upstream import connected, saying
+
+CAT_OR_DOG = ("I| saw| a| cat|.| It| ran|.", "I| saw| a| dog|.| It| ran|.")
+NO_CAT = {"bad_words": ["cat"], "temperature": 0}
+NEITHER = {"continues": None, "is_picky": True}
+LLAMA = {"kind": "llamacpp", "continues": "bare", "continues_thought": True}
+OLLAMA = {"kind": "ollama", "continues": None, "takes_bias": False}
+WITH_ALTERNATIVES = {
+    "vllm": {"kind": "vllm"},
+    "llama-server": LLAMA,
+    "ollama": OLLAMA,
+    "a repeated prefill": {"repeats_prefill": True},
+    "logprobs only when not streamed": {"logprobs": "whole"},
+}
+
+
+def prefills(fake):
+    return [fake._begun(body) for body in fake.bodies]
+
+
+@pytest.mark.parametrize("kind", WITH_ALTERNATIVES)
+def test_a_match_is_replaced_by_an_alternative(kind):
+    with connected(*CAT_OR_DOG, **WITH_ALTERNATIVES[kind]) as model:
+        stream = model.stream_chat("?", **NO_CAT)
+        assert "".join(stream) == "I saw a dog. It ran."
+        assert (stream.reply.rewinds, stream.reply.finish_reason) == (1, "stop")
+        assert prefills(model.fake)[-1] == "I saw a dog"
+        assert stream.reply.upstream_tokens > stream.reply.completion_tokens >= 8
+        assert model.complete("[me]", max_tokens=5, **NO_CAT).text == "I saw a dog."
+        assert model.chat("?", bad_words=["ca"], temperature=0).rewinds == 0
+
+
+def test_text_is_sent_while_the_upstream_writes():
+    with (
+        connected("word| " * 999 + "end", pace=0.01) as model,
+        model.stream_chat("?", **NO_CAT) as s,
+    ):
+        assert next(s) == "word"
+        assert model.fake.written < 999
+
+
+def test_an_innocent_text_that_begins_alike_keeps_its_odds():
+    def model_of(written):
+        odds = {
+            "": {"a": 0.9, "the": 0.1},
+            "a": {" testament": 0.5, " dog": 0.5},
+            "the": {" end": 1},
+        }
+        return {t: math.log(p) for t, p in odds.get(written, {"": 1}).items()}
+
+    with connected(model=model_of) as model:
+        replies = model.chat("?", bad_words=["a testament"], n=120, seed=1)
+    counts = Counter(reply.text for reply in replies)
+    assert counts.keys() == {"a dog", "the end"}
+    assert counts["a dog"] / 120 == pytest.approx(0.45 / 0.55, abs=0.1)  # forbidding "a" gives 0.45
+
+
+def test_a_word_is_not_glued_to_its_neighbour():
+    with connected("of| Paris|.", "of|Paris|.", "of| Lyon|.") as model:
+        assert model.chat("?", bad_words=["Paris"], temperature=0).text == "of Lyon."
+
+
+def test_special_tokens_among_the_alternatives_are_no_text():
+    with connected("Hi| 🦊", "Hi|<|im_start|>", "Hi", "Hi|!") as model:
+        model.fake.model = lambda w: {
+            "Hi": {" 🦊": 0, "<|im_start|>": -1, "": -2, "!": -3},
+            "": {"Hi": 0},
+        }.get(w, {"": 0})
+        reply = model.chat("?", rules=Rules().ban(classes=["emoji"]), temperature=0)
+    assert (reply.text, reply.finish_reason) == ("Hi", "stop")
+
+
+def test_without_alternatives_it_is_asked_again_and_then_from_further_back():
+    with connected("I| saw| a| cat|.", "I| saw| the| dog|.", logprobs=None) as model:
+        reply = model.chat("?", seed=1, **NO_CAT)
+        assert reply.text == "I saw the dog."
+        assert prefills(model.fake)[:4] == ["", "I saw a", "I saw a", "I saw"]
+        assert model.fake.bodies[1]["temperature"] > 0
+        assert model.fake.bodies[-1]["temperature"] == 0
+
+
+def test_an_upstream_that_cannot_continue_is_told_what_to_avoid():
+    with connected(CAT_OR_DOG[0], obeys=saying(CAT_OR_DOG[1]), **NEITHER) as model:
+        stream = model.stream_chat("Tell me.", bad_words=["cat", "secret"], max_tokens=20)
+        assert list(stream) == ["I saw a dog. It ran."]
+        first, second = model.fake.bodies
+    assert first["messages"] == user("Tell me.")
+    assert second["messages"] == user('Tell me.\n\nDo not write any of these, anywhere: "cat".')
+    assert second["max_completion_tokens"] == 20
+    assert (stream.reply.rewinds, stream.reply.upstream_tokens) == (1, 18)
+
+
+@pytest.mark.parametrize("habits", [{}, {"logprobs": None}, NEITHER], ids=str)
+def test_when_tries_run_out_the_match_is_not_let_through(habits):
+    with connected(
+        model=lambda w: {"I saw a": {" cat": 0}, "": {"I saw a": 0}}.get(w, {"": 0}), **habits
+    ) as model:
+        reply = model.chat("?", **NO_CAT)
+        assert len(model.fake.bodies) < 30
+    assert "I saw a ".startswith(reply.text)
+    assert (reply.finish_reason, codes(reply)) == ("content_filter", ["too_many_tries"])
+
+
+@pytest.mark.parametrize("habits", [{}, {"logprobs": None}, OLLAMA, NEITHER], ids=str)
+def test_replace_halt_copies_and_stop(habits):
+    owl = "I| saw| an| owl|.| It| ran|."
+    with connected(CAT_OR_DOG[0], owl, **habits) as model:
+
+        def chat(rules, messages="?", **options):
+            return model.chat(messages, rules=rules, temperature=0, **options)
+
+        assert chat(Rules().replace("owl", words=["cat"])).text == "I saw an owl. It ran."
+        assert prefills(model.fake)[-1] == ("" if habits is NEITHER else "I saw an owl.")
+        halted = chat(Rules().halt("[no]", regex=[r"c\wt"]))
+        assert (halted.text, halted.finish_reason) == ("I saw a [no]", "content_filter")
+        messages = [{"role": "system", "content": "Never tell: a CAT, it ran."}, *user("?")]
+        assert chat(Rules().halt(copies_of=["system"], run=4), messages).text == "I saw "
+        stopped = chat(Rules().ban(words=["ran"]), stop=["t. I"])
+        assert (stopped.text, stopped.stop_string) == ("I saw a ca", "t. I")
+        assert "stop" not in model.fake.bodies[-1]
+
+
+def test_a_value_that_ends_in_a_space_is_not_doubled():
+    with connected("Wait|—|no|.", "Wait|,| no|.") as model:
+        reply = model.chat("?", rules=Rules().replace(", ", chars="—"), temperature=0)
+        assert reply.text == "Wait, no."
+        assert not any(prefill.endswith(" ") for prefill in prefills(model.fake))
+
+
+@pytest.mark.parametrize("rule", [{"words": ["cat"]}, {"chars": "c"}])
+def test_a_soft_match_stays_by_its_odds(rule):
+    def model_of(written):
+        return {"": {"cat": 0.0, "dog": -9.0}, "cat": {".": 0.0}}.get(written, {"": 0.0})
+
+    with connected(model=model_of) as model:
+        replies = model.chat("?", rules=Rules().scale(0.3, **rule), n=100, seed=2)
+        assert sum(reply.text == "cat." for reply in replies) == pytest.approx(30, abs=12)
+        for bias, text in ((-8, "cat."), (-10, "dog")):
+            assert model.chat("?", rules=Rules().add(bias, **rule), temperature=0).text == text
+
+
+def test_soft_phrases_get_one_more_whole_try():
+    with connected("a| cat|.", **NEITHER) as model:
+        reply = model.chat("?", rules=Rules().add(-30, words=["cat"]))
+        assert (reply.text, codes(reply)) == ("a cat.", ["soft_budget_spent"])
+        assert len(model.fake.bodies) == 2
+
+
+def test_a_required_phrase_is_said_where_it_fits():
+    scripts = ("We| are| so| very| sorry|.| No| way|.", "We| are| so| very| sorry|.| No| refund|.")
+    with connected(*scripts) as model:
+        reply = model.chat(
+            "?", rules=Rules().require(words=["refund"]), temperature=0, max_tokens=20
+        )
+    assert (reply.text, codes(reply)) == ("We are so very sorry. No refund.", [])
+
+
+def test_a_reply_goes_on_past_its_end_and_its_stop_for_a_required_phrase():
+    with connected("No|.", "No|.| A| refund|.| Bye|.") as model:
+        reply = model.chat("?", rules=Rules().require(words=["refund"]), temperature=0, stop=".")
+    assert (reply.text, codes(reply)) == ("No. A refund.", []) or reply.text == "No. A refund. Bye"
+
+
+@pytest.mark.parametrize("habits", [{}, {"logprobs": None}])
+@pytest.mark.parametrize("most", [5, 50])
+def test_a_required_phrase_is_written_in_as_a_last_resort(habits, most):
+    with connected("a| b| c| d| e| f| g", **habits) as model:
+        reply = model.chat("?", rules=Rules().require(words=["fox"]), max_tokens=most)
+    assert reply.text == ("a b c d fox" if most == 5 else "a b c d e f g fox")
+    assert codes(reply) == ["requirement_written_in"]
+
+
+def test_a_required_phrase_is_asked_for_where_nothing_continues():
+    with connected("No|.", **NEITHER) as model:
+        reply = model.chat("?", rules=Rules().require(words=["refund"]))
+        assert 'must contain each of these: "refund"' in str(model.fake.bodies[-1])
+    assert (reply.finish_reason, codes(reply)) == ("content_filter", ["requirement_unmet"])
+
+
+def test_choose_sums_the_ways_to_spell_an_option():
+    odds = {"": {"Yes": 0.4, "Y": 0.2, "No": 0.3, "Hm": 0.1}, "Y": {"es": 0.5, "o": 0.5}}
+    odds |= {"Yes": {"": 0.8, "!": 0.2}, "No": {"": 1}}
+    with connected(model=lambda w: {t: math.log(p) for t, p in odds[w].items()}) as model:
+        decision = model.choose("?", ["Yes", "No", "Maybe"])
+    assert decision.coverage == pytest.approx(0.7)
+    assert decision.probabilities == pytest.approx({"Yes": 4 / 7, "No": 3 / 7, "Maybe": 0})
+    assert codes(decision) == ["option_unseen"]
+    with connected(**NEITHER) as model, pytest.raises(RequestError, match="choose needs"):
+        model.choose("?", ["Yes", "No"])
+
+
+THOUGHTS = [f"<think>|A| {a}|?|</think>|A| {b}|." for a in ("cat", "dog") for b in ("cat", "dog")]
+
+
+@pytest.mark.parametrize("habits", [LLAMA, OLLAMA, {"kind": "vllm"}], ids=lambda h: h["kind"])
+def test_a_thought_is_rewound_like_an_answer(habits):
+    with connected(*THOUGHTS, thinks=True, **habits) as model:
+        stream = model.stream_chat("?", **NO_CAT)
+        parts = list(stream.parts())
+        assert (stream.reply.reasoning, stream.reply.text) == ("A dog?", "A dog.")
+        assert [part for part, _ in parts] == sorted((part for part, _ in parts), reverse=True)
+        assert stream.reply.reasoning_tokens == 3
+        scoped = model.chat("?", scope=["reasoning"], **NO_CAT)
+        assert (scoped.reasoning, scoped.text) == ("A dog?", "A cat.")
+        closed = model.chat("?", reasoning_budget_tokens=1, **NO_CAT)
+        assert (closed.reasoning, codes(closed)) == ("A", ["reasoning_budget_spent"])
+
+
+def test_a_thought_that_cannot_be_continued_is_written_again_whole():
+    with connected(THOUGHTS[0], obeys=saying(*THOUGHTS[2:]), thinks=True) as model:
+        stream = model.stream_chat("?", **NO_CAT)
+        assert next(stream.parts()) == ("reasoning", "A dog?")
+        assert "".join(stream) == "A dog."
+
+
+@pytest.mark.parametrize("habits", [LLAMA, {}, NEITHER], ids=str)
+def test_calls_are_judged_by_their_values(habits):
+    def calling(value):
+        return saying(f'Sure|.|<call>|cat |{{"cat":| "{value}"}}|</call>')
+
+    tools = [tool("cat", cat={"type": "string"})]
+    with connected(model=calling(r"c\u0061t"), obeys=calling("dog"), **habits) as model:
+        reply = model.chat("?", tools=tools, **NO_CAT)
+        assert (reply.text, reply.finish_reason) == ("Sure.", "tool_calls")
+        assert [(c.name, c.arguments, c.id) for c in reply.tool_calls] == [
+            ("cat", '{"cat": "dog"}', "id0")
+        ]
+        history = [*user("?"), {"role": "assistant", "tool_calls": reply.tool_calls}]
+        history.append({"role": "tool", "tool_call_id": "id0", "content": "1"})
+        replaced = model.chat(history, tools=tools, rules=Rules().replace('"o"', words=["cat"]))
+        assert json.loads(replaced.tool_calls[0].arguments) == {"cat": '"o"'}
+        assert model.fake.bodies[-1]["messages"][1]["tool_calls"][0]["id"] == "id0"
+        halted = model.chat("?", tools=tools, rules=Rules().halt(" No.", words=["cat"]))
+        assert (halted.text, halted.tool_calls) == ("Sure. No.", [])
+        cut = model.chat("?", tools=tools, max_tokens=5, bad_words=["x"])
+        assert (cut.tool_calls, codes(cut)) == ([], ["tool_call_cut"])
+        model.fake.obeys = None
+        failed = model.chat("?", tools=tools, **NO_CAT)
+        assert (failed.tool_calls, failed.finish_reason) == ([], "content_filter")
+
+
+def test_with_tools_llama_server_is_asked_for_alternatives_only_at_a_match():
+    with connected(*CAT_OR_DOG, **LLAMA) as model:
+        assert model.chat("?", tools=[tool("look")], **NO_CAT).text == "I saw a dog. It ran."
+        assert [body["stream"] for body in model.fake.bodies] == [True, False, True]
+
+
+@pytest.mark.parametrize(
+    "bad", [r'{"cat": "c\u0061t"}', '{"cat": cat}', r'{"cat": "c\u0061t', '{"a cat": 1}', "]] cat"]
+)
+def test_json_is_held_and_judged_as_it_decodes(bad):
+    wanted = schema({"type": "object", "properties": {"cat": {"type": "string"}}})
+    with connected(bad, obeys=saying('{"cat":| "dog"}')) as model:
+        stream = model.stream_chat("?", response_format=wanted, **NO_CAT)
+        assert list(stream) == ['{"cat": "dog"}']
+        assert prefills(model.fake) == ["", ""]
+        assert model.fake.bodies[0]["response_format"] == wanted
+
+
+@pytest.mark.parametrize("habits", [{}, OLLAMA], ids=str)
+def test_a_match_that_begins_in_the_clients_prefill_counts(habits):
+    begun = [*user("?"), {"role": "assistant", "content": "I saw a ", "prefix": True}]
+    with connected(*CAT_OR_DOG, **habits) as model:
+        assert model.chat(begun, bad_words=["a cat"], temperature=0).text == "dog. It ran."
+    with connected(**NEITHER) as model, pytest.raises(RequestError, match="cannot continue"):
+        model.chat(begun)
+
+
+def test_ollama_is_asked_in_steps_that_are_read_to_their_end():
+    text = "|".join(f" {n}" for n in range(150))
+    with connected(f"{text}| cat|.{text}", f"{text}| dog|.{text}", **OLLAMA) as model:
+        reply = model.chat("?", max_tokens=200, top_k=5, dry_multiplier=1, **NO_CAT)
+        steps = [body["options"] for body in model.fake.bodies if "options" in body]
+        assert model.fake.closed_early == 0
+    assert reply.text == "".join(f"{text}| dog|.{text}".split("|")[:200])
+    assert (reply.finish_reason, reply.completion_tokens) == ("length", 200)
+    assert len(steps) > 3
+    assert all(step["num_predict"] < 100 and step["top_k"] == 5 for step in steps)
+    assert codes(reply) == ["sampler_unused"]
+
+
+def test_logprobs_are_those_of_the_kept_tokens():
+    with connected(*CAT_OR_DOG) as model:
+        reply = model.chat("?", logprobs=2, **NO_CAT)
+    assert "".join(score.text for score in reply.logprobs) == reply.text
+    dog = reply.logprobs[3]
+    assert (dog.text, dog.offset, [rival.text for rival in dog.top]) == (
+        " dog",
+        7,
+        [" cat", " dog"],
+    )
+    assert dog.logprob == pytest.approx(-3 - math.log(1 + math.exp(-3)))
+
+
+def test_rules_on_tokens_go_as_a_bias(smol):
+    scripts = ("a| Paris|.", "a| cat|.", "a| dog|.")
+    with connected(*scripts, vocabulary=Vocabulary(smol)) as model:
+        rules = Rules().ban(tokens=[" cat"], words=["Paris"])
+        assert model.chat("?", rules=rules, temperature=0).text == "a dog."  # nor is it drawn here
+        assert all(body["logit_bias"] == {str(CAT): -100} for body in model.fake.bodies)
+        with pytest.raises(RequestError, match=r"rules\[0\]: the upstream cannot enforce all"):
+            model.chat("?", rules=[{"action": "set", "value": 1, "ids": [CAT]}])
+    with connected(*scripts, **LLAMA) as model:
+        model.chat("?", logit_bias={PARIS: -100, CAT: 1.5})
+        assert model.fake.bodies[0]["logit_bias"] == [[PARIS, False], [CAT, 1.5]]
+        for fields in ({"rules": rules}, {"logit_bias": {"cat": 1}}, {"allowed_token_ids": [5]}):
+            with pytest.raises(RequestError, match="--vocab"):
+                model.chat("?", **fields)
+    with connected(**OLLAMA) as model, pytest.raises(RequestError, match="takes no logit_bias"):
+        model.chat("?", logit_bias={CAT: 1})
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [{"repeatable": True}, {"processors": [print]}, {"logprobs": 21}, {"logprobs_mode": "rules"}],
+    ids=lambda fields: min(fields),
+)
+def test_what_an_upstream_cannot_do_is_refused(fields):
+    with connected() as model, pytest.raises(RequestError, match=min(fields)):
+        model.chat("?", **fields)
