@@ -124,3 +124,9 @@ def test_a_schema_that_plainly_cannot_hold_it_is_an_error(value):
 def test_a_grammar_that_turns_out_to_have_no_place_for_it_says_so():
     reply = say("1|2", rules=REFUND, grammar="root ::= [0-9]{2}")
     assert (reply.finish_reason, codes(reply)) == ("content_filter", ["requirement_unmet"])
+
+
+def test_a_phrase_is_favoured_with_a_capital_only_where_a_sentence_begins():
+    odds = {" Refund": -3, " refund": -6}
+    assert " refund" in babble(REFUND, {" la": 0} | odds, max_tokens=40).text
+    assert " Refund" in babble(REFUND, {" la.": 0} | odds, max_tokens=40).text

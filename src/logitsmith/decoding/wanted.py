@@ -12,6 +12,7 @@ from logitsmith.rules.compiled.requirements import Requirement
 from logitsmith.vocab.table import TokenTable, per_vocabulary
 
 _FAVOURED = 16  # of a rule's phrases; any other one meets it too
+_BEFORE_SENTENCE = ".!?\n\"“*"
 _OPENERS = "\"“'‘([*"  # a word follows these without a space
 
 
@@ -37,8 +38,9 @@ class Wanted:
         self.cost = cost(self._phrases[0]) + 1
         cases = (case for p in self._phrases for case in (p, p[:1].upper() + p[1:]))
         fitting = [case for case in dict.fromkeys(cases) if requirement.is_met(case)]
-        self._spaced = [spell(f" {text}") for text in fitting]
-        self._bare = [spell(text) for text in fitting]
+        # Each spelling with whether it is as typed, and not capitalised to begin a sentence.
+        self._spaced = [(spell(f" {text}"), text in self._phrases) for text in fitting]
+        self._bare = [(spell(text), text in self._phrases) for text in fitting]
 
     def may_fit(self, contents: Contents) -> bool:
         """Whether a schema's values could hold one of the phrases."""
@@ -62,9 +64,10 @@ class Wanted:
         """
         is_unspaced = previous.isalpha() and not in_word(previous)
         is_bare = not previous.strip() or previous in _OPENERS or is_unspaced
-        for spellings, may_begin in ((self._spaced, previous.strip()), (self._bare, is_bare)):
-            for ids in spellings:
+        for spellings, is_due in ((self._spaced, previous.strip()), (self._bare, is_bare)):
+            for ids, is_as_typed in spellings:
                 done = _overlap(tokens, ids)
+                may_begin = is_due and (is_as_typed or previous in _BEFORE_SENTENCE)
                 if (done or may_begin) and len(ids) - done < room:
                     yield ids[done], self._vocabulary.join(ids[done + 1 :])
 
