@@ -200,7 +200,7 @@ def test_a_bad_address_model_or_key_is_named_at_the_start():
             Model.connect(url)
         assert "secret" not in str(refused.value)
     with faking(key=KEY) as fake:
-        with pytest.raises(ModelError, match="No such model. It lists 'first', 'second'"):
+        with pytest.raises(ModelError, match=r"No such model\. It lists 'first', 'second'"):
             Model.connect(f"{fake.url}/v1/", "third", api_key=KEY)
         with pytest.raises(ModelError, match=r"401: Incorrect API key: Bearer \[key]"):
             Model.connect(fake.url, api_key="wrong-key")

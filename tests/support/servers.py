@@ -1,7 +1,9 @@
 """Servers on loopback: the real command in a process, or the app on a scripted engine."""
 
 import json
+import os
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -22,6 +24,8 @@ from logitsmith.server.reader import Reader
 from logitsmith.server.serving import reserve
 
 COMMAND = str(Path(sys.executable).with_name("logitsmith"))
+LLAMA_SERVER = os.environ.get("LLAMA_SERVER") or shutil.which("llama-server")
+OLLAMA = os.environ.get("OLLAMA") or shutil.which("ollama")
 CHAT, COMPLETE = "/v1/chat/completions", "/v1/completions"
 
 
@@ -131,9 +135,35 @@ def without_vocabulary(model, monkeypatch):
 @contextmanager
 def foreign_server(*command, health="/health", **popen):
     """Another project's server, which takes --host and --port."""
-    with reserve("127.0.0.1", 0) as listener:
-        port = listener.getsockname()[1]
+    port = _free_port()
     line = [*map(str, command), "--host", "127.0.0.1", "--port", str(port)]
+    with _running(line, port, health, **popen) as client:
+        yield client
+
+
+@contextmanager
+def ollama(gguf, threads, program=OLLAMA):
+    """Ollama in a scratch home, with a GGUF imported as "test" under its default template."""
+    port = _free_port()
+    with tempfile.TemporaryDirectory() as home:
+        env = {name: value for name, value in os.environ.items() if "OLLAMA" not in name}
+        env |= {"HOME": home, "OLLAMA_HOST": f"127.0.0.1:{port}", "OLLAMA_NO_CLOUD": "1"}
+        (recipe := Path(home) / "Modelfile").write_text(
+            f"FROM {gguf}\nPARAMETER num_thread {threads}\n", encoding="utf-8"
+        )
+        with _running([program, "serve"], port, "/", env=env) as client:
+            line = [program, "create", "test", "--file", recipe]
+            subprocess.run(line, env=env, check=True, capture_output=True)
+            yield client
+
+
+def _free_port():
+    with reserve("127.0.0.1", 0) as listener:
+        return listener.getsockname()[1]
+
+
+@contextmanager
+def _running(line, port, health, **popen):
     with tempfile.TemporaryFile() as log, Client(f"http://127.0.0.1:{port}") as client:
         process = subprocess.Popen(line, stdout=log, stderr=log, **popen)
 

@@ -81,7 +81,7 @@ class Fake:
                 else error(404, "No")
             )
         body = await request.json()
-        is_trial = "quick brown fox" in json.dumps(body)
+        is_trial = "quick brown fox" in json.dumps(body) + "".join(map(chr, body.get("tokens", ())))
         if not is_trial:
             self.bodies.append(body)
             self.headers.append(request.headers)
@@ -104,7 +104,8 @@ class Fake:
 
     def _rendered(self, path, body):
         prompt = (
-            "".join(f"[{m['role']}] {m['content']}\n" for m in body.get("messages", ())) + "[me]"
+            "".join(f"[{m['role']}] {m.get('content')}\n" for m in body.get("messages", ()))
+            + "[me]"
         )
         match self.kind, path:
             case "llamacpp", "/apply-template":
@@ -143,6 +144,8 @@ class Fake:
 
     def _begun(self, body):
         """Returns the raw reply that a request goes on from. A completion's follows "[me]"."""
+        if "tokens" in body:
+            return ""
         if "prompt" in body:
             return "" if isinstance(body["prompt"], list) else body["prompt"].rpartition("[me]")[2]
         last = body["messages"][-1]

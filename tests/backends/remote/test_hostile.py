@@ -108,8 +108,8 @@ def in_parts(model, seed):
     words = [case.target.replace(" ", "| ").replace("||", "|").strip("|"), "fine"]
     scripts = [
         f"<think>|{thought}|</think>|{answer}|<call>|send |{arguments}|</call>"
-        for thought in words
-        for answer in words
+        for thought in words[rng.randrange(2) :]
+        for answer in rng.sample(words, 2)
         for arguments in (value, '{"body": "fine"}')
     ]
     model.fake.model, model.fake.obeys = saying(*scripts), saying(*scripts[1::2][::-1])

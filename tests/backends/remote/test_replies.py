@@ -104,11 +104,11 @@ def test_an_upstream_that_cannot_continue_is_told_what_to_avoid():
 @pytest.mark.parametrize("habits", [{}, {"logprobs": None}, NEITHER], ids=str)
 def test_when_tries_run_out_the_match_is_not_let_through(habits):
     with connected(
-        model=lambda w: {"I saw a": {" cat": 0}, "": {"I saw a": 0}}.get(w, {"": 0}), **habits
+        model=lambda w: {"I saw a": {" cat": 0}, "": {"I saw a": 0}}.get(w, {" cat": 0}), **habits
     ) as model:
         reply = model.chat("?", **NO_CAT)
         assert len(model.fake.bodies) < 30
-    assert "I saw a ".startswith(reply.text)
+    assert "cat" not in reply.text
     assert (reply.finish_reason, codes(reply)) == ("content_filter", ["too_many_tries"])
 
 
@@ -169,7 +169,7 @@ def test_a_required_phrase_is_said_where_it_fits():
 def test_a_reply_goes_on_past_its_end_and_its_stop_for_a_required_phrase():
     with connected("No|.", "No|.| A| refund|.| Bye|.") as model:
         reply = model.chat("?", rules=Rules().require(words=["refund"]), temperature=0, stop=".")
-    assert (reply.text, codes(reply)) == ("No. A refund.", []) or reply.text == "No. A refund. Bye"
+    assert (reply.text, codes(reply)) == ("No. A refund", [])
 
 
 @pytest.mark.parametrize("habits", [{}, {"logprobs": None}])

@@ -27,7 +27,6 @@ class Outbox:
         self.notices: list[Notice] = []
         self.rewinds = self.other_tokens = 0
         self.stop_string: str | None = None
-        self.reply: Reply | None = None
         self._plan, self._job, self._choice = plan, job, choice
         self._texts: dict[Part, list[str]] = {part: [] for part in PARTS}
         self._lengths, self._tokens = dict.fromkeys(PARTS, 0), dict.fromkeys(PARTS, 0)
@@ -37,7 +36,7 @@ class Outbox:
         self._echo = echo
 
     def send(self, part: Part, pieces: Sequence[Piece], trace: tuple[Step, ...] = ()) -> None:
-        if self._echo:
+        if self._echo and part == "answer":
             pieces, self._echo = [Piece(self._echo, tokens=0), *pieces], ""
         if not (pieces or trace):
             return
@@ -64,7 +63,7 @@ class Outbox:
         """`spent` is the tokens that the upstream wrote."""
         self.send("answer", [])
         tokens, most = sum(self._tokens.values()) + self.other_tokens, self._plan.max_tokens
-        self.reply = Reply(
+        reply = Reply(
             "".join(self._texts["answer"]),
             "tool_calls" if self._calls and reason == "stop" else reason,
             [],
@@ -83,7 +82,7 @@ class Outbox:
             whole = Delta(self._choice, "".join(texts), [p for some in logprobs for p in some])
             trace = tuple(step for some in steps for step in some)
             self._job.send(whole._replace(trace=trace, part=part, calls=calls[0]))
-        self._job.send(Delta(self._choice, "", [], self.reply))
+        self._job.send(Delta(self._choice, "", [], reply))
 
     def _post(self, delta: Delta) -> None:
         if self._plan.is_streamed:

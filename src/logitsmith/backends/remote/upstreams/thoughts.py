@@ -6,7 +6,7 @@ from functools import cache
 
 from logitsmith.backends.remote.upstreams.exchange import Batch, Ending, Piece, Said
 from logitsmith.chat.families import THOUGHTS
-from logitsmith.matching.sections import Place, Section, State, Thought, read
+from logitsmith.matching.sections import Part, Place, Section, State, Thought, read
 
 _TAG = re.compile(r"<[^\s<>]+>|\[/?[A-Z]+]")
 # The tokens of all families' markers. Servers leave them out of the text unless they are told.
@@ -22,19 +22,20 @@ class Markers:
         opened = (t for t in THOUGHTS if prompt.rstrip().endswith(t.opens.strip()))
         self.thought = next(opened, None)
         self._is_opened = self.thought is not None
-        self._answer_opener = ""
+        self.before: dict[Part, str] = {}  # each part, as the model wrote it
 
     def spell(self, said: Said) -> str:
         """Returns what follows the prompt."""
         if said.part is None:
             return ""
         if not (thought := self.thought) or not (said.reasoning or self._is_opened):
-            return self._answer_opener + said.answer
-        text = ("" if self._is_opened else thought.opens) + said.reasoning
+            return self.before.get("answer", "") + said.answer
+        text = self.before.get("reasoning", "" if self._is_opened else thought.opens)
+        text += said.reasoning
         if said.part == "reasoning":
             return text
-        opener = self._answer_opener or "".join(thought.answers[:1])
-        return text + thought.closes + thought.again + opener + said.answer
+        usual = thought.closes + thought.again + "".join(thought.answers[:1])
+        return text + self.before.get("answer", usual) + said.answer
 
     def start(self, said: Said) -> State:
         """Returns the state in which the upstream goes on."""
@@ -46,11 +47,8 @@ class Markers:
         return State(part="reasoning", exits=thinking.exits) if said.reasoning else thinking
 
     def note(self, marker: str) -> None:
-        for thought in THOUGHTS:
-            if marker.strip() == thought.opens.strip():
-                self.thought = self.thought or thought
-            if marker.strip() in map(str.strip, thought.answers):
-                self._answer_opener = marker
+        opened = (t for t in THOUGHTS if marker.strip() == t.opens.strip())
+        self.thought = self.thought or next(opened, None)
 
 
 class ThoughtReader:
@@ -59,7 +57,7 @@ class ThoughtReader:
     def __init__(self, markers: Markers, said: Said) -> None:
         self._markers, self._place = markers, Place(markers.start(said))
         self._text, self._held = "", list[tuple[int, Piece]]()  # each after where it begins
-        self._sent = 0
+        self._sent, self._part = 0, said.part
 
     def mend(self, batch: Batch) -> Batch:
         mended: Batch = []
@@ -89,13 +87,17 @@ class ThoughtReader:
 
     def _within(self, section: Section) -> Iterator[Piece]:
         """Yields what has not been sent of a section."""
-        for at, piece in self._held if section.state.part else ():
+        if not (part := section.state.part) or section.end <= max(section.start, self._sent):
+            return
+        if part != self._part:
+            self._markers.before.setdefault(part, self._text[self._sent : section.start])
+        for at, piece in self._held:
             text = piece.text[max(section.start, self._sent, at) - at : max(section.end - at, 0)]
             if text == piece.text:
-                yield piece._replace(part=section.state.part or "answer")
+                yield piece._replace(part=part)
             elif text:
-                yield Piece(text, section.state.part or "answer")
-        self._sent = max(self._sent, section.end)
+                yield Piece(text, part)
+        self._sent, self._part = section.end, part
 
 
 @cache

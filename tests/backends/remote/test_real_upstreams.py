@@ -1,0 +1,70 @@
+"""The proxy in front of the real llama-server and the real Ollama."""
+
+import pytest
+
+from logitsmith import Model, Rules, Vocabulary
+
+from support import FRANCE, SMOL, tool, user
+from support.proxied import SHORT, assert_bans_hold, assert_the_other_rules_hold
+from support.servers import CHAT, LLAMA_SERVER, OLLAMA, foreign_server, ollama, serving
+from support.sources import official_gguf
+
+pytestmark = pytest.mark.torch  # for the converter that makes the GGUF
+
+
+@pytest.fixture(scope="module")
+def llama_server():
+    if not LLAMA_SERVER:
+        pytest.skip("llama-server is not on PATH or in LLAMA_SERVER")
+    options = ["--model", official_gguf(), "--ctx-size", 2048, "--threads", 1, "--alias", "test"]
+    with foreign_server(LLAMA_SERVER, *options) as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def ollama_server():
+    if not OLLAMA:
+        pytest.skip("ollama is not on PATH or in OLLAMA")
+    with ollama(official_gguf(), threads=1) as server:
+        yield server
+
+
+@pytest.fixture(scope="module", params=["llama_server", "ollama_server"])
+def upstream(request):
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture(scope="module")
+def remote(upstream):
+    with Model.connect(upstream.url, "test") as model:
+        yield model
+
+
+def test_bans_hold(remote):
+    assert_bans_hold(remote)
+
+
+def test_the_other_rules_hold(remote):
+    assert_the_other_rules_hold(remote)
+
+
+def test_the_command_logs_what_it_found_and_passes_the_rest_through(upstream):
+    body = {"model": "test", "messages": user(FRANCE), "temperature": 0, "max_tokens": 7}
+    with serving("--upstream", upstream.url, "--model", "test") as proxy:
+        assert "continues a text and gives alternatives" in proxy.log()
+        direct, passed = upstream.ok(CHAT, **body), proxy.ok(CHAT, **body)
+        ruled = proxy.ok(CHAT, **body, bad_words=["Paris"])
+        with_tools = proxy.post(CHAT, json=body | {"bad_words": ["Paris"], "tools": [tool("look")]})
+    assert (passed.keys(), passed["choices"]) == (direct.keys(), direct["choices"])
+    assert "Paris" not in ruled["choices"][0]["message"]["content"]
+    assert ruled["usage"]["prompt_tokens"] == direct["usage"]["prompt_tokens"]
+    assert ruled["logitsmith"]["upstream_tokens"] > ruled["usage"]["completion_tokens"] == 7
+    assert "Paris" not in with_tools.text
+    assert with_tools.is_success or "does not support tools" in with_tools.text
+
+
+def test_rules_on_tokens_reach_llama_server(llama_server):
+    with Model.connect(llama_server.url, vocabulary=Vocabulary.load(SMOL)) as model:
+        reply = model.chat(FRANCE, rules=Rules().ban(tokens=[" Paris"]), **SHORT)
+    assert reply.text.startswith("The capital of France is")
+    assert (" Paris" in reply.text, reply.rewinds) == (False, 0)
