@@ -4,7 +4,7 @@ import random
 import tempfile
 from functools import partial
 
-from benchmarks import copies, distortion, drafts, parts, quality, required, scaling, serving
+from benchmarks import copies, distortion, drafts, parts, proxy, quality, required, scaling, serving
 from benchmarks.peers import Setup
 from benchmarks.rounds import row
 from logitsmith import Rules
@@ -41,6 +41,9 @@ def main(folder: str) -> None:
         "quality": quality.bans,
         "distortion": distortion.excess_kl,
         "require": required.words,
+        "proxy-llama": proxy.llama_server,
+        "proxy-ollama": proxy.in_ollama,
+        "proxy-streams": proxy.many_streams,
     }
     parser = argparse.ArgumentParser("make bench ARGS=...")
     parser.add_argument("only", nargs="*", help=f"any of: {', '.join(benchmarks)}")
@@ -50,6 +53,8 @@ def main(folder: str) -> None:
     parser.add_argument("--phrases", help="a list of about 2,500 to ban; default: made up")
     parser.add_argument("--big-list", help="a list of about 50,000; default: made up")
     parser.add_argument("--big-model", help="SmolLM3-3B as a GGUF file; without it, SmolLM2")
+    parser.add_argument("--proxy-model", help="a GGUF file for the upstreams; default: SmolLM2")
+    parser.add_argument("--ollama", default=os.environ.get("OLLAMA", "ollama"))
     given = parser.parse_args()
     if unknown := set(given.only) - benchmarks.keys():
         parser.error(f"there is no benchmark {min(unknown)}")
@@ -59,7 +64,16 @@ def main(folder: str) -> None:
     big = (
         Rules.load(given.big_list) if given.big_list else Rules().ban(words=made_up_phrases(50046))
     )
-    setup = Setup(given.llama_server, given.threads, given.rounds, phrases, big, given.big_model)
+    setup = Setup(
+        given.llama_server,
+        given.threads,
+        given.rounds,
+        phrases,
+        big,
+        given.big_model,
+        given.proxy_model,
+        given.ollama,
+    )
     row("Work", "logitsmith", "Baseline", "Ratio (quartiles)")
     for name in given.only or benchmarks:
         benchmarks[name](setup)

@@ -24,6 +24,8 @@ class Setup:
     phrases: list[str]  # about 2,500
     big_list: Rules  # about 50,000
     big_model: str | None = None  # a GGUF file of SmolLM3
+    proxy_model: str | None = None  # a GGUF file for the proxy's upstreams
+    ollama: str = "ollama"
 
     def ours(self, *more: object, model: object = None) -> AbstractContextManager[Any]:
         sizes = ["--threads", self.threads, "--parallel", SLOTS, "--context", CONTEXT]

@@ -7,12 +7,14 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from logitsmith.backends.backend import Job
-from logitsmith.backends.remote.upstreams.exchange import Ask, Batch, Ending, Top
+from logitsmith.backends.remote.upstreams.exchange import Ask, Batch, Ending, Line, Top
 from logitsmith.backends.remote.upstreams.openai import Upstream
 from logitsmith.backends.remote.upstreams.route import Route
 from logitsmith.decoding.reply import Delta
 from logitsmith.errors import LogitsmithError, Notice, UpstreamError
 from logitsmith.matching.matcher import Matcher
+
+_AFTER_HANG_UP = 8  # reads; an upstream that goes on longer has not noticed
 
 BUDGET_SPENT = Notice(
     "upstream_budget_spent",
@@ -89,6 +91,7 @@ class Meter:
 
     def __init__(self, job: RemoteJob, route: Route, *, counts_prompt: bool) -> None:
         self.tokens = self.unseen = 0
+        self._line = Line()
         self._job, self._route, self._counts_prompt = job, route, counts_prompt
 
     async def peek(self, ask: Ask) -> Top | None:
@@ -101,32 +104,48 @@ class Meter:
 
         `given` is how many of the prompt's tokens are the reply's own.
         """
-        job, is_wanted, before = self._job, True, self.tokens
+        job, is_wanted, before, spare = self._job, True, self.tokens, _AFTER_HANG_UP
         job.requests += 1
-        async with aclosing(self._while_alive(ask)) as batches:
+        self._line = line = Line()
+        async with aclosing(self._while_alive(ask._replace(line=line))) as batches:
             async for batch in batches:
-                for event in batch:
-                    if isinstance(event, Ending):
-                        self._settle_up(event, self.tokens - before, given)
-                    else:
-                        self._spend(event.tokens)
-                is_wanted = is_wanted and not job.is_over and take(batch)
-                if job.tokens > job.budget.tokens or not (is_wanted or job.upstream.must_finish):
+                self._count(batch, before, given)
+                if is_wanted and not (is_wanted := not job.is_over and take(batch)):
+                    self.hang_up()
+                spare -= not is_wanted
+                goes_on = is_wanted or job.upstream.must_finish or (line.is_hung_up and spare)
+                if job.tokens > job.budget.tokens or not goes_on:
                     break
+
+    def hang_up(self) -> None:
+        """Ends the current stream after the token that is being written, where that is possible."""
+        if self._job.upstream.takes_hang_up:
+            self._line.hang_up()
 
     async def _while_alive(self, ask: Ask) -> AsyncGenerator[Batch]:
         """An upstream that hangs may still send comments, or chunks with nothing in them."""
         job, connection = self._job, self._job.upstream.connection
         last = time.monotonic()
-        async with aclosing(self._route.write(ask)) as batches:
-            async for batch in batches:
-                job.accept()
-                if batch:
-                    last = time.monotonic()
-                    job.first_logits_at = job.first_logits_at or last
-                    yield batch
-                elif time.monotonic() - last > connection.timeout:
-                    raise connection.silence()
+        try:
+            async with aclosing(self._route.write(ask)) as batches:
+                async for batch in batches:
+                    job.accept()
+                    if batch:
+                        last = time.monotonic()
+                        job.first_logits_at = job.first_logits_at or last
+                        yield batch
+                    elif time.monotonic() - last > connection.timeout:
+                        raise connection.silence()
+        except UpstreamError as error:
+            if not (self._line.is_hung_up and error.code == "upstream_cut_off"):
+                raise
+
+    def _count(self, batch: Batch, before: int, given: int) -> None:
+        for event in batch:
+            if isinstance(event, Ending):
+                self._settle_up(event, self.tokens - before, given)
+            else:
+                self._spend(event.tokens)
 
     def _spend(self, tokens: int) -> None:
         self.tokens += tokens

@@ -113,6 +113,11 @@ class Passage:
         return not self.finish_reason and bool(self._transcript.forks[len(self._pieces)].forbidden)
 
     @property
+    def is_suspect(self) -> bool:
+        """Whether the last piece made a match that the next will nearly always confirm."""
+        return [boundary.clean for boundary in self._checker.boundaries[-2:]] == [True, False]
+
+    @property
     def wants_alternatives(self) -> bool:
         """Whether they should be fetched for the next position, and given to `supply`."""
         fork = self._transcript.forks[len(self._pieces)] if self.is_stuck else None

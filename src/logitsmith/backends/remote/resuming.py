@@ -98,6 +98,8 @@ class ResumingWriter:
         """Returns whether the stream is still wanted."""
         fits = all(self._end(e) if isinstance(e, Ending) else self._piece(e) for e in batch)
         self._restarts += not (fits or isinstance(batch[-1], Ending))
+        if fits and self._passage and self._passage.is_suspect:
+            self._meter.hang_up()  # the deciding token is on its way already
         self._flush()
         return fits
 

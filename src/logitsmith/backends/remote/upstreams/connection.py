@@ -4,12 +4,14 @@ import json
 import re
 from collections.abc import AsyncGenerator, AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
+from functools import partial
 from typing import Any
 from urllib.parse import urlsplit
 
 import aiohttp
 from pydantic_core import from_json
 
+from logitsmith.backends.remote.upstreams.exchange import Line
 from logitsmith.errors import RequestError, UpstreamError
 
 Json = dict[str, Any]
@@ -39,9 +41,11 @@ class Connection:
         async with self.accepted(url, body) as response:
             return self._parsed(await self.read(response))
 
-    async def events(self, url: str, body: Json) -> AsyncGenerator[list[Json]]:
+    async def events(self, url: str, body: Json, line: Line | None) -> AsyncGenerator[list[Json]]:
         """Yields the events of a stream, be it SSE or lines of JSON: a list for each read."""
         async with self.accepted(url, body) as response:
+            if line:
+                line.half_close = partial(_half_close, response)
             yield []
             if response.content_type == "application/json":  # it was asked to stream, but did not
                 yield [self._parsed(await self.read(response))]
@@ -53,7 +57,7 @@ class Connection:
                     lines[0], unfinished = bytes(unfinished) + lines[0], bytearray()
                 unfinished += rest
                 self._check_size(len(unfinished), MAX_EVENT_BYTES)
-                payloads = (line.removeprefix(b"data:").strip() for line in lines if line)
+                payloads = (text.removeprefix(b"data:").strip() for text in lines if text)
                 yield [self._parsed(payload) for payload in payloads if payload[:1] == b"{"]
 
     @asynccontextmanager
@@ -189,6 +193,16 @@ def cut_off() -> UpstreamError:
 def unreadable() -> UpstreamError:
     message = "The upstream's response is not in OpenAI's format. Check its address."
     return UpstreamError(message, code="upstream_unreadable")
+
+
+def _half_close(response: aiohttp.ClientResponse) -> bool:
+    """Closes our side alone, which TLS cannot do. Returns whether it did."""
+    link = response.connection
+    if not (link and link.protocol and link.transport and link.transport.can_write_eof()):
+        return False
+    link.protocol.force_close()  # so that it does not return to the pool
+    link.transport.write_eof()
+    return True
 
 
 def _api_of(url: object) -> str:

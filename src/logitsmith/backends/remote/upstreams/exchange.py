@@ -1,6 +1,6 @@
 """What is asked of an upstream and what comes back, in no server's own format."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from logitsmith.decoding.reply import ToolCall
@@ -23,6 +23,17 @@ class Said(NamedTuple):
         return self.reasoning if self.part == "reasoning" else self.answer
 
 
+class Line:
+    """Lets a stream's reader tell the upstream to stop, and still read what is on its way."""
+
+    def __init__(self) -> None:
+        self.is_hung_up = False
+        self.half_close: Callable[[], bool] = lambda: False  # set once there is a connection
+
+    def hang_up(self) -> None:
+        self.is_hung_up = self.is_hung_up or self.half_close()
+
+
 class Ask(NamedTuple):
     """One request to the upstream."""
 
@@ -33,6 +44,7 @@ class Ask(NamedTuple):
     said: Said = Said()
     max_tokens: int | None = None
     alternatives: int | None = None  # how many for each token; None asks for no logprobs
+    line: Line | None = None
 
 
 class Piece(NamedTuple):

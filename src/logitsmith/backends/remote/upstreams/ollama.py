@@ -4,7 +4,7 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 
 from logitsmith.backends.remote.upstreams.connection import Json
-from logitsmith.backends.remote.upstreams.exchange import Ask, Manners
+from logitsmith.backends.remote.upstreams.exchange import Ask, Line, Manners
 from logitsmith.backends.remote.upstreams.openai import Upstream, text_in
 from logitsmith.errors import Notice, RequestError, listed
 from logitsmith.sampling.samplers import Settings
@@ -56,8 +56,8 @@ class Ollama(Upstream):
             body |= {"logprobs": True, "top_logprobs": ask.alternatives}
         return f"{self.connection.root}/api/generate", body
 
-    async def _chunks(self, url: str, body: Json) -> AsyncGenerator[list[Json]]:
-        async with aclosing(super()._chunks(url, body)) as reads:
+    async def _chunks(self, url: str, body: Json, line: Line | None) -> AsyncGenerator[list[Json]]:
+        async with aclosing(super()._chunks(url, body, line)) as reads:
             async for lines in reads:
                 yield [*map(_as_chunk, lines)]
 

@@ -7,7 +7,7 @@ from typing import Any
 from logitsmith.backends.backend import Description
 from logitsmith.backends.remote.upstreams.chunks import ChunkReader, tokens_of
 from logitsmith.backends.remote.upstreams.connection import Connection, Json, unreadable
-from logitsmith.backends.remote.upstreams.exchange import Ask, Batch, Manners, Said, Top
+from logitsmith.backends.remote.upstreams.exchange import Ask, Batch, Line, Manners, Said, Top
 from logitsmith.errors import Notice, UpstreamError
 
 
@@ -17,6 +17,7 @@ class Upstream:
     name = "an OpenAI-compatible server"
     export_target = "openai"  # the kind of `logit_bias` that it takes
     must_finish = False  # whether each of its streams must be read to the end
+    takes_hang_up = False  # whether a stream is best ended by `Line.hang_up`
     # For a request that only wants the alternatives at one position.
     peek_fields: Mapping[str, Any] = {}
     # For a completion of a rendered chat.
@@ -41,7 +42,7 @@ class Upstream:
         if manners.tells_usage:
             body["stream_options"] = {"include_usage": True}
         reader = ChunkReader()
-        async with aclosing(self._chunks(url, body)) as reads:
+        async with aclosing(self._chunks(url, body, ask.line)) as reads:
             async for chunks in reads:
                 yield reader.read(chunks)
         yield [reader.ending()]
@@ -89,8 +90,8 @@ class Upstream:
         message = assistant_message(ask.said) | fields.pop("message", {})
         return {"messages": [*(ask.messages or ()), message], **fields}
 
-    def _chunks(self, url: str, body: Json) -> AsyncGenerator[list[Json]]:
-        return self.connection.events(url, body)
+    def _chunks(self, url: str, body: Json, line: Line | None) -> AsyncGenerator[list[Json]]:
+        return self.connection.events(url, body, line)
 
     async def _whole(self, url: str, body: Json) -> Json:
         return await self.connection.json(url, body)

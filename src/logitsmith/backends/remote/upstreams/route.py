@@ -106,9 +106,7 @@ class Route:
             prompt += self._markers.spell(ask.said)
         fields = {name: value for name, value in ask.fields.items() if name not in CHAT_FIELDS}
         fields |= self._upstream.rendered_fields
-        return Ask(ask.model, None, prompt, fields)._replace(
-            max_tokens=ask.max_tokens, alternatives=ask.alternatives
-        )
+        return ask._replace(messages=None, prompt=prompt, fields=fields, said=Said())
 
 
 def _is_text(message: object) -> bool:
