@@ -106,7 +106,7 @@ def test_when_tries_run_out_the_match_is_not_let_through(habits):
     with connected(
         model=lambda w: {"I saw a": {" cat": 0}, "": {"I saw a": 0}}.get(w, {" cat": 0}), **habits
     ) as model:
-        reply = model.chat("?", **NO_CAT)
+        reply = model.chat("?", max_tokens=50, **NO_CAT)
         assert len(model.fake.bodies) < 30
     assert "cat" not in reply.text
     assert (reply.finish_reason, codes(reply)) == ("content_filter", ["too_many_tries"])

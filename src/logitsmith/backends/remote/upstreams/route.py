@@ -4,7 +4,7 @@ from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
 from typing import NamedTuple, Protocol
 
-from logitsmith.backends.remote.upstreams.exchange import Ask, Batch, Top
+from logitsmith.backends.remote.upstreams.exchange import Ask, Batch, Said, Top
 from logitsmith.backends.remote.upstreams.openai import Upstream
 from logitsmith.backends.remote.upstreams.probe import Abilities, Offer
 from logitsmith.backends.remote.upstreams.seams import Order, Seam
