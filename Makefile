@@ -3,7 +3,7 @@ MODEL ?= $(or $(LOGITSMITH_MODEL),HuggingFaceTB/SmolLM2-135M-Instruct)
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: install serve test test-all test-models test-vllm lint bench soak
+.PHONY: install serve test test-all test-models test-frontends test-vllm lint bench soak
 
 install: .venv/.server
 
@@ -11,13 +11,16 @@ serve: .venv/.server
 	$(BIN)/logitsmith serve --model "$(MODEL)" $(ARGS)
 
 test: .venv/.test
-	$(BIN)/pytest -m "not torch and not package and not models and not vllm" $(ARGS)
+	$(BIN)/pytest -m "not torch and not package and not models and not vllm and not frontends" $(ARGS)
 
 test-all: .venv/.test .venv/.torch
-	$(BIN)/pytest -m "not models and not vllm" $(ARGS)
+	$(BIN)/pytest -m "not models and not vllm and not frontends" $(ARGS)
 
 test-models: .venv/.test
 	$(BIN)/pytest -m models $(ARGS)
+
+test-frontends: .venv/.test .venv-frontends/.sillytavern .venv-frontends/.open-webui
+	$(BIN)/pytest -m frontends $(ARGS)
 
 test-vllm: .venv/.test
 	@test -n "$(VLLM_PYTHON)" || { echo "Set VLLM_PYTHON to the python that has vLLM." >&2; exit 1; }
@@ -49,4 +52,13 @@ lint: .venv/.test
 .venv/.test .venv/.torch .venv/.bench: .venv/.%: .venv/.server
 	@echo "Installing the $* group of development packages."
 	@$(PIP) --group $*
+	@touch $@
+
+.venv-frontends/.sillytavern:
+	npm install --silent --no-audit --no-fund --ignore-scripts --prefix $(@D)/sillytavern sillytavern@1.19.0
+	@touch $@
+
+.venv-frontends/.open-webui:
+	$(PYTHON) -m venv $(@D)/open-webui
+	$(@D)/open-webui/bin/python -m pip install --quiet --disable-pip-version-check torch==2.13.0 open-webui==0.12.4
 	@touch $@
