@@ -68,7 +68,7 @@ def adjust(page, bans=None, **sliders):
         if bans is not None:
             page.fill("#banned_tokens_textgenerationwebui", bans)
         for name, value in sliders.items():
-            box = page.locator(f"#{name}_counter, #{name}_counter_textgenerationwebui")
+            box = page.locator(f"[id^={name}_counter]:visible")
             box.fill(str(value))
             box.press("Enter")
 

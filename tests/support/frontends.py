@@ -35,12 +35,13 @@ def sillytavern(folder):
 
 @contextmanager
 def open_webui(folder, server):
-    """Starts it with the manual's settings, without a login, and offline."""
+    """Starts it with the manual's settings: offline, without a login, and for short replies."""
     settings = {
         "OPENAI_API_BASE_URL": f"{server.url}/v1",
         "OPENAI_API_KEY": "none",
         "ENABLE_OLLAMA_API": "false",
         "WEBUI_AUTH": "false",
+        "DEFAULT_MODEL_PARAMS": json.dumps({"temperature": 0, "max_tokens": 16}),
         "DATA_DIR": str(folder),
         "OFFLINE_MODE": "true",
         "ANONYMIZED_TELEMETRY": "false",

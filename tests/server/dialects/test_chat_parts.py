@@ -96,3 +96,12 @@ def test_tools_are_limited_and_are_for_chats(server):
     assert server.refusal(CHAT, messages=user("Go"), tools=many)["code"] == "limit_exceeded"
     assert server.refusal(COMPLETE, prompt="a", tools=many[:1])["code"] == "unsupported"
     assert server.refusal(CHAT, messages=user("Go"), tool_chioce="none")["code"] == "unknown_field"
+
+
+@pytest.mark.parametrize("length", [3000, 100_000], ids=["tokens", "characters"])
+def test_a_prompt_that_its_tools_make_too_long_says_so(server, length):
+    long = tool("send", body={"type": "string", "description": "x" * length})
+    error = server.refusal(CHAT, **BODY | {"tools": [long]})
+    assert (error["param"], error["code"]) == ("tools", "context_length_exceeded")
+    assert "raise --context" in error["message"]
+    assert server.refusal(CHAT, **BODY | {"messages": user("x" * length)})["param"] == "messages"

@@ -1,6 +1,7 @@
 """Checks what a user gave as a prompt, and turns it into token ids."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from typing import NamedTuple
 
@@ -14,6 +15,8 @@ from logitsmith.chat.turns import TurnWriter
 from logitsmith.decoding.layout import Turn
 from logitsmith.errors import Notice, RequestError, blame, quote
 from logitsmith.vocab.table import TokenTable, check_text, is_id
+
+_TOO_LONG = "context_length_exceeded"
 
 
 class Prompt(NamedTuple):
@@ -43,7 +46,7 @@ class PromptEncoder:
             return self._raw(given.prompt)
         fields, most = parse_fields(given.fields), self._context
         most = most if max_tokens is None or max_tokens < 0 else max_tokens
-        with blame("messages"):
+        with blame("messages"), _blaming_long_tools(fields.tools, given.messages):
             messages = parse_messages(given.messages)
             self._check_size(_characters([messages, fields.tools, fields.chat_template_kwargs]))
             writer = TurnWriter(self.template, self.habits, self._vocabulary, messages, fields)
@@ -109,8 +112,20 @@ class PromptEncoder:
         return RequestError(
             f"{size} not fit the context of {self._context:,} tokens. Shorten the text, or raise "
             "--context if the model can read more.",
-            code="context_length_exceeded",
+            code=_TOO_LONG,
         )
+
+
+@contextmanager
+def _blaming_long_tools(tools: object, messages: object) -> Iterator[None]:
+    """Says when a prompt is too long mostly for its tools, which front ends add unseen."""
+    try:
+        yield
+    except RequestError as error:
+        if error.code != _TOO_LONG or _characters(tools) <= _characters(messages):
+            raise
+        message = f"{error} Most of it describes the request's tools, so offer fewer."
+        raise RequestError(message, param="tools", code=_TOO_LONG) from None
 
 
 def _characters(value: object) -> int:

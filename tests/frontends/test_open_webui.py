@@ -1,0 +1,75 @@
+"""The real Open WebUI, set up as the manual says, in Chromium."""
+
+import re
+
+import pytest
+from playwright.sync_api import expect
+
+from support import FRANCE, SMOL
+from support.frontends import failures, open_webui, page_of
+from support.servers import serving
+
+pytestmark = pytest.mark.frontends
+
+PATIENCE = 600_000  # ms; its built-in tools make a prompt of thousands of tokens
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    (rules := tmp_path_factory.mktemp("rules") / "bans.txt").write_text("Paris\n")
+    options = "--context", 8192, "--parallel", 2, "--rules", rules, "--continue-assistant"
+    with serving("--model", SMOL, *options) as client:
+        yield client
+        assert not failures(client)
+
+
+@pytest.fixture(scope="module")
+def webui(server, tmp_path_factory):
+    with open_webui(tmp_path_factory.mktemp("webui"), server) as started, page_of(started) as page:
+        page.get_by_role("button", name="Okay, Let's Go!").click()
+        yield page
+
+
+@pytest.fixture
+def page(webui):
+    webui.locator("#sidebar-new-chat-button").first.dispatch_event("click")
+    expect(webui.locator("#response-content-container")).to_have_count(0)
+    return webui
+
+
+def finished(page):
+    expect(page.locator("#continue-response-button")).to_be_visible(timeout=PATIENCE)
+    return page.locator("#response-content-container").last.inner_text().strip()
+
+
+def say(page, text):
+    page.fill("#chat-input", text)
+    page.keyboard.press("Enter")
+    return finished(page)
+
+
+def test_a_default_chat_with_its_tools_keeps_the_servers_ban(page, server):
+    text = say(page, FRANCE)
+    assert "capital of France" in text
+    assert "Paris" not in text
+    counts = re.findall(r"prompt=(\d+) .* rewinds=(\d+)", server.log())
+    assert any(int(prompt) > 4096 and int(rewinds) for prompt, rewinds in counts)
+
+
+def test_continue_response_goes_on_from_the_reply(page):
+    start = say(page, "Count from 1 to 50, with commas.")
+    page.click("#continue-response-button")
+    expect(page.locator("#response-content-container")).not_to_have_text(start, timeout=PATIENCE)
+    numbers = [*map(int, re.findall(r"(\d+),", finished(page)))]
+    assert numbers == list(range(1, len(numbers) + 1))
+    assert len(numbers) > start.count(",")
+
+
+def test_a_custom_parameter_bans_words_in_one_chat(page):
+    page.get_by_role("button", name="Controls").first.click()
+    page.get_by_role("button", name="Add Custom Parameter").click()
+    page.get_by_label("Custom Parameter Name").fill("bad_words")
+    page.get_by_label("Custom Parameter Value").fill('["capital"]')
+    text = say(page, FRANCE)
+    assert "France" in text
+    assert "capital" not in text
