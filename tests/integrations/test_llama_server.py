@@ -1,28 +1,23 @@
 """Exports, sent to llama.cpp's own server."""
 
-import os
-import shutil
-
 import pytest
 
 from logitsmith import Rules, Vocabulary
 
 from support import FRANCE, user
-from support.servers import CHAT, foreign_server
+from support.servers import CHAT, LLAMA_SERVER, foreign_server
 from support.sources import official_gguf
-
-PROGRAM = os.environ.get("LLAMA_SERVER") or shutil.which("llama-server")
 
 pytestmark = [
     pytest.mark.torch,  # for the converter that makes the GGUF
-    pytest.mark.skipif(not PROGRAM, reason="llama-server is not on PATH or in LLAMA_SERVER"),
+    pytest.mark.skipif(not LLAMA_SERVER, reason="llama-server is not on PATH or in LLAMA_SERVER"),
 ]
 
 
 @pytest.fixture(scope="module")
 def ask():
     vocabulary = Vocabulary.load(official_gguf())
-    with foreign_server(PROGRAM, "--model", official_gguf(), "--ctx-size", 512) as server:
+    with foreign_server(LLAMA_SERVER, "--model", official_gguf(), "--ctx-size", 512) as server:
 
         def ask(prompt, rules, target):
             fields = rules.compile(vocabulary).export(target, allow_loss=True).fields

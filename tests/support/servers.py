@@ -1,7 +1,9 @@
 """Servers on loopback: the real command in a process, or the app on a scripted engine."""
 
 import json
+import os
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -22,6 +24,7 @@ from logitsmith.server.reader import Reader
 from logitsmith.server.serving import reserve
 
 COMMAND = str(Path(sys.executable).with_name("logitsmith"))
+LLAMA_SERVER = os.environ.get("LLAMA_SERVER") or shutil.which("llama-server")
 CHAT, COMPLETE = "/v1/chat/completions", "/v1/completions"
 
 

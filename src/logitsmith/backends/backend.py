@@ -53,6 +53,7 @@ class Job:
     """A request that has been accepted. The backend fills it in as the work goes on."""
 
     prompt_tokens: int
+    prompt_lengths: Sequence[int] = ()  # each prompt's share of those, where that is known
     cached_tokens: int = 0  # of the prompts
     first_logits_at: float | None = None  # by time.monotonic
     decision: Decision | None = None  # of `choose`, once it has ended

@@ -58,8 +58,9 @@ def test_a_reply_has_no_limit_of_sixteen_tokens(toy):
 
 
 def test_several_choices_are_a_list_and_a_stream_numbers_them(toy):
-    replies = toy.ok(ROUTE, prompt=[">", [97]], n_cmpl=2, temperature=0)
-    assert [(r["index"], r["prompt"]) for r in replies] == [(0, ">"), (1, ">"), (2, "a"), (3, "a")]
+    replies = toy.ok(ROUTE, prompt=[">", [97, 98]], n_cmpl=2, temperature=0)
+    found = [(reply["index"], reply["prompt"], reply["tokens_evaluated"]) for reply in replies]
+    assert found == [(0, ">", 1), (1, ">", 1), (2, "ab", 2), (3, "ab", 2)]
     chunks = toy.events(ROUTE, **GREEDY, n=2)
     for index in (0, 1):
         own = [chunk for chunk in chunks if chunk["index"] == index]

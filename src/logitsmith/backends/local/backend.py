@@ -97,7 +97,9 @@ class LocalBackend:
         )
         plan.check_room(self.context - max(lengths))
         tasks = [Prefill(plan, p, n, self._context, request.stream) for n, p in enumerate(prompts)]
-        return LocalJob(tasks, options.repeatable, prompt_tokens=sum(lengths))
+        return LocalJob(
+            tasks, options.repeatable, prompt_tokens=sum(lengths), prompt_lengths=lengths
+        )
 
     def choose(self, request: Request, candidates: object) -> Job:
         (given,) = request.prompts

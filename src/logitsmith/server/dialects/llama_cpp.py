@@ -61,6 +61,17 @@ _REFUSED = {
     "post_sampling_probs": 'For the odds after the rules, set logprobs_mode to "rules".',
     "t_max_predict_ms": "Use n_predict.",
 }
+# Its settings for what we lack. A client with typed results expects to find them.
+_ALWAYS_SET = {
+    "backend_sampling": False,
+    "grammar_lazy": False,
+    "grammar_triggers": [],
+    "lora": [],
+    "n_discard": 0,
+    "n_keep": 0,
+    "post_sampling_probs": False,
+    "preserved_tokens": [],
+}
 
 
 class Delivery(BaseModel):
@@ -131,8 +142,12 @@ class LlamaCppDialect:
             "id_slot": _NO_SLOT,
             "stop": False,
             "tokens_predicted": written,
-            "tokens_evaluated": self.job.prompt_tokens,
+            "tokens_evaluated": self._prompt_length(index),
         }
+
+    def _prompt_length(self, index: int) -> int:
+        lengths = self.job.prompt_lengths
+        return lengths[index // self._options.n] if lengths else self.job.prompt_tokens
 
     def _result(self, index: int, reply: Reply) -> Json:
         """Returns what is said of a finished reply, other than its text."""
@@ -140,18 +155,18 @@ class LlamaCppDialect:
         return self._progress(index, reply.completion_tokens) | {
             "stop": True,
             "model": self._model,
-            "generation_settings": _settings(self._options, self.is_streamed),
+            "generation_settings": _settings(self._options, self._delivery),
             "prompt": self._texts[index // self._options.n],
             "has_new_line": "\n" in reply.text,
             "truncated": any(notice.code == "context_full" for notice in reply.warnings),
             "stop_type": stop_types.get(reply.finish_reason, "none"),
             "stopping_word": reply.stop_string or "",
-            "tokens_cached": self.job.prompt_tokens + reply.completion_tokens,
+            "tokens_cached": self._prompt_length(index) + reply.completion_tokens,
             "timings": self._timings(reply.completion_tokens),
         }
 
     def _timings(self, written: int) -> Json:
-        """The prompt's time runs from the request's arrival, so it includes any wait for a slot."""
+        """Those of the prompt are for all of the request's, and include any wait for a slot."""
         job, now = self.job, time.monotonic()
         first = job.first_logits_at or now
         timings: Json = {"cache_n": job.cached_tokens}
@@ -178,7 +193,7 @@ class LlamaCppDialect:
 
 def properties(backend: Backend) -> Json:
     """Returns the response of `/props`. In place of the model's path it has only its name."""
-    description, defaults = backend.describe(), _settings(parse_options({}), is_streamed=False)
+    description, defaults = backend.describe(), _settings(parse_options({}), Delivery())
     return {
         "default_generation_settings": {"params": defaults, "n_ctx": backend.context},
         "total_slots": backend.parallel,
@@ -229,16 +244,18 @@ def _as_text(prompt: Completion, backend: Backend) -> str:
     return prompt.prompt if isinstance(prompt.prompt, str) else ""
 
 
-def _settings(options: Options, is_streamed: bool) -> Json:
+def _settings(options: Options, delivery: Delivery) -> Json:
     """Returns the options under llama-server's names. Rules are left out: some are the server's."""
     most = -1 if options.max_tokens is None else options.max_tokens
     return options.model_dump(include={*Settings.model_fields, "stop", "ignore_eos", "grammar"}) | {
         "seed": _RANDOM_SEED if options.seed in (None, -1) else options.seed,
         "max_tokens": most,
         "n_predict": most,
-        "stream": is_streamed,
+        "stream": delivery.stream,
+        "timings_per_token": delivery.timings_per_token,
         "n_probs": options.alternatives or 0,
         "samplers": ["typ_p" if s == "typical_p" else s for s in options.samplers or STEPS],
+        **_ALWAYS_SET,
     }
 
 
