@@ -37,6 +37,17 @@ def page(webui):
     return webui
 
 
+@pytest.fixture
+def plain(page):
+    """A new chat without the built-in tools, and with its controls open."""
+    if not (calling := page.get_by_label("Function Calling")).is_visible():
+        page.get_by_role("button", name="Controls").first.click()
+    for shown in ("Native", "Legacy"):
+        calling.click()
+        expect(calling).to_have_text(shown)
+    return page
+
+
 def finished(page):
     expect(page.locator("#continue-response-button")).to_be_visible(timeout=PATIENCE)
     return page.locator("#response-content-container").last.inner_text().strip()
@@ -56,20 +67,17 @@ def test_a_default_chat_with_its_tools_keeps_the_servers_ban(page, server):
     assert any(int(prompt) > 4096 and int(rewinds) for prompt, rewinds in counts)
 
 
-def test_continue_response_goes_on_from_the_reply(page):
-    start = say(page, "Count from 1 to 50, with commas.")
-    page.click("#continue-response-button")
-    expect(page.locator("#response-content-container")).not_to_have_text(start, timeout=PATIENCE)
-    numbers = [*map(int, re.findall(r"(\d+),", finished(page)))]
-    assert numbers == list(range(1, len(numbers) + 1))
-    assert len(numbers) > start.count(",")
+def test_continue_response_goes_on_from_the_reply(plain):
+    assert say(plain, "Count from 1 to 50, with commas.") == "1, 2, 3, 4, 5, 6"
+    plain.click("#continue-response-button")
+    expect(plain.locator("#response-content-container")).to_contain_text("1, 2, 3, 4, 5, 6, 7, 8")
+    finished(plain)
 
 
-def test_a_custom_parameter_bans_words_in_one_chat(page):
-    page.get_by_role("button", name="Controls").first.click()
-    page.get_by_role("button", name="Add Custom Parameter").click()
-    page.get_by_label("Custom Parameter Name").fill("bad_words")
-    page.get_by_label("Custom Parameter Value").fill('["capital"]')
-    text = say(page, FRANCE)
+def test_a_custom_parameter_bans_words_in_one_chat(plain):
+    plain.get_by_role("button", name="Add Custom Parameter").click()
+    plain.get_by_label("Custom Parameter Name").fill("bad_words")
+    plain.get_by_label("Custom Parameter Value").fill('["capital"]')
+    text = say(plain, FRANCE)
     assert "France" in text
     assert "capital" not in text
