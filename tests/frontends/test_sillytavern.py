@@ -102,7 +102,7 @@ def test_a_chat_has_its_token_counts_and_probabilities(page, server):
     page.click("#options_button")
     page.click("#option_toggle_logprobs")
     tokens = page.locator("#logprobs_generation_output .logprobs_output_token")
-    expect(tokens).to_have_text(["The", "capital", "of", "France", "is", "Paris", "."])
+    expect(tokens).to_have_text(["The", "·capital", "·of", "·France", "·is", "·Paris", "."])
     tokens.nth(5).click()
     best = page.locator(".logprobs_top_candidate").first
     expect(best).to_contain_text("Paris")
