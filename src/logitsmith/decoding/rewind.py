@@ -41,6 +41,8 @@ MAX_REDRAWS = 64  # further draws at that position, which cost no model step
 SPARE_REDRAWS = 4096  # beyond those, for the whole reply; then it ends
 STEPS_PER_TOKEN, SPARE_STEPS = 4, 64  # model steps, before the policy is strict
 SOFT_STEPS_PER_TOKEN, SPARE_SOFT_STEPS = 0.5, 32  # that thinned phrases may throw away
+PATIENT_STEPS_PER_TOKEN, SPARE_PATIENT_STEPS = 1 / 32, 1  # of those, before it stops waiting
+LEAST_HASTY_KEEP = 0.25  # the share that a longer word then keeps, at worst
 _HELD_FOR_GRAMMAR = 24  # tokens
 
 
@@ -101,8 +103,8 @@ class RewindPolicy:
         if strict:  # what may yet be a marker has not been judged
             position = checker.piece_at(last.place.hold) if last.held else len(transcript)
         else:
-            position = checker.piece_at(last.hold)
-        if not strict:
+            # A token that is drawn again may complete a match that began before it.
+            position = checker.piece_at(checker.boundaries[checker.piece_at(last.hold)].hold)
             position = self._before_dictation(position - self._plan.options.lookback)
         if not strict and self._plan.may_fail_in_grammar:
             # Text that a grammar fixes may run into a ban; the choice before it must stay open.
@@ -118,6 +120,10 @@ class RewindPolicy:
         if not is_ban and (strict or first < transcript.settled or self._keeps(first, match.entry)):
             return None
         first = max(first, transcript.settled)
+        if is_ban:  # where a rule's text completed the match, the choice that led to it is at fault
+            last = min(self._checker.piece_at(match.end - 1), len(transcript) - 1)
+            dictated = (at for at in range(first, last + 1) if transcript.proposals[at].is_dictated)
+            first = next(dictated, first)
         if is_ban and not strict and (gentle := self._with_lower_odds(match, first)):
             return gentle
         if (position := self._way_out(first, earlier=is_ban)) is None:
@@ -131,6 +137,19 @@ class RewindPolicy:
             self._spare_redraws += self._tries(position) >= MAX_REWINDS + MAX_REDRAWS
             return Rewind(position, also_forbidden=self._beginning_alike())
         return Rewind(position)
+
+    def hasty_matches(self) -> list[Match]:
+        """Returns the thinned words to be judged now, without a step to see whether they end.
+
+        A word nearly always ends with its token, so waiting is given up once it has proved costly.
+        The price is that "moon|less" is thinned along with "moon", though never by much. A word
+        that passes here is judged again, by the same draw, once it is certain.
+        """
+        patience = PATIENT_STEPS_PER_TOKEN * len(self._transcript) + SPARE_PATIENT_STEPS
+        return [
+            match.keeping(max(match.entry.effect.keep, LEAST_HASTY_KEEP))
+            for match in (self._checker.unfinished_words() if self._soft_steps > patience else ())
+        ]
 
     def after_dead_end(self) -> Rewind:
         """Returns what to do when no token can be drawn. Where the text could end, it does."""
