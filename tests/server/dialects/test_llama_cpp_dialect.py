@@ -131,6 +131,14 @@ def test_it_needs_no_vocabulary_for_text(scripted, monkeypatch):
         assert server.get("/props").is_success
 
 
+def test_a_reply_without_ids_is_still_counted_and_says_that_it_has_none(toy):
+    rules = [{"action": "halt", "words": ["a"], "value": "No."}]
+    reply = toy.ok(ROUTE, **GREEDY, rules=rules, return_tokens=True)
+    assert (reply["content"], reply["tokens"], reply["stop_type"]) == ("No.", [], "none")
+    assert [warning["param"] for warning in reply["logitsmith"]["warnings"]] == ["return_tokens"]
+    assert toy.events(ROUTE, **GREEDY, rules=rules)[0]["tokens_predicted"] == 1
+
+
 def test_props(server, smol):
     props = server.get("/props", params={"model": "any"}).json()
     assert props["default_generation_settings"]["n_ctx"] == 1024

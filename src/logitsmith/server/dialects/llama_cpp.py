@@ -5,6 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from importlib.metadata import version
 from typing import Annotated, Any
 
@@ -14,7 +15,7 @@ from logitsmith.backends.backend import Backend, Completion
 from logitsmith.chat.fields import CHAT_FIELDS
 from logitsmith.decoding.options import Options, parse_options
 from logitsmith.decoding.reply import Delta, Logprob, Reply
-from logitsmith.errors import LogitsmithError, RequestError
+from logitsmith.errors import LogitsmithError, Notice, RequestError
 from logitsmith.pacing import paced
 from logitsmith.sampling.samplers import STEPS, Settings
 from logitsmith.server.dialects.completions import prompts_of
@@ -24,6 +25,9 @@ from logitsmith.server.reader import GENERATION, Json, Reader, controls_among, e
 
 _RANDOM_SEED = 2**32 - 1
 _NO_SLOT = -1
+_NO_IDS = Notice(
+    "control_unused", "return_tokens", "The reply's token ids are not known. Use /tokenize."
+)
 # Controls that we lack, each with the value at which it asks for nothing. SillyTavern sends many
 # of them with every request. At any other value, one is an unknown field, and gets that warning.
 IDLE_AT = {
@@ -110,6 +114,8 @@ class LlamaCppDialect:
         results = []
         for index, reply in sorted(self.replies.items()):
             ids = reply.token_ids if self._delivery.return_tokens else []
+            if self._delivery.return_tokens and reply.text and not ids:
+                reply = replace(reply, warnings=[*reply.warnings, _NO_IDS])
             result = self._result(index, reply) | {"content": reply.text, "tokens": ids}
             if reply.logprobs:
                 result["completion_probabilities"] = [*map(_odds, paced(reply.logprobs, 16))]
@@ -119,7 +125,7 @@ class LlamaCppDialect:
     def events(self, delta: Delta) -> Iterator[Json]:
         index = delta.choice
         for text, ids, scores in _by_token(delta):
-            self._sent[index] += len(ids)
+            self._sent[index] += len(ids) or 1  # an upstream's text may come without its ids
             chunk = self._progress(index, self._sent[index]) | {"content": text, "tokens": ids}
             if scores:
                 chunk["completion_probabilities"] = [*map(_odds, scores)]
