@@ -101,6 +101,24 @@ def test_openais_client_runs_a_tool_loop_and_gets_a_typed_output(smollm3, banned
     assert_reports_the_weather(typed.choices[0].message.parsed, used, banned)
 
 
+def test_the_responses_api_streams_a_thought_and_a_call_and_takes_its_result(smollm3):
+    weather = tool("get_weather", city={"type": "string"})["function"]
+    fields = {"model": "m", "tools": [{"type": "function", **weather}], "temperature": 0}
+    fields["extra_body"] = {"bad_words": ["okay"], "reasoning_budget_tokens": 12}
+    asked = user("What is the weather in Lisbon?")
+    with OpenAI(base_url=f"{smollm3.url}/v1", api_key="-", timeout=600) as client:
+        forced = {"tool_choice": "required", "parallel_tool_calls": False}
+        with client.responses.stream(input=asked, **forced, **fields) as stream:
+            thought, *_, call = output = stream.get_final_response().output
+        assert thought.content[0].text.strip()
+        assert not has_phrase(thought.content[0].text, "okay")
+        assert json.loads(call.arguments) == {"city": "Lisbon"}
+        result = {"type": "function_call_output", "call_id": call.call_id}
+        items = [*asked, *output, result | {"output": get_weather("Lisbon")}]
+        fields |= {"reasoning": {"effort": "none"}, "max_output_tokens": 40}
+        assert "13" in client.responses.create(input=items, **fields).output_text
+
+
 @BANS
 def test_pydantic_ai_runs_a_tool_loop_and_gets_a_typed_output(smollm3, banned):
     async def run():

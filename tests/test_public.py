@@ -50,7 +50,8 @@ SIGNATURES = {
 SAMPLERS = """temperature dynatemp_range dynatemp_exponent top_k top_p min_p typical_p tfs_z
     top_n_sigma xtc_probability xtc_threshold min_keep repeat_penalty repeat_last_n mirostat
     frequency_penalty presence_penalty dry_multiplier dry_base dry_allowed_length mirostat_tau
-    dry_penalty_last_n mirostat_eta"""
+    dry_penalty_last_n mirostat_eta top_a smoothing_factor smoothing_curve adaptive_target
+    adaptive_decay"""
 FIELDS = f"""{SAMPLERS} dry_sequence_breakers max_tokens min_tokens ignore_eos stop n seed echo
     logprobs top_logprobs logprobs_mode response_format grammar samplers rules logit_bias
     logit_bias_type allowed_token_ids custom_token_bans banned_tokens bad_words banned_strings"""
@@ -66,7 +67,8 @@ FLAGS = {
     "export": f"vocab model m {RULE_FLAGS} to allow-loss max-entries",
 }
 ROUTES = """/v1/chat/completions /v1/completions /v1/choose /v1/rules/explain /tokenize /detokenize
-    /v1/models /v1/models/{name} /health /metrics"""
+    /v1/models /v1/models/{name} /health /metrics /v1/responses /completion /apply-template
+    /props"""
 VERSION_1 = r"""{"version": 1, "rules": [
   {"action": "ban", "chars": "—", "classes": ["Han"], "words": ["delve"], "exact": true},
   {"action": "only", "token_regex": ["^\\w"], "pieces": ["a b"]},

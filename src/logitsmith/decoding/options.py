@@ -102,6 +102,8 @@ def explained(invalid: ValidationError) -> RequestError:
     if isinstance(cause := first.get("ctx", {}).get("error"), RequestError):
         return cause
     name = str(first["loc"][0]) if first["loc"] else None
+    if first["type"] == "extra_forbidden" and len(first["loc"]) > 1:
+        return RequestError(f"{name}: unknown field {quote(first['loc'][-1])}.", param=name)
     if first["type"] == "extra_forbidden":
         known = [*Options.model_fields, *RULE_FIELDS]
         return RequestError(f"Unknown option {quote(name)}. {suggestion(name, known)}", param=name)

@@ -98,7 +98,7 @@ def test_tools_are_limited_and_are_for_chats(server):
     assert server.refusal(CHAT, messages=user("Go"), tool_chioce="none")["code"] == "unknown_field"
 
 
-@pytest.mark.parametrize("length", [10_000, 1_000_000], ids=["tokens", "characters"])
+@pytest.mark.parametrize("length", [20_000, 1_000_000], ids=["tokens", "characters"])
 def test_a_prompt_that_its_tools_make_too_long_says_so(server, length):
     long = tool("send", body={"type": "string", "description": "x" * length})
     error = server.refusal(CHAT, **BODY | {"tools": [long]})

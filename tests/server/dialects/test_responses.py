@@ -1,5 +1,6 @@
 """The Responses API, as OpenAI's own client and the agent libraries use it."""
 
+import asyncio
 import json
 from contextlib import contextmanager
 from typing import Literal
@@ -153,7 +154,7 @@ def test_an_empty_answer_is_still_a_message(toy):
         ({"tools": [{"type": "web_search"}]}, "tools", "only functions"),
         ({"max_output_tokens": -5}, "max_output_tokens", "max_output_tokens: should"),
         ({"text": {"format": {"type": "xml"}}}, "text.format", "xml"),
-        ({"text": {"fromat": {"type": "json_object"}}}, "text", "not permitted"),
+        ({"text": {"fromat": {"type": "json_object"}}}, "text", "unknown field 'fromat'"),
         ({"reasoning": {"effort": "low"}, "reasoning_effort": "high"}, "reasoning_effort", "one"),
         ({"n": 2}, "n", "not supported"),
         ({"bad_wrods": ["a"]}, "bad_wrods", "Did you mean"),
@@ -249,7 +250,11 @@ def test_pydantic_ai(server):
     from pydantic_ai.models.openai import OpenAIResponsesModel
     from pydantic_ai.providers.openai import OpenAIProvider
 
-    provider = OpenAIProvider(base_url=f"{server.url}/v1", api_key="-")
-    settings = {"temperature": 0, "parallel_tool_calls": False}
-    agent = Agent(OpenAIResponsesModel("m", provider=provider), output_type=Capital)
-    assert agent.run_sync(FRANCE, model_settings=settings).output.city in ("Paris", "Lyon")
+    async def run():
+        async with openai.AsyncOpenAI(base_url=f"{server.url}/v1", api_key="-") as client:
+            model = OpenAIResponsesModel("m", provider=OpenAIProvider(openai_client=client))
+            settings = {"temperature": 0, "parallel_tool_calls": False}
+            settings["extra_body"] = {"bad_words": ["Paris"]}
+            return await Agent(model, output_type=Capital).run(FRANCE, model_settings=settings)
+
+    assert asyncio.run(run()).output.city == "Lyon"
