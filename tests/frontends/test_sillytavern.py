@@ -59,8 +59,10 @@ def page(tavern, request):
 def panel(page, name):
     toggle = page.locator(f"#{name}-button > .drawer-toggle")
     toggle.click()
-    yield
-    toggle.click()
+    try:
+        yield
+    finally:
+        toggle.click()
 
 
 def adjust(page, bans=None, **sliders):
@@ -68,7 +70,7 @@ def adjust(page, bans=None, **sliders):
         if bans is not None:
             page.fill("#banned_tokens_textgenerationwebui", bans)
         for name, value in sliders.items():
-            box = page.locator(f"[id^={name}_counter]:visible")
+            box = page.locator(f"input[type=number][id^={name}_]:visible")
             box.fill(str(value))
             box.press("Enter")
 
