@@ -84,7 +84,7 @@ class Checker:
         """
         self.text, self.sections = prefill, list[Section]()
         self.written = Written()
-        self._matchers, self._stops, self._is_masked = matchers, stops or Stops(()), is_masked
+        self.matchers, self._stops, self._is_masked = matchers, stops or Stops(()), is_masked
         self._clock, self._given = PatternClock(), len(prefill)
         self._unsure: list[Match] = []  # what the last piece would have matched, had it ended there
         place = Place(start or State(part="answer"), hold=len(prefill))
@@ -227,7 +227,7 @@ class Checker:
         return list(dict.fromkeys(found))
 
     def _scanner(self, state: State) -> Scanner:
-        matcher = self._matchers.get(state.part, _NO_RULES)
+        matcher = self.matchers.get(state.part, _NO_RULES)
         return Scanner(matcher, state.json, self._clock, is_masked=self._is_masked)
 
     def _judge_whole(self, number: int, section: Section, also: MoreScans | None) -> list[Match]:

@@ -70,6 +70,7 @@ class Decoder:
         self._ending: list[Notice] = []
         self._parting_words = ""  # a halt's
         self._last_match: Match | None = None
+        self._found: list[Match] = []  # the required phrases
         self._rewinds = 0
         self._stop_string: str | None = None
 
@@ -123,8 +124,8 @@ class Decoder:
             steps = self._trace.steps(
                 sent, count + bool(reason), checker, checker.text[: self._end]
             )
-            for step in steps[-1:]:
-                step.text += self._parting_words
+            for step in steps[-1:] if reason else ():
+                step.text, step.required = step.text + self._parting_words, self._found
             last = last._replace(trace=steps)
         return [*deltas, last._replace(reply=self._reply(reason)) if reason else last]
 
@@ -138,7 +139,8 @@ class Decoder:
             return self._carry_out(policy.after_dead_end(), None)
         strict = policy.is_strict()
         if self._trace:
-            self._trace.drawn(len(transcript), proposal.token, proposal.odds)
+            marks = {"is_changed": proposal.is_changed, "is_dictated": proposal.is_dictated}
+            self._trace.drawn(len(transcript), proposal.token, proposal.odds, **marks)
         transcript.push(proposal)
         verdict = self._check(proposal, strict)
         for match in [*verdict.matches, *policy.hasty_matches()]:
@@ -150,6 +152,8 @@ class Decoder:
                 and self._replace(match, verdict)
             ):
                 return None
+            if self._trace and not (match.entry.effect.keeps_out or strict):
+                self._trace_thinned(self._trace, match)
             found = match.as_ban() if match.entry.effect.writes else match
             if rewind := policy.after_match(found, strict):
                 return self._carry_out(rewind, found)
@@ -166,6 +170,11 @@ class Decoder:
         else:
             self._stop(verdict, proposal.is_end)
         return None
+
+    def _trace_thinned(self, trace: Trace, match: Match) -> None:
+        first = min(self._checker.piece_at(match.start), len(self._transcript) - 1)
+        if first >= self.settled and not self._policy.soft_budget_spent:  # else it has no effect
+            trace.thinned(first, match.entry, is_greedy=self._plan.chain.is_greedy)
 
     def _check(self, proposal: Proposal, strict: bool) -> Verdict:
         plan, count = self._plan, len(self._transcript)
@@ -188,14 +197,14 @@ class Decoder:
     def _carry_out(self, rewind: Rewind, match: Match | None) -> None:
         """Rewinds for a match, or with none, out of a dead end."""
         transcript, position = self._transcript, rewind.position
+        if self._trace and position < len(transcript):
+            self._trace.rewound(position, self._checker, match.entry if match else None)
         if rewind.gives_up:
             self._ending.append(self._why_it_gives_up(match))
             self._finish("content_filter", position)
             return
         self._rewinds += 1
         self._last_match = match or self._last_match
-        if self._trace and position < len(transcript):
-            self._trace.rewound(position, self._checker, match.entry if match else None)
         undone, text = len(transcript) - position, self._checker.text
         transcript.forbid(position + len(rewind.shifts), rewind.also_forbidden)
         if rewind.shifts:
@@ -254,6 +263,7 @@ class Decoder:
             while kept > self._outbox.sent and boundaries[kept - 1].chars >= end:
                 kept -= 1
         missing = self._requirements.missing(len(self._transcript))
+        self._found = self._requirements.found()
         self._ending += [notices.of_missing(wanted.phrase(), wanted.origin) for wanted in missing]
         reason: FinishReason = "stop" if is_end or verdict.by_stop_string else "length"
         self._finish("content_filter" if missing else reason, kept)

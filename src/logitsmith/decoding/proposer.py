@@ -6,6 +6,7 @@ In decoding, this is the only file that edits logits.
 import math
 import threading
 from collections.abc import Mapping, Sequence
+from copy import deepcopy
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -64,8 +65,10 @@ class Proposer:
         alternatives, by_rules = plan.options.alternatives, plan.options.logprobs_mode == "rules"
         kept = logits.copy() if plan.trace or (by_rules and alternatives is not None) else logits
         history, raw, logprob = self._history(position), self._raw(position), None
+        unruled = self._without_rules(position) if plan.trace and not forced else None
         if (token := plan.chain.sample(logits, history)) is None:
             return None
+        is_changed = unruled not in (None, token)
         is_end = not forced and token not in spared and self._guide.is_end(position, token)
         if is_end and (forced := self._guide.closing(position)):  # an answer is still due
             token, is_end = forced[0], False
@@ -77,7 +80,9 @@ class Proposer:
         owed = due[len(plan.vocabulary.pieces[token]) :] if dictation.is_firm(due) else b""
         is_dictated = dictation.is_firm(due) or token in favoured
         details = is_end, spared.get(token, 0.0), forced[1:], is_dictated, favoured.get(token, owed)
-        return Proposal(token, history.mu, history.coin, is_narrow, logprob, odds, *details)
+        return Proposal(
+            token, history.mu, history.coin, is_narrow, logprob, odds, *details, is_changed
+        )
 
     def alternatives(self, position: int) -> Ids:
         """Returns the tokens that could be drawn at a position instead of the one that was."""
@@ -107,6 +112,22 @@ class Proposer:
     def bias_thinned_phrases(self) -> None:
         """From now on, the thinned phrases that are one token act as a bias on it."""
         self._soft_biases = {part: rules.soft_bias() for part, rules in self._plan.parts.items()}
+
+    def _without_rules(self, position: int) -> int | None:
+        """Returns the token that the coming draw would give without rules, where it is text."""
+        plan, guide = self._plan, self._guide
+        state, onward = guide.boundaries[position].place.state, guide.onward(position)
+        if not state.part or onward.is_forced:
+            return None
+        raw, _ = _fitted(self._raw(position), len(plan.vocabulary))
+        logits, history = raw.copy(), self._history(position)
+        logits[plan.suppressed_in_calls if state.in_call else plan.suppressed] = -np.inf
+        if (allowed := guide.allowed(position)) is not None:
+            np.putmask(logits, ~allowed, -np.inf)
+        if not state.in_call:
+            logits[onward.ids] = raw[onward.ids]
+        history.random = deepcopy(self._random)
+        return plan.chain.sample(logits, history) if _any_left(logits) else None
 
     def _raw(self, position: int) -> Logits:
         return cast(Logits, self._transcript.forks[position].logits)

@@ -17,6 +17,7 @@ from logitsmith.decoding.plan import Plan
 from logitsmith.decoding.transcript import Transcript
 from logitsmith.decoding.wanted import Wanted, tokens_for, word_tokens
 from logitsmith.matching.folding import in_word
+from logitsmith.matching.match import Match
 
 MOST_BIAS, LEAST_BIAS = 12.0, 2.0
 AMPLE_ROOM = 32  # tokens for each missing phrase; with more, its bias is the least
@@ -40,6 +41,7 @@ class _Progress:
     def __init__(self, wanted: Wanted, plan: Plan) -> None:
         self.wanted = wanted
         self.met_at: int | None = None  # the position from which it is certain
+        self.match: Match | None = None  # that made it so
         self.checker = Checker(
             {"answer": wanted.matcher}, None, plan.layout.start, plan.turn.prefill
         )
@@ -80,11 +82,16 @@ class Requirements:
             return []
         return [progress.wanted for progress in self._all if not progress.is_met(position)]
 
+    def found(self) -> list[Match]:
+        """Returns the places at which the phrases were said."""
+        return [p.match for p in self._all if p.match and p.met_at is not None]
+
     def consume(self, piece: bytes, *, is_last: bool) -> None:
         for progress in self._all:
             if progress.met_at is None:
                 matches = progress.checker.consume(piece, is_last=is_last).matches
-                if any(match.entry.selector != "schema" for match in matches):
+                progress.match = next((m for m in matches if m.entry.selector != "schema"), None)
+                if progress.match:
                     progress.met_at = len(progress.checker.boundaries) - 1
 
     def may_stop(self, count: int) -> bool:

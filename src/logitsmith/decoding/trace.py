@@ -8,11 +8,12 @@ from typing import NamedTuple
 
 from logitsmith.arrays import Logits
 from logitsmith.decoding.checker import Checker
-from logitsmith.matching.match import Entry
+from logitsmith.matching.match import Entry, Match
 from logitsmith.matching.sections import Section
 from logitsmith.sampling.candidates import log_sum_exp, top_positions
 
 _RIVALS = 5
+_CONTEXT = 2048  # characters before a text that bear on whether it breaks a rule
 
 
 class Odds(NamedTuple):
@@ -28,6 +29,14 @@ class Undone(NamedTuple):
 
     text: str
     cause: Entry | None  # None for a dead end
+    is_cut: bool = False  # whether an unfinished character followed the text
+
+
+class Thinned(NamedTuple):
+    """A token with which a thinned phrase began, as likely as that entry leaves it."""
+
+    odds: Odds
+    cause: Entry
 
 
 @dataclass(slots=True)
@@ -38,6 +47,11 @@ class Step:
     token: int | None = None
     text: str = ""  # the characters that the token finished
     odds: Sequence[Odds] = ()
+    thinned: dict[int, Thinned] = field(default_factory=dict, kw_only=True)  # by token
+    is_changed: bool = field(default=False, kw_only=True)  # without rules, it would be another
+    is_dictated: bool = field(default=False, kw_only=True)  # a rule wrote it
+    required: Sequence[Match] = field(default=(), kw_only=True)  # in the whole reply, at its end
+    in_call: bool = field(default=False, kw_only=True)
     in_thought: bool = False  # the thought's own markers count too
     is_marker: bool = False  # whether none of its text belongs to a part
 
@@ -47,21 +61,49 @@ class Trace:
 
     def __init__(self) -> None:
         self._steps: list[Step] = []
+        self._withheld: set[int | None] = set()  # tokens that the server's rules took back
 
-    def drawn(self, position: int, token: int, odds: Sequence[Odds]) -> None:
+    def drawn(
+        self,
+        position: int,
+        token: int,
+        odds: Sequence[Odds],
+        *,
+        is_changed: bool = False,
+        is_dictated: bool = False,
+    ) -> None:
         if position == len(self._steps):
             self._steps.append(Step())
-        self._steps[position].token, self._steps[position].odds = token, odds
+        step = self._steps[position]
+        step.token, step.is_changed, step.is_dictated = token, is_changed, is_dictated
+        step.odds = [rival for rival in odds if rival.after or rival.id not in self._withheld]
+
+    def thinned(self, position: int, cause: Entry, *, is_greedy: bool) -> None:
+        """Notes that a thinned match began with the token at a position, whether it stays or not.
+
+        Such a rule edits no logit, so its effect is worked out here. By chance, the match stays at
+        the entry's odds. In a greedy reply, it competes with its own odds lowered as much.
+        """
+        step, keep = self._steps[position], cause.effect.keep
+        own = next((rival for rival in step.odds if rival.id == step.token), None)
+        if own is None or not (rest := _others(step.odds, own.id)):
+            return
+        share = own.after * keep / (own.after * keep + rest if is_greedy else 1)
+        if own.id not in step.thinned or share < step.thinned[own.id].odds.after:
+            step.thinned[own.id] = Thinned(own._replace(after=share), cause)
 
     def rewound(self, position: int, checker: Checker, cause: Entry | None) -> None:
         """Call it before the text is taken back. Earlier rewinds inside that text move here too."""
         first, *later = self._steps[position:]
         del self._steps[position + 1 :]
+        start = checker.boundaries[position].chars
+        if (cause := _servers_entry(checker, start) or cause) and cause.effect.from_server:
+            self._withheld |= {step.token for step in (first, *later)}
         first.undone += [undone for step in later for undone in step.undone]
-        lost = checker.text[checker.boundaries[position].chars :]
-        first.undone.append(
-            Undone(lost + checker.last.pending.decode(errors="backslashreplace"), cause)
-        )
+        first.undone.append(Undone(checker.text[start:], cause, bool(checker.last.pending)))
+        if cause and cause.effect.keeps_out and first.token is not None:
+            first.thinned.pop(first.token, None)
+        first.token, first.odds, first.is_dictated = None, (), False
 
     def steps(self, start: int, end: int, checker: Checker, text: str) -> tuple[Step, ...]:
         """Returns the steps from `start` to before `end`, each with its part of the `text`."""
@@ -71,12 +113,43 @@ class Trace:
         for step, (before, after) in zip(steps, pairwise(boundaries), strict=False):
             step.text = text[before.chars : after.chars]
             step.in_thought = before.chars < thought_end
+            step.in_call = before.place.state.in_call or after.place.state.in_call
+            step.odds = _with_thinning(step)
             step.is_marker = bool(step.text) and not any(
                 max(before.chars, first) < min(after.chars, last)
                 for state, first, last, _ in sections
                 if state.part or state.in_call
             )
         return tuple(steps)
+
+
+def _servers_entry(checker: Checker, start: int) -> Entry | None:
+    """Returns an entry of the server's that the text from `start` on would break if it ended.
+
+    A request's own rule may take that text back first, and must not bring it to light by that.
+    """
+    origin = max(0, start - _CONTEXT)
+    for matcher in checker.matchers.values():
+        for _, end, entry, _ in matcher.banned_in(checker.text[origin:]):
+            if entry.effect.from_server and origin + end > start:
+                return entry
+    return None
+
+
+def _with_thinning(step: Step) -> Sequence[Odds]:
+    """Gives each thinned token its share, and the other tokens the rest in proportion."""
+    odds = {rival.id: rival for rival in step.odds}
+    for own, _ in reversed(step.thinned.values()) if odds else ():
+        scale = (1 - own.after) / (_others([*odds.values()], own.id) or 1)
+        odds = {token: rival._replace(after=rival.after * scale) for token, rival in odds.items()}
+        odds[own.id] = own
+    return [*odds.values()]
+
+
+def _others(odds: Sequence[Odds], token: int) -> float:
+    """Returns the probability of all tokens but one. Near 1, a subtraction alone rounds to 0."""
+    own = sum(rival.after for rival in odds if rival.id == token)
+    return max(1 - own, sum(rival.after for rival in odds if rival.id != token))
 
 
 def _end_of_thought(sections: Sequence[Section]) -> float:

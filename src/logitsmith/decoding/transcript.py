@@ -27,6 +27,7 @@ class Proposal(NamedTuple):
     then: Sequence[int]  # the tokens that must follow it, while a thought is being closed
     is_dictated: bool = False  # whether a rule wrote it
     owed: bytes = b""  # the rest of what a rule is writing
+    is_changed: bool = False  # when tracing: whether the same draw without rules gives another
 
 
 @dataclass(slots=True)

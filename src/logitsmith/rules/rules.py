@@ -1,6 +1,5 @@
 """`Rules` and `CompiledRules`: the public face of this layer."""
 
-import json
 import os
 import stat
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -209,10 +208,7 @@ class Rules:
         >>> Rules.load("rules.json")
         Rules().ban(chars='—')
         """
-        lines = ",\n".join(f"  {json.dumps(r, ensure_ascii=False)}" for r in to_json(self._rules))
-        text = f'{{"version": {documents.version_for(self._rules)}, "rules": [\n{lines}\n]}}\n'
-        # Unescaped, these two would read as signs of a broken encoding.
-        text = text.replace("\ufeff", "\\ufeff").replace("\ufffd", "\\ufffd")
+        text = documents.saved_text(self._rules)
         try:
             target = _as_path(path)
             # A pipe or a device is written to, not replaced. A link that loops is an error.

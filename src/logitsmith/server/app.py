@@ -63,7 +63,12 @@ def create_app(backend: Backend, config: Config) -> FastAPI:
         "/health": routes.health,
         "/metrics": routes.metrics,
     }
-    posts |= {"/playground/trace": routes.trace, "/playground/list": routes.read_list}
+    posts |= {
+        "/playground/trace": routes.trace,
+        "/playground/list": routes.read_list,
+        "/playground/save": routes.saved_rules,
+        "/playground/violations": routes.violations,
+    }
     for path, post in posts.items():
         app.post(path, include_in_schema=not path.startswith("/playground/"))(post)
     mount_page(app)

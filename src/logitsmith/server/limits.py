@@ -24,6 +24,7 @@ class Limits:
     required: int = 64
     copied: int = 4 << 20
     explained: int = 1000
+    pasted: int = 100_000
     choices: int = 128
     options: int = 1024
     stops: int = 1024

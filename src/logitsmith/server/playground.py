@@ -1,19 +1,29 @@
 """The page at `/`. Its own routes are not public API."""
 
 from pathlib import Path
-from typing import Any
 
 from fastapi import FastAPI
+from pydantic import BaseModel
 from starlette.responses import FileResponse, Response
 from starlette.staticfiles import StaticFiles
 
 from logitsmith.errors import blame
-from logitsmith.rules.lists import files
+from logitsmith.rules.lists import documents, files
 from logitsmith.rules.rule import to_json
+from logitsmith.rules.rules import Rules, rules_of
 from logitsmith.server.limits import Limits
+from logitsmith.server.reader import Json, validated
 
 _STATIC = Path(__file__).with_name("static")
 _POLICY = "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+_MOST_SHOWN = 1000  # violations
+_SHOWN = ("start", "end", "entry", "replacement")
+
+
+class Pasted(BaseModel):
+    """A text to try rules on."""
+
+    text: str
 
 
 def mount_page(app: FastAPI) -> None:
@@ -24,8 +34,33 @@ def mount_page(app: FastAPI) -> None:
     app.mount("/static", StaticFiles(directory=_STATIC))
 
 
-def read_list(data: bytes, name: str, format: str | None, limits: Limits) -> dict[str, Any]:
+def read_list(data: bytes, name: str, format: str | None, limits: Limits) -> Json:
     with blame("file"):
         limits.check("entries", data.count(b"\n") + data.count(b","), "file", "lines and commas")
         reading = files.parse(data, name[:80], format or None)
     return reading._asdict() | {"rules": to_json(reading.rules)}
+
+
+def saved_rules(body: Json, limits: Limits) -> Json:
+    """Returns the text of the file that `Rules.save` would write."""
+    return {"text": documents.saved_text(rules_of(_own_rules(body, limits)))}
+
+
+def violations(body: Json, limits: Limits) -> Json:
+    """Judges a pasted text by the request's rules alone.
+
+    The server's are left out: by trying guesses against them, a client could read a protected text.
+    """
+    text = validated(Pasted, body).text
+    limits.check("pasted", len(text), "text", "characters")
+    with blame("text"):
+        found = _own_rules(body, limits).violations(text)
+    shown = [{name: getattr(one, name) for name in _SHOWN} for one in found[:_MOST_SHOWN]]
+    return {"violations": shown, "count": len(found)}
+
+
+def _own_rules(body: Json, limits: Limits) -> Rules:
+    limits.check_rules(body)
+    rules = Rules(body.get("rules") or [])
+    limits.check_parsed(rules_of(rules))
+    return rules

@@ -78,6 +78,14 @@ class Routes:
             lambda: _big_json(playground.read_list(*details)), len(data), request.receive
         )
 
+    async def saved_rules(self, request: Request) -> Response:
+        limits = self._config.limits
+        return await self._read(request, lambda b: _big_json(playground.saved_rules(b, limits)))
+
+    async def violations(self, request: Request) -> Response:
+        limits = self._config.limits
+        return await self._read(request, lambda b: _big_json(playground.violations(b, limits)))
+
     async def choose(self, request: Request) -> Response:
         """Gives each option's probability as the whole answer."""
         job = record_of(request.scope).job = await self._read(request, self._reader.choose)

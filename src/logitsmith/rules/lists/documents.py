@@ -4,7 +4,7 @@ import ast
 import json
 import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from logitsmith.errors import RequestError, listed, quote
@@ -14,7 +14,7 @@ from logitsmith.rules.lists.collector import Collector
 from logitsmith.rules.lists.numbers import MEANINGS, Pair, add_pairs, bias, guess_meaning
 from logitsmith.rules.lists.replacements import add_swaps
 from logitsmith.rules.lists.syntax import as_id, numbered
-from logitsmith.rules.rule import SELECTORS, Rule, parse_rules, parse_scope
+from logitsmith.rules.rule import SELECTORS, Rule, parse_rules, parse_scope, to_json
 from logitsmith.rules.shorthands import LIST_FIELDS, RULE_FIELDS, read_logit_bias, rules_from_lists
 
 _VERSIONS = (1, 2)  # of the files that `Rules.save` writes
@@ -31,9 +31,13 @@ _CONTROL = re.compile(
 _READ = {*RULE_FIELDS} - {"bad_words_ids"}  # which needs a model
 
 
-def version_for(rules: Iterable[Rule]) -> int:
-    """Returns the lowest version that holds the rules, so that older releases can read it."""
-    return 1 if all(map(Rule.is_version_1, rules)) else 2
+def saved_text(rules: Sequence[Rule]) -> str:
+    """Returns a rules file, of the lowest version that holds them, for older releases to read."""
+    version = 1 if all(map(Rule.is_version_1, rules)) else 2
+    listing = ",\n".join(f"  {json.dumps(rule, ensure_ascii=False)}" for rule in to_json(rules))
+    text = f'{{"version": {version}, "rules": [\n{listing}\n]}}\n'
+    # Unescaped, these two would read as signs of a broken encoding.
+    return text.replace("\ufeff", "\\ufeff").replace("\ufffd", "\\ufffd")
 
 
 def read_document(collector: Collector, text: str, format: str | None) -> str | None:

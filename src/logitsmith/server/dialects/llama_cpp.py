@@ -84,7 +84,7 @@ class Delivery(BaseModel):
     stream: bool = False
     return_tokens: bool = False
     timings_per_token: bool = False
-    response_fields: list[Annotated[str, Field(max_length=128)]] = Field([], max_length=64)
+    response_fields: list[Annotated[str, Field(max_length=128)]] = Field(default=[], max_length=64)
 
 
 class LlamaCppDialect:

@@ -10,8 +10,9 @@ from pydantic import BaseModel
 
 from logitsmith.backends.backend import Chat, Completion
 from logitsmith.decoding.reply import Delta, Logprob, Reply
-from logitsmith.decoding.trace import Step
+from logitsmith.decoding.trace import Step, Undone
 from logitsmith.errors import LogitsmithError
+from logitsmith.matching.match import Entry
 from logitsmith.matching.sections import Part
 from logitsmith.server.http.errors import error_body
 from logitsmith.server.reader import Json, Reader, controls_among, extension, validated
@@ -148,10 +149,12 @@ def token_entry(score: Logprob) -> Json:
 def _traced(step: Step, vocabulary: TokenTable) -> Json:
     """For the playground."""
     return {
-        "undone": [
-            {"text": t, "cause": e and {"text": e.text, "effect": e.effect.kind}}
-            for t, e in step.undone
-        ],
+        "undone": [*map(_undone, step.undone)],
+        "thinned": [{"id": own.id, "cause": _cause(e)} for own, e in step.thinned.values()],
+        "required": [{"start": match.start, "end": match.end} for match in step.required],
+        "is_changed": step.is_changed,
+        "is_dictated": step.is_dictated,
+        "in_call": step.in_call,
         "token": step.token,
         "text": step.text,
         "in_thought": step.in_thought,
@@ -159,3 +162,16 @@ def _traced(step: Step, vocabulary: TokenTable) -> Json:
         "ends": step.token in vocabulary.end_ids,
         "odds": [o._asdict() | {"bytes": list(vocabulary.pieces[o.id])} for o in step.odds],
     }
+
+
+def _undone(undone: Undone) -> Json:
+    """What the server's rules keep out is not shown, since it may be a secret."""
+    text, cause, is_cut = undone
+    is_withheld = cause is not None and cause.effect.from_server
+    return {"text": "" if is_withheld else text, "is_cut": is_cut, "cause": cause and _cause(cause)}
+
+
+def _cause(entry: Entry) -> Json:
+    if entry.effect.from_server:
+        return {"effect": "server"}
+    return {"effect": entry.effect.kind, "text": entry.text, "keep": entry.effect.keep}

@@ -1,59 +1,80 @@
-import { Problem, call, events } from "./api.js";
-import { byId, element } from "./dom.js";
+import { call, events } from "./api.js";
+import { byId, element, on } from "./dom.js";
 import { EXAMPLES } from "./examples.js";
-import { clearRemarks, readForm, remark } from "./form.js";
+import { doubts, readRequest, readRules } from "./form.js";
+import { chooseFiles, chosenList, readList, setList } from "./list.js";
+import { clearOdds } from "./odds.js";
+import { judgeSoon } from "./pasted.js";
+import { clearRemarks, remark, withField } from "./remarks.js";
 import { Pane } from "./reply.js";
-import { RULES_SHOWN, showSelected } from "./selected.js";
+import { RULES_SHOWN, clearSelected, showSelected } from "./selected.js";
 import { asCurl, asPython } from "./snippets.js";
+import * as work from "./work.js";
 
 const SNIPPET_SHOWN = 4000; // characters; Copy takes them all
 const free = new Pane("free");
 const ruled = new Pane("ruled");
-let list = null; // a promise of the server's reading of the chosen file
-let listedRules = [];
 let running = new AbortController();
+let choosing; // a promise, while a chosen file's bytes are being taken
 let snippet = "";
 let drawnSeed; // of the last comparison, if its form gave none
 
 async function compare() {
-  running.abort();
-  const run = (running = new AbortController());
-  let fields = [];
-  clearRemarks();
-  for (const pane of [free, ruled]) pane.reset();
-  byId("odds").replaceChildren();
+  const run = clearResults();
+  let origins = [];
   byId("stop").disabled = false;
   try {
     await showList();
-    const { body, origins } = readForm(listedRules);
-    fields = origins;
+    run.signal.throwIfAborted();
+    const request = readRequest();
+    const body = request.body;
+    origins = request.origins;
+    for (const doubt of doubts()) remark("warning", doubt);
     if (!(body.seed >= 0)) body.seed = drawnSeed = Math.floor(Math.random() * 2 ** 31);
-    showSnippet(body);
-    byId("ruled").scrollIntoView({ block: "nearest" });
+    showSnippet();
     await Promise.all([explain(body.rules, run.signal), showModel()]);
+    revealReplies();
     await Promise.all([
-      write(ruled, body, fields, run.signal),
-      write(free, { ...body, rules: [] }, fields, run.signal),
+      write(ruled, body, origins, run.signal),
+      write(free, { ...body, rules: [] }, origins, run.signal),
     ]);
     ruled.pickFirstChange();
   } catch (error) {
     if (run !== running) return;
     run.abort();
     for (const pane of [free, ruled]) pane.interrupt();
-    if (error.name !== "AbortError") remark("error", error, fields);
+    if (error.name !== "AbortError") remark("error", error, origins);
   }
   if (run === running) byId("stop").disabled = true;
 }
 
-async function write(pane, body, fields, signal) {
+/** Stops a comparison, and empties all that it showed. Returns the controller for the next. */
+function clearResults() {
+  running.abort();
+  byId("stop").disabled = true;
+  for (const pane of [free, ruled]) pane.reset();
+  clearRemarks();
+  clearOdds();
+  clearSelected();
+  return (running = new AbortController());
+}
+
+function revealReplies() {
+  const replies = document.querySelector(".replies");
+  const { top } = replies.getBoundingClientRect();
+  if (top < 0 || top > innerHeight / 3) replies.scrollIntoView();
+}
+
+async function write(pane, body, origins, signal) {
   pane.start();
   const path = `playground/trace${"prompt" in body ? "?raw" : ""}`;
   for await (const event of events(await call(path, { ...body, stream: true }, signal))) {
     signal.throwIfAborted();
     for (const step of event.trace ?? []) pane.add(step);
+    for (const made of event.choices[0].delta?.tool_calls ?? []) pane.addCall(made);
     if (!event.logitsmith) continue;
     pane.finish(event.choices[0].finish_reason, event.logitsmith.rewinds);
-    for (const warning of event.logitsmith.warnings) remark("warning", warning, fields);
+    for (const warning of event.logitsmith.warnings) remark("warning", warning, origins);
   }
 }
 
@@ -66,46 +87,62 @@ async function showModel() {
   byId("model").textContent = (await (await call("v1/models")).json()).data[0].id;
 }
 
-/** Throws for as long as the chosen file cannot be read, so that it is never left out quietly. */
 async function showList() {
-  const [file, another] = byId("file").files;
-  byId("forget").hidden = byId("format").hidden = !file;
-  listedRules = [];
-  if (!file) return;
-  if (another) throw new Problem({ message: "One list at a time. Merge the files, or drop one.", field: "file" });
-  const query = new URLSearchParams({ name: file.name, format: byId("format").value });
-  list ??= call(`playground/list?${query}`, file).then((response) => response.json());
-  const { rules, summary, warnings } = await list.catch((error) => {
-    list = null;
-    throw Object.assign(error, { field: error.field ?? "file" });
-  });
-  listedRules = rules;
-  remark("info", { message: summary, field: "file" });
-  for (const message of warnings) remark("warning", { message, field: "file" });
+  await choosing;
+  const reading = await readList();
+  if (!reading) return;
+  remark("info", { message: reading.summary, field: "choose" });
+  for (const message of reading.warnings) remark("warning", { message, field: "choose" });
 }
 
-function changeList() {
-  list = null;
+/** Reads the list anew, and updates all that follows from the form. */
+async function refresh() {
   clearRemarks();
-  showList().then(previewSnippet, (error) => remark("error", error));
+  showSnippet();
+  await showList().catch((error) => remark("error", error));
+  showSnippet();
+  judgeSoon();
 }
 
-function showSnippet(body) {
-  const language = byId("python").ariaPressed === "true" ? asPython : asCurl;
-  snippet = language(body, !byId("key-field").hidden);
-  const isLong = snippet.length > SNIPPET_SHOWN;
-  byId("snippet").textContent = isLong ? `${snippet.slice(0, SNIPPET_SHOWN)}\n…` : snippet;
-  byId("copy").textContent = "Copy";
+function changeList(change) {
+  choosing = Promise.resolve(change).then(work.edited);
+  refresh();
 }
 
-function previewSnippet() {
+async function save() {
+  let origins = [];
+  clearRemarks();
   try {
-    const { body } = readForm(listedRules);
-    if (!(body.seed >= 0) && drawnSeed !== undefined) body.seed = drawnSeed;
-    showSnippet(body);
-  } catch {
-    // A field is half typed; Compare will say so.
+    await showList();
+    const form = readRules();
+    origins = form.origins;
+    if (!form.rules.length) return remark("warning", { message: "There are no rules to save yet." });
+    for (const doubt of doubts()) remark("warning", doubt);
+    const { text } = await (await call("playground/save", { rules: form.rules })).json();
+    const href = URL.createObjectURL(new Blob([text], { type: "application/json" }));
+    Object.assign(element("a"), { href, download: "rules.json" }).click();
+    URL.revokeObjectURL(href);
+    remark("info", { message: "Saved. Load it with --rules rules.json." });
+  } catch (error) {
+    remark("error", error, origins);
   }
+}
+
+/** Shows the request as the form has it now. While that cannot be read, there is none to copy. */
+function showSnippet() {
+  const language = byId("python").ariaPressed === "true" ? asPython : asCurl;
+  try {
+    const { body } = readRequest();
+    if (!(body.seed >= 0) && drawnSeed !== undefined) body.seed = drawnSeed;
+    snippet = language(body, !byId("key-field").hidden);
+    const isLong = snippet.length > SNIPPET_SHOWN;
+    byId("snippet").textContent = isLong ? `${snippet.slice(0, SNIPPET_SHOWN)}\n…` : snippet;
+  } catch (error) {
+    snippet = "";
+    byId("snippet").replaceChildren(element("span", "error", withField(error)));
+  }
+  byId("copy").textContent = "Copy";
+  byId("copy").disabled = !snippet;
 }
 
 async function copy() {
@@ -120,22 +157,6 @@ async function copy() {
   byId("copy").textContent = "Copied";
 }
 
-function fill(example) {
-  const key = byId("key").value;
-  byId("form").reset();
-  for (const [id, value] of Object.entries({ key, ...example })) {
-    byId(id)[value === true ? "checked" : "value"] = value;
-  }
-  byId("more").open = "json" in example;
-  list = null;
-  listedRules = [];
-  previewSnippet();
-}
-
-function on(id, type, handler) {
-  (id ? byId(id) : document).addEventListener(type, handler);
-}
-
 on("form", "submit", (event) => {
   event.preventDefault();
   compare();
@@ -148,39 +169,55 @@ on(null, "keydown", (event) => {
   if (event.key === "Escape") running.abort();
 });
 on("stop", "click", () => running.abort());
-on("form", "input", previewSnippet);
-on("file", "change", changeList);
-on("format", "change", changeList);
+on("save", "click", save);
+on(null, "input", ({ target }) => {
+  if (target.id !== "key") work.edited();
+  showSnippet();
+  judgeSoon();
+});
+on("choose", "click", () => byId("file").click());
+on("file", "change", () => {
+  changeList(chooseFiles([...byId("file").files]));
+  byId("file").value = ""; // or choosing the same file again would be no change
+});
+on("format", "change", () => changeList(setList(chosenList())));
 on("forget", "click", () => {
-  byId("file").value = byId("format").value = "";
-  changeList();
-  byId("file").focus();
+  byId("format").value = "";
+  changeList(setList(null));
+  byId("choose").focus();
 });
 on(null, "dragover", (event) => event.dataTransfer.types.includes("Files") && event.preventDefault());
 on(null, "drop", (event) => {
   if (!event.dataTransfer.files.length) return;
   event.preventDefault();
-  byId("file").files = event.dataTransfer.files;
-  changeList();
+  changeList(chooseFiles([...event.dataTransfer.files]));
 });
 on("copy", "click", copy);
 for (const language of ["curl", "python"]) {
   on(language, "click", () => {
     for (const id of ["curl", "python"]) byId(id).ariaPressed = id === language;
-    previewSnippet();
+    showSnippet();
   });
 }
 for (const [name, example] of Object.entries(EXAMPLES)) {
   const button = element("button", "", name);
   button.addEventListener("click", () => {
-    fill(example);
+    work.showExample(example);
+    judgeSoon();
     compare();
   });
   byId("examples").append(button);
 }
+on("back", "click", () => {
+  clearResults();
+  work.goBack();
+  refresh();
+});
 
-fill(Object.values(EXAMPLES)[0]);
+work.restore(Object.values(EXAMPLES)[0]);
+clearSelected();
+refresh();
 showModel().catch((error) => {
   remark("error", error);
-  previewSnippet(); // which now has the key's header
+  showSnippet(); // which now has the key's header
 });

@@ -9,8 +9,23 @@ export function element(tag, className, ...children) {
   return made;
 }
 
+export function on(id, type, handler) {
+  (id ? byId(id) : document).addEventListener(type, handler);
+}
+
+/** A bias as a user would type it. */
+export const signed = (value) => String(Number(value.toPrecision(3))).replace("-", "−");
+
 export const count = (number, noun) =>
   `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
+
+/** Returns a block of a reply, which screen readers announce by its label. */
+export function block(className, label) {
+  const made = element("span", className);
+  made.setAttribute("role", "group");
+  made.setAttribute("aria-label", label);
+  return made;
+}
 
 /** A token with its spaces, control characters and raw bytes made visible. */
 export function chip(bytes) {

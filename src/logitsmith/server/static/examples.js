@@ -1,5 +1,10 @@
 // Each fills the form's fields, by their ids.
 
+const WEATHER = {
+  name: "weather",
+  parameters: { type: "object", properties: { city: { enum: ["Paris", "Lyon"] } }, required: ["city"] },
+};
+
 export const EXAMPLES = {
   "Ban a word": { prompt: "What is the capital of France?", words: "Paris", max_tokens: 24 },
   "Cut clichés": {
@@ -13,8 +18,20 @@ export const EXAMPLES = {
     biases: "Paris = -8\nNew York = -8\nLisbon = 5",
     max_tokens: 24,
   },
+  Replace: {
+    prompt: "What is the capital of France?",
+    swaps: "capital = seat of government",
+    max_tokens: 24,
+  },
+  Require: { prompt: "Describe a beach in one sentence.", required: "lighthouse", max_tokens: 40 },
+  "Tool call": {
+    prompt: "Which city is the capital of France? Look up its weather.",
+    words: "Paris",
+    tools: JSON.stringify([{ type: "function", function: WEATHER }]),
+    "must-call": true,
+  },
   "Digits only": {
-    prompt: "What is two plus two?",
+    prompt: "What is the result of 3+5?",
     json: '[{"action": "only", "classes": ["digits"]}]',
     max_tokens: 1,
   },

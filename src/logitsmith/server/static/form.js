@@ -1,30 +1,50 @@
-// From the form to a request, and from the server's remarks back to their fields.
+// From the form to rules and a request. What cannot be read throws a `Problem`.
 
 import { Problem } from "./api.js";
-import { byId, element } from "./dom.js";
+import { byId } from "./dom.js";
+import { listedRules } from "./list.js";
 
+const MOST_BIAS = 100;
 const value = (id) => byId(id).value;
 const lines = (id) => value(id).split("\n").map((line) => line.trim()).filter(Boolean);
 
 /** `origins` has, for each rule, the id of the input that it came from. */
-export function readForm(listedRules) {
+export function readRules() {
   const groups = {
     words: ban("words", lines("words")),
     chars: ban("chars", value("chars").replaceAll(" ", "")),
     classes: ban("classes", value("classes").split(/[\s,]+/).filter(Boolean)),
     biases: lines("biases").map(bias),
+    swaps: lines("swaps").map(swap),
+    required: lines("required").map((line) => ({ action: "require", words: [line] })),
+    regex: ban("regex", value("regex").split("\n").filter((line) => line.trim())), // its spaces count
     json: jsonRules(),
-    file: listedRules,
+    choose: listedRules(),
   };
+  const origins = Object.entries(groups).flatMap(([field, rules]) => rules.map(() => field));
+  return { rules: Object.values(groups).flat(1), origins };
+}
+
+export function readRequest() {
   const content = value("prompt");
-  const body = byId("raw").checked ? { prompt: content } : { messages: [{ role: "user", content }] };
+  const isChat = !byId("raw").checked;
+  if (isChat && !content.trim()) throw new Problem({ message: "Write a prompt first.", field: "prompt" });
+  if (!content) throw new Problem({ message: "Write a text to continue.", field: "prompt" });
+  const body = isChat ? { messages: [{ role: "user", content }] } : { prompt: content };
   for (const name of ["temperature", "max_tokens", "seed"]) {
+    if (byId(name).validity.badInput) throw new Problem({ message: "This is not a number.", field: name });
     if (value(name) !== "") body[name] = Number(value(name));
   }
-  if (byId("direct").checked && !byId("raw").checked) body.reasoning_effort = "none";
-  body.rules = Object.values(groups).flat(1);
-  const origins = Object.entries(groups).flatMap(([field, rules]) => rules.map(() => field));
-  return { body, origins };
+  if (byId("direct").checked && isChat) body.reasoning_effort = "none";
+  const { rules, origins } = readRules();
+  return { body: { ...body, ...tools(isChat), rules }, origins };
+}
+
+/** Warnings about what is probably a slip, which the server cannot tell from the rules. */
+export function doubts() {
+  const chars = value("chars").replaceAll(" ", "");
+  if (!(chars.includes(",") && /[^,]/.test(chars))) return [];
+  return [{ message: "This bans the comma too. Each character counts, so leave out separators.", field: "chars" }];
 }
 
 const ban = (selector, entries) => (entries.length ? [{ action: "ban", [selector]: entries }] : []);
@@ -35,48 +55,46 @@ function bias(line) {
     throw new Problem({ message: `Write “${line}” as word = value.`, field: "biases" });
   }
   const value = Number(number.replace("−", "-").replace(",", "."));
-  return value === -100 ? { action: "ban", words: [text] } : { action: "add", value, words: [text] };
+  if (Math.abs(value) > MOST_BIAS) {
+    throw new Problem({ message: `In “${line}”, the value must be from −100 to 100.`, field: "biases" });
+  }
+  return value === -MOST_BIAS ? { action: "ban", words: [text] } : { action: "add", value, words: [text] };
+}
+
+function swap(line) {
+  const [, old, value] = line.match(/^([^=]+?)\s*=\s*(.*)$/) ?? [];
+  if (!old) throw new Problem({ message: `Write “${line}” as old = new.`, field: "swaps" });
+  return { action: "replace", words: [old], value };
+}
+
+function tools(isChat) {
+  const given = [parsed("tools")].flat(1);
+  const mustCall = byId("must-call").checked;
+  if (!given.length && !mustCall) return {};
+  if (!given.length) throw new Problem({ message: "Give the tool that the reply must call.", field: "tools" });
+  if (!isChat) throw new Problem({ message: "Tools need the chat template. Remove them, or use it.", field: "tools" });
+  return mustCall ? { tools: given, tool_choice: "required", parallel_tool_calls: false } : { tools: given };
 }
 
 function jsonRules() {
-  let given;
-  try {
-    given = JSON.parse(value("json").trim() || "[]");
-  } catch (error) {
-    throw new Problem({ message: `This is not JSON: ${error.message}`, field: "json" });
-  }
-  if (hasRepeatedKey(value("json"))) {
-    throw new Problem({ message: "A key is there twice, and one would be lost. Merge the two.", field: "json" });
-  }
+  const given = parsed("json");
   const isSaved = given?.rules && Object.keys(given).every((key) => ["version", "rules"].includes(key));
   return [isSaved ? given.rules : given].flat(1);
 }
 
-/** `JSON.parse` keeps only the last, so a text then has more keys than its parsed form. */
-function hasRepeatedKey(json) {
-  const keys = (text) => [...text.matchAll(/"(?:[^"\\]|\\.)*"\s*(:)?/g)].filter((found) => found[1]).length;
-  return keys(json) > keys(JSON.stringify(JSON.parse(json.trim() || "[]")));
-}
-
-export function remark(kind, { message, param, field }, fields = []) {
-  const rule = param?.match(/^rules\[(\d+)\]/);
-  const own = ["temperature", "max_tokens", "seed", "prompt", "file"].includes(param) && param;
-  const input = byId(field || (rule && fields[rule[1]]) || own || (param === "messages" ? "prompt" : "run"));
-  const holder = input.closest(".field");
-  const text = input.id === "run" ? message : message.replace(`${param}: `, "");
-  if ([...holder.querySelectorAll(".remark")].some((other) => other.textContent === text)) return;
-  const note = element("p", `remark ${kind}`, text);
-  note.setAttribute("role", kind === "error" ? "alert" : "status");
-  holder.append(note);
-  holder.hidden = false;
-  holder.open = true;
-  if (kind === "error" && input.id !== "run") {
-    input.setAttribute("aria-invalid", "true");
-    input.focus();
+function parsed(field) {
+  const text = value(field).trim() || "[]";
+  let given;
+  try {
+    given = JSON.parse(text);
+  } catch (error) {
+    throw new Problem({ message: `This is not JSON: ${error.message}`, field });
   }
+  // `JSON.parse` keeps only the last of two equal keys, so the text then has more than its parsed form.
+  if (countKeys(text) > countKeys(JSON.stringify(given))) {
+    throw new Problem({ message: "A key is there twice, and one would be lost. Merge the two.", field });
+  }
+  return given;
 }
 
-export function clearRemarks() {
-  for (const note of document.querySelectorAll(".remark")) note.remove();
-  for (const input of document.querySelectorAll("[aria-invalid]")) input.removeAttribute("aria-invalid");
-}
+const countKeys = (json) => [...json.matchAll(/"(?:[^"\\]|\\.)*"\s*(:)?/g)].filter((found) => found[1]).length;

@@ -1,8 +1,9 @@
-// One reply, token by token, and the odds at the token that is picked.
+// One reply, token by token.
 
-import { byId, chip, count, element } from "./dom.js";
+import { block, byId, count, element } from "./dom.js";
+import { nameOf, showOdds } from "./odds.js";
 
-const REASONS = { stop: "finished", length: "at the limit", content_filter: "no token left" };
+const REASONS = { stop: "finished", length: "at the limit", content_filter: "ended by a rule", tool_calls: "called a tool" };
 const WRITING = "writing…";
 const steps = new WeakMap();
 
@@ -32,29 +33,47 @@ export class Pane {
   }
 
   add(step) {
-    const holder = step.in_thought ? this.thought() : this.text;
+    const holder = this.holderOf(step);
     holder.append(...step.undone.map(struck));
-    if (step.token === null) return;
+    if (step.token !== null) holder.append(this.token(step));
+    else if (step.text) this.text.append(element("span", "dictated", element("span", "", step.text))); // a halt's
+    for (const { start, end } of step.required) this.markRequired(start, end);
+  }
+
+  /** Shows a whole call as the client gets it. */
+  addCall({ function: call }) {
+    this.text.append(element("span", "called", `${call.name}(${call.arguments})`));
+  }
+
+  token(step) {
     const text = step.is_marker ? step.text.replaceAll("\n", "↵") : step.text;
     const token = element("span", "token", ...spaced("span", step.ends ? "end" : text));
     token.classList.toggle("end", step.ends);
     token.classList.toggle("marker", step.is_marker);
-    token.classList.toggle("steered", isSteered(step));
+    token.classList.toggle("dictated", step.is_dictated);
+    token.classList.toggle("steered", step.undone.length > 0 || step.is_changed);
     token.setAttribute("role", "button");
     token.tabIndex = this.text.querySelector(".token") ? -1 : 0;
     steps.set(token, step);
-    holder.append(token);
+    return token;
   }
 
-  /** Returns the block for the thought, which is made when its first token comes. */
-  thought() {
-    if (!this.text.querySelector(".thought")) {
-      const block = element("span", "thought");
-      block.setAttribute("role", "group");
-      block.setAttribute("aria-label", "Thought");
-      this.text.append(block);
+  /** A thought and the tool calls each have a block, which is made when its first token comes. */
+  holderOf(step) {
+    if (!step.in_thought && (!step.in_call || step.ends)) return this.text;
+    const [kind, label] = step.in_thought ? ["thought", "Thought"] : ["call", "Tool call"];
+    if (!this.text.lastElementChild?.matches(`.${kind}`)) this.text.append(block(kind, label));
+    return this.text.lastElementChild;
+  }
+
+  /** The server counts code points. */
+  markRequired(start, end) {
+    let at = 0;
+    for (const token of this.tokens) {
+      const from = at;
+      at += [...steps.get(token).text].length;
+      if (from < end && at > start) token.classList.add("required");
     }
-    return this.text.querySelector(".thought");
   }
 
   finish(reason, rewinds) {
@@ -64,9 +83,11 @@ export class Pane {
     this.status.textContent = parts.filter(Boolean).join(" · ");
   }
 
-  /** Shows the first token at which the rules made a difference. */
+  /** Shows the first token at which the rules made a difference, or failing that lowered a phrase. */
   pickFirstChange() {
-    const token = this.text.querySelector(".steered") ?? this.tokens[0];
+    const tokens = this.tokens;
+    const lowered = tokens.find((token) => steps.get(token).thinned.length);
+    const token = this.text.querySelector(".steered") ?? lowered ?? tokens[0];
     if (token && !document.querySelector(".picked")) pick(token);
   }
 
@@ -76,14 +97,8 @@ export class Pane {
     const to = { ArrowLeft: at - 1, ArrowRight: at + 1, Home: 0, End: tokens.length - 1 }[event.key];
     if (to === undefined) return;
     event.preventDefault();
-    tokens[to]?.focus();
+    tokens[to]?.focus({ preventScroll: true });
   }
-}
-
-/** Whether the rules moved at least a fifth of the probability. A marker is forced by no rule. */
-function isSteered({ odds, undone, is_marker: isMarker }) {
-  const isMoved = odds.some(({ before, after }) => Math.abs(before - after) >= 0.2);
-  return undone.length > 0 || (isMoved && !isMarker);
 }
 
 /** Leaves the leading space outside the tag, where a line can break without a stray mark. */
@@ -92,9 +107,12 @@ function spaced(tag, text) {
   return [space ?? "", element(tag, "", rest)];
 }
 
-function struck({ text, cause }) {
-  const label = cause ? `${cause.effect === "ban" ? "ban" : "bias"} on “${cause.text}”` : "dead end";
-  return element("span", "undone", ...spaced("del", text), element("small", "cause", label));
+/** A character that was stopped after its first bytes could still have become any of many. */
+function struck({ text, is_cut: isCut, cause }) {
+  const unknown = cause?.effect === "server" ? "withheld" : isCut && "unfinished character";
+  const [space, lost] = spaced("del", text);
+  if (unknown) lost.append(element("i", "", `(${unknown})`));
+  return element("span", "undone", space, lost, element("small", "cause", cause ? nameOf(cause) : "dead end"));
 }
 
 function pick(token) {
@@ -102,20 +120,6 @@ function pick(token) {
   token.closest(".reply").querySelector('[tabindex="0"]').tabIndex = -1;
   token.tabIndex = 0;
   token.classList.add("picked");
-  const step = steps.get(token);
-  const heads = ["Token", "Before the rules", "After the rules"].map((h) => element("th", "", h));
-  const rows = step.odds.map(({ id, bytes, before, after }) => {
-    const drawn = id === step.token ? element("small", "drawn", "drawn") : "";
-    const cells = [element("td", "", chip(bytes), drawn), bar("before", before), bar("after", after)];
-    return element("tr", "", ...cells);
-  });
-  byId("odds").replaceChildren(element("table", "", element("tr", "", ...heads), ...rows));
-}
-
-function bar(kind, probability) {
-  const fill = element("span", `fill ${kind}`);
-  fill.style.width = `${100 * probability}%`;
-  const percent = probability < 0.001 ? "<0.1%" : `${(100 * probability).toFixed(1)}%`;
-  const label = element("span", probability ? "" : "banned", probability ? percent : "banned");
-  return element("td", "", element("div", "bar", element("span", "track", fill), label));
+  showOdds(steps.get(token));
+  token.scrollIntoView({ block: "nearest" });
 }

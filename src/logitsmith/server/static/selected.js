@@ -1,10 +1,14 @@
 // What each rule selects.
 
-import { byId, chip, count, element } from "./dom.js";
+import { byId, chip, count, element, signed } from "./dom.js";
 
 export const RULES_SHOWN = 6;
 const TOKENS_SHOWN = 24;
 const SPELLINGS_SHOWN = 8;
+
+export function clearSelected() {
+  byId("selected").replaceChildren(element("p", "empty", "Press Compare to see it for these rules."));
+}
 
 export function showSelected(explanations, total) {
   const items = explanations.map(explained);
@@ -12,7 +16,7 @@ export function showSelected(explanations, total) {
   byId("selected").replaceChildren(...(items.length ? items : [element("p", "empty", "No rules yet.")]));
 }
 
-function explained({ rule, token_count: total, tokens, spellings, notes }) {
+function explained({ rule, token_count: total, tokens, spellings, forms, notes }) {
   const chips = tokens.slice(0, TOKENS_SHOWN).map(withId);
   if (total > chips.length) chips.push(`and ${(total - chips.length).toLocaleString("en")} more`);
   const split = spellings.filter(({ tokens }) => tokens.length > 1).slice(0, SPELLINGS_SHOWN);
@@ -21,10 +25,16 @@ function explained({ rule, token_count: total, tokens, spellings, notes }) {
     "article",
     "",
     element("h3", "", title(rule)),
-    line(count(total, "token"), chips),
-    spelt.length ? line("also spelt", spelt) : "",
+    total ? line(count(total, "token"), chips) : element("p", "note", withoutTokens(rule)),
+    spelt.length ? line(total ? "also spelt" : "spelt", spelt) : "",
+    forms.length ? line("forms", [forms.slice(0, TOKENS_SHOWN).join(", ")]) : "",
     ...notes.map((note) => element("p", "note", note)),
   );
+}
+
+function withoutTokens(rule) {
+  const isOnText = ["words", "substrings", "regex", "copies", "copies_of"].some((name) => name in rule);
+  return isOnText ? "It acts on the text, in whatever tokens that is spelt." : "";
 }
 
 const line = (label, items) =>
@@ -40,6 +50,7 @@ function title({ action, value, exact, ...selectors }) {
     const more = entries.length > 5 ? ` and ${(entries.length - 5).toLocaleString("en")} more` : "";
     return `${name} ${entries.slice(0, 5).map((entry) => `“${entry}”`).join(", ")}${more}`;
   });
-  const amount = value === undefined ? "" : ` ${Number(value.toPrecision(3))}`;
-  return `${action}${amount} ${exact ? "exact " : ""}${parts.join("; ")}`;
+  const amount = typeof value === "number" ? ` ${signed(value)}` : "";
+  const written = typeof value === "string" ? ` with “${value}”` : "";
+  return `${action === "add" ? "bias" : action}${amount} ${exact ? "exact " : ""}${parts.join("; ")}${written}`;
 }

@@ -29,7 +29,8 @@ export function asCurl({ rules, ...fields }, hasKey) {
 
 export function asPython({ rules, ...fields }, hasKey) {
   const names = { true: "True", false: "False", null: "None" };
-  const [route, text] = "prompt" in fields ? ["completions", "text"] : ["chat.completions", "message.content"];
+  const message = fields.tools ? "message" : "message.content";
+  const [route, text] = "prompt" in fields ? ["completions", "text"] : ["chat.completions", message];
   return [
     ...(hasKey ? ["import os", ""] : []),
     "from openai import OpenAI",

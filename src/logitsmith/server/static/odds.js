@@ -1,0 +1,48 @@
+// The odds at one token, before and after the rules.
+
+import { byId, chip, element, signed } from "./dom.js";
+
+const UNSEEN = "A rule on words shows here only where the model began to write them.";
+const DICTATED = "A rule wrote this token, whatever the model's odds.";
+
+export function clearOdds() {
+  byId("odds").replaceChildren(element("p", "empty", "Press Compare, or try an example."));
+}
+
+export function showOdds(step) {
+  if (!step.odds.length) {
+    return byId("odds").replaceChildren(element("p", "empty", "The odds at this token are not known."));
+  }
+  const heads = ["Token", "Before the rules", "After the rules"].map((head) => element("th", "", head));
+  const rows = step.odds.map(({ id, bytes, before, after }) => {
+    const drawn = id === step.token ? element("small", "drawn", step.is_dictated ? "written" : "drawn") : "";
+    const none = step.is_dictated || step.is_marker ? "–" : "banned";
+    const cells = [element("td", "", chip(bytes), drawn), bar("before", before, "0%"), bar("after", after, none)];
+    return element("tr", "", ...cells);
+  });
+  const notes = step.is_dictated ? [DICTATED] : step.thinned.map((thinned) => aboutBias(thinned, step));
+  byId("odds").replaceChildren(
+    element("table", "", element("tr", "", ...heads), ...rows),
+    element("p", "note", notes.join(" ") || UNSEEN),
+  );
+}
+
+/** Names the rule behind a rewind or a lowered phrase. */
+export function nameOf({ effect, text, keep }) {
+  if (effect === "server") return "the server's rule";
+  const verb = { ban: "ban on", halt: "halt at", replace: "replace" }[effect] ?? `bias ${signed(Math.log(keep))} on`;
+  return `${verb} “${text}”`;
+}
+
+function aboutBias({ id, cause }, step) {
+  const fate = id === step.token ? "it stayed" : "it was taken back";
+  return `Lowered by ${cause.effect === "server" ? "" : "the "}${nameOf(cause)}, and ${fate}.`;
+}
+
+function bar(kind, probability, none) {
+  const fill = element("span", `fill ${kind}`);
+  fill.style.width = `${100 * probability}%`;
+  const percent = probability < 0.001 ? "<0.1%" : `${(100 * probability).toFixed(1)}%`;
+  const label = element("span", probability || none !== "banned" ? "" : "banned", probability ? percent : none);
+  return element("td", "", element("div", "bar", element("span", "track", fill), label));
+}

@@ -1,0 +1,57 @@
+// Tries the form's rules on a pasted text.
+
+import { call } from "./api.js";
+import { byId, element } from "./dom.js";
+import { readRules } from "./form.js";
+import { withField } from "./remarks.js";
+
+const PAUSE = 250; // ms without a keystroke
+const UNCHECKED = "Biases, rules on tokens and the server's own rules are not checked here.";
+let timer;
+let running = new AbortController();
+
+export function judgeSoon() {
+  clearTimeout(timer);
+  running.abort();
+  if (byId("pasted").value) timer = setTimeout(judge, PAUSE);
+  else byId("matches").replaceChildren();
+}
+
+async function judge() {
+  const { signal } = (running = new AbortController());
+  const text = byId("pasted").value;
+  let origins = [];
+  try {
+    const form = readRules();
+    origins = form.origins;
+    const found = await (await call("playground/violations", { text, rules: form.rules }, signal)).json();
+    byId("matches").replaceChildren(...shown([...text], found)); // the server counts code points
+  } catch (error) {
+    if (!signal.aborted) byId("matches").replaceChildren(element("p", "error", withField(error, origins)));
+  }
+}
+
+function shown(characters, { violations, count: total }) {
+  const missing = violations.filter(({ start, end }) => start === end);
+  const spans = violations.filter(({ start, end }) => start < end);
+  const matches = (total - missing.length).toLocaleString("en");
+  const cut = total > violations.length ? `, of which the first ${violations.length.toLocaleString("en")} are marked` : "";
+  return [
+    element("p", "summary", `${matches} ${matches === "1" ? "match" : "matches"}${cut}.`),
+    ...missing.map(({ entry }) => element("p", "warning", `The required “${entry}” is missing.`)),
+    spans.length ? element("p", "judged", ...marked(characters, spans)) : "",
+    element("p", "note", UNCHECKED),
+  ];
+}
+
+/** Where matches overlap, the later one marks only what is left of it. */
+function* marked(characters, spans) {
+  let done = 0;
+  const upTo = (end) => characters.slice(done, (done = Math.max(done, end))).join("");
+  for (const { start, end, entry, replacement } of spans) {
+    yield upTo(start);
+    yield element("mark", "", upTo(end));
+    yield element("small", "cause", replacement === null ? entry : `→ “${replacement}”`);
+  }
+  yield upTo(characters.length);
+}
