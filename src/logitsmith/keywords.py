@@ -22,7 +22,7 @@ class _Options(TypedDict, total=False):
     allowed_token_ids: Iterable[int] | None
     logit_bias: Mapping[Any, float] | Sequence[Sequence[str | float]] | None
     logit_bias_type: Literal["input_ids", "tokens"] | None
-    response_format: Mapping[str, Any] | None
+    response_format: Mapping[str, Any] | type[Any] | None
     grammar: str | None
     max_tokens: int | None
     min_tokens: int | None

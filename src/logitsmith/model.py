@@ -13,6 +13,7 @@ from logitsmith.decoding.options import for_completion, parse_options
 from logitsmith.decoding.reply import Decision, Delta, Reply
 from logitsmith.engines.engine import DEFAULT_CACHE_RAM, Resources
 from logitsmith.errors import GenerationError, LogitsmithError, RequestError
+from logitsmith.grammar.classes import response_format_of
 from logitsmith.keywords import ChatOptions, CompletionOptions
 from logitsmith.matching.sections import Part
 from logitsmith.rules.fields import rules_from_fields
@@ -149,7 +150,8 @@ class Model:
         Args:
             messages: The user's text, or a list of messages with `role` and `content`.
             **options: Fields such as `rules`, `max_tokens`, `temperature` and `tools`.
-                With `n`, the result is a list of that many replies.
+                With `n`, the result is a list of that many replies. `response_format` may be a
+                pydantic class, whose `model_validate_json` then reads the reply's text.
 
         Raises:
             RequestError: A message, option or rule cannot be used.
@@ -257,6 +259,8 @@ class Model:
         if isinstance(prompt, Chat):
             prompt = prompt._replace(fields={k: fields[k] for k in CHAT_FIELDS if k in fields})
             fields = {name: value for name, value in fields.items() if name not in CHAT_FIELDS}
+        if isinstance(shape := fields.get("response_format"), type):
+            fields = {**fields, "response_format": response_format_of(shape)}
         options = parse_options(fields if isinstance(prompt, Chat) else for_completion(fields))
         if stream and options.n > 1:
             raise RequestError("A stream is one reply. Leave out n, or open several.", param="n")

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from logitsmith.cli import explain, export, generate, serve
+from logitsmith.cli import batch, check, choose, explain, export, generate, overused, serve
 from logitsmith.cli.groups import with_groups
 from logitsmith.cli.terminal import say
 from logitsmith.errors import LogitsmithError, RequestError
@@ -23,6 +23,10 @@ app = typer.Typer(
 _VARIABLES = {"auto_envvar_prefix": "LOGITSMITH"}  # each option of a server is also a variable
 app.command(epilog=serve.EXAMPLES, context_settings=_VARIABLES)(with_groups(serve.serve))
 app.command(epilog=generate.EXAMPLES)(with_groups(generate.generate))
+app.command(epilog=choose.EXAMPLES)(with_groups(choose.choose))
+app.command(epilog=batch.EXAMPLES)(with_groups(batch.batch))
+app.command(epilog=check.EXAMPLES)(with_groups(check.check))
+app.command(epilog=overused.EXAMPLES, cls=overused.Command)(overused.overused)
 app.command(epilog=explain.EXAMPLES)(with_groups(explain.explain))
 app.command(epilog=export.EXAMPLES)(with_groups(export.export))
 

@@ -1,18 +1,19 @@
 """`logitsmith generate`."""
 
-import json
 import sys
 from dataclasses import make_dataclass
 from itertools import groupby
 from operator import itemgetter
 from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Option
 
+from logitsmith.cli import answers
 from logitsmith.cli.model_options import ModelOptions, Repeatable
 from logitsmith.cli.rule_options import RuleOptions
-from logitsmith.cli.terminal import harmless, log_to_stderr, say
-from logitsmith.errors import RequestError, quote
+from logitsmith.cli.terminal import harmless, log_to_stderr
+from logitsmith.cli.text_options import AsJson, Prompt, Raw, System, prompt_of
+from logitsmith.errors import RequestError
 from logitsmith.sampling.samplers import Settings
 
 EXAMPLES = """\b
@@ -20,6 +21,7 @@ Examples:
   logitsmith generate -m HuggingFaceTB/SmolLM2-135M-Instruct --ban Paris \\
       --temperature 0 --max-tokens 16 "What is the capital of France?"
   logitsmith generate -m model.gguf --rules slop.txt --ban-chars "—" --min-p 0.05 < prompt.txt
+  logitsmith generate -m model.gguf --json-schema person.json "Invent a person." > ada.json
 """
 
 
@@ -37,17 +39,17 @@ _Sampling: Any = make_dataclass(
 def generate(
     *,
     model: ModelOptions,
-    prompt: Annotated[str | None, Argument(help="Default: standard input.")] = None,
+    prompt: Prompt = None,
     rules: RuleOptions,
-    system: Annotated[str | None, Option(help="A system message.")] = None,
-    raw: Annotated[
-        bool, Option("--raw", help="Continue the prompt as it is, without the chat template.")
-    ] = False,
+    system: System = None,
+    raw: Raw = False,
     max_tokens: Annotated[int, Option(help="-1 goes on until the context is full.")] = -1,
     min_tokens: Annotated[int, Option(help="Hold off the end for this long.")] = 0,
     stop: Annotated[list[str] | None, Option(help="End the reply before this text.")] = None,
     seed: Annotated[int | None, Option(help="Default: random.")] = None,
-    json_schema: Annotated[str | None, Option(help="Answer in JSON of this schema.")] = None,
+    json_schema: Annotated[
+        str | None, Option(metavar="JSON|FILE", help="Answer in JSON of this schema.")
+    ] = None,
     reasoning_effort: Annotated[
         str | None, Option(help="For a model that thinks; none turns that off.")
     ] = None,
@@ -55,6 +57,7 @@ def generate(
         int | None, Option(help="Close a thought after this many tokens.")
     ] = None,
     repeatable: Repeatable = False,
+    as_json: AsJson = False,
     sampling: _Sampling,
 ) -> None:
     """Stream one reply to standard output, and its thought to standard error."""
@@ -73,7 +76,7 @@ def generate(
     options |= {
         "seed": seed,
         "repeatable": repeatable,
-        "response_format": _response_format(json_schema),
+        "response_format": answers.response_format(json_schema),
     }
     parse_options(options)  # mistakes show before the model loads
     for_chat = {
@@ -83,41 +86,22 @@ def generate(
     options |= {name: value for name, value in for_chat.items() if value is not None}
     parse_fields(options)
     options["rules"] = rules.gather()
-    if raw and system is not None:
-        raise RequestError("--raw has no messages. Put the --system text in the prompt.")
-    text = _read_prompt() if prompt in (None, "-") else str(prompt)
-    messages = [{"role": "system", "content": system}] if system is not None else []
-    messages.append({"role": "user", "content": text})
+    asked = prompt_of(prompt, system, raw)
     with Model.load(**vars(model), parallel=1) as loaded:
         if not raw and table_of(loaded.vocabulary).chat_template is None:
             raise RequestError("This model has no chat template. Add --raw to continue the text.")
         stream = (
-            loaded.stream_complete(text, **options)
-            if raw
-            else loaded.stream_chat(messages, **options)
+            loaded.stream_complete(asked, **options)
+            if isinstance(asked, str)
+            else loaded.stream_chat(asked, **options)
         )
         for part, pieces in groupby(stream.parts(), key=itemgetter(0)):
+            if as_json:
+                continue
             file = sys.stderr if part == "reasoning" else sys.stdout
             for _, piece in pieces:
                 print(harmless(piece) if file.isatty() else piece, end="", file=file, flush=True)
             if part == "reasoning":
                 print("\n", file=file)
-        print()
-        for warning in stream.reply.warnings:
-            say(f"warning: {warning.message}")
-
-
-def _read_prompt() -> str:
-    if sys.stdin.isatty() or not (data := sys.stdin.buffer.read()):
-        raise RequestError("Give a prompt as the last argument, or on standard input.")
-    try:
-        return data.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        raise RequestError("The prompt on standard input is not UTF-8. Convert it.") from None
-
-
-def _response_format(schema: str | None) -> dict[str, Any] | None:
-    try:
-        return None if schema is None else {"type": "json_schema", "schema": json.loads(schema)}
-    except ValueError as error:
-        raise RequestError(f"--json-schema is not JSON ({error}): {quote(schema)}") from None
+        print(answers.reply_as_json(stream.reply) if as_json else "", flush=True)
+        answers.report_ending(stream.reply, wants_json=json_schema is not None)

@@ -1,11 +1,14 @@
 """The options that choose and size a model, for the commands that run one."""
 
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-from logitsmith.engines.engine import DEFAULT_CACHE_RAM
+from logitsmith.engines.engine import DEFAULT_CACHE_RAM, Resources
+
+if TYPE_CHECKING:
+    from logitsmith.backends.local.backend import LocalBackend
 
 
 def _option(name: str, help: str, metavar: str | None = None, *others: str) -> Any:
@@ -38,6 +41,12 @@ class ModelOptions:
     cache_ram: Annotated[
         int, _option("cache-ram", "Memory for checkpoints and swapped conversations.", "MIB")
     ] = DEFAULT_CACHE_RAM
+
+    def backend(self, parallel: int) -> "LocalBackend":
+        from logitsmith.backends.local.backend import LocalBackend
+
+        sizes = dict(vars(self))
+        return LocalBackend.load(sizes.pop("source"), Resources(parallel, **sizes))
 
 
 Repeatable = Annotated[

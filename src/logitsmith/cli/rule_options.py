@@ -28,7 +28,7 @@ ListEncoding = Annotated[
     Option(
         envvar="LOGITSMITH_ENCODING",
         metavar="NAME",
-        help="Of lists that are not in a UTF, such as cp1250.",
+        help="Of files that are not in a UTF, such as cp1250.",
     ),
 ]
 VocabularyName = Annotated[

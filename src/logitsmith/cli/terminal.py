@@ -3,8 +3,12 @@
 import logging
 import re
 import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_SECONDS_BETWEEN_REPORTS = 10
 
 
 def harmless(text: str) -> str:
@@ -23,6 +27,36 @@ def visible(piece: bytes) -> str:
 def say(message: str) -> None:
     """One line on standard error, which leaves standard output to the result."""
     print(harmless(" ".join(message.splitlines())), file=sys.stderr, flush=True)
+
+
+def counted(number: int, noun: str, plural: str = "") -> str:
+    """A number and its noun, as in "1 file" and "2,000 files"."""
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+@contextmanager
+def progress(work: str, total: int, unit: str, done: int = 0) -> Iterator[Callable[[], None]]:
+    """Yields a function to call after each unit. A terminal gets a bar, and a log a few lines."""
+    if sys.stderr.isatty():
+        from rich.console import Console
+        from rich.progress import MofNCompleteColumn, Progress
+
+        columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+        console = Console(stderr=True, markup=False)
+        with Progress(*columns, console=console, transient=True, redirect_stdout=False) as bar:
+            task = bar.add_task(work, total=total, completed=done)
+            yield lambda: bar.advance(task)
+        return
+    reported_at = time.monotonic()
+
+    def advance() -> None:
+        nonlocal done, reported_at
+        done += 1
+        if time.monotonic() - reported_at >= _SECONDS_BETWEEN_REPORTS:
+            reported_at = time.monotonic()
+            say(f"{work}: {done:,} of {counted(total, unit)}.")
+
+    yield advance
 
 
 def log_to_stderr(layout: str = "%(message)s") -> None:

@@ -102,6 +102,10 @@ class Rule(NamedTuple):
         """Whether it restricts or writes: either way, some text is never returned."""
         return self.action in ("ban", "only", "replace", "halt")
 
+    def thins(self) -> bool:
+        """Whether it is a bias against what it selects."""
+        return -math.inf < self.shift < 0
+
     def requires(self) -> bool:
         return self.action == "require"
 

@@ -44,6 +44,22 @@ def violations(rules: RuleSet, text: str) -> list[Violation]:
     return sorted(found)
 
 
+def soft_matches(rules: RuleSet, text: str) -> list[tuple[Violation, float]]:
+    """Returns the spans that a bias is against, each with the odds at which it would stay."""
+    matcher = matcher_for(rules.where(Rule.thins))
+    matches = matcher.scan(text).matches
+    on_characters = matcher.characters
+    effects = {c: on_characters.effect_on(c) for c in set(text)} if on_characters else {}
+    for at, character in enumerate(text if any(effects.values()) else ""):
+        if effect := effects[character]:
+            matches.append(Match(at, at + 1, Entry(character, "chars", True, effect), True))
+    found: dict[Violation, float] = {}
+    for start, end, entry, _ in _joined(matches):
+        span = Violation(start, end, text[start:end], entry.text)
+        found[span] = min(entry.effect.keep, found.get(span, 1.0))
+    return sorted(found.items())
+
+
 def _joined(matches: list[Match]) -> Iterator[Match]:
     """Makes one match of a long copy, in which every word begins a run."""
     copies: dict[Entry, Match] = {}

@@ -13,6 +13,7 @@ from pydantic import AliasChoices, BaseModel, Field, ValidationError
 from logitsmith.backends.backend import Backend, Chat, Completion, Job, Request, with_messages_of
 from logitsmith.chat.fields import CHAT_FIELDS
 from logitsmith.decoding.options import Options, explained, parse_options
+from logitsmith.decoding.reply import Decision
 from logitsmith.errors import Notice, RequestError, blame, quote, suggestion
 from logitsmith.pacing import paced
 from logitsmith.rules.fields import rules_from_fields, scope_of
@@ -172,6 +173,12 @@ def extension(notices: Iterable[Notice], rewinds: int = 0) -> Json:
     """Returns the field that logitsmith adds to every response."""
     warnings = [asdict(notice) for notice in dict.fromkeys(notices)]
     return {"logitsmith": {"warnings": warnings, "rewinds": rewinds}}
+
+
+def decided(decision: Decision) -> Json:
+    """Returns the response of `/v1/choose`."""
+    answer = {name: getattr(decision, name) for name in ("choice", "probabilities", "coverage")}
+    return answer | extension(decision.warnings)
 
 
 def validated(shape: type[Shape], fields: Json) -> Shape:

@@ -24,7 +24,7 @@ from logitsmith.server.http.encoding import to_json, to_json_in_parts
 from logitsmith.server.http.streams import EventStream, running
 from logitsmith.server.http.workers import Workers
 from logitsmith.server.metrics import Metrics
-from logitsmith.server.reader import Json, Reader, extension
+from logitsmith.server.reader import Json, Reader, decided
 
 T = TypeVar("T")
 
@@ -83,9 +83,7 @@ class Routes:
         job = record_of(request.scope).job = await self._read(request, self._reader.choose)
         with running(self._backend, job, request.receive) as deltas:
             await anext(deltas, None)
-        decision = cast(Decision, job.decision)
-        answer = {name: getattr(decision, name) for name in ("choice", "probabilities", "coverage")}
-        return _json(answer | extension(decision.warnings))
+        return _json(decided(cast(Decision, job.decision)))
 
     async def explain(self, request: Request) -> Response:
         """Says what each rule of a request selects, and generates nothing."""

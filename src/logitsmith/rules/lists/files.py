@@ -6,8 +6,7 @@ from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
 
-import chardet
-
+from logitsmith.charsets import USE_UTF8, decode
 from logitsmith.errors import RequestError, quote, suggestion
 from logitsmith.rules.lists import documents, doubts, lines, syntax
 from logitsmith.rules.lists.collector import Collector
@@ -16,9 +15,6 @@ from logitsmith.rules.lists.numbers import MEANINGS
 from logitsmith.rules.rule import SELECTORS, Rule
 
 _LOG = logging.getLogger("logitsmith")
-_UTFS = [f"utf-{bits}{order}" for bits in (16, 32) for order in ("", "-le", "-be")]
-_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", *_UTFS, "cp1252"]
-_USE_UTF8 = "save it as UTF-8, or name its encoding with --encoding (in Python, encoding=)"
 _FORMATTED = re.compile(r"(?i)\s*(?:\{\\rtf|%PDF-|<!doctype html|<\?xml)")
 _VERBS = {"ban": "bans", "only": "allows only", "add": "biases", "scale": "scales", "set": "sets"}
 _VERBS |= {"replace": "replaces", "halt": "halts at", "require": "requires"}
@@ -81,25 +77,12 @@ def parse(
 
 def _decode(collector: Collector, data: bytes, named: str | None) -> tuple[str, str]:
     """Returns the text with plain line ends, and the name of its encoding."""
-    found = chardet.detect(data, include_encodings=_ENCODINGS, max_bytes=len(data) + 1)["encoding"]
-    is_utf = str(found).lower().startswith("utf")
-    # One --encoding serves all the files of a command, so it is only for those that are in no UTF.
-    encoding = str(found).upper() if is_utf else named or found or "UTF-8"
-    try:
-        text = data.decode(encoding)
-    except (LookupError, TypeError, ValueError) as error:
-        if named and not isinstance(error, ValueError):
-            fix = "Name a code page, such as cp1252 (Western) or cp1250 (Central European)"
-            raise RequestError(f"there is no encoding {quote(named)}. {fix}.") from None
-        what = named or "a UTF or in Windows-1252"
-        raise RequestError(f"it is not text in {what}. If it is a list, {_USE_UTF8}.") from None
-    if "\0" in text:
-        raise RequestError(f"it has a zero byte, so is not text. If it is a list, {_USE_UTF8}.")
+    text, encoding = decode(data, named, "a list")
     if _FORMATTED.match(text):
         raise RequestError("it is a formatted document. Save the list as plain text or CSV.")
     words = (word for word in re.split("[ \t\r\n]", text) if not word.isascii())
     if not (encoding.startswith("UTF") or named or text.isascii()):
-        fix = f"If that is wrong, {_USE_UTF8}"
+        fix = f"If that is wrong, {USE_UTF8}"
         collector.warn(f"It was read as {encoding}, which gives {{}}. {fix}.", next(words))
     elif encoding == "UTF-8" and named and "utf" not in str(named).lower() and not text.isascii():
         fix = "If that is wrong, save it as UTF-8"  # a short list can be valid UTF-8 by chance

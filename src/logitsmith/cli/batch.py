@@ -1,0 +1,93 @@
+"""`logitsmith batch`."""
+
+import hashlib
+import json
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Exit, Option
+
+from logitsmith.cli.model_options import ModelOptions, Repeatable
+from logitsmith.cli.rule_options import RuleOptions
+from logitsmith.cli.terminal import counted, log_to_stderr, progress, say
+from logitsmith.cli.text_options import AsJson
+from logitsmith.errors import RequestError, needs_extra
+
+if TYPE_CHECKING:
+    from logitsmith.server.batch.run import Summary
+
+EXAMPLES = """\b
+Examples:
+  logitsmith batch -m model.gguf --rules slop.txt requests.jsonl replies.jsonl
+\b
+A line of requests.jsonl:
+  {"custom_id": "1", "url": "/v1/completions", "body": {"prompt": "Once upon"}}
+"""
+_ERRORS_SHOWN = 10
+
+
+def batch(
+    *,
+    requests: Annotated[Path, Argument(metavar="IN.jsonl", help="One request a line.")],
+    replies: Annotated[
+        Path, Argument(metavar="OUT.jsonl", help="Where the answers go. Those in it stay.")
+    ],
+    model: ModelOptions,
+    parallel: Annotated[int, Option(help="Replies written at the same time.")] = 8,
+    rules: RuleOptions,
+    repeatable: Repeatable = False,
+    strict: Annotated[bool, Option("--strict", help="Refuse unknown fields.")] = False,
+    limit: Annotated[
+        list[str] | None,
+        Option(metavar="NAME=NUMBER", help="Change a limit on requests, such as choices=512."),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Answer a file in OpenAI's batch format. Run it again to go on after a kill or errors."""
+    with needs_extra("server", "A batch"):
+        from logitsmith.server.batch.lines import read_lines
+        from logitsmith.server.batch.output import resumed
+        from logitsmith.server.batch.run import Summary, outcomes
+    from logitsmith.rules.rules import rules_of
+    from logitsmith.server.config import Config
+    from logitsmith.server.limits import Limits
+    from logitsmith.server.reader import Reader
+
+    log_to_stderr()
+    own, limits = rules.gather(), Limits.parse(limit or ())
+    config = Config(rules_of(own), strict=strict, repeatable=repeatable, limits=limits)
+    lines = read_lines(requests, limits)
+    if replies.exists() and replies.samefile(requests):
+        raise RequestError("The output would overwrite the input. Name another file.")
+    with closing(model.backend(parallel)) as backend:
+        backend.check(config.rules)
+        setting = hashlib.sha256(json.dumps([backend.name, own.to_json()]).encode()).digest()
+        ids = {line.custom_id: line.id(setting) for line in lines if not line.fault}
+        with resumed(replies, ids) as output:
+            left = [line for line in lines if line.fault or line.custom_id not in output.answered]
+            summary = Summary(total=len(lines), resumed=len(lines) - len(left))
+            if summary.resumed:
+                say(f"{replies.name} has {summary.resumed:,} of the {len(lines):,} answers.")
+            with progress("Answering", summary.total, "request", summary.resumed) as advance:
+                for outcome in outcomes(Reader(backend, config), left):
+                    output.add(written := outcome.line.answer(setting, outcome.result))
+                    summary.add(outcome)
+                    if written["error"] and summary.failed <= _ERRORS_SHOWN:
+                        say(f"error: {written['error']['message']}")
+                    advance()
+    _report(summary)
+    if as_json:
+        print(json.dumps(vars(summary)))
+    raise Exit(1 if summary.failed else 0)
+
+
+def _report(summary: "Summary") -> None:
+    if summary.cut:
+        say(f"warning: max_tokens or the context cut {counted(summary.cut, 'reply', 'replies')}.")
+    if summary.filtered:
+        say(f"warning: the rules ended {counted(summary.filtered, 'reply', 'replies')} early.")
+    for code, count in summary.warnings.most_common():
+        say(f"warning: {code} in {counted(count, 'answer')}; see logitsmith.warnings there.")
+    done = f"{summary.resumed + summary.answered:,} of {counted(summary.total, 'request')} answered"
+    say(f"{done}; {summary.failed:,} failed." if summary.failed else f"{done}.")

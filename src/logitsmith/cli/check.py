@@ -1,0 +1,129 @@
+"""`logitsmith check`."""
+
+import json
+import re
+import sys
+from bisect import bisect_right
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Exit, Option
+
+from logitsmith.cli.rule_options import RuleOptions
+from logitsmith.cli.terminal import counted, harmless, log_to_stderr, progress, say
+from logitsmith.cli.text_options import AsJson, Field, or_standard_input
+from logitsmith.errors import RequestError, blame, quote
+
+if TYPE_CHECKING:
+    from logitsmith.corpus.files import Passage
+    from logitsmith.rules.rule_set import RuleSet
+
+EXAMPLES = """\b
+Examples:
+  logitsmith check --rules slop.txt chapter-*.md
+  logitsmith check --ban delve --replace utilise=use --json < draft.txt
+"""
+
+_Finding = dict[str, Any]
+
+
+def check(
+    *,
+    texts: Annotated[
+        list[str] | None,
+        Argument(metavar="TEXT...", help="Text files or JSON Lines. Default: standard input."),
+    ] = None,
+    rules: RuleOptions,
+    part: Annotated[
+        str, Option(metavar="NAME", help="Judge the texts as this part of a reply.")
+    ] = "answer",
+    field: Field = None,
+    as_json: AsJson = False,
+) -> None:
+    """Find where texts break the rules, with no model. Exits with 1 if they do."""
+    from logitsmith.corpus.files import name_of, read_passages
+    from logitsmith.rules.rules import rules_of
+
+    log_to_stderr()
+    checkable = _checkable(rules_of(rules.gather(required=True)), part)
+    paths = or_standard_input(texts)
+    findings: list[_Finding] = []
+    unread = 0
+    with progress("Checking", len(paths), "file") as advance:
+        for path in paths:
+            try:
+                passages = read_passages(path, rules.encoding, field)
+            except RequestError as error:
+                say(f"error: {error}")
+                passages, unread = [], unread + 1
+            for passage in passages:
+                findings += _findings(checkable, passage, name_of(path))
+            advance()
+    broken = [finding for finding in findings if "odds" not in finding]
+    soft = [finding for finding in findings if "odds" in finding]
+    if as_json:
+        print(json.dumps({"violations": broken, "soft": soft}))
+    else:
+        heading = ["Soft phrases, which are no violations:"] if soft else []
+        lines = [*map(_line, broken), *[""] * bool(broken and soft), *heading, *map(_line, soft)]
+        sys.stdout.writelines(f"{harmless(line)}\n" for line in lines)
+    sys.stdout.flush()
+    also = f" and {counted(len(soft), 'soft phrase')}" if soft else ""
+    say(f"{counted(len(broken), 'violation')}{also} in {counted(len(paths) - unread, 'file')}.")
+    raise Exit(2 if unread else 1 if broken else 0)
+
+
+def _checkable(rules: "RuleSet", part: str) -> "RuleSet":
+    """Returns the rules that a text can break, and warns of what it leaves out."""
+    from logitsmith.rules.rule import Rule, parse_part
+
+    with blame("--part"):
+        covering = rules.in_part(parse_part(part))
+    against = [r for r in covering if r.keeps_out() or r.thins() or r.requires()]
+    skipped = {
+        f"A scope leaves out the {part}; see --part": [r for r in rules if part not in r.parts],
+        "Rules on tokens need a model; use words or chars": [r for r in covering if r.on_tokens],
+        "copies_of needs a chat; give the texts under copies": [r for r in against if r.copies_of],
+    }
+    for reason, some in skipped.items():
+        if some:
+            say(f"warning: {some[0].origin} is not checked in full. {reason}.")
+
+    def judges_text(rule: Rule) -> bool:
+        is_mixed = rule.action == "only" and rule.on_tokens  # a token may spell any character
+        on_phrases = rule.words or rule.substrings or rule.regex or rule.copies
+        return bool(on_phrases or (rule.on_characters and not is_mixed))
+
+    if not any(map(judges_text, against)):
+        raise RequestError("No text could break these rules. Ban words, patterns or characters.")
+    return covering.with_messages(())
+
+
+def _findings(rules: "RuleSet", passage: "Passage", path: str) -> Iterator[_Finding]:
+    from logitsmith.rules.violations import Violation, soft_matches, violations
+
+    text = passage.text
+    starts = [0, *(end.end() for end in re.finditer("\n", text) if passage.line is None)]
+
+    def located(span: Violation) -> _Finding:
+        at = min(span.start, len(text.rstrip("\n"))) if not span.text else span.start
+        row = bisect_right(starts, at)
+        place = {"path": path, "line": passage.line or row, "column": at - starts[row - 1] + 1}
+        return place | {"text": span.text, "entry": span.entry, "replacement": span.replacement}
+
+    broken = violations(rules, text)
+    yield from map(located, broken)
+    places = {(span.start, span.end) for span in broken}
+    for span, odds in soft_matches(rules, text):
+        if (span.start, span.end) not in places:
+            yield located(span) | {"odds": odds}
+
+
+def _line(finding: _Finding) -> str:
+    place = f"{finding['path']}:{finding['line']}:{finding['column']}:"
+    if not finding["text"]:
+        return f"{place} the required {quote(finding['entry'])} is missing"
+    line = f"{place} {quote(finding['text'])} matches {quote(finding['entry'])}"
+    if (replacement := finding["replacement"]) is not None:
+        return f"{line}; write {replacement!r}" if replacement else f"{line}; delete it"
+    return f"{line} (odds × {finding['odds']:.2g})" if "odds" in finding else line

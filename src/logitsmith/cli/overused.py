@@ -1,0 +1,159 @@
+"""`logitsmith overused`."""
+
+import json
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+from typer.core import TyperCommand
+
+from logitsmith.cli.rule_options import ListEncoding
+from logitsmith.cli.terminal import counted, harmless, log_to_stderr, progress, say
+from logitsmith.cli.text_options import AsJson, Field, or_standard_input
+from logitsmith.errors import RequestError
+
+if TYPE_CHECKING:
+    from logitsmith.corpus.baselines import Baseline
+    from logitsmith.corpus.files import Passage
+    from logitsmith.corpus.overuse import Overuse
+
+EXAMPLES = """\b
+Examples:
+  logitsmith overused --save slop.json replies.jsonl --prompts requests.jsonl
+  logitsmith overused --top 20 stories/*.txt --baseline novels/*.txt
+"""
+_TAKE_SEVERAL = ("--baseline", "--prompts")
+
+
+class Command(TyperCommand):
+    """Gives an option all the files that follow it, or those of a wildcard would be replies."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        spread: list[str] = []
+        option = None
+        for argument in args:
+            if argument.startswith("-"):
+                name = argument.partition("=")[0]
+                option = name if name in _TAKE_SEVERAL else None
+            elif option and spread[-1] != option:
+                spread.append(option)
+            spread.append(argument)
+        return super().parse_args(ctx, spread)
+
+
+def overused(
+    *,
+    texts: Annotated[
+        list[str] | None,
+        Argument(
+            metavar="TEXT...",
+            help="A model's replies: a text file for each, or JSON Lines. Default: standard input.",
+        ),
+    ] = None,
+    baseline: Annotated[
+        list[str] | None,
+        Option(metavar="TEXT...", help="Ordinary writing. Default: wordfreq's word frequencies."),
+    ] = None,
+    language: Annotated[
+        str | None, Option(metavar="CODE", help="Of those frequencies. Default: en.")
+    ] = None,
+    prompts: Annotated[
+        list[str] | None,
+        Option(metavar="TEXT...", help="What was asked, such as a batch's input."),
+    ] = None,
+    top: Annotated[int, Option(min=1, help="The most words and phrases to list.")] = 40,
+    save: Annotated[
+        Path | None, Option(metavar="FILE", help="Write rules that ban what is listed.")
+    ] = None,
+    field: Field = None,
+    encoding: ListEncoding = None,
+    as_json: AsJson = False,
+) -> None:
+    """Rank the words and phrases that a model's replies have far more often than is usual."""
+    from logitsmith.corpus.files import read_prompts
+    from logitsmith.corpus.overuse import most_overused
+    from logitsmith.rules.rules import Rules
+
+    log_to_stderr()
+    if not texts and max(len(baseline or ()), len(prompts or ())) > 1:
+        raise RequestError(
+            "--baseline and --prompts take all the files after them. Name the replies first, or "
+            "- for standard input."
+        )
+    if baseline and language:
+        raise RequestError("--language chooses word frequencies, which --baseline replaces.")
+    paths = or_standard_input(texts)
+    inputs = map(Path, (*paths, *(baseline or ()), *(prompts or ())))
+    if save and save.exists() and any(path.exists() and path.samefile(save) for path in inputs):
+        raise RequestError("--save would overwrite one of the texts. Name another file.")
+    replies = _enough(_read(paths, encoding, field))
+    asked = [prompt for path in prompts or () for prompt in read_prompts(path, encoding)]
+    if not (asked or any(reply.prompt for reply in replies)):
+        say("warning: no prompts are known, so their words count too. Give them with --prompts.")
+    ordinary = _baseline(baseline, language or "en", encoding, replies)
+    found = most_overused(replies, asked, ordinary, top)
+    if save:
+        Rules().ban(words=[finding.phrase for finding in found]).save(save)
+    if as_json:
+        print(json.dumps({"replies": len(replies), "overused": [f._asdict() for f in found]}))
+    elif found:
+        print(*_table(found), sep="\n", flush=True)
+    if not found:
+        say("Nothing stands out. More replies, or a larger baseline, would show more.")
+    if save:
+        say(f"Saved a ban on {counted(len(found), 'phrase')} in {save}.")
+
+
+def _read(paths: list[str], encoding: str | None, field: str | None) -> list["Passage"]:
+    from logitsmith.corpus.files import MOST_BYTES, read_passages
+
+    passages: list[Passage] = []
+    size = 0
+    with progress("Reading", len(paths), "file") as advance:
+        for path in paths:
+            passages += (new := read_passages(path, encoding, field))
+            if (size := size + sum(len(passage.text) for passage in new)) > MOST_BYTES:
+                raise RequestError(f"The texts are over {MOST_BYTES >> 20} MiB. Give fewer.")
+            advance()
+    return [passage for passage in passages if passage.text.strip()]
+
+
+def _enough(replies: list["Passage"]) -> list["Passage"]:
+    """Replies are often pasted into one file, so too few are split into their paragraphs."""
+    from logitsmith.corpus.overuse import LEAST_REPLIES
+
+    for unit, gap in (("paragraph", r"\n\s*\n"), ("line", r"\n")):
+        if len(replies) < LEAST_REPLIES:
+            pieces = ((r, text) for r in replies for text in re.split(gap, r.text) if text.strip())
+            if len(split := [r._replace(text=text) for r, text in pieces]) >= LEAST_REPLIES:
+                say(f"warning: the texts are too few, so each {unit} counts as a reply.")
+                replies = split
+    if len(replies) < LEAST_REPLIES:
+        raise RequestError(f"Give {LEAST_REPLIES} replies or more; some dozens are better.")
+    return replies
+
+
+def _baseline(
+    paths: list[str] | None, language: str, encoding: str | None, replies: list["Passage"]
+) -> "Baseline":
+    from logitsmith.corpus.baselines import LibraryBaseline, TextBaseline
+
+    comparing = f"Comparing {counted(len(replies), 'reply', 'replies')} with"
+    if paths:
+        own = TextBaseline(passage.text for passage in _read(paths, encoding, None))
+        say(f"{comparing} a baseline of {counted(own.size, 'word')}.")
+        return own
+    library = LibraryBaseline(language)
+    library.check_language(reply.text for reply in replies)
+    say(f"{comparing} wordfreq's frequencies for {language}.")
+    return library
+
+
+def _table(found: list["Overuse"]) -> list[str]:
+    width = max(len("Phrase"), *(len(finding.phrase) for finding in found))
+    rows = [("Replies", "Uses", "Ratio", "Phrase", "Example")]
+    for phrase, replies, uses, ratio, example in found:
+        times = f"{ratio:.0f}×" if ratio < 1000 else ">999×"
+        rows.append((f"{replies:,}", f"{uses:,}", times, phrase, example))
+    return [harmless(f"{a:>7}  {b:>5}  {c:>5}  {d:<{width}}  {e}") for a, b, c, d, e in rows]

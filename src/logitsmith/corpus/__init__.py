@@ -1,0 +1,1 @@
+"""Finished texts: reading them from files, and finding what they overuse."""

@@ -1,0 +1,91 @@
+"""How often ordinary language has a word or a phrase."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import islice
+from typing import Protocol
+
+from logitsmith.corpus.words import Words
+from logitsmith.errors import RequestError, needs_extra, quote, suggestion
+from logitsmith.matching import folding
+
+_COMMON = 5e-4  # a share of all words; in English about 200 have it
+_LEAST_COMMON = 0.12  # the share of such words in any prose; in English it is near a half
+_UNSPACED = ("ja", "ko", "zh")  # wordfreq counts units there that only a dictionary can find
+
+
+class Baseline(Protocol):
+    """Frequencies as shares of all words. Words and phrases are in the form that `Words` has."""
+
+    def is_common(self, word: str) -> bool:
+        """Whether it is one of the words that nearly every text has."""
+
+    def shares(self, phrases: Mapping[str, Sequence[str]]) -> dict[str, float]:
+        """Takes phrases with their words, and returns each one's share, which is above 0."""
+
+
+class TextBaseline:
+    """A `Baseline` that counts in the user's own texts."""
+
+    def __init__(self, texts: Iterable[str]) -> None:
+        self._words = Words(texts)
+        self._counts = Counter(self._words.keys)
+        self.size = len(self._words.keys)
+        if not self.size:
+            raise RequestError("The baseline has no words. Give some texts that people wrote.")
+
+    def is_common(self, word: str) -> bool:
+        return self._counts[word] >= max(2, _COMMON * self.size)
+
+    def shares(self, phrases: Mapping[str, Sequence[str]]) -> dict[str, float]:
+        """Half a use is added to each count, since one that was never seen is only rare."""
+        beginnings = {phrase[:end] for phrase in phrases for end in range(1, len(phrase) + 1)}
+        found = self._words.phrases(lambda phrase, _: phrase in beginnings)
+        counts = {phrase: len(uses) for phrase, _, uses in found}
+        return {phrase: (counts.get(phrase, 0) + 0.5) / self.size for phrase in phrases}
+
+
+class LibraryBaseline:
+    """A `Baseline` from wordfreq, which knows single words."""
+
+    def __init__(self, language: str) -> None:
+        with needs_extra("overused", "Without --baseline, overused"):
+            import wordfreq
+        known = sorted(wordfreq.available_languages().keys() - set(_UNSPACED))
+        if language not in known:
+            raise RequestError(
+                f"There are no word frequencies for {quote(language)}. "
+                f"{suggestion(language, known)} Or give texts of your own as --baseline."
+            )
+        table = wordfreq.get_frequency_dict(language)
+        self._language, self._least = language, min(table.values())
+        self._shares: Counter[str] = Counter()
+        for entry, share in table.items():
+            for word in entry.split("'"):  # "couldn't" is two words to `Words`
+                self._shares[folding.fold_word(word)] += share
+
+    def check_language(self, texts: Iterable[str]) -> None:
+        """Refuses texts in another language, all of whose words would seem overused."""
+        words = Words(text[:1000] for text in islice(texts, 200)).keys
+        longer = [word for word in words if len(word) > 1 or not word.isascii()]
+        if len(longer) >= 100 and sum(map(self.is_common, longer)) < _LEAST_COMMON * len(longer):
+            raise RequestError(
+                f"The replies do not seem to be prose in the language {quote(self._language)}. "
+                "Name theirs with --language, or give texts like them as --baseline."
+            )
+
+    def is_common(self, word: str) -> bool:
+        return self._shares[word] >= _COMMON
+
+    def shares(self, phrases: Mapping[str, Sequence[str]]) -> dict[str, float]:
+        return {phrase: self._estimate(words) for phrase, words in phrases.items()}
+
+    def _estimate(self, words: Sequence[str]) -> float:
+        """Returns the rarest word's share, times the fourth root of each other's.
+
+        Words that recur together attract each other. Were their shares simply multiplied, every
+        stock phrase such as "as well as" would seem a thousand times too frequent.
+        """
+        rarest, *others = sorted(self._shares[word] or self._least for word in words)
+        return float(rarest * math.prod(others) ** 0.25)

@@ -1,0 +1,137 @@
+"""Reads users' texts: a plain file is one passage, and a file of JSON records holds many."""
+
+import json
+import logging
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import nullcontext
+from pathlib import Path
+from typing import NamedTuple
+
+from logitsmith.charsets import USE_UTF8, decode
+from logitsmith.corpus.records import Record, read_record
+from logitsmith.errors import RequestError, quote
+
+MOST_BYTES = 32 << 20
+STANDARD_INPUT = "-"
+
+_LOG = logging.getLogger("logitsmith")
+_FORMATTED = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"%PDF-", b"{\\rtf")  # Word's and others'
+_JSON_ENDINGS, _PLAIN_ENDINGS = (".jsonl", ".ndjson"), (".md", ".markdown", ".rst", ".tex")
+_LIKE_RECORDS = re.compile(r'\s*(?:\[\s*)*\{\s*"')
+_BETWEEN_RECORDS = re.compile(r"[\s,\[\]\ufeff]*")
+
+
+class Passage(NamedTuple):
+    """A text that stands alone.
+
+    Attributes:
+        text: With "\\n" for every kind of line end.
+        line: The line of its record, or None if it is the whole file.
+        prompt: What it answers, if its record says.
+        custom_id: Its request's, if it comes from a batch.
+    """
+
+    text: str
+    line: int | None = None
+    prompt: str = ""
+    custom_id: str | None = None
+
+
+def name_of(path: str) -> str:
+    return "<stdin>" if path == STANDARD_INPUT else path
+
+
+def read_text(path: str, encoding: str | None = None) -> str:
+    """Returns a file's text, or that of standard input for "-"."""
+    try:
+        is_input = path == STANDARD_INPUT
+        with nullcontext(sys.stdin.buffer) if is_input else Path(path).open("rb") as file:
+            data = file.read(MOST_BYTES + 1)
+    except OSError as error:
+        fix = " Name the files in it." if isinstance(error, IsADirectoryError) else ""
+        raise RequestError(f"Cannot read {path}: {error.strerror}.{fix}") from error
+    try:
+        if len(data) > MOST_BYTES:
+            raise RequestError(f"it is over the limit of {MOST_BYTES >> 20} MiB. Split it.")
+        if data.startswith(_FORMATTED):
+            raise RequestError("it is a formatted document or an archive. Save it as plain text.")
+        text, found = decode(data, encoding, "a text")
+    except RequestError as error:
+        raise RequestError(f"{name_of(path)}: {error}") from None
+    if not (found.startswith("UTF") or encoding or text.isascii()):
+        word = quote(next(word for word in re.split("[ \t\r\n]", text) if not word.isascii()))
+        message = "warning: %s was read as %s, which gives %s. If that is wrong, %s."
+        _LOG.warning(message, name_of(path), found, word, USE_UTF8)
+    return _with_plain_ends(text.lstrip("\ufeff"))
+
+
+def read_passages(
+    path: str, encoding: str | None = None, field: str | None = None
+) -> list[Passage]:
+    """Returns a plain file's text, or the replies in a file of records.
+
+    Args:
+        path: The file, or "-".
+        encoding: For a file that is in no UTF.
+        field: The key that holds the text in each record, where it is not a usual one.
+    """
+    text = read_text(path, encoding)
+    if not (records := _records(path, text, field)):
+        return [Passage(text)]
+    passages = [
+        Passage(_with_plain_ends(reply), line, record.prompt, record.custom_id)
+        for line, record in records
+        for reply in record.replies
+    ]
+    if not passages:
+        raise RequestError(
+            f"{name_of(path)}: no record holds a reply. Name the key of the text with --field."
+        )
+    if empty := [line for line, record in records if not record.replies]:
+        message = "warning: %s: %s of its records hold no reply, the first on line %s."
+        _LOG.warning(message, name_of(path), f"{len(empty):,}", empty[0])
+    return passages
+
+
+def read_prompts(path: str, encoding: str | None = None) -> list[Passage]:
+    """Returns a plain file's text, or the prompts in a file of records, such as a batch's input."""
+    text = read_text(path, encoding)
+    if not (records := _records(path, text, None)):
+        return [Passage(text)]
+    prompts = [
+        Passage(record.prompt or "\n".join(record.replies), line, "", record.custom_id)
+        for line, record in records
+    ]
+    if not any(prompt.text for prompt in prompts):
+        raise RequestError(f"{name_of(path)}: no record holds a prompt. Give them as plain text.")
+    return prompts
+
+
+def _records(path: str, text: str, field: str | None) -> list[tuple[int, Record]]:
+    """Returns each record after its line, and none if the text is plain."""
+    name = path.lower()
+    looks_so = _LIKE_RECORDS.match(text) and not name.endswith(_PLAIN_ENDINGS)
+    if not (looks_so or name.endswith((*_JSON_ENDINGS, ".json"))):
+        return []
+    try:
+        return [(line, read_record(value, field)) for line, value in _values(text)]
+    except (ValueError, RecursionError) as error:
+        raise RequestError(
+            f"{name_of(path)} seems to hold JSON records, but does not parse ({error}). Mend it, "
+            "or if it is plain text, give it the ending .md."
+        ) from None
+
+
+def _values(text: str) -> Iterator[tuple[int, object]]:
+    """Yields the values of JSON Lines, also if they are indented or stand in an array."""
+    decoder, line, counted, at = json.JSONDecoder(), 1, 0, 0
+    while (gap := _BETWEEN_RECORDS.match(text, at)) and (start := gap.end()) < len(text):
+        value, at = decoder.raw_decode(text, start)
+        line, counted = line + text.count("\n", counted, start), start
+        yield line, value
+
+
+def _with_plain_ends(text: str) -> str:
+    return text.replace("\r\n", "\n").replace("\r", "\n")

@@ -1,0 +1,57 @@
+"""Finds the replies and the prompt in one JSON record, in the shapes that are in common use."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+_REPLY_KEYS = ("reply", "response", "completion", "output", "answer", "message", "text", "content")
+_PROMPT_KEYS = ("system", "prompt", "instruction", "input", "question")
+_LISTS = ("choices", "messages", "conversations")
+_MODELS_ROLES = ("assistant", "gpt", "model")
+
+
+class Record(NamedTuple):
+    """What the model wrote, what it was asked, and for a line of a batch, its `custom_id`."""
+
+    replies: list[str]
+    prompt: str
+    custom_id: str | None
+
+
+def read_record(value: object, field: str | None = None) -> Record:
+    """Reads a record. `field` is the key of its reply, if the usual ones should not be tried.
+
+    >>> read_record({"prompt": "Hi", "choices": [{"message": {"content": "Hello"}}]})
+    Record(replies=['Hello'], prompt='Hi', custom_id=None)
+    """
+    texts = [*_texts(value, True)]
+    fields = value if isinstance(value, dict) else {}
+    replies = _texts(fields.get(field), True) if field else texts
+    return Record(
+        [text for is_reply, text in replies if is_reply],
+        "\n".join(
+            t for is_reply, t in texts if not is_reply and not (field and t == fields.get(field))
+        ),
+        str(fields["custom_id"]) if fields.get("custom_id") is not None else None,
+    )
+
+
+def _texts(value: Any, is_reply: bool) -> Iterator[tuple[bool, str]]:
+    """Yields each text in a value, after whether the model wrote it."""
+    if isinstance(value, str):
+        yield is_reply, value
+    elif isinstance(value, list):
+        for item in value:
+            yield from _texts(item, is_reply)
+    elif isinstance(value, dict) and value.get("type") not in ("reasoning", "thinking"):
+        if role := value.get("role", value.get("from")):
+            content = value.get("content", value.get("value"))
+            if parts := [text for _, text in _texts(content, is_reply)]:
+                yield is_reply and role in _MODELS_ROLES, "".join(parts)
+            return
+        for key in _PROMPT_KEYS:
+            yield from _texts(value.get(key), False)
+        for key in ("body", *_LISTS):
+            yield from _texts(value.get(key), is_reply)
+        # A record may hold its reply twice, as under both "output" and "text".
+        found = ([*_texts(value.get(key), is_reply)] for key in _REPLY_KEYS)
+        yield from () if value.get("error") else next(filter(None, found), ())

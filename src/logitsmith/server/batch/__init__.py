@@ -1,0 +1,1 @@
+"""OpenAI's batch format: requests from one file, answered as the server would, into another."""

@@ -1,0 +1,136 @@
+"""The lines of a batch: what one asks for, and what its answer looks like."""
+
+import hashlib
+import json
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from logitsmith.errors import LogitsmithError, RequestError, quote, suggestion
+from logitsmith.server.http.body import parse_body
+from logitsmith.server.http.errors import error_body, status_of
+from logitsmith.server.limits import Limits
+from logitsmith.server.reader import GENERATION, Json
+
+MOST_BYTES = 256 << 20
+URLS = ("/v1/chat/completions", "/v1/completions", "/v1/responses", "/v1/choose")
+
+_CUSTOM_ID = re.compile(rb'"custom_id"\s*:\s*("(?:[^"\\]|\\.)*")')
+_ONE_DOCUMENT = re.compile(rb'\s*(?:\[\s*\{\s*"|\{\s*\n\s*")')
+
+
+class Line(NamedTuple):
+    """One line of the input. It is parsed again in its turn, since its bytes take less memory."""
+
+    number: int
+    data: bytes
+    custom_id: str | int | None
+    fault: RequestError | None  # why it is no request
+
+    def id(self, setting: bytes) -> str:
+        """Names its answer after what it asks and the `setting`, so that a change in either shows."""
+        asked = self.data
+        if not self.fault:
+            fields = json.loads(self.data)
+            asked = json.dumps([self.custom_id, fields["url"], fields["body"]]).encode()
+        digest = hashlib.sha256(setting + asked + b"%d" % (self.number if self.fault else 0))
+        return f"batch_req_{digest.hexdigest()[:32]}"
+
+    def request(self) -> tuple[str, Json]:
+        """Returns its URL and its body. A file takes whole replies, so `stream` is left out."""
+        if self.fault:
+            raise self.fault
+        fields = json.loads(self.data)
+        return fields["url"], fields["body"] | {"stream": None, "stream_options": None}
+
+    def answer(self, setting: bytes, result: Json | LogitsmithError) -> Json:
+        """Returns the line for the output."""
+        name = self.id(setting)
+        head, error = {"id": name, "custom_id": self.custom_id}, None
+        response: Json = {"status_code": 200, "request_id": name.removeprefix("batch_")}
+        if isinstance(result, LogitsmithError):
+            response["status_code"], body = status_of(result), error_body(result)
+            code = result.code or body["error"]["type"]
+            error, result = {"code": code, "message": f"Line {self.number}: {result}"}, body
+        return head | {
+            "response": None if self.fault else response | {"body": result},
+            "error": error,
+        }
+
+
+def read_lines(path: Path, limits: Limits) -> list[Line]:
+    """Reads the input. A bad line is no reason to refuse the others."""
+    try:
+        with path.open("rb") as file:
+            data = file.read(MOST_BYTES + 1)
+    except OSError as error:
+        raise RequestError(f"Cannot read {path}: {error.strerror}.") from error
+    if len(data) > MOST_BYTES:
+        raise RequestError(f"{path} is over the limit of {MOST_BYTES >> 20} MiB. Split it.")
+    try:
+        if (encoding := json.detect_encoding(data)) not in ("utf-8", "utf-8-sig"):
+            data = data.decode(encoding).encode()
+    except UnicodeError:
+        raise RequestError(f"{path} is not text. Save it as JSON Lines in UTF-8.") from None
+    lines = list(_lines(data, limits))
+    if not lines:
+        raise RequestError(f"{path} is empty. Write one request a line in it.")
+    if _ONE_DOCUMENT.match(data.removeprefix(b"\xef\xbb\xbf")) and _is_json(data):
+        fix = "Write one request a line, with no array around them, as `jq -c '.[]'` does"
+        raise RequestError(f"{path} is one JSON document, not JSON Lines. {fix}.")
+    return lines
+
+
+def _lines(data: bytes, limits: Limits) -> Iterator[Line]:
+    first_lines: dict[str | int, int] = {}
+    for number, raw in enumerate(data.splitlines(), 1):
+        if not (line := raw.removeprefix(b"\xef\xbb\xbf").strip()):
+            continue
+        custom_id, fault = _legible_id(line), None
+        try:
+            limits.check("body_bytes", len(line), None, "bytes")
+            fields = parse_body(line, limits)
+            custom_id = _custom_id(fields)
+            _check_envelope(fields)
+            if (first := first_lines.setdefault(custom_id, number)) != number:
+                message = f"Line {first} has this custom_id too. Give each request its own."
+                raise RequestError(message, code="duplicate_custom_id")
+        except RequestError as error:
+            message = str(error).replace("The body", "The line", 1)
+            fault = RequestError(message, code=error.code or "invalid_request")
+        yield Line(number, line, custom_id, fault)
+
+
+def _custom_id(fields: Json) -> str | int:
+    given = fields.get("custom_id")
+    if not isinstance(given, str | int) or isinstance(given, bool):
+        raise RequestError(f"custom_id names the request with a string, not {quote(given)}.")
+    return given
+
+
+def _legible_id(line: bytes) -> str | int | None:
+    """Returns the `custom_id` of a line that may be broken elsewhere."""
+    with suppress(ValueError):
+        return str(json.loads(found[1])) if (found := _CUSTOM_ID.search(line)) else None
+    return None
+
+
+def _check_envelope(fields: Json) -> None:
+    if (url := fields.get("url")) not in URLS:
+        raise RequestError(f"url is {quote(url)}. {suggestion(url, URLS)}", code="invalid_url")
+    if (method := fields.get("method", "POST")) not in ("POST", "post"):
+        raise RequestError(f'method must be "POST", not {quote(method)}.')
+    if not isinstance(fields.get("body"), dict):
+        raise RequestError("body must be an object with the request's fields.")
+    if stray := next(filter(fields.__contains__, GENERATION), None):
+        raise RequestError(f"{stray} would have no effect beside body. Put it inside.")
+
+
+def _is_json(data: bytes) -> bool:
+    try:
+        json.loads(data)
+    except (ValueError, RecursionError):
+        return False
+    return True

@@ -1,0 +1,137 @@
+"""Answers a batch's lines on a backend, and keeps all of its slots busy."""
+
+import logging
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from queue import SimpleQueue
+from typing import NamedTuple, cast
+
+from logitsmith.backends.backend import Event, Job
+from logitsmith.decoding.reply import Decision, Delta, Reply
+from logitsmith.errors import GenerationError, LogitsmithError, Notice
+from logitsmith.server.batch.lines import Line
+from logitsmith.server.dialects.chat import ChatDialect
+from logitsmith.server.dialects.completions import CompletionsDialect
+from logitsmith.server.dialects.dialect import Dialect
+from logitsmith.server.dialects.responses import ResponsesDialect
+from logitsmith.server.http.errors import status_of
+from logitsmith.server.reader import Json, Reader, decided
+
+_LOG = logging.getLogger("logitsmith")
+_DIALECTS: dict[str, Callable[[Reader, Json], Dialect]] = {
+    "/v1/chat/completions": ChatDialect,
+    "/v1/completions": CompletionsDialect,
+    "/v1/responses": ResponsesDialect,
+}
+_JOBS_A_SLOT = 2  # one runs and one waits, so that a slot is filled again at the next step
+_MOST_FAILURES = 16  # in a row, that are not the fault of their lines
+
+
+class Outcome(NamedTuple):
+    """A line's response or error, with the replies and warnings in it."""
+
+    line: Line
+    result: Json | LogitsmithError
+    replies: Sequence[Reply] = ()
+    warnings: Sequence[Notice] = ()
+
+
+@dataclass
+class Summary:
+    """The counts of a run. `cut` and `filtered` are of replies, and the others of lines."""
+
+    total: int
+    resumed: int
+    answered: int = 0
+    failed: int = 0
+    cut: int = 0
+    filtered: int = 0
+    warnings: Counter[str] = field(default_factory=Counter)
+
+    def add(self, outcome: Outcome) -> None:
+        is_error = isinstance(outcome.result, LogitsmithError)
+        self.answered += not is_error
+        self.failed += is_error
+        reasons = [reply.finish_reason for reply in outcome.replies]
+        self.cut += reasons.count("length")
+        self.filtered += reasons.count("content_filter")
+        self.warnings.update({notice.code for notice in outcome.warnings})
+
+
+def outcomes(reader: Reader, lines: Iterable[Line]) -> Iterator[Outcome]:
+    """Yields each line's outcome as it ends. Closing the iterator stops the work.
+
+    Raises:
+        GenerationError: The backend fails whatever it is asked, so going on would be of no use.
+    """
+    failures = 0
+    for outcome in _as_they_end(reader, iter(lines)):
+        yield outcome
+        if not isinstance(error := outcome.result, LogitsmithError):
+            failures = 0
+        elif (failures := failures + (status_of(error) != 400)) == _MOST_FAILURES:
+            raise GenerationError(
+                f"Stopped after {failures} failures with no answer between them. Run it again to "
+                f"go on. The last was: {error}"
+            )
+
+
+class _Work:
+    """One line on its way through the backend."""
+
+    def __init__(self, reader: Reader, line: Line) -> None:
+        url, body = line.request()
+        self.line, self.deltas = line, list[Delta]()
+        self._dialect = _DIALECTS[url](reader, body) if url in _DIALECTS else None
+        self.job: Job = self._dialect.job if self._dialect else reader.choose(body)
+
+    def outcome(self) -> Outcome:
+        if self._dialect is None:
+            decision = cast(Decision, self.job.decision)
+            return Outcome(self.line, decided(decision), (), decision.warnings)
+        response = cast(Json, self._dialect.whole(self.deltas))
+        replies = [*self._dialect.replies.values()]
+        return Outcome(self.line, response, replies, [n for r in replies for n in r.warnings])
+
+
+def _as_they_end(reader: Reader, lines: Iterator[Line]) -> Iterator[Outcome]:
+    events: SimpleQueue[tuple[_Work, Event]] = SimpleQueue()
+    running: set[_Work] = set()
+
+    def emit(work: _Work, event: Event) -> None:
+        events.put((work, event))
+
+    try:
+        while True:
+            while len(running) < _JOBS_A_SLOT * reader.backend.parallel and (
+                line := next(lines, None)
+            ):
+                try:
+                    work = _Work(reader, line)
+                    work.job.emit = partial(emit, work)
+                    reader.backend.start(work.job)
+                except Exception as error:
+                    yield Outcome(line, _reportable(error, line))
+                else:
+                    running.add(work)
+            if not running:
+                return
+            work, event = events.get()
+            if isinstance(event, Delta):
+                work.deltas.append(event)
+            else:
+                running.remove(work)
+                yield Outcome(work.line, event) if event else work.outcome()
+    finally:
+        for work in running:
+            work.job.cancel()
+
+
+def _reportable(error: Exception, line: Line) -> LogitsmithError:
+    """A fault of ours on one line must not end the batch there at every run."""
+    if isinstance(error, LogitsmithError):
+        return error
+    _LOG.error("Line %d failed", line.number, exc_info=error)
+    return GenerationError("The request failed; the log has the cause.")
