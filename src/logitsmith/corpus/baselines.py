@@ -1,7 +1,7 @@
 """How often ordinary language has a word or a phrase."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
 from typing import Protocol
@@ -60,7 +60,7 @@ class LibraryBaseline:
             )
         table = wordfreq.get_frequency_dict(language)
         self._language, self._least = language, min(table.values())
-        self._shares: Counter[str] = Counter()
+        self._shares: dict[str, float] = defaultdict(float)
         for entry, share in table.items():
             for word in entry.split("'"):  # "couldn't" is two words to `Words`
                 self._shares[folding.fold_word(word)] += share

@@ -156,7 +156,9 @@ def _words_asked(
         return frozenset(form for key in keys for form in (key, f"{key}s", key.removesuffix("s")))
 
     ids = {reply.custom_id for reply in replies} - {None}
-    own = {prompt.custom_id: prompt.text for prompt in prompts if ids and prompt.custom_id}
+    own: dict[str | None, str] = {
+        prompt.custom_id: prompt.text for prompt in prompts if ids and prompt.custom_id
+    }
     shared = words_in("\n".join(prompt.text for prompt in prompts if prompt.custom_id not in own))
     each = (words_in(f"{reply.prompt}\n{own.get(reply.custom_id, '')}") for reply in replies)
     return [tuple(filter(None, (shared, words))) for words in each]

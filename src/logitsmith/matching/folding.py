@@ -1,6 +1,7 @@
 """The form in which phrases are compared, and what counts as the edge of a word."""
 
 import unicodedata
+from array import array
 from collections.abc import Container, Sequence
 from functools import lru_cache
 from typing import NamedTuple
@@ -30,6 +31,12 @@ WORDS = regex.compile(
 _UNIT = regex.compile(
     rf"(?V1)(?!{_INVISIBLE})(?:{_SPACE}(?:{_INVISIBLE}*+{_SPACE})*"
     rf"|(?s:.)(?:{_INVISIBLE}*+\p{{M}})*)"
+)
+# Takes at once a stretch in which each character is a unit, as most of any text is.
+_SIMPLE, _JOINS = rf"[^\p{{M}}{_INVISIBLE}\s\x1c-\x1f]", rf"[\p{{M}}{_INVISIBLE}]"
+_STRETCH_OR_UNIT = regex.compile(
+    rf"(?V1)((?:{_SIMPLE}{{1,256}}(?!{_JOINS})|[ \n](?={_SIMPLE})){{1,256}}+)"
+    rf"|{_UNIT.pattern.removeprefix('(?V1)')}"
 )
 _LONG_UNIT = regex.compile(rf"[\p{{M}}{_INVISIBLE}]|{_SPACE}{{2}}")
 # Arabic's vowel marks and tatweel, and Hebrew's points. Hamza and madda make other letters.
@@ -75,15 +82,21 @@ def fold_from(text: str, start: int) -> Folded:
     if folded := _fold_plain(text[start:]):
         return Folded(folded, range(start, len(text)), range(start + 1, len(text) + 1))
     parts: list[str] = []
-    starts: list[int] = []
-    ends: list[int] = []
-    gaps = set()
-    for unit in _UNIT.finditer(text, start):
-        if unit.start() > start:
+    starts, ends, gaps = array("q"), array("q"), set()
+    for found in _STRETCH_OR_UNIT.finditer(text, start):
+        first, end = found.span()
+        if first > start:
             gaps.add(len(starts))
-        parts.append(part := _fold_unit(unit[0]))
-        starts += [unit.start()] * len(part)
-        ends += [start := unit.end()] * len(part)
+        if not found.lastindex:
+            parts.append(part := _fold_unit(found[0]))
+            starts.extend([first] * len(part))
+            ends.extend([end] * len(part))
+        else:
+            part, places = _fold_stretch(found[0], first)
+            parts.append(part)
+            starts.fromlist(places)
+            ends.fromlist([place + 1 for place in places])
+        start = end
     return Folded("".join(parts), starts, ends, gaps)
 
 
@@ -142,6 +155,16 @@ def _fold_plain(text: str) -> str | None:
         return None
     folded = text.encode().translate(_ASCII_SPACES).decode().lower()
     return None if "  " in folded else folded
+
+
+def _fold_stretch(stretch: str, start: int) -> tuple[str, list[int]]:
+    """Returns it folded, and where each character of that came from."""
+    if folded := _fold_plain(stretch):
+        return folded, list(range(start, start + len(stretch)))
+    parts = list(map(_fold_short_unit, stretch))
+    if len(folded := "".join(parts)) == len(stretch) and all(parts):
+        return folded, list(range(start, start + len(stretch)))
+    return folded, [at for at, part in enumerate(parts, start) for _ in part]
 
 
 def _fold_unit(unit: str) -> str:

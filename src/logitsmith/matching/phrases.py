@@ -116,6 +116,9 @@ class Phrases:
         places = [at for at, first in enumerate(view.text) if first in table.initials]
         if not table.at_edge:
             return places
+        if not edges:  # most places are plainly inside a word, which is quick to see
+            starts, letters = view.starts, _letters_in(text, view)
+            places = [at for at in places if not starts[at] or text[starts[at] - 1] not in letters]
         return [at for at in places if _edge_before(text, view, at, edges)]
 
     def _match(
@@ -140,6 +143,12 @@ def keys_of(entry: Entry) -> list[str]:
         return [text if entry.exact else text.lower()]
     keys = [text] if entry.exact else folding.spellings(text)
     return [key.strip() or key for key in keys] if entry.selector == "words" else keys
+
+
+def _letters_in(text: str, view: Folded) -> set[str]:
+    """Returns characters of the viewed text after which no word can begin."""
+    viewed = text[view.starts[0] :] if view.text else ""
+    return set(filter(in_word, set(viewed))) - {folding.TATWEEL}
 
 
 def _edge_before(text: str, view: Folded, at: int, edges: Container[int]) -> bool:

@@ -20,17 +20,19 @@ URLS = ("/v1/chat/completions", "/v1/completions", "/v1/responses", "/v1/choose"
 _CUSTOM_ID = re.compile(rb'"custom_id"\s*:\s*("(?:[^"\\]|\\.)*")')
 _ONE_DOCUMENT = re.compile(rb'\s*(?:\[\s*\{\s*"|\{\s*\n\s*")')
 
+CustomId = str | int | None  # None on a line that gives none
+
 
 class Line(NamedTuple):
     """One line of the input. It is parsed again in its turn, since its bytes take less memory."""
 
     number: int
     data: bytes
-    custom_id: str | int | None
+    custom_id: CustomId
     fault: RequestError | None  # why it is no request
 
     def id(self, setting: bytes) -> str:
-        """Names its answer after what it asks and the `setting`, so that a change in either shows."""
+        """Names its answer after the request and the `setting`, so that a change shows."""
         asked = self.data
         if not self.fault:
             fields = json.loads(self.data)
@@ -110,7 +112,7 @@ def _custom_id(fields: Json) -> str | int:
     return given
 
 
-def _legible_id(line: bytes) -> str | int | None:
+def _legible_id(line: bytes) -> CustomId:
     """Returns the `custom_id` of a line that may be broken elsewhere."""
     with suppress(ValueError):
         return str(json.loads(found[1])) if (found := _CUSTOM_ID.search(line)) else None

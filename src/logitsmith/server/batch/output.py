@@ -11,6 +11,7 @@ from filelock import FileLock, Timeout
 
 from logitsmith import hub
 from logitsmith.errors import RequestError, quote
+from logitsmith.server.batch.lines import CustomId
 from logitsmith.server.http.encoding import to_json
 from logitsmith.server.reader import Json
 
@@ -23,7 +24,7 @@ class Output(NamedTuple):
     """The file, open at its end, and the `custom_id` of each request that it has an answer to."""
 
     file: BinaryIO
-    answered: set[str | int]
+    answered: set[CustomId]
 
     def add(self, line: Json) -> None:
         """Once this returns, the line survives a kill."""
@@ -32,7 +33,7 @@ class Output(NamedTuple):
 
 
 @contextmanager
-def resumed(path: Path, ids: Mapping[str | int, str]) -> Iterator[Output]:
+def resumed(path: Path, ids: Mapping[CustomId, str]) -> Iterator[Output]:
     """Opens the output. Answers stay; error lines and one that a kill cut short make way.
 
     Args:
@@ -58,7 +59,7 @@ def resumed(path: Path, ids: Mapping[str | int, str]) -> Iterator[Output]:
         lock.release()
 
 
-def _keep_answers(path: Path, ids: Mapping[str | int, str]) -> set[str | int]:
+def _keep_answers(path: Path, ids: Mapping[CustomId, str]) -> set[CustomId]:
     """Returns the requests that are answered. The file changes only if all of it is understood."""
     answered, dropped, is_open_ended = set(), set(), False
     with path.open("rb") as file:
