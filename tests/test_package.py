@@ -78,9 +78,22 @@ def test_the_base_install_and_then_the_server(repository, tmp_path, origin):
     )
     assert refused.stderr.strip().endswith("pip install '.[server]'")
 
+    (tmp_path / "replies.txt").write_text("A tapestry.\nThe tapestry.\nIts tapestry.\n")
+    assert run(command, "check", "--ban", "delve", "replies.txt", cwd=tmp_path) == ""
+    line = [command, "overused", "--json", "replies.txt"]
+    refused = subprocess.run(line, capture_output=True, text=True, check=False, cwd=tmp_path)
+    assert refused.stderr.strip().endswith("pip install '.[overused]'")
+    if origin == "wheel":  # its tables are large, so once is enough
+        run(*install, f"logitsmith[overused] @ {location}")
+        assert json.loads(run(*line, cwd=tmp_path))["overused"][0]["phrase"] == "tapestry"
+
     for built in Path(sysconfig.get_path("platlib")).glob("llama_cpp*"):  # saves compiling it again
         shutil.copytree(built, packages / built.name)
     run(*install, f"logitsmith[server] @ {location}")
+    request = {"custom_id": "a", "url": CHAT, "body": {"messages": user(FRANCE), "max_tokens": 1}}
+    (tmp_path / "in.jsonl").write_text(json.dumps(request))
+    summary = run(command, "batch", "-m", SMOL, "--json", "in.jsonl", "out.jsonl", cwd=tmp_path)
+    assert json.loads(summary)["answered"] == 1
     with serving("--model", SMOL, command=command, cwd=tmp_path) as server:
         assert "static/app.js" in server.get("/").text
         assert "javascript" in server.get("/static/app.js").headers["content-type"]

@@ -63,6 +63,10 @@ FLAGS = {
     "generate": f"""{MODEL_FLAGS} {RULE_FLAGS} {SAMPLERS.replace("_", "-")} system raw
         max-tokens min-tokens stop seed json-schema""",
     "explain": f"vocab model m {RULE_FLAGS} json",
+    "check": f"{RULE_FLAGS} part field json",
+    "overused": "baseline language prompts top save field encoding json",
+    "choose": f"{MODEL_FLAGS} option system raw repeatable json",
+    "batch": f"{MODEL_FLAGS} {RULE_FLAGS} parallel repeatable strict limit json",
     "export": f"vocab model m {RULE_FLAGS} to allow-loss max-entries",
 }
 ROUTES = """/v1/chat/completions /v1/completions /v1/choose /v1/rules/explain /tokenize /detokenize

@@ -27,10 +27,10 @@ def test_generate_prints_what_the_library_says(model):
     )
     same = [{"action": "ban", "words": ["Paris"], "chars": "y", "classes": ["emoji"]}]
     same += [{"action": "add", "value": 4, "words": ["Lille"]}]
-    assert (
-        result.stdout == model.chat(FRANCE, rules=same, seed=1, top_k=3, max_tokens=16).text + "\n"
-    )
-    assert (result.returncode, result.stderr) == (0, "")
+    reply = model.chat(FRANCE, rules=same, seed=1, top_k=3, max_tokens=16)
+    assert result.stdout == reply.text + "\n"
+    cut = "warning: The reply was cut after 16 tokens. Raise --max-tokens.\n"
+    assert (result.returncode, result.stderr) == (0, cut * (reply.finish_reason == "length"))
 
 
 @pytest.mark.parametrize("ending", ["ctrl-c", "closed pipe"])
@@ -129,7 +129,16 @@ def test_a_full_disk_is_one_line():
 
 
 def test_help_has_examples_and_version_has_the_version():
-    for command in ("serve", "generate", "explain", "export"):
+    for command in (
+        "serve",
+        "generate",
+        "explain",
+        "export",
+        "choose",
+        "batch",
+        "check",
+        "overused",
+    ):
         assert f"  logitsmith {command} -" in run(command, "-h").stdout
     assert run("--version").stdout == f"logitsmith {version('logitsmith')}\n"
 

@@ -18,6 +18,8 @@ _UNSPACED = ("ja", "ko", "zh")  # wordfreq counts units there that only a dictio
 class Baseline(Protocol):
     """Frequencies as shares of all words. Words and phrases are in the form that `Words` has."""
 
+    least_ratio: int  # how many times its share a phrase must have to be overused
+
     def is_common(self, word: str) -> bool:
         """Whether it is one of the words that nearly every text has."""
 
@@ -27,6 +29,8 @@ class Baseline(Protocol):
 
 class TextBaseline:
     """A `Baseline` that counts in the user's own texts."""
+
+    least_ratio = 10
 
     def __init__(self, texts: Iterable[str]) -> None:
         self._words = Words(texts)
@@ -48,6 +52,8 @@ class TextBaseline:
 
 class LibraryBaseline:
     """A `Baseline` from wordfreq, which knows single words."""
+
+    least_ratio = 50  # it mixes all kinds of text, so a story's "eyes" and "sat" reach 10 by right
 
     def __init__(self, language: str) -> None:
         with needs_extra("overused", "Without --baseline, overused"):

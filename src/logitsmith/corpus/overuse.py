@@ -13,10 +13,9 @@ from logitsmith.corpus.files import Passage
 from logitsmith.corpus.words import Words
 
 LEAST_REPLIES = 3
-LEAST_RATIO = 10
 
 _LEAST_EVIDENCE = 5.4  # a log-likelihood ratio that chance reaches once in a thousand times
-_MOST_SURPRISE = 200  # above this ratio, only the number of replies ranks a phrase
+_MOST_SURPRISE = 1000  # above this ratio, only the number of replies ranks a phrase
 _AROUND = 30  # characters on each side of an example
 
 
@@ -118,7 +117,7 @@ class _Ranking:
         """
         total, seen = len(self._texts), self._spread(places)
         by_chance = len(self._words.keys) * candidate.share
-        if seen < LEAST_REPLIES or len(places) < LEAST_RATIO * by_chance:
+        if seen < LEAST_REPLIES or len(places) < self._baseline.least_ratio * by_chance:
             return None
         expected = max(total * -math.expm1(-by_chance / total), seen / _MOST_SURPRISE)
         score = seen * math.log(seen / expected) - (seen - expected)

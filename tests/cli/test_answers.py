@@ -1,0 +1,94 @@
+"""`choose`, and what `generate` says about its answer."""
+
+import json
+
+import pytest
+
+from logitsmith import Rules
+
+from support import FRANCE, user
+from support.scripted import wanting
+
+PERSON = {"type": "object", "properties": {"age": {"enum": [36]}}, "required": ["age"]}
+
+
+@pytest.fixture
+def generate(cli, use):
+    def run(reply, *arguments, **settings):
+        with wanting(reply, **settings) as model:
+            use(model)
+            return cli("generate", "--raw", "--temperature", 0, *arguments, ">")
+
+    return run
+
+
+def test_choose_prints_what_the_library_says(cli, use, model):
+    use(model)
+    line = ["choose", "--option", "Lyon", "--option", "Paris", "--repeatable"]
+    messages = [{"role": "system", "content": "Be brief."}, *user(FRANCE)]
+    decision = model.choose(messages, ["Lyon", "Paris"], repeatable=True)
+    answer = cli(*line, "--system", "Be brief.", "--json", stdin=FRANCE).json()
+    assert (answer["choice"], answer["probabilities"]) == ("Paris", decision.probabilities)
+    result = cli(*line, "--raw", "The capital of France is")
+    rows = [row.split("\t") for row in result.out.splitlines()]
+    assert [text for _, text in rows] == ["Paris", "Lyon"]
+    assert sum(float(share) for share, _ in rows) == pytest.approx(1, abs=1e-3)
+    assert "mean little" in cli("choose", "--option", "Zx", "--option", "Qv", FRANCE).err
+    assert cli("choose", "--option", "Yes,No", FRANCE).code == 2
+
+
+def test_generate_says_when_a_reply_was_cut(generate):
+    assert generate("a|b|c").err == ""
+    cut = generate("a|b|c", "--max-tokens", 2)
+    assert (cut.code, cut.out) == (0, "ab\n")
+    assert cut.err == "warning: The reply was cut after 2 tokens. Raise --max-tokens.\n"
+    (line,) = generate("|".join("abcdefgh"), context=4).err.splitlines()
+    assert "filled the context" in line
+    Rules().halt(substrings=["b"]).save("halt.json")
+    assert "ended by a rule" in generate("a|b|c", "--rules", "halt.json").err
+
+
+def test_generate_as_json(generate):
+    reply = {"text": "ab", "reasoning": "", "finish_reason": "length", "completion_tokens": 2}
+    printed = generate("a|b|c", "--max-tokens", 2, "--json").json()
+    assert printed == reply | {"rewinds": 0, "warnings": []}
+
+
+@pytest.mark.parametrize(
+    ("reply", "schema", "tokens", "code"),
+    [
+        ('{"|age|":|36|}', PERSON, 4, 1),
+        ('{"|age|":|36|}', PERSON, 5, 0),
+        ("1|2|3", {"type": "integer"}, 2, 1),
+        ("1|2|3", {"type": "integer"}, 9, 0),
+    ],
+)
+def test_generate_fails_if_json_is_incomplete(generate, reply, schema, tokens, code):
+    result = generate(reply, "--json-schema", json.dumps(schema), "--max-tokens", tokens)
+    assert result.out == "".join(reply.split("|")[:tokens]) + "\n"
+    assert (result.code, "JSON is incomplete" in result.err) == (code, bool(code))
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        PERSON,
+        {"name": "p", "schema": PERSON},
+        {"type": "json_schema", "json_schema": {"schema": PERSON}},
+    ],
+)
+def test_a_schema_in_a_file(cli, write, use, model, saved):
+    use(model)
+    path = write("person", json.dumps(saved, indent=2).encode("utf-16"))
+    line = ["generate", "--json-schema", path, "--temperature", 0, "--max-tokens", 30, "My age?"]
+    assert cli(*line).json()["age"] == 36
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [("none.json", "JSON or a file. Cannot read"), ("{a: 1}", "is not JSON"), ("bad", "line 2")],
+)
+def test_a_schema_that_cannot_be_read(cli, write, given, message):
+    write("bad", "{\n,")
+    result = cli("generate", "-m", "unread", "--json-schema", given, "Hi")
+    assert (result.code, message in result.err) == (2, True)

@@ -1,0 +1,119 @@
+import sys
+from pathlib import Path
+
+import pytest
+
+from logitsmith import Rules
+
+from support import user
+
+STORIES = [
+    "The kettle sang. Her voice was barely above a whisper, and Elara’s cat couldn’t help but purr.",
+    "It was one of the worst days. “Go,” said Elara, barely above a whisper. A sun-kissed lighthouse.",
+    "He couldn't help but grin at the lighthouse. It was one of the best, a sun-kissed tower.",
+    "Barely above a whisper, one of the men counted 1969 coins; Elara couldn’t help but hear.",
+    "Zorp zorp zorp zorp zorp zorp. The lighthouses stood on a sun-kissed rock in 1969.",
+    "They sold the lighthouse in 1969, as well as the boat, and Elara left for the city.",
+]
+SLOP = {"Elara", "barely above a whisper", "couldn’t help but", "sun-kissed"}
+ROWS = [{"text": story} for story in STORIES]
+
+
+def phrases(result):
+    return {finding["phrase"] for finding in result.json()["overused"]}
+
+
+def test_it_ranks_whole_phrases_that_recur_across_replies(cli, write):
+    files = [write(f"{n}.txt", story) for n, story in enumerate(STORIES)]
+    result = cli("overused", "--json", *files)
+    assert phrases(result) == SLOP | {"lighthouse"}
+    first = result.json()["overused"][0]
+    assert (first["phrase"], first["replies"], first["uses"]) == ("Elara", 4, 4)
+    assert first["example"] == "…barely above a whisper, and Elara’s cat couldn’t help but purr."
+    assert "--prompts" in result.err
+    heading, row = cli("overused", "--top", 1, *files).out.splitlines()
+    assert heading.split() == ["Replies", "Uses", "Ratio", "Phrase", "Example"]
+    assert row.split()[:4] == ["4", "4", ">999×", "Elara"]
+
+
+def test_words_from_the_prompts_do_not_count(cli, write):
+    prompt = "Write a tale about lighthouses."
+    chats = [{"messages": [*user(prompt), {"role": "assistant", "content": s}]} for s in STORIES]
+    assert phrases(cli("overused", "--json", write("chats.jsonl", chats))) == SLOP
+    apart = [write("r.jsonl", ROWS), "--prompts", write("p.txt", prompt)]
+    assert phrases(cli("overused", "--json", *apart)) == SLOP
+
+
+def test_a_batchs_prompt_concerns_its_own_replies(cli, write):
+    replies = write("out.jsonl", [{"custom_id": str(n)} | row for n, row in enumerate(ROWS)])
+    asked = write("in.jsonl", [{"custom_id": "0", "body": {"prompt": "Tell of Elara"}}])
+    found = cli("overused", "--json", replies, "--prompts", asked).json()["overused"]
+    assert [f["replies"] for f in found if f["phrase"] == "Elara"] == [3]
+
+
+def test_a_baseline_takes_all_the_files_after_it(cli, write, monkeypatch):
+    monkeypatch.setitem(sys.modules, "wordfreq", None)
+    filler = "It was one of the days, but he would help a man above all. " * 400
+    books = [write("a.txt", filler), write("b.txt", "Elara saw the lighthouse.\n" * 200)]
+    result = cli("overused", write("r.jsonl", ROWS), "--baseline", *books, "--json")
+    assert (result.json()["replies"], phrases(result)) == (6, SLOP - {"Elara"})
+    assert "Name the replies first" in cli("overused", "--baseline", *books, "r.jsonl").err
+    assert "pip install '.[overused]'" in cli("overused", "r.jsonl").err
+
+
+def test_a_script_without_spaces(cli, write):
+    replies = write(
+        "r.jsonl",
+        [{"text": f"{a}不禁想起{b}"} for a, b in zip("我你他她", "山水天地", strict=True)],
+    )
+    result = cli(
+        "overused", "--json", replies, "--baseline", write("b.txt", "今天天气很好。" * 200)
+    )
+    assert phrases(result) == {"不禁想起"}
+
+
+def test_saved_rules_load_and_find_what_was_counted(cli, write):
+    result = cli("overused", "--json", "--save", "slop.json", write("r.jsonl", ROWS))
+    found = [v.entry for story in STORIES for v in Rules.load("slop.json").violations(story)]
+    counts = {f["phrase"]: f["uses"] for f in result.json()["overused"]}
+    assert counts == {entry: found.count(entry) for entry in found}
+
+
+def test_saved_rules_remove_what_they_name_from_a_real_model(cli, write, model):
+    options = {"n": 6, "seed": 1, "max_tokens": 12, "temperature": 0.3}
+    before = [reply.text for reply in model.chat("Tell a fairy tale.", **options)]
+    replies = write("r.jsonl", [{"prompt": "Tell a fairy tale.", "text": text} for text in before])
+    named = [phrase.lower() for phrase in phrases(cli("overused", "--json", "--save=s", replies))]
+    assert any(phrase in text.lower() for phrase in named for text in before)
+    after = [r.text for r in model.chat("Tell a fairy tale.", rules=Rules.load("s"), **options)]
+    assert not any(f" {phrase} " in f" {text.lower()} " for phrase in named for text in after)
+    assert cli("check", "--rules", "s", write("a.jsonl", [{"text": t} for t in after])).code == 0
+
+
+@pytest.mark.parametrize("gap", ["\n", "\n\n"])
+def test_replies_pasted_into_one_text(cli, gap):
+    result = cli("overused", "--json", stdin=gap.join(STORIES))
+    assert (result.json()["replies"], "counts as a reply" in result.err) == (6, True)
+
+
+def test_nothing_found_still_saves_rules_that_load(cli):
+    result = cli("overused", "--save", "none.json", stdin="a cat\nthe dog\nsome fish")
+    assert (result.code, result.out, Rules.load("none.json")) == (0, "", Rules())
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["r.jsonl", "--save", "r.jsonl"], "would overwrite"),
+        (["one.txt"], "Give 3 replies or more"),
+        (["r.jsonl", "--language", "zh"], "no word frequencies for 'zh'"),
+        (["r.jsonl", "--language", "sl"], "do not seem to be prose in the language 'sl'"),
+        (["r.jsonl", "--baseline", "empty.txt"], "has no words"),
+    ],
+)
+def test_mistakes(cli, write, arguments, message):
+    before = Path(write("r.jsonl", ROWS * 2)).read_bytes()
+    write("one.txt", STORIES[0]), write("empty.txt", "")
+    result = cli("overused", *arguments)
+    assert (result.code, message in result.err) == (2, True)
+    assert Path("r.jsonl").read_bytes() == before
