@@ -7,6 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from logitsmith.backends.local.backend import LocalBackend
 from logitsmith.cli import main
 
 
@@ -48,13 +49,8 @@ def use(monkeypatch):
     """Makes the commands run on a model of the test's, which they then leave open."""
 
     def use(model):
-        class Borrowed(type(model._backend)):
-            def close(self):
-                pass
-
-        backend = object.__new__(Borrowed)
-        vars(backend).update(vars(model._backend))
-        monkeypatch.setattr(Borrowed.__mro__[-2], "load", lambda *_: backend)
+        monkeypatch.setattr(model._backend, "close", lambda: None)
+        monkeypatch.setattr(LocalBackend, "load", lambda *_: model._backend)
         monkeypatch.setenv("LOGITSMITH_MODEL", "any")
 
     return use

@@ -77,11 +77,17 @@ def test_generate_fails_if_json_is_incomplete(generate, reply, schema, tokens, c
         {"type": "json_schema", "json_schema": {"schema": PERSON}},
     ],
 )
-def test_a_schema_in_a_file(cli, write, use, model, saved):
-    use(model)
+def test_a_schema_in_a_file(generate, write, saved):
     path = write("person", json.dumps(saved, indent=2).encode("utf-16"))
-    line = ["generate", "--json-schema", path, "--temperature", 0, "--max-tokens", 30, "My age?"]
-    assert cli(*line).json()["age"] == 36
+    assert generate('{"age":|36|}', "--json-schema", path).json() == {"age": 36}
+    assert generate('{"age":|35|}', "--json-schema", path, "--max-tokens", 2).out != '{"age":35\n'
+
+
+def test_a_schema_on_a_real_model(cli, write, use, model):
+    use(model)
+    path = write("person.json", json.dumps(PERSON | {"additionalProperties": False}))
+    line = ["generate", "--json-schema", path, "--temperature", 0, "My age?"]
+    assert (cli(*line).json(), cli(*line, "--max-tokens", 2).code) == ({"age": 36}, 1)
 
 
 @pytest.mark.parametrize(

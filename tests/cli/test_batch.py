@@ -133,9 +133,10 @@ def test_files_that_cannot_be_used(cli, batch):
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-32-be"])
 def test_a_file_saved_another_way_is_the_same_batch(batch, encoding):
     names = ["é", "a\u2028b"]
-    saved = "\r\n".join(json.dumps(request(name), ensure_ascii=False) for name in names)
-    assert (batch(saved.encode(encoding)).code, texts()) == (0, expected(names))
-    assert batch([*map(request, names)]).json()["resumed"] == 2
+    lines = [request(name, prompt="Hi") for name in names]
+    batch("\r\n".join(json.dumps(line, ensure_ascii=False) for line in lines).encode(encoding))
+    assert texts() == sorted((name, checksum_reply("Hi")) for name in names)
+    assert batch(lines).json()["resumed"] == 2
 
 
 def test_a_failing_backend_stops_the_run_and_is_tried_again(batch, monkeypatch):

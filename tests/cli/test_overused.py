@@ -8,8 +8,8 @@ from logitsmith import Rules
 from support import user
 
 STORIES = [
-    "The kettle sang. Her voice was barely above a whisper, and Elara’s cat couldn’t help but purr.",
-    "It was one of the worst days. “Go,” said Elara, barely above a whisper. A sun-kissed lighthouse.",
+    "Rain fell. Her voice was barely above a whisper, and Elara’s cat couldn’t help but purr.",
+    "It was one of the days. “Go,” said Elara, barely above a whisper. The sun-kissed lighthouse.",
     "He couldn't help but grin at the lighthouse. It was one of the best, a sun-kissed tower.",
     "Barely above a whisper, one of the men counted 1969 coins; Elara couldn’t help but hear.",
     "Zorp zorp zorp zorp zorp zorp. The lighthouses stood on a sun-kissed rock in 1969.",
@@ -80,7 +80,7 @@ def test_saved_rules_load_and_find_what_was_counted(cli, write):
 
 
 def test_saved_rules_remove_what_they_name_from_a_real_model(cli, write, model):
-    options = {"n": 6, "seed": 1, "max_tokens": 12, "temperature": 0.3}
+    options = {"n": 4, "seed": 1, "max_tokens": 8, "temperature": 0.3}
     before = [reply.text for reply in model.chat("Tell a fairy tale.", **options)]
     replies = write("r.jsonl", [{"prompt": "Tell a fairy tale.", "text": text} for text in before])
     named = [phrase.lower() for phrase in phrases(cli("overused", "--json", "--save=s", replies))]

@@ -75,5 +75,6 @@ def test_a_broken_record(saved, broken, cause):
 
 def test_prompts_from_a_batch(saved):
     lines = [{"custom_id": 1, "body": {"messages": [USER, REPLY]}}, {"body": {"prompt": "R"}}]
+    lines = [line | {"url": "/v1/any"} for line in lines]
     prompts = read_prompts(saved("\n".join(map(json.dumps, lines))))
     assert [(p.text, p.custom_id) for p in prompts] == [("Q\nA", "1"), ("R", None)]

@@ -50,7 +50,9 @@ def _texts(value: Any, is_reply: bool) -> Iterator[tuple[bool, str]]:
             return
         for key in _PROMPT_KEYS:
             yield from _texts(value.get(key), False)
-        for key in ("body", *_LISTS):
+        # A body beside a URL is a request's, so all of it is prompt.
+        yield from _texts(value.get("body"), is_reply and "url" not in value)
+        for key in _LISTS:
             yield from _texts(value.get(key), is_reply)
         # A record may hold its reply twice, as under both "output" and "text".
         found = ([*_texts(value.get(key), is_reply)] for key in _REPLY_KEYS)
