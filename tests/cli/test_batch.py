@@ -58,7 +58,7 @@ def test_each_line_gets_its_own_answer_with_every_slot_busy(batch, scripted, mon
 @pytest.mark.parametrize(
     ("bad", "custom_id", "status", "cause"),
     [
-        ('{"custom_id": "x", "url": ', "x", None, "does not parse"),
+        ('{"custom_id": "x", "url": ', "x", None, "does not parse: Expecting value: column 26."),
         ("[1]", None, None, "not an object"),
         ({"url": COMPLETE, "body": {}}, None, None, "custom_id"),
         (request("a"), "a", None, "Line 1 has this custom_id too"),

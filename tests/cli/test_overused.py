@@ -9,7 +9,7 @@ from support import user
 
 STORIES = [
     "Rain fell. Her voice was barely above a whisper, and Elara’s cat couldn’t help but purr.",
-    "It was one of the days. “Go,” said Elara, barely above a whisper. The sun-kissed lighthouse.",
+    "It was one of the days. “Go,” said Elara, barely\nabove a whisper. The sun-kissed lighthouse.",
     "He couldn't help but grin at the lighthouse. It was one of the best, a sun-kissed tower.",
     "Barely above a whisper, one of the men counted 1969 coins; Elara couldn’t help but hear.",
     "Zorp zorp zorp zorp zorp zorp. The lighthouses stood on a sun-kissed rock in 1969.",
@@ -92,7 +92,7 @@ def test_saved_rules_remove_what_they_name_from_a_real_model(cli, write, model):
 
 @pytest.mark.parametrize("gap", ["\n", "\n\n"])
 def test_replies_pasted_into_one_text(cli, gap):
-    result = cli("overused", "--json", stdin=gap.join(STORIES))
+    result = cli("overused", "--json", stdin=gap.join(s.replace("\n", " ") for s in STORIES))
     assert (result.json()["replies"], "counts as a reply" in result.err) == (6, True)
 
 

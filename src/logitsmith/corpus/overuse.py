@@ -2,6 +2,7 @@
 
 import heapq
 import math
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import cache
@@ -167,7 +168,7 @@ def _excerpt(text: str, start: int, end: int) -> str:
     """Returns a span with some whole words around it, on one line."""
     before, after = text[max(0, start - _AROUND) : start], text[end : end + _AROUND]
     if start > _AROUND:
-        before = "…" + before.split(" ", 1)[-1]
+        before = "…" + re.sub(r"^\S*\s", "", before)
     if end + _AROUND < len(text):
-        after = after.rsplit(" ", 1)[0] + "…"
+        after = re.sub(r"\s\S*\Z", "", after) + "…"
     return " ".join((before + text[start:end] + after).split())

@@ -11,7 +11,7 @@ from logitsmith.matching import folding
 
 LONGEST_PHRASE = 6  # words
 
-_SPACES, _HYPHEN, _APOSTROPHE = map(regex.compile, (r"[^\S\n]+", "[-‐‑]", "['’ʼ]"))
+_SPACES, _HYPHEN, _APOSTROPHE = map(regex.compile, (r"[^\S\n]*+\n?[^\S\n]*+", "[-‐‑]", "['’ʼ]"))
 _LONGEST_WORD = 64  # characters; what is longer is data, not language
 
 
@@ -21,7 +21,7 @@ class Words:
     Attributes:
         keys: Each word, folded.
         joints: What stands before each: "", " ", "-" or "'". None is punctuation, a number or a
-            new line, which no phrase runs across. There is one more None at the end.
+            blank line, which no phrase runs across. There is one more None at the end.
         owners: The index of each word's text.
         starts, ends: Where it stands in that text.
 

@@ -101,6 +101,7 @@ def _lines(data: bytes, limits: Limits) -> Iterator[Line]:
                 raise RequestError(message, code="duplicate_custom_id")
         except RequestError as error:
             message = str(error).replace("The body", "The line", 1)
+            message = re.sub(r"line 1 (column \d+) \(char \d+\)", r"\1", message)
             fault = RequestError(message, code=error.code or "invalid_request")
         yield Line(number, line, custom_id, fault)
 
