@@ -41,6 +41,10 @@ class ModelOptions:
     cache_ram: Annotated[
         int, _option("cache-ram", "Memory for checkpoints and swapped conversations.", "MIB")
     ] = DEFAULT_CACHE_RAM
+    drafts: Annotated[
+        bool,
+        Option(envvar="LOGITSMITH_DRAFTS", help="Guess tokens ahead, where that is faster."),
+    ] = True
 
     def backend(self, parallel: int) -> "LocalBackend":
         from logitsmith.backends.local.backend import LocalBackend

@@ -8,6 +8,7 @@ import numpy as np
 from logitsmith.arrays import Ids, Logits
 from logitsmith.decoding import notices
 from logitsmith.decoding.checker import Checker, Verdict
+from logitsmith.decoding.drafter import Acceptance, Drafter
 from logitsmith.decoding.edits import halting, replacing
 from logitsmith.decoding.evasions import Evasions
 from logitsmith.decoding.guide import Guide
@@ -82,6 +83,15 @@ class Decoder:
         """How many of the generated tokens no rewind can take back."""
         return self._transcript.settled
 
+    @property
+    def room(self) -> int:
+        """How many more tokens the reply may have."""
+        return self._max_tokens - len(self._transcript)
+
+    def drafter(self, sources: str, shared: Acceptance) -> Drafter:
+        """Returns a drafter for this reply. `Drafter` describes the arguments."""
+        return Drafter(self._plan, self._transcript, self._checker, self._guide, sources, shared)
+
     def advance(self, logits: Logits) -> None:
         """Goes on, through any rewinds, until the reply needs the model's next step or ends."""
         transcript, position = self._transcript, len(self._transcript)
@@ -131,7 +141,7 @@ class Decoder:
             self._trace.drawn(len(transcript), proposal.token, proposal.odds)
         transcript.push(proposal)
         verdict = self._check(proposal, strict)
-        for match in verdict.matches:
+        for match in [*verdict.matches, *policy.hasty_matches()]:
             if match.entry.effect.kind == "halt" and (match.certain or verdict.end is not None):
                 return self._halt(match)
             if (
