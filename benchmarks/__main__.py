@@ -4,7 +4,17 @@ import random
 import tempfile
 from functools import partial
 
-from benchmarks import copies, distortion, drafts, parts, quality, required, scaling, serving
+from benchmarks import (
+    commands,
+    copies,
+    distortion,
+    drafts,
+    parts,
+    quality,
+    required,
+    scaling,
+    serving,
+)
 from benchmarks.peers import Setup
 from benchmarks.rounds import row
 from logitsmith import Rules
@@ -34,6 +44,7 @@ def main(folder: str) -> None:
         "big": parts.big_list,
         "patterns": parts.many_patterns,
         "copies": copies.long_chat,
+        "commands": partial(commands.on_a_megabyte, folder=folder),
         "sampling": parts.sampling,
         "processor": parts.processor,
         "start": parts.starting,
