@@ -51,6 +51,7 @@ def test_each_line_gets_its_own_answer_with_every_slot_busy(batch, scripted, mon
     assert (result.code, texts()) == (0, expected(names))
     counts = {"total": 40, "resumed": 0, "answered": 40, "failed": 0, "cut": 40, "filtered": 0}
     assert result.json() == counts | {"warnings": {}}
+    assert {path.name for path in Path().iterdir()} == {"in.jsonl", "out.jsonl"}
     assert "Answering: 7 of 40 requests." in result.err
     assert len(scripted.engine.batches) < 1.5 * 40 * 16 / 4
 

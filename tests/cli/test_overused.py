@@ -44,6 +44,30 @@ def test_words_from_the_prompts_do_not_count(cli, write):
     assert phrases(cli("overused", "--json", *apart)) == SLOP
 
 
+def among_other_words(*sentences, prompt=""):
+    """Each sentence is a reply, after a hundred words that no other has."""
+    return [
+        {"prompt": prompt, "text": f"{' '.join(f'w{n}x{i} the' for i in range(50))}. {sentence}"}
+        for n, sentence in enumerate(sentences)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("sentences", "prompt", "expected"),
+    [
+        (["Weathered lighthouse."] * 3, "A lighthouse", {"Weathered"}),
+        (["Out of the way you go."] * 3, "", {"Out of the way you go"}),
+        (["Out of the way you go."] * 3, "Say: out of the way you go", set()),
+        (["Shan't go.", "Shan't do.", "Shan't say.", "Shan'a."], "", {"Shan't"}),
+        (["At the end of.", "At the end of.", "At the end of.", *["So."] * 9], "", set()),
+    ],
+    ids=["a prompt's word", "common words", "an echo", "a contraction", "a stock phrase"],
+)
+def test_what_counts(cli, write, sentences, prompt, expected):
+    replies = write("r.jsonl", among_other_words(*sentences, prompt=prompt))
+    assert phrases(cli("overused", "--json", replies)) == expected
+
+
 def test_a_batchs_prompt_concerns_its_own_replies(cli, write):
     replies = write("out.jsonl", [{"custom_id": str(n)} | row for n, row in enumerate(ROWS)])
     asked = write("in.jsonl", [{"custom_id": "0", "body": {"prompt": "Tell of Elara"}}])

@@ -31,7 +31,7 @@ def check(
     *,
     texts: Annotated[
         list[str] | None,
-        Argument(metavar="TEXT...", help="Text files or JSON Lines. Default: standard input."),
+        Argument(metavar="TEXT", help="Text files or JSON Lines. Default: standard input."),
     ] = None,
     rules: RuleOptions,
     part: Annotated[

@@ -28,7 +28,7 @@ def choose(
     repeatable: Repeatable = False,
     as_json: AsJson = False,
 ) -> None:
-    """Print each option's probability as the whole answer, the likeliest first."""
+    """Print each option's probability as the answer. The likeliest comes first."""
     from logitsmith.model import Model
     from logitsmith.server.reader import decided
 

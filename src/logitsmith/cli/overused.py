@@ -47,7 +47,7 @@ def overused(
     texts: Annotated[
         list[str] | None,
         Argument(
-            metavar="TEXT...",
+            metavar="TEXT",
             help="A model's replies: a text file for each, or JSON Lines. Default: standard input.",
         ),
     ] = None,
@@ -70,7 +70,7 @@ def overused(
     encoding: ListEncoding = None,
     as_json: AsJson = False,
 ) -> None:
-    """Rank the words and phrases that a model's replies have far more often than is usual."""
+    """Rank the words and phrases that a model overuses in its replies."""
     from logitsmith.corpus.files import read_prompts
     from logitsmith.corpus.overuse import most_overused
     from logitsmith.rules.rules import Rules

@@ -12,7 +12,7 @@ from logitsmith.rules.compiled.requirements import Requirement
 from logitsmith.vocab.table import TokenTable, per_vocabulary
 
 _FAVOURED = 16  # of a rule's phrases; any other one meets it too
-_BEFORE_SENTENCE = ".!?\n\"“*"
+_BEFORE_SENTENCE = '.!?\n"“*'
 _OPENERS = "\"“'‘([*"  # a word follows these without a space
 
 

@@ -3,7 +3,7 @@
 import json
 import logging
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
@@ -56,6 +56,8 @@ def resumed(path: Path, ids: Mapping[CustomId, str]) -> Iterator[Output]:
         with path.open("ab") as file:
             yield Output(file, answered)
     finally:
+        with suppress(OSError):
+            Path(lock.lock_file).unlink()
         lock.release()
 
 
