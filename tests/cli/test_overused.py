@@ -59,7 +59,7 @@ def among_other_words(*sentences, prompt=""):
         (["Out of the way you go."] * 3, "", {"Out of the way you go"}),
         (["Out of the way you go."] * 3, "Say: out of the way you go", set()),
         (["Shan't go.", "Shan't do.", "Shan't say.", "Shan'a."], "", {"Shan't"}),
-        (["At the end of.", "At the end of.", "At the end of.", *["So."] * 9], "", set()),
+        (["At the end of."] * 3 + ["So."] * 40, "", set()),
     ],
     ids=["a prompt's word", "common words", "an echo", "a contraction", "a stock phrase"],
 )
