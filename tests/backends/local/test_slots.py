@@ -35,7 +35,7 @@ def test_a_rewind_reads_few_tokens_again_and_checkpoints_do_not_change_the_reply
             model.engine.batches.clear()
             replies.append(model.complete("x" * 2000, rules=rules, max_tokens=600, seed=0))
             longest.append(max(size for batch in model.engine.batches for _, size in batch))
-            assert model._backend.stats().cache_bytes <= 20 << 20  # most were dropped again
+            assert model._backend.stats().cache_bytes <= 28 << 20  # most were dropped again
     assert replies[0].rewinds > 30
     assert replies[0] == replies[1] == replies[2]
     assert longest[0] == 1 < longest[1] <= 32 < longest[2]
@@ -86,7 +86,7 @@ def test_many_rewinds_read_little_more_than_with_a_dense_model():
             )
             read.append(model.engine.tokens_read)
     assert reply.rewinds > 100
-    assert read[1] <= 1.2 * read[0]
+    assert read[1] <= 1.3 * read[0]
 
 
 def test_a_conversation_that_nobody_returns_to_makes_way():

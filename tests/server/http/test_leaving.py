@@ -11,13 +11,13 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 
+import llguidance
 import numpy as np
 import pytest
 from starlette.requests import ClientDisconnect
 
 from logitsmith import Rules
 from logitsmith.backends.local import backend
-from logitsmith.grammar import grammar
 from logitsmith.pacing import PACER, paced
 from logitsmith.rules.rules import rules_of
 
@@ -137,14 +137,14 @@ def test_slow_rules_let_quick_ones_by_and_stop_when_their_client_leaves(monkeypa
 
 
 def test_grammars_compile_two_at_a_time_and_not_for_clients_that_left(monkeypatch):
-    tokenizer, begun, done = grammar._tokenizer, [], threading.Event()
+    matcher, begun, done = llguidance.LLMatcher, [], threading.Event()
 
-    def slowly(vocabulary):
+    def slowly(*arguments, **options):
         begun.append(threading.current_thread())
         done.wait(60)
-        return tokenizer(vocabulary)
+        return matcher(*arguments, **options)
 
-    monkeypatch.setattr(grammar, "_tokenizer", slowly)
+    monkeypatch.setattr(llguidance, "LLMatcher", slowly)
     with endless() as (_, server):
         with ExitStack() as clients:
             for _ in range(6):
