@@ -23,7 +23,7 @@ from logitsmith.backends.backend import (
 )
 from logitsmith.chat.fields import CHAT_FIELDS
 from logitsmith.decoding.options import Options, explained, parse_options
-from logitsmith.decoding.reply import Reply
+from logitsmith.decoding.reply import Decision, Reply
 from logitsmith.errors import Notice, RequestError, blame, quote, suggestion
 from logitsmith.pacing import paced
 from logitsmith.rules.fields import rules_from_fields, scope_of
@@ -199,6 +199,12 @@ def extension(notices: Iterable[Notice], *replies: Reply) -> Json:
     if spent := [reply.upstream_tokens for reply in replies if reply.upstream_tokens is not None]:
         added["upstream_tokens"] = sum(spent)
     return {"logitsmith": added}
+
+
+def decided(decision: Decision) -> Json:
+    """Returns the response of `/v1/choose`."""
+    answer = {name: getattr(decision, name) for name in ("choice", "probabilities", "coverage")}
+    return answer | extension(decision.warnings)
 
 
 def validated(shape: type[Shape], fields: Json) -> Shape:

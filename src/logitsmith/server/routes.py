@@ -24,7 +24,7 @@ from logitsmith.server.http.encoding import to_json, to_json_in_parts
 from logitsmith.server.http.streams import EventStream, RelayedResponse, running
 from logitsmith.server.http.workers import Workers
 from logitsmith.server.metrics import Metrics
-from logitsmith.server.reader import Json, Reader, extension
+from logitsmith.server.reader import Json, Reader, decided
 
 T = TypeVar("T")
 
@@ -78,14 +78,20 @@ class Routes:
             lambda: _big_json(playground.read_list(*details)), len(data), request.receive
         )
 
+    async def saved_rules(self, request: Request) -> Response:
+        limits = self._config.limits
+        return await self._read(request, lambda b: _big_json(playground.saved_rules(b, limits)))
+
+    async def violations(self, request: Request) -> Response:
+        limits = self._config.limits
+        return await self._read(request, lambda b: _big_json(playground.violations(b, limits)))
+
     async def choose(self, request: Request) -> Response:
         """Gives each option's probability as the whole answer."""
         job = record_of(request.scope).job = await self._read(request, self._reader.choose)
         with running(self._backend, job, request.receive) as deltas:
             _ = [delta async for delta in deltas]
-        decision = cast(Decision, job.decision)
-        answer = {name: getattr(decision, name) for name in ("choice", "probabilities", "coverage")}
-        return _json(answer | extension(decision.warnings))
+        return _json(decided(cast(Decision, job.decision)))
 
     async def explain(self, request: Request) -> Response:
         """Says what each rule of a request selects, and generates nothing."""

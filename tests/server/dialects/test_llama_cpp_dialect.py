@@ -58,8 +58,9 @@ def test_a_reply_has_no_limit_of_sixteen_tokens(toy):
 
 
 def test_several_choices_are_a_list_and_a_stream_numbers_them(toy):
-    replies = toy.ok(ROUTE, prompt=[">", [97]], n_cmpl=2, temperature=0)
-    assert [(r["index"], r["prompt"]) for r in replies] == [(0, ">"), (1, ">"), (2, "a"), (3, "a")]
+    replies = toy.ok(ROUTE, prompt=[">", [97, 98]], n_cmpl=2, temperature=0)
+    found = [(reply["index"], reply["prompt"], reply["tokens_evaluated"]) for reply in replies]
+    assert found == [(0, ">", 1), (1, ">", 1), (2, "ab", 2), (3, "ab", 2)]
     chunks = toy.events(ROUTE, **GREEDY, n=2)
     for index in (0, 1):
         own = [chunk for chunk in chunks if chunk["index"] == index]
@@ -128,6 +129,14 @@ def test_it_needs_no_vocabulary_for_text(scripted, monkeypatch):
         assert server.ok(ROUTE, prompt=[62], temperature=0)["content"] == "a cat."
         assert "".join(texts(server.events(ROUTE, **GREEDY, n_probs=1))) == "a cat."
         assert server.get("/props").is_success
+
+
+def test_a_reply_without_ids_is_still_counted_and_says_that_it_has_none(toy):
+    rules = [{"action": "halt", "words": ["a"], "value": "No."}]
+    reply = toy.ok(ROUTE, **GREEDY, rules=rules, return_tokens=True)
+    assert (reply["content"], reply["tokens"], reply["stop_type"]) == ("No.", [], "none")
+    assert [warning["param"] for warning in reply["logitsmith"]["warnings"]] == ["return_tokens"]
+    assert toy.events(ROUTE, **GREEDY, rules=rules)[0]["tokens_predicted"] == 1
 
 
 def test_props(server, smol):

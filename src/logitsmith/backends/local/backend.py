@@ -107,7 +107,9 @@ class LocalBackend:
         # A draft changes a step's size, and with it the rounding.
         shared = self._context, request.stream, None if options.repeatable else self._acceptance
         tasks = [Prefill(plan, prompt, n, *shared) for n, prompt in enumerate(prompts)]
-        return LocalJob(tasks, options.repeatable, prompt_tokens=sum(lengths))
+        return LocalJob(
+            tasks, options.repeatable, prompt_tokens=sum(lengths), prompt_lengths=lengths
+        )
 
     def choose(self, request: Request, candidates: object) -> Job:
         (given,) = request.prompts

@@ -5,6 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from importlib.metadata import version
 from typing import Annotated, Any
 
@@ -14,7 +15,7 @@ from logitsmith.backends.backend import Backend, Completion
 from logitsmith.chat.fields import CHAT_FIELDS
 from logitsmith.decoding.options import Options, parse_options
 from logitsmith.decoding.reply import Delta, Logprob, Reply
-from logitsmith.errors import LogitsmithError, RequestError
+from logitsmith.errors import LogitsmithError, Notice, RequestError
 from logitsmith.pacing import paced
 from logitsmith.sampling.samplers import STEPS, Settings
 from logitsmith.server.dialects.completions import prompts_of
@@ -24,6 +25,9 @@ from logitsmith.server.reader import GENERATION, Json, Reader, controls_among, e
 
 _RANDOM_SEED = 2**32 - 1
 _NO_SLOT = -1
+_NO_IDS = Notice(
+    "control_unused", "return_tokens", "The reply's token ids are not known. Use /tokenize."
+)
 # Controls that we lack, each with the value at which it asks for nothing. SillyTavern sends many
 # of them with every request. At any other value, one is an unknown field, and gets that warning.
 IDLE_AT = {
@@ -61,6 +65,17 @@ _REFUSED = {
     "post_sampling_probs": 'For the odds after the rules, set logprobs_mode to "rules".',
     "t_max_predict_ms": "Use n_predict.",
 }
+# Its settings for what we lack. A client with typed results expects to find them.
+_ALWAYS_SET = {
+    "backend_sampling": False,
+    "grammar_lazy": False,
+    "grammar_triggers": [],
+    "lora": [],
+    "n_discard": 0,
+    "n_keep": 0,
+    "post_sampling_probs": False,
+    "preserved_tokens": [],
+}
 
 
 class Delivery(BaseModel):
@@ -69,7 +84,7 @@ class Delivery(BaseModel):
     stream: bool = False
     return_tokens: bool = False
     timings_per_token: bool = False
-    response_fields: list[Annotated[str, Field(max_length=128)]] = Field([], max_length=64)
+    response_fields: list[Annotated[str, Field(max_length=128)]] = Field(default=[], max_length=64)
 
 
 class LlamaCppDialect:
@@ -99,6 +114,8 @@ class LlamaCppDialect:
         results = []
         for index, reply in sorted(self.replies.items()):
             ids = reply.token_ids if self._delivery.return_tokens else []
+            if self._delivery.return_tokens and reply.text and not ids:
+                reply = replace(reply, warnings=[*reply.warnings, _NO_IDS])
             result = self._result(index, reply) | {"content": reply.text, "tokens": ids}
             if reply.logprobs:
                 result["completion_probabilities"] = [*map(_odds, paced(reply.logprobs, 16))]
@@ -108,7 +125,7 @@ class LlamaCppDialect:
     def events(self, delta: Delta) -> Iterator[Json]:
         index = delta.choice
         for text, ids, scores in _by_token(delta):
-            self._sent[index] += len(ids)
+            self._sent[index] += len(ids) or 1  # an upstream's text may come without its ids
             chunk = self._progress(index, self._sent[index]) | {"content": text, "tokens": ids}
             if scores:
                 chunk["completion_probabilities"] = [*map(_odds, scores)]
@@ -131,8 +148,12 @@ class LlamaCppDialect:
             "id_slot": _NO_SLOT,
             "stop": False,
             "tokens_predicted": written,
-            "tokens_evaluated": self.job.prompt_tokens,
+            "tokens_evaluated": self._prompt_length(index),
         }
+
+    def _prompt_length(self, index: int) -> int:
+        lengths = self.job.prompt_lengths
+        return lengths[index // self._options.n] if lengths else self.job.prompt_tokens
 
     def _result(self, index: int, reply: Reply) -> Json:
         """Returns what is said of a finished reply, other than its text."""
@@ -140,18 +161,18 @@ class LlamaCppDialect:
         return self._progress(index, reply.completion_tokens) | {
             "stop": True,
             "model": self._model,
-            "generation_settings": _settings(self._options, self.is_streamed),
+            "generation_settings": _settings(self._options, self._delivery),
             "prompt": self._texts[index // self._options.n],
             "has_new_line": "\n" in reply.text,
             "truncated": any(notice.code == "context_full" for notice in reply.warnings),
             "stop_type": stop_types.get(reply.finish_reason, "none"),
             "stopping_word": reply.stop_string or "",
-            "tokens_cached": self.job.prompt_tokens + reply.completion_tokens,
+            "tokens_cached": self._prompt_length(index) + reply.completion_tokens,
             "timings": self._timings(reply.completion_tokens),
         }
 
     def _timings(self, written: int) -> Json:
-        """The prompt's time runs from the request's arrival, so it includes any wait for a slot."""
+        """Those of the prompt are for all of the request's, and include any wait for a slot."""
         job, now = self.job, time.monotonic()
         first = job.first_logits_at or now
         timings: Json = {"cache_n": job.cached_tokens}
@@ -178,7 +199,7 @@ class LlamaCppDialect:
 
 def properties(backend: Backend) -> Json:
     """Returns the response of `/props`. In place of the model's path it has only its name."""
-    description, defaults = backend.describe(), _settings(parse_options({}), is_streamed=False)
+    description, defaults = backend.describe(), _settings(parse_options({}), Delivery())
     return {
         "default_generation_settings": {"params": defaults, "n_ctx": backend.context},
         "total_slots": backend.parallel,
@@ -229,16 +250,18 @@ def _as_text(prompt: Completion, backend: Backend) -> str:
     return prompt.prompt if isinstance(prompt.prompt, str) else ""
 
 
-def _settings(options: Options, is_streamed: bool) -> Json:
+def _settings(options: Options, delivery: Delivery) -> Json:
     """Returns the options under llama-server's names. Rules are left out: some are the server's."""
     most = -1 if options.max_tokens is None else options.max_tokens
     return options.model_dump(include={*Settings.model_fields, "stop", "ignore_eos", "grammar"}) | {
         "seed": _RANDOM_SEED if options.seed in (None, -1) else options.seed,
         "max_tokens": most,
         "n_predict": most,
-        "stream": is_streamed,
+        "stream": delivery.stream,
+        "timings_per_token": delivery.timings_per_token,
         "n_probs": options.alternatives or 0,
         "samplers": ["typ_p" if s == "typical_p" else s for s in options.samplers or STEPS],
+        **_ALWAYS_SET,
     }
 
 
