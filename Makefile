@@ -3,12 +3,17 @@ MODEL ?= $(or $(LOGITSMITH_MODEL),HuggingFaceTB/SmolLM2-135M-Instruct)
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: install serve test test-all test-models test-frontends test-vllm lint bench soak
+.PHONY: install serve proxy test test-all test-models test-frontends test-vllm lint bench soak
 
 install: .venv/.server
 
 serve: .venv/.server
 	$(BIN)/logitsmith serve --model "$(MODEL)" $(ARGS)
+
+# MODEL's default is for `serve`. Here, without one, each request names its own.
+proxy: .venv/.proxy
+	@test -n "$(UPSTREAM)" || { echo "Set UPSTREAM, as in UPSTREAM=http://127.0.0.1:11434" >&2; exit 1; }
+	$(BIN)/logitsmith serve --upstream "$(UPSTREAM)" $(if $(filter file,$(origin MODEL)),,--model "$(MODEL)") $(ARGS)
 
 test: .venv/.test
 	$(BIN)/pytest -m "not torch and not package and not models and not vllm and not frontends" $(ARGS)
@@ -39,8 +44,15 @@ lint: .venv/.test
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-.venv/.server: pyproject.toml
+.venv/.proxy: pyproject.toml
 	@PYTHON="$(PYTHON)" sh scripts/check-tools.sh
+	@test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	@echo "Installing into .venv."
+	@$(PIP) --editable ".[proxy]"
+	@touch $@
+
+.venv/.server: pyproject.toml
+	@PYTHON="$(PYTHON)" sh scripts/check-tools.sh compiler
 	@test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	@$(PIP) "pip>=25.1"
 	@echo "Installing into .venv. The first time on a machine this compiles llama.cpp, which takes"

@@ -30,10 +30,11 @@ METHODS = [
 
 
 @pytest.mark.parametrize("name", WITH_EXAMPLES)
-def test_examples(name, model, tmp_path, monkeypatch):
+def test_examples(name, model, tmp_path, monkeypatch, request):
     monkeypatch.chdir(tmp_path)
+    url = request.getfixturevalue("server").url if name == "logitsmith.model" else None
     failed, tried = doctest.testmod(
-        import_module(name), extraglobs={"model": model, "Rules": Rules}
+        import_module(name), extraglobs={"model": model, "Rules": Rules, "url": url}
     )
     assert tried
     assert not failed

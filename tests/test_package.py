@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 import sysconfig
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -12,6 +13,7 @@ import pytest
 from support import FRANCE, GPT2, SMOL, user
 from support.examples import ROOT
 from support.servers import CHAT, serving
+from support.upstream import faking
 
 pytestmark = pytest.mark.package
 
@@ -22,6 +24,11 @@ def run(*line, **options):
     )
     assert result.returncode == 0, result.stderr
     return result.stdout
+
+
+def _extra(name):
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+    return project["optional-dependencies"][name]
 
 
 @pytest.fixture(scope="module")
@@ -86,6 +93,12 @@ def test_the_base_install_and_then_the_server(repository, tmp_path, origin):
     if origin == "wheel":  # its tables are large, so once is enough
         run(*install, f"logitsmith[overused] @ {location}")
         assert json.loads(run(*line, cwd=tmp_path))["overused"][0]["phrase"] == "tapestry"
+
+    run(*install, "--only-binary", ":all:", *_extra("proxy"))  # so it needs no compiler
+    assert not (packages / "llama_cpp").exists()
+    with faking() as fake, serving("--upstream", fake.url, command=command, cwd=tmp_path) as proxy:
+        reply = proxy.ok(CHAT, messages=user("?"), temperature=0, bad_words=["cat"])
+        assert reply["choices"][0]["message"]["content"] == "a dog."
 
     for built in Path(sysconfig.get_path("platlib")).glob("llama_cpp*"):  # saves compiling it again
         shutil.copytree(built, packages / built.name)

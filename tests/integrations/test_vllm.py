@@ -6,12 +6,14 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from logitsmith import ModelError, RequestError, Rules, Vocabulary
+from logitsmith import Model, ModelError, RequestError, Rules, Vocabulary
+from logitsmith.backends.backend import Chat
 from logitsmith.integrations import vllm
 
 from support import FRANCE, SMOL, TEMPTATIONS, user
 from support.examples import assert_keeps_the_rules, run_example
 from support.oracle import has_phrase
+from support.proxied import assert_bans_hold, assert_the_other_rules_hold
 from support.servers import CHAT, foreign_server
 
 NOT_A_TOKEN = Rules().ban(tokens=["Rumpelstiltskin"])
@@ -81,6 +83,14 @@ def test_exports_at_their_caps_hold(server, smol):
     assert "Paris" not in chat(server, FRANCE, **fields)
     fields = Rules().only(classes=["digits"]).compile(Vocabulary(smol)).export("vllm").fields
     assert chat(server, "What is 3+5?", **fields).isdecimal()
+
+
+@pytest.mark.vllm
+def test_the_proxy_rewinds_in_front_of_it(server):
+    with Model.connect(server.url, SMOL) as model:
+        assert_bans_hold(model)
+        assert_the_other_rules_hold(model)
+        assert "Paris" in model._backend.render(Chat(user("Paris")))[0]
 
 
 @pytest.mark.vllm

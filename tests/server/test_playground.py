@@ -13,6 +13,7 @@ from support.browser import CHROMIUM, chromium, finished
 from support.scripted import Gated, answering, wanting
 from support.servers import serving_model
 from support.sources import chat_template
+from support.upstream import connected
 
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="Chromium is not on PATH or in CHROMIUM")
 
@@ -244,3 +245,19 @@ def test_dark_and_narrow(visit, toy):
     finished(page)
     assert page.evaluate("document.documentElement.scrollWidth") == 340
     assert brightness(page) < 50 < 200 < brightness(visit(toy))
+
+
+@pytest.mark.parametrize("habits", [{}, {"continues": None}], ids=["rewinding", "held whole"])
+def test_it_works_through_a_proxy(visit, habits):
+    with connected("a| cat|.", "a| dog|.", **habits) as model, serving_model(model) as server:
+        model.fake.obeys = lambda written: model.fake.model(written) | {" cat": -99}
+        page = visit(server)
+        page.fill("#prompt", "Hello")
+        page.fill("#words", "cat")
+        page.keyboard.press("Control+Enter")
+        finished(page)
+    assert (reply(page, "free"), reply(page, "ruled")) == ("a cat.", "a dog.")
+    expect(page.locator("#ruled del")).to_contain_text("cat.")
+    expect(page.locator(".remark")).to_have_count(0)
+    if not habits:
+        assert odds(page)["␣cat"] == ("95.3%", "banned")

@@ -97,13 +97,23 @@ def test_every_route_works_without_a_vocabulary(fake):
         assert server.metric("logitsmith_rewinds_total") == 6
         steps = [s for e in server.events("/playground/trace", **RULED) for s in e.get("trace", ())]
     assert [step["text"] for step in steps] == ["I", " saw", " a", " dog", ".", ""]
-    assert steps[3]["undone"] == [{"text": " cat.", "cause": {"text": "cat", "effect": "ban"}}]
+    assert [(u["text"], u["cause"]["text"]) for u in steps[3]["undone"]] == [(" cat.", "cat")]
     assert {bytes(o["bytes"]): round(o["after"]) for o in steps[3]["odds"]} == {
         b" cat": 0,
         b" dog": 1,
     }
     with faking(kind="vllm") as vllm, proxy(vllm) as server:
         assert server.ok("/tokenize", prompt="ab") == {"tokens": [97, 98]}
+
+
+@pytest.mark.parametrize("continues", ["flag", None])
+def test_the_playground_does_not_show_what_the_servers_rules_keep_out(continues):
+    secret = rules_of(Rules().ban(words=["cat"]))
+    with faking(*SCRIPTS, continues=continues) as fake, proxy(fake, rules=secret) as server:
+        events = server.events("/playground/trace", **FREE, banned_regex=["saw a .{4}"])
+    steps = [step for event in events for step in event.get("trace", ())]
+    assert any(step["undone"] for step in steps)
+    assert "cat" not in json.dumps(steps)
 
 
 @pytest.mark.parametrize("stream", [False, True])

@@ -45,6 +45,7 @@ _SUMMARIES = {
     "split_into_pieces": "A bias on a text went to each of its tokens, and so to other words too.",
     "too_many_tries": "A reply ended early because every token that was tried broke a rule.",
     "tool_call_cut": "A reply ended inside a tool call, which was left out. Raise max_tokens.",
+    "upstream_budget_spent": "A request spent all that it may at the upstream. Raise its limits.",
     "unknown_fields": "Unknown fields had no effect.",
     "unknown_format": "A schema names a format that is not enforced.",
 }

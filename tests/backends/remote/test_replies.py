@@ -82,9 +82,9 @@ def test_special_tokens_among_the_alternatives_are_no_text():
 
 
 def test_without_alternatives_it_is_asked_again_and_then_from_further_back():
-    with connected("I| saw| a| cat|.", "I| saw| the| dog|.", logprobs=None) as model:
+    with connected("I| saw| a| cat|.", "I| saw| the| dog|.| It| ran|.", logprobs=None) as model:
         reply = model.chat("?", seed=1, **NO_CAT)
-        assert reply.text == "I saw the dog."
+        assert reply.text == "I saw the dog. It ran."
         assert prefills(model.fake)[:4] == ["", "I saw a", "I saw a", "I saw"]
         assert model.fake.bodies[1]["temperature"] > 0
         assert model.fake.bodies[-1]["temperature"] == 0

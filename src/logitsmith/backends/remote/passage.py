@@ -163,6 +163,8 @@ class Passage:
         while position > self._transcript.settled and not boundaries[position].clean:
             position -= 1
         self.notices.append(cause)
+        if self._trace and position < len(self._pieces):
+            self._trace.rewound(position, self._checker, None)
         self._finish("content_filter", position)
 
     def release(self) -> tuple[list[Piece], tuple[Step, ...]]:
@@ -185,6 +187,8 @@ class Passage:
         steps = self._trace.steps(sent, count + has_end, checker, self.text)
         for step in steps:
             step.in_thought, step.vocabulary = self.part == "reasoning", self._odds.vocabulary
+        for step in steps[-1:] if is_over else ():
+            step.required = self._required.found_in(self.text)
         return pieces, steps
 
     def _begin(self, top: Top | None) -> None:
@@ -260,7 +264,8 @@ class Passage:
         position, strict, is_end = len(transcript), policy.is_strict(), not piece.text
         token = self._odds.vocabulary.id_of(piece.text)
         if self._trace:
-            self._trace.drawn(position, token, self._odds.odds(position, piece.text))
+            odds = () if is_dictated else self._odds.odds(position, piece.text)
+            self._trace.drawn(position, token, odds, is_changed=is_drawn, is_dictated=is_dictated)
         transcript.push(Proposal(token, 0, None, False, None, (), is_end, 0, (), is_dictated, owed))
         self._pieces.append(piece)
         self._counts.append(self.tokens + piece.tokens)
@@ -276,6 +281,9 @@ class Passage:
                 return None
             found = match.as_ban() if match.entry.effect.writes else match
             self._odds.furthest = max(checker.piece_at(match.start), transcript.settled)
+            if self._trace and kind == "thin" and not (strict or policy.soft_budget_spent):
+                first = min(self._odds.furthest, position)
+                self._trace.thinned(first, match.entry, is_greedy=self._plan.chain.is_greedy)
             if rewind := policy.after_match(found, strict):
                 return self._carry_out(rewind, found)
         if verdict.end is None:
@@ -312,12 +320,12 @@ class Passage:
     def _carry_out(self, rewind: Rewind, match: Match | None, *, is_counted: bool = True) -> None:
         transcript, position = self._transcript, rewind.position
         self._fits = False
+        if self._trace and is_counted and position < len(transcript):
+            self._trace.rewound(position, self._checker, match.entry if match else None)
         if rewind.gives_up:
             self.notices.append(OUT_OF_TRIES)
             return self._finish("content_filter", position)
         self.rewinds += is_counted
-        if self._trace and is_counted and position < len(transcript):
-            self._trace.rewound(position, self._checker, match.entry if match else None)
         undone, text = len(transcript) - position, self._checker.text
         transcript.forbid(position + len(rewind.shifts), rewind.also_forbidden)
         if rewind.shifts:

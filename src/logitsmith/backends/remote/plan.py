@@ -108,6 +108,8 @@ class Plan:
         samplers = {name: getattr(options, name) for name in names}
         given = {name: value for name, value in passed.items() if name != "model"}
         given |= {name: value for name in _PASSED_OPTIONS if (value := getattr(options, name))}
+        if options.prediction:
+            given["prediction"] = {"type": "content", "content": options.prediction}
         if self.json:
             given["response_format"] = options.response_format
         return self.upstream.fields(samplers, given)

@@ -10,6 +10,7 @@ from logitsmith.backends.remote.alternatives import candidates
 from logitsmith.backends.remote.upstreams.exchange import Piece
 from logitsmith.decoding.checker import Checker
 from logitsmith.decoding.requirements import AMPLE_ROOM, LEAST_BIAS, MOST_BIAS, REST
+from logitsmith.matching.match import Match
 from logitsmith.rules.compiled.requirements import Requirement
 
 _FAVOURED = 16  # of a rule's phrases
@@ -51,6 +52,12 @@ class Required:
             for number, (requirement, checker) in enumerate(self._checkers)
             if self._met_at.get(number, position + 1) > position
             and checker.boundaries[position].clean
+        ]
+
+    def found_in(self, text: str) -> list[Match]:
+        """For the playground: where a finished text first meets each rule."""
+        return [
+            match for rule, _ in self._checkers for match in rule.matcher.scan(text).matches[:1]
         ]
 
     def may_stop(self, count: int) -> bool:

@@ -109,11 +109,7 @@ class WholeWriter:
 
     def _send(self, best: _Try, others: list[_Try]) -> FinishReason:
         outbox, ending, halt = self._outbox, best.ending, best.reviews[-1].halt
-        undone = [
-            Undone(_text(one.pieces, "answer"), entries[0] if entries else None)
-            for one in others
-            for entries in [[entry for r in one.reviews for _, entry in r.banned + r.thinned]]
-        ]
+        undone = [*map(self._undone, others)] if self._plan.trace else []
         has_answer = not (best.thought.banned or best.thought.halt)
         send_reviewed(outbox, self._plan, "reasoning", best.pieces, best.thought.text)
         answer = best.answer.text if has_answer else ""
@@ -139,6 +135,13 @@ class WholeWriter:
         if best.missing or ending.reason == "spent":
             return "content_filter"
         return "stop" if outbox.stop_string else cast(FinishReason, ending.reason)
+
+    def _undone(self, failed: _Try) -> Undone:
+        """The playground does not show a text that one of the server's rules is the cause for."""
+        text = _text(failed.pieces, "answer")
+        entries = [match.entry for match in self._plan.matchers["answer"].banned_in(text)]
+        entries += [entry for one in failed.reviews for _, entry in one.banned + one.thinned]
+        return Undone(text, max(entries, key=lambda entry: entry.effect.from_server, default=None))
 
 
 def send_reviewed(
