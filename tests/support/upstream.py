@@ -319,10 +319,10 @@ def faking(*scripts, **habits):
         await web.TCPSite(runner, "127.0.0.1", 0, backlog=1024).start()
         return runner
 
-    runner = loop.run_until_complete(start())
-    fake.url = f"http://127.0.0.1:{runner.addresses[0][1]}"
     thread = threading.Thread(target=loop.run_forever)
     thread.start()
+    runner = asyncio.run_coroutine_threadsafe(start(), loop).result()
+    fake.url = f"http://127.0.0.1:{runner.addresses[0][1]}"
     try:
         yield fake
     finally:
