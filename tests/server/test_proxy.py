@@ -243,6 +243,15 @@ def test_what_a_request_spends_is_bounded(habits):
         assert [w["code"] for w in reply["logitsmith"]["warnings"]] == ["upstream_budget_spent"]
 
 
+@pytest.mark.parametrize("ending", ["", "|."])
+def test_a_match_stays_out_if_the_budget_ends_before_its_alternatives_are_known(ending):
+    with faking(f"I| saw| a| cat{ending}", kind="vllm") as fake:
+        with proxy(fake, budget=Budget(requests=1)) as server:
+            (choice,) = server.ok(CHAT, **RULED)["choices"]
+        assert len(fake.bodies) == 1
+    assert (choice["message"]["content"], choice["finish_reason"]) == ("I saw a", "content_filter")
+
+
 def test_closing_fails_the_replies_that_are_under_way():
     with connected(model=lambda _: {" word": 0}, pace=0.002) as model:
         next(stream := model.stream_chat("?"))

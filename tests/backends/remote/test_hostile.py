@@ -18,7 +18,7 @@ from support.upstream import connected, saying
 CASES = 60
 KINDS = {
     "alternatives": {},
-    "alternatives on request": {"logprobs": "whole", "continues": "bare"},
+    "alternatives on request": {"kind": "llamacpp", "continues": "bare"},
     "repeats its prefill": {"repeats_prefill": True},
     "only continues": {"logprobs": None},
     "neither": {"continues": None, "is_picky": True},

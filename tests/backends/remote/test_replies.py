@@ -50,7 +50,8 @@ def test_text_is_sent_while_the_upstream_writes():
         assert model.fake.written < 999
 
 
-def test_an_innocent_text_that_begins_alike_keeps_its_odds():
+@pytest.mark.parametrize("habits", [{}, LLAMA], ids=["streamed", "fetched"])
+def test_an_innocent_text_that_begins_alike_keeps_its_odds(habits):
     def model_of(written):
         odds = {
             "": {"a": 0.9, "the": 0.1},
@@ -59,11 +60,18 @@ def test_an_innocent_text_that_begins_alike_keeps_its_odds():
         }
         return {t: math.log(p) for t, p in odds.get(written, {"": 1}).items()}
 
-    with connected(model=model_of) as model:
+    with connected(model=model_of, **habits) as model:
         replies = model.chat("?", bad_words=["a testament"], n=120, seed=1)
     counts = Counter(reply.text for reply in replies)
     assert counts.keys() == {"a dog", "the end"}
     assert counts["a dog"] / 120 == pytest.approx(0.45 / 0.55, abs=0.1)  # forbidding "a" gives 0.45
+
+
+def test_alternatives_are_streamed_only_once_matches_are_frequent():
+    with connected(*CAT_OR_DOG, **LLAMA) as model:
+        model.chat("?", **NO_CAT)
+        asked = [(body["stream"], "logprobs" in body) for body in model.fake.bodies]
+    assert asked == [(True, False), (False, True), (True, True)]
 
 
 def test_a_word_is_not_glued_to_its_neighbour():
@@ -279,11 +287,11 @@ def test_a_match_that_begins_in_the_clients_prefill_counts(habits):
 
 def test_ollama_is_asked_in_steps_that_are_read_to_their_end():
     text = "|".join(f" {n}" for n in range(150))
-    with connected(f"{text}| cat|.{text}", f"{text}| dog|.{text}", **OLLAMA) as model:
+    with connected(f"{text}| cat|.|{text}", f"{text}| dog|.|{text}", **OLLAMA) as model:
         reply = model.chat("?", max_tokens=200, top_k=5, dry_multiplier=1, **NO_CAT)
         steps = [body["options"] for body in model.fake.bodies if "options" in body]
         assert model.fake.closed_early == 0
-    assert reply.text == "".join(f"{text}| dog|.{text}".split("|")[:200])
+    assert reply.text == "".join(f"{text}| dog|.|{text}".split("|")[:200])
     assert (reply.finish_reason, reply.completion_tokens) == ("length", 200)
     assert len(steps) > 3
     assert all(step["num_predict"] < 100 and step["top_k"] == 5 for step in steps)

@@ -6,7 +6,7 @@ that the old one no longer fits.
 
 from collections.abc import Iterator
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -33,6 +33,7 @@ from logitsmith.sampling.chain import Chain
 MAX_STALLS = 24  # rewinds of the upstream in a row, with no text settled between them
 _HELD_FOR_REDRAWS = 6  # pieces, where the only way out of a match is to write again from before it
 _LAST_RESORTS = 3
+_MOST_FETCHED = 6  # positions of one match, each of which takes a request
 
 OUT_OF_TRIES = Notice(
     "too_many_tries",
@@ -55,6 +56,14 @@ class _Setting(NamedTuple):
     vocabulary: Lexicon
     has_grammar: bool = False
     may_fail_in_grammar: bool = False
+
+
+class _Judged(NamedTuple):
+    """What the last piece means, before anything is done about it."""
+
+    verdict: Verdict
+    matches: list[Match]
+    strict: bool
 
 
 class Passage:
@@ -97,6 +106,7 @@ class Passage:
         self._fits = True  # whether the upstream's stream still goes on from the text
         self._deadline: int | None = None  # for what is required, once the model would rather end
         self._last_resorts = 0
+        self._pending: _Judged | None = None  # a match that waits for its alternatives
 
     @property
     def text(self) -> str:
@@ -118,10 +128,11 @@ class Passage:
         return [boundary.clean for boundary in self._checker.boundaries[-2:]] == [True, False]
 
     @property
-    def wants_alternatives(self) -> bool:
-        """Whether they should be fetched for the next position, and given to `supply`."""
-        fork = self._transcript.forks[len(self._pieces)] if self.is_stuck else None
-        return bool(fork and fork.top is None and self._plan.draws_here)
+    def wants_alternatives_after(self) -> str | None:
+        """A beginning of the text, if the alternatives after it should be given to `supply`."""
+        if (position := self._unknown_position()) is None:
+            return None
+        return self._checker.text[: self._checker.boundaries[position].chars]
 
     def take(self, piece: Piece) -> bool:
         """Judges the upstream's next piece. Returns whether its stream still fits."""
@@ -150,18 +161,21 @@ class Passage:
         return bool(self.finish_reason)
 
     def supply(self, top: Top | None) -> None:
-        """Goes on with the alternatives for the next position, or knowing that there are none."""
-        self._begin(top or ())
-        self._fits = False
+        """Goes on with the alternatives that were wanted, or knowing that there are none."""
+        self._transcript.forks[cast(int, self._unknown_position())].top = top or ()
+        if self._pending and self._unknown_position() is None:
+            pending, self._pending = self._pending, None
+            self._deal_with(pending)
         self._go_on()
 
     def give_up(self, cause: Notice) -> None:
         """Ends where the text last broke no rule."""
         self._odds.is_spent = True
         self._transcript.dictated = b""
-        position, boundaries = len(self._pieces), self._checker.boundaries
-        while position > self._transcript.settled and not boundaries[position].clean:
-            position -= 1
+        position = (
+            self._first_piece(self._pending.matches[0]) if self._pending else len(self._pieces)
+        )
+        position, self._pending = self._last_clean(position), None
         self.notices.append(cause)
         if self._trace and position < len(self._pieces):
             self._trace.rewound(position, self._checker, None)
@@ -201,15 +215,15 @@ class Passage:
         transcript = self._transcript
         if self._fits and not transcript.dictated:
             return not self.finish_reason
-        self.stalls += 1
-        self._odds.is_spent |= self.stalls >= MAX_STALLS
-        while not self.finish_reason:
+        while not (self.finish_reason or self._pending):
             fork = transcript.forks[position := len(transcript)]
             if due := transcript.owed(position):
                 self._dictate(due)
             elif not self._has_room(position):
                 self._wind_up("length")
-            elif not (fork.forbidden or (fork.lowered and fork.top)) or self.wants_alternatives:
+            elif self._unknown_position() is not None:
+                return False
+            elif not (fork.forbidden or (fork.lowered and fork.top)):
                 break
             elif self._policy.is_exhausted():
                 self.give_up(OUT_OF_TRIES)
@@ -222,9 +236,30 @@ class Passage:
                 self.give_up(OUT_OF_TRIES)
             else:
                 break
-        if self._odds.is_spent and not self.finish_reason and self.stalls > 2 * MAX_STALLS:
-            self.give_up(OUT_OF_TRIES)
+        if not (self.finish_reason or self._pending):
+            self.stalls += 1
+            self._odds.is_spent |= self.stalls >= MAX_STALLS
+            if self.stalls > 2 * MAX_STALLS:  # replacements can undo each other without the policy
+                self.give_up(OUT_OF_TRIES)
         return False
+
+    def _unknown_position(self) -> int | None:
+        """Returns the last position whose alternatives are needed now, but are not known."""
+        forks, positions = self._transcript.forks, [len(self._pieces)] * self.is_stuck
+        if self._pending:  # the policy weighs each of a match's tokens
+            match = self._pending.matches[0]
+            first, last = self._first_piece(match), self._checker.piece_at(match.end - 1)
+            positions = [*range(first, min(last + 1, len(self._pieces), first + _MOST_FETCHED))]
+        unknown = (position for position in positions if forks[position].top is None)
+        return max(unknown, default=None) if self._plan.draws_here else None
+
+    def _first_piece(self, match: Match) -> int:
+        return max(self._checker.piece_at(match.start), self._transcript.settled)
+
+    def _last_clean(self, position: int) -> int:
+        while position > self._transcript.settled and not self._checker.boundaries[position].clean:
+            position -= 1
+        return position
 
     def _dictate(self, due: bytes) -> None:
         text = due.removesuffix(END).decode()
@@ -273,22 +308,33 @@ class Passage:
         # A drawn token that ends in a banned word would take a request to show that it stays one.
         if is_drawn and not (verdict.matches or is_end or checker.last.clean or self._plan.writes):
             return self._carry_out(Rewind(position), None, is_counted=False)
-        for match in [*verdict.matches, *policy.hasty_matches()]:
+        judged = _Judged(verdict, [*verdict.matches, *policy.hasty_matches()], strict)
+        if judged.matches and judged.matches[0].entry.effect.is_ban:
+            self._pending = judged
+            if self._unknown_position() is not None:
+                self._fits = False
+                return None
+            self._pending = None
+        return self._deal_with(judged)
+
+    def _deal_with(self, judged: _Judged) -> None:
+        (verdict, matches, strict), policy = judged, self._policy
+        for match in matches:
             kind = match.entry.effect.kind
             if kind == "halt" and (match.certain or verdict.end is not None):
                 return self._halt(match)
             if kind == "replace" and not strict and self._replace(match, verdict):
                 return None
             found = match.as_ban() if match.entry.effect.writes else match
-            self._odds.furthest = max(checker.piece_at(match.start), transcript.settled)
+            self._odds.furthest = self._first_piece(match)
             if self._trace and kind == "thin" and not (strict or policy.soft_budget_spent):
-                first = min(self._odds.furthest, position)
+                first = min(self._odds.furthest, len(self._pieces) - 1)
                 self._trace.thinned(first, match.entry, is_greedy=self._plan.chain.is_greedy)
             if rewind := policy.after_match(found, strict):
                 return self._carry_out(rewind, found)
         if verdict.end is None:
             return self._settle(policy.after_clean_token(strict), strict)
-        return self._stop(verdict, is_end)
+        return self._stop(verdict, self._transcript.proposals[-1].is_end)
 
     def _check(self, piece: Piece, strict: bool) -> Verdict:
         count, data, is_last = len(self._pieces), piece.text.encode(), not piece.text
@@ -308,11 +354,9 @@ class Passage:
         yield from self._evasions.scans(watches, self._transcript.settled, text, offset)
 
     def _settle(self, position: int, strict: bool) -> None:
-        transcript, boundaries = self._transcript, self._checker.boundaries
+        transcript = self._transcript
         if not (self._plan.draws_here or strict):
-            position = min(position, len(transcript) - _HELD_FOR_REDRAWS)
-            while position > transcript.settled and not boundaries[position].clean:
-                position -= 1
+            position = self._last_clean(min(position, len(transcript) - _HELD_FOR_REDRAWS))
         if position > transcript.settled:
             transcript.settle(position)
             self.stalls, self._odds.is_spent = 0, False

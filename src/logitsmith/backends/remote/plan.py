@@ -87,6 +87,8 @@ class Plan:
             upstream.export_target if offer.takes_bias else None,
         )
         self.draws_here = bool(offer.alternatives) and self.tokens.shifts is not None
+        self.may_stream_alternatives = self.draws_here and offer.streams_them and self.way.resumes
+        self._weighs_every_token = self.required or options.lookback or rules.has(_thins)
         budget, is_ours = chat.reasoning_budget_tokens, "reasoning" in self.way.resumes
         self.thought_budget = budget if is_ours and budget is not None and budget >= 0 else None
         self.asks = [*map(self._completed, self.asks)]
@@ -150,7 +152,8 @@ class Plan:
         if self.thought_budget is not None:
             del fields["reasoning_budget_tokens"]
         count, offer = self.options.alternatives, self.way.offer
-        if offer.streams_them and (self.trace or (self.draws_here and self.way.resumes)):
+        is_due = self._weighs_every_token or not self.upstream.keeps_prompts
+        if (offer.streams_them and self.trace) or (self.may_stream_alternatives and is_due):
             count = offer.alternatives
         return ask._replace(fields=fields, max_tokens=self.max_tokens, alternatives=count)
 
@@ -197,6 +200,10 @@ def matchers_for(rules: RuleSet) -> dict[Part, Matcher]:
     refuse_crowds(matcher_for(rules).patterns)
     check_values(rules)
     return {part: matcher_for(rules.in_part(part)) for part in PARTS}
+
+
+def _thins(rule: Rule) -> bool:
+    return rule.shift < 0 and not rule.keeps_out()
 
 
 def _messages(given: object) -> list[Json]:

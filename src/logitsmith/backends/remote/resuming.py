@@ -9,7 +9,7 @@ from logitsmith.backends.remote.passage import OUT_OF_TRIES, Passage
 from logitsmith.backends.remote.plan import Plan
 from logitsmith.backends.remote.retries import MAX_TRIES, Retries, review_calls, warmer
 from logitsmith.backends.remote.review import Review, review
-from logitsmith.backends.remote.upstreams.exchange import Ask, Batch, Ending, Piece, Said
+from logitsmith.backends.remote.upstreams.exchange import Ask, Batch, Ending, Piece, Said, Top
 from logitsmith.backends.remote.whole import send_reviewed
 from logitsmith.decoding import notices
 from logitsmith.decoding.edits import parting_words
@@ -20,6 +20,7 @@ from logitsmith.matching.match import Effect
 _REDRAW = 4  # tokens at a raised temperature, which is enough for any one character
 _REQUEST_COST = 5  # what a request to Ollama takes beside its tokens, as the time of so many
 _SHORTEST_STEP, _LONGEST_STEP = 8, 96
+_FREQUENT = 100  # with a rewind in so many tokens, all alternatives cost less than fetching some
 _NO_LIMIT = 1 << 62
 
 
@@ -51,13 +52,18 @@ class ResumingWriter:
             passage = self._passage
             if self._job.is_spent:
                 self._give_up(BUDGET_SPENT)
-            elif passage and passage.wants_alternatives:
-                passage.supply(await self._meter.peek(self._ask._replace(said=self._said())))
+            elif passage and (text := passage.wants_alternatives_after) is not None:
+                passage.supply(await self._alternatives(self._said(text)))
                 self._flush()
             else:
                 self._held, self._call_tokens = [], 0
                 await self._meter.read(self._next_ask(), self._take, given=self._kept())
         return self._reason or "content_filter"
+
+    async def _alternatives(self, said: Said) -> Top | None:
+        if not said.open_text and (said.part == "reasoning" or said.reasoning):
+            return None  # the next token might be a marker, and not the part's first
+        return await self._meter.peek(self._ask._replace(said=said))
 
     def _kept(self) -> int:
         return self._used + (self._passage.tokens if self._passage else 0)
@@ -66,16 +72,21 @@ class ResumingWriter:
         """The tokens that the open passage may have, or the next one."""
         return (self._plan.max_tokens or _NO_LIMIT) - self._used
 
-    def _said(self) -> Said:
-        if not (passage := self._passage):
+    def _said(self, text: str) -> Said:
+        """Returns the reply, with a text as that of the open passage."""
+        if not self._passage:
             return Said()
-        if passage.part == "reasoning":
-            return Said(passage.text, "", "reasoning")
-        return Said(self._thought, passage.text, "answer")
+        if self._passage.part == "reasoning":
+            return Said(text, "", "reasoning")
+        return Said(self._thought, text, "answer")
 
     def _next_ask(self) -> Ask:
         plan, passage, kept = self._plan, self._passage, self._kept()
-        ask = self._retries.seeded(self._ask)._replace(said=self._said())
+        ask = self._retries.seeded(self._ask)._replace(
+            said=self._said(passage.text if passage else "")
+        )
+        if plan.may_stream_alternatives and self._restarts * _FREQUENT > kept:
+            ask = ask._replace(alternatives=plan.way.offer.alternatives)
         left = None if plan.max_tokens is None else max(plan.max_tokens - kept, 1)
         limits = [] if left is None else [left]
         if passage and passage.is_stuck:

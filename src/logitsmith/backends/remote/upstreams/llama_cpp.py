@@ -12,6 +12,7 @@ class LlamaServer(Upstream):
     """`Upstream` describes its methods."""
 
     name = "llama-server"
+    keeps_prompts = True
     export_target = "llama.cpp"
     # It notices a closed stream only after its next token. A request that came sooner would find
     # the slot busy, and read the whole prompt again in another.

@@ -19,6 +19,7 @@ class Ollama(Upstream):
     """`Upstream` describes its methods."""
 
     name = "Ollama"
+    keeps_prompts = True
     must_finish = True  # 0.24 stops answering after a few dozen streams that were closed early
     # It gives no logprobs for the end token, so it should draw any other.
     peek_fields = {"temperature": 100, "top_k": 20, "top_p": 1, "min_p": 0}  # noqa: RUF012

@@ -17,6 +17,8 @@ class Upstream:
     name = "an OpenAI-compatible server"
     export_target = "openai"  # the kind of `logit_bias` that it takes
     must_finish = False  # whether each of its streams must be read to the end
+    # Then it is cheaper to fetch alternatives at a match than to get them with every token.
+    keeps_prompts = False
     takes_hang_up = False  # whether a stream is best ended by `Line.hang_up`
     # For a request that only wants the alternatives at one position.
     peek_fields: Mapping[str, Any] = {}

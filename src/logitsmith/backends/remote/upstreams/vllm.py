@@ -10,6 +10,7 @@ class Vllm(Upstream):
     """`Upstream` describes its methods."""
 
     name = "vLLM"
+    keeps_prompts = True
     export_target = "vllm"
     # The rendered prompt has its start token already.
     rendered_fields = {"add_special_tokens": False, "skip_special_tokens": False}  # noqa: RUF012
