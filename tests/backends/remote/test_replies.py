@@ -1,5 +1,6 @@
 """What each kind of upstream makes of each kind of rule, on a scripted one."""
 
+import gc
 import json
 import math
 from collections import Counter
@@ -7,6 +8,7 @@ from collections import Counter
 import pytest
 
 from logitsmith import RequestError, Rules, Vocabulary
+from logitsmith.decoding.checker import Checker
 
 from support import CAT, PARIS, codes, schema, tool, user
 from support.upstream import connected, saying
@@ -296,6 +298,22 @@ def test_ollama_is_asked_in_steps_that_are_read_to_their_end():
     assert len(steps) > 3
     assert all(step["num_predict"] < 100 and step["top_k"] == 5 for step in steps)
     assert codes(reply) == ["sampler_unused"]
+
+
+@pytest.mark.parametrize("habits", [LLAMA, NEITHER], ids=["rewinding", "held whole"])
+def test_a_finished_reply_is_freed_without_the_garbage_collector(habits):
+    def checkers():
+        return sum(type(thing) is Checker for thing in gc.get_objects())
+
+    gc.collect()
+    gc.disable()  # the server seldom runs it
+    try:
+        before = checkers()
+        with connected(*CAT_OR_DOG, **habits) as model:
+            model.chat("?", n=5, **NO_CAT)
+        assert checkers() == before
+    finally:
+        gc.enable()
 
 
 def test_logprobs_are_those_of_the_kept_tokens():

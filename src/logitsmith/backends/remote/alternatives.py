@@ -1,16 +1,15 @@
 """Draws a token here, among the upstream's alternatives. It is the rewind policy's `Choices`."""
 
 import math
-import re
-from collections.abc import Callable
 from typing import cast
 
 import numpy as np
 
 from logitsmith.arrays import NO_IDS, Ids
+from logitsmith.backends.remote.extent import Extent
 from logitsmith.backends.remote.plan import Plan
-from logitsmith.backends.remote.upstreams.chunks import alternatives_in
-from logitsmith.backends.remote.upstreams.exchange import Piece, Top
+from logitsmith.backends.remote.upstreams.exchange import Piece
+from logitsmith.backends.remote.upstreams.top import alternatives_in, candidates
 from logitsmith.decoding.trace import Odds
 from logitsmith.decoding.transcript import Transcript
 from logitsmith.matching.sections import Part
@@ -21,11 +20,6 @@ END_TOKEN = 0
 _UNKNOWN_TOKEN = 1  # whatever the upstream writes when it is asked again
 _ASKED_AGAIN = 2  # times at one position, before a reply goes further back
 _RIVALS = 5
-
-# Alternatives do not say which tokens are special, so those are told by their spelling.
-_SPECIAL = re.compile(r"<[^\s<>]+>|\[/?[A-Z_]+]")
-_ENDS_TURN = re.compile(r"(?i)^$|^<(?:/s>|turn\||\W*(?:im_end|end(?!\W*think)|eo[mst]|return))")
-_ENDS_THOUGHT = re.compile(r"(?i)^[<\[](?:/.*think|channel\||\|end[|_])")
 
 
 class Lexicon:
@@ -46,18 +40,6 @@ class Lexicon:
         return np.array([i for i, p in enumerate(self.pieces) if p.startswith(prefix)], np.intp)
 
 
-def candidates(top: Top | None, part: Part) -> dict[str, tuple[float, int]]:
-    """Returns the logprob and the id of each text among some alternatives. The end's is ""."""
-    found: dict[str, tuple[float, int]] = {}
-    for text, logprob, token in alternatives_in(top):
-        if not text or _SPECIAL.fullmatch(text):
-            if not (_ENDS_THOUGHT if part == "reasoning" else _ENDS_TURN).match(text):
-                continue
-            text = ""
-        found.setdefault(text, (logprob, token))
-    return found
-
-
 class Alternatives:
     """What else could stand at each position of one passage.
 
@@ -73,13 +55,12 @@ class Alternatives:
         part: Part,
         transcript: Transcript,
         random: np.random.Generator,
-        has_room: Callable[[int], bool],
-        may_end: Callable[[int], bool],
+        extent: Extent,
     ) -> None:
         self.vocabulary = Lexicon()
         self.furthest, self.is_spent = 0, False
         self._plan, self._part, self._transcript = plan, part, transcript
-        self._random, self._has_room, self._may_end = random, has_room, may_end
+        self._random, self._extent = random, extent
         self._temperature = 1.0 if plan.chain.is_greedy else plan.options.temperature
 
     def draw(self, position: int) -> Piece | None:
@@ -93,12 +74,9 @@ class Alternatives:
         logprob, token = candidates(top, self._part)[text]
         return Piece(text, self._part, int(bool(text)), logprob, top, token)
 
-    def may_end(self, position: int) -> bool:
-        return self._may_end(position)
-
     def alternatives(self, position: int) -> Ids:
         transcript = self._transcript
-        if self.is_spent or not self._has_room(position):
+        if self.is_spent or not self._extent.has_room(position):
             return NO_IDS
         others = {*map(self.vocabulary.id_of, self._ruled(position))}
         others.discard(transcript.tokens[position])
@@ -147,7 +125,7 @@ class Alternatives:
         if shifts is None:
             return {}
         forbidden = {token for tried in fork.forbidden for token in tried.tolist()}
-        if not self.may_end(position):
+        if not self._extent.may_end(position):
             forbidden.add(END_TOKEN)
         logits = {}
         for text, (logprob, _) in candidates(fork.top, self._part).items():

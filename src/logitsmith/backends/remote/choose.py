@@ -5,9 +5,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from logitsmith.backends.options import LEAST_COVERAGE, LOW_COVERAGE, checked_options, of_rules
-from logitsmith.backends.remote.alternatives import candidates
 from logitsmith.backends.remote.job import Meter, RemoteJob
 from logitsmith.backends.remote.plan import Plan
+from logitsmith.backends.remote.upstreams.top import candidates
 from logitsmith.decoding.reply import Decision
 from logitsmith.errors import Notice, RequestError, UpstreamError, blame, listed
 from logitsmith.matching.folding import in_word

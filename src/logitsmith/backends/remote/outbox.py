@@ -7,8 +7,8 @@ from itertools import groupby, islice
 from logitsmith.backends.remote.alternatives import Lexicon
 from logitsmith.backends.remote.job import RemoteJob
 from logitsmith.backends.remote.plan import Plan
-from logitsmith.backends.remote.upstreams.chunks import alternatives_in
 from logitsmith.backends.remote.upstreams.exchange import Piece
+from logitsmith.backends.remote.upstreams.top import alternatives_in
 from logitsmith.decoding.reply import Delta, FinishReason, Logprob, Reply, ToolCall
 from logitsmith.decoding.trace import Step, Undone
 from logitsmith.errors import Notice

@@ -11,6 +11,7 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from logitsmith.backends.remote.alternatives import END_TOKEN, Alternatives, Lexicon
+from logitsmith.backends.remote.extent import Extent
 from logitsmith.backends.remote.plan import Plan
 from logitsmith.backends.remote.required import Required, tokens_in
 from logitsmith.backends.remote.review import thinned_characters
@@ -71,7 +72,7 @@ class Passage:
 
     Attributes:
         finish_reason: Set once it is over.
-        room: The most tokens that it may have.
+        extent: Its length in tokens, and its room.
         stalls: How many of the upstream's streams it has given up since it last got further.
         notices: What went wrong.
         parting_words: A halt's.
@@ -80,7 +81,7 @@ class Passage:
     def __init__(
         self, plan: Plan, part: Part, prefill: str, room: int, random: np.random.Generator
     ) -> None:
-        self.part, self.room = part, room
+        self.part = part
         self.finish_reason: FinishReason | None = None
         self.stalls = self.rewinds = 0
         self.notices: list[Notice] = []
@@ -89,16 +90,14 @@ class Passage:
         self._plan, self._matcher = plan, plan.matchers[part]
         self._transcript = transcript = Transcript([])
         self._pieces: list[Piece] = []
-        self._counts = [0]  # the tokens before each position
         stops = plan.stops if part == "answer" else None
         self._checker = checker = Checker({part: self._matcher}, stops, State(part=part), prefill)
-        self._required = Required(plan.required if part == "answer" else (), prefill)
+        required = Required(plan.required if part == "answer" else (), prefill)
+        self.extent = Extent(room, required, plan.options if part == "answer" else None)
         for_tokens, for_matches = random.spawn(2)
-        self._odds = odds = Alternatives(
-            plan, part, transcript, for_tokens, self._has_room, self._may_end
-        )
+        self._odds = odds = Alternatives(plan, part, transcript, for_tokens, self.extent)
         setting = _Setting(plan.options, plan.chain, odds.vocabulary)
-        self._policy = RewindPolicy(setting, transcript, checker, odds, odds, for_matches)
+        self._policy = RewindPolicy(setting, transcript, checker, self.extent, odds, for_matches)
         self._evasions = Evasions(checker, plan.vocabulary)
         self._trace = Trace() if plan.trace else None
         self._sent, self._end = 0, 0
@@ -115,7 +114,7 @@ class Passage:
 
     @property
     def tokens(self) -> int:
-        return self._counts[-1]
+        return self.extent.counts[-1]
 
     @property
     def is_stuck(self) -> bool:
@@ -138,9 +137,9 @@ class Passage:
         """Judges the upstream's next piece. Returns whether its stream still fits."""
         self._policy.steps += piece.tokens
         self._begin(piece.top)
-        if not self._has_room(len(self._pieces)):
+        if not self.extent.has_room(len(self._pieces)):
             self._wind_up("length")
-        elif not (self._required and self._bring_in_required(piece)):
+        elif not (self.extent.required and self._bring_in_required(piece)):
             self._try(piece)
         return self._go_on()
 
@@ -149,8 +148,8 @@ class Passage:
         self._begin(top)
         position, fork = len(self._pieces), self._transcript.forks[len(self._pieces)]
         if is_waived:
-            self._required = Required((), "")
-        missing = self._required.missing(position)
+            self.extent.required = Required((), "")
+        missing = self.extent.required.missing(position)
         if missing and reason == "stop" and self._deadline is None and self._plan.draws_here:
             self._deadline = self.tokens + EXTRA_ROOM * len(missing)
             fork.forbidden.append(np.array([END_TOKEN]))
@@ -202,7 +201,7 @@ class Passage:
         for step in steps:
             step.in_thought, step.vocabulary = self.part == "reasoning", self._odds.vocabulary
         for step in steps[-1:] if is_over else ():
-            step.required = self._required.found_in(self.text)
+            step.required = self.extent.required.found_in(self.text)
         return pieces, steps
 
     def _begin(self, top: Top | None) -> None:
@@ -219,7 +218,7 @@ class Passage:
             fork = transcript.forks[position := len(transcript)]
             if due := transcript.owed(position):
                 self._dictate(due)
-            elif not self._has_room(position):
+            elif not self.extent.has_room(position):
                 self._wind_up("length")
             elif self._unknown_position() is not None:
                 return False
@@ -230,7 +229,7 @@ class Passage:
             elif piece := self._odds.draw(position):
                 self._reason = "stop"
                 self._try(piece, is_drawn=True)
-            elif self._deadline is not None and self._required.missing(position):
+            elif self._deadline is not None and self.extent.required.missing(position):
                 self._wind_up("stop")
             elif self._odds.is_spent:
                 self.give_up(OUT_OF_TRIES)
@@ -279,15 +278,15 @@ class Passage:
     def _last_resort(self) -> str:
         if self._last_resorts >= _LAST_RESORTS:
             return ""
-        return self._required.last_resort(len(self._pieces), self.text, self._last_resorts)
+        return self.extent.required.last_resort(len(self._pieces), self.text, self._last_resorts)
 
     def _bring_in_required(self, piece: Piece) -> bool:
         """Writes a missing phrase in a piece's place, if it fits there or time is up."""
-        room = min(self.room, self._deadline or self.room) - self.tokens
+        room = min(self.extent.room, self._deadline or self.extent.room) - self.tokens
         if (debt := self._last_resort()) and room <= tokens_in(debt):
-            self._wind_up("length" if self.room - self.tokens <= tokens_in(debt) else "stop")
+            self._wind_up("length" if self.extent.room - self.tokens <= tokens_in(debt) else "stop")
         elif not self._transcript.forks[len(self._pieces)].forbidden:
-            phrase = self._required.favoured(piece, len(self._pieces), room, self.text)
+            phrase = self.extent.required.favoured(piece, len(self._pieces), room, self.text)
             self._transcript.dictated = phrase.encode()
         return bool(self._transcript.dictated)
 
@@ -303,7 +302,7 @@ class Passage:
             self._trace.drawn(position, token, odds, is_changed=is_drawn, is_dictated=is_dictated)
         transcript.push(Proposal(token, 0, None, False, None, (), is_end, 0, (), is_dictated, owed))
         self._pieces.append(piece)
-        self._counts.append(self.tokens + piece.tokens)
+        self.extent.counts.append(self.tokens + piece.tokens)
         verdict = self._check(piece, strict)
         # A drawn token that ends in a banned word would take a request to show that it stays one.
         if is_drawn and not (verdict.matches or is_end or checker.last.clean or self._plan.writes):
@@ -338,10 +337,10 @@ class Passage:
 
     def _check(self, piece: Piece, strict: bool) -> Verdict:
         count, data, is_last = len(self._pieces), piece.text.encode(), not piece.text
-        may_stop = self._counts[-2] >= self._plan.options.min_tokens
-        if self._required:
-            self._required.consume(data, is_last=is_last)
-            may_stop &= self._required.may_stop(count)
+        may_stop = self.extent.counts[-2] >= self._plan.options.min_tokens
+        if self.extent.required:
+            self.extent.required.consume(data, is_last=is_last)
+            may_stop &= self.extent.required.may_stop(count)
         is_watching = self._matcher.characters.bias or self._evasions.watching(count)
         also = partial(self._further_scans, count) if is_watching else None
         return self._checker.consume(
@@ -397,14 +396,14 @@ class Passage:
         if self._trace:
             self._trace.rewound(max(checker.piece_at(match.start), settled), checker, match.entry)
         kept, self._end, value = halting(checker, match, settled, self._plan.matchers["answer"])
-        del self._pieces[kept:], self._counts[kept + 1 :]
+        del self._pieces[kept:], self.extent.counts[kept + 1 :]
         self.notices += [notices.NO_PARTING_WORDS] * (value is None)
         self.finish_reason, self.parting_words = "content_filter", value or ""
 
     def _stop(self, verdict: Verdict, is_end: bool) -> None:
         """Ends the passage at its end token or at a stop string."""
         kept, end = len(self._pieces) - is_end, verdict.end or 0
-        missing = self._required.missing(len(self._pieces))
+        missing = self.extent.required.missing(len(self._pieces))
         if verdict.by_stop_string:  # the pieces that lie wholly in it are not kept
             self._reason, self.stop_string = "stop", self._plan.stops.at(self._checker.text, end)
             while kept > self._sent and self._checker.boundaries[kept - 1].chars >= end:
@@ -419,16 +418,12 @@ class Passage:
         self.notices += [SOFT_BUDGET] * self._policy.soft_budget_spent
 
     def _rollback(self, position: int) -> None:
-        for part in (self._policy, self._evasions, self._required, self._checker, self._transcript):
+        for part in (
+            self._policy,
+            self._evasions,
+            self.extent.required,
+            self._checker,
+            self._transcript,
+        ):
             part.rollback(position)
-        del self._pieces[position:], self._counts[position + 1 :]
-
-    def _has_room(self, position: int) -> bool:
-        return self._counts[position] < self.room
-
-    def _may_end(self, position: int) -> bool:
-        options = self._plan.options
-        if self.part != "answer":
-            return True
-        is_too_short = options.ignore_eos or self._counts[position] < options.min_tokens
-        return not (is_too_short or self._required.missing(position))
+        del self._pieces[position:], self.extent.counts[position + 1 :]

@@ -6,8 +6,8 @@ only where the phrase begins with one of the upstream's alternatives, so it is s
 
 from collections.abc import Sequence
 
-from logitsmith.backends.remote.alternatives import candidates
 from logitsmith.backends.remote.upstreams.exchange import Piece
+from logitsmith.backends.remote.upstreams.top import candidates
 from logitsmith.decoding.checker import Checker
 from logitsmith.decoding.requirements import AMPLE_ROOM, LEAST_BIAS, MOST_BIAS, REST
 from logitsmith.matching.match import Match

@@ -133,7 +133,7 @@ class ResumingWriter:
             self._used += (unseen := max(self._meter.unseen, 0))
             self._outbox.other_tokens += unseen
             if passage:
-                passage.room = min(passage.room, self._room())
+                passage.extent.room = min(passage.extent.room, self._room())
             if self._kept() < (plan.max_tokens or _NO_LIMIT):
                 return False
             self._meter.unseen = 0
@@ -224,7 +224,9 @@ class ResumingWriter:
         outbox.rewinds += passage.rewinds
         outbox.stop_string = passage.stop_string
         outbox.send_parting_words(passage.parting_words)
-        is_closed = reason == "length" and passage.tokens >= passage.room and self._room() > 0
+        is_closed = (
+            reason == "length" and passage.tokens >= passage.extent.room and self._room() > 0
+        )
         if passage.part == "reasoning" and (reason == "stop" or is_closed):
             outbox.notices += [notices.THOUGHT_CLOSED] * is_closed
             self._thought = passage.text

@@ -1,11 +1,11 @@
 """Reads an upstream's chunks into pieces. The text counts; logprobs are used if they fit it."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
 
 from logitsmith.backends.remote.upstreams.connection import Json, cut_off, unreadable
 from logitsmith.backends.remote.upstreams.exchange import Batch, Ending, Piece, Top
+from logitsmith.backends.remote.upstreams.top import alternatives_in
 from logitsmith.decoding.reply import ToolCall
 from logitsmith.matching.sections import Part
 
@@ -116,29 +116,6 @@ def words_of(text: str, part: Part) -> list[Piece]:
         for word in _WORD_START.split(text)
         for at in range(0, len(word), _LONGEST_PIECE)
     ]
-
-
-def alternatives_in(top: Top | None) -> Iterator[tuple[str, float, int]]:
-    """Yields the text, the logprob and the id of each token that is whole characters."""
-    entries = (
-        [{"token": name, "logprob": number} for name, number in top.items()]
-        if isinstance(top, Mapping)
-        else top or ()
-    )
-    for entry in entries:
-        match entry:
-            case {"token": str(text), "logprob": int(number) | float(number)} if -1e3 < number < 1:
-                if (whole := _decoded(text, entry.get("bytes"))) is not None:
-                    known = entry.get("id")
-                    yield whole, float(number), known if isinstance(known, int) else -1
-
-
-def _decoded(text: str, data: Any) -> str | None:
-    try:
-        text = bytes(data).decode() if data and isinstance(data, list) else text.encode().decode()
-    except (TypeError, ValueError):
-        return None
-    return None if "\ufffd" in text or text.startswith(("bytes:\\x", "token_id:")) else text
 
 
 def _top(token: Json) -> Top | None:

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from logitsmith.backends.remote.upstreams.chunks import alternatives_in
 from logitsmith.backends.remote.upstreams.exchange import Batch, Ending, Piece, Said, Top
+from logitsmith.backends.remote.upstreams.top import alternatives_in
 from logitsmith.matching.sections import Part
 
 _NO_COINCIDENCE = 32  # characters; a reply that begins with so long a prefill is repeating it
