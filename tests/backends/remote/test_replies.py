@@ -291,7 +291,7 @@ def test_ollama_is_asked_in_steps_that_are_read_to_their_end():
     text = "|".join(f" {n}" for n in range(150))
     with connected(f"{text}| cat|.|{text}", f"{text}| dog|.|{text}", **OLLAMA) as model:
         reply = model.chat("?", max_tokens=200, top_k=5, dry_multiplier=1, **NO_CAT)
-        steps = [body["options"] for body in model.fake.bodies if "options" in body]
+        steps = [body["options"] for body in model.fake.bodies if body["stream"]]
         assert model.fake.closed_early == 0
     assert reply.text == "".join(f"{text}| dog|.|{text}".split("|")[:200])
     assert (reply.finish_reason, reply.completion_tokens) == ("length", 200)
