@@ -27,7 +27,7 @@ from support.sources import official_gguf
 from support.upstream import Fake
 
 TOKENS = 128
-COMMON = ["the"]  # banned, it causes about 8 rewinds in 100 tokens
+COMMON = ["the", "of", "with"]  # banned, they cause about 8 rewinds in 100 tokens
 STREAMS, RATE, SECONDS = 200, 30, 10
 _numbers = itertools.count()
 

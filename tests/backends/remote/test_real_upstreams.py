@@ -17,7 +17,7 @@ def llama_server():
     if not LLAMA_SERVER:
         pytest.skip("llama-server is not on PATH or in LLAMA_SERVER")
     options = ["--model", official_gguf(), "--ctx-size", 2048, "--threads", 1, "--alias", "test"]
-    with foreign_server(LLAMA_SERVER, *options) as server:
+    with foreign_server(LLAMA_SERVER, *options, "--metrics") as server:
         yield server
 
 
@@ -61,6 +61,14 @@ def test_the_command_logs_what_it_found_and_passes_the_rest_through(upstream):
     assert ruled["logitsmith"]["upstream_tokens"] > ruled["usage"]["completion_tokens"] == 7
     assert "Paris" not in with_tools.text
     assert with_tools.is_success or "does not support tools" in with_tools.text
+
+
+def test_a_rewind_does_not_make_llama_server_read_the_prompt_again(llama_server):
+    prompt = "The sea is wide. " * 40 + FRANCE
+    with Model.connect(llama_server.url, "test") as model:
+        before = llama_server.metric("llamacpp:prompt_tokens_total")
+        assert model.chat(prompt, bad_words=["Paris", "capital"], **SHORT).rewinds
+    assert 200 < llama_server.metric("llamacpp:prompt_tokens_total") - before < 300
 
 
 def test_rules_on_tokens_reach_llama_server(llama_server):

@@ -18,9 +18,8 @@ from logitsmith.errors import Notice
 from logitsmith.matching.match import Effect
 
 _REDRAW = 4  # tokens at a raised temperature, which is enough for any one character
-_REQUEST_COST = 5  # what a request to Ollama takes beside its tokens, as the time of so many
+_REQUEST_COST = 5  # what a request takes beside its tokens, as the time of so many
 _SHORTEST_STEP, _LONGEST_STEP = 8, 96
-_FREQUENT = 100  # with a rewind in so many tokens, all alternatives cost less than fetching some
 _NO_LIMIT = 1 << 62
 
 
@@ -85,7 +84,8 @@ class ResumingWriter:
         ask = self._retries.seeded(self._ask)._replace(
             said=self._said(passage.text if passage else "")
         )
-        if plan.may_stream_alternatives and self._restarts * _FREQUENT > kept:
+        is_cheaper = kept * plan.upstream.alternatives_cost < self._restarts * _REQUEST_COST
+        if plan.may_stream_alternatives and is_cheaper:
             ask = ask._replace(alternatives=plan.way.offer.alternatives)
         left = None if plan.max_tokens is None else max(plan.max_tokens - kept, 1)
         limits = [] if left is None else [left]

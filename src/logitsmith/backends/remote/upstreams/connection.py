@@ -198,7 +198,11 @@ def unreadable() -> UpstreamError:
 def _half_close(response: aiohttp.ClientResponse) -> bool:
     """Closes our side alone, which TLS cannot do. Returns whether it did."""
     link = response.connection
-    if not (link and link.protocol and link.transport and link.transport.can_write_eof()):
+    if (
+        link is None
+        or link.protocol is None
+        or not (link.transport and link.transport.can_write_eof())
+    ):
         return False
     link.protocol.force_close()  # so that it does not return to the pool
     link.transport.write_eof()

@@ -20,6 +20,7 @@ class Ollama(Upstream):
 
     name = "Ollama"
     keeps_prompts = True
+    alternatives_cost = 0.8
     must_finish = True  # 0.24 stops answering after a few dozen streams that were closed early
     # It gives no logprobs for the end token, so it should draw any other.
     peek_fields = {"temperature": 100, "top_k": 20, "top_p": 1, "min_p": 0}  # noqa: RUF012

@@ -19,6 +19,7 @@ class Upstream:
     must_finish = False  # whether each of its streams must be read to the end
     # Then it is cheaper to fetch alternatives at a match than to get them with every token.
     keeps_prompts = False
+    alternatives_cost = 0.04  # of a token's time, when they come with every token
     takes_hang_up = False  # whether a stream is best ended by `Line.hang_up`
     # For a request that only wants the alternatives at one position.
     peek_fields: Mapping[str, Any] = {}
