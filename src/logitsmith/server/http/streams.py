@@ -1,8 +1,11 @@
 """Runs a job for one HTTP request, and stops it when the client leaves."""
 
 import asyncio
+from collections import deque
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
+from weakref import WeakKeyDictionary
 
 from starlette.requests import ClientDisconnect
 from starlette.responses import Response
@@ -20,21 +23,41 @@ _Queue = asyncio.Queue[Event | ClientDisconnect]
 _FEW_LOGPROBS = 16
 
 
+class _Mailbox:
+    """Hands events to a loop from other threads. One wake-up serves all that have come by then."""
+
+    def __init__(self) -> None:
+        self._posted: deque[tuple[_Queue, Event]] = deque()
+        self._is_woken = False
+
+    def post(self, loop: asyncio.AbstractEventLoop, queue: _Queue, event: Event) -> None:
+        self._posted.append((queue, event))
+        if not self._is_woken:
+            self._is_woken = True
+            with suppress(RuntimeError):  # the loop has closed
+                loop.call_soon_threadsafe(self._deliver)
+
+    def _deliver(self) -> None:
+        self._is_woken = False  # first, so that an event that comes meanwhile is not left behind
+        while self._posted:
+            queue, event = self._posted.popleft()
+            queue.put_nowait(event)
+
+
+_MAILBOXES = WeakKeyDictionary[asyncio.AbstractEventLoop, _Mailbox]()
+
+
 @contextmanager
 def running(backend: Backend, job: Job, receive: Receive) -> Iterator[AsyncIterator[Delta]]:
     """Starts the job and gives its deltas. They queue here, so the engine waits for no reader."""
     loop, events = asyncio.get_running_loop(), _Queue()
-
-    def emit(event: Event) -> None:
-        with suppress(RuntimeError):  # the loop has closed
-            loop.call_soon_threadsafe(events.put_nowait, event)
 
     async def watch() -> None:
         await disconnected(receive)
         job.cancel()
         events.put_nowait(ClientDisconnect())
 
-    job.emit = emit
+    job.emit = partial(_MAILBOXES.setdefault(loop, _Mailbox()).post, loop, events)
     backend.start(job)
     watcher = loop.create_task(watch())
     try:
