@@ -86,15 +86,21 @@ VALID = {
     "/tokenize": {"content": "a"},
     "/detokenize": {"tokens": [1]},
 }
+UNDOCUMENTED = {
+    "/playground/trace": {"messages": user("a"), "max_tokens": 4, "stream": True},
+    "/playground/violations": {"text": "a cat"},
+    "/playground/save": {},
+}
 QUICK = settings(suppress_health_check=list(HealthCheck))
 
 
-@pytest.mark.parametrize("path", VALID)
+@pytest.mark.parametrize("path", VALID | UNDOCUMENTED)
 @settings(QUICK, max_examples=300)
 @given(data=st.data())
 def test_odd_fields(toy, path, data):
-    names = st.sampled_from(FIELDS) | st.sampled_from([*VALID[path], "messages", "with_pieces"])
-    body = VALID[path] | data.draw(st.dictionaries(names, SCALARS | VALUES, max_size=2))
+    valid = (VALID | UNDOCUMENTED)[path]
+    names = st.sampled_from(FIELDS) | st.sampled_from([*valid, "messages", "with_pieces"])
+    body = valid | data.draw(st.dictionaries(names, SCALARS | VALUES, max_size=2))
     body |= data.draw(st.fixed_dictionaries({}, optional={"rules": RULES}))
     response = toy.post(path, content=json.dumps(body))
     assert response.status_code in (200, 400), response.text

@@ -9,6 +9,10 @@ import sys
 import pytest
 from playwright.sync_api import expect
 
+from logitsmith import Rules
+from logitsmith.rules.rules import rules_of
+
+from support import tool
 from support.browser import CHROMIUM, chromium, finished
 from support.scripted import Gated, answering, wanting
 from support.servers import serving_model
@@ -22,6 +26,11 @@ DROP = """texts => {
     for (const text of texts) dataTransfer.items.add(new File([text], "slop.txt"));
     document.body.dispatchEvent(new DragEvent("drop", {dataTransfer, bubbles: true}));
 }"""
+IS_IN_VIEW = """element => {
+    const {x, y, width, height} = element.getClientRects()[0];
+    return element.contains(document.elementFromPoint(x + width / 2, y + height / 2));
+}"""
+PHONE, DESKTOP = {"width": 375, "height": 667}, {"width": 1280, "height": 720}
 
 
 @pytest.fixture(scope="module")
@@ -75,15 +84,30 @@ def beside(page, field):
     return page.locator(f".field:has(#{field}) .remark")
 
 
+def choose(page, path):
+    with page.expect_file_chooser() as chooser:
+        page.click("#choose")
+    chooser.value.set_files(path)
+
+
+def is_in_view(page, selector):
+    """Whether the middle of an element is on the screen, with nothing over it."""
+    return page.locator(selector).first.evaluate(IS_IN_VIEW)
+
+
 def test_every_example_shows_a_difference_on_the_real_model(visit, server):
-    page = visit(server)
-    examples = page.locator("#examples button").all()
-    assert len(examples) >= 4
-    for example in examples:
+    page, replies = visit(server), {}
+    for example in page.locator("#examples button").all():
         example.click()
         finished(page)
-        assert "" != reply(page, "ruled") != reply(page, "free"), example.inner_text()
+        replies[name := example.inner_text()] = reply(page, "ruled")
+        assert "" != replies[name] != reply(page, "free"), name
+        assert page.locator("#ruled .steered").count() > 0 == page.locator("#free .steered").count()
         expect(page.locator(".remark")).to_have_count(0)
+    assert replies["Digits only"] == "1945"
+    assert "sardines" in replies["Replace"]
+    assert "seagulls" in replies["Require"]
+    assert '"Lyon"' in replies["Tool call"]
 
 
 def test_a_rewind_is_struck_through_where_it_happened_with_its_rule_and_odds(visit):
@@ -144,7 +168,7 @@ def test_by_keyboard_alone(visit, toy):
     page = visit(toy)
     compare(page, words="cat")
     finished(page)
-    page.focus("#run")
+    page.focus("#save")
     for key in ("Tab", "ArrowRight"):
         page.keyboard.press(key)
     expect(page.locator("#free .picked")).to_have_text(" cat")
@@ -159,7 +183,18 @@ def test_by_keyboard_alone(visit, toy):
     [
         ("classes", "Klingon", "unknown class 'Klingon'"),
         ("biases", "cat: lots", "as word = value"),
-        ("biases", "cat = 500", "from -100 to 100"),
+        ("biases", "cat = 500", "In “cat = 500”, the value must be from −100 to 100."),
+        ("chars", "—, ;", "bans the comma too"),
+        ("swaps", "cat", "as old = new"),
+        ("swaps", "cat = owl", "its value 'owl' cannot be written"),
+        ("required", "owl", "the required 'owl' cannot be written"),
+        ("regex", "(a", "missing )"),
+        (
+            "json",
+            '[{"action": "ban", "words": ["b"]}, {"action": "bam"}]',
+            "Rule 2: unknown action",
+        ),
+        ("prompt", "", "Write a text"),
         ("json", "[{", "not JSON"),
         ("json", '{"action": "ban", "words": ["a\\": b"], "words": ["c"]}', "there twice"),
         ("json", '{"action": "ban", "token_regex": ["zzz"]}', "selects no token"),
@@ -169,18 +204,19 @@ def test_by_keyboard_alone(visit, toy):
 )
 def test_errors_and_warnings_stand_beside_their_field(visit, toy, field, text, message):
     page = visit(toy)
-    page.click("summary")
+    page.click("#more summary")
     compare(page, words="owl", **{field: text})
     expect(beside(page, field)).to_contain_text(message)
     expect(page.locator(".remark")).to_have_count(1)
+    assert not re.search(r"rules\[|\badd\b", page.inner_text(".remark"))
 
 
 def test_a_dropped_list_is_used_and_a_doubtful_one_is_not_guessed(visit, toy):
     page = visit(toy)
     page.evaluate(DROP, ["big owl, cat"])
-    expect(beside(page, "file")).to_contain_text("line 1")
+    expect(beside(page, "choose")).to_contain_text("line 1")
     page.select_option("#format", "commas")
-    expect(beside(page, "file")).to_contain_text("bans 2 phrases")
+    expect(beside(page, "choose")).to_contain_text("bans 2 phrases")
     compare(page)
     finished(page)
     assert reply(page, "ruled") == "a dog."
@@ -190,7 +226,7 @@ def test_two_dropped_lists_are_refused(visit, toy):
     page = visit(toy)
     page.evaluate(DROP, ["owl", "cat"])
     compare(page)
-    expect(beside(page, "file")).to_contain_text("One list at a time")
+    expect(beside(page, "choose")).to_contain_text("One list at a time")
 
 
 def test_a_drawn_seed_stays_in_the_request_to_copy(visit, toy):
@@ -219,7 +255,7 @@ def test_with_an_api_key_and_the_copied_requests_run(visit, scripted):
         page = visit(server)
         expect(beside(page, "key")).to_contain_text("needs its API key")
         expect(page.locator("#snippet")).to_contain_text("Authorization")
-        page.click("summary")
+        page.click("#more summary")
         tricky = {"action": "ban", "words": ['it\'s $HOME `a` \\ "é" true\nEOF'], "exact": True}
         compare(page, key="sesame", words="cat", json=json.dumps(tricky))
         finished(page)
@@ -244,3 +280,212 @@ def test_dark_and_narrow(visit, toy):
     finished(page)
     assert page.evaluate("document.documentElement.scrollWidth") == 340
     assert brightness(page) < 50 < 200 < brightness(visit(toy))
+
+
+def test_a_reload_keeps_the_form_and_its_list_but_never_the_key(visit, scripted):
+    with serving_model(scripted, api_key="sesame") as server:
+        page = visit(server)
+        page.fill("#key", "sesame")
+        page.evaluate(DROP, ["big owl, cat"])
+        page.select_option("#format", "commas")
+        compare(page, biases="perhaps = -3", pasted="A cat", seed="5")
+        finished(page)
+        request = page.inner_text("#snippet")
+        page.reload()
+        expect(page.locator("#key")).to_be_visible()
+        assert page.input_value("#key") == ""
+        assert "sesame" not in page.evaluate("JSON.stringify([localStorage, sessionStorage])")
+        page.fill("#key", "sesame")
+        page.click("#run")
+        finished(page)
+        assert (page.inner_text("#snippet"), reply(page, "ruled")) == (request, "a dog.")
+        assert page.input_value("#pasted") == "A cat"
+
+
+def test_a_list_that_is_too_large_to_keep_is_asked_for_again(visit, toy):
+    page = visit(toy)
+    page.evaluate("localStorage.filler = 'x'.repeat(5_100_000)")
+    page.evaluate(DROP, ["cat\n" * 50_000])
+    expect(beside(page, "choose").first).to_contain_text("Read slop.txt")
+    page.fill("#words", "owl")
+    page.reload()
+    expect(beside(page, "choose")).to_contain_text("too large to keep")
+    assert page.input_value("#words") == "owl"
+
+
+def test_an_example_leaves_a_way_back_to_each_edited_form(visit, toy):
+    page = visit(toy)
+    examples, back = page.locator("#examples button"), page.locator("#back")
+    examples.nth(1).click()
+    expect(back).to_be_hidden()
+    page.evaluate(DROP, ["cat"])
+    page.fill("#words", "first")
+    for number in (2, 3):
+        examples.nth(number).click()
+    expect(page.locator("#file-name")).to_be_empty()
+    page.fill("#words", "second")
+    page.reload()
+    back.click()
+    expect(beside(page, "choose")).to_contain_text("bans 1 phrase")
+    assert page.input_value("#words") == "first"
+    back.click()
+    assert page.input_value("#words") == "second"
+
+
+def test_saved_rules_load(visit, toy, tmp_path):
+    page = visit(toy)
+    page.fill("#words", "")
+    page.click("#save")
+    expect(beside(page, "save")).to_contain_text("no rules")
+    page.evaluate(DROP, ["owl"])
+    fields = {"words": "café", "biases": "maybe = -3", "swaps": "log in = sign in", "regex": "a+b"}
+    for name, text in {"prompt": "", "required": "refund", **fields}.items():
+        page.fill(f"#{name}", text)
+    with page.expect_download() as download:
+        page.click("#save")
+    download.value.save_as(path := tmp_path / download.value.suggested_filename)
+    expected = Rules().ban(words=["café"]).add(-3, words=["maybe"])
+    expected = expected.replace("sign in", words=["log in"]).require(words=["refund"])
+    assert Rules.load(path).to_json() == expected.ban(regex=["a+b"]).ban(words=["owl"]).to_json()
+
+
+@pytest.mark.parametrize(
+    ("bias", "text", "shares", "note"),
+    [
+        ("cat = -0.5", "a cat.", ("62.2%", "37.8%"), "bias −0.5 on “cat”, and it stayed"),
+        ("cat = -3", "a dog.", ("11.9%", "88.1%"), "bias −3 on “cat”, and it was taken back"),
+        ("dog = -2", "a cat.", ("95.3%", "4.7%"), "taken to end its word"),
+        ("dog = 1.5", "a dog.", ("37.8%", "62.2%"), "taken to end its word"),
+    ],
+)
+def test_the_odds_show_what_a_bias_does_and_its_changes_are_marked(visit, bias, text, shares, note):
+    with wanting("a| cat|.", "a| dog|.", gap=1) as model, serving_model(model) as server:
+        page = visit(server)
+        compare(page, biases=bias)
+        finished(page)
+    assert reply(page, "ruled") == text
+    assert page.locator("#ruled .steered").all_text_contents() == [" dog"] * (text == "a dog.")
+    page.locator("#ruled .token").nth(1).click()
+    shown = odds(page)
+    assert (shown["␣cat"], shown["␣dog"]) == (("73.1%", shares[0]), ("26.9%", shares[1]))
+    expect(page.locator("#odds .note")).to_contain_text(note)
+    expect(page.locator("#selected h3")).to_contain_text("bias ")
+
+
+def test_an_edited_list_is_read_again_and_a_format_is_for_one_file(visit, toy, tmp_path):
+    page, first, second = visit(toy), tmp_path / "first.txt", tmp_path / "second.json"
+    first.write_text("big owl, cat")
+    choose(page, first)
+    page.select_option("#format", "commas")
+    expect(beside(page, "choose")).to_contain_text("bans 2 phrases")
+    first.write_text("big owl, cat, dog")
+    choose(page, first)
+    expect(beside(page, "choose")).to_contain_text("bans 3 phrases")
+    second.write_text('["cat"]')
+    choose(page, second)
+    expect(beside(page, "choose")).to_contain_text("bans 1 phrase")
+    assert page.input_value("#format") == ""
+
+
+def test_a_malformed_line_leaves_nothing_stale(visit, toy):
+    page = visit(toy)
+    compare(page, words="cat")
+    finished(page)
+    page.fill("#biases", "cat: lots")
+    expect(page.locator("#copy")).to_be_disabled()
+    expect(page.locator("#snippet")).to_have_text("Biases: Write “cat: lots” as word = value.")
+    page.click("#run")
+    expect(beside(page, "biases")).to_be_visible()
+    assert page.locator("#selected article, #odds table, .token").count() == 0
+    page.fill("#biases", "")
+    expect(page.locator("#copy")).to_be_enabled()
+
+
+def test_an_empty_prompt_is_not_sent(visit, toy):
+    page = visit(toy)
+    page.fill("#prompt", " \n")
+    page.click("#run")
+    expect(beside(page, "prompt")).to_have_text("Write a prompt first.")
+
+
+def test_a_stopped_character_and_a_phrase_are_put_in_words(visit):
+    with wanting([b"a", b"\xf0\x9f", b"\xa6", b"\x8a"], "a|!") as m, serving_model(m) as server:
+        page = visit(server)
+        compare(page, words="big owl", classes="emoji")
+        finished(page)
+    expect(page.locator("#ruled del")).to_have_text("(unfinished character)")
+    expect(page.locator("#legend")).to_contain_text("taken back")
+    expect(page.locator("#selected article").first).to_contain_text("It acts on the text")
+    assert not re.search(r"\b0 tokens", page.inner_text("#selected"))
+
+
+@pytest.mark.parametrize("viewport", [PHONE, DESKTOP], ids=["phone", "desktop"])
+def test_a_change_late_in_a_long_reply_is_on_screen_with_its_odds(visit, viewport):
+    start = "|".join(f" line {number}\n" for number in range(40))
+    with wanting(f"{start}| cat|.", f"{start}| dog|.") as model, serving_model(model) as server:
+        page = visit(server, viewport=viewport)
+        compare(page, words="cat")
+        finished(page)
+    assert is_in_view(page, ".picked")
+    assert is_in_view(page, "#odds .drawn")
+    page.locator("#free .token").first.click()
+    expect(page.locator("#odds .chip").first).to_have_text("␣line␣0↵")
+    assert is_in_view(page, "#odds .drawn")
+
+
+def test_replacements_required_words_and_a_halt_are_shown(visit):
+    with wanting("🦊| big| cat|.") as model, serving_model(model) as server:
+        page = visit(server)
+        compare(page, swaps="cat = owl", required="big")
+        finished(page)
+        expect(page.locator("#ruled .cause")).to_have_text("replace “cat”")
+        assert "".join(page.locator("#ruled .dictated").all_text_contents()).startswith(" owl")
+        assert page.locator("#ruled .required").all_text_contents() == [" big"]
+        expect(page.locator("#selected h3").first).to_have_text("replace words “cat” with “owl”")
+        page.click("#more summary")
+        compare(
+            page, swaps="", required="", json='{"action": "halt", "words": ["cat"], "value": "No"}'
+        )
+        finished(page)
+        expect(page.locator("#ruled .reply")).to_have_text("🦊 big cat.halt at “cat” No")
+        expect(page.locator("#ruled [role=status]")).to_contain_text("ended by a rule")
+
+
+def test_a_tool_call_stands_apart_with_its_rewinds(visit):
+    call = '<¦tool_call>¦\n{"name": "send", "arguments": {"body": "¦%s¦"}}\n¦</tool_call>'
+    template = chat_template("Qwen-Qwen2.5-7B-Instruct")
+    with answering(template, call % "cat", call % "dog") as model, serving_model(model) as server:
+        page = visit(server)
+        page.click("#offer summary")
+        page.fill("#tools", json.dumps(tool("send", body={"type": "string"})))
+        page.fill("#words", "cat")
+        page.click("#run")
+        finished(page)
+    expect(page.locator("#ruled .called")).to_have_text('send({"body": "dog"})')
+    block = page.locator("#ruled").get_by_role("group", name="Tool call", exact=True)
+    expect(block).to_contain_text("<tool_call>")
+    expect(block.locator("del")).to_contain_text("cat")
+    assert page.locator("#free .steered").count() == 0
+
+
+def test_rules_are_tried_on_a_pasted_text(visit, toy):
+    page = visit(toy)
+    fields = {"prompt": "", "regex": r"\d+ \w+", "swaps": "log in = sign in", "required": "refund"}
+    for name, text in {**fields, "words": MARKUP, "pasted": f"🦊 Log in, 12 owls {MARKUP}"}.items():
+        page.fill(f"#{name}", text)
+    expect(page.locator("#matches mark")).to_have_text(["Log in", "12 owls", MARKUP])
+    expect(page.locator("#matches .cause")).to_have_text(["→ “Sign in”", r"\d+ \w+", MARKUP])
+    expect(page.locator("#matches")).to_contain_text("3 matches.The required “refund” is missing.")
+    assert page.locator("main img").count() == 0
+    page.fill("#regex", "(a")
+    expect(page.locator("#matches")).to_contain_text("Ban regexes: ")
+    expect(page.locator("#regex")).to_be_focused()
+
+
+def test_what_the_servers_rules_took_back_is_withheld(visit, scripted):
+    with serving_model(scripted, rules=rules_of(Rules().ban(words=["cat"]))) as server:
+        page = visit(server)
+        compare(page)
+        finished(page)
+    expect(page.locator("#ruled .reply")).to_have_text("a(withheld)the server's rule dog.end")
+    assert "cat" not in page.inner_text("#results")

@@ -139,8 +139,7 @@ class Decoder:
             return self._carry_out(policy.after_dead_end(), None)
         strict = policy.is_strict()
         if self._trace:
-            marks = {"is_changed": proposal.is_changed, "is_dictated": proposal.is_dictated}
-            self._trace.drawn(len(transcript), proposal.token, proposal.odds, **marks)
+            self._trace_drawn(self._trace, proposal)
         transcript.push(proposal)
         verdict = self._check(proposal, strict)
         for match in [*verdict.matches, *policy.hasty_matches()]:
@@ -170,6 +169,14 @@ class Decoder:
         else:
             self._stop(verdict, proposal.is_end)
         return None
+
+    def _trace_drawn(self, trace: Trace, proposal: Proposal) -> None:
+        plan, position = self._plan, len(self._transcript)
+        marks = {"is_changed": proposal.is_changed, "is_dictated": proposal.is_dictated}
+        trace.drawn(position, proposal.token, proposal.odds, **marks)
+        if not self._policy.soft_budget_spent:  # or the logits have the thinning already
+            pieces, is_greedy = plan.vocabulary.pieces, plan.chain.is_greedy
+            trace.foresee(position, self._checker, pieces, is_greedy=is_greedy)
 
     def _trace_thinned(self, trace: Trace, match: Match) -> None:
         first = min(self._checker.piece_at(match.start), len(self._transcript) - 1)

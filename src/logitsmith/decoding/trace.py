@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from logitsmith.arrays import Logits
 from logitsmith.decoding.checker import Checker
-from logitsmith.matching.match import Entry, Match
+from logitsmith.matching.match import MAX_HELD, Entry, Match
 from logitsmith.matching.sections import Section
 from logitsmith.sampling.candidates import log_sum_exp, top_positions
 
@@ -81,16 +81,32 @@ class Trace:
     def thinned(self, position: int, cause: Entry, *, is_greedy: bool) -> None:
         """Notes that a thinned match began with the token at a position, whether it stays or not.
 
-        Such a rule edits no logit, so its effect is worked out here. By chance, the match stays at
-        the entry's odds. In a greedy reply, it competes with its own odds lowered as much.
+        Such a rule edits no logit, so its effect on the odds is worked out here.
         """
-        step, keep = self._steps[position], cause.effect.keep
-        own = next((rival for rival in step.odds if rival.id == step.token), None)
-        if own is None or not (rest := _others(step.odds, own.id)):
+        step = self._steps[position]
+        if not (own := _lowered(step.odds, step.token, cause, is_greedy)):
             return
-        share = own.after * keep / (own.after * keep + rest if is_greedy else 1)
-        if own.id not in step.thinned or share < step.thinned[own.id].odds.after:
-            step.thinned[own.id] = Thinned(own._replace(after=share), cause)
+        if own.id not in step.thinned or own.after < step.thinned[own.id].odds.after:
+            step.thinned[own.id] = Thinned(own, cause)
+
+    def foresee(
+        self, position: int, checker: Checker, pieces: Sequence[bytes], *, is_greedy: bool
+    ) -> None:
+        """Lowers the drawn token's rivals that are banned or thinned if they end their word.
+
+        Call it before the checker has the token. The server's rules are not given away.
+        """
+        step, (_, pending, place, *_, json) = self._steps[position], checker.last
+        if pending or json or not (matcher := checker.matchers.get(place.state.part)):
+            return
+        before = checker.text[place.start :][-MAX_HELD:]
+        for rival in [rival.id for rival in step.odds if rival.id != step.token]:
+            text = before + pieces[rival].decode(errors="ignore")
+            found = (m.entry for m in matcher.scan(text, len(before)).matches)
+            own = [e for e in found if not (e.effect.writes or e.effect.from_server)]
+            cause = min(own, key=lambda entry: entry.effect.keep, default=None)
+            if cause and (lowered := _lowered(step.odds, rival, cause, is_greedy)):
+                step.odds = _with_share(step.odds, lowered)
 
     def rewound(self, position: int, checker: Checker, cause: Entry | None) -> None:
         """Call it before the text is taken back. Earlier rewinds inside that text move here too."""
@@ -109,12 +125,14 @@ class Trace:
         """Returns the steps from `start` to before `end`, each with its part of the `text`."""
         steps, boundaries = self._steps[start:end], checker.boundaries[start : end + 1]
         sections = checker.sections_until(checker.last.chars)
-        thought_end = _end_of_thought(sections)
+        thought_end, place = _end_of_thought(sections), checker.last.place
+        calls_start = place.calls_start if place.state.in_call else math.inf
         for step, (before, after) in zip(steps, pairwise(boundaries), strict=False):
             step.text = text[before.chars : after.chars]
             step.in_thought = before.chars < thought_end
-            step.in_call = before.place.state.in_call or after.place.state.in_call
-            step.odds = _with_thinning(step)
+            step.in_call = after.chars > calls_start
+            for own, _ in reversed(step.thinned.values()) if step.odds else ():
+                step.odds = _with_share(step.odds, own)
             step.is_marker = bool(step.text) and not any(
                 max(before.chars, first) < min(after.chars, last)
                 for state, first, last, _ in sections
@@ -136,14 +154,24 @@ def _servers_entry(checker: Checker, start: int) -> Entry | None:
     return None
 
 
-def _with_thinning(step: Step) -> Sequence[Odds]:
-    """Gives each thinned token its share, and the other tokens the rest in proportion."""
-    odds = {rival.id: rival for rival in step.odds}
-    for own, _ in reversed(step.thinned.values()) if odds else ():
-        scale = (1 - own.after) / (_others([*odds.values()], own.id) or 1)
-        odds = {token: rival._replace(after=rival.after * scale) for token, rival in odds.items()}
-        odds[own.id] = own
-    return [*odds.values()]
+def _lowered(odds: Sequence[Odds], token: int | None, cause: Entry, is_greedy: bool) -> Odds | None:
+    """Returns the odds of a token that begins a match, or None if there is no other token.
+
+    By chance, the match stays at its entry's odds. In a greedy reply, it competes with its own
+    odds lowered as much.
+    """
+    own = next((rival for rival in odds if rival.id == token), None)
+    if own is None or not (rest := _others(odds, own.id)):
+        return None
+    kept = own.after * cause.effect.keep
+    return own._replace(after=kept / (kept + rest) if is_greedy else kept)
+
+
+def _with_share(odds: Sequence[Odds], own: Odds) -> list[Odds]:
+    """Gives one token its share, and the others the rest in proportion."""
+    scale = (1 - own.after) / (_others(odds, own.id) or 1)
+    scaled = {rival.id: rival._replace(after=rival.after * scale) for rival in odds}
+    return [*(scaled | {own.id: own}).values()]
 
 
 def _others(odds: Sequence[Odds], token: int) -> float:

@@ -19,11 +19,11 @@ export const EXAMPLES = {
     max_tokens: 24,
   },
   Replace: {
-    prompt: "What is the capital of France?",
-    swaps: "capital = seat of government",
+    prompt: "Describe a city at night in one poetic sentence.",
+    swaps: "Ravenswood = Lisbon\ndiamonds = sardines",
     max_tokens: 24,
   },
-  Require: { prompt: "Describe a beach in one sentence.", required: "lighthouse", max_tokens: 40 },
+  Require: { prompt: "Describe a beach in one sentence.", required: "seagulls" },
   "Tool call": {
     prompt: "Which city is the capital of France? Look up its weather.",
     words: "Paris",
@@ -31,8 +31,8 @@ export const EXAMPLES = {
     "must-call": true,
   },
   "Digits only": {
-    prompt: "What is the result of 3+5?",
+    prompt: "In what year did World War II end?",
     json: '[{"action": "only", "classes": ["digits"]}]',
-    max_tokens: 1,
+    max_tokens: 4,
   },
 };

@@ -2,7 +2,7 @@
 
 import { byId, chip, element, signed } from "./dom.js";
 
-const UNSEEN = "A rule on words shows here only where the model began to write them.";
+const ASSUMED = "Before temperature. A token that was not drawn is taken to end its word.";
 const DICTATED = "A rule wrote this token, whatever the model's odds.";
 
 export function clearOdds() {
@@ -13,17 +13,18 @@ export function showOdds(step) {
   if (!step.odds.length) {
     return byId("odds").replaceChildren(element("p", "empty", "The odds at this token are not known."));
   }
+  // In a call, a marker or a rule's own text, it is seldom a ban that leaves a token no chance.
+  const none = step.is_dictated || step.is_marker || step.in_call ? "0%" : "banned";
   const heads = ["Token", "Before the rules", "After the rules"].map((head) => element("th", "", head));
   const rows = step.odds.map(({ id, bytes, before, after }) => {
     const drawn = id === step.token ? element("small", "drawn", step.is_dictated ? "written" : "drawn") : "";
-    const none = step.is_dictated || step.is_marker ? "–" : "banned";
     const cells = [element("td", "", chip(bytes), drawn), bar("before", before, "0%"), bar("after", after, none)];
     return element("tr", "", ...cells);
   });
   const notes = step.is_dictated ? [DICTATED] : step.thinned.map((thinned) => aboutBias(thinned, step));
   byId("odds").replaceChildren(
     element("table", "", element("tr", "", ...heads), ...rows),
-    element("p", "note", notes.join(" ") || UNSEEN),
+    element("p", "note", notes.join(" ") || ASSUMED),
   );
 }
 
@@ -43,6 +44,6 @@ function bar(kind, probability, none) {
   const fill = element("span", `fill ${kind}`);
   fill.style.width = `${100 * probability}%`;
   const percent = probability < 0.001 ? "<0.1%" : `${(100 * probability).toFixed(1)}%`;
-  const label = element("span", probability || none !== "banned" ? "" : "banned", probability ? percent : none);
+  const label = element("span", !probability && none === "banned" ? none : "", probability ? percent : none);
   return element("td", "", element("div", "bar", element("span", "track", fill), label));
 }
