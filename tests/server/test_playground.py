@@ -488,4 +488,4 @@ def test_what_the_servers_rules_took_back_is_withheld(visit, scripted):
         compare(page)
         finished(page)
     expect(page.locator("#ruled .reply")).to_have_text("a(withheld)the server's rule dog.end")
-    assert "cat" not in page.inner_text("#results")
+    assert "cat" not in page.inner_text("#comparison")
