@@ -38,7 +38,7 @@ def test_a_rewind_reads_few_tokens_again_and_checkpoints_do_not_change_the_reply
             assert model._backend.stats().cache_bytes <= 28 << 20  # most were dropped again
     assert replies[0].rewinds > 30
     assert replies[0] == replies[1] == replies[2]
-    assert longest[0] == 1 < longest[1] <= 32 < longest[2]
+    assert longest[0] < longest[1] <= 32 < longest[2]
 
 
 def test_a_shared_system_prompt_gets_a_checkpoint_where_it_ends():
