@@ -477,6 +477,9 @@ def test_rules_are_tried_on_a_pasted_text(visit, toy):
     expect(page.locator("#matches .cause")).to_have_text(["→ “Sign in”", r"\d+ \w+", MARKUP])
     expect(page.locator("#matches")).to_contain_text("3 matches.The required “refund” is missing.")
     assert page.locator("main img").count() == 0
+    page.fill("#biases", "owls = -3")
+    page.fill("#regex", "")
+    expect(page.locator("#matches .soft + .cause")).to_have_text("owls = −3")
     page.fill("#regex", "(a")
     expect(page.locator("#matches")).to_contain_text("Ban regexes: ")
     expect(page.locator("#regex")).to_be_focused()

@@ -39,7 +39,8 @@ def text_of(steps):
 @pytest.mark.parametrize("protection", PROTECTIONS)
 def test_a_trace_does_not_show_what_the_servers_rules_keep_out(protection, own):
     rules = rules_of(PROTECTIONS[protection])
-    with wanting("Say| zebra| quartz| violin|.") as m, serving_model(m, rules=rules) as server:
+    replies = "Say| zebra| quartz| violin|.", "Say| zebra| quartz| ring|."
+    with wanting(*replies, gap=0.5) as model, serving_model(model, rules=rules) as server:
         steps = steps_of(server, rules=OWN_RULES[own])
     assert {"effect": "server"} in [undone["cause"] for step in steps for undone in step["undone"]]
     rivals = [bytes(rival["bytes"]) for step in steps for rival in step["odds"]]

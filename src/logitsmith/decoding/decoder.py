@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from logitsmith.arrays import Ids, Logits
-from logitsmith.decoding import notices
+from logitsmith.decoding import dictation, notices
 from logitsmith.decoding.checker import Checker, Verdict
 from logitsmith.decoding.drafter import Acceptance, Drafter
 from logitsmith.decoding.edits import halting, replacing
@@ -172,7 +172,8 @@ class Decoder:
 
     def _trace_drawn(self, trace: Trace, proposal: Proposal) -> None:
         plan, position = self._plan, len(self._transcript)
-        marks = {"is_changed": proposal.is_changed, "is_dictated": proposal.is_dictated}
+        is_written = dictation.is_firm(self._transcript.owed(position))  # and not just favoured
+        marks = {"is_changed": proposal.is_changed, "is_dictated": is_written}
         trace.drawn(position, proposal.token, proposal.odds, **marks)
         if not self._policy.soft_budget_spent:  # or the logits have the thinning already
             pieces, is_greedy = plan.vocabulary.pieces, plan.chain.is_greedy

@@ -11,6 +11,7 @@ from logitsmith.errors import blame
 from logitsmith.rules.lists import documents, files
 from logitsmith.rules.rule import to_json
 from logitsmith.rules.rules import Rules, rules_of
+from logitsmith.rules.violations import soft_matches
 from logitsmith.server.limits import Limits
 from logitsmith.server.reader import Json, validated
 
@@ -47,15 +48,20 @@ def saved_rules(body: Json, limits: Limits) -> Json:
 
 
 def violations(body: Json, limits: Limits) -> Json:
-    """Judges a pasted text by the request's rules alone.
+    """Judges a pasted text by the request's rules alone. A soft match has the odds that it keeps.
 
-    The server's are left out: by trying guesses against them, a client could read a protected text.
+    The server's rules are left out: by trying guesses, a client could read a protected text.
     """
     text = validated(Pasted, body).text
     limits.check("pasted", len(text), "text", "characters")
     with blame("text"):
-        found = _own_rules(body, limits).violations(text)
-    shown = [{name: getattr(one, name) for name in _SHOWN} for one in found[:_MOST_SHOWN]]
+        rules = _own_rules(body, limits)
+        found = [(violation, 0.0) for violation in rules.violations(text)]
+        found += soft_matches(rules_of(rules).in_part("answer"), text)
+    shown = [
+        {name: getattr(violation, name) for name in _SHOWN} | {"keep": keep}
+        for violation, keep in sorted(found)[:_MOST_SHOWN]
+    ]
     return {"violations": shown, "count": len(found)}
 
 

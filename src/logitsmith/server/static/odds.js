@@ -26,6 +26,9 @@ export function showOdds(step) {
     element("table", "", element("tr", "", ...heads), ...rows),
     element("p", "note", notes.join(" ") || ASSUMED),
   );
+  const panel = byId("odds-panel");
+  const drawn = panel.querySelector("tr:has(.drawn)");
+  if (drawn) panel.scrollTop += drawn.getBoundingClientRect().bottom - panel.getBoundingClientRect().bottom + 8;
 }
 
 /** Names the rule behind a rewind or a lowered phrase. */

@@ -1,12 +1,12 @@
 // Tries the form's rules on a pasted text.
 
 import { call } from "./api.js";
-import { byId, element } from "./dom.js";
+import { byId, element, signed } from "./dom.js";
 import { readRules } from "./form.js";
 import { withField } from "./remarks.js";
 
 const PAUSE = 250; // ms without a keystroke
-const UNCHECKED = "Biases, rules on tokens and the server's own rules are not checked here.";
+const UNCHECKED = "Positive biases, rules on tokens and the server's own rules are not checked here.";
 let timer;
 let running = new AbortController();
 
@@ -48,10 +48,11 @@ function shown(characters, { violations, count: total }) {
 function* marked(characters, spans) {
   let done = 0;
   const upTo = (end) => characters.slice(done, (done = Math.max(done, end))).join("");
-  for (const { start, end, entry, replacement } of spans) {
+  for (const { start, end, entry, replacement, keep } of spans) {
     yield upTo(start);
-    yield element("mark", "", upTo(end));
-    yield element("small", "cause", replacement === null ? entry : `→ “${replacement}”`);
+    yield element("mark", keep ? "soft" : "", upTo(end));
+    const label = keep ? `${entry} = ${signed(Math.log(keep))}` : entry;
+    yield element("small", "cause", replacement === null ? label : `→ “${replacement}”`);
   }
   yield upTo(characters.length);
 }
