@@ -7,7 +7,10 @@ only spares the step after a token that it foresaw.
 from bisect import bisect_right
 from collections import deque
 from collections.abc import Iterator
+from itertools import chain
 from typing import NamedTuple
+
+import numpy as np
 
 from logitsmith import utf8
 from logitsmith.decoding import dictation, ngrams
@@ -19,6 +22,7 @@ from logitsmith.decoding.transcript import END, Transcript
 MAX_DRAFT = 15  # tokens
 _LEAST_ODDS = 0.2  # that a draft is right so far; below them, it goes no further
 _NARROW = 512  # tokens that a grammar allows, where it is about to write syntax
+_RECENT = 64  # tokens, in which the habits of its syntax are looked for
 # How often each kind of guess is taken to be right, until some have been tried.
 _PRIORS = {"dictated": 0.99, "fixed": 0.9, "syntax": 0.8} | {
     f"{n}-gram": n / (n + 3) for n in ngrams.LENGTHS
@@ -118,13 +122,13 @@ class Drafter:
                 length, copied = ngrams.lookup(context + ngrams.as_text(drafted))
             guess = Guess(ord(copied[0]), _ngram_kind(length)) if copied else None
             if self._plan.has_grammar:
-                guess = self._in_grammar(guess, drafted, context)
+                guess = self._in_grammar(guess, drafted)
             if not guess or guess.token in vocabulary.control_ids:
                 return
             yield guess
             length, copied = length + 1, copied[1:] if copied[:1] == chr(guess.token) else ""
 
-    def _in_grammar(self, guess: Guess | None, drafted: list[int], context: str) -> Guess | None:
+    def _in_grammar(self, guess: Guess | None, drafted: list[int]) -> Guess | None:
         """Corrects a guess by the grammar, if one is in force."""
         if not (outlook := self._guide.outlook(drafted)):
             return guess
@@ -133,14 +137,23 @@ class Drafter:
         spelt = self._plan.vocabulary.encode(fixed[:64].decode(errors="ignore"))
         if len(spelt) > 1 and allowed[spelt[0]]:
             return Guess(spelt[0], "fixed")
-        is_allowed = guess and guess.token < len(allowed) and allowed[guess.token]
-        if len(ids := allowed.nonzero()[0]) > _NARROW or not len(ids):
-            return guess if is_allowed else None
-        if guess and is_allowed:
-            return Guess(guess.token, "syntax")
-        recent = context[-256:] + ngrams.as_text(drafted)
-        place, token = max((recent.rfind(chr(token)), token) for token in ids.tolist())
-        return Guess(token, "syntax") if place >= 0 else None
+        if np.count_nonzero(allowed) <= _NARROW:
+            usual = (token for token in self._usual_syntax(drafted) if allowed[token])
+            if (token := next(usual, None)) is not None:
+                return Guess(token, "syntax")
+        return guess if guess and guess.token < len(allowed) and allowed[guess.token] else None
+
+    def _usual_syntax(self, drafted: list[int]) -> Iterator[int]:
+        """Yields punctuation and spacing that the reply has used, the likeliest here first.
+
+        That is what last followed the same characters, and after it the latest punctuation.
+        """
+        vocabulary, recent = self._plan.vocabulary, self._transcript.tokens[-_RECENT:] + drafted
+        text = vocabulary.decode(recent)
+        as_before = vocabulary.encode(ngrams.lookup(text)[1])[:1]
+        for token in as_before if text[-1:].isspace() else chain(as_before, reversed(recent)):
+            if not any(map(str.isalnum, vocabulary[token].text)):
+                yield token
 
     def _lawful(self, tokens: list[int]) -> int:
         """Returns how many of the tokens come before any that a rule is likely to take back."""

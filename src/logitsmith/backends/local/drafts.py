@@ -12,6 +12,7 @@ from statistics import median_low
 from logitsmith.decoding.drafter import Draft
 
 _MARGIN = 1.05  # by which drafting must be expected to win
+_MOST_PADDING = 2  # tokens
 _SAMPLES = 3  # of each size
 _LIFETIME = 1024  # steps, after which a size is measured again
 _PLAIN_LIFETIME = 48  # for a step without drafts, with which all others are compared
@@ -59,6 +60,9 @@ def lengths_that_pay(
 ) -> list[int]:
     """Returns how many tokens of each draft give the most expected tokens a second.
 
+    A length may pass its draft's end. Kernels work on tiles of a few tokens, so that a step of four
+    can be quicker than one of three.
+
     Args:
         drafts: One for each reply in the step, which may be empty.
         costs: What steps have cost.
@@ -68,6 +72,7 @@ def lengths_that_pay(
     """
     plain = len(drafts)
     likeliest = sorted((-odds, n) for n, draft in enumerate(drafts) for odds in draft.odds)
+    likeliest += [(0.0, n) for _, n in likeliest[-1:]] * _MOST_PADDING * can_crop
     lengths, all_right = [0] * plain, [1.0] * plain
     best, best_speed, expected = list(lengths), plain * _MARGIN, float(plain)
     for size, (negated, n) in enumerate(likeliest[:room], plain + 1):

@@ -194,13 +194,13 @@ class Scheduler:
         if not any(draft.tokens for draft in drafts):
             return feeds
         can_crop = engine.crops_recent or not engine.needs_checkpoints
-        room = max(BATCH_ROWS - len(feeds), 0)
-        lengths = lengths_that_pay(drafts, self.costs, room, can_crop=can_crop)
+        room = min(BATCH_ROWS - len(feeds), *(engine.context - slot.length - 1 for slot in slots))
+        lengths = lengths_that_pay(drafts, self.costs, max(room, 0), can_crop=can_crop)
         return [
-            feed._replace(tokens=np.append(feed.tokens, draft.tokens[:length]), rows=1 + length)
-            if length and (can_crop or self._can_return(slot))
+            feed._replace(tokens=np.resize([*feed.tokens, *draft.tokens], 1 + n), rows=1 + n)
+            if n and (can_crop or self._can_return(slot))
             else feed
-            for slot, feed, draft, length in zip(slots, feeds, drafts, lengths, strict=True)
+            for slot, feed, draft, n in zip(slots, feeds, drafts, lengths, strict=True)
         ]
 
     def _can_return(self, slot: Slot) -> bool:
