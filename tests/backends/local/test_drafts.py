@@ -195,12 +195,12 @@ def likely(rate, length):
 
 def test_a_draft_is_cut_to_the_size_that_is_cheap_on_this_machine():
     costs = measured(n1=1, n2=1.8, n3=2.6, n4=2.0, n5=2.9, n6=3.7)
-    assert lengths_that_pay([likely(0.9, 5)], costs, 63, can_crop=True) == [3]
+    assert lengths_that_pay([likely(0.9, 5)], costs, 5, can_crop=True) == [3]
     assert lengths_that_pay([likely(0.9, 2)], costs, 63, can_crop=True) == [3]  # with padding
     assert lengths_that_pay([likely(0.9, 2)], costs, 2, can_crop=True) == [1]
-    assert lengths_that_pay([likely(0.6, 3)], costs, 63, can_crop=True) == [3]
-    assert lengths_that_pay([likely(0.5, 5)], costs, 63, can_crop=True) == [0]
-    assert lengths_that_pay([likely(0.6, 3)], costs, 63, can_crop=False) == [0]
+    assert lengths_that_pay([likely(0.6, 3)], costs, 5, can_crop=True) == [3]
+    assert lengths_that_pay([likely(0.5, 5)], costs, 5, can_crop=True) == [0]
+    assert lengths_that_pay([likely(0.6, 3)], costs, 5, can_crop=False) == [0]
 
 
 def test_the_likeliest_tokens_get_the_room():
