@@ -2,6 +2,7 @@
 
 import json
 
+import jsonschema
 import pytest
 import schemathesis
 from hypothesis import HealthCheck, given, settings
@@ -129,9 +130,15 @@ def test_schemathesis_against_our_own_document(toy, document, path, mode):
     run()
 
 
-def test_the_documents_examples_work(server):
+def test_the_documents_examples_work_and_their_replies_fit_it(server):
     for path, methods in server.get("/openapi.json").json()["paths"].items():
-        if "post" in methods:
-            server.ok(
-                path, **methods["post"]["requestBody"]["content"]["application/json"]["example"]
-            )
+        if post := methods.get("post"):
+            reply = server.ok(path, **post["requestBody"]["content"]["application/json"]["example"])
+        elif path == "/props":
+            reply = server.get(path).json()
+        else:
+            continue
+        (operation,) = methods.values()
+        jsonschema.validate(
+            reply, operation["responses"]["200"]["content"]["application/json"]["schema"]
+        )

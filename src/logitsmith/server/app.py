@@ -16,7 +16,7 @@ from logitsmith.server.http.admission import Admission, Record
 from logitsmith.server.http.errors import HttpError, error_response
 from logitsmith.server.http.workers import Workers
 from logitsmith.server.metrics import Metrics
-from logitsmith.server.openapi import request_bodies
+from logitsmith.server.openapi import reply_bodies, request_bodies
 from logitsmith.server.playground import mount_page
 from logitsmith.server.routes import Routes
 from logitsmith.server.warning_log import WarningLog
@@ -28,6 +28,9 @@ class _App(FastAPI):
         document = super().openapi()
         for path, body in request_bodies().items():
             document["paths"][path]["post"]["requestBody"] = body
+        for path, schema in reply_bodies().items():
+            for operation in document["paths"][path].values():
+                operation["responses"]["200"]["content"]["application/json"]["schema"] = schema
         document["components"] = {"securitySchemes": {"key": {"type": "http", "scheme": "bearer"}}}
         document["security"] = [{"key": []}, {}]  # needed with --api-key
         return document

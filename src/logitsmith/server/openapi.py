@@ -1,4 +1,4 @@
-"""Request bodies for the OpenAPI document, built from the models that validate them."""
+"""Bodies for the OpenAPI document. Those of requests come from the models that validate them."""
 
 from typing import Any
 
@@ -20,6 +20,11 @@ def _list(items: Schema) -> Schema:
 
 def _object(properties: Schema, *required: str) -> Schema:
     return {"type": "object", "properties": properties, "required": list(required)}
+
+
+def _all_of(**properties: Schema) -> Schema:
+    """An object that has each of these properties."""
+    return _object(properties, *properties)
 
 
 _TEXT: Schema = {"type": "string"}
@@ -52,6 +57,21 @@ _CALL = _object({"id": _TEXT, "type": {"const": "function"}, "function": _FUNCTI
 _MESSAGE = {"role": _ROLE, "content": {"anyOf": [_TEXT, _list(_PART), {"type": "null"}]}}
 _MESSAGE |= {"reasoning_content": _TEXT, "tool_calls": _list(_CALL), "tool_call_id": _TEXT}
 _MESSAGES = _list(_object(_MESSAGE | {"prefix": {"type": "boolean"}}, "role"))
+_COUNT: Schema = {"type": "integer"}
+_FLAG: Schema = {"type": "boolean"}
+_OBJECT: Schema = {"type": "object"}
+_TEXT_PART = _object({"type": _TEXT, "text": _TEXT}, "type", "text")
+_CONTENT = {"anyOf": [_TEXT, _list(_TEXT_PART)]}
+_ITEMS = _list(  # of the Responses API
+    {
+        "anyOf": [
+            _object({"role": _ROLE, "content": _CONTENT}, "role", "content"),
+            _object({"type": {"const": "reasoning"}, "content": _CONTENT}, "type"),
+            _all_of(type={"const": "function_call"}, call_id=_TEXT, name=_TEXT, arguments=_TEXT),
+            _all_of(type={"const": "function_call_output"}, call_id=_TEXT, output=_CONTENT),
+        ]
+    }
+)
 _HELLO = [{"role": "user", "content": "What is the capital of France?"}]
 _BAN = [{"action": "ban", "words": ["Paris"]}]
 
@@ -72,7 +92,6 @@ def request_bodies() -> dict[str, Schema]:
     responding |= ResponseFields.model_json_schema()["properties"]
     responding |= {"text": Text.model_json_schema(), "reasoning": Reasoning.model_json_schema()}
     responding["max_output_tokens"] = responding.pop("max_tokens")
-    items = _list({"anyOf": [_MESSAGES["items"], _object({"type": _TEXT}, "type")]})
     choosing = {"messages": _MESSAGES, "prompt": {"anyOf": [_TEXT, _IDS]}, "options": _TEXTS}
     choosing["repeatable"] = options["repeatable"]
     bodies = {
@@ -85,7 +104,7 @@ def request_bodies() -> dict[str, Schema]:
             {"prompt": "The capital of France is", "rules": _BAN},
         ),
         "/v1/responses": (
-            _object({"input": {"anyOf": [_TEXT, items]}, **responding}, "input"),
+            _object({"input": {"anyOf": [_TEXT, _ITEMS]}, **responding}, "input"),
             {"input": _HELLO[0]["content"], "max_output_tokens": 24, "rules": _BAN},
         ),
         "/completion": (
@@ -107,4 +126,46 @@ def request_bodies() -> dict[str, Schema]:
     return {
         path: {"required": True, "content": {"application/json": {"schema": s, "example": e}}}
         for path, (s, e) in bodies.items()
+    }
+
+
+def reply_bodies() -> dict[str, Schema]:
+    """Returns the schema of a route's whole reply, by its path."""
+    warning = _all_of(code=_TEXT, param={"type": ["string", "null"]}, message=_TEXT)
+    extension = _all_of(warnings=_list(warning), rewinds=_COUNT)
+    score = {"id": _COUNT, "token": _TEXT, "logprob": {"type": "number"}, "bytes": _IDS}
+    result = _object(  # `response_fields` can leave out any of llama-server's fields
+        dict.fromkeys(("content", "model", "prompt", "stopping_word"), _TEXT)
+        | dict.fromkeys(("index", "id_slot", "tokens_predicted", "tokens_evaluated"), _COUNT)
+        | dict.fromkeys(("stop", "has_new_line", "truncated"), _FLAG)
+        | dict.fromkeys(("generation_settings", "timings"), _OBJECT)
+        | {
+            "tokens": _IDS,
+            "tokens_cached": _COUNT,
+            "stop_type": {"enum": ["eos", "word", "limit", "none"]},
+            "completion_probabilities": _list(
+                _all_of(**score, top_logprobs=_list(_all_of(**score)))
+            ),
+            "logitsmith": extension,
+        },
+        "logitsmith",
+    )
+    return {
+        "/completion": {"anyOf": [result, _list(result)]},
+        "/apply-template": _all_of(prompt=_TEXT, logitsmith=extension),
+        "/props": _all_of(
+            default_generation_settings=_all_of(params=_OBJECT, n_ctx=_COUNT),
+            total_slots=_COUNT,
+            **dict.fromkeys(("model_alias", "chat_template", "bos_token", "eos_token"), _TEXT),
+        ),
+        "/v1/responses": _all_of(
+            id=_TEXT,
+            object={"const": "response"},
+            model=_TEXT,
+            status={"enum": ["completed", "incomplete"]},
+            incomplete_details={"anyOf": [_all_of(reason=_TEXT), {"type": "null"}]},
+            output=_ITEMS,
+            usage=_all_of(input_tokens=_COUNT, output_tokens=_COUNT, total_tokens=_COUNT),
+            logitsmith=extension,
+        ),
     }

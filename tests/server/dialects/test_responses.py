@@ -151,6 +151,7 @@ def test_an_empty_answer_is_still_a_message(toy):
         ({"input": user([{"type": "input_image"}])}, "input", "Send text"),
         ({"input": [{"type": "web_search_call"}]}, "input", "not supported"),
         ({"input": [{"role": "robot", "content": "a"}]}, "input", "input: unknown role"),
+        ({"input": [{"role": "assistant", "tool_calls": [{}]}]}, "input", "function_call"),
         ({"tools": [{"type": "web_search"}]}, "tools", "only functions"),
         ({"max_output_tokens": -5}, "max_output_tokens", "max_output_tokens: should"),
         ({"text": {"format": {"type": "xml"}}}, "text.format", "xml"),

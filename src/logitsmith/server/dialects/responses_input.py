@@ -161,6 +161,9 @@ def _message(item: object) -> Json | None:
     if not isinstance(item, dict):
         raise RequestError(f'an item is {{"role": "user", "content": "..."}}, not {quote(item)}.')
     match item.get("type") or ("message" if "role" in item or "id" not in item else None):
+        case "message" if item.get("tool_calls") or item.get("role") == "tool":
+            fix = "Send function_call and function_call_output items"
+            raise RequestError(f"a message cannot hold a call or its result here. {fix}.")
         case "message":
             content = _text(item.get("content"))
             return {"role": item.get("role"), "content": content, "prefix": item.get("prefix")}
