@@ -115,7 +115,7 @@ def test_the_responses_api_streams_a_thought_and_a_call_and_takes_its_result(smo
         assert json.loads(call.arguments) == {"city": "Lisbon"}
         result = {"type": "function_call_output", "call_id": call.call_id}
         items = [*asked, *output, result | {"output": get_weather("Lisbon")}]
-        fields |= {"reasoning": {"effort": "none"}, "max_output_tokens": 40}
+        fields |= {"reasoning": {"effort": "none"}, "max_output_tokens": 40, "tool_choice": "none"}
         assert "13" in client.responses.create(input=items, **fields).output_text
 
 
