@@ -94,8 +94,10 @@ def fold_from(text: str, start: int) -> Folded:
         else:
             part, places = _fold_stretch(found[0], first)
             parts.append(part)
-            starts.fromlist(places)
-            ends.fromlist([place + 1 for place in places])
+            starts.fromlist(list(range(first, end)) if places is None else places)
+            ends.fromlist(
+                list(range(first + 1, end + 1)) if places is None else [at + 1 for at in places]
+            )
         start = end
     return Folded("".join(parts), starts, ends, gaps)
 
@@ -157,13 +159,13 @@ def _fold_plain(text: str) -> str | None:
     return None if "  " in folded else folded
 
 
-def _fold_stretch(stretch: str, start: int) -> tuple[str, list[int]]:
-    """Returns it folded, and where each character of that came from."""
+def _fold_stretch(stretch: str, start: int) -> tuple[str, list[int] | None]:
+    """Returns it folded, and where each character came from, unless each stayed one."""
     if folded := _fold_plain(stretch):
-        return folded, list(range(start, start + len(stretch)))
+        return folded, None
     parts = list(map(_fold_short_unit, stretch))
     if len(folded := "".join(parts)) == len(stretch) and all(parts):
-        return folded, list(range(start, start + len(stretch)))
+        return folded, None
     return folded, [at for at, part in enumerate(parts, start) for _ in part]
 
 

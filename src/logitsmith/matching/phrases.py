@@ -113,13 +113,17 @@ class Phrases:
             start = view.starts[0]
             if text[max(0, start - 1) :].isascii():  # nearly always
                 return [word.start() - start for word in _ASCII_WORD.finditer(text, start)]
-        places = [at for at, first in enumerate(view.text) if first in table.initials]
+        initials, starts = table.initials, view.starts
         if not table.at_edge:
-            return places
-        if not edges:  # most places are plainly inside a word, which is quick to see
-            starts, letters = view.starts, _letters_in(text, view)
-            places = [at for at in places if not starts[at] or text[starts[at] - 1] not in letters]
-        return [at for at in places if _edge_before(text, view, at, edges)]
+            return [at for at, first in enumerate(view.text) if first in initials]
+        letters = set() if edges else _letters_in(text, view)  # most places are inside a word
+        return [
+            at
+            for at, (first, start) in enumerate(zip(view.text, starts, strict=True))
+            if first in initials
+            and (not start or text[start - 1] not in letters)
+            and _edge_before(text, view, at, edges)
+        ]
 
     def _match(
         self, table: Table, key: str, view: Folded, at: int, edges: Container[int]
@@ -155,6 +159,8 @@ def _edge_before(text: str, view: Folded, at: int, edges: Container[int]) -> boo
     start = view.starts[at]
     if at and view.starts[at - 1] == start:  # inside one character, such as ß folded to ss
         return False
+    if start and text[start - 1] == " ":
+        return True
     before = text[max(0, start - 8) : start].rstrip(folding.TATWEEL)[-1:]
     return not before or not in_word(before) or start in edges
 
