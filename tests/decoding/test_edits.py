@@ -213,3 +213,19 @@ def test_a_model_that_says_nothing_but_the_match_is_bounded():
         reply = model.complete(">", rules=rules, temperature=0, max_tokens=50)
         assert reply.text == " dog" * 50
         assert len(model.engine.batches) <= 2 * 50
+
+
+@pytest.mark.parametrize(
+    ("rule", "wanted", "other", "insisted"),
+    [
+        ({"value": "account", "words": ["profile"]}, "my| account| profile|.", " page", "account"),
+        ({"value": ", ", "substrings": ["--"]}, "Well|,| --|.", " yes", ","),
+    ],
+)
+def test_a_value_is_not_doubled_if_the_model_can_say_another_thing(rule, wanted, other, insisted):
+    rules, lead = [{"action": "replace", **rule}], wanted.split("|")[:2]
+    replies, options = (wanted, "|".join([*lead, other, "."])), {"rules": rules, "temperature": 0}
+    with wanting(*replies, gap=1) as model:
+        assert model.complete(">", **options).text == "".join(lead) + other + "."
+    with wanting(*replies, gap=10) as model:
+        assert model.complete(">", **options).text.count(insisted) == 2

@@ -9,7 +9,7 @@ from logitsmith.arrays import Ids, Logits
 from logitsmith.decoding import dictation, notices
 from logitsmith.decoding.checker import Checker, Verdict
 from logitsmith.decoding.drafter import Acceptance, Drafter
-from logitsmith.decoding.edits import halting, replacing
+from logitsmith.decoding.edits import halting, replacing, stutters
 from logitsmith.decoding.evasions import Evasions
 from logitsmith.decoding.guide import Guide
 from logitsmith.decoding.outbox import Outbox
@@ -24,6 +24,8 @@ from logitsmith.decoding.transcript import END, Proposal, Transcript
 from logitsmith.errors import Notice
 from logitsmith.matching.match import Match, in_order
 from logitsmith.rules.rule import Rule
+
+_INSISTENT = 0.95  # a model that gives a token this probability has nothing better to say there
 
 
 class Decoder:
@@ -222,7 +224,15 @@ class Decoder:
             self._evasions.watch(match.entry, text[match.start : match.end], undone)
 
     def _replace(self, match: Match, verdict: Verdict) -> bool:
-        """Goes back to write a match's replacement. Returns False if that cannot be done."""
+        """Goes back to write a match's replacement. Returns False to treat it as banned."""
+        first = self._checker.piece_at(match.start)
+        is_open = self.settled <= first < len(self._transcript)
+        if (
+            is_open
+            and stutters(self._checker.text, match)
+            and self._proposer.probability(first) < _INSISTENT
+        ):
+            return False
         last = self._transcript.proposals[-1]
         ending = END if last.is_end else last.owed or (b"" if verdict.by_stop_string else None)
         if not (edit := replacing(self._checker, match, self.settled, ending)):

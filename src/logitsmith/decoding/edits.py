@@ -1,6 +1,7 @@
 """Works out what a `replace` or a `halt` puts in a match's place. It needs no vocabulary."""
 
 import json
+import re
 from typing import NamedTuple
 
 from logitsmith.decoding.checker import Checker
@@ -51,6 +52,15 @@ def replacing(checker: Checker, match: Match, settled: int, ending: bytes | None
     growth = start + len(new.text) - match.end - len(after)
     spans = checker.written.spans_after(match, begins, begins + len(new.value), growth)
     return Edit(position, written, spans)
+
+
+def stutters(text: str, match: Match) -> bool:
+    """Whether a match's replacement would repeat the word or the punctuation just before it."""
+    value = match.entry.effect.value.strip().lower()
+    before = text[max(match.start - len(value) - 8, 0) : match.start].lower()
+    if value[-1:].isalnum():
+        return bool(re.search(rf"\b{re.escape(value)} \Z", before))
+    return bool(value) and before.rstrip(" ").endswith(value)
 
 
 def halting(
