@@ -132,8 +132,8 @@ class FixedCosts(StepCosts):
         super().__init__()
         self._cost = cost
 
-    def record(self, size, seconds):
-        super().record(size, self._cost(size))
+    def relative(self, replies, size):
+        return self._cost(size) / self._cost(replies)
 
 
 def flat(size):
@@ -142,10 +142,8 @@ def flat(size):
 
 
 def with_costs(backend, cost):
-    """Has a backend draft as if a step took `cost(size)`, which it knows from the start."""
-    backend._scheduler.costs = costs = FixedCosts(cost)
-    for size in reversed(range(1, BATCH_ROWS + 1)):
-        costs.record(size, 0)
+    """Has a backend draft as if a step took `cost(size)`."""
+    backend._scheduler.costs = FixedCosts(cost)
     return backend
 
 

@@ -183,9 +183,10 @@ def test_a_repeatable_reply_has_no_drafts():
 
 
 def measured(**seconds):
-    costs = StepCosts()
-    for size, time in reversed(seconds.items()):
-        costs.record(int(size[1:]), time)
+    """Costs that have been seen often, for as many replies as the first size."""
+    costs, sizes = StepCosts(), {int(name[1:]): time for name, time in seconds.items()}
+    for size, time in [*sizes.items()] * 5:
+        costs.record(min(sizes), size, time)
     return costs
 
 
@@ -211,20 +212,37 @@ def test_the_likeliest_tokens_get_the_room():
 def test_costs_are_measured_again():
     costs = measured(n1=1, n4=9)
     for _ in range(1000):
-        costs.record(1, 1)
-    assert costs.relative(4, 1) == 9
+        costs.record(1, 1, 1)
+    assert costs.relative(1, 4) == 9
     for _ in range(100):
-        costs.record(1, 1)
-    assert costs.relative(4, 1) == 2  # hoped for, as at first
+        costs.record(1, 1, 1)
+    assert costs.relative(1, 4) == 2  # hoped for, as at first
     for _ in range(100):
-        costs.record(4, 2)
-    assert costs.relative(4, 1) == math.inf  # until there has been a plain step
+        costs.record(1, 4, 2)
+    assert costs.relative(1, 4) == math.inf  # until there has been a plain step
 
 
-def test_one_stalled_step_is_not_believed():
+def test_a_size_is_given_up_after_two_slow_steps_and_not_after_one():
+    costs = measured(n1=1)
+    costs.record(1, 4, 50)
+    assert costs.relative(1, 4) == 2
+    costs.record(1, 4, 50)
+    assert costs.relative(1, 4) == 50
+
+
+def test_a_machine_that_slows_down_leaves_the_costs_as_they_were():
     costs = measured(n1=1, n4=3)
-    costs.record(1, 50)
-    assert costs.relative(4, 1) == 3
+    for size, seconds in [(1, 10)] * 5 + [(4, 30)] * 2:
+        costs.record(1, size, seconds)
+        assert costs.relative(1, 4) == 3
+
+
+def test_the_scheduler_times_its_steps():
+    with reciting(PARAGRAPH) as model:
+        costs = model._backend._scheduler.costs = StepCosts()
+        steps_for(model, "Go:", PARAGRAPH, prediction=PARAGRAPH)
+        assert model._backend.stats().accepted
+        assert costs._ratios[1]
 
 
 def test_a_real_model_copies_in_fewer_steps_and_says_the_same():

@@ -13,46 +13,62 @@ from logitsmith.decoding.drafter import Draft
 
 _MARGIN = 1.05  # by which drafting must be expected to win
 _MOST_PADDING = 2  # tokens
-_SAMPLES = 3  # of each size
+_SAMPLES = 5  # of each size of step
 _LIFETIME = 1024  # steps, after which a size is measured again
-_PLAIN_LIFETIME = 48  # for a step without drafts, with which all others are compared
+_PLAIN_LIFETIME = 32  # for a step without drafts, with which the others are compared
+
+
+class _Samples:
+    """The last few measurements of one thing."""
+
+    def __init__(self) -> None:
+        self.values: deque[float] = deque(maxlen=_SAMPLES)
+        self.taken_at = 0
 
 
 class StepCosts:
-    """The recent times of steps that read no prompt, by their number of tokens."""
+    """What a step with drafts costs, as a multiple of a plain one for the same number of replies.
+
+    A machine's speed drifts and a step slows as its context grows, so each time is compared with
+    the plain steps just before it.
+    """
 
     def __init__(self) -> None:
-        self._clock = 0  # counts those steps
-        self._samples: dict[int, deque[float]] = {}
-        self._seconds: dict[int, float] = {}
-        self._measured_at: dict[int, int] = {}
+        self._clock = 0  # counts steps
+        self._seconds: dict[int, _Samples] = {}  # of plain steps, by their replies
+        self._ratios: dict[int, dict[int, _Samples]] = {}  # by the replies, and then the size
 
-    def record(self, size: int, seconds: float) -> None:
+    def record(self, replies: int, size: int, seconds: float) -> None:
+        """Notes the time of a step of `size` tokens that read no prompt."""
         self._clock += 1
-        if self._age(size) > _LIFETIME:
-            self._samples[size] = deque(maxlen=_SAMPLES)
-        self._samples[size].append(seconds)
-        self._seconds[size], self._measured_at[size] = median_low(self._samples[size]), self._clock
+        if size == replies:
+            self._add(self._seconds, replies, seconds, 2 * _PLAIN_LIFETIME)
+        elif plain := self._seconds.get(replies):
+            ratios = self._ratios.setdefault(replies, {})
+            self._add(ratios, size, seconds / median_low(plain.values), _LIFETIME)
 
-    def relative(self, size: int, plain: int) -> float:
-        """Returns the cost of a step of `size` tokens, as a multiple of one of `plain` tokens.
+    def relative(self, replies: int, size: int) -> float:
+        """Returns the cost of a step, which is infinite while a plain one is due to be measured.
 
-        A size that has not been tried gets a hopeful guess, so that it will be. The cost is
-        infinite while the plain step is due to be measured.
+        A hopeful guess counts as one measurement, so a size is given up only after two tries.
         """
-        if self._age(plain) > _PLAIN_LIFETIME:
+        if not self._fresh(self._seconds.get(replies), _PLAIN_LIFETIME):
             return math.inf
-        if self._age(size) <= _LIFETIME:
-            return max(self._seconds[size] / self._seconds[plain], 1)
-        guesses = (
-            seconds * max(math.sqrt(size / known), 1)
-            for known, seconds in self._seconds.items()
-            if known >= plain and self._age(known) <= _LIFETIME
-        )
-        return max(min(guesses) / self._seconds[plain], 1)
+        ratios = self._ratios.get(replies, {})
+        if len(values := self._fresh(ratios.get(size), _LIFETIME)) < _SAMPLES:
+            larger = (self._fresh(ratios[other], _LIFETIME) for other in ratios if other > size)
+            hope = min([math.sqrt(size / replies), *map(median_low, filter(None, larger))])
+            values = [*values, hope]
+        return max(median_low(values), 1)
 
-    def _age(self, size: int) -> float:
-        return self._clock - self._measured_at.get(size, -math.inf)
+    def _add(self, table: dict[int, _Samples], key: int, value: float, lifetime: int) -> None:
+        if not self._fresh(table.get(key), lifetime):
+            table[key] = _Samples()
+        table[key].values.append(value)
+        table[key].taken_at = self._clock
+
+    def _fresh(self, samples: _Samples | None, lifetime: int) -> Sequence[float]:
+        return samples.values if samples and self._clock - samples.taken_at <= lifetime else ()
 
 
 def lengths_that_pay(
@@ -78,7 +94,7 @@ def lengths_that_pay(
     for size, (negated, n) in enumerate(likeliest[:room], plain + 1):
         lengths[n] += 1
         expected, all_right[n] = expected - negated, -negated
-        cost = costs.relative(size, plain) * (1 if can_crop else 2 - math.prod(all_right))
+        cost = costs.relative(plain, size) * (1 if can_crop else 2 - math.prod(all_right))
         if expected / cost > best_speed:
             best, best_speed = list(lengths), expected / cost
     return best

@@ -232,7 +232,8 @@ class Scheduler:
             raise _DecodeError from error
         self._steps += 1
         if is_timed:
-            self.costs.record(sum(len(feed.tokens) for feed in feeds), time.perf_counter() - began)
+            size = sum(len(feed.tokens) for feed in feeds)
+            self.costs.record(len(feeds), size, time.perf_counter() - began)
         for feed, rows in zip(feeds, outputs, strict=True):
             self._tokens_read += len(feed.tokens)
             self._slots.record(feed)
