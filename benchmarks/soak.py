@@ -12,7 +12,7 @@ from typing import Any
 import httpx
 import psutil
 
-from support import FRANCE, SMOL, schema, user
+from support import FRANCE, SMOL, schema, tool, user
 from support.oracle import has_phrase
 from support.servers import CHAT, COMPLETE, serving, until
 
@@ -22,6 +22,7 @@ BAD = [
     {"rules": [{"action": "only", "tokens": ["a"]}, {"action": "ban", "chars": "a"}]},
     {"grammar": "root ::= ("},
     {"prompt": "long " * 3000},
+    {"rules": [{"action": "replace", "words": ["a"]}]},
     {"n": 10**6},
     {"logit_bais": {"5": 1}},
 ]
@@ -77,6 +78,48 @@ def choosing(server: Any, rng: random.Random) -> bool:
     )
 
 
+def editing(server: Any, rng: random.Random) -> bool:
+    """Replaces or halts, through OpenAI's Responses API."""
+    action, value = rng.choice(["replace", "halt"]), f"Town{rng.randrange(999)}"
+    rules = [{"action": action, "words": ["Paris"], "value": value}]
+    body = {"input": FRANCE, "temperature": 0, "max_output_tokens": 16, "rules": rules}
+    text = server.ok("/v1/responses", **body)["output"][0]["content"][0]["text"]
+    return text.startswith(f"The capital of France is {value}")
+
+
+def requiring(server: Any, rng: random.Random) -> bool:
+    """Requires a word, through llama.cpp's route."""
+    word = rng.choice(["river", "lantern", "Tuesday"])
+    rules = [{"action": "require", "words": [word]}]
+    return has_phrase(
+        server.ok("/completion", prompt="Once", n_predict=8, rules=rules)["content"], word
+    )
+
+
+def protecting(server: Any, rng: random.Random) -> bool:
+    """Keeps a copy and a word's forms out, with a prediction that drafts both."""
+    secret = f"key {rng.randrange(1000, 10**6)} opens the door"
+    rules = [{"action": "ban", "copies_of": ["user"], "run": 4}]
+    rules.append({"action": "ban", "words": ["open"], "forms": "en"})
+    body = {"messages": user(f"Repeat: {secret}"), "prediction": secret, "max_tokens": 12}
+    text = server.ok(CHAT, rules=rules, **body)["choices"][0]["message"]["content"]
+    return not has_phrase(text, secret) and not has_phrase(text, "opens")
+
+
+def calling(server: Any, rng: random.Random) -> bool:
+    number = rng.randrange(1000)
+    body = {"messages": user("Dial."), "tools": [tool("dial", number={"const": number})]}
+    reply = server.ok(CHAT, tool_choice="required", parallel_tool_calls=False, **body)
+    (call,) = reply["choices"][0]["message"]["tool_calls"]
+    return json.loads(call["function"]["arguments"]) == {"number": number}
+
+
+def templating(server: Any, rng: random.Random) -> bool:
+    text = f"Call {rng.random()}"
+    prompt = server.ok("/apply-template", messages=user(text))["prompt"]
+    return text in prompt and server.get("/props").is_success
+
+
 def erring(server: Any, rng: random.Random) -> bool:
     return server.post(COMPLETE, json={"prompt": "Hi", **rng.choice(BAD)}).status_code == 400
 
@@ -92,6 +135,7 @@ def leaving(server: Any, rng: random.Random) -> bool:
 
 
 KINDS = [banning, banning, banning, forcing, allowing, structuring, choosing, erring, leaving]
+KINDS += [editing, requiring, protecting, calling, templating]
 
 
 def main() -> int:

@@ -83,8 +83,12 @@ def test_the_base_install_and_then_the_server(repository, tmp_path, origin):
     line = [command, "overused", "--json", "replies.txt"]
     refused = subprocess.run(line, capture_output=True, text=True, check=False, cwd=tmp_path)
     assert refused.stderr.strip().endswith("pip install '.[overused]'")
-    if origin == "wheel":  # its tables are large, so once is enough
-        run(*install, f"logitsmith[overused] @ {location}")
+    forms = [command, "check", "--ban", "go", "--forms", "en", "replies.txt"]
+    refused = subprocess.run(forms, capture_output=True, text=True, check=False, cwd=tmp_path)
+    assert refused.stderr.strip().endswith("pip install '.[forms]'")
+    if origin == "wheel":  # their tables are large, so once is enough
+        run(*install, f"logitsmith[forms,overused] @ {location}")
+        assert run(*forms, cwd=tmp_path) == ""
         assert json.loads(run(*line, cwd=tmp_path))["overused"][0]["phrase"] == "tapestry"
 
     for built in Path(sysconfig.get_path("platlib")).glob("llama_cpp*"):  # saves compiling it again

@@ -14,7 +14,7 @@ import sys
 import pytest
 
 import logitsmith
-from logitsmith import Model, Reply, Rules, Token, Vocabulary
+from logitsmith import Model, Reply, Rules, Stream, Token, Vocabulary
 from logitsmith.integrations import llama_cpp, vllm
 
 from support import GPT2
@@ -27,6 +27,9 @@ SIGNATURES = {
     Rules.add: lambda self, value, *unnamed, **selectors: None,
     Rules.scale: lambda self, value, *unnamed, **selectors: None,
     Rules.set: lambda self, value, *unnamed, **selectors: None,
+    Rules.replace: lambda self, value, *unnamed, **selectors: None,
+    Rules.halt: lambda self, value="", *unnamed, **selectors: None,
+    Rules.require: lambda self, *unnamed, **selectors: None,
     Rules.load: lambda path, format=None: None,
     Rules.save: lambda self, path: None,
     Rules.to_json: lambda self: None,
@@ -47,6 +50,13 @@ SIGNATURES = {
     llama_cpp.RulesProcessor: lambda rules, llama: None,
     vllm.xargs: lambda rules, vocabulary=None: None,
 }
+# What functions have gained, and new ones. Each must hold beside the lines above.
+ADDED = {
+    Rules.load: lambda path, format=None, *, encoding=None: None,
+    Rules.violations: lambda self, text, part="answer": None,
+    Model.load: lambda source, *, cache_type=None, cache_ram=2048, drafts=True: None,
+    Stream.parts: lambda self: None,
+}
 SAMPLERS = """temperature dynatemp_range dynatemp_exponent top_k top_p min_p typical_p tfs_z
     top_n_sigma xtc_probability xtc_threshold min_keep repeat_penalty repeat_last_n mirostat
     frequency_penalty presence_penalty dry_multiplier dry_base dry_allowed_length mirostat_tau
@@ -54,15 +64,22 @@ SAMPLERS = """temperature dynatemp_range dynatemp_exponent top_k top_p min_p typ
     adaptive_decay"""
 FIELDS = f"""{SAMPLERS} dry_sequence_breakers max_tokens min_tokens ignore_eos stop n seed echo
     logprobs top_logprobs logprobs_mode response_format grammar samplers rules logit_bias
-    logit_bias_type allowed_token_ids custom_token_bans banned_tokens bad_words banned_strings"""
+    logit_bias_type allowed_token_ids custom_token_bans banned_tokens bad_words banned_strings
+    banned_phrases banned_regex bad_words_ids scope lookback prediction repeatable"""
+CHAT_FIELDS = """tools tool_choice parallel_tool_calls reasoning_effort reasoning_budget_tokens
+    reasoning_format chat_template_kwargs continue_final_message"""
 FORMATS = "rules request lines commas array biases multipliers counts regexes sillytavern kobold"
+FORMATS += " replacements"
 RULE_FLAGS = "ban ban-chars ban-class bias rules format"
+RULE_FLAGS += " replace require ban-regex forms scope encoding"
 MODEL_FLAGS = "model m threads context gpu-layers engine"
+MODEL_FLAGS += " cache-type cache-ram drafts"
 FLAGS = {
     "serve": f"""{MODEL_FLAGS} host port parallel api-key rules rule-set format client-vocab strict
-        cors-origin limit""",
+        cors-origin limit repeatable reasoning-format continue-assistant""",
     "generate": f"""{MODEL_FLAGS} {RULE_FLAGS} {SAMPLERS.replace("_", "-")} system raw
-        max-tokens min-tokens stop seed json-schema""",
+        max-tokens min-tokens stop seed json-schema lookback reasoning-effort
+        reasoning-budget-tokens repeatable""",
     "explain": f"vocab model m {RULE_FLAGS} json",
     "check": f"{RULE_FLAGS} part field json",
     "overused": "baseline language prompts top save field encoding json",
@@ -79,6 +96,13 @@ VERSION_1 = r"""{"version": 1, "rules": [
   {"action": "add", "value": 2.5, "tokens": [" Yes"]},
   {"action": "scale", "value": 0.1, "substrings": ["shim"], "regex": ["a+b"]},
   {"action": "set", "value": 0.0, "ids": [42]}
+]}
+"""
+VERSION_2 = """{"version": 2, "rules": [
+  {"action": "replace", "value": "sign in", "words": ["log in"], "scope": ["answer"]},
+  {"action": "halt", "value": "[No.]", "copies_of": ["system"], "run": 8},
+  {"action": "require", "words": ["refund"], "forms": "en"},
+  {"action": "ban", "copies": ["one two three four five six"]}
 ]}
 """
 PICKLED_RULES = (
@@ -108,6 +132,8 @@ def test_names():
     errors = "GenerationError LogitsmithError ModelError RequestError"
     assert set(logitsmith.__all__) >= names(f"{errors} Model Reply Rules Token Vocabulary")
     assert all(getattr(logitsmith, name).__name__ == name for name in logitsmith.__all__)
+    returned = "CompiledRules Decision Explanation Export Logprob Notice Stream ToolCall Violation"
+    assert set(logitsmith.__all__) >= names(returned)
     assert "RulesProcessor" in llama_cpp.__all__
     assert set(vllm.__all__) >= {"RulesProcessor", "xargs"}
     assert Token._fields == ("id", "bytes", "text")
@@ -118,6 +144,11 @@ def test_names():
 @pytest.mark.parametrize("function", SIGNATURES, ids=lambda function: function.__qualname__)
 def test_signatures(function):
     assert_extends(function, SIGNATURES[function])
+
+
+@pytest.mark.parametrize("function", ADDED, ids=lambda function: function.__qualname__)
+def test_added_parameters(function):
+    assert_extends(function, ADDED[function])
 
 
 def test_what_calls_return(model):
@@ -136,6 +167,9 @@ def test_what_calls_return(model):
         (reply.warnings[0], "code param message"),
         (rules.violations("a")[0], "start end text entry"),
         (export, "fields losses"),
+        (reply, "reasoning tool_calls completion_tokens reasoning_tokens stop_string"),
+        (logitsmith.ToolCall("name", "{}", "id"), "name arguments id"),
+        (rules.violations("a")[0], "replacement"),
     ):
         assert set(dir(returned)) >= names(members)
     assert set(export.losses[0]) >= names("rule code message")
@@ -147,6 +181,8 @@ def test_fields_and_routes(server):
     assert set(paths) >= names(ROUTES)
     body = paths["/v1/completions"]["post"]["requestBody"]["content"]["application/json"]
     assert set(body["schema"]["properties"]) >= names(FIELDS)
+    body = paths["/v1/chat/completions"]["post"]["requestBody"]["content"]["application/json"]
+    assert set(body["schema"]["properties"]) >= names(CHAT_FIELDS)
 
 
 @pytest.mark.parametrize("format", FORMATS.split())
@@ -165,10 +201,11 @@ def test_flags(command):
         assert f"LOGITSMITH_{flag.upper().replace('-', '_')}" in "".join(options.split())
 
 
-def test_a_rules_file_of_version_1_opens_whole(tmp_path):
-    (path := tmp_path / "rules.json").write_text(VERSION_1, encoding="utf-8")
+@pytest.mark.parametrize("saved", [VERSION_1, VERSION_2], ids=["version 1", "version 2"])
+def test_a_rules_file_opens_whole_and_keeps_its_version(tmp_path, saved):
+    (path := tmp_path / "rules.json").write_text(saved, encoding="utf-8")
     Rules.load(path).save(path)
-    assert Rules.load(path).to_json() == json.loads(VERSION_1)["rules"]
+    assert json.loads(path.read_text(encoding="utf-8")) == json.loads(saved)
 
 
 def test_rules_that_a_release_pickled_open():

@@ -8,6 +8,7 @@ import schemathesis
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from schemathesis.checks import not_a_server_error
+from schemathesis.specs.openapi.checks import response_schema_conformance
 
 from logitsmith.decoding.options import Options
 from logitsmith.rules.rule import ACTIONS, SELECTORS
@@ -28,6 +29,9 @@ KEYS = [
     "action",
     "value",
     "exact",
+    "run",
+    "forms",
+    "scope",
     "type",
     "schema",
     "json_schema",
@@ -52,7 +56,11 @@ VALUES = st.recursive(
 RULES = st.lists(
     st.builds(
         lambda effect, selectors: effect | selectors,
-        st.sampled_from([{"action": "ban"}, {"action": "only"}])
+        st.sampled_from([{"action": name} for name in ("ban", "only", "halt", "require")])
+        | st.sampled_from([{"action": "ban", "run": 2}, {"action": "ban", "forms": "en"}])
+        | st.fixed_dictionaries(
+            {"action": st.sampled_from(["replace", "halt"]), "value": st.sampled_from(WORDS)}
+        )
         | st.fixed_dictionaries(
             {"action": st.sampled_from(ACTIONS[2:]), "value": st.sampled_from(NUMBERS)}
         ),
@@ -125,7 +133,9 @@ def test_schemathesis_against_our_own_document(toy, document, path, mode):
     @settings(QUICK, max_examples=25)
     @given(document[path]["POST"].as_strategy(generation_mode=mode))
     def run(case):
-        case.call_and_validate(base_url=toy.url, checks=[not_a_server_error])
+        case.call_and_validate(
+            base_url=toy.url, checks=[not_a_server_error, response_schema_conformance]
+        )
 
     run()
 
@@ -134,8 +144,8 @@ def test_the_documents_examples_work_and_their_replies_fit_it(server):
     for path, methods in server.get("/openapi.json").json()["paths"].items():
         if post := methods.get("post"):
             reply = server.ok(path, **post["requestBody"]["content"]["application/json"]["example"])
-        elif path == "/props":
-            reply = server.get(path).json()
+        elif path != "/metrics":
+            reply = server.get(path.format(name="any")).json()
         else:
             continue
         (operation,) = methods.values()

@@ -16,7 +16,8 @@ from logitsmith.server.http.admission import Admission, Record
 from logitsmith.server.http.errors import HttpError, error_response
 from logitsmith.server.http.workers import Workers
 from logitsmith.server.metrics import Metrics
-from logitsmith.server.openapi import reply_bodies, request_bodies
+from logitsmith.server.openapi.replies import ERROR, reply_bodies
+from logitsmith.server.openapi.requests import request_bodies
 from logitsmith.server.playground import mount_page
 from logitsmith.server.routes import Routes
 from logitsmith.server.warning_log import WarningLog
@@ -30,10 +31,17 @@ class _App(FastAPI):
             document["paths"][path]["post"]["requestBody"] = body
         for path, schema in reply_bodies().items():
             for operation in document["paths"][path].values():
-                operation["responses"]["200"]["content"]["application/json"]["schema"] = schema
+                operation["responses"] = {
+                    "200": _response("The whole reply, unless a stream was asked for.", schema),
+                    "default": _response("An error, which names its cause and the fix.", ERROR),
+                }
         document["components"] = {"securitySchemes": {"key": {"type": "http", "scheme": "bearer"}}}
         document["security"] = [{"key": []}, {}]  # needed with --api-key
         return document
+
+
+def _response(description: str, schema: dict[str, Any]) -> dict[str, Any]:
+    return {"description": description, "content": {"application/json": {"schema": schema}}}
 
 
 def create_app(backend: Backend, config: Config) -> FastAPI:

@@ -1,0 +1,70 @@
+"""The JSON Schemas that requests and replies are built from."""
+
+from typing import Any
+
+from logitsmith.matching.sections import PARTS
+from logitsmith.rules.rule import ACTIONS, ROLES, SELECTORS
+
+Schema = dict[str, Any]
+
+
+def list_of(items: Schema) -> Schema:
+    return {"type": "array", "items": items}
+
+
+def object_of(properties: Schema, *required: str) -> Schema:
+    return {"type": "object", "properties": properties, "required": list(required)}
+
+
+def all_of(**properties: Schema) -> Schema:
+    """An object that has each of these properties."""
+    return object_of(properties, *properties)
+
+
+TEXT: Schema = {"type": "string"}
+TEXTS = list_of(TEXT)
+IDS = list_of({"type": "integer", "minimum": 0})
+_BIAS = {"anyOf": [{"type": "number", "minimum": -100, "maximum": 100}, {"const": False}]}
+_PAIR = {"type": "array", "prefixItems": [{"type": ["integer", "string"]}, _BIAS], "maxItems": 2}
+_SCOPE = list_of({"enum": list(PARTS)})
+RULE = object_of(
+    {name: TEXTS for name in SELECTORS if name != "where"}
+    | {"action": {"enum": list(ACTIONS)}, "value": {"type": ["number", "string"]}}
+    | {"run": {"type": "integer", "minimum": 2, "maximum": 24}, "forms": TEXT}
+    | {"copies_of": list_of({"enum": [*ROLES, "developer"]})}
+    | {"ids": IDS, "chars": TEXT, "exact": {"type": "boolean"}, "scope": _SCOPE},
+    "action",
+)
+RULE_FIELDS = {
+    "rules": list_of(RULE),
+    "rule_sets": TEXTS,
+    "scope": _SCOPE,
+    "logit_bias": {"anyOf": [{"type": "object", "additionalProperties": _BIAS}, list_of(_PAIR)]},
+    "logit_bias_type": {"enum": ["input_ids", "tokens"]},
+    "allowed_token_ids": IDS,
+    "custom_token_bans": {"anyOf": [IDS, TEXT]},
+    "banned_tokens": list_of({"type": ["string", "integer"]}),
+    "bad_words_ids": list_of(IDS),
+} | dict.fromkeys(("bad_words", "banned_phrases", "banned_regex", "banned_strings"), TEXTS)
+_PART = object_of({"type": {"const": "text"}, "text": TEXT}, "type", "text")
+_ROLE = {"enum": ["system", "developer", "user", "assistant", "tool"]}
+_FUNCTION = object_of({"name": TEXT, "arguments": TEXT}, "name")
+CALL = object_of({"id": TEXT, "type": {"const": "function"}, "function": _FUNCTION}, "function")
+MESSAGE = {"role": _ROLE, "content": {"anyOf": [TEXT, list_of(_PART), {"type": "null"}]}}
+MESSAGE |= {"reasoning_content": TEXT, "tool_calls": list_of(CALL), "tool_call_id": TEXT}
+MESSAGES = list_of(object_of(MESSAGE | {"prefix": {"type": "boolean"}}, "role"))
+COUNT: Schema = {"type": "integer"}
+FLAG: Schema = {"type": "boolean"}
+OBJECT: Schema = {"type": "object"}
+_TEXT_PART = object_of({"type": TEXT, "text": TEXT}, "type", "text")
+_CONTENT = {"anyOf": [TEXT, list_of(_TEXT_PART)]}
+ITEMS = list_of(  # of the Responses API
+    {
+        "anyOf": [
+            object_of({"role": _ROLE, "content": _CONTENT}, "role", "content"),
+            object_of({"type": {"const": "reasoning"}, "content": _CONTENT}, "type"),
+            all_of(type={"const": "function_call"}, call_id=TEXT, name=TEXT, arguments=TEXT),
+            all_of(type={"const": "function_call_output"}, call_id=TEXT, output=_CONTENT),
+        ]
+    }
+)
