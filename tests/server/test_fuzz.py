@@ -2,11 +2,13 @@
 
 import json
 
+import jsonschema
 import pytest
 import schemathesis
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from schemathesis.checks import not_a_server_error
+from schemathesis.specs.openapi.checks import response_schema_conformance
 
 from logitsmith.decoding.options import Options
 from logitsmith.rules.rule import ACTIONS, SELECTORS
@@ -27,6 +29,9 @@ KEYS = [
     "action",
     "value",
     "exact",
+    "run",
+    "forms",
+    "scope",
     "type",
     "schema",
     "json_schema",
@@ -51,7 +56,11 @@ VALUES = st.recursive(
 RULES = st.lists(
     st.builds(
         lambda effect, selectors: effect | selectors,
-        st.sampled_from([{"action": "ban"}, {"action": "only"}])
+        st.sampled_from([{"action": name} for name in ("ban", "only", "halt", "require")])
+        | st.sampled_from([{"action": "ban", "run": 2}, {"action": "ban", "forms": "en"}])
+        | st.fixed_dictionaries(
+            {"action": st.sampled_from(["replace", "halt"]), "value": st.sampled_from(WORDS)}
+        )
         | st.fixed_dictionaries(
             {"action": st.sampled_from(ACTIONS[2:]), "value": st.sampled_from(NUMBERS)}
         ),
@@ -86,15 +95,21 @@ VALID = {
     "/tokenize": {"content": "a"},
     "/detokenize": {"tokens": [1]},
 }
+UNDOCUMENTED = {
+    "/playground/trace": {"messages": user("a"), "max_tokens": 4, "stream": True},
+    "/playground/violations": {"text": "a cat"},
+    "/playground/save": {},
+}
 QUICK = settings(suppress_health_check=list(HealthCheck))
 
 
-@pytest.mark.parametrize("path", VALID)
+@pytest.mark.parametrize("path", VALID | UNDOCUMENTED)
 @settings(QUICK, max_examples=300)
 @given(data=st.data())
 def test_odd_fields(toy, path, data):
-    names = st.sampled_from(FIELDS) | st.sampled_from([*VALID[path], "messages", "with_pieces"])
-    body = VALID[path] | data.draw(st.dictionaries(names, SCALARS | VALUES, max_size=2))
+    valid = (VALID | UNDOCUMENTED)[path]
+    names = st.sampled_from(FIELDS) | st.sampled_from([*valid, "messages", "with_pieces"])
+    body = valid | data.draw(st.dictionaries(names, SCALARS | VALUES, max_size=2))
     body |= data.draw(st.fixed_dictionaries({}, optional={"rules": RULES}))
     response = toy.post(path, content=json.dumps(body))
     assert response.status_code in (200, 400), response.text
@@ -118,14 +133,22 @@ def test_schemathesis_against_our_own_document(toy, document, path, mode):
     @settings(QUICK, max_examples=25)
     @given(document[path]["POST"].as_strategy(generation_mode=mode))
     def run(case):
-        case.call_and_validate(base_url=toy.url, checks=[not_a_server_error])
+        case.call_and_validate(
+            base_url=toy.url, checks=[not_a_server_error, response_schema_conformance]
+        )
 
     run()
 
 
-def test_the_documents_examples_work(server):
+def test_the_documents_examples_work_and_their_replies_fit_it(server):
     for path, methods in server.get("/openapi.json").json()["paths"].items():
-        if "post" in methods:
-            server.ok(
-                path, **methods["post"]["requestBody"]["content"]["application/json"]["example"]
-            )
+        if post := methods.get("post"):
+            reply = server.ok(path, **post["requestBody"]["content"]["application/json"]["example"])
+        elif path != "/metrics":
+            reply = server.get(path.format(name="any")).json()
+        else:
+            continue
+        (operation,) = methods.values()
+        jsonschema.validate(
+            reply, operation["responses"]["200"]["content"]["application/json"]["schema"]
+        )

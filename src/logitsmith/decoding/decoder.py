@@ -6,10 +6,10 @@ from functools import partial
 import numpy as np
 
 from logitsmith.arrays import Ids, Logits
-from logitsmith.decoding import notices
+from logitsmith.decoding import dictation, notices
 from logitsmith.decoding.checker import Checker, Verdict
 from logitsmith.decoding.drafter import Acceptance, Drafter
-from logitsmith.decoding.edits import halting, replacing
+from logitsmith.decoding.edits import halting, replacing, stutters
 from logitsmith.decoding.evasions import Evasions
 from logitsmith.decoding.guide import Guide
 from logitsmith.decoding.outbox import Outbox
@@ -24,6 +24,8 @@ from logitsmith.decoding.transcript import END, Proposal, Transcript
 from logitsmith.errors import Notice
 from logitsmith.matching.match import Match, in_order
 from logitsmith.rules.rule import Rule
+
+INSISTENT = 0.95  # a model that gives a token this probability has nothing better to say there
 
 
 class Decoder:
@@ -139,8 +141,7 @@ class Decoder:
             return self._carry_out(policy.after_dead_end(), None)
         strict = policy.is_strict()
         if self._trace:
-            marks = {"is_changed": proposal.is_changed, "is_dictated": proposal.is_dictated}
-            self._trace.drawn(len(transcript), proposal.token, proposal.odds, **marks)
+            self._trace_drawn(self._trace, proposal)
         transcript.push(proposal)
         verdict = self._check(proposal, strict)
         for match in [*verdict.matches, *policy.hasty_matches()]:
@@ -170,6 +171,15 @@ class Decoder:
         else:
             self._stop(verdict, proposal.is_end)
         return None
+
+    def _trace_drawn(self, trace: Trace, proposal: Proposal) -> None:
+        plan, position = self._plan, len(self._transcript)
+        is_written = dictation.is_firm(self._transcript.owed(position))  # and not just favoured
+        marks = {"is_changed": proposal.is_changed, "is_dictated": is_written}
+        trace.drawn(position, proposal.token, proposal.odds, **marks)
+        if not self._policy.soft_budget_spent:  # or the logits have the thinning already
+            pieces, is_greedy = plan.vocabulary.pieces, plan.chain.is_greedy
+            trace.foresee(position, self._checker, pieces, is_greedy=is_greedy)
 
     def _trace_thinned(self, trace: Trace, match: Match) -> None:
         first = min(self._checker.piece_at(match.start), len(self._transcript) - 1)
@@ -214,7 +224,15 @@ class Decoder:
             self._evasions.watch(match.entry, text[match.start : match.end], undone)
 
     def _replace(self, match: Match, verdict: Verdict) -> bool:
-        """Goes back to write a match's replacement. Returns False if that cannot be done."""
+        """Goes back to write a match's replacement. Returns False to treat it as banned."""
+        first = self._checker.piece_at(match.start)
+        is_open = self.settled <= first < len(self._transcript)
+        if (
+            is_open
+            and stutters(self._checker.text, match)
+            and self._proposer.probability(first) < INSISTENT
+        ):
+            return False
         last = self._transcript.proposals[-1]
         ending = END if last.is_end else last.owed or (b"" if verdict.by_stop_string else None)
         if not (edit := replacing(self._checker, match, self.settled, ending)):

@@ -18,7 +18,8 @@ from logitsmith.backends.remote.review import thinned_characters
 from logitsmith.backends.remote.upstreams.exchange import Piece, Top
 from logitsmith.decoding import notices
 from logitsmith.decoding.checker import Checker, Verdict
-from logitsmith.decoding.edits import halting, replacing
+from logitsmith.decoding.decoder import INSISTENT
+from logitsmith.decoding.edits import halting, replacing, stutters
 from logitsmith.decoding.evasions import Evasions
 from logitsmith.decoding.options import Options
 from logitsmith.decoding.reply import FinishReason
@@ -379,7 +380,10 @@ class Passage:
         return None
 
     def _replace(self, match: Match, verdict: Verdict) -> bool:
-        """Goes back to write a match's replacement. Returns False if that cannot be done."""
+        """Goes back to write a match's replacement. Returns False to treat it as banned."""
+        first = min(self._first_piece(match), len(self._pieces) - 1)
+        if stutters(self._checker.text, match) and self._odds.probability(first) < INSISTENT:
+            return False
         last = self._transcript.proposals[-1]
         keeps_rest = verdict.by_stop_string or last.is_dictated
         ending = END if last.is_end else last.owed or (b"" if keeps_rest else None)
