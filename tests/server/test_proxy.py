@@ -166,8 +166,8 @@ async def quote_the_reply(request, response):
         (quote_the_reply, 500, "upstream_error"),
     ],
 )
-def test_a_stream_that_fails_gives_an_error_and_no_held_text(fake, fault, status, code):
-    with proxy(fake, timeout=0.5) as server:
+def test_a_stream_that_fails_gives_an_error_and_no_held_text(fault, status, code):
+    with faking(*SCRIPTS) as fake, proxy(fake, timeout=0.5) as server:
         fake.breaks_after = 4, fault  # " cat" is held, since it may yet become " category"
         assert server.refusal(CHAT, status, **RULED)["code"] == code
         events = server.events(CHAT, **RULED)
