@@ -43,9 +43,8 @@ def way_for(ask: Ask, upstream: Upstream, abilities: Abilities) -> Way:
     may_think = (
         abilities.thinks or fields.get("reasoning_effort") or fields.get("chat_template_kwargs")
     )
-    needs_text = (
-        upstream.must_finish or not continues or (may_think and not abilities.continues_thought)
-    )
+    # A template may continue an open thought, and yet spell a closed one in a way that derails.
+    needs_text = upstream.must_finish or not continues or may_think
     is_text = all(map(_is_text, ask.messages)) and not any(map(fields.get, _FOR_CHATS_ALONE))
     if abilities.renders and needs_text and is_text:
         return Way(everything, abilities.completion, is_rendered=True)
