@@ -96,6 +96,11 @@ def test_a_rule_that_cannot_be_checked_is_named(cli, write, rule, reason):
     assert (alone.code, "No text could break" in alone.err) == (2, True)
 
 
+def test_an_empty_file_passes_with_a_warning(cli, write):
+    result = cli("check", "--ban", "a", write("out.jsonl", ""))
+    assert (result.code, "out.jsonl is empty" in result.err) == (0, True)
+
+
 def test_part_chooses_the_rules(cli):
     assert cli("check", "--ban", "a", "--scope", "tools", "--part", "tools", stdin="a").code == 1
 

@@ -77,7 +77,8 @@ def read_passages(
         encoding: For a file that is in no UTF.
         field: The key that holds the text in each record, where it is not a usual one.
     """
-    text = read_text(path, encoding)
+    if not (text := read_text(path, encoding)).strip():
+        _LOG.warning("warning: %s is empty.", name_of(path))
     if not (records := _records(path, text, field)):
         return [Passage(text)]
     passages = [
