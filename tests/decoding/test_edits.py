@@ -215,17 +215,27 @@ def test_a_model_that_says_nothing_but_the_match_is_bounded():
         assert len(model.engine.batches) <= 2 * 50
 
 
-@pytest.mark.parametrize(
-    ("rule", "wanted", "other", "insisted"),
-    [
-        ({"value": "account", "words": ["profile"]}, "my| account| profile|.", " page", "account"),
-        ({"value": ", ", "substrings": ["--"]}, "Well|,| --|.", " yes", ","),
-    ],
-)
-def test_a_value_is_not_doubled_if_the_model_can_say_another_thing(rule, wanted, other, insisted):
-    rules, lead = [{"action": "replace", **rule}], wanted.split("|")[:2]
-    replies, options = (wanted, "|".join([*lead, other, "."])), {"rules": rules, "temperature": 0}
+def test_a_word_is_not_doubled_if_the_model_can_say_another():
+    replies = "my| account| profile|.", "my| account| page|."
+    options = {"rules": Rules().replace("account", words=["profile"]), "temperature": 0}
     with wanting(*replies, gap=1) as model:
-        assert model.complete(">", **options).text == "".join(lead) + other + "."
+        assert model.complete(">", **options).text == "my account page."
     with wanting(*replies, gap=10) as model:
-        assert model.complete(">", **options).text.count(insisted) == 2
+        assert model.complete(">", **options).text.startswith("my account account")
+
+
+def test_a_comma_is_not_doubled():
+    reply = say("Well|——|yes", "Well|,| yes", rules=Rules().replace(", ", chars="—"))
+    assert reply.text == "Well, yes"
+
+
+def test_a_space_that_the_model_did_not_write_shelters_nothing():
+    rules = Rules().replace(" ", chars="\n")
+    reply = say("So:|\n|a", "So:| \n|a", "So:| b", rules=rules)
+    assert reply.text.startswith("So: ")
+    assert "\n" not in reply.text
+
+
+def test_a_name_keeps_its_small_first_letter():
+    (found,) = Rules().replace("iPhone", words=["iphone"]).violations("Iphone, or iPhone")
+    assert found.replacement == "iPhone"

@@ -120,7 +120,7 @@ def test_every_action_holds():
 
 
 def test_the_trial_with_actions_notices_a_value_that_is_not_judged(monkeypatch):
-    monkeypatch.setattr(Written, "is_own_value", lambda written, _: bool(written._stack))
+    monkeypatch.setattr(Written, "is_own_value", lambda written, *_: bool(written._stack))
     with (
         scripted_model(real_vocabulary(SMOL), None) as model,
         pytest.raises(AssertionError, match="leak"),

@@ -291,7 +291,9 @@ class Checker:
         if match.entry.effect.kind != "replace":
             return False
         matched = self.text[match.start : match.end]
-        return self.written.is_own_value(match) or match.entry.replacement(matched) == matched
+        return (
+            self.written.is_own_value(match, matched) or match.entry.replacement(matched) == matched
+        )
 
 
 def _stage(boundary: Boundary) -> tuple[bool, int]:

@@ -50,7 +50,7 @@ def replacing(checker: Checker, match: Match, settled: int, ending: bytes | None
     written = (text[:start] + new.text)[chars:].encode()[len(pending) :] + (ending or b"")
     begins = start + len(new.lead)
     growth = start + len(new.text) - match.end - len(after)
-    spans = checker.written.spans_after(match, begins, begins + len(new.value), growth)
+    spans = checker.written.spans_after(match, begins, new.value, growth)
     return Edit(position, written, spans)
 
 

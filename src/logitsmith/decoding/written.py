@@ -8,9 +8,15 @@ _REMEMBERED = 4096  # characters before the newest span; no scan goes back furth
 
 
 class Span(NamedTuple):
+    """Where a value is to stand. Spaces at its end are left to the model, which may write less."""
+
     start: int
-    end: int
+    text: str
     writers: tuple[Effect, ...]  # the last wrote it, in place of what the others had
+
+    @property
+    def end(self) -> int:
+        return self.start + len(self.text)
 
 
 class Written:
@@ -19,18 +25,19 @@ class Written:
     def __init__(self) -> None:
         self._stack: list[tuple[int, list[Span]]] = []
 
-    def spans_after(self, match: Match, start: int, end: int, growth: int) -> list[Span]:
-        """Returns the spans as they will be once a match has become the value `text[start:end]`.
+    def spans_after(self, match: Match, start: int, value: str, growth: int) -> list[Span]:
+        """Returns the spans as they will be once a match has become a `value` at `start`.
 
         `growth` is how far the text after the match will have moved.
         """
         earlier = [writer for span in self._overlapping(match) for writer in span.writers]
-        spans = [Span(start, end, (*earlier, match.entry.effect))]
+        spans = [Span(start, value, (*earlier, match.entry.effect))]
         for span in self._spans:
             if span.start < start and span.end > start - _REMEMBERED:
-                spans.append(span._replace(end=min(span.end, start)))
+                spans.append(span._replace(text=span.text[: start - span.start]))
             if span.end > match.end:
-                spans.append(Span(max(span.start + growth, end), span.end + growth, span.writers))
+                cut = max(start + len(value) - span.start - growth, 0)
+                spans.append(Span(span.start + growth + cut, span.text[cut:], span.writers))
         return spans
 
     def begin(self, piece: int, spans: list[Span]) -> None:
@@ -41,11 +48,13 @@ class Written:
         while self._stack and self._stack[-1][0] >= count:
             self._stack.pop()
 
-    def is_own_value(self, match: Match) -> bool:
-        """Whether a match lies wholly in what its own rule wrote."""
+    def is_own_value(self, match: Match, matched: str) -> bool:
+        """Whether a match, whose text is `matched`, lies wholly in what its own rule wrote."""
         return any(
-            start <= match.start and match.end <= end and writers[-1] == match.entry.effect
-            for start, end, writers in self._spans
+            start <= match.start
+            and text.startswith(matched, match.start - start)
+            and writers[-1] == match.entry.effect
+            for start, text, writers in self._spans
         )
 
     def would_loop(self, match: Match) -> bool:

@@ -82,6 +82,8 @@ class Entry(NamedTuple):
         if matched.isupper() and sum(map(str.isupper, matched)) > 1:
             return value.upper()
         at = _first_letter(value)
+        if value[at + 1 : at + 2].isupper():  # as in "iPhone"
+            return value
         return value[:at] + value[at : at + 1].title() + value[at + 1 :]
 
 
