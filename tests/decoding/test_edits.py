@@ -231,7 +231,7 @@ def test_a_comma_is_not_doubled():
 
 def test_a_space_that_the_model_did_not_write_shelters_nothing():
     rules = Rules().replace(" ", chars="\n")
-    reply = say("So:|\n|a", "So:| \n|a", "So:| b", rules=rules)
+    reply = say("So:|\n|a", "So:| \n|a", "So:| |\n|a", "So:| b", rules=rules)
     assert reply.text.startswith("So: ")
     assert "\n" not in reply.text
 

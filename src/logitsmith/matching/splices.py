@@ -68,7 +68,7 @@ def splice(before: str, matched: str, value: str, after: str, *, fixed: int = 0)
     start = min(max(lead_in(before, len(before)), fixed), len(before))
     lead, begins_line = before[start:], not before.rpartition("\n")[2].strip()
     if (mark := value.rstrip(" ")) in (",", ";", ":") and before.rstrip(" ").endswith(mark):
-        value = "" if lead.endswith(" ") else value[1:]
+        lead, value = lead.rstrip(" "), value[1:]
     elif _CLOSING.match(value) and not _CLOSING.match(matched):
         if not begins_line:
             lead = lead.rstrip(" ")
