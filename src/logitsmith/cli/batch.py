@@ -45,7 +45,7 @@ def batch(
     as_json: AsJson = False,
 ) -> None:
     """Answer a file in OpenAI's batch format. Run it again to go on after a kill or errors."""
-    with needs_extra("server", "A batch"):
+    with needs_extra("server" if model.upstream is None else "proxy", "A batch"):
         from logitsmith.server.batch.lines import read_lines
         from logitsmith.server.batch.output import resumed
         from logitsmith.server.batch.run import Summary, outcomes
@@ -60,7 +60,7 @@ def batch(
     lines = read_lines(requests, limits)
     if replies.exists() and replies.samefile(requests):
         raise RequestError("The output would overwrite the input. Name another file.")
-    with closing(model.backend(parallel)) as backend:
+    with closing(model.backend(parallel, limits)) as backend:
         backend.check(config.rules)
         setting = hashlib.sha256(json.dumps([backend.name, own.to_json()]).encode()).digest()
         ids = {line.custom_id: line.id(setting) for line in lines if not line.fault}

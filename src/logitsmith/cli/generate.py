@@ -70,6 +70,7 @@ def generate(
     from logitsmith.vocab.vocabulary import table_of
 
     log_to_stderr()
+    model.check()
     options: dict[str, Any] = {
         "max_tokens": max_tokens,
         "min_tokens": min_tokens,
@@ -91,8 +92,8 @@ def generate(
     parse_fields(options)
     options["rules"] = rules.gather()
     asked = prompt_of(prompt, system, raw)
-    with Model.load(**vars(model), parallel=1) as loaded:
-        if not raw and table_of(loaded.vocabulary).chat_template is None:
+    with Model(model.backend(parallel=1)) as loaded:
+        if not (raw or model.upstream) and table_of(loaded.vocabulary).chat_template is None:
             raise RequestError("This model has no chat template. Add --raw to continue the text.")
         stream = (
             loaded.stream_complete(asked, **options)

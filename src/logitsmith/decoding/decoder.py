@@ -25,7 +25,7 @@ from logitsmith.errors import Notice
 from logitsmith.matching.match import Match, in_order
 from logitsmith.rules.rule import Rule
 
-_INSISTENT = 0.95  # a model that gives a token this probability has nothing better to say there
+INSISTENT = 0.95  # a model that gives a token this probability has nothing better to say there
 
 
 class Decoder:
@@ -230,7 +230,7 @@ class Decoder:
         if (
             is_open
             and stutters(self._checker.text, match)
-            and self._proposer.probability(first) < _INSISTENT
+            and self._proposer.probability(first) < INSISTENT
         ):
             return False
         last = self._transcript.proposals[-1]

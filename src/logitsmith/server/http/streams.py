@@ -1,23 +1,50 @@
 """Runs a job for one HTTP request, and stops it when the client leaves."""
 
 import asyncio
+from collections import deque
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
+from weakref import WeakKeyDictionary
 
 from starlette.requests import ClientDisconnect
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from logitsmith.backends.backend import Backend, Event, Job
+from logitsmith.backends.backend import Backend, Event, Job, Relayed
 from logitsmith.decoding.reply import Delta
 from logitsmith.errors import LogitsmithError
 from logitsmith.server.http.admission import record_of
 from logitsmith.server.http.encoding import to_json, to_json_in_parts
-from logitsmith.server.http.errors import status_of
+from logitsmith.server.http.errors import error_body, status_of
 from logitsmith.server.http.workers import disconnected
 
 _Queue = asyncio.Queue[Event | ClientDisconnect]
 _FEW_LOGPROBS = 16
+
+
+class _Mailbox:
+    """Hands events to a loop from other threads. One wake-up serves all that have come by then."""
+
+    def __init__(self) -> None:
+        self._posted: deque[tuple[_Queue, Event]] = deque()
+        self._is_woken = False
+
+    def post(self, loop: asyncio.AbstractEventLoop, queue: _Queue, event: Event) -> None:
+        self._posted.append((queue, event))
+        if not self._is_woken:
+            self._is_woken = True
+            with suppress(RuntimeError):  # the loop has closed
+                loop.call_soon_threadsafe(self._deliver)
+
+    def _deliver(self) -> None:
+        self._is_woken = False  # first, so that an event that comes meanwhile is not left behind
+        while self._posted:
+            queue, event = self._posted.popleft()
+            queue.put_nowait(event)
+
+
+_MAILBOXES = WeakKeyDictionary[asyncio.AbstractEventLoop, _Mailbox]()
 
 
 @contextmanager
@@ -25,16 +52,12 @@ def running(backend: Backend, job: Job, receive: Receive) -> Iterator[AsyncItera
     """Starts the job and gives its deltas. They queue here, so the engine waits for no reader."""
     loop, events = asyncio.get_running_loop(), _Queue()
 
-    def emit(event: Event) -> None:
-        with suppress(RuntimeError):  # the loop has closed
-            loop.call_soon_threadsafe(events.put_nowait, event)
-
     async def watch() -> None:
         await disconnected(receive)
         job.cancel()
         events.put_nowait(ClientDisconnect())
 
-    job.emit = emit
+    job.emit = partial(_MAILBOXES.setdefault(loop, _Mailbox()).post, loop, events)
     backend.start(job)
     watcher = loop.create_task(watch())
     try:
@@ -70,6 +93,8 @@ class EventStream(Response):
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         with running(self._backend, self._job, receive) as deltas:
+            if self._job.may_be_refused:  # then the response has the upstream's status
+                await anext(deltas, None)
             await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
             failure = None
             try:
@@ -92,6 +117,30 @@ class EventStream(Response):
         if delta.logprobs:
             await asyncio.sleep(0)  # with a backlog, nothing else here lets the loop go on
         return encoded(to_json)
+
+
+class RelayedResponse(Response):
+    """Runs a job that asks an upstream directly, and sends its response as it comes."""
+
+    def __init__(self, backend: Backend, job: Relayed) -> None:
+        self.background = None
+        self._backend, self._job = backend, job
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        with running(self._backend, self._job, receive) as deltas:
+            await anext(deltas, None)
+            self.init_headers({**self._job.headers, "X-Accel-Buffering": "no"})
+            start = {"type": "http.response.start", "status": self._job.status}
+            await send(start | {"headers": self.raw_headers})
+            ending = b""
+            try:
+                async for delta in deltas:
+                    body = delta.text.encode("latin-1")
+                    await send({"type": "http.response.body", "body": body, "more_body": True})
+            except LogitsmithError as error:  # only a stream fails so late
+                record_of(scope).status = status_of(error)
+                ending = b"\n\n" + _event(error_body(error), to_json)
+            await send({"type": "http.response.body", "body": ending})
 
 
 def _event(data: object, encode: Callable[[object], bytes]) -> bytes:

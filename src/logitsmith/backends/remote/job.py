@@ -1,0 +1,160 @@
+"""A request on its way through an upstream, and what it may spend there."""
+
+import time
+from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
+from contextlib import aclosing
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from logitsmith.backends.backend import Job
+from logitsmith.backends.remote.upstreams.exchange import Ask, Batch, Ending, Line, Top
+from logitsmith.backends.remote.upstreams.openai import Upstream
+from logitsmith.backends.remote.upstreams.route import Route
+from logitsmith.decoding.reply import Delta
+from logitsmith.errors import LogitsmithError, Notice, UpstreamError
+from logitsmith.matching.matcher import Matcher
+
+_AFTER_HANG_UP = 8  # reads; an upstream that goes on longer has not noticed
+
+BUDGET_SPENT = Notice(
+    "upstream_budget_spent",
+    "rules",
+    "The reply ends early because its request has spent all that it may at the upstream. Ban less, "
+    "or raise --limit upstream_tokens or upstream_requests.",
+)
+
+
+class Budget(NamedTuple):
+    """The most that one request may spend at the upstream, for all its choices and tries."""
+
+    tokens: int = 131_072  # that are written
+    requests: int = 2048
+
+
+@dataclass(eq=False, kw_only=True)
+class RemoteJob(Job):
+    """Its `work` runs on the backend's event loop, each piece of it as a task of its own."""
+
+    upstream: Upstream
+    budget: Budget
+    work: Sequence[Callable[[], Awaitable[None]]] = ()
+    interrupt: Callable[[], None] = field(default=lambda: None)
+    matchers: Sequence[Matcher] = ()
+    tokens: int = 0
+    requests: int = 0
+    _is_accepted: bool = False
+
+    @property
+    def is_spent(self) -> bool:
+        return self.tokens >= self.budget.tokens or self.requests >= self.budget.requests
+
+    def cancel(self) -> None:
+        was_over, self.is_over = self.is_over, True
+        if not was_over:
+            self.interrupt()
+
+    def end(self, error: LogitsmithError | None = None) -> None:
+        was_over = self.is_over
+        super().end(error)
+        if not was_over:
+            self.interrupt()
+
+    def send(self, delta: Delta) -> None:
+        self.accept()
+        if not self.is_over:
+            self.emit(delta)
+
+    def judged(self, error: UpstreamError) -> UpstreamError:
+        """A server that cannot parse its model's reply may quote that in the error."""
+        may_quote = error.code == "upstream_error" and (self._is_accepted or error.status >= 500)
+        if may_quote and any(m.banned_in(str(error)) for m in self.matchers):
+            message = (
+                f"The upstream failed with {error.status}. Its message breaks a rule; see its log."
+            )
+            error.args = (message,)
+        return error
+
+    def accept(self) -> None:
+        """Says that the upstream has not refused the request, so that a response can begin."""
+        if self.may_be_refused and not (self._is_accepted or self.is_over):
+            self._is_accepted = True
+            self.emit(Delta(0, "", []))
+
+
+class Meter:
+    """Makes one reply's requests, and counts what they spend.
+
+    Attributes:
+        tokens: That the upstream wrote.
+        unseen: How many of its last stream's tokens came with no piece, such as markers.
+    """
+
+    def __init__(self, job: RemoteJob, route: Route, *, counts_prompt: bool) -> None:
+        self.tokens = self.unseen = 0
+        self._line = Line()
+        self._job, self._route, self._counts_prompt = job, route, counts_prompt
+
+    async def peek(self, ask: Ask) -> Top | None:
+        self._job.requests += 1
+        self._spend(1)
+        return await self._route.peek(ask)
+
+    async def read(self, ask: Ask, take: Callable[[Batch], bool], given: int = 0) -> None:
+        """Makes a request, and gives `take` its batches until that returns False.
+
+        `given` is how many of the prompt's tokens are the reply's own.
+        """
+        job, is_wanted, before, spare = self._job, True, self.tokens, _AFTER_HANG_UP
+        job.requests += 1
+        self._line = line = Line()
+        async with aclosing(self._while_alive(ask._replace(line=line))) as batches:
+            async for batch in batches:
+                self._count(batch, before, given)
+                if is_wanted and not (is_wanted := not job.is_over and take(batch)):
+                    self.hang_up()
+                spare -= not is_wanted
+                goes_on = is_wanted or job.upstream.must_finish or (line.is_hung_up and spare)
+                if job.tokens > job.budget.tokens or not goes_on:
+                    break
+
+    def hang_up(self) -> None:
+        """Ends the current stream after the token that is being written, where that is possible."""
+        if self._job.upstream.takes_hang_up:
+            self._line.hang_up()
+
+    async def _while_alive(self, ask: Ask) -> AsyncGenerator[Batch]:
+        """An upstream that hangs may still send comments, or chunks with nothing in them."""
+        job, connection = self._job, self._job.upstream.connection
+        last = time.monotonic()
+        try:
+            async with aclosing(self._route.write(ask)) as batches:
+                async for batch in batches:
+                    job.accept()
+                    if batch:
+                        last = time.monotonic()
+                        job.first_logits_at = job.first_logits_at or last
+                        yield batch
+                    elif time.monotonic() - last > connection.timeout:
+                        raise connection.silence()
+        except UpstreamError as error:
+            if not (self._line.is_hung_up and error.code == "upstream_cut_off"):
+                raise
+
+    def _count(self, batch: Batch, before: int, given: int) -> None:
+        for event in batch:
+            if isinstance(event, Ending):
+                self._settle_up(event, self.tokens - before, given)
+            else:
+                self._spend(event.tokens)
+
+    def _spend(self, tokens: int) -> None:
+        self.tokens += tokens
+        self._job.tokens += tokens
+
+    def _settle_up(self, ending: Ending, seen: int, given: int) -> None:
+        self.unseen = 0 if ending.tokens is None else ending.tokens - seen
+        self._spend(self.unseen)
+        if self._counts_prompt and ending.prompt_tokens:
+            self._counts_prompt, prompt = False, max(ending.prompt_tokens - given, 0)
+            self._job.prompt_tokens += prompt
+            self._job.cached_tokens += 0 if given else min(ending.cached_tokens, prompt)
