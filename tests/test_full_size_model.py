@@ -40,7 +40,7 @@ def test_generate_writes_the_thought_to_standard_error():
     options = ["--temperature", "0", "--max-tokens", "40", "--reasoning-budget-tokens", "8"]
     line = [COMMAND, "generate", "-m", SMOLLM3, "--context", "512", *options, FRANCE]
     result = subprocess.run(line, capture_output=True, text=True, check=True)
-    assert result.stderr.startswith("Okay")
+    assert "Okay, the user" in result.stderr
     assert "Paris" in result.stdout
     assert "Okay" not in result.stdout
 
