@@ -13,6 +13,7 @@ from logitsmith.cli import terminal
 from support import FRANCE, SMOL, user
 from support.scripted import checksum, checksum_reply, scripted_model, toy_vocabulary
 from support.servers import CHAT, COMMAND, COMPLETE, until
+from support.upstream import error, faking
 
 
 def request(name, url=COMPLETE, **body):
@@ -190,3 +191,22 @@ def test_a_real_run_goes_on_after_a_kill(tmp_path, write):
     assert output.read_bytes().startswith(before)
     assert sorted(int(answer["custom_id"]) for answer in lines_of(output)) == [*range(24)]
     assert "Paris" not in output.read_text()
+
+
+def test_an_upstream_answers_under_the_rules_and_its_failures_are_tried_again(cli, write):
+    async def busy(_):
+        return error(429, "Slow down.")
+
+    lines = [request(name, CHAT, model=name, messages=user("?")) for name in ("first", "second")]
+    with faking("a| cat|.", "a| dog|.") as fake:
+        line = ["batch", "--upstream", fake.url, "--ban", "cat", "in.jsonl", "out.jsonl"]
+        write("in.jsonl", lines[:1])
+        assert cli(*line).code == 0
+        write("in.jsonl", lines)
+        fake.fault = busy
+        assert (cli(*line).code, lines_of()[1]["response"]["status_code"]) == (1, 429)
+        fake.fault = None
+        assert cli(*line, "--json").json()["resumed"] == 1
+    bodies = [answer["response"]["body"] for answer in lines_of()]
+    answers = [(body["model"], body["choices"][0]["message"]["content"]) for body in bodies]
+    assert answers == [("first", "a dog."), ("second", "a dog.")]

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 EXAMPLES = """\b
 Examples:
   logitsmith batch -m model.gguf --rules slop.txt requests.jsonl replies.jsonl
+  logitsmith batch --upstream http://127.0.0.1:11434 -m llama3.2 in.jsonl out.jsonl
 \b
 A line of requests.jsonl:
   {"custom_id": "1", "url": "/v1/completions", "body": {"prompt": "Once upon"}}
@@ -62,7 +63,8 @@ def batch(
         raise RequestError("The output would overwrite the input. Name another file.")
     with closing(model.backend(parallel, limits)) as backend:
         backend.check(config.rules)
-        setting = hashlib.sha256(json.dumps([backend.name, own.to_json()]).encode()).digest()
+        name = backend.name if model.source else None  # else each line names an upstream's model
+        setting = hashlib.sha256(json.dumps([name, own.to_json()]).encode()).digest()
         ids = {line.custom_id: line.id(setting) for line in lines if not line.fault}
         with resumed(replies, ids) as output:
             left = [line for line in lines if line.fault or line.custom_id not in output.answered]
