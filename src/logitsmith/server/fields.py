@@ -123,7 +123,8 @@ def canonical(
     about_unknown = _check_unknown(given, controls, strict)
     if passes_on:
         samplers = (name for name in body if ALIASES.get(name, name) in SAMPLER_FIELDS)
-        fields["passed"] = given | {k: body[k] for k in samplers if not _is_absent(k, body[k])}
+        spelt = {k: _translated(k, body[k]) for k in samplers if not _is_absent(k, body[k])}
+        fields["passed"] = given | spelt
     else:
         notices += about_unknown
     if "samplers" in fields:
