@@ -55,6 +55,7 @@ ADDED = {
     Rules.load: lambda path, format=None, *, encoding=None: None,
     Rules.violations: lambda self, text, part="answer": None,
     Model.load: lambda source, *, cache_type=None, cache_ram=2048, drafts=True: None,
+    Model.connect: lambda url, model=None, *, api_key=None: None,
     Stream.parts: lambda self: None,
 }
 SAMPLERS = """temperature dynatemp_range dynatemp_exponent top_k top_p min_p typical_p tfs_z
@@ -73,7 +74,7 @@ FORMATS += " replacements"
 RULE_FLAGS = "ban ban-chars ban-class bias rules format"
 RULE_FLAGS += " replace require ban-regex forms scope encoding"
 MODEL_FLAGS = "model m threads context gpu-layers engine"
-MODEL_FLAGS += " cache-type cache-ram drafts"
+MODEL_FLAGS += " cache-type cache-ram drafts upstream upstream-key upstream-timeout vocab"
 FLAGS = {
     "serve": f"""{MODEL_FLAGS} host port parallel api-key rules rule-set format client-vocab strict
         cors-origin limit repeatable reasoning-format continue-assistant""",
@@ -133,7 +134,7 @@ def test_names():
     assert set(logitsmith.__all__) >= names(f"{errors} Model Reply Rules Token Vocabulary")
     assert all(getattr(logitsmith, name).__name__ == name for name in logitsmith.__all__)
     returned = "CompiledRules Decision Explanation Export Logprob Notice Stream ToolCall Violation"
-    assert set(logitsmith.__all__) >= names(returned)
+    assert set(logitsmith.__all__) >= names(f"{returned} UpstreamError")
     assert "RulesProcessor" in llama_cpp.__all__
     assert set(vllm.__all__) >= {"RulesProcessor", "xargs"}
     assert Token._fields == ("id", "bytes", "text")

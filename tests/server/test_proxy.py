@@ -80,6 +80,12 @@ def test_under_a_rule_fields_pass_on_and_only_judged_ones_come_back(fake):
     assert reply["logitsmith"] == {"warnings": [], "rewinds": 1}
 
 
+def test_a_list_that_sillytavern_encodes_twice_reaches_the_upstream_as_a_list(fake):
+    with proxy(fake) as server:
+        server.ok(CHAT, **RULED, dry_sequence_breakers='["*"]')
+    assert fake.bodies[-1]["dry_sequence_breakers"] == ["*"]
+
+
 def test_every_route_works_without_a_vocabulary(fake):
     rules = {"bad_words": ["cat"], "temperature": 0}
     with proxy(fake) as server:
