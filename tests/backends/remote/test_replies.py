@@ -355,3 +355,10 @@ def test_rules_on_tokens_go_as_a_bias(smol):
 def test_what_an_upstream_cannot_do_is_refused(fields):
     with connected() as model, pytest.raises(RequestError, match=min(fields)):
         model.chat("?", **fields)
+
+
+def test_a_required_call_that_the_upstream_does_not_make_gets_a_warning():
+    with connected(*CAT_OR_DOG) as model:
+        fields = {"tools": [tool("pet")], **NO_CAT}
+        assert codes(model.chat("?", tool_choice="required", **fields)) == ["tool_choice_ignored"]
+        assert codes(model.chat("?", **fields)) == []

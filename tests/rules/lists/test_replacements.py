@@ -25,6 +25,8 @@ def swaps(content, format=None):
     "content",
     [
         "avoid,use instead\nutilise,use\nin order to,to",
+        "AVOID,PREFER\nutilise,use\nin order to,to",
+        "word,suggestion\nutilise,use\nin order to,to",
         'Style guide\n\nTerm;Replacement;Notes\nutilise;"use";pompous\nin order to;to;',
         "Preferred\tAvoid\tCount\nuse\tutilise\t120\nto\tin order to\t7",
         "| Use instead | Old |\n|---|---|\n| use | utilise |\n| **to** | in order to |",

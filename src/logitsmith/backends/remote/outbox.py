@@ -14,6 +14,12 @@ from logitsmith.decoding.trace import Step, Undone
 from logitsmith.errors import Notice
 from logitsmith.matching.sections import PARTS, Part
 
+_NO_CALL = Notice(
+    "tool_choice_ignored",
+    "tool_choice",
+    "The upstream answered without the call that tool_choice asks for. Ask for it in the prompt.",
+)
+
 
 class Outbox:
     """What one reply has sent. Nothing reaches a client but through here.
@@ -63,6 +69,7 @@ class Outbox:
         """`spent` is the tokens that the upstream wrote."""
         self.send("answer", [])
         tokens, most = sum(self._tokens.values()) + self.other_tokens, self._plan.max_tokens
+        self.notices += [_NO_CALL] * (self._plan.must_call and reason == "stop" and not self._calls)
         reply = Reply(
             "".join(self._texts["answer"]),
             "tool_calls" if self._calls and reason == "stop" else reason,

@@ -48,6 +48,7 @@ class Plan:
         chain: The samplers for a draw among the upstream's alternatives.
         json: Set if the answer is JSON.
         tools: The offered ones, by name.
+        must_call: Whether `tool_choice` asks for one of them.
         thought_budget: The tokens after which a thought is closed here, if there is such a number.
     """
 
@@ -75,7 +76,9 @@ class Plan:
 
         fields, about_fields = self._fields(request.passed)
         chat = parse_fields(first.fields if isinstance(first, Chat) else {})
-        self.tools = {tool.name: _spec_of(tool.parameters) for tool in offer_of(chat).callable}
+        offered = offer_of(chat)
+        self.tools = {tool.name: _spec_of(tool.parameters) for tool in offered.callable}
+        self.must_call = offered.must_call
         self.asks = [self._ask(model, prompt, fields, chat) for prompt in paced(request.prompts)]
         self.way = min(
             (way_for(ask, upstream, abilities) for ask in self.asks), key=lambda w: len(w.resumes)

@@ -20,7 +20,7 @@ _HEADINGS = {  # what a column holds, and the names that say so
     "factors": r"(?:prob(?:ability)? )?(?:factor|scale|adjustment)s?",
     "values": r"(?:value|weight|boost|score|rank|severity)s?",
     "preferred": r"use(?: instead| this)?|instead(?: use)?|replace (?:with|by)"
-    r"|(?:preferred|replacements?|alternatives?)(?: \w+)?",
+    r"|(?:prefer(?:red)?|replacements?|alternatives?|suggest(?:ed|ions?))(?: \w+)?",
     "notes": r"(?:note|comment|reason|example|kind|type|source)s?|category|why|use \w+",
 }
 _ANY_NAME = "|".join(_HEADINGS.values())
