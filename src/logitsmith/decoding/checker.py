@@ -5,7 +5,8 @@ Each section is judged as a text of its own, by the rules of its part. Markers a
 
 import time
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from logitsmith import utf8
@@ -86,6 +87,7 @@ class Checker:
         self.written = Written()
         self.matchers, self._stops, self._is_masked = matchers, stops or Stops(()), is_masked
         self._clock, self._given = PatternClock(), len(prefill)
+        self._trial_seconds = self._clock.seconds
         self._unsure: list[Match] = []  # what the last piece would have matched, had it ended there
         place = Place(start or State(part="answer"), hold=len(prefill))
         self._scanners = [self._scanner(place.state)]  # one for each section
@@ -151,6 +153,17 @@ class Checker:
         del self.sections[last.place.number :], self._scanners[last.place.number + 1 :]
         if (json := self._scanners[-1].json) and last.json:
             json.rollback(last.json)
+
+    @contextmanager
+    def trial(self) -> Iterator[None]:
+        """Takes back all that a block consumes. Its patterns run on a clock of their own."""
+        count, clock = len(self.boundaries) - 1, self._clock
+        seconds, clock.seconds = clock.seconds, self._trial_seconds
+        try:
+            yield
+        finally:
+            self._trial_seconds, clock.seconds = clock.seconds, seconds
+            self.rollback(count)
 
     def piece_at(self, character: int) -> int:
         """Returns the index of the piece in which this character began, or will begin."""

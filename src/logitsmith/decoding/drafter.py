@@ -7,21 +7,25 @@ only spares the step after a token that it foresaw.
 from bisect import bisect_right
 from collections import deque
 from collections.abc import Iterator
-from itertools import chain
+from itertools import chain, pairwise
+from os.path import commonprefix
 from typing import NamedTuple
 
 import numpy as np
 
 from logitsmith import utf8
+from logitsmith.arrays import Mask
 from logitsmith.decoding import dictation, ngrams
 from logitsmith.decoding.checker import Checker
 from logitsmith.decoding.guide import Guide
 from logitsmith.decoding.plan import Plan
 from logitsmith.decoding.transcript import END, Transcript
+from logitsmith.errors import RequestError
 
 MAX_DRAFT = 15  # tokens
 _LEAST_ODDS = 0.2  # that a draft is right so far; below them, it goes no further
 _NARROW = 512  # tokens that a grammar allows, where it is about to write syntax
+_FIXED_TOKENS = 2  # of a fixed text, after which it is plain how the tokenizer would begin it
 _RECENT = 64  # tokens, in which the habits of its syntax are looked for
 # How often each kind of guess is taken to be right, until some have been tried.
 _PRIORS = {"dictated": 0.99, "fixed": 0.9, "syntax": 0.8} | {
@@ -76,11 +80,14 @@ class Drafter:
         self._acceptance = Acceptance(shared)
         self._context, self._settled = sources, 0  # with that many of the reply's tokens
         self._open: deque[tuple[int, Guess]] = deque()  # each with its position
+        self._has_given_up = False
 
     def draft(self, room: int) -> Draft:
         """Returns at most `room` tokens to follow the reply."""
         position, rates = len(self._transcript), self._acceptance.rates
         self._open.clear()
+        if self._has_given_up:
+            return Draft()
         tokens: list[int] = []
         odds: list[float] = []
         for _, guess in zip(range(min(room, MAX_DRAFT)), self._guesses(tokens), strict=False):
@@ -90,7 +97,10 @@ class Drafter:
             tokens.append(guess.token)
             odds.append(so_far)
         if tokens and self._open[0][1].kind != "dictated":
-            del tokens[self._lawful(tokens) :]
+            try:
+                del tokens[self._lawful(tokens) :]
+            except RequestError:  # a pattern is too slow, on a text that may never be written
+                self._has_given_up, tokens = True, []
         return Draft(tuple(tokens), tuple(odds[: len(tokens)]))
 
     def learn(self) -> None:
@@ -130,11 +140,10 @@ class Drafter:
 
     def _in_grammar(self, guess: Guess | None, drafted: list[int]) -> Guess | None:
         """Corrects a guess by the grammar, if one is in force."""
-        if not (outlook := self._guide.outlook(drafted)):
+        if (allowed := self._guide.allowed_after(drafted)) is None:
             return guess
-        allowed, fixed = outlook
         # The last token of a fixed text may take in more, as '":' does the quote after a key.
-        spelt = self._plan.vocabulary.encode(fixed[:64].decode(errors="ignore"))
+        spelt = self._plan.vocabulary.encode(self._fixed(drafted, allowed).decode(errors="ignore"))
         if len(spelt) > 1 and allowed[spelt[0]]:
             return Guess(spelt[0], "fixed")
         if np.count_nonzero(allowed) <= _NARROW:
@@ -142,6 +151,19 @@ class Drafter:
             if (token := next(usual, None)) is not None:
                 return Guess(token, "syntax")
         return guess if guess and guess.token < len(allowed) and allowed[guess.token] else None
+
+    def _fixed(self, drafted: list[int], allowed: Mask | None) -> bytes:
+        """Returns the beginning of the text that the grammar fixes after a draft, if it does."""
+        pieces, fixed, ahead = self._plan.vocabulary.pieces, b"", list(drafted)
+        while allowed is not None and 0 < np.count_nonzero(allowed) <= _NARROW:
+            ways = sorted((pieces[token], token) for token in np.flatnonzero(allowed).tolist())
+            longest = [a for a, b in pairwise([*ways, (b"", 0)]) if not b[0].startswith(a[0])]
+            fixed += commonprefix([piece for piece, _ in longest]) or b""  # noqa: RUF071
+            if len(longest) != 1 or len(ahead) >= len(drafted) + _FIXED_TOKENS:
+                break
+            ahead.append(longest[0][1])
+            allowed = self._guide.allowed_after(ahead)
+        return fixed
 
     def _usual_syntax(self, drafted: list[int]) -> Iterator[int]:
         """Yields punctuation and spacing that the reply has used, the likeliest here first.
@@ -161,18 +183,15 @@ class Drafter:
         rules = self._plan.parts[checker.last.place.state.part]
         if not rules.rules:
             return len(tokens)
-        count = len(tokens)
-        for at, token in enumerate(tokens):
-            piece = self._plan.vocabulary.pieces[token]
-            if not (rules.tokens.mask[token] and utf8.is_valid(checker.last.pending + piece)):
-                count = at
-                break
-            verdict = checker.consume(piece, may_stop=False, strict=True)
-            if starts := [m.start for m in verdict.matches if m.entry.effect.keep < 0.5]:
-                count = max(checker.piece_at(min(starts)) - position, 0)
-                break
-        checker.rollback(position)
-        return count
+        with checker.trial():
+            for at, token in enumerate(tokens):
+                piece = self._plan.vocabulary.pieces[token]
+                if not (rules.tokens.mask[token] and utf8.is_valid(checker.last.pending + piece)):
+                    return at
+                verdict = checker.consume(piece, may_stop=False, strict=True)
+                if starts := [m.start for m in verdict.matches if m.entry.effect.keep < 0.5]:
+                    return max(checker.piece_at(min(starts)) - position, 0)
+        return len(tokens)
 
 
 def _ngram_kind(length: int) -> str:

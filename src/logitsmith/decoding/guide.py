@@ -51,10 +51,10 @@ class Guide:
         grammar = self._grammar(position)
         return not grammar or grammar.accepts(text, *self._read_by_grammar(position))
 
-    def outlook(self, draft: list[int]) -> tuple[Mask, bytes] | None:
-        """Returns `Grammar.outlook` for a draft after the reply, if a grammar is in force."""
+    def allowed_after(self, draft: list[int]) -> Mask | None:
+        """As `allowed`, at the end of a draft that follows the reply."""
         grammar = self._grammar(position := len(self._transcript))
-        return grammar.outlook(draft, *self._read_by_grammar(position)) if grammar else None
+        return grammar.allowed_after(draft, *self._read_by_grammar(position)) if grammar else None
 
     def may_end(self, position: int) -> bool:
         """Whether the format lets the reply end there."""

@@ -12,7 +12,7 @@ from logitsmith.decoding.layout import Layout, Turn
 from logitsmith.decoding.markers import Markers, tags_in
 from logitsmith.decoding.options import Options
 from logitsmith.decoding.wanted import Wanted, tokens_for
-from logitsmith.errors import Notice, RequestError, quote
+from logitsmith.errors import Notice, RequestError, blame, quote
 from logitsmith.grammar.contents import Contents, contents_of
 from logitsmith.grammar.grammar import compile_grammar
 from logitsmith.matching.pattern_index import refuse_crowds
@@ -24,6 +24,7 @@ from logitsmith.rules.reports.warnings import warnings_for
 from logitsmith.rules.rule import Rule
 from logitsmith.rules.rule_set import RuleSet
 from logitsmith.sampling.chain import Chain
+from logitsmith.vocab.table import check_text
 
 _ALL_ANSWER = Turn()
 _MOST_PREDICTED = 1 << 18  # characters; the rest of a prediction is not used
@@ -59,7 +60,8 @@ class Plan:
         self.options, self.turn, self.trace = options, turn, trace
         self.vocabulary = vocabulary = constraints.vocabulary
         self.stops = Stops(options.stop)
-        self.predicted = vocabulary.encode(options.prediction[:_MOST_PREDICTED])
+        with blame("prediction"):
+            self.predicted = vocabulary.encode(check_text(options.prediction[:_MOST_PREDICTED]))
         self.chain = Chain(options, options.samplers or None)
         self.grammar = compile_grammar(options.response_format, options.grammar, vocabulary)
         self.has_grammar = bool(self.grammar or turn.calls)

@@ -88,18 +88,14 @@ class Grammar:
         fits_so_far = self._move_to(generated, start, head)
         return fits_so_far and self._matcher.validate_tokens(spelt) == len(spelt)
 
-    def outlook(
+    def allowed_after(
         self, draft: list[int], generated: list[int], start: int = 0, head: bytes = b""
-    ) -> tuple[Mask, bytes]:
-        """Returns the tokens that may follow a draft, and the text that must, if any does.
-
-        The other arguments are those of `allowed`.
-        """
+    ) -> Mask:
+        """Returns the tokens that may follow a draft. The rest is as for `allowed`."""
         self._move_to(generated, start, head)
         allowed = self.allowed(generated + draft, start, head)
-        fixed = self._matcher.deep_copy().compute_ff_bytes() if allowed.any() else b""
         self._move_to(generated, start, head)
-        return allowed, fixed
+        return allowed
 
     def _move_to(self, generated: list[int], start: int, head: bytes) -> bool:
         """Returns whether the grammar took it all."""

@@ -18,7 +18,7 @@ from logitsmith.engines.loading import start_engine
 from support import SMOL, schema
 from support.adversary import adversary, random_case, with_actions
 from support.models import cold_logprobs
-from support.scripted import END, flat, scripted_model, toy_vocabulary, with_costs
+from support.scripted import END, flat, scripted_model, toy_vocabulary, wanting, with_costs
 from support.sources import real_vocabulary
 from support.tiny import KINDS, running, tiny
 
@@ -75,9 +75,11 @@ def test_a_prediction_is_drafted_from_its_first_token(prediction):
         assert steps_for(model, "Go:", PARAGRAPH, prediction=prediction) <= 7
 
 
-@pytest.mark.parametrize("prediction", [7, {"content": 7}, {"content": [{"type": "image"}]}])
+@pytest.mark.parametrize(
+    "prediction", [7, "\ud800", {"content": 7}, {"content": [{"type": "image"}]}]
+)
 def test_a_prediction_that_is_no_text_is_refused(prediction):
-    with reciting(PARAGRAPH) as model, pytest.raises(RequestError, match="prediction: must be"):
+    with reciting(PARAGRAPH) as model, pytest.raises(RequestError, match="prediction: "):
         model.complete("Go:", prediction=prediction)
 
 
@@ -255,3 +257,34 @@ def test_a_real_model_copies_in_fewer_steps_and_says_the_same():
     (drafted, few), (plain, many) = results
     assert drafted == plain
     assert few <= 6 < 32 <= many
+
+
+def test_the_logits_after_padding_are_never_used():
+    vocabulary = toy_vocabulary("We", " log", "! ", " now", " wrong")
+    following = {"": ["We"], "We": [" log"], "We log": ["! ", " now"]}
+
+    def script(tokens):
+        logits = np.full(len(vocabulary), -99, np.float32)
+        logits[END] = -9
+        for rank, piece in enumerate(following.get(vocabulary.decode(tokens[1:]), ())):
+            logits[vocabulary.encode(piece)] = -rank
+        if len(tokens) > 3 and tokens[-1] == vocabulary.encode("We")[0]:  # the padding
+            logits[vocabulary.encode(" wrong")] = 0
+        return logits
+
+    options = {"rules": Rules().replace("log", substrings=["log!"]), "prediction": "We log"}
+    with scripted_model(vocabulary, script, cost=lambda n: {1: 1, 2: 1.1, 3: 1}.get(n, 9)) as model:
+        assert model.complete(">", temperature=0, **options).text == "We log now"
+        assert [(0, 3)] in model.engine.batches
+
+
+def test_a_grammar_that_fixes_a_vast_text_is_read_only_a_little_ahead():
+    with wanting("a|b", cost=flat) as model:
+        assert model.complete(">", grammar='root ::= "ab"{60000}', max_tokens=40).text == "ab" * 20
+        assert model._backend.stats().accepted
+
+
+def test_a_pattern_that_is_slow_only_on_a_guess_fails_nothing():
+    options = {"prediction": f"x{'a' * 120}!", "banned_regex": ["(a|aa)+b"], "temperature": 0}
+    with wanting("x|y|z|.", f"q|{'a' * 40}", cost=flat) as model:
+        assert model.complete(">", **options).text == "xyz."

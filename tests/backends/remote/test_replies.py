@@ -362,3 +362,45 @@ def test_a_required_call_that_the_upstream_does_not_make_gets_a_warning():
         fields = {"tools": [tool("pet")], **NO_CAT}
         assert codes(model.chat("?", tool_choice="required", **fields)) == ["tool_choice_ignored"]
         assert codes(model.chat("?", **fields)) == []
+
+
+def test_a_match_too_long_to_be_held_gets_a_warning():
+    with connected("A" + "| xxxxxxxxx" * 30 + "| B|.") as model:
+        assert codes(model.chat("?", banned_regex=["A[ x]*B"], temperature=0)) == ["match_too_long"]
+
+
+def test_json_that_is_cut_off_keeps_its_syntax_spared():
+    fields = schema({"type": "object", "properties": {"cat": {"type": "string"}}})
+    with connected('{"cat": "x y z') as model:
+        reply = model.chat("?", rules=Rules().only(chars="xyz "), response_format=fields)
+    assert reply.text == '{"cat": "x y z'
+
+
+@pytest.mark.parametrize("rest", [r"\u0061t x", r'\u0061t" oops'])
+def test_an_escape_cannot_finish_a_match_that_a_prefill_began(rest):
+    messages = [*user("?"), {"role": "assistant", "content": '{"a": "c', "prefix": True}]
+    with connected('{"a": "c|' + rest) as model:
+        reply = model.chat(messages, response_format={"type": "json_object"}, **NO_CAT)
+    assert (reply.text, reply.finish_reason) == ("", "content_filter")
+
+
+def test_a_whole_reply_heeds_min_tokens_before_a_stop_string():
+    with connected("a|.| b| c| d| e", continues=None) as model:
+        assert model.chat("?", stop=".", min_tokens=5, **NO_CAT).text == "a. b c d e"
+        assert model.chat("?", stop=".", min_tokens=1, **NO_CAT).text == "a"
+
+
+def test_a_format_goes_under_the_upstreams_own_name():
+    with connected("yes", kind="vllm") as model:
+        model.chat("?", grammar='root ::= "yes"', **NO_CAT)
+        assert model.fake.bodies[-1]["structured_outputs"] == {"grammar": 'root ::= "yes"'}
+    with connected("7", **OLLAMA) as model:
+        model.complete("?[me]", response_format=schema({"type": "integer"}), **NO_CAT)
+        assert model.fake.bodies[-1]["format"] == {"type": "integer"}
+
+
+def test_controls_that_a_route_loses_get_warnings():
+    with connected(*CAT_OR_DOG, **OLLAMA) as model:
+        assert codes(model.chat("?", top_k=3, **NO_CAT)) == []
+        reply = model.chat("?", top_k=3, tools=[tool("f")], reasoning_budget_tokens=2, **NO_CAT)
+        assert codes(reply)[:2] == ["sampler_unused", "budget_passed_on"]

@@ -100,7 +100,7 @@ class _Decode:
     def take(self, rows: Logits, emit: Emit) -> Sequence[Task]:
         decoder, drafter = self._decoder, self._drafter
         read = [*self.tokens[self.settled :].tolist(), *self.draft.tokens] if len(rows) > 1 else []
-        for done, row in enumerate(rows):
+        for done, row in enumerate(rows[: 1 + len(self.draft.tokens)]):  # the rest is padding
             # A further row is of use only if the reply is now just what the model has read.
             length = len(self.tokens) - self.settled + done
             if done and decoder.sequence[self.settled :].tolist() != read[:length]:

@@ -420,6 +420,7 @@ class Passage:
         self._rollback(kept)
         self.finish_reason, self._end = reason, len(self._checker.text)
         self.notices += [SOFT_BUDGET] * self._policy.soft_budget_spent
+        self.notices += map(notices.of_long_match, self._checker.long_matches(self._end))
 
     def _rollback(self, position: int) -> None:
         for part in (

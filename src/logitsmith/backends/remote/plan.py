@@ -96,7 +96,7 @@ class Plan:
         self.thought_budget = budget if is_ours and budget is not None and budget >= 0 else None
         self.asks = [*map(self._completed, self.asks)]
         self._check()
-        self.notices = [*request.notices, *about_fields, *slips_in(rules)]
+        self.notices = [*request.notices, *about_fields, *slips_in(rules), *self._doubts()]
         if isinstance(first, Completion) and rules.in_part("answer") is not rules:
             self.notices.append(notices.NO_PARTS)
 
@@ -159,6 +159,17 @@ class Plan:
         if (offer.streams_them and self.trace) or (self.may_stream_alternatives and is_due):
             count = offer.alternatives
         return ask._replace(fields=fields, max_tokens=self.max_tokens, alternatives=count)
+
+    def _doubts(self) -> Iterator[Notice]:
+        """Warns of the controls that may be lost on the route that the request takes."""
+        ask = self.asks[0]
+        if ask.messages is not None and not self.way.is_rendered:
+            for name in filter(ask.fields.__contains__, self.upstream.lacks_in_chats):
+                message = f"{name} has no effect: the upstream's route for this request lacks it."
+                yield Notice("sampler_unused", name, message)
+        if (name := "reasoning_budget_tokens") in ask.fields:
+            message = "This thought cannot be closed here, so its budget is left to the upstream."
+            yield Notice("budget_passed_on", name, message)
 
     def _check(self) -> None:
         for name, is_refused, cause in self._limits():

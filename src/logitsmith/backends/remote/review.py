@@ -48,7 +48,7 @@ def review(
     prefill: str = "",
 ) -> Review:
     """Judges the text of one part, which follows a `prefill`. With a `spec` it should be JSON."""
-    is_json = spec is not None and is_valid_json(prefill + text)
+    is_json = spec is not None and _begins_json(prefill + text)
     state = State(part=part, json=spec if is_json else None)
     found, first = (
         _Reading(Checker({part: matcher}, stops, state, prefill), matcher, stops) for _ in range(2)
@@ -57,8 +57,9 @@ def review(
     if made.banned:
         made.text, made.halt = first.read(text, until_banned=True).text, None
     if spec is not None and not is_json:  # a lenient parser would still decode its escapes
-        decoded = _ESCAPES.sub(lambda escapes: json.loads(f'"{escapes[0]}"'), made.text)
-        hidden = matcher.banned_in(decoded) if decoded != made.text else []
+        given, decoded = _unescaped(prefill), _unescaped(prefill + made.text)
+        matches = matcher.banned_in(decoded) if decoded != given + made.text else []
+        hidden = [match for match in matches if match.end > len(given)]
         made.banned += [(decoded[start:end], entry) for start, end, entry, _ in hidden]
         made.text = "" if hidden else made.text
     return made
@@ -70,6 +71,21 @@ def is_valid_json(text: str) -> bool:
     except (ValueError, RecursionError):
         return False
     return True
+
+
+def _begins_json(text: str) -> bool:
+    """Whether a text is JSON, or would be but that it was cut off."""
+    try:
+        json.loads(text, parse_constant=int)
+    except json.JSONDecodeError as error:
+        return error.pos == len(text) or error.msg.startswith("Unterminated string")
+    except (ValueError, RecursionError):
+        return False
+    return True
+
+
+def _unescaped(text: str) -> str:
+    return _ESCAPES.sub(lambda escapes: json.loads(f'"{escapes[0]}"'), text)
 
 
 def thinned_characters(matcher: Matcher, text: str, start: int) -> Scan:

@@ -96,12 +96,16 @@ class WholeWriter:
         thought = review(_text(pieces, "reasoning"), "reasoning", plan.matchers["reasoning"])
         text, matcher = _text(pieces, "answer"), plan.matchers["answer"]
         answer = review(text, "answer", matcher, spec=plan.json, stops=plan.stops, prefill=given)
-        if answer.stop_string and not all(r.is_met(answer.text) for r in plan.required):
+        is_early = answer.stop_string and not (
+            all(requirement.is_met(given + answer.text) for requirement in plan.required)
+            and len(answer.text) >= len(_text(pieces, "answer", plan.options.min_tokens))
+        )
+        if is_early:
             answer = review(text, "answer", matcher, spec=plan.json, prefill=given)
         calls = ReviewedCalls() if answer.stop_string else review_calls(plan, ending)
         made = _Try(pieces, ending, thought, answer, calls, [], [])
         if not (calls.calls or made.reviews[-1].halt):
-            made.missing.extend(r for r in plan.required if not r.is_met(answer.text))
+            made.missing.extend(r for r in plan.required if not r.is_met(given + answer.text))
         for text, entry in (match for one in made.reviews for match in one.thinned):
             if self._retries.random.random() >= entry.effect.keep:
                 made.thinned.append(text)
@@ -163,5 +167,6 @@ def send_reviewed(
     outbox.send(part, kept, steps_of(kept, undone) if plan.trace else ())
 
 
-def _text(pieces: Sequence[Piece], part: Part) -> str:
-    return "".join(piece.text for piece in pieces if piece.part == part)
+def _text(pieces: Sequence[Piece], part: Part, most: int | None = None) -> str:
+    """Joins a part's pieces, or the first so many. A piece is as a rule one token."""
+    return "".join([piece.text for piece in pieces if piece.part == part][:most])

@@ -7,6 +7,7 @@ from logitsmith.backends.remote.upstreams.connection import Json
 from logitsmith.backends.remote.upstreams.exchange import Ask, Line, Manners
 from logitsmith.backends.remote.upstreams.openai import Upstream, text_in
 from logitsmith.errors import Notice, RequestError, listed
+from logitsmith.grammar.grammar import schema_of
 from logitsmith.sampling.samplers import Settings
 
 _OPTIONS = {"temperature", "top_k", "top_p", "min_p", "typical_p", "repeat_penalty"}
@@ -21,6 +22,7 @@ class Ollama(Upstream):
     name = "Ollama"
     keeps_prompts = True
     alternatives_cost = 0.8
+    lacks_in_chats = ("top_k", "min_p", "typical_p", "repeat_penalty", "repeat_last_n")
     must_finish = True  # 0.24 stops answering after a few dozen streams that were closed early
     # It gives no logprobs for the end token, so it should draw any other.
     peek_fields = {"temperature": 100, "top_k": 20, "top_p": 1, "min_p": 0}  # noqa: RUF012
@@ -49,6 +51,8 @@ class Ollama(Upstream):
             raise RequestError(message, param="prompt")
         body = dict(ask.fields)
         own = body.pop("options", None)
+        if (schema := schema_of(body.pop("response_format", {}))) is not None:
+            body["format"] = schema
         options = _DEFAULTS | {name: body.pop(name) for name in _OPTIONS if name in body}
         options |= own if isinstance(own, dict) else {}
         options["num_predict"] = -1 if ask.max_tokens is None else ask.max_tokens

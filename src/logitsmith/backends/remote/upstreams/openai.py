@@ -21,6 +21,7 @@ class Upstream:
     keeps_prompts = False
     alternatives_cost = 0.04  # of a token's time, when they come with every token
     takes_hang_up = False  # whether a stream is best ended by `Line.hang_up`
+    lacks_in_chats: tuple[str, ...] = ()  # the samplers that only its completions take
     # For a request that only wants the alternatives at one position.
     peek_fields: Mapping[str, Any] = {}
     # For a completion of a rendered chat.

@@ -13,9 +13,9 @@ from logitsmith.chat.fields import CHAT_FIELDS
 from logitsmith.matching.sections import Part
 
 # With any of these, only the upstream's chat route can make the reply.
-_FOR_CHATS_ALONE = ("tools", "response_format", "grammar")
+_FOR_CHATS_ALONE = ("tools", "response_format", "grammar", "structured_outputs")
 # A new request would begin its grammar again, in the middle of the text.
-_GRAMMARS = ("response_format", "grammar")
+_GRAMMARS = ("response_format", "grammar", "structured_outputs")
 
 
 class Way(NamedTuple):

@@ -19,7 +19,10 @@ class Vllm(Upstream):
         named = {
             "repetition_penalty" if k == "repeat_penalty" else k: v for k, v in samplers.items()
         }
-        return named | given, []
+        fields = named | given
+        if grammar := fields.pop("grammar", None):
+            fields["structured_outputs"] = {"grammar": grammar}
+        return fields, []
 
     async def render(self, ask: Ask) -> str:
         root, variables = self.connection.root, dict(ask.fields.get("chat_template_kwargs", {}))
