@@ -79,7 +79,7 @@ def test_the_trial_notices_an_end_that_is_not_judged(kind, monkeypatch):
 def test_every_action_holds(kind):
     seen = Counter()
     with connected(**KINDS[kind]) as model:
-        for seed in range(CASES):
+        for seed in range(3 * CASES):
             case, fake = random_case(seed), model.fake
             fake.model, fake.garbles = stubborn(case), random.Random(seed) if seed % 2 else None
             options = case.options | {"rules": (rules := with_actions(case)), "min_tokens": None}
