@@ -5,7 +5,7 @@ only spares the step after a token that it foresaw.
 """
 
 from bisect import bisect_right
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterator
 from itertools import chain, pairwise
 from os.path import commonprefix
@@ -27,6 +27,7 @@ _LEAST_ODDS = 0.2  # that a draft is right so far; below them, it goes no furthe
 _NARROW = 512  # tokens that a grammar allows, where it is about to write syntax
 _FIXED_TOKENS = 2  # of a fixed text, after which it is plain how the tokenizer would begin it
 _RECENT = 64  # tokens, in which the habits of its syntax are looked for
+_PRIOR_TRIES = 8  # that a rate is worth before any guess has been tried
 # How often each kind of guess is taken to be right, until some have been tried.
 _PRIORS = {"dictated": 0.99, "fixed": 0.9, "syntax": 0.8} | {
     f"{n}-gram": n / (n + 3) for n in ngrams.LENGTHS
@@ -55,10 +56,13 @@ class Acceptance:
 
     def __init__(self, shared: "Acceptance | None" = None) -> None:
         self.rates: dict[str, float] = dict(shared.rates if shared else _PRIORS)
-        self._shared, self._weight = shared, 0.08 if shared else 0.02
+        self._shared, self._least_weight = shared, 0.08 if shared else 0.02
+        self._counts = Counter[str]()
 
     def record(self, kind: str, is_right: bool) -> None:
-        self.rates[kind] += self._weight * (is_right - self.rates[kind])
+        self._counts[kind] += 1
+        weight = max(1 / (self._counts[kind] + _PRIOR_TRIES), self._least_weight)
+        self.rates[kind] += weight * (is_right - self.rates[kind])
         if self._shared:
             self._shared.record(kind, is_right)
 

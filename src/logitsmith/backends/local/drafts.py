@@ -12,6 +12,7 @@ from statistics import median_low
 from logitsmith.decoding.drafter import Draft
 
 _MARGIN = 1.05  # by which drafting must be expected to win
+_TILE = 4  # tokens that kernels take together; a long draft fills whole tiles
 _MOST_PADDING = 2  # tokens
 _SAMPLES = 5  # of each size of step
 _LIFETIME = 1024  # steps, after which a size is measured again
@@ -94,6 +95,8 @@ def lengths_that_pay(
     for size, (negated, n) in enumerate(likeliest[:room], plain + 1):
         lengths[n] += 1
         expected, all_right[n] = expected - negated, -negated
+        if size > plain + _TILE - 1 and size % _TILE:  # finding what each costs would take too long
+            continue
         cost = costs.relative(plain, size) * (1 if can_crop else 2 - math.prod(all_right))
         if expected / cost > best_speed:
             best, best_speed = list(lengths), expected / cost
