@@ -101,23 +101,22 @@ def test_a_replacement_is_read_in_one_step():
 
 
 @pytest.mark.parametrize(
-    ("rule", "last_drafted"),
-    [
-        ({"words": ["the island"]}, " noon"),
-        ({"regex": ["isl.nd"]}, " the"),
-        ({"tokens": [" island"]}, " the"),
-        ({"chars": ","}, " dawn"),
-    ],
+    "rule",
+    [{"words": ["the island"]}, {"regex": ["isl.nd"]}, {"tokens": [" island"]}, {"chars": ","}],
 )
-def test_no_draft_runs_into_a_ban(rule, last_drafted):
-    vocabulary, drafts = real_vocabulary(SMOL), []
-    with reciting(PARAGRAPH) as model:
-        decode = model.engine.decode
-        model.engine.decode = lambda feeds: drafts.append(feeds[0].tokens[1:]) or decode(feeds)
-        model.complete("Go:", prediction=PARAGRAPH, rules=Rules().ban(**rule), temperature=0)
-    texts = [vocabulary.decode(draft.tolist()) for draft in drafts[1:]]
-    assert any(text.endswith(last_drafted) for text in texts)
-    assert not any("island" in text or rule.get("chars", "?") in text for text in texts)
+def test_no_draft_runs_into_a_ban(rule):
+    def drafted(rules):
+        drafts = []
+        with reciting(PARAGRAPH) as model:
+            decode = model.engine.decode
+            model.engine.decode = lambda feeds: drafts.extend(feeds[0].tokens[1:]) or decode(feeds)
+            model.complete("Go", prediction=PARAGRAPH, rules=rules, temperature=0, max_tokens=30)
+        return real_vocabulary(SMOL).decode([*map(int, drafts)])
+
+    banned, text = rule.get("chars", "island"), drafted(Rules().ban(**rule))
+    assert banned in drafted(None)
+    assert "harbour" in text
+    assert banned not in text
 
 
 @pytest.mark.parametrize("can_crop", [True, False])
@@ -208,7 +207,7 @@ def test_a_draft_is_cut_to_the_size_that_is_cheap_on_this_machine():
 
 def test_the_likeliest_tokens_get_the_room():
     drafts, costs = [likely(0.5, 4), Draft(), likely(0.9, 3)], measured(n3=1, n9=1)
-    assert lengths_that_pay(drafts, costs, 4, can_crop=True) == [1, 0, 3]
+    assert lengths_that_pay(drafts, costs, 5, can_crop=True) == [2, 0, 3]
 
 
 def test_costs_are_measured_again():
