@@ -216,9 +216,7 @@ class Decoder:
         self._rewinds += 1
         self._last_match = match or self._last_match
         undone, text = len(transcript) - position, self._checker.text
-        transcript.forbid(position + len(rewind.shifts), rewind.also_forbidden)
-        if rewind.shifts:
-            transcript.lower(position, rewind.shifts)
+        transcript.rule_out(position, rewind.shifts, rewind.also_forbidden)
         self._rollback(position)
         if match and not match.entry.effect.writes:
             self._evasions.watch(match.entry, text[match.start : match.end], undone)

@@ -98,9 +98,10 @@ class Transcript:
         for token in drawn.tolist():
             del fork.following[token]
 
-    def lower(self, position: int, shifts: Sequence[float]) -> None:
-        """Makes each token from a position on less likely there, by one of the `shifts`."""
-        self.forks[position].retries += 1
+    def rule_out(self, position: int, shifts: Sequence[float], others: Ids) -> None:
+        """Lowers each token from a position on by one of the `shifts`, and forbids the next."""
+        self.forbid(position + len(shifts), others)
+        self.forks[position].retries += bool(shifts)
         for at, shift in enumerate(shifts, position):
             lowered, token = self.forks[at].lowered, self.tokens[at]
             lowered[token] = lowered.get(token, 0.0) + shift

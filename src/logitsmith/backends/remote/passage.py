@@ -371,9 +371,7 @@ class Passage:
             return self._finish("content_filter", position)
         self.rewinds += is_counted
         undone, text = len(transcript) - position, self._checker.text
-        transcript.forbid(position + len(rewind.shifts), rewind.also_forbidden)
-        if rewind.shifts:
-            transcript.lower(position, rewind.shifts)
+        transcript.rule_out(position, rewind.shifts, rewind.also_forbidden)
         self._rollback(position)
         if match and not match.entry.effect.writes:
             self._evasions.watch(match.entry, text[match.start : match.end], undone)
