@@ -80,6 +80,13 @@ def test_under_a_rule_fields_pass_on_and_only_judged_ones_come_back(fake):
     assert reply["logitsmith"] == {"warnings": [], "rewinds": 1}
 
 
+@pytest.mark.parametrize("kind", ["llamacpp", "vllm"])
+def test_the_prompt_is_counted_though_no_stream_is_read_to_its_end(kind):
+    with faking("a|," + "| b" * 50, kind=kind) as fake, proxy(fake) as server:
+        fake.pace = 0.002
+        assert server.ok(CHAT, **RULED, stop=[","])["usage"]["prompt_tokens"] == 10
+
+
 def test_a_list_that_sillytavern_encodes_twice_reaches_the_upstream_as_a_list(fake):
     with proxy(fake) as server:
         server.ok(CHAT, **RULED, dry_sequence_breakers='["*"]')

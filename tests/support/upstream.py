@@ -228,6 +228,10 @@ class Fake:
 
     def _events(self, body, is_trial):
         chunks, count, calls = self._chunks(body, is_trial), 0, -1
+        prompt = 10 + len(self._begun(body).split())
+        if self.kind == "llamacpp" and body.get("return_progress"):
+            yield {"choices": [], "prompt_progress": {"total": prompt, "cache": 0}}
+        is_counting = body.get("stream_options", {}).get("continuous_usage_stats")
         for part, text, scores in (
             self._garbled(chunks) if self.garbles and not is_trial else chunks
         ):
@@ -256,8 +260,8 @@ class Fake:
                 choice["delta"] = {"tool_calls": [call]}
             else:
                 choice["delta"] = {"reasoning_content" if part == "reasoning" else part: text}
-            yield {"choices": [choice], "secret": text}
-        usage = {"prompt_tokens": 10 + len(self._begun(body).split()), "completion_tokens": count}
+            usage = {"prompt_tokens": prompt, "completion_tokens": count}
+            yield {"choices": [choice], "secret": text, "usage": usage if is_counting else None}
         yield {"choices": [], "usage": usage}
 
     async def _write(self, request, body, is_trial):

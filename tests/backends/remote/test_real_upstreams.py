@@ -54,10 +54,12 @@ def test_the_command_logs_what_it_found_and_passes_the_rest_through(upstream):
         assert "continues a text and gives alternatives" in proxy.log()
         direct, passed = upstream.ok(CHAT, **body), proxy.ok(CHAT, **body)
         ruled = proxy.ok(CHAT, **body, bad_words=["Paris"])
+        stopped = proxy.ok(CHAT, **body | {"max_tokens": 50}, bad_words=["Paris"], stop=["of"])
         with_tools = proxy.post(CHAT, json=body | {"bad_words": ["Paris"], "tools": [tool("look")]})
     assert (passed.keys(), passed["choices"]) == (direct.keys(), direct["choices"])
     assert "Paris" not in ruled["choices"][0]["message"]["content"]
     assert ruled["usage"]["prompt_tokens"] == direct["usage"]["prompt_tokens"]
+    assert stopped["usage"]["prompt_tokens"] == direct["usage"]["prompt_tokens"]
     assert ruled["logitsmith"]["upstream_tokens"] > ruled["usage"]["completion_tokens"] == 7
     assert "Paris" not in with_tools.text
     assert with_tools.is_success or "does not support tools" in with_tools.text

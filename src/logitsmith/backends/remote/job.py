@@ -109,7 +109,9 @@ class Meter:
         self._line = line = Line()
         async with aclosing(self._while_alive(ask._replace(line=line))) as batches:
             async for batch in batches:
-                self._count(batch, before, given)
+                self._count(batch, before)
+                if self._counts_prompt and line.prompt_tokens:
+                    self._count_prompt(line, given)
                 if is_wanted and not (is_wanted := not job.is_over and take(batch)):
                     self.hang_up()
                 spare -= not is_wanted
@@ -140,10 +142,12 @@ class Meter:
             if not (self._line.is_hung_up and error.code == "upstream_cut_off"):
                 raise
 
-    def _count(self, batch: Batch, before: int, given: int) -> None:
+    def _count(self, batch: Batch, before: int) -> None:
         for event in batch:
             if isinstance(event, Ending):
-                self._settle_up(event, self.tokens - before, given)
+                seen = self.tokens - before
+                self.unseen = 0 if event.tokens is None else event.tokens - seen
+                self._spend(self.unseen)
             else:
                 self._spend(event.tokens)
 
@@ -151,10 +155,7 @@ class Meter:
         self.tokens += tokens
         self._job.tokens += tokens
 
-    def _settle_up(self, ending: Ending, seen: int, given: int) -> None:
-        self.unseen = 0 if ending.tokens is None else ending.tokens - seen
-        self._spend(self.unseen)
-        if self._counts_prompt and ending.prompt_tokens:
-            self._counts_prompt, prompt = False, max(ending.prompt_tokens - given, 0)
-            self._job.prompt_tokens += prompt
-            self._job.cached_tokens += 0 if given else min(ending.cached_tokens, prompt)
+    def _count_prompt(self, line: Line, given: int) -> None:
+        self._counts_prompt, prompt = False, max(line.prompt_tokens - given, 0)
+        self._job.prompt_tokens += prompt
+        self._job.cached_tokens += 0 if given else min(line.cached_tokens, prompt)

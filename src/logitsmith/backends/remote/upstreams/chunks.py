@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from logitsmith.backends.remote.upstreams.connection import Json, cut_off, unreadable
-from logitsmith.backends.remote.upstreams.exchange import Batch, Ending, Piece, Top
+from logitsmith.backends.remote.upstreams.exchange import Batch, Ending, Line, Piece, Top
 from logitsmith.backends.remote.upstreams.top import alternatives_in
 from logitsmith.decoding.reply import ToolCall
 from logitsmith.matching.sections import Part
@@ -18,9 +18,10 @@ _FAILURES = ("error", "abort")
 class ChunkReader:
     """Reads one stream in OpenAI's format, of a chat or of a completion."""
 
-    def __init__(self) -> None:
+    def __init__(self, line: Line) -> None:
+        self._line = line
         self._reason: str | None = None
-        self._usage: Json = {}
+        self._written: int | None = None
         self._calls: dict[object, list[list[str]]] = {}  # the fragments of id, name and arguments
         self._textless: list[Json] = []  # the tokens since the last text
         self._half = ""  # of a surrogate pair
@@ -40,19 +41,15 @@ class ChunkReader:
             for ids, name, arguments in self._calls.values()
         ]
         top = self._textless[0].get("top_logprobs") if len(self._textless) == 1 else None
-        details = self._usage.get("prompt_tokens_details")
-        return Ending(
-            _REASONS.get(self._reason, "stop"),
-            calls,
-            top or None,
-            _count(self._usage, "prompt_tokens") or 0,
-            _count(details, "cached_tokens") or 0,
-            _count(self._usage, "completion_tokens"),
-        )
+        return Ending(_REASONS.get(self._reason, "stop"), calls, top or None, self._written)
 
     def _pieces(self, chunk: Json) -> Iterator[Piece]:
         if usage := chunk.get("usage"):
-            self._usage = dict(usage)
+            self._written = _count(usage, "completion_tokens")
+            cached = _count(usage.get("prompt_tokens_details"), "cached_tokens")
+            self._note_prompt(_count(usage, "prompt_tokens"), cached)
+        elif progress := chunk.get("prompt_progress"):  # llama-server's
+            self._note_prompt(_count(progress, "total"), _count(progress, "cache"))
         for choice in (chunk.get("choices") or ())[:1]:
             if reason := choice.get("finish_reason"):
                 self._reason = str(reason)
@@ -67,6 +64,10 @@ class ChunkReader:
                 yield from self._text(answer, "answer", () if thought else tokens)
             for call in delta.get("tool_calls") or ():
                 yield self._call(call)
+
+    def _note_prompt(self, tokens: int | None, cached: int | None) -> None:
+        if tokens:
+            self._line.prompt_tokens, self._line.cached_tokens = tokens, cached or 0
 
     def _text(self, text: str, part: Part, tokens: Sequence[Json]) -> Iterable[Piece]:
         if self._half or not text.isascii():

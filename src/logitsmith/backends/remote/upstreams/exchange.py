@@ -24,9 +24,14 @@ class Said(NamedTuple):
 
 
 class Line:
-    """Lets a stream's reader tell the upstream to stop, and still read what is on its way."""
+    """One stream, apart from its text.
+
+    Its reader can tell the upstream to stop, and still read what is on its way. The prompt's
+    length is noted here as soon as the upstream tells it, since a stream may never be read out.
+    """
 
     def __init__(self) -> None:
+        self.prompt_tokens = self.cached_tokens = 0
         self.is_hung_up = False
         self.half_close: Callable[[], bool] = lambda: False  # set once there is a connection
 
@@ -67,8 +72,6 @@ class Ending(NamedTuple):
     reason: str  # "stop", "length" or the upstream's own "content_filter"
     calls: Sequence[ToolCall] = ()
     top: Top | None = None  # at the end token
-    prompt_tokens: int = 0
-    cached_tokens: int = 0
     tokens: int | None = None  # that it wrote, by its own count
 
 

@@ -17,6 +17,7 @@ class LlamaServer(Upstream):
     # It notices a closed stream only after its next token. A request that came sooner would find
     # the slot busy, and read the whole prompt again in another.
     takes_hang_up = True
+    usage_fields = {**Upstream.usage_fields, "return_progress": True}  # noqa: RUF012
     # It gives no logprobs for a token that ends inside a character, so it should draw any other.
     peek_fields = {"temperature": 100, "top_k": 20, "top_p": 1, "min_p": 0}  # noqa: RUF012
     rendered_fields = {"preserved_tokens": TAGS}  # noqa: RUF012

@@ -22,6 +22,8 @@ class Upstream:
     alternatives_cost = 0.04  # of a token's time, when they come with every token
     takes_hang_up = False  # whether a stream is best ended by `Line.hang_up`
     lacks_in_chats: tuple[str, ...] = ()  # the samplers that only its completions take
+    # For a stream. Its `usage` comes last, so some servers are asked for an earlier count too.
+    usage_fields: Mapping[str, Any] = {"stream_options": {"include_usage": True}}
     # For a request that only wants the alternatives at one position.
     peek_fields: Mapping[str, Any] = {}
     # For a completion of a rendered chat.
@@ -42,10 +44,8 @@ class Upstream:
     async def write(self, ask: Ask, manners: Manners) -> AsyncGenerator[Batch]:
         """Yields the reply. The first batch is empty, and says that the request was accepted."""
         url, body = self._request(ask, manners)
-        body["stream"] = True
-        if manners.tells_usage:
-            body["stream_options"] = {"include_usage": True}
-        reader = ChunkReader()
+        body |= {"stream": True, **(self.usage_fields if manners.tells_usage else {})}
+        reader = ChunkReader(ask.line or Line())
         async with aclosing(self._chunks(url, body, ask.line)) as reads:
             async for chunks in reads:
                 yield reader.read(chunks)

@@ -12,6 +12,7 @@ class Vllm(Upstream):
     name = "vLLM"
     keeps_prompts = True
     export_target = "vllm"
+    usage_fields = {"stream_options": {"include_usage": True, "continuous_usage_stats": True}}  # noqa: RUF012
     # The rendered prompt has its start token already.
     rendered_fields = {"add_special_tokens": False, "skip_special_tokens": False}  # noqa: RUF012
 
