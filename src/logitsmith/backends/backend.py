@@ -1,5 +1,6 @@
 """The seam between the ways to ask (Python, HTTP) and whatever writes the replies."""
 
+import logging
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol, runtime_checkable
@@ -7,10 +8,10 @@ from typing import Any, NamedTuple, Protocol, runtime_checkable
 from logitsmith.chat.messages import parse_messages
 from logitsmith.decoding.options import Options
 from logitsmith.decoding.reply import Decision, Delta
-from logitsmith.errors import LogitsmithError, Notice, RequestError, blame
+from logitsmith.errors import GenerationError, LogitsmithError, Notice, RequestError, blame, quote
 from logitsmith.rules.reports.explain import Explanation
 from logitsmith.rules.rule_set import RuleSet
-from logitsmith.vocab.table import TokenTable
+from logitsmith.vocab.table import TokenTable, check_text, is_id
 
 Event = Delta | LogitsmithError | None  # a job's last event is an error, or None for success
 Emit = Callable[[Event], None]
@@ -30,6 +31,14 @@ class Completion(NamedTuple):
 
     prompt: object
 
+    def checked(self) -> str | list[int]:
+        if isinstance(prompt := self.prompt, str):
+            return check_text(prompt)
+        ids = prompt.tolist() if hasattr(prompt, "tolist") else prompt  # numpy or torch
+        if not isinstance(ids, list | tuple) or not ids or not all(map(is_id, ids)):
+            raise RequestError(f"give a text or a list of token ids, not {quote(ids)}.")
+        return [int(token) for token in ids]
+
 
 class Request(NamedTuple):
     """What to generate: `options.n` replies to each prompt, numbered in that order."""
@@ -40,9 +49,7 @@ class Request(NamedTuple):
     notices: Sequence[Notice] = ()  # from reading the request; every reply repeats them
     stream: bool = False  # if not, a reply's deltas come at its end, one for each part
     trace: bool = False  # for the playground
-    passed: Mapping[
-        str, Any
-    ] = {}  # for an upstream: `model`, samplers and unknown fields, as given
+    passed: Mapping[str, Any] = {}  # for an upstream: `model`, samplers and unknown fields
 
 
 def with_messages_of(prompt: Chat | Completion, rules: RuleSet) -> RuleSet:
@@ -160,6 +167,16 @@ class Relay(Protocol):
 
     def relay(self, path: str, body: Mapping[str, Any] | None) -> Relayed:
         """Prepares a job that posts a body to one of the upstream's routes. With None it gets."""
+
+
+def reportable(error: BaseException | None) -> LogitsmithError:
+    """Another library's message may hold paths or prompts, so it goes to the log alone."""
+    if isinstance(error, LogitsmithError):
+        return error
+    logging.getLogger("logitsmith").error("A reply failed", exc_info=error)
+    reported = GenerationError("The reply failed; the log has the cause.")
+    reported.__cause__ = error
+    return reported
 
 
 def known_vocabulary(backend: Backend) -> TokenTable | None:

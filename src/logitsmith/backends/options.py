@@ -1,13 +1,14 @@
 """What every backend checks and says about the options of a `choose`."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Sized
 
+from logitsmith.decoding.reply import Decision
 from logitsmith.errors import Notice, RequestError, listed, quote
 from logitsmith.rules.rule_set import RuleSet
 from logitsmith.vocab.table import check_text
 
-LEAST_COVERAGE = 1e-3
-LOW_COVERAGE = Notice(
+_LEAST_COVERAGE = 1e-3
+_LOW_COVERAGE = Notice(
     "low_coverage",
     "options",
     "The model would almost surely say something else, so these probabilities mean little. Name "
@@ -32,8 +33,15 @@ def checked_options(options: object, spaced: bool) -> Sequence[str]:
     return options
 
 
-def of_rules(rules: RuleSet, banned: list[str]) -> list[Notice]:
+def decision(shares: dict[str, float], coverage: float, notices: list[Notice]) -> Decision:
+    notices = notices + [_LOW_COVERAGE] * (coverage < _LEAST_COVERAGE)
+    return Decision(max(shares, key=shares.__getitem__), shares, coverage, notices)
+
+
+def of_rules(rules: RuleSet, options: Sized, banned: list[str]) -> list[Notice]:
     """Returns the warnings about the server's rules, which ban some of the options."""
+    if len(banned) == len(options):
+        raise RequestError("the server's rules ban every option. Offer another.")
     notices = []
     if banned:
         message = f"The server's rules ban {listed(banned)}, so its probability is 0."

@@ -50,7 +50,7 @@ class Verdict(NamedTuple):
 
     matches: list[Match]  # in the order in which they are to be dealt with
     end: int | None  # the length of the text, if it ends with this piece
-    by_stop_string: bool = False
+    stop_string: str | None = None  # that ends it
 
 
 class Checker:
@@ -140,7 +140,7 @@ class Checker:
             else:
                 matches += self._judge_open(section, stop.at, strict, None if strict else also)
             if stop.reached:
-                return Verdict(in_order(matches), stop.at, by_stop_string=True)
+                return Verdict(in_order(matches), stop.at, self._stops.at(text, stop.at))
             also = None
         return Verdict(in_order(matches), place.hold if is_last else None)
 
@@ -191,10 +191,7 @@ class Checker:
         """Returns the part that judges some of a span, or None if it is all markers and syntax."""
         first = self.boundaries[self.piece_at(start)].place.number
         for number, section in enumerate(self.sections_until(self.last.place.hold, first), first):
-            inside = (
-                max(start, section.start) - section.start,
-                min(end, section.end) - section.start,
-            )
+            inside = max(start - section.start, 0), min(end, section.end) - section.start
             span, json = Match(*inside, Entry("", "regex"), True), self._scanners[number].json
             if section.state.part and span.start < span.end and not (json and json.is_syntax(span)):
                 return section.state.part
@@ -203,10 +200,8 @@ class Checker:
     def surroundings(self, at: int) -> tuple[Section, int | None]:
         """Returns a character's section, and where its JSON string's text begins, if it has one."""
         number = bisect_right(self.sections, at, key=lambda section: section.end)
-        section, json = (
-            self.sections_until(self.last.place.hold, number)[0],
-            self._scanners[number].json,
-        )
+        section = self.sections_until(self.last.place.hold, number)[0]
+        json = self._scanners[number].json
         start = json.string_around(at - section.start) if json else None
         return section, None if start is None else section.start + start
 

@@ -73,10 +73,8 @@ def halting(
     Returns:
         How many of the pieces are kept whole, the length of the text, and the value if it may stay.
     """
-    fixed, (section, string_start) = (
-        checker.boundaries[settled].chars,
-        checker.surroundings(match.start),
-    )
+    fixed = checker.boundaries[settled].chars
+    section, string_start = checker.surroundings(match.start)
     for end in (max(match.start, fixed), fixed):
         kept = max(checker.piece_at(end), settled) if end > fixed else settled
         chars, pending, *_ = checker.boundaries[kept]

@@ -106,11 +106,12 @@ class Plan:
             )
 
     def _check_contents(self, contents: Contents) -> None:
-        self.has_free_strings = any(len(w.phrase()) < contents.longest_string for w in self.wanted)
+        shortest = min(len(wanted.phrases[0]) for wanted in self.wanted)
+        self.has_free_strings = shortest < contents.longest_string
         if unfit := next((wanted for wanted in self.wanted if not wanted.may_fit(contents)), None):
             raise RequestError(
                 f"{unfit.origin}: no value of the schema can hold the required "
-                f"{quote(unfit.phrase())}. Add a string for it, or drop the rule.",
+                f"{quote(unfit.phrases[0])}. Add a string for it, or drop the rule.",
                 param=unfit.origin,
                 code="conflicting_rules",
             )

@@ -14,16 +14,12 @@ from logitsmith.decoding.edits import escaped
 from logitsmith.decoding.guide import Guide
 from logitsmith.decoding.json_tokens import string_closers
 from logitsmith.decoding.plan import Plan
+from logitsmith.decoding.progress import EXTRA_ROOM, MOST_BIAS, REST, Progress
 from logitsmith.decoding.transcript import Transcript
 from logitsmith.decoding.wanted import Wanted, tokens_for, word_tokens
 from logitsmith.matching.folding import in_word
-from logitsmith.matching.match import Match
 
-MOST_BIAS, LEAST_BIAS = 12.0, 2.0
-AMPLE_ROOM = 32  # tokens for each missing phrase; with more, its bias is the least
-REST = 5  # tokens after the start, or after a phrase, in which the bias comes back
-EXTRA_ROOM = 24  # tokens for each missing phrase, once the model would rather end
-_OVERTIME = 16  # tokens after those, before the last resort
+_OVERTIME = 16  # tokens after the deadline, before the last resort
 _MOST_HELD = 192  # characters since the last chance
 _SEPARATORS = (" ", "\n", " - ")  # a ban may cover one of them together with its neighbours
 
@@ -35,42 +31,20 @@ class Favour(NamedTuple):
     rests: Mapping[int, bytes]
 
 
-class _Progress:
-    """Looks for one rule's phrases in the reply, until it has found one."""
-
-    def __init__(self, wanted: Wanted, plan: Plan) -> None:
-        self.wanted = wanted
-        self.met_at: int | None = None  # the position from which it is certain
-        self.match: Match | None = None  # that made it so
-        self.checker = Checker(
-            {"answer": wanted.matcher}, None, plan.layout.start, plan.turn.prefill
-        )
-
-    def is_certain(self, position: int) -> bool:
-        return self.met_at is not None and self.met_at <= position
-
-    def is_met(self, position: int) -> bool:
-        """Whether it would be met if the text ended there."""
-        return self.is_certain(position) or not self.checker.boundaries[position].clean
-
-
-class Requirements:
-    """The state of one reply's `require` rules. It is false if there are none."""
+class Requirements(Progress[Wanted]):
+    """The state of one reply's `require` rules."""
 
     def __init__(
         self, plan: Plan, transcript: Transcript, checker: Checker, guide: Guide, room: int
     ) -> None:
         """`room` is how many tokens the reply may have."""
+        super().__init__(plan.wanted, plan.turn.prefill, plan.layout.start)
         self._plan, self._transcript, self._checker = plan, transcript, checker
         self._guide, self._room = guide, room
-        self._all = [_Progress(wanted, plan) for wanted in plan.wanted]
         self._chances: list[int] = []
         self._deadline: int | None = None  # set once the model would rather end
         self._written_at: int | None = None
         self._insists = False  # on saying it in the JSON string that is open
-
-    def __bool__(self) -> bool:
-        return bool(self._all)
 
     @property
     def was_written_in(self) -> bool:
@@ -78,31 +52,11 @@ class Requirements:
 
     def missing(self, position: int) -> list[Wanted]:
         """Returns what would be missing if the reply ended there. A tool call waives it all."""
-        if self._checker.boundaries[position].place.state.in_call:
-            return []
-        return [progress.wanted for progress in self._all if not progress.is_met(position)]
-
-    def found(self) -> list[Match]:
-        """Returns the places at which the phrases were said."""
-        return [p.match for p in self._all if p.match and p.met_at is not None]
-
-    def consume(self, piece: bytes, *, is_last: bool) -> None:
-        for progress in self._all:
-            if progress.met_at is None:
-                matches = progress.checker.consume(piece, is_last=is_last).matches
-                progress.match = next((m for m in matches if m.entry.selector != "schema"), None)
-                if progress.match:
-                    progress.met_at = len(progress.checker.boundaries) - 1
-
-    def may_stop(self, count: int) -> bool:
-        """Whether stop strings count in the token that made `count`, which was just consumed."""
-        return all(p.is_met(count - 1) and p.is_certain(count) for p in self._all)
+        in_call = self._checker.boundaries[position].place.state.in_call
+        return [] if in_call else super().missing(position)
 
     def rollback(self, position: int) -> None:
-        for progress in self._all:
-            if not progress.is_certain(position):
-                progress.met_at = None
-                progress.checker.rollback(position)
+        super().rollback(position)
         while self._chances and self._chances[-1] > position:
             self._chances.pop()
         if self._written_at is not None and self._written_at >= position:
@@ -136,9 +90,7 @@ class Requirements:
             return None
         spare = self._spare_room(position)
         ahead = spare if self._deadline is None else min(spare, self._deadline - position)
-        urgency = 1 - min(max(ahead / len(missing) / AMPLE_ROOM, 0), 1)
-        rested = min((position - self._last_event(position)) / REST, 1)
-        bias = (LEAST_BIAS + (MOST_BIAS - LEAST_BIAS) * urgency) * rested
+        bias = self.bias(position, ahead, self._checker.first_piece(position))
         previous = self._checker.text[place.start : chars][-1:]
         tokens = self._transcript.tokens[max(0, position - 64) : position]
         rests = {
@@ -163,13 +115,13 @@ class Requirements:
                 and self._is_in_value(position)
             ):
                 yield string_closers(vocabulary)
-        is_open = (p.is_met(position) and not p.is_certain(position) for p in self._all)
+        is_open = (s.is_met(position) and not s.is_certain(position) for s in self._searches)
         if any(is_open) and self._transcript.proposals[position - 1].is_dictated:
             yield word_tokens(vocabulary)  # they would make another word of it
 
     def hold(self, position: int) -> int:
         """Returns how far the reply may be settled, so that the last chance stays open."""
-        if all(progress.is_certain(position) for progress in self._all):
+        if all(search.is_certain(position) for search in self._searches):
             return position
         if self._checker.last.place.state.in_call:
             return position
@@ -208,7 +160,7 @@ class Requirements:
         if pending or not self._is_in_value(position) or tries >= 3 * len(_SEPARATORS):
             return b""
         turn, separator = divmod(tries, len(_SEPARATORS))
-        phrases = [wanted.phrase(turn) for wanted in self.missing(position)]
+        phrases = [one.phrases[turn % len(one.phrases)] for one in self.missing(position)]
         start = cursor.start + 1 if cursor and cursor.start is not None else place.start
         last = self._checker.text[start:chars][-1:]
         is_apart = not last.strip() or (last.isalpha() and not in_word(last))
@@ -228,11 +180,6 @@ class Requirements:
         if not (cursor and (cursor.in_string or self._plan.has_free_strings)):
             return True
         return cursor.in_string and cursor.at == chars and cursor.container.step is not None
-
-    def _last_event(self, position: int) -> int:
-        """Returns where the answer began, or a phrase was last said."""
-        met = (p.met_at or position if p.is_met(position) else 0 for p in self._all)
-        return min(max(self._checker.first_piece(position), *met), position)
 
     def _piece(self, token: int) -> bytes:
         return self._plan.vocabulary.pieces[token]

@@ -109,7 +109,7 @@ class RewindPolicy:
             oldest = max(transcript.settled, len(transcript) - _HELD_FOR_GRAMMAR)
             while position > oldest and transcript.proposals[position - 1].is_narrow:
                 position -= 1
-        return self._last_clean(position)
+        return self.last_clean(position)
 
     def after_match(self, match: Match, strict: bool) -> Rewind | None:
         """Returns what to do about a match, or None if it is a thinned one that stays."""
@@ -125,7 +125,7 @@ class RewindPolicy:
         if is_ban and not strict and (gentle := self._with_lower_odds(match, first)):
             return gentle
         if (position := self._way_out(first, earlier=is_ban)) is None:
-            return Rewind(self._last_clean(first), gives_up=True) if is_ban else None
+            return Rewind(self.last_clean(first), gives_up=True) if is_ban else None
         if not is_ban and _has_budget(match.entry):
             self._soft_steps += len(transcript) - position - 1
             if self._soft_steps > SOFT_STEPS_PER_TOKEN * position + SPARE_SOFT_STEPS:
@@ -160,7 +160,14 @@ class RewindPolicy:
         may_go_back = not (could_end or self.is_strict()) and last >= self._transcript.settled
         if may_go_back and (position := self._way_out(last, earlier=True)) is not None:
             return Rewind(position)
-        return Rewind(self._last_clean(last + 1), gives_up=True)
+        return Rewind(self.last_clean(last + 1), gives_up=True)
+
+    def last_clean(self, position: int) -> int:
+        """Returns the last position, up to this one, at which the text could end."""
+        settled = self._transcript.settled
+        while position > settled and not self._checker.boundaries[position].clean:
+            position -= 1
+        return max(position, settled)
 
     def rollback(self, position: int) -> None:
         """Forgets the answers for thinned matches in the text that is being taken back."""
@@ -205,13 +212,6 @@ class RewindPolicy:
         """Returns the tokens that begin as the last one does, up to where a ban was certain."""
         banned = self._checker.banned_beginning()
         return self._plan.vocabulary.starting_with(banned.encode()) if banned else NO_IDS
-
-    def _last_clean(self, position: int) -> int:
-        """Returns the last position, up to this one, at which the text could end."""
-        settled = self._transcript.settled
-        while position > settled and not self._checker.boundaries[position].clean:
-            position -= 1
-        return max(position, settled)
 
     def _keeps(self, first: int, entry: Entry) -> bool:
         """Whether a thinned match that began at `first` stays.

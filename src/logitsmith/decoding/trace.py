@@ -61,7 +61,8 @@ class Step:
 class Trace:
     """Records a reply's steps."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, is_greedy: bool) -> None:
+        self._is_greedy = is_greedy
         self._steps: list[Step] = []
         self._withheld: set[int | None] = set()  # tokens that the server's rules took back
 
@@ -80,20 +81,18 @@ class Trace:
         step.token, step.is_changed, step.is_dictated = token, is_changed, is_dictated
         step.odds = [rival for rival in odds if rival.after or rival.id not in self._withheld]
 
-    def thinned(self, position: int, cause: Entry, *, is_greedy: bool) -> None:
+    def thinned(self, position: int, cause: Entry) -> None:
         """Notes that a thinned match began with the token at a position, whether it stays or not.
 
         Such a rule edits no logit, so its effect on the odds is worked out here.
         """
         step = self._steps[position]
-        if not (own := _lowered(step.odds, step.token, cause, is_greedy)):
+        if not (own := _lowered(step.odds, step.token, cause, self._is_greedy)):
             return
         if own.id not in step.thinned or own.after < step.thinned[own.id].odds.after:
             step.thinned[own.id] = Thinned(own, cause)
 
-    def foresee(
-        self, position: int, checker: Checker, pieces: Sequence[bytes], *, is_greedy: bool
-    ) -> None:
+    def foresee(self, position: int, checker: Checker, pieces: Sequence[bytes]) -> None:
         """Lowers the drawn token's rivals that are banned or thinned if they end their word.
 
         Call it before the checker has the token. The server's rules are not given away.
@@ -107,7 +106,7 @@ class Trace:
             found = (m.entry for m in matcher.scan(text, len(before)).matches)
             own = [e for e in found if not (e.effect.writes or e.effect.from_server)]
             cause = min(own, key=lambda entry: entry.effect.keep, default=None)
-            if cause and (lowered := _lowered(step.odds, rival, cause, is_greedy)):
+            if cause and (lowered := _lowered(step.odds, rival, cause, self._is_greedy)):
                 step.odds = _with_share(step.odds, lowered)
 
     def rewound(self, position: int, checker: Checker, cause: Entry | None) -> None:

@@ -20,7 +20,8 @@ class Wanted:
     """One of some phrases, which the answer must have.
 
     Attributes:
-        matcher: Finds them.
+        phrases: Those that are favoured, the shortest first.
+        matcher: Finds any of them.
         cost: The tokens that it takes to write one in, with what parts it from its neighbour.
     """
 
@@ -34,25 +35,21 @@ class Wanted:
         def cost(phrase: str) -> int:
             return max(len(spell(phrase)), len(spell(f" {phrase}")))
 
-        self._phrases = sorted(requirement.phrases[:_FAVOURED], key=cost)
-        self.cost = cost(self._phrases[0]) + 1
-        cases = (case for p in self._phrases for case in (p, p[:1].upper() + p[1:]))
+        self.phrases = sorted(requirement.phrases[:_FAVOURED], key=cost)
+        self.cost = cost(self.phrases[0]) + 1
+        cases = (case for p in self.phrases for case in (p, p[:1].upper() + p[1:]))
         fitting = [case for case in dict.fromkeys(cases) if requirement.is_met(case)]
         # Each spelling with whether it is as typed, and not capitalised to begin a sentence.
-        self._spaced = [(spell(f" {text}"), text in self._phrases) for text in fitting]
-        self._bare = [(spell(text), text in self._phrases) for text in fitting]
+        self._spaced = [(spell(f" {text}"), text in self.phrases) for text in fitting]
+        self._bare = [(spell(text), text in self.phrases) for text in fitting]
 
     def may_fit(self, contents: Contents) -> bool:
         """Whether a schema's values could hold one of the phrases."""
         return (
-            min(map(len, self._phrases)) <= contents.longest_string
-            or (contents.has_numbers and any(not p.strip("0123456789.-") for p in self._phrases))
+            min(map(len, self.phrases)) <= contents.longest_string
+            or (contents.has_numbers and any(not p.strip("0123456789.-") for p in self.phrases))
             or bool(self.matcher.scan("\n".join(contents.fixed)).matches)
         )
-
-    def phrase(self, turn: int = 0) -> str:
-        """Returns the shortest phrase, or at a later `turn` another."""
-        return self._phrases[turn % len(self._phrases)]
 
     def openings(self, tokens: list[int], previous: str, room: int) -> Iterator[tuple[int, bytes]]:
         """Yields each token that begins or continues a phrase, with the bytes that would be left.

@@ -9,10 +9,9 @@ from logitsmith import utf8
 from logitsmith.arrays import Ids, Logits
 from logitsmith.backends.backend import Emit
 from logitsmith.backends.local.job import LocalJob, Task
-from logitsmith.backends.options import LEAST_COVERAGE, LOW_COVERAGE, checked_options, of_rules
+from logitsmith.backends.options import checked_options, decision, of_rules
 from logitsmith.decoding.drafter import Draft
-from logitsmith.decoding.reply import Decision
-from logitsmith.errors import LogitsmithError, RequestError
+from logitsmith.errors import LogitsmithError
 from logitsmith.matching.folding import in_word
 from logitsmith.pacing import paced
 from logitsmith.rules.compiled.constraints import Constraints
@@ -46,11 +45,8 @@ class ChooseJob(LocalJob):
                 if constraints.tokens.allowed[ids].all()
             ]
         everything = [scoring for group in self._scorings.values() for scoring in group]
-        if not everything:
-            raise RequestError("the server's rules ban every option. Offer another.")
-        self.notices = of_rules(
-            constraints.rules, [o for o, group in self._scorings.items() if not group]
-        )
+        banned = [option for option, group in self._scorings.items() if not group]
+        self.notices = of_rules(constraints.rules, self._scorings, banned)
         self.length = len(prompt) + max(scoring.length for scoring in everything)
         super().__init__([_Prefill(prompt, everything)], False, prompt_tokens=len(prompt))
 
@@ -61,10 +57,7 @@ class ChooseJob(LocalJob):
         ]
         total = np.logaddexp.reduce(scores)
         shares = {o: math.exp(s - total) for o, s in zip(self._scorings, scores, strict=True)}
-        choice = max(shares, key=shares.__getitem__)
-        coverage = math.exp(total)
-        notices = self.notices + [LOW_COVERAGE] * (coverage < LEAST_COVERAGE)
-        self.decision = Decision(choice, shares, coverage, notices)
+        self.decision = decision(shares, math.exp(total), self.notices)
         super().end(error)
 
 

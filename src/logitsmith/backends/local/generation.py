@@ -112,10 +112,9 @@ class _Decode:
                 break
         self.tokens, self.settled = decoder.sequence, self.prompt_length + decoder.settled
         self.wanted = len(self.tokens) - 1
-        for delta in (
-            decoder.release(self._echo.choice) if self._stream or decoder.finish_reason else ()
-        ):
-            emit(self._completed(delta))
+        if self._stream or decoder.finish_reason:
+            for delta in decoder.release(self._echo.choice):
+                emit(self._completed(delta))
         if decoder.finish_reason:
             return ()
         if drafter:

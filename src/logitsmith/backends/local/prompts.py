@@ -14,7 +14,7 @@ from logitsmith.chat.template import ChatTemplate
 from logitsmith.chat.turns import TurnWriter
 from logitsmith.decoding.layout import Turn
 from logitsmith.errors import Notice, RequestError, blame, quote
-from logitsmith.vocab.table import TokenTable, check_text, is_id
+from logitsmith.vocab.table import TokenTable
 
 _TOO_LONG = "context_length_exceeded"
 
@@ -43,7 +43,7 @@ class PromptEncoder:
     ) -> Prompt:
         """`max_tokens` is the reply's, of which a thought may take only a share."""
         if isinstance(given, Completion):
-            return self._raw(given.prompt)
+            return self._raw(given)
         fields, most = parse_fields(given.fields), self._context
         most = most if max_tokens is None or max_tokens < 0 else max_tokens
         with blame("messages"), _blaming_long_tools(fields.tools, given.messages):
@@ -63,17 +63,14 @@ class PromptEncoder:
         free = (m for m in single if not any(_overlap(m, stop) for stop in stops))
         return Turn(raw_markers=tuple(free))
 
-    def _raw(self, prompt: object) -> Prompt:
+    def _raw(self, given: Completion) -> Prompt:
         """A text, in which control tokens count as such, or a list of ids."""
         with blame("prompt"):
-            if isinstance(prompt, str):
-                self._check_size(len(check_text(prompt)))
-                ids = self._started(self._vocabulary.encoder.encode(prompt, special=True))
-                return Prompt(self._checked(ids or self._start_of_document()), prompt)
-            prompt = prompt.tolist() if hasattr(prompt, "tolist") else prompt  # numpy or torch
-            if not isinstance(prompt, list | tuple) or not prompt or not all(map(is_id, prompt)):
-                raise RequestError(f"give a text or a list of token ids, not {quote(prompt)}.")
-            return Prompt(self._checked([int(token) for token in prompt]))
+            if not isinstance(prompt := given.checked(), str):
+                return Prompt(self._checked(prompt))
+            self._check_size(len(prompt))
+            ids = self._started(self._vocabulary.encoder.encode(prompt, special=True))
+            return Prompt(self._checked(ids or self._start_of_document()), prompt)
 
     def check_room(self, tokens: int) -> None:
         if tokens > self._context:

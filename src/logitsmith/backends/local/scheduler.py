@@ -9,14 +9,14 @@ from collections import Counter, deque
 import numpy as np
 
 from logitsmith.arrays import Logits
-from logitsmith.backends.backend import Stats
+from logitsmith.backends.backend import Stats, reportable
 from logitsmith.backends.local.drafts import StepCosts, lengths_that_pay
 from logitsmith.backends.local.job import LocalJob, Task
 from logitsmith.backends.local.prefixes import Slot, common_length
 from logitsmith.backends.local.slots import Slots
 from logitsmith.decoding.drafter import Draft
 from logitsmith.engines.engine import BATCH_ROWS, BATCH_TOKENS, Engine, Feed
-from logitsmith.errors import GenerationError, LogitsmithError
+from logitsmith.errors import GenerationError
 
 _LOG = logging.getLogger("logitsmith")
 _CHUNK_BESIDE_REPLIES = 128  # prompt tokens a step, while other replies are waiting for theirs
@@ -133,7 +133,7 @@ class Scheduler:
         try:
             slot = self._slots.assign(job, task)
         except Exception as error:
-            job.end(_reportable(error))
+            job.end(reportable(error))
             return
         job.cached_tokens += slot.length if task in job.tasks else 0
         job.started_tasks += 1
@@ -289,17 +289,7 @@ class Scheduler:
     def _fail(self, slot: Slot, error: BaseException | None) -> None:
         work, slot.work = slot.work, None
         if work:
-            work[0].end(_reportable(error))
-
-
-def _reportable(error: BaseException | None) -> LogitsmithError:
-    """Another library's message may hold paths or prompts, so it goes to the log alone."""
-    if isinstance(error, LogitsmithError):
-        return error
-    _LOG.error("A reply failed", exc_info=error)
-    reported = GenerationError("The reply failed; the log has the cause.")
-    reported.__cause__ = error
-    return reported
+            work[0].end(reportable(error))
 
 
 class _DecodeError(Exception):

@@ -17,6 +17,7 @@ from logitsmith.backends.backend import (
     Relayed,
     Request,
     Stats,
+    reportable,
 )
 from logitsmith.backends.remote.choose import Scoring
 from logitsmith.backends.remote.job import Budget, Meter, RemoteJob
@@ -34,7 +35,6 @@ from logitsmith.cache import Cache
 from logitsmith.decoding.options import parse_options
 from logitsmith.errors import (
     GenerationError,
-    LogitsmithError,
     ModelError,
     Notice,
     RequestError,
@@ -266,11 +266,8 @@ class RemoteBackend:
                 await work()
             except UpstreamError as error:
                 job.end(job.judged(error))
-            except LogitsmithError as error:
-                job.end(error)
-            except Exception:
-                _LOG.exception("A reply failed")
-                job.end(GenerationError("The reply failed; the log has the cause."))
+            except Exception as error:
+                job.end(reportable(error))
 
     async def _shut_down(self) -> None:
         await asyncio.sleep(0)  # so that every job that was submitted has begun

@@ -2,9 +2,8 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
 
-from logitsmith.backends.options import LEAST_COVERAGE, LOW_COVERAGE, checked_options, of_rules
+from logitsmith.backends.options import checked_options, decision, of_rules
 from logitsmith.backends.remote.job import Meter, RemoteJob
 from logitsmith.backends.remote.plan import Plan
 from logitsmith.backends.remote.upstreams.top import candidates
@@ -31,15 +30,13 @@ class Scoring:
         with blame("options"):
             self._options = checked_options(options, spaced=True)
             banned = [o for o in self._options if plan.matchers["answer"].banned_in(o)]
-            if len(banned) == len(self._options):
-                raise RequestError("the server's rules ban every option. Offer another.")
+            self._notices = [*plan.notices, *of_rules(rules, self._options, banned)]
         self._spellings = {
             lead + option.lstrip(" "): option
             for option in self._options
             for lead in ("", " ")
             if option not in banned
         }
-        self._notices = [*plan.notices, *of_rules(rules, banned)]
 
     async def run(self, job: RemoteJob) -> None:
         meter = Meter(job, self._plan.route(), counts_prompt=False)
@@ -59,13 +56,8 @@ class Scoring:
                 is_allowed = (shifts or {}).get(token, others) > -math.inf
                 leads_on = any(spelling.startswith(text + token) for spelling in self._spellings)
                 is_seen = token.strip(" ") or text  # a prefill of one space is no prefill
-                if (
-                    token
-                    and is_seen
-                    and is_allowed
-                    and leads_on
-                    and reached * probability > _NEGLIGIBLE
-                ):
+                is_likely = reached * probability > _NEGLIGIBLE
+                if token and is_seen and is_allowed and leads_on and is_likely:
                     unread[text + token] += reached * probability
         if not job.is_over:
             job.decision = self._decision(scores)
@@ -87,12 +79,10 @@ class Scoring:
                 code="low_coverage",
                 status=400,
             )
-        notices = self._notices + [LOW_COVERAGE] * (coverage < LEAST_COVERAGE)
-        offered: Sequence[str] = [*dict.fromkeys(self._spellings.values())]
-        if unseen := [option for option in offered if not scores[option]]:
-            message = (
-                f"{listed(unseen)} is not among the upstream's likeliest tokens, so it gets 0."
-            )
-            notices.append(Notice("option_unseen", "options", message))
-        shares = {option: score / coverage for option, score in scores.items()}
-        return Decision(max(shares, key=shares.__getitem__), shares, coverage, notices)
+        offered = dict.fromkeys(self._spellings.values())
+        if unseen := listed([option for option in offered if not scores[option]]):
+            message = f"{unseen} is not among the upstream's likeliest tokens, so it gets 0."
+            self._notices.append(Notice("option_unseen", "options", message))
+        return decision(
+            {o: score / coverage for o, score in scores.items()}, coverage, self._notices
+        )

@@ -10,13 +10,12 @@ class Extent:
     Attributes:
         counts: The tokens before each position.
         room: The most that there may be.
-        required: What the passage must hold.
     """
 
     def __init__(self, room: int, required: Required, options: Options | None) -> None:
         """`options` are the request's for an answer, and None for a thought."""
-        self.counts, self.room, self.required = [0], room, required
-        self._options = options
+        self.counts, self.room = [0], room
+        self._required, self._options = required, options
 
     def has_room(self, position: int) -> bool:
         return self.counts[position] < self.room
@@ -25,4 +24,4 @@ class Extent:
         if not (options := self._options):
             return True
         is_too_short = options.ignore_eos or self.counts[position] < options.min_tokens
-        return not (is_too_short or self.required.missing(position))
+        return not (is_too_short or self._required.missing(position))

@@ -18,15 +18,13 @@ from logitsmith.backends.remote.review import thinned_characters
 from logitsmith.backends.remote.upstreams.exchange import Piece, Top
 from logitsmith.decoding import notices
 from logitsmith.decoding.checker import Checker, Verdict
-from logitsmith.decoding.decoder import INSISTENT
-from logitsmith.decoding.edits import halting, replacing, stutters
-from logitsmith.decoding.evasions import Evasions
 from logitsmith.decoding.options import Options
+from logitsmith.decoding.progress import EXTRA_ROOM
 from logitsmith.decoding.reply import FinishReason
-from logitsmith.decoding.requirements import EXTRA_ROOM
 from logitsmith.decoding.rewind import Rewind, RewindPolicy
+from logitsmith.decoding.rewinder import Rewinder
 from logitsmith.decoding.trace import Step, Trace
-from logitsmith.decoding.transcript import END, Proposal, Transcript
+from logitsmith.decoding.transcript import END, Proposal
 from logitsmith.errors import Notice
 from logitsmith.matching.match import Match, Scan
 from logitsmith.matching.sections import Part, State
@@ -68,44 +66,38 @@ class _Judged(NamedTuple):
     strict: bool
 
 
-class Passage:
+class Passage(Rewinder):
     """One part of one reply.
 
     Attributes:
-        finish_reason: Set once it is over.
         extent: Its length in tokens, and its room.
         stalls: How many of the upstream's streams it has given up since it last got further.
-        notices: What went wrong.
-        parting_words: A halt's.
     """
+
+    _required: Required
+    _choices: Alternatives
 
     def __init__(
         self, plan: Plan, part: Part, prefill: str, room: int, random: np.random.Generator
     ) -> None:
-        self.part = part
-        self.finish_reason: FinishReason | None = None
-        self.stalls = self.rewinds = 0
-        self.notices: list[Notice] = []
-        self.parting_words = ""
-        self.stop_string: str | None = None
-        self._plan, self._matcher = plan, plan.matchers[part]
-        self._transcript = transcript = Transcript([])
-        self._pieces: list[Piece] = []
+        self.part, self._plan, self._matcher = part, plan, plan.matchers[part]
         stops = plan.stops if part == "answer" else None
-        self._checker = checker = Checker({part: self._matcher}, stops, State(part=part), prefill)
-        required = Required(plan.required if part == "answer" else (), prefill)
-        self.extent = Extent(room, required, plan.options if part == "answer" else None)
-        for_tokens, for_matches = random.spawn(2)
-        self._odds = odds = Alternatives(plan, part, transcript, for_tokens, self.extent)
-        setting = _Setting(plan.options, plan.chain, odds.vocabulary)
-        self._policy = RewindPolicy(setting, transcript, checker, self.extent, odds, for_matches)
-        self._evasions = Evasions(checker, plan.vocabulary)
-        self._trace = Trace() if plan.trace else None
-        self._sent, self._end = 0, 0
+        checker = Checker({part: self._matcher}, stops, State(part=part), prefill)
+        trace = Trace(is_greedy=plan.chain.is_greedy) if plan.trace else None
+        super().__init__([], checker, plan.matchers["answer"], plan.vocabulary, trace)
+        self._required = Required(plan.required if part == "answer" else (), prefill)
+        self.extent = extent = Extent(
+            room, self._required, plan.options if part == "answer" else None
+        )
+        transcript, (for_tokens, for_matches) = self._transcript, random.spawn(2)
+        self._choices = choices = Alternatives(plan, part, transcript, for_tokens, extent)
+        setting = _Setting(plan.options, plan.chain, choices.vocabulary)
+        self._policy = RewindPolicy(setting, transcript, checker, extent, choices, for_matches)
+        self._pieces: list[Piece] = []
+        self.stalls = self._sent = self._last_resorts = 0
         self._reason: FinishReason = "stop"  # for which the text is about to end
         self._fits = True  # whether the upstream's stream still goes on from the text
         self._deadline: int | None = None  # for what is required, once the model would rather end
-        self._last_resorts = 0
         self._pending: _Judged | None = None  # a match that waits for its alternatives
 
     @property
@@ -140,7 +132,7 @@ class Passage:
         self._begin(piece.top)
         if not self.extent.has_room(len(self._pieces)):
             self._wind_up("length")
-        elif not (self.extent.required and self._bring_in_required(piece)):
+        elif not (self._required and self._bring_in_required(piece)):
             self._try(piece)
         return self._go_on()
 
@@ -149,8 +141,8 @@ class Passage:
         self._begin(top)
         position, fork = len(self._pieces), self._transcript.forks[len(self._pieces)]
         if is_waived:
-            self.extent.required = Required((), "")
-        missing = self.extent.required.missing(position)
+            self._required.waive()
+        missing = self._required.missing(position)
         if missing and reason == "stop" and self._deadline is None and self._plan.draws_here:
             self._deadline = self.tokens + EXTRA_ROOM * len(missing)
             fork.forbidden.append(np.array([END_TOKEN]))
@@ -165,17 +157,16 @@ class Passage:
         self._transcript.forks[cast(int, self._unknown_position())].top = top or ()
         if self._pending and self._unknown_position() is None:
             pending, self._pending = self._pending, None
-            self._deal_with(pending)
+            self._conclude(pending)
         self._go_on()
 
     def give_up(self, cause: Notice) -> None:
         """Ends where the text last broke no rule."""
-        self._odds.is_spent = True
+        self._choices.is_spent = True
         self._transcript.dictated = b""
-        position = (
-            self._first_piece(self._pending.matches[0]) if self._pending else len(self._pieces)
-        )
-        position, self._pending = self._last_clean(position), None
+        pending, self._pending = self._pending, None
+        position = self._first_piece(pending.matches[0]) if pending else len(self._pieces)
+        position = self._policy.last_clean(position)
         self.notices.append(cause)
         if self._trace and position < len(self._pieces):
             self._trace.rewound(position, self._checker, None)
@@ -200,9 +191,9 @@ class Passage:
         has_end = is_over and not (self.part == "reasoning" and self.finish_reason == "stop")
         steps = self._trace.steps(sent, count + has_end, checker, self.text)
         for step in steps:
-            step.in_thought, step.vocabulary = self.part == "reasoning", self._odds.vocabulary
+            step.in_thought, step.vocabulary = self.part == "reasoning", self._choices.vocabulary
         for step in steps[-1:] if is_over else ():
-            step.required = self.extent.required.found_in(self.text)
+            step.required = self._found
         return pieces, steps
 
     def _begin(self, top: Top | None) -> None:
@@ -227,18 +218,18 @@ class Passage:
                 break
             elif self._policy.is_exhausted():
                 self.give_up(OUT_OF_TRIES)
-            elif piece := self._odds.draw(position):
+            elif piece := self._choices.draw(position):
                 self._reason = "stop"
                 self._try(piece, is_drawn=True)
-            elif self._deadline is not None and self.extent.required.missing(position):
+            elif self._deadline is not None and self._required.missing(position):
                 self._wind_up("stop")
-            elif self._odds.is_spent:
+            elif self._choices.is_spent:
                 self.give_up(OUT_OF_TRIES)
             else:
                 break
         if not (self.finish_reason or self._pending):
             self.stalls += 1
-            self._odds.is_spent |= self.stalls >= MAX_STALLS
+            self._choices.is_spent |= self.stalls >= MAX_STALLS
             if self.stalls > 2 * MAX_STALLS:  # replacements can undo each other without the policy
                 self.give_up(OUT_OF_TRIES)
         return False
@@ -255,11 +246,6 @@ class Passage:
 
     def _first_piece(self, match: Match) -> int:
         return max(self._checker.piece_at(match.start), self._transcript.settled)
-
-    def _last_clean(self, position: int) -> int:
-        while position > self._transcript.settled and not self._checker.boundaries[position].clean:
-            position -= 1
-        return position
 
     def _dictate(self, due: bytes) -> None:
         text = due.removesuffix(END).decode()
@@ -279,7 +265,7 @@ class Passage:
     def _last_resort(self) -> str:
         if self._last_resorts >= _LAST_RESORTS:
             return ""
-        return self.extent.required.last_resort(len(self._pieces), self.text, self._last_resorts)
+        return self._required.last_resort(len(self._pieces), self.text, self._last_resorts)
 
     def _bring_in_required(self, piece: Piece) -> bool:
         """Writes a missing phrase in a piece's place, if it fits there or time is up."""
@@ -287,7 +273,7 @@ class Passage:
         if (debt := self._last_resort()) and room <= tokens_in(debt):
             self._wind_up("length" if self.extent.room - self.tokens <= tokens_in(debt) else "stop")
         elif not self._transcript.forks[len(self._pieces)].forbidden:
-            phrase = self.extent.required.favoured(piece, len(self._pieces), room, self.text)
+            phrase = self._required.favoured(piece, len(self._pieces), room, self.text)
             self._transcript.dictated = phrase.encode()
         return bool(self._transcript.dictated)
 
@@ -297,9 +283,9 @@ class Passage:
         """Keeps a piece, or goes back to where another can be drawn, or ends. "" is the end."""
         transcript, policy, checker = self._transcript, self._policy, self._checker
         position, strict, is_end = len(transcript), policy.is_strict(), not piece.text
-        token = self._odds.vocabulary.id_of(piece.text)
+        token = self._choices.vocabulary.id_of(piece.text)
         if self._trace:
-            odds = () if is_dictated else self._odds.odds(position, piece.text)
+            odds = () if is_dictated else self._choices.odds(position, piece.text)
             self._trace.drawn(position, token, odds, is_changed=is_drawn, is_dictated=is_dictated)
         transcript.push(Proposal(token, 0, None, False, None, (), is_end, 0, (), is_dictated, owed))
         self._pieces.append(piece)
@@ -307,7 +293,7 @@ class Passage:
         verdict = self._check(piece, strict)
         # A drawn token that ends in a banned word would take a request to show that it stays one.
         if is_drawn and not (verdict.matches or is_end or checker.last.clean or self._plan.writes):
-            return self._carry_out(Rewind(position), None, is_counted=False)
+            return self._go_back(Rewind(position))
         judged = _Judged(verdict, [*verdict.matches, *policy.hasty_matches()], strict)
         if judged.matches and judged.matches[0].entry.effect.is_ban:
             self._pending = judged
@@ -315,33 +301,23 @@ class Passage:
                 self._fits = False
                 return None
             self._pending = None
-        return self._deal_with(judged)
+        return self._conclude(judged)
 
-    def _deal_with(self, judged: _Judged) -> None:
-        (verdict, matches, strict), policy = judged, self._policy
-        for match in matches:
-            kind = match.entry.effect.kind
-            if kind == "halt" and (match.certain or verdict.end is not None):
-                return self._halt(match)
-            if kind == "replace" and not strict and self._replace(match, verdict):
-                return None
-            found = match.as_ban() if match.entry.effect.writes else match
-            self._odds.furthest = self._first_piece(match)
-            if self._trace and kind == "thin" and not (strict or policy.soft_budget_spent):
-                first = min(self._odds.furthest, len(self._pieces) - 1)
-                self._trace.thinned(first, match.entry, is_greedy=self._plan.chain.is_greedy)
-            if rewind := policy.after_match(found, strict):
-                return self._carry_out(rewind, found)
+    def _conclude(self, judged: _Judged) -> None:
+        verdict, matches, strict = judged
+        if self._deal_with(matches, verdict, strict):
+            return
         if verdict.end is None:
-            return self._settle(policy.after_clean_token(strict), strict)
-        return self._stop(verdict, self._transcript.proposals[-1].is_end)
+            self._settle(self._policy.after_clean_token(strict), strict)
+        else:
+            self._stop(verdict, self._reason, self._sent)
 
     def _check(self, piece: Piece, strict: bool) -> Verdict:
         count, data, is_last = len(self._pieces), piece.text.encode(), not piece.text
         may_stop = self.extent.counts[-2] >= self._plan.options.min_tokens
-        if self.extent.required:
-            self.extent.required.consume(data, is_last=is_last)
-            may_stop &= self.extent.required.may_stop(count)
+        if self._required:
+            self._required.consume(data, is_last=is_last)
+            may_stop &= self._required.may_stop(count)
         is_watching = self._matcher.characters.bias or self._evasions.watching(count)
         also = partial(self._further_scans, count) if is_watching else None
         return self._checker.consume(
@@ -356,77 +332,24 @@ class Passage:
     def _settle(self, position: int, strict: bool) -> None:
         transcript = self._transcript
         if not (self._plan.draws_here or strict):
-            position = self._last_clean(min(position, len(transcript) - _HELD_FOR_REDRAWS))
+            position = self._policy.last_clean(min(position, len(transcript) - _HELD_FOR_REDRAWS))
         if position > transcript.settled:
             transcript.settle(position)
-            self.stalls, self._odds.is_spent = 0, False
+            self.stalls, self._choices.is_spent = 0, False
 
-    def _carry_out(self, rewind: Rewind, match: Match | None, *, is_counted: bool = True) -> None:
-        transcript, position = self._transcript, rewind.position
-        self._fits = False
-        if self._trace and is_counted and position < len(transcript):
-            self._trace.rewound(position, self._checker, match.entry if match else None)
-        if rewind.gives_up:
-            self.notices.append(OUT_OF_TRIES)
-            return self._finish("content_filter", position)
-        self.rewinds += is_counted
-        undone, text = len(transcript) - position, self._checker.text
-        transcript.rule_out(position, rewind.shifts, rewind.also_forbidden)
-        self._rollback(position)
-        if match and not match.entry.effect.writes:
-            self._evasions.watch(match.entry, text[match.start : match.end], undone)
-        return None
+    def _decide(self, match: Match, strict: bool) -> Rewind | None:
+        self._choices.furthest = self._first_piece(match)
+        return super()._decide(match, strict)
 
-    def _replace(self, match: Match, verdict: Verdict) -> bool:
-        """Goes back to write a match's replacement. Returns False to treat it as banned."""
-        first = min(self._first_piece(match), len(self._pieces) - 1)
-        if stutters(self._checker.text, match) and self._odds.probability(first) < INSISTENT:
-            return False
-        last = self._transcript.proposals[-1]
-        keeps_rest = verdict.by_stop_string or last.is_dictated
-        ending = END if last.is_end else last.owed or (b"" if keeps_rest else None)
-        edit = replacing(self._checker, match, self._transcript.settled, ending)
-        if not (edit and edit.text):
-            return False
-        self._carry_out(Rewind(edit.position), match)
-        self._transcript.dictated = edit.text
-        self._checker.written.begin(edit.position, edit.spans)
-        return True
-
-    def _halt(self, match: Match) -> None:
-        checker, settled = self._checker, self._transcript.settled
-        if self._trace:
-            self._trace.rewound(max(checker.piece_at(match.start), settled), checker, match.entry)
-        kept, self._end, value = halting(checker, match, settled, self._plan.matchers["answer"])
-        del self._pieces[kept:], self.extent.counts[kept + 1 :]
-        self.notices += [notices.NO_PARTING_WORDS] * (value is None)
-        self.finish_reason, self.parting_words = "content_filter", value or ""
-
-    def _stop(self, verdict: Verdict, is_end: bool) -> None:
-        """Ends the passage at its end token or at a stop string."""
-        kept, end = len(self._pieces) - is_end, verdict.end or 0
-        missing = self.extent.required.missing(len(self._pieces))
-        if verdict.by_stop_string:  # the pieces that lie wholly in it are not kept
-            self._reason, self.stop_string = "stop", self._plan.stops.at(self._checker.text, end)
-            while kept > self._sent and self._checker.boundaries[kept - 1].chars >= end:
-                kept -= 1
-        self.notices += [notices.of_missing(r.phrases[0], r.origin) for r in missing]
-        self._finish("content_filter" if missing else self._reason, kept)
-        self._end = end
+    def _why_it_gives_up(self) -> Notice:
+        return OUT_OF_TRIES
 
     def _finish(self, reason: FinishReason, kept: int) -> None:
-        self._rollback(kept)
-        self.finish_reason, self._end = reason, len(self._checker.text)
+        super()._finish(reason, kept)
         self.notices += [SOFT_BUDGET] * self._policy.soft_budget_spent
-        self.notices += map(notices.of_long_match, self._checker.long_matches(self._end))
+        self.notices += map(notices.of_long_match, self._checker.long_matches(self._end or 0))
 
-    def _rollback(self, position: int) -> None:
-        for part in (
-            self._policy,
-            self._evasions,
-            self.extent.required,
-            self._checker,
-            self._transcript,
-        ):
-            part.rollback(position)
+    def _drop(self, position: int) -> None:
+        super()._drop(position)
+        self._fits = False
         del self._pieces[position:], self.extent.counts[position + 1 :]

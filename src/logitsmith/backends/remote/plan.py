@@ -29,7 +29,7 @@ from logitsmith.rules.rule import Rule
 from logitsmith.rules.rule_set import RuleSet
 from logitsmith.sampling.chain import Chain
 from logitsmith.sampling.samplers import Settings
-from logitsmith.vocab.table import TokenTable, check_text, is_id
+from logitsmith.vocab.table import TokenTable
 
 _PASSED_OPTIONS = ("min_tokens", "ignore_eos", "grammar")
 _FOR_OWN_DRAWS = ("temperature", "top_k", "top_p", "min_p")  # they need no history
@@ -122,7 +122,7 @@ class Plan:
     def _ask(self, model: str, given: Chat | Completion, fields: Json, chat: ChatFields) -> Ask:
         if isinstance(given, Completion):
             with blame("prompt"):
-                return Ask(model, None, self._prompt(given.prompt), fields)
+                return Ask(model, None, given.checked(), fields)
         with blame("messages"):
             messages = _messages(given.messages)
         said, last = Said(), messages[-1]
@@ -141,14 +141,6 @@ class Plan:
         if said.part:
             own.pop("add_generation_prompt", None)
         return Ask(model, messages, fields=fields | own, said=said)
-
-    def _prompt(self, prompt: Any) -> str | list[int]:
-        if isinstance(prompt, str):
-            return check_text(prompt)
-        ids = prompt.tolist() if hasattr(prompt, "tolist") else prompt
-        if not isinstance(ids, list | tuple) or not ids or not all(map(is_id, ids)):
-            raise RequestError(f"give a text or a list of token ids, not {quote(prompt)}.")
-        return [int(token) for token in ids]
 
     def _completed(self, ask: Ask) -> Ask:
         fields = {**ask.fields, **self.tokens.fields}

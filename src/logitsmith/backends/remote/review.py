@@ -6,7 +6,7 @@ from collections import deque
 from dataclasses import dataclass, field
 
 from logitsmith.backends.remote.upstreams.chunks import words_of
-from logitsmith.decoding.checker import Checker, Verdict
+from logitsmith.decoding.checker import Checker
 from logitsmith.decoding.edits import halting, replacing
 from logitsmith.decoding.transcript import END
 from logitsmith.matching.match import Effect, Entry, Match, Scan
@@ -51,7 +51,7 @@ def review(
     is_json = spec is not None and _begins_json(prefill + text)
     state = State(part=part, json=spec if is_json else None)
     found, first = (
-        _Reading(Checker({part: matcher}, stops, state, prefill), matcher, stops) for _ in range(2)
+        _Reading(Checker({part: matcher}, stops, state, prefill), matcher) for _ in range(2)
     )
     made = found.read(text, until_banned=False)
     if made.banned:
@@ -103,8 +103,8 @@ def thinned_characters(matcher: Matcher, text: str, start: int) -> Scan:
 class _Reading:
     """One pass through a text, word by word, so that a replacement need not begin it again."""
 
-    def __init__(self, checker: Checker, matcher: Matcher, stops: Stops | None) -> None:
-        self._checker, self._matcher, self._stops = checker, matcher, stops
+    def __init__(self, checker: Checker, matcher: Matcher) -> None:
+        self._checker, self._matcher = checker, matcher
         self._given, self._made = len(checker.text), Review()
         self._unread: deque[bytes] = deque()
         self._noted: dict[tuple[int, Entry], str] = {}
@@ -127,7 +127,7 @@ class _Reading:
                     break
                 self._noted[match.start, match.entry] = checker.text[match.start : match.end]
             else:
-                self._note_stop(verdict)
+                made.stop_string = verdict.stop_string
         return self._result(end)
 
     def _replace(self, match: Match, piece: bytes) -> bool:
@@ -139,10 +139,6 @@ class _Reading:
         self._unread.appendleft(edit.text)
         self._made.replaced += 1
         return True
-
-    def _note_stop(self, verdict: Verdict) -> None:
-        if verdict.by_stop_string and self._stops:
-            self._made.stop_string = self._stops.at(self._checker.text, verdict.end or 0)
 
     def _result(self, end: int) -> Review:
         made, text = self._made, self._checker.text[:end]
