@@ -15,6 +15,7 @@ from benchmarks import (
     required,
     scaling,
     serving,
+    steps,
 )
 from benchmarks.peers import Setup
 from benchmarks.rounds import row
@@ -38,6 +39,7 @@ def main(folder: str) -> None:
         "speed-big": serving.on_the_big_model,
         "proofreading": drafts.proofreading,
         "extraction": drafts.extraction,
+        "profile": steps.prose,
         "classify": serving.classification,
         "bindings": serving.against_bindings,
         "rules": serving.under_rules,
