@@ -1,4 +1,7 @@
-"""Rules in logitsmith's server. After `make serve`: python in_server.py http://127.0.0.1:8000"""
+"""Rules in a request to logitsmith's server or proxy.
+
+After `make serve` and `pip install openai`: python in_server.py http://127.0.0.1:8000
+"""
 
 import sys
 from pathlib import Path

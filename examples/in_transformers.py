@@ -1,4 +1,4 @@
-"""Rules in transformers: python in_transformers.py"""
+"""Rules in transformers. After `pip install torch transformers`: python in_transformers.py"""
 
 from pathlib import Path
 

@@ -55,8 +55,9 @@ def test_the_example_of_choose():
     assert labels == ["sports", "cooking", "computer science"]
 
 
-def test_one_rules_file_in_the_server(server):
-    assert_keeps_the_rules(run_example("in_server.py", server.url))
+@pytest.mark.parametrize("example", ["in_server.py", "through_upstream.py"])
+def test_one_rules_file_in_the_server_and_in_front_of_it(example, server):
+    assert_keeps_the_rules(run_example(example, server.url))
 
 
 @pytest.mark.torch
@@ -75,6 +76,19 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"(?m)^#+ (.*)", target.read_text(encoding="utf-8"))
             assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+
+
+def test_the_readme_lists_every_page():
+    readme = PAGES[0].read_text(encoding="utf-8")
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name}) |" not in readme] == []
+
+
+def test_every_warning_is_in_the_manual():
+    source = "".join(path.read_text(encoding="utf-8") for path in (ROOT / "src").rglob("*.py"))
+    codes = set(re.findall(r'Notice\(\s*"(\w+)"', source))
+    page = (ROOT / "docs" / "warnings.md").read_text(encoding="utf-8")
+    assert codes
+    assert {code for code in codes if f"`{code}`" not in page} == set()
 
 
 def test_the_playground_offers_every_format():
