@@ -143,6 +143,7 @@ def test_biases(content):
         ("— and\n— but\n3.x\n2.x\na", banned("— and", "— but", "3.x", "2.x", "a")),
         ("word,frequency,factor\na,300,25.2", banned("a")),
         ("word,factor\na,0.5", {"a": "x0.5"}),
+        ("Wort,Avoid,Bias\na,yes,-5", {"a": -5}),
         ("phrase,tokens,bias,scale\na b,2,-5,high", {"a b": -5}),
         ("words = ['a', \"it's\",\n];", banned("a", "it's")),
         ("/a/i\n/b/g", banned(("regex", "(?i)a"), ("regex", "b"))),
@@ -215,6 +216,7 @@ def test_other_columns_in_a_spreadsheet(content, expected):
         ("Word;Bias\ndelve;-5\n;\nExported by Ann;\n", "Exported by Ann"),
         ("delve\nrealm,-2\nglow,-3", "delve"),
         ("phrase,multiplier\nglow,0.2\nhush,", "hush"),
+        ("phrase,multiplier\nhush,", "hush"),
     ],
 )
 def test_what_may_be_no_entry_is_kept_with_a_warning(name, content, doubtful):
@@ -355,8 +357,8 @@ def test_encodings(encoding):
         ("token,bias\n7,-5\n8,-5", "line 2: '7' could be a token id or a text"),
         ("Word,Severity\na,1\nb,3", "line 2: .* under 'Severity' would make phrases likelier"),
         ("[[1619, 303], [9814, 4592]]", "entry 2: 4592 is no bias"),
-        ("a,-1\ncafé,-2,5", "line 2 has more cells"),
-        ("a,-1\nmaybe, just maybe,-2", "line 2 has more cells"),
+        ("a,-1\ncafé,-2,5", "line 2: .* has more cells"),
+        ("a,-1\nmaybe, just maybe,-2", "line 2: .* has more cells"),
         ("a\tNaN\nb\t-2\nc\t-2", "line 1: 'NaN' is not a number"),
         ('a,-1\n"b,-2\nc,-3', "line 2: a quote opens"),
         ("delve\nrealm\n(?i)very\\s+nice", "line 3: .* looks like a pattern"),
@@ -575,7 +577,7 @@ def test_a_ban_box_keeps_its_meaning(content, expected):
         ("entry,overused\ndelve,stale", "line 1: .* one entry or several"),
         ("delve\nmaybe, just maybe\nrealm,-5", "line 2: 'just maybe' is not a number"),
         ("delve,\t-5", "line 1: the last mark of 'delve,' could be a separator"),
-        ("bias,phrase\n-5,maybe, just maybe", "line 2 has more cells"),
+        ("bias,phrase\n-5,maybe, just maybe", "line 2: .* has more cells"),
         (
             "| Word | Bias |\n|---|---|\n| a | -5 |\n\n| Word | Penalty |\n|---|---|\n| b | 3 |",
             "line 7: .* under 'Penalty' would make phrases likelier",

@@ -42,8 +42,8 @@ def test_a_list_that_says_so_gives_replace_rules(content):
     "content",
     [
         *(f"utilise{s}use\nin order to{s}to" for s in (",", "\t", " = ", ": ", " -> ", "→", ";")),
+        "avoid -> use\nutilise -> use\nin order to -> to",
         "- utilise => use\n- in order to => to",
-        "old,new\nutilise,use\nin order to,to",
         "Notes,Avoid,Use\nsee 2,utilise,use\n,in order to,to",
         "| A | B |\n|---|---|\n| utilise | use |\n| in order to | to |",
         '{"utilise": "use", "in order to": "to"}',
@@ -52,6 +52,13 @@ def test_a_list_that_says_so_gives_replace_rules(content):
 )
 def test_the_format_can_be_named(content):
     assert swaps(content, "replacements") == PAIRS
+
+
+@pytest.mark.parametrize(("first", "second"), [("old", "new"), ("Wrong", "Right")])
+def test_a_header_of_unknown_names_is_kept_as_a_pair_with_a_warning(first, second):
+    content = f"{first},{second}\nutilise,use\nin order to,to"
+    assert swaps(content, "replacements") == {first: second} | PAIRS
+    assert f"Kept as entries: {first!r}" in parse(content, "replacements").warnings[0]
 
 
 def test_entries_with_one_preferred_word_share_a_rule():
@@ -90,7 +97,7 @@ def test_doubts_are_warned_of(content, expected, warning):
         ("utilise,use\nleverage,use", None, "Name the format: lines or commas or replacements"),
         ('{"utilise": "use"}', None, "name the format: replacements"),
         ("avoid,use\ndelve,dig, look", None, "line 2"),
-        ("a,b\nc,d,e", "replacements", "line 2: 'c,d,e' is no pair"),
+        ("a,b\nc,d,e", "replacements", "line 2: 'c,d,e' has more cells"),
         ('[["a", 1]]', "replacements", "entry 1: the value of replace is a text"),
         ("extends:\u00a0substitution\nswap:\n  a: b", None, "no valid Vale rule"),
         ("extends: substitution\nswap: a", None, "its swap must have lines"),

@@ -4,27 +4,24 @@ import ast
 import json
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from logitsmith.errors import RequestError, listed, quote
 from logitsmith.pacing import paced
 from logitsmith.rules.lists import frontends, layouts, lines
 from logitsmith.rules.lists.collector import Collector
-from logitsmith.rules.lists.numbers import MEANINGS, Pair, add_pairs, bias, guess_meaning
-from logitsmith.rules.lists.replacements import add_swaps
-from logitsmith.rules.lists.syntax import as_id, numbered
+from logitsmith.rules.lists.numbers import meaning_of
+from logitsmith.rules.lists.syntax import Entry, as_id, lines_of
 from logitsmith.rules.rule import SELECTORS, Rule, parse_rules, parse_scope, to_json
 from logitsmith.rules.shorthands import LIST_FIELDS, RULE_FIELDS, read_logit_bias, rules_from_lists
-
-_VERSIONS = (1, 2)  # of the files that `Rules.save` writes
 
 _STARTS_AS_JSON = re.compile(r"""\s*(?:\{\s*["'}]|\[\s*["'\[\]{]|[\[{]\s*?\n)""")
 _ESCAPE = r"""\\["']|\\u[0-9a-fA-F]{4}"""  # any other may belong to a pattern
 _STRING = rf""""(?:[^"\\\n]|{_ESCAPE})*+"|'(?:[^'\\\n]|{_ESCAPE})*+'"""
 _GAP = r"(?:\s|#.*+|//.*+)*+"
 _LIST_IN_CODE = re.compile(rf"\s*\[(?:{_GAP}(?:{_STRING}){_GAP}(?:,|(?=\])))++{_GAP}\];?\s*")
-_CONTROL = re.compile(
+_ASKS_FOR_RULES = re.compile(
     r"(?i)ban|bad|bias|rule|allow|logit|word|phrase|substring|regex"
     r"|^(?:chars|classes|ids|tokens|extra_body)$"
 )
@@ -42,13 +39,21 @@ def saved_text(rules: Sequence[Rule]) -> str:
 
 def read_document(collector: Collector, text: str, format: str | None) -> str | None:
     """Returns None if the text is no document, or is not to be read as one."""
-    document = _parsed(text, must_parse=format not in ("lines", "commas", "regexes"))
-    if isinstance(document, Mapping) and document.keys() >= {"version", "rules"}:
-        return _read_saved(collector, document)  # whatever format was named for the lists beside it
-    is_ban_box = format == "sillytavern" and frontends.ID_LIST.fullmatch(text.strip())
-    if not isinstance(document, list | dict) or is_ban_box or format in ("lines", "commas"):
-        return None
-    return (_read_list if isinstance(document, list) else _read_object)(collector, document, format)
+    match _parsed(text, must_parse=format not in ("lines", "commas", "regexes")):
+        case {"version": 1 | 2, "rules": rules, **unknown}:  # whatever format is named
+            if unknown:
+                raise RequestError(f"a rules file has no {listed(unknown)}. Remove that.")
+            collector.whole_rules += parse_rules(rules)
+            return "rules"
+        case {"version": version, "rules": _}:
+            raise RequestError(f"its version is {quote(version)}, not 1 or 2. Upgrade logitsmith.")
+        case list() if format == "sillytavern" and frontends.ID_LIST.fullmatch(text.strip()):
+            return None  # a ban box of one line
+        case list(items) if format not in ("lines", "commas"):
+            return _read_list(collector, items, format)
+        case dict(fields) if format not in ("lines", "commas"):
+            return _read_object(collector, fields, format)
+    return None
 
 
 def _parsed(text: str, *, must_parse: bool) -> Any:
@@ -80,67 +85,62 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return fields
 
 
-def _read_saved(collector: Collector, document: Mapping[str, Any]) -> str:
-    if document["version"] not in _VERSIONS:
-        raise RequestError(
-            f"its version is {quote(document['version'])}, and this logitsmith reads up to "
-            f"version {_VERSIONS[-1]}. Upgrade logitsmith."
-        )
-    if unknown := document.keys() - {"version", "rules"}:
-        raise RequestError(f'a rules file has only "version" and "rules", not {listed(unknown)}.')
-    collector.whole_rules, collector.is_saved_file = list(parse_rules(document["rules"])), True
-    return "rules"
-
-
-def _read_list(collector: Collector, items: Any, format: str | None) -> str:
-    if any(isinstance(item, Mapping) and "action" in item for item in items):
+def _read_list(collector: Collector, items: list[Any], format: str | None) -> str:
+    if any(isinstance(item, dict) and "action" in item for item in items):
         collector.whole_rules += parse_rules(items)
         return "rules"
-    if any(isinstance(item, Mapping) for item in items):
-        return frontends.read_bias_preset(collector, items)
     if all(isinstance(item, list) and len(item) == 1 for item in items):
         items = [item for (item,) in items]
-    entries = [(f"entry {n}", item) for n, item in enumerate(items, 1) if item is not None]
-    if any(isinstance(item, list) for item in items):
-        return _read_pairs(collector, [_pair(*entry) for entry in entries], format, "multipliers")
-    if all(type(item) is int for _, item in entries):
-        collector.add_all("ids", entries)
-        return "array"
-    # Among phrases, 1945 is a year.
-    entries = [(at, str(item) if type(item) is int else item) for at, item in entries]
-    are_texts = all(isinstance(item, str) for _, item in entries)
+    shape = next((kind for kind in (dict, list) if kind in map(type, items)), None)
+    entries = [_entry(n, item, shape) for n, item in enumerate(items, 1) if item is not None]
+    if shape is dict:
+        return frontends.read_sillytavern(collector, entries)
+    found = meaning_of(collector, entries, format, usual="multipliers") if shape else "array"
+    if found != "biases" and any(type(entry.text) is not int for entry in entries):
+        # Among phrases, 1945 is a year.
+        entries = [e._replace(text=str(e.text)) if type(e.text) is int else e for e in entries]
+    are_texts = not shape and entries and all(type(entry.text) is str for entry in entries)
     if are_texts and lines.are_regexes(entries, format, "array"):
-        collector.add_all("regex", ((at, lines.without_slashes(item)) for at, item in entries))
-        return "regexes"
-    collector.add_all("words", entries)
-    return "array"
+        patterns = (Entry(place, lines.without_slashes(text)) for place, text, _ in entries)
+        return collector.add("regexes", patterns, "regex")
+    return collector.add(found, entries)
 
 
-def _read_object(collector: Collector, fields: Any, format: str | None) -> str:
-    settings = [part for part in (fields, fields.get("savedsettings")) if isinstance(part, Mapping)]
-    if kobold := [part for part in settings if part.keys() & {"tokenbans", "logitbiasdict"}]:
-        for part in kobold:
-            frontends.read_kobold(collector, part)
-        return "kobold"
+def _entry(number: int, item: Any, shape: type | None) -> Entry:
+    """Reads an item of a list of objects (a bias preset), of pairs, or of neither."""
+    place = f"entry {number}"
+    if shape is dict and isinstance(item, dict) and isinstance(item.get("text"), str):
+        return Entry(place, item["text"].strip(), item.get("value"))
+    if shape is list and isinstance(item, list) and len(item) == 2 and item[1] is not None:
+        return Entry(place, *item)
+    if shape:
+        form = "[phrase, number]" if shape is list else '{"text", "value"}'
+        raise RequestError(f"{place}: {quote(item)} is no pair. Write every entry as {form}.")
+    return Entry(place, item)
+
+
+def _read_object(collector: Collector, fields: dict[str, Any], format: str | None) -> str:
+    settings = [part for part in (fields, fields.get("savedsettings")) if isinstance(part, dict)]
+    kobold = [part for part in settings if part.keys() & {"tokenbans", "logitbiasdict"}]
+    if formats := [frontends.read_kobold(collector, part) for part in kobold]:
+        return formats[0]
     if fields.keys() & SELECTORS and isinstance(fields.get("action"), str):
         return _read_list(collector, [fields], format)
     if fields.keys() & {"logit_bias", *LIST_FIELDS} or isinstance(fields.get("rules"), list):
-        return _read_request(collector, dict(fields))
-    if format == "replacements" and all(isinstance(v, str | None) for v in fields.values()):
-        return add_swaps(collector, ((f"key {quote(k)}", k, v) for k, v in fields.items()))
-    if all(isinstance(value, int | float) for value in fields.values()):
-        are_ids = all(type(as_id(key)) is int for key in fields)
+        return _read_request(collector, fields)
+    value_type = str | None if format == "replacements" else int | float
+    if all(isinstance(value, value_type) for value in fields.values()):
+        are_ids = format != "replacements" and all(type(as_id(key)) is int for key in fields)
         numeric = [key for key in fields if key.isdecimal() and not are_ids]
         collector.warn("Among phrases, {} was read as text, not ids.", *numeric)
-        pairs = [Pair(f"key {quote(k)}", int(k) if are_ids else k, v) for k, v in fields.items()]
-        return _read_pairs(collector, pairs, format, "biases")
+        pairs = [Entry(f"key {quote(k)}", int(k) if are_ids else k, v) for k, v in fields.items()]
+        return collector.add(meaning_of(collector, pairs, format, usual="biases"), pairs)
     (name, inner), *others = fields.items()
     if not others and isinstance(inner, list) and layouts.heading(name) in ("phrases", "avoided"):
         return _read_list(collector, inner, format)
     raise RequestError(
         f"this object, with the keys {listed(fields)}, is no list that logitsmith knows. Give "
-        "the array that holds the entries. If it maps words to preferred ones, name the format: "
-        "replacements."
+        "the array of entries, or for words and their preferred ones name the format: replacements."
     )
 
 
@@ -149,30 +149,13 @@ def _read_request(collector: Collector, fields: dict[str, Any]) -> str:
     format, biases = "request", fields.get("logit_bias") or []
     collector.scope = parse_scope(fields.get("scope"))
     if isinstance(fields.get("banned_tokens"), str):
-        format = frontends.read_ban_box(collector, numbered(fields.pop("banned_tokens")))
+        format = frontends.read_sillytavern(collector, lines_of(fields.pop("banned_tokens")))
     collector.whole_rules += [*parse_rules(fields.get("rules") or []), *rules_from_lists(fields)]
-    unread = [key for key in fields if _CONTROL.search(key) and key not in _READ and fields[key]]
+    unread = [k for k in fields if _ASKS_FOR_RULES.search(k) and k not in _READ and fields[k]]
     collector.warn("These keys were not read: {}.", *unread)
-    if isinstance(biases, list) and any(isinstance(item, Mapping) for item in biases):
-        return frontends.read_bias_preset(collector, biases)
-    for key, value in zip(*read_logit_bias({**fields, "logit_bias": biases}), strict=True):
-        place, selector = f"logit_bias, key {quote(key)}", "ids" if type(key) is int else "pieces"
-        collector.add(place, selector, key, bias(collector, place, value))
-        if selector == "pieces":
-            collector.warn("logit_bias goes to each token of {}.", key)
-    return format
-
-
-def _read_pairs(collector: Collector, pairs: list[Pair], format: str | None, usual: str) -> str:
-    if format == "replacements":
-        return add_swaps(collector, pairs)
-    meaning = format if format in MEANINGS else guess_meaning(collector, pairs, usual=usual)
-    add_pairs(collector, pairs, meaning)
-    return meaning
-
-
-def _pair(place: str, item: Any) -> Pair:
-    if not isinstance(item, list) or len(item) != 2 or item[1] is None:
-        fix = "Write every entry as [phrase, number], or every one as a phrase alone"
-        raise RequestError(f"{place}: {quote(item)} is no pair. {fix}.")
-    return Pair(place, *item)
+    if isinstance(biases, list) and any(isinstance(item, dict) for item in biases):
+        return _read_list(collector, biases, None)
+    keys, values = read_logit_bias({**fields, "logit_bias": biases})
+    collector.warn("logit_bias goes to each token of {}.", *(k for k in keys if type(k) is str))
+    places = (f"logit_bias, key {quote(key)}" for key in keys)
+    return collector.add(format, map(Entry, places, keys, values), "pieces")

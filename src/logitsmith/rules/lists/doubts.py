@@ -22,7 +22,7 @@ _IN_A_LINE = {
 _IN_A_LINE_PHRASE = {
     "quotes or brackets": r"""^["“`].|.["”`]$|^(['_]|~~).+\1$|" "|^\[\[.+\]\]$|^\{.+\}$|"""
     r"""^[\[{(][^\]})]*$|^[^\[{(]*\w[\]})]$""",
-    "a line break": r"[\v\f\x85\u2028\u2029]",
+    "a line break": r"[\n\v\f\x85\u2028\u2029]",
     "a line between sections": r"^[-=_*|+:]{3,}$",
     "the end of a sentence": r"^(?:and|or) .*\.$",
     "a bias": r"^[,;]?[-+−]\d|\w\s*(?:=\s*[-+−]?|\s[-+−])\d|[^\W\d],\d",
@@ -35,7 +35,8 @@ _IN_A_LINE_PATTERN = {
 }
 _TITLE = re.compile(
     r"(?i)\b(?:(?:key)?words?|phrases?|terms?|strings?|tokens?|entr(?:y|ies)|\w*list|text|names?"
-    r"|column ?\d|avoid|banned|preferred|count)\b|^[0x]$"
+    r"|column ?\d|avoid|banned|preferred|count)\b"
+    r"|^(?:[0x]|old|from|find|wrong|incorrect|original|before)$"
 )
 
 

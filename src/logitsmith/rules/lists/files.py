@@ -8,14 +8,23 @@ from typing import NamedTuple
 
 from logitsmith.charsets import USE_UTF8, decode
 from logitsmith.errors import RequestError, quote, suggestion
-from logitsmith.rules.lists import documents, doubts, lines, syntax
+from logitsmith.rules.lists import documents, doubts, lines
 from logitsmith.rules.lists.collector import Collector
 from logitsmith.rules.lists.formats import FORMATS
 from logitsmith.rules.lists.numbers import MEANINGS
+from logitsmith.rules.lists.syntax import CSV_QUOTED
 from logitsmith.rules.rule import SELECTORS, Rule
 
 _LOG = logging.getLogger("logitsmith")
 _FORMATTED = re.compile(r"(?i)\s*(?:\{\\rtf|%PDF-|<!doctype html|<\?xml)")
+# A quoted cell is matched too, so that none of its lines is taken for a comment.
+_CELL_OR_COMMENT = re.compile(
+    rf"(?m)(?<![^\n,;|\t])( *{CSV_QUOTED})(?= *(?:[,;|\t]|$))"
+    r"|^[ \t]*((?:#+|//) +(?![-+][\d.,]+$)\S.*)"
+)
+_FENCED = re.compile(r"\A(\s*)```\w*[ \t]*(\n(?:(?!```).*\n)+)```\s*\Z")
+# Excel's `sep=`, or the name that code gives a list.
+_PREAMBLE = re.compile(r"""\A(\s*+)(?:sep=.(?=\n)|(?:\w+ )?\w+ *= *(?=[\[{]\s*["'\[]))""")
 _VERBS = {"ban": "bans", "only": "allows only", "add": "biases", "scale": "scales", "set": "sets"}
 _VERBS |= {"replace": "replaces", "halt": "halts at", "require": "requires"}
 _NOUNS = {"ids": "token id", "words": "phrase", "regex": "pattern", "pieces": "verbatim text"}
@@ -56,14 +65,15 @@ def parse(
     try:
         text, encoding = _decode(collector, data, encoding)
         if format != "lines":
-            text, comments = syntax.without_comments(text)
+            comments = (note.strip() for _, note in _CELL_OR_COMMENT.findall(text) if note)
             collector.warn("Skipped as comments: {}.", *comments)
+            text = _CELL_OR_COMMENT.sub(r"\1", text)
         if format not in ("lines", "regexes"):
-            text = syntax.without_wrapping(text)
+            text = _PREAMBLE.sub(r"\1", _FENCED.sub(r"\1\2", text))
         is_sheet = name.lower().endswith((".csv", ".tsv"))
         document = documents.read_document(collector, text, format)
         found = document or lines.read_text(collector, text, format, is_sheet)
-        if format not in (None, found) and not collector.is_saved_file:
+        if format not in (None, found) and found != "rules":
             raise RequestError(f"it holds {FORMATS[found]} ({found}), not the format {format}.")
     except RequestError as error:
         raise RequestError(f"{name}: {error}", code=error.code) from None

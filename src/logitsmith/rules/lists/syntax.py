@@ -1,70 +1,73 @@
-"""What the text formats share: lines, comments, bullets, quotes, cells and numbers."""
+"""What the formats share: entries, rows and their cells, quotes and numbers."""
 
 import re
 import unicodedata
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import regex
 
 from logitsmith.pacing import paced
 
+BLANK = object()  # the value of an entry that has none, which JSON's null is not
 BULLET = (
     r"(?:(?:[-*+]|\d{1,5}[.)]|[a-z]\))[^\S\n]++(?:\[[ xX]\] )?|[•·・●○◦▪■‣⁃☐\uf0b7])[^\S\n]*(?=\S)"
 )
 SLASHED = r"/(.+)/([dgimsuy]*),?"  # a pattern and its flags, as JavaScript writes them
+BAR = r"(?<!\\)\|"  # one that is not escaped
+CSV_QUOTED = r'"(?:[^"]|"")*+"'
 
-_CSV_QUOTED = r'"(?:[^"]|"")*+"'
 _QUOTES = {'"': '"', "'": "'", "`": "`", "**": "**", "“": "”", "‘": "’", "„": "“", "«": "»"}
 _NUMBER = re.compile(r"[-+]?(?:(?:0|[1-9]\d*)(?:[.,]\d*)?|[.,]\d+)(?:e[-+]?\d+)?|-inf")
-# A quoted cell is matched too, so that none of its lines is taken for a comment.
-_COMMENT = re.compile(
-    rf"(?m)(?<![^\n,;|\t]) *{_CSV_QUOTED}(?= *(?:[,;|\t]|$))"
-    r"|^[ \t]*((?:#+|//) +(?![-+][\d.,]+$)\S.*)"
-)
-_FENCED = re.compile(r"(\s*)```\w*[ \t]*(\n(?:(?!```).*\n)+)```\s*")
-_PREAMBLE = re.compile(r"""\A(\s*+)(?:sep=.(?=\n)|(?:\w+ )?\w+ *= *(?=[\[{]\s*["'\[]))""")
 
-Line = tuple[str, str]  # its place in the file, such as "line 3", and its text
+
+class Entry(NamedTuple):
+    """What every format is read into."""
+
+    place: str  # in the file, such as "line 3"
+    text: Any  # a phrase, a pattern or a token id
+    value: Any = BLANK  # a number or a preferred word
 
 
 class Row(NamedTuple):
-    """A line and, by their columns, its cells that are not blank. They still have their quotes."""
+    """A line, and by their columns its cells that are not blank and the numbers among them."""
 
     place: str
     text: str
-    cells: dict[int, str]
+    cells: dict[int, str]  # they still have their quotes
+    numbers: dict[int, float]
+
+    @property
+    def is_pair(self) -> bool:
+        """Whether it has a number beside something else."""
+        return len(self.cells) > 1 and bool(self.numbers)
 
 
-def without_comments(text: str) -> tuple[str, list[str]]:
-    """Returns the text with its comments blanked, and the comments."""
-    comments = [comment.strip() for comment in _COMMENT.findall(text) if comment]
-    return _COMMENT.sub(lambda found: "" if found[1] else found[0], text), comments
-
-
-def without_wrapping(text: str) -> str:
-    """Blanks a code fence around the text, Excel's `sep=` and the name that code gives a list."""
-    fenced = _FENCED.fullmatch(text)
-    return _PREAMBLE.sub(r"\1", fenced[1] + fenced[2] if fenced else text)
-
-
-def numbered(text: str) -> list[Line]:
+def lines_of(text: str) -> list[Entry]:
     """Returns the lines that are not blank."""
     lines = enumerate(map(str.strip, text.split("\n")), 1)
-    return [(f"line {number}", line) for number, line in lines if line]
+    return [Entry(f"line {number}", line) for number, line in lines if line]
 
 
-def rows_of(text: str, separator: str) -> Iterator[Row]:
-    """Yields the rows that are not blank. A cell is quoted only if the quote closes at its end.
+def row_of(place: str, text: str, parts: Iterable[str]) -> Row:
+    cells = {c: cell for c, cell in enumerate(map(str.strip, parts)) if cell not in ("", '""')}
+    numbers = {c: n for c, cell in cells.items() if (n := number_in(cell)) is not None}
+    return Row(place, text.strip(), cells, numbers)
+
+
+def rows_of(text: str, separator: str) -> list[Row]:
+    """Splits at a pattern, and drops blank rows. A cell is quoted if its quote closes at its end.
 
     The `csv` module would edit `"Oh," she said`, and let a stray quote swallow the rows below it.
     """
-    mark, space = re.escape(separator), " *" if separator == "\t" else r"[ \t]*"
-    cell = rf"(?:{space}{_CSV_QUOTED}{space}(?![^{mark}\n])|[^{mark}\n]*)"
-    cells_in, number = re.compile(f"({cell}){mark}").findall, 1
-    for row in paced(re.findall(f"(?m)^{cell}(?:{mark}{cell})*+", text), 1024):
-        texts = enumerate(map(str.strip, cells_in(row + separator)))
-        if cells := {column: text for column, text in texts if text not in ("", '""')}:
-            yield Row(f"line {number}", row.strip(), cells)
-        number += row.count("\n") + 1
+    # No separator begins with a letter or a digit, so runs of them are passed in one step.
+    space, plain = rf"(?:(?!{separator})[ \t])*+", rf"(?:\w++|(?!{separator}).)*+"
+    cell = rf"(?P<cell>{space}{CSV_QUOTED}{space}(?={separator}|$)|{plain})"
+    rows, number = [], 1
+    for line in paced(regex.finditer(f"(?m)^{cell}(?:(?:{separator}){cell})*+", text), 1024):
+        rows.append(row_of(f"line {number}", line[0], line.captures("cell")))
+        number += line[0].count("\n") + 1
+    return [row for row in rows if row.cells]
 
 
 def unquoted(cell: str) -> str:
@@ -81,8 +84,8 @@ def unquoted(cell: str) -> str:
 
 def number_in(cell: str) -> float | None:
     """Returns a cell's number, or False for "false", which is how other tools write a ban."""
-    text = re.sub("^[−–]", "-", unicodedata.normalize("NFKC", cell.strip('" ')).lower())
-    if _NUMBER.fullmatch(text):
+    text = unicodedata.normalize("NFKC", cell.strip('" ')).lower()
+    if _NUMBER.fullmatch(text := text.replace("−", "-").replace("–", "-")):
         return float(text.replace(",", "."))
     return False if text == "false" else None
 
