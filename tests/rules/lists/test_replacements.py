@@ -61,6 +61,13 @@ def test_a_header_of_unknown_names_is_kept_as_a_pair_with_a_warning(first, secon
     assert f"Kept as entries: {first!r}" in parse(content, "replacements").warnings[0]
 
 
+@pytest.mark.parametrize(
+    "content", ['[[10, "ten"]]', '{"10": "ten"}', "id,word,use\n1,10,ten", "10,ten"]
+)
+def test_a_number_with_a_preferred_word_is_no_token_id(content):
+    assert swaps(content, "replacements") == {"10": "ten"}
+
+
 def test_entries_with_one_preferred_word_share_a_rule():
     reading = parse("avoid,use\nutilise,use\nleverage,use\nten,10")
     assert [rule.to_json() for rule in reading.rules] == [

@@ -96,8 +96,8 @@ def _read_list(collector: Collector, items: list[Any], format: str | None) -> st
     if shape is dict:
         return frontends.read_sillytavern(collector, entries)
     found = meaning_of(collector, entries, format, usual="multipliers") if shape else "array"
-    if found != "biases" and any(type(entry.text) is not int for entry in entries):
-        # Among phrases, 1945 is a year.
+    are_ids = found != "replacements" and all(type(entry.text) is int for entry in entries)
+    if not are_ids and found != "biases":  # among phrases, 1945 is a year
         entries = [e._replace(text=str(e.text)) if type(e.text) is int else e for e in entries]
     are_texts = not shape and entries and all(type(entry.text) is str for entry in entries)
     if are_texts and lines.are_regexes(entries, format, "array"):

@@ -41,7 +41,7 @@ def read_table(collector: Collector, table: Table, format: str | None) -> str:
     found = meaning_of(collector, entries, said, "biases") if said or values >= 0 else "lines"
     if found == "biases" and not format:
         check_boosts(collector, entries, values_name, is_known=bool(said))
-    if kinds.get(column) in ("ids", "token ids"):
+    if kinds.get(column) in ("ids", "token ids") and found != "replacements":
         return collector.add(found, (e._replace(text=as_id(e.text)) for e in entries), "ids")
     is_vague = found != "replacements" and (not heading(name) or "token" in name.lower())
     if is_vague and entries and all(entry.text.isdecimal() for entry in entries):
