@@ -84,10 +84,10 @@ def unquoted(cell: str) -> str:
 
 def number_in(cell: str) -> float | None:
     """Returns a cell's number, or False for "false", which is how other tools write a ban."""
-    text = unicodedata.normalize("NFKC", cell.strip('" ')).lower()
-    if _NUMBER.fullmatch(text := text.replace("−", "-").replace("–", "-")):
-        return float(text.replace(",", "."))
-    return False if text == "false" else None
+    if (text := cell.strip('" ').lower())[:1].isalpha():
+        return False if text == "false" else None
+    text = unicodedata.normalize("NFKC", text).replace("−", "-").replace("–", "-")
+    return float(text.replace(",", ".")) if _NUMBER.fullmatch(text) else None
 
 
 def as_id(text: str) -> int | str:
