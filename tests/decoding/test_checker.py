@@ -1,6 +1,7 @@
 """The checker by itself: bytes in, with no model and no vocabulary."""
 
 import random
+from itertools import chain, repeat
 
 from logitsmith import Rules
 from logitsmith.decoding.checker import Checker
@@ -33,3 +34,10 @@ def test_a_piece_that_a_stop_string_may_cut_is_not_safe_to_send():
     assert [checker.consume(piece).end for piece in (b"a", b"bE", b"N")] == [None] * 3
     assert checker.safe_to_send(3) == 1
     assert checker.consume(b"D!").end == 2
+
+
+def test_a_pause_in_the_middle_of_one_scan_is_not_blamed_on_its_pattern(monkeypatch):
+    checker = Checker({"answer": matcher_for(Rules().ban(regex=[r"a\scat"])._rules)})
+    readings = chain([0], repeat(5))  # as if the garbage collector had taken five seconds
+    monkeypatch.setattr("time.thread_time", readings.__next__)
+    assert checker.consume(b"a cat.").matches

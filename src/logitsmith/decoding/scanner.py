@@ -38,13 +38,15 @@ class Scanner:
         """`start` is the last scan's `hold`. The JSON must have read the text."""
         if not self.matcher.patterns:
             return self._scan_views(text, start)
-        began = time.thread_time()
-        scan = self._scan_views(text, start)
-        spare = self._clock.seconds + _PATTERN_SECONDS_PER_SCAN - (time.thread_time() - began)
-        if spare < 0:  # each search was in time, but together they stall other replies
-            raise blame_slowest(self.matcher.patterns, text, start)
-        self._clock.seconds = min(spare, _PATTERN_SECONDS)
-        return scan
+        for _ in range(2):  # the first time, the garbage collector may have run in between
+            began = time.thread_time()
+            scan = self._scan_views(text, start)
+            spare = self._clock.seconds + _PATTERN_SECONDS_PER_SCAN - (time.thread_time() - began)
+            if spare >= 0:
+                self._clock.seconds = min(spare, _PATTERN_SECONDS)
+                return scan
+        # Each search was in time, but together they stall other replies.
+        raise blame_slowest(self.matcher.patterns, text, start)
 
     def on_values(self, scans: Iterable[Scan], length: int) -> Scan:
         """Merges scans, without the matches that lie wholly in JSON's syntax."""
