@@ -1,6 +1,8 @@
 """Turns the bytes of a user's file into text."""
 
-import chardet
+import codecs
+import re
+from contextlib import suppress
 
 from logitsmith.errors import RequestError, quote
 
@@ -8,6 +10,7 @@ USE_UTF8 = "save it as UTF-8, or name its encoding with --encoding (in Python, e
 
 _UTFS = [f"utf-{bits}{order}" for bits in (16, 32) for order in ("", "-le", "-be")]
 _ENCODINGS = ["ascii", "utf-8", "utf-8-sig", *_UTFS, "cp1252"]
+_CONTROL = re.compile(rb"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]")
 
 
 def decode(data: bytes, named: str | None, kind: str) -> tuple[str, str]:
@@ -19,7 +22,7 @@ def decode(data: bytes, named: str | None, kind: str) -> tuple[str, str]:
             those that are in no UTF.
         kind: What the file should be, such as "a list", for errors.
     """
-    found = chardet.detect(data, include_encodings=_ENCODINGS, max_bytes=len(data) + 1)["encoding"]
+    found = _detect(data)
     is_utf = str(found).lower().startswith("utf")
     encoding = str(found).upper() if is_utf else named or found or "UTF-8"
     try:
@@ -33,3 +36,13 @@ def decode(data: bytes, named: str | None, kind: str) -> tuple[str, str]:
     if "\0" in text:
         raise RequestError(f"it has a zero byte, so is not text. If it is {kind}, {USE_UTF8}.")
     return text, encoding
+
+
+def _detect(data: bytes) -> str | None:
+    """Plain UTF-8 needs no guess, and chardet takes a tenth of a second to make its first."""
+    if data and not data.startswith(codecs.BOM_UTF8) and not _CONTROL.search(data):
+        with suppress(UnicodeDecodeError):
+            return "ascii" if data.decode().isascii() else "utf-8"
+    import chardet
+
+    return chardet.detect(data, include_encodings=_ENCODINGS, max_bytes=len(data) + 1)["encoding"]

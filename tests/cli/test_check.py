@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 
 import pytest
 
@@ -108,3 +110,12 @@ def test_part_chooses_the_rules(cli):
 def test_text_and_names_stay_text(cli, write):
     result = cli("check", "--ban-regex", "a.+b", write("\x1b[2J.txt", "a\x1b[31mb"))
     assert result.out == "\\x1b[2J.txt:1:1: 'a\\x1b[31mb' matches 'a.+b'\n"
+
+
+def test_it_imports_nothing_that_is_slow_and_of_no_use_to_it(write, tmp_path):
+    code = "import sys, logitsmith.cli\ntry: logitsmith.cli.main()\nfinally: print(*sys.modules)"
+    line = [sys.executable, "-c", code, "check", "--rules", write("slop.txt", "delve\n")]
+    done = subprocess.run(line, input=DRAFT.encode(), cwd=tmp_path, capture_output=True)
+    assert b"1 violation" in done.stderr
+    slow = {b"chardet", b"fastapi", b"llama_cpp", b"logitsmith.sampling", b"tokenizers", b"torch"}
+    assert not slow.intersection(done.stdout.split())

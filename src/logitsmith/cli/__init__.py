@@ -3,41 +3,48 @@
 import io
 import os
 import sys
-from importlib.metadata import version
+from importlib import import_module
 from typing import Annotated
 
 import typer
 
-from logitsmith.cli import batch, check, choose, explain, export, generate, overused, serve
 from logitsmith.cli.groups import with_groups
 from logitsmith.cli.terminal import say
 from logitsmith.errors import LogitsmithError, RequestError
 
-app = typer.Typer(
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
+# Each has a module of its name, with a function of its name.
+_COMMANDS = ("serve", "generate", "choose", "batch", "check", "overused", "explain", "export")
 _VARIABLES = {"auto_envvar_prefix": "LOGITSMITH"}  # each option of a server is also a variable
-app.command(epilog=serve.EXAMPLES, context_settings=_VARIABLES)(with_groups(serve.serve))
-app.command(epilog=generate.EXAMPLES)(with_groups(generate.generate))
-app.command(epilog=choose.EXAMPLES)(with_groups(choose.choose))
-app.command(epilog=batch.EXAMPLES)(with_groups(batch.batch))
-app.command(epilog=check.EXAMPLES)(with_groups(check.check))
-app.command(epilog=overused.EXAMPLES, cls=overused.Command)(overused.overused)
-app.command(epilog=explain.EXAMPLES)(with_groups(explain.explain))
-app.command(epilog=export.EXAMPLES)(with_groups(export.export))
+
+
+def _app(arguments: list[str]) -> typer.Typer:
+    """Imports just the command that is named, if one is: some take long to import."""
+    app = typer.Typer(
+        callback=_root,
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    for name in [name for name in arguments[:1] if name in _COMMANDS] or _COMMANDS:
+        module = import_module(f"logitsmith.cli.{name}")
+        app.command(
+            cls=getattr(module, "Command", None),
+            context_settings=_VARIABLES if name == "serve" else None,
+            epilog=module.EXAMPLES,
+        )(with_groups(getattr(module, name)))
+    return app
 
 
 def _show_version(wanted: bool) -> None:
     if wanted:
+        from importlib.metadata import version
+
         print(f"logitsmith {version('logitsmith')}")
         raise typer.Exit
 
 
-@app.callback()
 def _root(
     _: Annotated[
         bool,
@@ -53,7 +60,7 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         try:
-            app(prog_name="logitsmith")
+            _app(sys.argv[1:])(prog_name="logitsmith")
         finally:
             sys.stdout.flush()
     except OSError as error:  # such as a full disk behind standard output
