@@ -41,6 +41,15 @@ def test_a_form_of_one_letter_does_not_ban_the_letter(entry, text):
     assert [violation.text for violation in found] == [entry]
 
 
+def test_a_long_text_has_the_matches_of_its_pieces():
+    rules = Rules().ban(words=["cat", "ss", "كتاب", "кот", "AI"])
+    piece = "Cat scat é\u200bcat ß ss الـكتاب كِتَابٌ скот “кот” 猫cat ＡＩ e\u0301cat.\n"
+    starts = [found.start for found in rules.violations(piece)]
+    assert len(starts) == 8
+    expected = [n * len(piece) + start for n in range(100) for start in starts]
+    assert [found.start for found in rules.violations(piece * 100)] == expected
+
+
 def test_digits_are_also_the_raised_and_the_circled():
     assert [v.text for v in Rules().ban(classes=["digits"]).violations("m³ ① ½ x")] == [*"³①½"]
 

@@ -5,12 +5,17 @@ from bisect import bisect_left, bisect_right
 from collections import ChainMap
 from collections.abc import Container, Iterable, Iterator, Sequence
 
+import numpy as np
+
+from logitsmith.arrays import Mask
 from logitsmith.matching import folding
 from logitsmith.matching.folding import Folded, in_word
 from logitsmith.matching.match import Effect, Entry, Match, Scan
 from logitsmith.pacing import paced
+from logitsmith.utf8 import code_points
 
 _ASCII_WORD = re.compile("(?<![A-Za-z0-9])[A-Za-z0-9]")
+_LONG = 2000  # characters, from which numpy finds the words of a text sooner than a loop
 
 
 class Table:
@@ -117,6 +122,10 @@ class Phrases:
         if not table.at_edge:
             return [at for at, first in enumerate(view.text) if first in initials]
         letters = set() if edges else _letters_in(text, view)  # most places are inside a word
+        if len(starts) > _LONG:
+            after_letter = _is_among(f" {text}", letters)[starts]
+            places = np.flatnonzero(_is_among(view.text, initials) & ~after_letter).tolist()
+            return [at for at in places if _edge_before(text, view, at, edges)]
         return [
             at
             for at, (first, start) in enumerate(zip(view.text, starts, strict=True))
@@ -153,6 +162,10 @@ def _letters_in(text: str, view: Folded) -> set[str]:
     """Returns characters of the viewed text after which no word can begin."""
     viewed = text[view.starts[0] :] if view.text else ""
     return set(filter(in_word, set(viewed))) - {folding.TATWEEL}
+
+
+def _is_among(text: str, characters: set[str]) -> Mask:
+    return np.isin(code_points(text), code_points("".join(characters)), kind="table")
 
 
 def _edge_before(text: str, view: Folded, at: int, edges: Container[int]) -> bool:
