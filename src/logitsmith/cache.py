@@ -3,11 +3,13 @@
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
+from operator import attrgetter
 from typing import Any, TypeVar, cast
 
 T = TypeVar("T")
 
 _ENTRY_BYTES = 512  # so that a flood of tiny values is bounded too
+_NBYTES = attrgetter("nbytes")
 
 
 class Cache:
@@ -19,8 +21,11 @@ class Cache:
         self._entries: OrderedDict[Hashable, tuple[Any, int]] = OrderedDict()
         self._lock = threading.Lock()
 
-    def get(self, key: Hashable, build: Callable[[], T], weigh: Callable[[T], int]) -> T:
-        """The cached value, or `build()`. `weigh` gives its size in bytes, the key's included."""
+    def get(self, key: Hashable, build: Callable[[], T], weigh: Callable[[T], int] = _NBYTES) -> T:
+        """Returns the cached value, or else what `build` makes.
+
+        `weigh` gives its size in bytes, the key's included. By default that is its `nbytes`.
+        """
         with self._lock:
             if (entry := self._entries.get(key)) is not None:
                 self._entries.move_to_end(key)
@@ -28,18 +33,15 @@ class Cache:
                 return cast(T, entry[0])
             self.misses += 1
         value = build()  # outside the lock: a slow build must not hold up other keys
-        self._store(key, value, weigh(value) + _ENTRY_BYTES)
+        size = weigh(value) + _ENTRY_BYTES
+        with self._lock:
+            if size <= self.max_bytes and key not in self._entries:
+                self._entries[key] = value, size
+                self.bytes += size
+                while self.bytes > self.max_bytes:
+                    self.bytes -= self._entries.popitem(last=False)[1][1]
         return value
 
     def __reduce__(self) -> tuple[type["Cache"], tuple[int]]:
         """A copy begins empty, so that what holds a cache can be copied and pickled."""
         return Cache, (self.max_bytes,)
-
-    def _store(self, key: Hashable, value: object, size: int) -> None:
-        with self._lock:
-            if size > self.max_bytes or key in self._entries:
-                return
-            self._entries[key] = value, size
-            self.bytes += size
-            while self.bytes > self.max_bytes:
-                self.bytes -= self._entries.popitem(last=False)[1][1]

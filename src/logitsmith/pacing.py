@@ -1,6 +1,5 @@
 """Points in long work at which a server may pause it, or end it because its client has left."""
 
-import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -12,7 +11,7 @@ T = TypeVar("T")
 
 _WAIT_SECONDS = 0.01
 
-# It may block or raise. Nothing that holds a lock may reach it.
+# A pacer may block or raise, so no code that holds a lock may use `paced`.
 PACER: ContextVar[Callable[[], None] | None] = ContextVar("pacer", default=None)
 
 
@@ -24,11 +23,10 @@ def paced(items: Iterable[T], every: int = 1) -> Iterable[T]:
 
 @contextmanager
 def turn_of(places: Semaphore) -> Iterator[None]:
-    """For work that has no such points: only the wait for one of a few places can be ended."""
+    """Holds one of a few places, for work that cannot be paced. The wait for the place is."""
     for _ in paced(count()):
-        if places.acquire(blocking=False):
+        if places.acquire(timeout=_WAIT_SECONDS):
             break
-        time.sleep(_WAIT_SECONDS)
     try:
         yield
     finally:

@@ -37,14 +37,9 @@ def check_class(name: str) -> None:
         )
 
 
-def to_avoid(chars: Iterable[str], classes: Iterable[str]) -> Mask:
-    """The code points that a ban or a negative bias selects."""
-    return _union(singles(chars), _patterns(classes, _NAMED))
-
-
-def to_favour(chars: Iterable[str], classes: Iterable[str]) -> Mask:
-    """The code points that a positive bias selects."""
-    return _union(singles(chars), _patterns(classes, _FAVOURED))
+def to_bias(chars: Iterable[str], classes: Iterable[str], *, upwards: bool) -> Mask:
+    """The code points that a bias selects. A ban selects those of a bias downwards."""
+    return _union(singles(chars), _patterns(classes, _FAVOURED if upwards else _NAMED))
 
 
 def to_keep(chars: tuple[str, ...], classes: tuple[str, ...]) -> Mask:

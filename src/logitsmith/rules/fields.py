@@ -1,21 +1,13 @@
 """The request fields that spell a control. Every one of them becomes ordinary rules."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from numbers import Real
 from typing import Any
 
 from logitsmith.errors import Notice, RequestError, blame, listed, quote
 from logitsmith.matching.sections import Part
 from logitsmith.pacing import paced
-from logitsmith.rules.rule import (
-    MAX_BIAS,
-    Rule,
-    action_for_bias,
-    is_ban,
-    parse_rule,
-    parse_rules,
-    parse_scope,
-)
+from logitsmith.rules.rule import MAX_BIAS, Rule, action_for_bias, is_ban, parse_rule, parse_scope
 from logitsmith.rules.rule_set import RuleSet
 from logitsmith.rules.rules import Rules, rules_of
 from logitsmith.rules.shorthands import read_logit_bias, rules_from_lists
@@ -35,9 +27,7 @@ def rules_from_fields(
         client_vocabulary: The one that the ids in `logit_bias` belong to, if it is another.
     """
     given = fields.get("rules")
-    own = (
-        rules_of(given) if isinstance(given, Rules) else parse_rules(() if given is None else given)
-    )
+    own = rules_of(Rules(() if given is None else given))
     lists, (keys, values) = rules_from_lists(fields), read_logit_bias(fields)
     bias = _LogitBias(vocabulary, client_vocabulary)
     with blame("logit_bias"):
@@ -67,10 +57,8 @@ def _from_sequences(given: Any, vocabulary: TokenTable | None) -> list[Rule]:
             raise RequestError(f"{quote(sequence)} does not spell a text. Use bad_words.")
         else:
             texts.append(text)
-    rule = parse_rule(
-        {"action": "ban", "ids": ids, "substrings": texts, "exact": True}, "bad_words_ids"
-    )
-    return [rule] if rule else []
+    fields = {"action": "ban", "ids": ids, "substrings": texts, "exact": True}
+    return [rule] if (rule := parse_rule(fields, "bad_words_ids")) else []
 
 
 def _needed(vocabulary: TokenTable | None) -> TokenTable:
@@ -102,7 +90,7 @@ class _LogitBias:
         self._ids: list[int] = []
         self._values: list[float] = []
         self._split: list[Rule] = []  # for texts that are not one token
-        self._lowered: list[str] = []  # texts that are one token
+        self._lowered: list[str] = []  # texts that are one token, and have a negative bias
 
     @property
     def _vocabulary(self) -> TokenTable:
@@ -115,16 +103,14 @@ class _LogitBias:
             self._ids, self._values = keys, list(map(float, values))
             return
         for key, value in paced(zip(keys, values, strict=True), 4096):
-            if value is not None:
-                self._add(key, _strength(key, value))
-
-    def _add(self, key: int | str, value: float) -> None:
-        if isinstance(key, str):
-            self._add_text(key, value, "pieces")
-        elif self._client is not None:
-            self._add_foreign(self._client, key, value)
-        else:
-            self._add_id(key, value)
+            if value is None:
+                continue
+            if isinstance(key, str):
+                self._add_text(key, _strength(key, value), "pieces")
+            elif self._client is not None:
+                self._add_foreign(self._client, key, _strength(key, value))
+            else:
+                self._add_ids([key], _strength(key, value))
 
     def rules(self) -> Iterator[Rule]:
         if self._banned:
@@ -160,20 +146,20 @@ class _LogitBias:
         )
         return [Notice("other_spelling", "logit_bias", message)]
 
-    def _add_id(self, token: int, value: float) -> None:
+    def _add_ids(self, ids: Collection[int], value: float) -> None:
         if is_ban(value):
-            self._banned.append(token)
+            self._banned += ids
         else:
-            self._ids.append(token)
-            self._values.append(value)
+            self._ids += ids
+            self._values += [value] * len(ids)
 
     def _add_text(self, text: str, value: float, selector: str) -> None:
-        ids = self._vocabulary.ids_of(text.encode(errors="surrogatepass"))
-        for token in ids:
-            self._add_id(token, value)
-        if ids and value < 0:
-            self._lowered.append(text)
-        if not ids:
+        """Biases the text's token, or if it has none, selects the text with `selector`."""
+        if ids := self._vocabulary.ids_of(text.encode(errors="surrogatepass")):
+            self._add_ids(ids, value)
+            if value < 0:
+                self._lowered.append(text)
+        else:
             action, exact = action_for_bias(value), selector == "substrings"
             if rule := parse_rule({**action, selector: [text], "exact": exact}, "logit_bias"):
                 self._split.append(rule)
@@ -183,13 +169,12 @@ class _LogitBias:
         client.check_ids([key])
         token = client[key]
         same = self._vocabulary.ids_of(token.bytes)
-        ids = self._vocabulary.end_ids if key in client.end_ids else same
-        for own in ids:
-            self._add_id(own, value)
-        if not ids:
-            if not token.bytes or token.text.encode() != token.bytes:
-                raise RequestError(
-                    f"the client's token {key} is {quote(token.bytes)}, which is not whole "
-                    "characters, and this model has no such token. Use a rule with chars."
-                )
+        if ids := self._vocabulary.end_ids if key in client.end_ids else same:
+            self._add_ids(ids, value)
+        elif token.bytes and token.text.encode() == token.bytes:
             self._add_text(token.text, value, "substrings")
+        else:
+            raise RequestError(
+                f"the client's token {key} is {quote(token.bytes)}, which is not whole "
+                "characters, and this model has no such token. Use a rule with chars."
+            )

@@ -135,8 +135,7 @@ class Rule(NamedTuple):
         """Returns the code points that `chars` and `classes` select under this action."""
         if self.action == "only":
             return characters.to_keep(self.chars, self.classes)
-        choose = characters.to_favour if self.shift > 0 else characters.to_avoid
-        return choose(self.chars, self.classes)
+        return characters.to_bias(self.chars, self.classes, upwards=self.shift > 0)
 
     def to_json(self) -> dict[str, Any]:
         """Returns the rule for display. Functions and per-id values are included as they are."""
@@ -280,16 +279,13 @@ def parse_selector(name: str, given: Any) -> Any:
         given = () if given == "" else (given,)
     elif isinstance(given, Mapping | bytes) or not isinstance(given, Iterable):
         raise RequestError(f"{name} must be a list, not {quote(given)}.")
-    return _ids(given) if name == "ids" else _texts(name, tuple(given))
+    return tuple(map(_id, given)) if name == "ids" else _texts(name, tuple(given))
 
 
-def _ids(given: Iterable[Any]) -> tuple[int, ...]:
-    ids = []
-    for token in given:
-        if not is_id(token):
-            raise RequestError(f"ids are whole numbers, not {quote(token)}. For text, use tokens.")
-        ids.append(int(token))
-    return tuple(ids)
+def _id(token: Any) -> int:
+    if not is_id(token):
+        raise RequestError(f"ids are whole numbers, not {quote(token)}. For text, use tokens.")
+    return int(token)
 
 
 def _texts(name: str, entries: tuple[Any, ...]) -> tuple[str, ...]:
@@ -357,10 +353,12 @@ def _check_combination(rule: Rule) -> None:
 
 
 def _hashable(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Rules are the keys of caches. A `partial` can be hashed whatever it wraps."""
     return function if isinstance(function, Hashable) else partial(function)
 
 
 def _by_value(rule: Rule) -> list[Rule]:
+    """Splits a rule that has a value for each id into rules of one value."""
     if not isinstance(rule.value, tuple):
         return [rule]
     groups = defaultdict(list)

@@ -48,11 +48,7 @@ class RuleSet(tuple[Rule, ...]):
 
     def has(self, test: Callable[[Rule], object]) -> bool:
         """Whether any rule passes a test. As for `where`, it must be a named function."""
-        if self._parts:
-            return any(part.has(test) for part in self._parts)
-        if test not in self._answers:
-            self._answers[test] = any(map(test, self))
-        return self._answers[test]
+        return any(part.where(test) for part in self.parts)
 
     def changed(self, change: Callable[[Rule], Rule]) -> "RuleSet":
         """Returns each rule as a function leaves it. As for `where`, it must be a named one."""
@@ -64,9 +60,11 @@ class RuleSet(tuple[Rule, ...]):
 
     def with_scope(self, scope: tuple[Part, ...]) -> "RuleSet":
         """Gives a scope, unless it is empty, to the rules that have none and can take any."""
-        if not scope:
-            return self
-        return self._derived(scope, lambda rules: (_with_scope(rule, scope) for rule in rules))
+
+        def scoped(rule: Rule) -> Rule:
+            return rule if rule.scope or rule.requires() else rule._replace(scope=scope)
+
+        return self._derived(scope, lambda rules: map(scoped, rules)) if scope else self
 
     def as_servers(self) -> "RuleSet":
         """Marks the rules as the operator's, which come before a request's."""
@@ -85,11 +83,7 @@ class RuleSet(tuple[Rule, ...]):
             roles = {"system" if role == "developer" else role for role in rule.copies_of}
             return rule._replace(messages=tuple(text for role, text in texts if role in roles))
 
-        runs = (
-            run
-            for part in self.parts
-            for run in (part._runs if part.has(_copies_messages) else [part])
-        )
+        runs = chain(*(part._runs if part.needs_messages() else [part] for part in self.parts))
         return RuleSet.join(*(map(resolved, run) if run[0].copies_of else run for run in runs))
 
     def _derived(self, key: object, change: Callable[["RuleSet"], Iterable[Rule]]) -> "RuleSet":
@@ -130,16 +124,8 @@ class RuleSet(tuple[Rule, ...]):
         return [RuleSet(run) for _, run in groupby(self, _copies_messages)]
 
     @cached_property
-    def _answers(self) -> dict[object, bool]:
-        return {}
-
-    @cached_property
     def _subsets(self) -> dict[object, "RuleSet | None"]:
         return {}
-
-
-def _with_scope(rule: Rule, scope: tuple[Part, ...]) -> Rule:
-    return rule if rule.scope or rule.requires() else rule._replace(scope=scope)
 
 
 def _as_servers(rule: Rule) -> Rule:

@@ -267,7 +267,7 @@ class Rules:
         return Rules._of(self._rules, moved)
 
     def __setstate__(self, state: tuple[None, dict[str, tuple[Rule, ...]]]) -> None:
-        """A pickle may hold a plain tuple."""
+        """In a pickle from the first release, the rules are a plain tuple."""
         self._rules = RuleSet(state[1]["_rules"])
 
     def __len__(self) -> int:
@@ -316,6 +316,7 @@ def rules_of(rules: Rules) -> RuleSet:
 
 
 def _is_numbered(rule: Rule) -> bool:
+    """Whether errors name the rule by its position, which changes when it follows others."""
     return rule.origin.startswith("rules[")
 
 

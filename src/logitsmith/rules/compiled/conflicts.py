@@ -1,6 +1,7 @@
 """Refuses rules that would write what other rules keep out. This needs no vocabulary."""
 
 from collections.abc import Iterable
+from operator import attrgetter
 
 from logitsmith.cache import Cache
 from logitsmith.errors import RequestError, listed, quote
@@ -14,6 +15,7 @@ from logitsmith.rules.rule import Rule
 from logitsmith.rules.rule_set import RuleSet
 
 _CHECKED = Cache(32 << 20)
+_IS_FROM_SERVER = attrgetter("from_server")
 # What may stand round a text. A pattern such as "^Sorry" forbids it in only one of these.
 _AS_WORDS = (("", ""), ("a ", " a"))
 _IN_A_WORD = (*_AS_WORDS, ("a", "a"))
@@ -25,7 +27,7 @@ def check_values(rules: RuleSet) -> None:
         covering = rules.in_part(part)
         writers = covering.where(Rule.writes)
         _check(writers, covering.where(Rule.restricts))
-        _check(writers.where(_is_from_request), covering.where(_is_kept_out_by_server))
+        _check(writers.where(_is_from_request), writers.where(_IS_FROM_SERVER))
 
 
 def requirements_for(rules: RuleSet) -> list[Requirement]:
@@ -41,6 +43,8 @@ def requirements_for(rules: RuleSet) -> list[Requirement]:
 
 
 def _check(writers: RuleSet, others: RuleSet) -> None:
+    """Raises if the others keep out a writer's value. A pair that passed is remembered."""
+
     def check() -> None:
         matcher = matcher_for(others)
         for rule in paced(writers, 16):
@@ -52,6 +56,8 @@ def _check(writers: RuleSet, others: RuleSet) -> None:
 
 
 def _possible(rule: Rule, matcher: Matcher) -> Rule:
+    """Returns a `require` rule without the phrases that the matcher keeps out."""
+
     def causes(texts: tuple[str, ...], sides: Iterable[tuple[str, str]]) -> dict[str, Entry | None]:
         return {
             text: _forbidding(matcher, [text] if rule.exact else _cases(text), sides)
@@ -96,7 +102,3 @@ def _cases(text: str) -> Iterable[str]:
 
 def _is_from_request(rule: Rule) -> bool:
     return not rule.from_server
-
-
-def _is_kept_out_by_server(rule: Rule) -> bool:
-    return rule.from_server and rule.writes()  # its bans were checked with the others

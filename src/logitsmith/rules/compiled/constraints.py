@@ -37,7 +37,7 @@ class Constraints:
         self.has_bans = rules.has(Rule.restricts)
         self.nbytes = self.tokens.nbytes + 4 * rules.nbytes
         # Made now, because a reply that needs them would hold up the engine's thread.
-        thinned = self.matcher.phrases if rules.has(_thins) else ()
+        thinned = self.matcher.phrases if rules.has(Rule.thins) else ()
         self._soft_biases = [spellings.as_token_biases(p, vocabulary) for p in thinned]
 
     def in_part(self, part: Part) -> "Constraints":
@@ -52,9 +52,8 @@ class Constraints:
     def without_characters(self) -> TokenRules:
         """Returns the token rules as they would be if no rule had `chars` or `classes`."""
         kept = (r for r in self.tokens.selected if not (r.action == "only" and r.on_characters))
-        return token_rules_for(
-            RuleSet(r._replace(chars=(), classes=()) for r in kept), self.vocabulary
-        )
+        rules = RuleSet(rule._replace(chars=(), classes=()) for rule in kept)
+        return token_rules_for(rules, self.vocabulary)
 
     def character_names(self) -> str:
         """Returns what the rules are against, to name a character that was stopped half written."""
@@ -95,7 +94,3 @@ class Constraints:
             for text in texts
             for after in followers
         )
-
-
-def _thins(rule: Rule) -> bool:
-    return rule.shift < 0 and not rule.keeps_out()

@@ -53,9 +53,7 @@ def _inflected(phrase: str, language: _Language, exact: bool) -> Iterator[str]:
         cases = [word] if exact else dict.fromkeys((word, word.lower(), word.capitalize()))
         # "saw" is a form of "see", and has forms of its own.
         lemmas = dict.fromkeys(w for case in cases for w in (case, language.lemmas.get(case, case)))
-        for form in (
-            form for lemma in lemmas for form in language.forms.get(lemma, "").split("\n")
-        ):
+        for form in "".join(language.forms.get(lemma, "") for lemma in lemmas).split("\n"):
             if form and (exact or form.lower() != word.lower()):
                 yield phrase[: found.start()] + form + phrase[found.end() :]
 

@@ -4,8 +4,6 @@ They are structure, so only a rule that names one can block or bias it. Otherwis
 or on "<" would leave a model no way to end its thought.
 """
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from logitsmith.arrays import Ids
@@ -42,18 +40,13 @@ def blocks_marker(rules: RuleSet, marker: str, vocabulary: TokenTable) -> bool:
 
 def rules_on_markers(rules: RuleSet, vocabulary: TokenTable) -> RuleSet:
     """Returns rules that give each one-token marker the bans and biases that name it, by its id."""
-
-    def reduced() -> Iterator[Rule]:
-        for rule in rules.where(_may_name_one) if markers_of(vocabulary) else ():
-            if rule.action in ("only", "require") or not (ids := _named(rule, vocabulary)):
-                continue
-            if isinstance(rule.value, tuple):  # one value for each of its ids
-                yield rule
-            else:
-                action, value = ("ban", None) if rule.writes() else (rule.action, rule.value)
-                yield Rule(action, value, ids, origin=rule.origin)
-
-    return RuleSet(reduced())
+    on_markers = []
+    for rule in rules.where(_may_name_one) if markers_of(vocabulary) else ():
+        if rule.action not in ("only", "require") and (ids := _named(rule, vocabulary)):
+            action, value = ("ban", None) if rule.writes() else (rule.action, rule.value)
+            by_id = isinstance(value, tuple)  # such a rule has only ids, and a value for each
+            on_markers.append(rule if by_id else Rule(action, value, ids, origin=rule.origin))
+    return RuleSet(on_markers)
 
 
 def sparing_markers(rule: Rule, ids: Ids, vocabulary: TokenTable) -> Ids:
@@ -66,6 +59,7 @@ def sparing_markers(rule: Rule, ids: Ids, vocabulary: TokenTable) -> Ids:
 
 
 def _named(rule: Rule, vocabulary: TokenTable) -> tuple[int, ...]:
+    """Returns the ids of the markers that a rule names."""
     markers = markers_of(vocabulary).items()
     return tuple(token for token, name in markers if _names(rule, name, vocabulary))
 

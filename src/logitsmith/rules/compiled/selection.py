@@ -31,27 +31,26 @@ def select(rule: Rule, vocabulary: TokenTable) -> Ids:
     vocabulary.check_ids(rule.ids)
     named = [*rule.ids]
     for text in paced(rule.tokens, 1024):
-        named += _entries(text, vocabulary)
+        named += _whole_token(text, vocabulary)
     for text in paced(rule.pieces, 16):
         named += _pieces(text, vocabulary)
-    parts = [np.array(named, np.intp)]
-    parts += [_matching(pattern, vocabulary) for pattern in rule.token_regex]
+    parts = [_matching(pattern, vocabulary) for pattern in rule.token_regex]
     if rule.where:
         parts.append(_satisfying(rule.where, vocabulary))
     if rule.on_characters and rule.action != "only":
         parts.append(np.flatnonzero(characters_of(vocabulary).holding(rule.code_points())))
-    return union(*parts)
+    return union(named, *parts)
 
 
 def reach(rule: Rule, vocabulary: TokenTable) -> Ids:
     """Returns what `select` does, and the tokens that alone spell a phrase that it is against."""
     phrases = Matcher().extended(entries_of([rule])).phrases if rule.shift < 0 else ()
     spelt = [token for index in phrases for token in spellings.spelling_tokens(index, vocabulary)]
-    return union(select(rule, vocabulary), np.array(spelt, np.intp))
+    return union(select(rule, vocabulary), spelt)
 
 
-def union(*parts: Ids) -> Ids:
-    ids = np.sort(np.concatenate([NO_IDS, *parts]))
+def union(*parts: Ids | list[int]) -> Ids:
+    ids = np.sort(np.concatenate([NO_IDS, *(np.asarray(part, np.intp) for part in parts)]))
     return ids[np.diff(ids, prepend=-1) != 0] if len(ids) > 1 else ids
 
 
@@ -69,7 +68,7 @@ def values_for(rule: Rule, ids: Ids, vocabulary: TokenTable) -> float | Logits:
         values = (check_value(rule.action, result) for result in results)
         return np.fromiter(map(math.log, values) if rule.action == "scale" else values, np.float32)
 
-    return vocabulary.cache.get(("values", rule), evaluate, lambda values: values.nbytes)
+    return vocabulary.cache.get(("values", rule), evaluate)
 
 
 def _pieces(text: str, vocabulary: TokenTable) -> list[int]:
@@ -78,7 +77,8 @@ def _pieces(text: str, vocabulary: TokenTable) -> list[int]:
     return ids if text.isspace() else [i for i in ids if vocabulary.pieces[i] != b" "]
 
 
-def _entries(text: str, vocabulary: TokenTable) -> tuple[int, ...]:
+def _whole_token(text: str, vocabulary: TokenTable) -> tuple[int, ...]:
+    """Returns the ids that have just this text, or raises with what it splits into."""
     if ids := vocabulary.ids_of(text.encode()):
         return ids
     split = listed(vocabulary[token].text for token in vocabulary.encode(text))
@@ -111,9 +111,7 @@ def _search(source: str, vocabulary: TokenTable) -> Iterator[int]:
 
 def _satisfying(predicate: Callable[[Token], object], vocabulary: TokenTable) -> Ids:
     chosen = (token for token in vocabulary.ordinary_ids if _call(predicate, vocabulary[token]))
-    return vocabulary.cache.get(
-        ("where", predicate), lambda: np.fromiter(chosen, np.intp), lambda ids: ids.nbytes
-    )
+    return vocabulary.cache.get(("where", predicate), lambda: np.fromiter(chosen, np.intp))
 
 
 def _call(function: Callable[[Token], T], token: Token) -> T:

@@ -54,7 +54,7 @@ def as_token_biases(phrases: Phrases, vocabulary: TokenTable) -> Logits:
                 odds[token] = entry.effect.keep
         return np.log(odds).astype(np.float32)
 
-    return vocabulary.cache.get(weakref.ref(phrases), build, lambda bias: bias.nbytes)
+    return vocabulary.cache.get(weakref.ref(phrases), build)
 
 
 def spelling_tokens(phrases: Phrases, vocabulary: TokenTable) -> Iterator[int]:
@@ -75,7 +75,11 @@ def _single_tokens(phrases: Phrases, vocabulary: TokenTable) -> Iterator[tuple[i
 
 
 def _holding(phrases: Phrases, table: Table, vocabulary: TokenTable) -> list[int]:
-    """Returns the tokens that hold one of the table's substrings."""
+    """Returns the tokens that hold one of the table's substrings.
+
+    A few keys are looked for in each token's folded text, which for ASCII is proof enough. All
+    other tokens are scanned.
+    """
     texts = token_texts(vocabulary, phrases.exact)
     if is_sieved := len(table.keys) <= 32:
         texts = {i: text for key in table.keys for i, text in texts.items() if key in text}

@@ -98,14 +98,13 @@ def _character_index(rules: RuleSet) -> CharacterIndex:
 
 
 def _without_copies(rule: Rule) -> Rule:
-    """Its words must not be indexed again for each new message."""
+    """Each turn of a chat changes a rule's `messages`. Its words must keep their index."""
     return rule._replace(copies=(), messages=None) if _has_copies(rule) else rule
 
 
 def _index_bytes(part: RuleSet, matcher: Matcher) -> int:
-    return 3 * part.nbytes + sum(
-        index.nbytes for index in matcher.patterns[-1:] if any(r.regex for r in part)
-    )
+    """Weighs what a part added to a matcher. If it has patterns, theirs is the last index."""
+    return 3 * part.nbytes + (matcher.patterns[-1].nbytes if any(r.regex for r in part) else 0)
 
 
 def _has_entries(rule: Rule) -> bool:

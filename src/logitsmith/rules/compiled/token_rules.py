@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from logitsmith.arrays import Ids, Logits, Mask
+from logitsmith.arrays import NO_IDS, Ids, Logits, Mask
 from logitsmith.errors import blame
 from logitsmith.matching.character_bias import Runs
 from logitsmith.pacing import paced
@@ -40,7 +40,7 @@ class TokenRules:
         self._fixed = np.full(len(vocabulary), np.nan, np.float32)
         self._boosts: list[Boost] = []
         self._allow_lists: list[AllowList] = []
-        self._counted: dict[int, list[Runs]] = {}
+        self._counted: dict[int, list[Runs]] = {}  # the biases that a token has already
         for rule in paced(rules):
             with blame(rule.origin):
                 self.selected[rule] = self._add(rule)
@@ -48,7 +48,7 @@ class TokenRules:
         only = [rule for rule in rules if rule.action == "only"]
         self.has_allow_list = bool(only)
         named = selection.union(*(self.selected[rule] for rule in only))
-        self.spared_ends: Ids = np.setdiff1d(vocabulary.ends[: None if only else 0], named)
+        self.spared_ends: Ids = np.setdiff1d(vocabulary.ends, named) if only else NO_IDS
         self.characters = utf8_filter(vocabulary)
         if summed := character_rules_for(rules):
             listed = "".join(text for rule in only for text in rule.chars)
@@ -73,6 +73,7 @@ class TokenRules:
         return np.where(self.mask, self.bias, np.float32(-np.inf))
 
     def _add(self, rule: Rule) -> Ids:
+        """Applies one rule to the arrays, and returns its entry in `selected`."""
         vocabulary = self._vocabulary
         ids = selection.select(rule, vocabulary)
         if rule.action == "ban":
@@ -87,7 +88,7 @@ class TokenRules:
             if rule.shift > 0 and (spelt := spellings.boosted_tokens(rule, vocabulary)):
                 skipped = frozenset((*ids.tolist(), *vocabulary.ids_of(b" ")))
                 self._boosts.append(Boost(rule.shift, spelt, skipped))
-                ids = selection.union(ids, np.array([tokens[0] for tokens in spelt], np.intp))
+                ids = selection.union(ids, [tokens[0] for tokens in spelt])
             self.bias[ids] += selection.values_for(rule, ids, vocabulary)
         return ids
 
@@ -110,9 +111,7 @@ class TokenRules:
 def token_rules_for(rules: RuleSet, vocabulary: TokenTable) -> TokenRules:
     """Cached by just the rules that act on logits, so a new banned word does not rebuild it."""
     chosen = rules.where(_acts_on_logits)
-    return vocabulary.cache.get(
-        (TokenRules, chosen.parts), lambda: TokenRules(chosen, vocabulary), lambda made: made.nbytes
-    )
+    return vocabulary.cache.get((TokenRules, chosen.parts), lambda: TokenRules(chosen, vocabulary))
 
 
 def _acts_on_logits(rule: Rule) -> bool:

@@ -78,17 +78,16 @@ def explain(
 
 def explain_on_text(rules: RuleSet, first: int) -> list[Explanation]:
     """Explains as much as can be known of each rule without a vocabulary."""
-    return [
-        Explanation(
-            rule=rule.to_json(),
-            token_count=0,
-            tokens=[],
-            spellings=[],
-            forms=list(islice(_forms(rule), _FORMS_SHOWN)),
-            notes=[*warnings.taken_literally(rule), _NO_VOCABULARY],
-        )
-        for rule in paced(with_forms(rules)[first:])
-    ]
+    shown = paced(with_forms(rules)[first:])
+    return [_on_text(rule, [*warnings.taken_literally(rule), _NO_VOCABULARY]) for rule in shown]
+
+
+def _on_text(rule: Rule, notes: list[str]) -> Explanation:
+    written = set(rule.written or rule.words)
+    forms = list(islice((word for word in rule.words if word not in written), _FORMS_SHOWN))
+    return Explanation(
+        rule=rule.to_json(), token_count=0, tokens=[], spellings=[], forms=forms, notes=notes
+    )
 
 
 def _explain(constraints: Constraints, rule: Rule, allowed: Mask, room: int) -> Explanation:
@@ -108,35 +107,24 @@ def _explain(constraints: Constraints, rule: Rule, allowed: Mask, room: int) -> 
         remarks.append(_MASKING)
     if rule.copies_of:
         remarks.append(f"It protects each chat's messages from {listed(rule.copies_of)}.")
-    return Explanation(
-        rule=rule.to_json(),
-        token_count=len(ids),
-        tokens=[_shown(token, vocabulary) for token in ids[:_TOKENS_SHOWN].tolist()],
-        spellings=list(_spelt(rule, vocabulary, room)),
-        forms=list(islice(_forms(rule), _FORMS_SHOWN)),
-        notes=remarks,
-    )
-
-
-def _forms(rule: Rule) -> Iterator[str]:
-    written = set(rule.written or rule.words)
-    return (word for word in rule.words if word not in written)
+    return _on_text(rule, remarks) | {
+        "token_count": len(ids),
+        "tokens": [_shown(token, vocabulary) for token in ids[:_TOKENS_SHOWN].tolist()],
+        "spellings": list(_spelt(rule, vocabulary, room)),
+    }
 
 
 def _spelt(rule: Rule, vocabulary: TokenTable, room: int) -> Iterator[Spelling]:
+    """Yields the first spellings, up to `room` characters in all."""
     for text in islice(spellings.phrase_spellings(rule), _SPELLINGS_SHOWN):
         if len(text) <= room:
             room -= len(text)
-            yield Spelling(text=text, tokens=_split(text, vocabulary))
-
-
-def _split(text: str, vocabulary: TokenTable) -> list[ShownToken]:
-    try:
-        return [_shown(token, vocabulary) for token in vocabulary.encode(text)]
-    except RequestError:  # the model cannot spell it
-        return []
+            try:
+                ids = vocabulary.encode(text)
+            except RequestError:  # the model cannot spell it
+                ids = []
+            yield Spelling(text=text, tokens=[_shown(token, vocabulary) for token in ids])
 
 
 def _shown(token: int, vocabulary: TokenTable) -> ShownToken:
-    piece = vocabulary.pieces[token]
-    return ShownToken(id=token, text=vocabulary[token].text, bytes=list(piece))
+    return ShownToken(id=token, text=vocabulary[token].text, bytes=list(vocabulary.pieces[token]))

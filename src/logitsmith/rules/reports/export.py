@@ -81,28 +81,25 @@ class _Exporter:
     """Sums the rules into one bias for each token, and fits that to a target."""
 
     def __init__(self, constraints: Constraints, name: str, max_entries: int | None) -> None:
-        self._constraints, self._name, self._target = constraints, name, TARGETS[name]
-        self._cap = max_entries or self._target.cap or len(constraints.vocabulary)
-        self._parts = [static.as_static(rule, constraints.vocabulary) for rule in constraints.rules]
-        self._losses = [
-            Loss(rule=index, code=code, message=message)
-            for index, part in enumerate(self._parts)
-            for code, message in part.losses
-        ]
-        self._bias = np.zeros(len(constraints.vocabulary))
-        for part in self._parts:
-            self._bias[part.ids] += part.shifts
+        self._rules, self._tokens = constraints.rules, constraints.tokens
+        self._vocabulary = vocabulary = constraints.vocabulary
+        self._name, self._target = name, TARGETS[name]
+        self._cap = max_entries or self._target.cap or len(vocabulary)
+        self._parts = [static.as_static(rule, vocabulary) for rule in self._rules]
+        self._losses: list[Loss] = []
+        self._bias = np.zeros(len(vocabulary))
+        for index, (ids, shifts, losses) in enumerate(self._parts):
+            self._bias[ids] += shifts
+            self._losses += (Loss(rule=index, code=code, message=text) for code, text in losses)
 
     def run(self) -> Export:
-        fields = self._allow_list() if self._constraints.tokens.has_allow_list else {}
+        fields = self._allow_list() if self._tokens.has_allow_list else {}
         self._fit_values()
         ids = np.flatnonzero(self._bias)
         if len(ids) > self._cap:
-            # BPE numbers its tokens in the order of their frequency.
-            message = f"of its tokens are left out: {len(ids):,} entries pass the cap of"
-            self._lose(
-                ids[self._cap :], "too_many_entries", f"{message} {self._cap:,} (max_entries)."
-            )
+            # The rarest are left out: BPE numbers its tokens in the order of their frequency.
+            cause = f"{len(ids):,} entries pass the cap of {self._cap:,} (max_entries)."
+            self._lose(ids[self._cap :], "too_many_entries", f"of its tokens are left out: {cause}")
         fields |= self._logit_bias(ids[: self._cap])
         if self._name == "vllm" and (words := self._bad_words()):
             fields["bad_words"] = words
@@ -110,27 +107,26 @@ class _Exporter:
 
     def _allow_list(self) -> dict[str, Any]:
         """Names the few tokens that are allowed, where the many that are not would not fit."""
-        bias = self._bias
-        bias[[not piece for piece in self._constraints.vocabulary.pieces]] = 0
+        bias, exists = self._bias, np.array([*map(bool, self._vocabulary.pieces)])
+        bias[~exists] = 0
         is_banned = bias == -np.inf
-        allowed = np.flatnonzero(~is_banned & [*map(bool, self._constraints.vocabulary.pieces)])
+        allowed = np.flatnonzero(exists & ~is_banned)
         if self._name == "llama.cpp" or len(allowed) > min(self._cap, int(is_banned.sum())):
             return {}
         bias[is_banned] = 0
         if self._name == "vllm":
             return {"allowed_token_ids": allowed.tolist()}
         # A marker that the list does not name is spared, but must not be pushed.
-        selected = self._constraints.tokens.selected
+        selected = self._tokens.selected
         named = {i for rule in selected if rule.action == "only" for i in selected[rule].tolist()}
-        allowed = np.setdiff1d(allowed, [*markers_of(self._constraints.vocabulary).keys() - named])
+        allowed = np.setdiff1d(allowed, [*markers_of(self._vocabulary).keys() - named])
         bias[allowed] += MAX_BIAS - bias[allowed].max(initial=0)
-        ends = self._constraints.tokens.spared_ends
-        bias[ends] = 0  # a chat ends with a token that is not in the public vocabulary
+        bias[self._tokens.spared_ends] = 0  # a chat ends with a token that is not public
         message = (
             "The allow-list became a bias of 100 on its tokens. The reply cannot end by itself, "
             "so set max_tokens."
         )
-        for index, rule in enumerate(self._constraints.rules):
+        for index, rule in enumerate(self._rules):
             if rule.action == "only":
                 self._losses.append(Loss(rule=index, code="only_as_bias", message=message))
         return {}
@@ -158,8 +154,9 @@ class _Exporter:
         owners = dict(self._banned_spellings())
         words = list(owners)
         if len(words) > _BAD_WORDS:  # single tokens are in logit_bias already
-            words = [word for word in words if not self._is_one_token(word)]
-        encode = self._constraints.vocabulary.encode
+            ids_of = self._vocabulary.ids_of
+            words = [w for w in words if not (ids_of(w.encode()) and ids_of(f" {w}".encode()))]
+        encode = self._vocabulary.encode
         sizes = (len(encode(word)) + len(encode(f" {word}")) + 2 for word in words[:_BAD_WORDS])
         count = sum(total <= _BAD_WORD_TOKENS for total in accumulate(sizes))
         for index in dict.fromkeys(owners[word] for word in words[count:]):
@@ -168,15 +165,12 @@ class _Exporter:
         return words[:count]
 
     def _banned_spellings(self) -> Iterator[tuple[str, int]]:
-        for index, rule in enumerate(self._constraints.rules):
+        for index, rule in enumerate(self._rules):
             # vLLM strips the spaces before a word, which would widen a substring such as " a".
             texts = (*rule.words, *(text for text in rule.substrings if not text[0].isspace()))
             for text in texts if rule.keeps_out() else ():
                 for spelling in usual_spellings(text, exact=rule.exact, word=True):
                     yield spelling.lstrip(), index
-
-    def _is_one_token(self, word: str) -> bool:
-        return all(self._constraints.vocabulary.ids_of(s.encode()) for s in (word, f" {word}"))
 
     def _lose(self, ids: Ids, code: str, message: str) -> None:
         """A loss for each rule that reaches one of the tokens."""

@@ -27,31 +27,29 @@ class StaticRule(NamedTuple):
 
 
 def as_static(rule: Rule, vocabulary: TokenTable) -> StaticRule:
-    static = _everywhere(rule, vocabulary)
+    if rule.requires():
+        return StaticRule(NO_IDS, 0, [("require", "A bias cannot make sure of a phrase.")])
+    static = _without_scope(rule, vocabulary)
     if rule.writes():
         message = f"A bias cannot write {quote(rule.value)}, so what the rule selects is banned."
         static.losses.append((rule.action, message))
-    if rule.is_narrowed and not rule.requires():
+    if rule.is_narrowed:
         message = f"A bias acts on the whole reply, not just on {listed(rule.scope)}."
         static.losses.append(("scope", message))
     return static
 
 
-def _everywhere(rule: Rule, vocabulary: TokenTable) -> StaticRule:
+def _without_scope(rule: Rule, vocabulary: TokenTable) -> StaticRule:
     if rule.action == "set":
-        return StaticRule(
-            NO_IDS, 0, [("set", "A bias adds to a logit and cannot set it. Use add.")]
-        )
-    if rule.requires():
-        return StaticRule(NO_IDS, 0, [("require", "A bias cannot make sure of a phrase.")])
+        message = "A bias adds to a logit and cannot set it. Use add."
+        return StaticRule(NO_IDS, 0, [("set", message)])
     ids = selection.reach(rule, vocabulary)
     if rule.action == "only":
         return _allow_list(rule, ids, vocabulary)
     losses = list(_phrase_losses(rule, vocabulary))
     if rule.shift > 0:
         texts = spellings.phrase_spellings(rule)
-        whole = [i for text in texts for i in vocabulary.ids_of(text.encode())]
-        ids = selection.union(ids, np.array(whole, np.intp))
+        ids = selection.union(ids, [i for text in texts for i in vocabulary.ids_of(text.encode())])
     if rule.on_characters:
         holders, missed = _holders(rule.code_points(), vocabulary)
         ids, losses = selection.union(ids, holders), losses + missed
@@ -65,15 +63,11 @@ def _allow_list(rule: Rule, named: Ids, vocabulary: TokenTable) -> StaticRule:
         others = ~rule.code_points()
         banned, losses = _holders(others, vocabulary)
         # Bytes that continue a character are junk unless an allowed one can need them.
-        fragments = characters_of(vocabulary).fragments
-        is_ascii = bool(others[0x80:].all())
-        junk = [
-            f.id
-            for f in fragments
-            if is_ascii or (f.tail and others[utf8.completions(f.tail)].all())
-        ]
-        junk += characters_of(vocabulary).malformed
-        banned = selection.union(banned, np.array(junk, np.intp))
+        spelt = characters_of(vocabulary)
+        junk = spelt.fragments
+        if not others[0x80:].all():
+            junk = [f for f in junk if f.tail and others[utf8.completions(f.tail)].all()]
+        banned = selection.union(banned, [fragment.id for fragment in junk], spelt.malformed)
     left = [*named, *vocabulary.end_ids, *markers_of(vocabulary)]
     return StaticRule(np.setdiff1d(banned, left), -np.inf, losses)
 

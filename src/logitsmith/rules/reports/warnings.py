@@ -5,8 +5,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, islice
 from typing import NamedTuple
 
-import numpy as np
-
 from logitsmith.arrays import NO_IDS, Mask
 from logitsmith.errors import Notice, listed, quote
 from logitsmith.matching import characters, folding
@@ -98,19 +96,14 @@ def of_spellings(
     """Yields a code and a message where words match less, or more, than their author may think."""
     foreign = [word for word in words if not word.isascii()] if rule.shift < 0 else []
     if korean := [word for word in foreign if "가" <= word[-1] <= "힣"]:
-        message = (
-            f"{listed(korean, 3)} is missed when a particle follows it, which is usual in Korean."
-        )
-        yield "misses_particles", f"{message} Use substrings."
-    bare = ((word, folding.spellings(word)[-1]) for word in foreign if not rule.exact)
-    for word, form in bare:
+        cause = "is missed when a particle follows it, which is usual in Korean"
+        yield "misses_particles", f"{listed(korean, 3)} {cause}. Use substrings."
+    for word in () if rule.exact else foreign:
+        form = folding.spellings(word)[-1]  # without its accents
         ids = [i for text in (form, form.title()) for i in vocabulary.ids_of(f" {text}".encode())]
         if form != folding.fold(word) and min(ids, default=_COMMON) < _COMMON:
-            common = quote(vocabulary[min(ids)].text.strip())
-            yield (
-                "bans_bare_spelling",
-                f'{quote(word)} also matches {common}. With "exact": true it does not.',
-            )
+            message = f"{quote(word)} also matches {quote(vocabulary[min(ids)].text.strip())}."
+            yield "bans_bare_spelling", f'{message} With "exact": true it does not.'
 
 
 def without_effect(
@@ -121,10 +114,8 @@ def without_effect(
     if (rule.token_regex or rule.where) and not len(ids):
         yield "selects_nothing", "It selects no token of this model."
     if rule.copies and (short := _too_short(rule)):
-        message = (
-            f"{short} of its texts cannot be copied: a copy is {rule.run or DEFAULT_RUN} words."
-        )
-        yield "selects_nothing", f"{message} Lower run, or use words."
+        cause = f"a copy is {rule.run or DEFAULT_RUN} words. Lower run, or use words."
+        yield "selects_nothing", f"{short} of its texts cannot be copied: {cause}"
     if rule.written and len(rule.words) == len(set(rule.written)):
         yield "selects_nothing", f"None of its words has other forms in {quote(rule.forms)}."
     if rule.action == "only" and (clusters := characters.clusters(rule.chars)):
@@ -161,7 +152,7 @@ def likely_mistakes(constraints: Constraints, rule: Rule) -> Iterator[str]:
         yield "The model can spell the same text with other tokens. Use words to ban the text."
     if rule.shift < 0 and (short := [text for text in rule.substrings if _is_short_word(text)]):
         yield f"{listed(short)} also matches inside longer words. Use words to spare those."
-    if not rule.keeps_out() and rule.shift < 0 and (banned := _banned_texts(constraints, rule)):
+    if rule.thins() and (banned := _banned_texts(constraints, rule)):
         yield f"A ban overrides it for {listed(banned)}."
 
 
@@ -181,10 +172,8 @@ def _banned_texts(constraints: Constraints, rule: Rule) -> list[str]:
     vocabulary, matcher = constraints.vocabulary, constraints.matcher
     if not (matcher or matcher.characters):
         return []
-    named = np.array(rule.ids[:_MOST_CHECKED], np.intp)
-    texts = [
-        vocabulary[i].text for i in named[constraints.tokens.characters.after_character[named]]
-    ]
+    whole = constraints.tokens.characters.after_character
+    texts = [vocabulary[token].text for token in rule.ids[:_MOST_CHECKED] if whole[token]]
     texts += rule.words + rule.substrings
     texts += characters.singles(rule.chars) if rule.action != "only" else []
     texts += [text for text in rule.tokens if not matcher.characters.banned_in(text)]
