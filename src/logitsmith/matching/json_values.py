@@ -36,15 +36,15 @@ class Container(NamedTuple):
 
     @staticmethod
     def around(shape: Shape | None) -> "Container":
+        """Returns the container that stands for the whole document."""
         return Container(None, shape, 0, "")
 
     def after(self, text: str, start: int, end: int, refused: list[Match]) -> "Container":
         """Takes a bracket, a comma or a whole scalar. Appends to `refused` if it is at fault."""
         if (first := text[start]) in "[{":
             hold = start if self.outer_hold is None and self._may_repeat() else self.outer_hold
-            return Container(
-                self, self._child(), start, 0 if first == "[" else None, outer_hold=hold
-            )
+            step = 0 if first == "[" else None
+            return Container(self, self._child(), start, step, outer_hold=hold)
         if first == ",":
             return self._replace(step=self.step + 1 if isinstance(self.step, int) else None)
         if first in "]}" and self.parent:

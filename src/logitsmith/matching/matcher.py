@@ -52,9 +52,7 @@ class Matcher:
 
     def scan(self, text: str, start: int = 0) -> Scan:
         """Finds the matches in a growing text. `start` is the last scan's `hold`."""
-        scans = [phrases.scan(text, start) for phrases in self.phrases]
-        scans += [patterns.scan(text, start) for patterns in self.patterns]
-        scans += [index.scan(text, start) for index in self.others]
+        scans = [index.scan(text, start) for index in self.phrases + self.patterns + self.others]
         return scans[0] if len(scans) == 1 else merge(scans, len(text))
 
     def banned_in(self, text: str, *, is_whole: bool = True) -> list[Match]:

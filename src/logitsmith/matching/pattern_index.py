@@ -8,7 +8,7 @@ from logitsmith.errors import RequestError, blame, quote
 from logitsmith.matching.literals import Skeleton, required_literals
 from logitsmith.matching.match import MAX_HELD, Entry, Match, Scan, merge
 from logitsmith.matching.patterns import Pattern, pattern_for, too_slow
-from logitsmith.matching.phrases import Table
+from logitsmith.matching.phrases import Keys
 from logitsmith.pacing import paced
 
 _FEW = 8  # patterns, which are as quick to run as to look up
@@ -29,12 +29,10 @@ class PatternIndex:
         members = [(pattern_for(entry.text), entry) for entry in paced(entries)]
         self.nbytes = sum(pattern.nbytes for pattern, _ in members)
         self._always: list[Member] = []
-        groups: dict[tuple[str, bool], dict[str, list[Member]]] = {}
+        groups = defaultdict[tuple[str, bool], dict[str, list[Member]]](lambda: defaultdict(list))
         for member, (head, literals) in zip(members, _cheapest_ways(entries), strict=True):
             for literal in literals:
-                groups.setdefault((head, member[0].looks_ahead), defaultdict(list))[literal].append(
-                    member
-                )
+                groups[head, member[0].looks_ahead][literal].append(member)
             self._always += [] if literals else [member]
         self._groups = [
             _Group(head, found, MAX_HELD * late) for (head, late), found in paced(groups.items())
@@ -44,7 +42,7 @@ class PatternIndex:
 
     def scan(self, text: str, start: int) -> Scan:
         hold, candidates = self.candidates(text, start)
-        return merge([Scan(hold, []), *(_scan(member, text, start) for member in candidates)], hold)
+        return merge((_scan(member, text, start) for member in candidates), hold)
 
     def candidates(self, text: str, start: int) -> tuple[int, list[Member]]:
         """Returns where any other could still begin, and the patterns that must be run."""
@@ -86,8 +84,7 @@ class _Group:
     def __init__(self, head: str, members: dict[str, list[Member]], reach: int) -> None:
         """`reach` is how far to look back: a pattern with a lookahead may report a match late."""
         self._members, self._reach = members, reach
-        entries = {literal: found[0][1] for literal, found in members.items()}
-        self._table = Table(entries, words=False, at_edge=False)
+        self._literals = Keys(members)
         # Testing for an opening is far quicker than a lookup. Short literals have shorter ones.
         self._shortest = min(map(len, members))
         self._openings = {k[: self._shortest if len(k) < _OPENING else _OPENING] for k in members}
@@ -95,16 +92,16 @@ class _Group:
 
     def search(self, text: str, start: int, found: dict[Member, None]) -> int:
         """Adds the members with a literal in the text. Returns where another could still begin."""
-        table, first = self._table, max(0, start - self._reach)
+        literals, first = self._literals, max(0, start - self._reach)
         skeleton, hold = Skeleton(text[first:]), len(text)
         tail, size, openings = skeleton.text, self._shortest, self._openings
         for at in range(len(tail)):
             if tail[at : at + _OPENING] not in openings and tail[at : at + size] not in openings:
                 continue
-            for literal in table.prefixes_of(tail[at : at + table.longest]):
+            for literal in literals.prefixes_of(tail[at : at + literals.longest]):
                 found |= dict.fromkeys(self._members[literal])
-        for at in range(max(0, len(tail) - table.longest), len(tail)):
-            if table.continues(tail[at:]):
+        for at in range(max(0, len(tail) - literals.longest), len(tail)):
+            if literals.continues(tail[at:]):
                 hold = first + skeleton.place_of(at)
                 break
         hold = max(hold, live := max(start, len(text) - MAX_HELD))

@@ -93,7 +93,7 @@ def syntax_of(source: str) -> list[str]:
 
 def pattern_for(source: str) -> Pattern:
     """Returns the pattern from a cache: it is asked for once to check it, and again to use it."""
-    return _CACHE.get(source, lambda: Pattern(source), lambda pattern: pattern.nbytes)
+    return _CACHE.get(source, lambda: Pattern(source))
 
 
 def compile_pattern(source: str) -> regex.Pattern[str]:

@@ -18,17 +18,11 @@ _ASCII_WORD = re.compile("(?<![A-Za-z0-9])[A-Za-z0-9]")
 _LONG = 2000  # characters, from which numpy finds the words of a text sooner than a loop
 
 
-class Table:
-    """Entries by their keys, which are sorted so that one bisection answers for all of them.
+class Keys:
+    """Texts to look for, which are sorted so that one bisection answers for all of them."""
 
-    A key is an entry's text in the form in which it is compared: folded, unless it is exact.
-    """
-
-    def __init__(self, entries: dict[str, Entry], *, words: bool, at_edge: bool) -> None:
-        self.entries = entries
-        self.words = words  # a key that ends in a letter needs an edge after it
-        self.at_edge = at_edge  # every key needs an edge before it
-        self.keys = sorted(entries)
+    def __init__(self, keys: Iterable[str]) -> None:
+        self.keys = sorted(keys)
         self.initials = {key[0] for key in self.keys}
         self.longest = max(map(len, self.keys), default=0)
         self._parents = _parents(self.keys)
@@ -46,6 +40,16 @@ class Table:
         """Whether some key starts with `text`."""
         index = bisect_left(self.keys, text)
         return index < len(self.keys) and self.keys[index].startswith(text)
+
+
+class Table(Keys):
+    """Entries by their keys: their texts as they are compared, which is folded unless exact."""
+
+    def __init__(self, entries: dict[str, Entry], *, words: bool, at_edge: bool) -> None:
+        super().__init__(entries)
+        self.entries = entries
+        self.words = words  # a key that ends in a letter needs an edge after it
+        self.at_edge = at_edge  # every key needs an edge before it
 
 
 class Phrases:
@@ -69,7 +73,7 @@ class Phrases:
         self.exact = exact
         words: dict[str, Entry] = {}
         substrings: dict[str, Entry] = {}
-        word_owners: dict[str, int] = {}
+        word_owners: dict[str, int] = {}  # the last rule that gave each key
         substring_owners: dict[str, int] = {}
         for number, entry in paced(entries, 256):
             is_word = entry.selector == "words"

@@ -97,6 +97,7 @@ def _close_gap(lead: str, matched: str, after: str, begins_line: bool) -> tuple[
 
 
 def _with_article(lead: str, following: str, earlier: str) -> str:
+    """Returns the lead with "a" or "an", as the following word needs. `earlier` precedes it."""
     found, word = _LEAD_IN.match(lead), following.lstrip()
     if not (found and (article := found["article"]) and word[:1].isalnum() and word[0].isascii()):
         return lead
