@@ -13,9 +13,11 @@ from typing import Any
 from logitsmith.grammar.grammar import fits, json_rule
 from logitsmith.grammar.subschemas import (
     CHECK,
+    DAY,
     KEYS,
     REMARKS,
     TARGETS,
+    TYPES,
     UNIQUE,
     Schema,
     resolved,
@@ -26,15 +28,11 @@ from logitsmith.matching.calls import GEMMA_QUOTE, IGNORED, LITERALS, SPACE, Par
 _MOST_MEMBERS = 64  # llguidance keeps a bit for each
 _MOST_NESTED_UNIONS = 8
 _SCALAR = re.compile(r"true|false|null|-?\d[\d.eE+-]*")
-_DAY = r"(?:(?:0[1-9]|1[0-2])-(?:0[1-9]|1[0-9]|2[0-8])|(?:0[13-9]|1[0-2])-(?:29|30)"
-_DAY += r"|(?:0[13578]|1[02])-31)"
-_DATE = rf"(?:[1-9][0-9]{{3}}-{_DAY}|(?:19|20)(?:0[48]|[2468][048]|[13579][26])-02-29)"
+_DATE = rf"(?:[1-9][0-9]{{3}}-({DAY})|(?:19|20)(?:0[48]|[2468][048]|[13579][26])-02-29)"
 _CLOCK = r"(?:[01][0-9]|2[0-3]):[0-5][0-9]"
 _TIME = rf"{_CLOCK}:[0-5][0-9](?:\.[0-9]{{1,9}})?(?:Z|[+-]{_CLOCK})"
 _FORMATS = {"date": _DATE, "time": _TIME, "date-time": f"{_DATE}T{_TIME}"}
 _FORMATS |= {"uuid": "-".join(f"[0-9a-fA-F]{{{digits}}}" for digits in (8, 4, 4, 4, 12))}
-_TYPES = {str: "string", bool: "boolean", int: "integer", float: "number", type(None): "null"}
-_TYPES |= {list: "array", dict: "object"}
 # By type, the keywords that the translation cannot hold.
 _COMBINED = ("allOf", "anyOf", "oneOf", "not", "if", "$ref")
 _NOT_HELD = {
@@ -93,6 +91,7 @@ class Translation:
         return self._gemma(self._root)
 
     def _between(self, tags: Tags, key: str, schema: Any) -> str:
+        """Returns the expression for a value and its closing tag, or "" if no value fits."""
         branches = [*self._by_type(schema)]
         others = [branch for branch in branches if branch["type"] != "string"]
         as_json = self._with_targets({"anyOf": others})
@@ -101,10 +100,8 @@ class Translation:
         types = {branch["type"] for branch in others}
         brackets = "[" * ("array" in types) + "{" * ("object" in types)
         self.parameters[key] = Parameter(brackets, is_json)
-        strings = (branch for branch in branches if branch["type"] == "string")
-        ways = [
-            self._string(s, tags.close, tags.padding, brackets, tags.wrapper[0]) for s in strings
-        ]
+        around = tags.close, tags.padding, brackets, tags.wrapper[0]
+        ways = [self._string(branch, *around) for branch in branches if branch["type"] == "string"]
         if others:
             words = [_literal(w) for w, value in LITERALS.items() if w != value and is_json(value)]
             values = " | ".join([self._rule(json_rule(as_json)), *words])
@@ -196,7 +193,7 @@ class Translation:
             yield from self._constants(schema)
         else:
             implied = ["object"] * ("properties" in schema) or ["array"] * ("items" in schema)
-            types = types_of(schema) or implied or _TYPES.values()
+            types = types_of(schema) or implied or TYPES.values()
             yield from (schema | {"type": name} for name in types)
 
     def _merged(self, outer: Schema, branch: Schema) -> Schema | bool:
@@ -215,12 +212,13 @@ class Translation:
         if CHECK in rest:
             self.not_held.add("pattern")
         for value in [schema["const"]] if keyword == "const" else schema["enum"]:
-            constant = {"type": _TYPES[type(value)], "const": value}
+            constant = {"type": TYPES[type(value)], "const": value}
             is_plain = rest in ({}, {"type": constant["type"]})  # which spares compiling it
             if is_plain or fits(self._with_targets({"allOf": [rest, constant]}), _compact(value)):
                 yield constant
 
     def _note(self, schema: Schema, kind: str) -> None:
+        """Adds to `not_held` the keywords that the rules for this kind of value leave out."""
         names = {CHECK: "pattern", UNIQUE: "uniqueItems", KEYS: "propertyNames"}
         self.not_held.update(names.get(name, name) for name in schema.keys() & _NOT_HELD[kind])
 

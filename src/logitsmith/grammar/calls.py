@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from logitsmith.errors import Notice, RequestError, listed, quote
 from logitsmith.grammar.arguments import Translation, spelling
 from logitsmith.grammar.grammar import Grammar, compile_lark, json_rule, prepare
-from logitsmith.grammar.subschemas import Schema, resolved, types_of
+from logitsmith.grammar.subschemas import INVALID, Schema, resolved, types_of
 from logitsmith.grammar.tokenizer import tokenizer_for
 from logitsmith.matching.calls import CallFormat, Signature, Tags, calls_state
 from logitsmith.matching.sections import JsonSpec, State
@@ -62,6 +62,8 @@ def compile_calls(
 
 
 class _Compiler:
+    """Compiles each tool into rules, and all their rules into one grammar."""
+
     def __init__(self, format: CallFormat, vocabulary: TokenTable, several: bool) -> None:
         self._format, self._vocabulary, self._several = format, vocabulary, several
         self._markers = vocabulary.control_ids_in(" ".join(format.spellings()))
@@ -103,7 +105,7 @@ class _Compiler:
                 translation.rules.append(f"tool{number}_json: {json_rule(schema.schema)}")
                 arguments = f"tool{number}_json"
         except (AttributeError, KeyError, TypeError, RecursionError):  # a keyword's value is odd
-            raise RequestError("it is no valid schema. Check the types of its keywords.") from None
+            raise RequestError(INVALID) from None
         notices = [_notice(tool, notice.code, notice.message) for notice in schema.notices]
         if lost := listed(sorted(translation.not_held)):
             cause = f"{lost} cannot be enforced in this model's format for calls. Drop that."
@@ -117,6 +119,7 @@ class _Compiler:
         return _Compiled(rules, Signature(tool.name, spec, translation.parameters), notices)
 
     def _alone(self, tool: Tool, number: int) -> _Compiled:
+        """Compiles one tool, and raises if a grammar of just that tool fails."""
         compiled = self._tool(tool, number)
         self._grammar([compiled], prepare(tool.parameters, self._vocabulary).schema)
         return compiled

@@ -4,9 +4,7 @@ import json
 import math
 from typing import Any, NamedTuple
 
-from logitsmith.grammar.subschemas import Schema, pointed_to, types_of
-
-_BRANCHES = ("allOf", "anyOf", "oneOf")
+from logitsmith.grammar.subschemas import COMBINED, Schema, pointed_to, types_of
 
 
 class Contents(NamedTuple):
@@ -30,7 +28,7 @@ def contents_of(root: Schema) -> Contents:
             values = schema.get("enum", [schema.get("const")])
             fixed += (json.dumps(value, ensure_ascii=False) for value in values)
             continue
-        branches = [branch for name in _BRANCHES for branch in schema.get(name, ())]
+        branches = [branch for name in COMBINED for branch in schema.get(name, ())]
         branches += [pointed_to(schema["$ref"], root)] if "$ref" in schema else []
         due += [*branches, *schema.get("properties", {}).values(), *schema.get("prefixItems", ())]
         due += schema.get("patternProperties", {}).values()

@@ -15,7 +15,7 @@ from logitsmith.arrays import Mask
 from logitsmith.errors import GenerationError, RequestError, blame, quote
 from logitsmith.grammar.gbnf import to_lark
 from logitsmith.grammar.schema import PreparedSchema
-from logitsmith.grammar.subschemas import Schema, pointed_to, with_children
+from logitsmith.grammar.subschemas import INVALID, Schema, pointed_to, with_children
 from logitsmith.grammar.tokenizer import tokenizer_for
 from logitsmith.pacing import turn_of
 from logitsmith.vocab.table import TokenTable
@@ -29,7 +29,7 @@ _JSON_STYLE = {"whitespace_pattern": r" |\n[ \t]{0,20}", "lenient": False, "coer
 # Even a schema of 2 kB can take a second and 100 MB. Small ones do not wait for large ones.
 _SMALL_COMPILERS, _LARGE_COMPILERS = Semaphore(2), Semaphore(2)
 _SEARCH_SECONDS = 2  # for the place of a fault
-_SURELY_SAFE = 4096  # characters
+_SURELY_SAFE = 4096  # characters of a grammar; a longer one has a trial first
 # A trial compilation in a child process, on a far smaller stack than the real one will have.
 _TRIAL = """
 import sys, threading, llguidance
@@ -166,7 +166,7 @@ def prepare(given: Mapping[str, Any], vocabulary: TokenTable) -> PreparedSchema:
         return PreparedSchema(original, lambda schema: fits(schema, '{"', is_whole=False))
     except (AttributeError, TypeError, OverflowError, RecursionError):  # a keyword's value is odd
         compile_lark(_as_lark(original), vocabulary, tokenizer_for(vocabulary), original)
-        raise RequestError("it is no valid schema. Check the types of its keywords.") from None
+        raise RequestError(INVALID) from None
 
 
 def json_rule(schema: Any, *, any_escape: bool = True) -> str:
@@ -187,9 +187,8 @@ def fits(schema: Schema, text: str, *, is_whole: bool = True) -> bool:
     if matcher.is_error():
         return not is_whole
     data = [*text.encode()]
-    return matcher.try_consume_tokens(data) == len(data) and (
-        not is_whole or matcher.is_accepting()
-    )
+    is_taken = matcher.try_consume_tokens(data) == len(data)
+    return is_taken and (not is_whole or matcher.is_accepting())
 
 
 def _as_lark(schema: Any) -> str:
@@ -259,6 +258,5 @@ def _reason(error: str) -> str:
         return f"the pattern {quote(rest[0])} fails with: {cause.removeprefix('error: ')}"
     if reason.startswith("oneOf"):
         return "a value could fit several branches of oneOf; give them a tag, or use anyOf"
-    return reason.replace("Unimplemented keys", "these keywords are not supported")[:300].rstrip(
-        "."
-    )
+    reason = reason.replace("Unimplemented keys", "these keywords are not supported")
+    return reason[:300].rstrip(".")

@@ -5,6 +5,8 @@ from typing import Any
 
 from logitsmith.errors import listed
 from logitsmith.grammar.subschemas import (
+    DAY,
+    INVALID,
     REMARKS,
     Schema,
     alternatives,
@@ -16,11 +18,10 @@ from logitsmith.grammar.subschemas import (
 )
 from logitsmith.pacing import paced
 
-_DAY = "(0[1-9]|1[0-2])-(0[1-9]|1[0-9]|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31"
 _LEAP_YEAR = "[12][0-9](0[48]|[2468][048]|[13579][26])|(12|16|20|24|28)00"
 _FORMATS = {
     "uuid": "^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$",
-    "date": f"^([12][0-9]{{3}}-({_DAY})|({_LEAP_YEAR})-02-29)$",
+    "date": f"^([12][0-9]{{3}}-({DAY})|({_LEAP_YEAR})-02-29)$",
 }
 _TYPES = {"pattern": str, "format": str, "minLength": int, "maxLength": int}  # of these keywords
 _KEYWORDS = {"type", "enum", "const", *_TYPES, *REMARKS}
@@ -54,30 +55,26 @@ class KeyNames:
         return all(finds_or_refuses(pattern, key, self._path) for pattern in self.patterns)
 
     def _of_union(self, schema: Any) -> list[str]:
+        """Returns the patterns for a schema that may have branches."""
         branches = map(self._of_string, paced(alternatives(schema, self._root, ("anyOf",))))
         if not (options := [patterns for patterns in branches if patterns is not None]):
-            raise refusal(
-                self._path,
-                'keys are strings, and it allows none. For numbers, use "pattern": "^[0-9]+$".',
-            )
+            cause = 'keys are strings, and it allows none. For numbers, use "pattern": "^[0-9]+$".'
+            raise refusal(self._path, cause)
         if len(options) == 1 or not all(options):
             return min(options, key=len)
         if any(len(patterns) > 1 for patterns in options):
-            raise refusal(
-                self._path, "a branch of anyOf limits keys in several ways. Give it one pattern."
-            )
+            cause = "a branch of anyOf limits keys in several ways. Give it one pattern."
+            raise refusal(self._path, cause)
         return ["|".join(_anchored(pattern) for (pattern,) in options)]
 
     def _of_string(self, given: Any) -> list[str] | None:
         """Returns the patterns for a schema without branches, or None if no string fits it."""
         schema = resolved(given, self._root)
         if unknown := sorted(schema.keys() - _KEYWORDS):
-            raise refusal(
-                self._path,
-                f"{listed(unknown)} is not supported there. Use enum, pattern or lengths.",
-            )
+            cause = f"{listed(unknown)} is not supported there. Use enum, pattern or lengths."
+            raise refusal(self._path, cause)
         if any(type(schema[name]) is not _TYPES[name] for name in schema.keys() & _TYPES):
-            raise refusal(self._path, "it is no valid schema. Check the types of its keywords.")
+            raise refusal(self._path, INVALID)
         if given is False or "string" not in (types_of(schema) or ["string"]):
             return None
         patterns = [schema["pattern"]] if "pattern" in schema else []
@@ -89,9 +86,8 @@ class KeyNames:
             patterns += [_FORMATS[name]] if name in _FORMATS else []
             self.unknown_formats.update(() if patterns else [name])
         if schema.keys() & {"minLength", "maxLength"}:
-            patterns.append(
-                f"^{_ANY}{{{schema.get('minLength', 0)},{schema.get('maxLength', '')}}}$"
-            )
+            least, most = schema.get("minLength", 0), schema.get("maxLength", "")
+            patterns.append(f"^{_ANY}{{{least},{most}}}$")
         return patterns
 
 

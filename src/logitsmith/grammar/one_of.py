@@ -2,11 +2,9 @@
 
 from typing import Any
 
-from logitsmith.grammar.subschemas import Schema, finite_values, resolved, types_of
+from logitsmith.grammar.subschemas import TYPES, Schema, finite_values, resolved, types_of
 
 _MOST_BRANCHES = 100  # each is compared with each
-_TYPES = {str: "string", bool: "boolean", int: "number", float: "number", list: "array"}
-_TYPES |= {dict: "object", type(None): "null"}
 
 
 def kept_apart(branches: list[Any], parent: Schema, root: Schema) -> list[Any] | None:
@@ -57,5 +55,5 @@ def _are_disjoint(first: Any, second: Any, root: Schema) -> bool:
 
 def _types(schema: Schema, values: list[Any] | None) -> set[str]:
     if values is not None:
-        return {_TYPES[type(value)] for value in values}
-    return {name.replace("integer", "number") for name in types_of(schema) or _TYPES.values()}
+        return {TYPES[type(value)].replace("integer", "number") for value in values}
+    return {name.replace("integer", "number") for name in types_of(schema) or TYPES.values()}

@@ -52,7 +52,7 @@ def bundled(root: Schema) -> Schema:
     targets, room = {}, _SPARE_BYTES + 4 * len(json.dumps(root))
     for name, target in due:  # it grows meanwhile
         targets[name] = rewritten(target, name)
-        if (room := room - len(json.dumps(targets[name]))) < 0:  # one within another is copied
+        if (room := room - len(json.dumps(targets[name]))) < 0:  # nested targets are copies
             raise refusal(name, "too many references name large parts. Put those under $defs.")
     whole: Schema = targets.pop("#")
     return whole | {TARGETS: targets}

@@ -91,7 +91,11 @@ class PreparedSchema:
         return schema
 
     def _one_of(self, schema: Schema, path: str) -> None:
-        """Opens the unions within it: a value that fits just one of all the branches is valid."""
+        """Turns `oneOf` into `anyOf`, if its branches can be kept apart.
+
+        Nested unions are flattened first. A value that fits just one of all their branches is
+        valid.
+        """
         if "oneOf" not in schema or "anyOf" in schema:
             return
         opened = alternatives({"oneOf": schema["oneOf"]}, self._root)
@@ -125,7 +129,7 @@ class PreparedSchema:
             schema[UNIQUE] = True
             values = finite_values(schema.get("items"), self._root)
             if values is not None and "prefixItems" not in schema:
-                # Or after the last of them, a comma would be a dead end.
+                # Without this limit, a comma after the last unused value would be a dead end.
                 schema["maxItems"] = min(len(values), schema.get("maxItems", len(values)))
 
     def _names(self, schema: Schema, given: Any, path: str) -> None:
@@ -153,7 +157,10 @@ class PreparedSchema:
             schema["maxProperties"] = min(most, schema.get("maxProperties", most))
 
     def _overlaps(self, schema: Schema) -> None:
-        """Drops a pattern that only listed properties match, or a comma would be a dead end."""
+        """Merges a pattern into the listed properties, if no other key can match it.
+
+        Otherwise the grammar would allow a comma after the last of them, and then no key.
+        """
         own = schema.get("properties", {})
         for pattern, child in [*schema.get("patternProperties", {}).items()] if own else ():
             matched = []
@@ -167,10 +174,7 @@ class PreparedSchema:
                 }
                 if not self._can_begin_key(others | {"patternProperties": {pattern: True}}):
                     del schema["patternProperties"][pattern]
-                    own |= {
-                        name: own[name] if own[name] == child else {"allOf": [own[name], child]}
-                        for name in matched
-                    }
+                    own |= {n: {"allOf": [own[n], child]} for n in matched if own[n] != child}
 
 
 def _number(schema: Schema) -> None:
@@ -180,7 +184,7 @@ def _number(schema: Schema) -> None:
     it cannot be ended after just any digit.
     """
     is_integer = "integer" in types_of(schema) and "number" not in types_of(schema)
-    limits = {}  # by their signs, each times its sign
+    limits = {}  # for each side's sign, its bounds times that sign, so that less is tighter
     for inclusive, sign in SIDES:
         exclusive = f"exclusive{inclusive.title()}"
         bound: Any = schema.get(exclusive, sign)

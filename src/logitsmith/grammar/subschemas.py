@@ -19,16 +19,15 @@ TARGETS = "$defs"
 
 REMARKS = {"title", "description", "default", "examples", "deprecated", "$comment", "$schema"}
 SIDES = ("minimum", -1), ("maximum", 1)
+TYPES = {str: "string", bool: "boolean", int: "integer", float: "number", type(None): "null"}
+TYPES |= {list: "array", dict: "object"}
+# A pattern for a month and a day that every year has.
+DAY = "(0[1-9]|1[0-2])-(0[1-9]|1[0-9]|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31"
+INVALID = "it is no valid schema. Check the types of its keywords."
 _compiled = lru_cache(256)(patterns.compile_for_search)
-_COMBINED = ("allOf", "anyOf", "oneOf")
-_NESTED = (
-    *_COMBINED,
-    "items",
-    "prefixItems",
-    "additionalItems",
-    "additionalProperties",
-    "propertyNames",
-)
+COMBINED = ("allOf", "anyOf", "oneOf")
+_NESTED = {*COMBINED, "items", "prefixItems", "additionalItems"}
+_NESTED |= {"additionalProperties", "propertyNames"}
 _LONGEST_PATH = 200
 _MOST_UNIONS, _MOST_INTEGERS = 100, 256  # that are taken apart, and that are listed
 
@@ -44,20 +43,19 @@ def path_below(path: str, *steps: object) -> str:
 
 def with_children(schema: Schema, path: str, change: Callable[[Any, str], Any]) -> Schema:
     """Returns a copy with each direct subschema replaced by `change(subschema, its path)`."""
+
+    def changed(child: Any, *steps: Any) -> Any:
+        is_path = steps[0] == TARGETS and steps[1].startswith("#")  # a target's name may be one
+        return change(child, steps[1] if is_path else path_below(path, *steps))
+
     copy = dict(schema)
     for keyword, value in schema.items():
         if keyword in ("properties", "patternProperties", TARGETS) and isinstance(value, dict):
-            paths = {
-                n: n if keyword == TARGETS and n[:1] == "#" else path_below(path, keyword, n)
-                for n in value
-            }
-            copy[keyword] = {name: change(child, paths[name]) for name, child in value.items()}
+            copy[keyword] = {name: changed(child, keyword, name) for name, child in value.items()}
         elif keyword in _NESTED and isinstance(value, list):
-            copy[keyword] = [
-                change(child, path_below(path, keyword, n)) for n, child in enumerate(value)
-            ]
+            copy[keyword] = [changed(child, keyword, n) for n, child in enumerate(value)]
         elif keyword in _NESTED:
-            copy[keyword] = change(value, path_below(path, keyword))
+            copy[keyword] = changed(value, keyword)
     return copy
 
 
@@ -140,12 +138,9 @@ def _own_values(schema: Schema) -> list[Any] | None:
     if high - low < _MOST_INTEGERS:
         step = schema.get("multipleOf") if type(schema.get("multipleOf")) is int else 1
         by_type["integer"] = [n for n in range(int(low), int(high) + 1) if not n % (step or 1)]
-    types = types_of(schema)
-    return (
-        [v for name in types for v in by_type[name]]
-        if types and by_type.keys() >= {*types}
-        else None
-    )
+    if not (types := types_of(schema)) or {*types} - by_type.keys():
+        return None
+    return [value for name in types for value in by_type[name]]
 
 
 def _integer_bound(schema: Schema, side: str, sign: int) -> float:
@@ -168,7 +163,7 @@ class Applicable:
         while schemas:
             if isinstance(schema := schemas.pop(), dict) and id(schema) not in found:
                 found[id(schema)] = schema
-                schemas += [part for keyword in _COMBINED for part in schema.get(keyword, ())]
+                schemas += [part for keyword in COMBINED for part in schema.get(keyword, ())]
                 schemas.append(pointed_to(schema.get("$ref"), root))
         self._schemas, self._root = list(found.values()), root
         self._checks = [schema[CHECK] for schema in self._schemas if CHECK in schema]
@@ -206,16 +201,11 @@ def _children(schema: Schema, step: str | int | None) -> Iterator[Any]:
     if step is None:
         yield schema.get(KEYS)
     elif isinstance(step, str):
-        named = [
-            child for p, child in schema.get("patternProperties", {}).items() if finds(p, step)
-        ]
-        named += [schema["properties"][step]] if step in schema.get("properties", {}) else []
+        by_pattern, own = schema.get("patternProperties", {}), schema.get("properties", {})
+        named = [child for pattern, child in by_pattern.items() if finds(pattern, step)]
+        named += [own[step]] if step in own else []
         yield from named or [schema.get("additionalProperties")]
+    elif isinstance(items := schema.get("items"), list):  # as before the draft of 2020
+        yield items[step] if step < len(items) else schema.get("additionalItems")
     else:
-        items = schema.get("items")
-        first, rest = (
-            (items, schema.get("additionalItems"))
-            if isinstance(items, list)
-            else (schema.get("prefixItems", ()), items)
-        )
-        yield first[step] if step < len(first) else rest
+        yield schema["prefixItems"][step] if step < len(schema.get("prefixItems", ())) else items
