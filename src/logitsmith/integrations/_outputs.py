@@ -14,6 +14,7 @@ class Outputs:
         self._generations: dict[int, _Generation] = {}
 
     def __reduce__(self) -> tuple[type["Outputs"], tuple[()]]:
+        """A copy of a processor has no generation under way."""
         return Outputs, ()
 
     def begin(self) -> None:
@@ -46,8 +47,7 @@ class _Generation:
         if not self._goes_on(rows):
             self._prompt_length = rows.shape[1]
         self._last = rows.copy()
-        outputs: list[list[int]] = rows[:, self._prompt_length :].tolist()
-        return outputs
+        return list(rows[:, self._prompt_length :].tolist())
 
     def _goes_on(self, rows: NDArray[Any]) -> bool:
         """Whether each row adds a token to a prefix of a last one: beams swap, drafts go back."""

@@ -49,6 +49,7 @@ class Candidates:
         return float(self.logits[0 if self.ranked else self.logits.argmax()])
 
     def at_least(self, threshold: float, min_keep: int) -> "Candidates":
+        """Those whose logit reaches a threshold; if they are too few, the best `min_keep`."""
         kept = self.where(self.logits >= max(threshold, float(np.finfo(np.float32).min)))
         return kept if len(kept) >= max(min_keep, 1) else self.top(max(min_keep, 1))
 
@@ -88,5 +89,5 @@ def _contenders(logits: Logits, count: int) -> Ids:
     if len(logits) >= 8 * columns:
         # The k-th largest of the columns' maxima cannot be above the k-th largest of all.
         peaks = logits[: len(logits) // columns * columns].reshape(-1, columns).max(axis=0)
-    floor = np.partition(peaks, -count)[-count] if len(peaks) > count else -np.inf
-    return (logits >= floor if floor > -np.inf else logits > -np.inf).nonzero()[0]
+    cutoff = np.partition(peaks, -count)[-count] if len(peaks) > count else -np.inf
+    return (logits >= cutoff if cutoff > -np.inf else logits > -np.inf).nonzero()[0]

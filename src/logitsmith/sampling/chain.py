@@ -18,6 +18,11 @@ class Chain:
     """The samplers that a request turns on, in order.
 
     It holds no state of a reply, so choices share it and a rewind need not restore it.
+
+    Attributes:
+        first_mu: `History.mu` at the start of a reply.
+        is_greedy: Whether the temperature leaves only the likeliest token.
+        notices: The samplers that are set but have no effect.
     """
 
     def __init__(self, settings: Settings, order: Sequence[str | Processor] | None = None) -> None:

@@ -146,9 +146,8 @@ def xtc(c: Candidates, s: Settings, history: History) -> Candidates:
     c = c.finite()
     likely = np.flatnonzero(np.exp(c.log_probabilities()) >= s.xtc_threshold)
     dropped = likely[np.argsort(-c.logits[likely], kind="stable")[:-1]]
-    return (
-        c if len(c) - len(dropped) < s.min_keep else c.take(np.delete(np.arange(len(c)), dropped))
-    )
+    kept = np.delete(np.arange(len(c)), dropped)
+    return c if len(kept) < s.min_keep else c.take(kept)
 
 
 def temperature(c: Candidates, s: Settings, history: History) -> Candidates:
@@ -195,9 +194,8 @@ def adaptive_p(c: Candidates, s: Settings, history: History) -> Candidates:
 
 def mirostat(c: Candidates, s: Settings, history: History) -> Candidates:
     """Cuts the tokens whose surprise is above `history.mu`. Version 1 estimates their number."""
-    least = max(s.min_keep, 1)
     if s.mirostat == 2:
-        return c.at_least(log_sum_exp(c.logits) - history.mu * math.log(2), least)
+        return c.at_least(log_sum_exp(c.logits) - history.mu * math.log(2), s.min_keep)
     head = c.top(100).logits.astype(np.float64)
     if len(head) < 2 or head[0] == head[-1]:
         return c
@@ -206,7 +204,7 @@ def mirostat(c: Candidates, s: Settings, history: History) -> Candidates:
     excess, log_size = zipf - 1, math.log(len(history.vocabulary))
     scale = excess / -math.expm1(-excess * log_size) if excess else 1 / log_size
     log_k = (math.log(scale) + history.mu * math.log(2)) / zipf
-    return c if log_k >= log_size else c.top(max(int(math.exp(log_k)), least))
+    return c if log_k >= log_size else c.top(max(int(math.exp(log_k)), s.min_keep, 1))
 
 
 Apply = Callable[[Candidates, Settings, History], Candidates]

@@ -29,16 +29,14 @@ class _Encoder:
         return _Encoder, (self._path,)
 
     def encode(self, text: str, special: bool) -> list[int]:
-        data, vocab = text.encode(), self._vocab()
+        data, vocab, lib = text.encode(), self._vocab(), llama.bindings()
         size = len(data) + 4
         while True:
             ids = (ctypes.c_int32 * size)()
-            count = llama.bindings().llama_tokenize(
-                vocab, data, len(data), ids, size, False, special
-            )
+            count = lib.llama_tokenize(vocab, data, len(data), ids, size, False, special)
             if count >= 0:
                 return ids[:count]
-            size = -count
+            size = -count  # the room that it needs
 
     def start_ids(self) -> list[int]:
         vocab, lib = self._vocab(), llama.bindings()
@@ -62,41 +60,28 @@ def load(path: Path) -> TokenTable:
     kinds: list[int] = fields.get("token_type") or [_NORMAL] * len(names)
     if len(kinds) != len(names):
         raise ModelError(f"The vocabulary in {path} is damaged. Download the file again.")
-
-    def named(role: str) -> int | None:
-        spm_default = {"bos": 1, "eos": 2}.get(role) if fields["model"] == "llama" else None
-        token: int | None = fields.get(f"{role}_token_id", spm_default)
-        return token if token is not None and token < len(names) else None
+    defaults = {"bos": 1, "eos": 2} if fields["model"] == "llama" else {}
+    given = {r: fields.get(f"{r}_token_id", defaults.get(r)) for r in ("bos", *_END_ROLES)}
+    roles = {r: token for r, token in given.items() if token is not None and token < len(names)}
 
     # A GGUF keeps one of the model's end tokens, so the others are known only by their names.
     # In Qwen and Gemma, </s> is an HTML tag.
     usual = spelling.usual_end_names(names) | spelling.middle_end_names(names)
     ends = {token for token, name in enumerate(names) if name in usual}
     ends -= {token for token in ends if names[token] == "</s>" and kinds[token] != _CONTROL}
-    ends |= {token for role in _END_ROLES if (token := named(role)) is not None}
+    ends |= {roles[role] for role in _END_ROLES if role in roles}
     control = {token for token, kind in enumerate(kinds) if kind in (_UNKNOWN, _CONTROL)}
-    roles = {role: named(role) for role in ("bos", "eos")}
+    readers: dict[int, Callable[[str], bytes]]
+    readers = {_NORMAL: to_bytes, _BYTE: spelling.from_byte_fallback, _UNUSED: lambda _: b""}
     return TokenTable(
-        _pieces(names, kinds, to_bytes),
+        tuple(readers.get(kind, str.encode)(name) for name, kind in zip(names, kinds, strict=True)),
         _Encoder(path),
         frozenset(control | ends),
         frozenset(ends),
         metadata.get("tokenizer.chat_template"),
-        {f"{role}_token": names[token] for role, token in roles.items() if token is not None},
+        {f"{role}_token": names[roles[role]] for role in ("bos", "eos") if role in roles},
         frozenset(i for i in fields.get("suppress_tokens", ()) if 0 <= i < len(names)),
     )
-
-
-def _pieces(
-    names: list[str], kinds: list[int], to_bytes: Callable[[str], bytes]
-) -> tuple[bytes, ...]:
-    readers: dict[int, Callable[[str], bytes]] = {
-        _NORMAL: to_bytes,
-        _BYTE: spelling.from_byte_fallback,
-        _UNUSED: lambda _: b"",
-    }
-    pairs = zip(names, kinds, strict=True)
-    return tuple([readers.get(kind, str.encode)(name) for name, kind in pairs])
 
 
 def _spelling(path: Path, fields: Mapping[str, Any]) -> Callable[[str], bytes]:

@@ -2,6 +2,7 @@
 
 import mmap
 import struct
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,11 @@ _LENGTH = struct.Struct("<Q")
 
 
 def is_gguf(path: Path) -> bool:
-    return path.suffix == ".gguf" or _starts_with_magic(path)
+    if path.suffix == ".gguf":
+        return True
+    with suppress(OSError), path.open("rb") as file:
+        return file.read(4) == _MAGIC
+    return False
 
 
 def read_metadata(path: Path) -> dict[str, Any]:
@@ -28,14 +33,6 @@ def read_metadata(path: Path) -> dict[str, Any]:
             f"{path} is not a GGUF file, or is cut short or damaged. Download it again.",
             code=DAMAGED,
         ) from error
-
-
-def _starts_with_magic(path: Path) -> bool:
-    try:
-        with path.open("rb") as file:
-            return file.read(4) == _MAGIC
-    except OSError:
-        return False
 
 
 class _Reader:

@@ -1,6 +1,7 @@
 """How tokenizer files write a token's bytes as text, and what they call their end tokens."""
 
 from collections.abc import Collection
+from contextlib import suppress
 
 _PRINTABLE = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
 _SHIFTED = [byte for byte in range(0x100) if byte not in _PRINTABLE]
@@ -62,10 +63,8 @@ def from_sentencepiece(spelling: str) -> bytes:
 def from_byte_fallback(spelling: str) -> bytes:
     """SentencePiece in which `<0xE2>` is one raw byte."""
     if len(spelling) == 6 and spelling.startswith("<0x") and spelling.endswith(">"):
-        try:
+        with suppress(ValueError):
             return bytes.fromhex(spelling[3:5])
-        except ValueError:
-            pass
     return from_sentencepiece(spelling)
 
 

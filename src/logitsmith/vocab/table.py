@@ -62,6 +62,7 @@ class TokenTable:
     template_tokens: Mapping[str, str] = field(default_factory=dict)  # bos_token and the like
     suppressed_ids: frozenset[int] = frozenset()  # its makers say never to generate these
     cache: Cache = field(default_factory=lambda: Cache(CACHE_BYTES), init=False)
+    _tables: Cache = field(default_factory=lambda: Cache(sys.maxsize), init=False)
 
     def __len__(self) -> int:
         return len(self.pieces)
@@ -141,10 +142,6 @@ class TokenTable:
         return np.array(sorted(self.ordinary_ids, key=self.pieces.__getitem__), np.intp)
 
     @cached_property
-    def _tables(self) -> Cache:
-        return Cache(sys.maxsize)
-
-    @cached_property
     def _ids_by_piece(self) -> dict[bytes, tuple[int, ...]]:
         table: dict[bytes, tuple[int, ...]] = {}
         for token, piece in enumerate(self.pieces):
@@ -153,6 +150,7 @@ class TokenTable:
         return table
 
     def _last_covering(self, ids: list[int], size: int) -> list[int]:
+        """Returns the fewest of the last tokens that have `size` bytes together."""
         start = len(ids)
         while start and size > 0:
             start -= 1

@@ -80,9 +80,8 @@ def within(phrases: Phrases, texts: Texts) -> Iterator[tuple[int, Entry, bool]]:
         among: Iterable[int] = texts.texts
         if table.words:
             among = texts.irregular
-            suspects.update(
-                *(texts.by_word[k] for k in table.entries.keys() & texts.by_word.keys())
-            )
+            for key in table.entries.keys() & texts.by_word.keys():
+                suspects.update(texts.by_word[key])
         if len(table.keys) <= _FEW_KEYS:
             among = [i for key in table.keys for i in among if key in texts.texts[i]]
         suspects.update(among)

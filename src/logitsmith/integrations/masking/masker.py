@@ -66,9 +66,8 @@ class Masker:
         self._has_exact = any(phrases.exact for phrases in self._phrases)
         self._states = Cache(_STATE_BYTES)
         # Hosts drop stray bytes, which could join the halves of a word; so text rules forbid them.
-        self._keeps_utf8 = bool(
-            self._phrases or constraints.matcher.characters.surely_allowed is not None
-        )
+        bans_characters = constraints.matcher.characters.surely_allowed is not None
+        self._keeps_utf8 = bool(self._phrases) or bans_characters
         self._reads_text = self._keeps_utf8 or any(rule.on_characters for rule in rules)
         constraints.check_first_token(vocabulary.ordinary_or_end)
         self.dense = self._dense()
@@ -121,20 +120,15 @@ class Masker:
         """Returns the shifts that depend only on the last character, for each kind of it."""
         rules = self.tokens
         allowed = rules.mask if self._keeps_utf8 else rules.allowed
-        base = np.where(allowed, rules.bias, np.float32(-np.inf))
-        by_kind: list[dict[int, float]] = [{}, {}, {}]
+        shifts = list(np.zeros((3, len(allowed)), np.float32))
         for phrases, texts in zip(self._phrases, self._texts, strict=True):
             for token, entry, needs_edge in completions.within(phrases, texts):
                 kinds = [_AT_EDGE] if needs_edge else [_AT_EDGE, _IN_WORD]
                 if not needs_edge or texts.bodies[token][0].isupper():
                     kinds.append(_AFTER_LOWER_CASE)
                 for kind in kinds:
-                    lower(by_kind[kind], {token: entry.effect.shift})
-        dense = [base.copy() for _ in by_kind]
-        for bias, shifts in zip(dense, by_kind, strict=True):
-            ids, values = Shifts.of(shifts)
-            bias[ids] += values
-        return dense
+                    shifts[kind][token] = min(shifts[kind][token], entry.effect.shift)
+        return [np.where(allowed, rules.bias + row, np.float32(-np.inf)) for row in shifts]
 
     def _spare(self, markers: list[int], naming: RuleSet) -> None:
         """Undoes what the rules do to reasoning markers, but for the rules `naming` one."""
@@ -158,6 +152,7 @@ class Masker:
             count *= 2
 
     def _state(self, text: str) -> State:
+        """Returns the keys that the text has begun."""
         state = []
         for p, phrases in enumerate(self._phrases):
             seen, edges = _as_seen(phrases, text)
@@ -169,6 +164,7 @@ class Masker:
         return tuple(state)
 
     def _completing(self, state: State) -> Shifts:
+        """Returns the shifts for the tokens that would finish one of those keys."""
         shifts: dict[int, float] = {}
         for part in state:
             phrases = self._phrases[part[0]]
@@ -186,6 +182,7 @@ class Masker:
         return self._tried(text, [m for m in marked if last != "i" or "\u0307" in m[1]])
 
     def _inside_character(self, text: str, pending: bytes, boosts: dict[int, float]) -> Shifts:
+        """Returns the only tokens that may follow some bytes of a character, with shifts."""
         rules, pieces = self.tokens, self._vocabulary.pieces
         ids, biases, banned = rules.characters.continuations(pending)
         shifts = {
@@ -213,8 +210,7 @@ class Masker:
 
 
 def masker_for(rules: RuleSet, vocabulary: TokenTable) -> Masker:
-    key = Masker, rules.parts
-    return vocabulary.cache.get(key, lambda: Masker(rules, vocabulary), lambda made: made.nbytes)
+    return vocabulary.cache.get((Masker, rules.parts), lambda: Masker(rules, vocabulary))
 
 
 @per_vocabulary

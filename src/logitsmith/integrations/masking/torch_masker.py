@@ -39,9 +39,8 @@ class TorchMasker:
         if len(ids):
             at = tuple(torch.as_tensor(np.stack([rows, ids]), device=device))
             reopened = torch.as_tensor(kinds[rows] == self._closed, device=device)
-            result[at] = result[at].masked_fill(reopened, 0) + torch.as_tensor(
-                values, device=device
-            )
+            shifts = torch.as_tensor(values, device=device)
+            result[at] = result[at].masked_fill(reopened, 0) + shifts
         if len(fixed_ids):
             most = min(torch.finfo(logits.dtype).max / 2, 1e30)
             before, logits = logits[:, fixed_ids], logits.clone()
@@ -54,9 +53,8 @@ class TorchMasker:
 
     def _upload(self, device: Any, width: int) -> tuple[Any, Any, Any]:
         rules = self._masker.tokens
-        dense = np.full(
-            (self._closed + 1, width), -np.inf if rules.has_allow_list else 0, np.float32
-        )
+        padding = -np.inf if rules.has_allow_list else 0  # for logits beyond the vocabulary
+        dense = np.full((self._closed + 1, width), padding, np.float32)
         dense[: self._closed, : len(rules.bias)] = np.stack(self._masker.dense)[:, :width]
         dense[self._closed] = -np.inf
         present = self._masker.fixed_ids < width
