@@ -5,25 +5,24 @@ from bisect import bisect_left, bisect_right
 from collections import ChainMap
 from collections.abc import Container, Iterable, Iterator, Sequence
 
+import numpy as np
+
+from logitsmith.arrays import Mask
 from logitsmith.matching import folding
 from logitsmith.matching.folding import Folded, in_word
 from logitsmith.matching.match import Effect, Entry, Match, Scan
 from logitsmith.pacing import paced
+from logitsmith.utf8 import code_points
 
 _ASCII_WORD = re.compile("(?<![A-Za-z0-9])[A-Za-z0-9]")
+_LONG = 2000  # characters, from which numpy finds the words of a text sooner than a loop
 
 
-class Table:
-    """Entries by their keys, which are sorted so that one bisection answers for all of them.
+class Keys:
+    """Texts to look for, which are sorted so that one bisection answers for all of them."""
 
-    A key is an entry's text in the form in which it is compared: folded, unless it is exact.
-    """
-
-    def __init__(self, entries: dict[str, Entry], *, words: bool, at_edge: bool) -> None:
-        self.entries = entries
-        self.words = words  # a key that ends in a letter needs an edge after it
-        self.at_edge = at_edge  # every key needs an edge before it
-        self.keys = sorted(entries)
+    def __init__(self, keys: Iterable[str]) -> None:
+        self.keys = sorted(keys)
         self.initials = {key[0] for key in self.keys}
         self.longest = max(map(len, self.keys), default=0)
         self._parents = _parents(self.keys)
@@ -41,6 +40,16 @@ class Table:
         """Whether some key starts with `text`."""
         index = bisect_left(self.keys, text)
         return index < len(self.keys) and self.keys[index].startswith(text)
+
+
+class Table(Keys):
+    """Entries by their keys: their texts as they are compared, which is folded unless exact."""
+
+    def __init__(self, entries: dict[str, Entry], *, words: bool, at_edge: bool) -> None:
+        super().__init__(entries)
+        self.entries = entries
+        self.words = words  # a key that ends in a letter needs an edge after it
+        self.at_edge = at_edge  # every key needs an edge before it
 
 
 class Phrases:
@@ -64,7 +73,7 @@ class Phrases:
         self.exact = exact
         words: dict[str, Entry] = {}
         substrings: dict[str, Entry] = {}
-        word_owners: dict[str, int] = {}
+        word_owners: dict[str, int] = {}  # the last rule that gave each key
         substring_owners: dict[str, int] = {}
         for number, entry in paced(entries, 256):
             is_word = entry.selector == "words"
@@ -117,6 +126,10 @@ class Phrases:
         if not table.at_edge:
             return [at for at, first in enumerate(view.text) if first in initials]
         letters = set() if edges else _letters_in(text, view)  # most places are inside a word
+        if len(starts) > _LONG:
+            after_letter = _is_among(f" {text}", letters)[starts]
+            places = np.flatnonzero(_is_among(view.text, initials) & ~after_letter).tolist()
+            return [at for at in places if _edge_before(text, view, at, edges)]
         return [
             at
             for at, (first, start) in enumerate(zip(view.text, starts, strict=True))
@@ -153,6 +166,10 @@ def _letters_in(text: str, view: Folded) -> set[str]:
     """Returns characters of the viewed text after which no word can begin."""
     viewed = text[view.starts[0] :] if view.text else ""
     return set(filter(in_word, set(viewed))) - {folding.TATWEEL}
+
+
+def _is_among(text: str, characters: set[str]) -> Mask:
+    return np.isin(code_points(text), code_points("".join(characters)), kind="table")
 
 
 def _edge_before(text: str, view: Folded, at: int, edges: Container[int]) -> bool:
