@@ -2,13 +2,16 @@
 
 import re
 from collections.abc import Mapping
-from typing import Any, Literal, NamedTuple
+from functools import partial
+from typing import Any, Literal, NamedTuple, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from logitsmith.decoding.options import explained
 from logitsmith.errors import RequestError, blame, quote, suggestion
 from logitsmith.grammar.calls import Tool
+
+Shape = TypeVar("Shape", bound=BaseModel)
 
 _NAME = re.compile(r"[\w.:/-]{1,128}")
 _EXAMPLE = '{"type": "function", "function": {"name": "get_weather", "parameters": {...}}}'
@@ -42,12 +45,15 @@ class Offer(NamedTuple):
     several: bool  # whether a reply may make more than one call
 
 
-def parse_fields(fields: Mapping[str, Any]) -> ChatFields:
-    """Takes a request's fields, leaves those that are not its own, and reads None as absent."""
+def validated(shape: type[Shape], fields: Mapping[str, Any]) -> Shape:
+    """Validates those of a request's fields that `shape` has, and reads None as absent."""
     try:
-        return ChatFields.model_validate({k: v for k, v in fields.items() if v is not None})
+        return shape.model_validate({k: v for k, v in fields.items() if v is not None})
     except ValidationError as invalid:
         raise explained(invalid) from None
+
+
+parse_fields = partial(validated, ChatFields)
 
 
 def offer_of(fields: ChatFields) -> Offer:

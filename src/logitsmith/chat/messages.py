@@ -13,16 +13,13 @@ from logitsmith.vocab.table import check_text
 
 Message = dict[str, Any]
 
-_ROLES = {
-    "system": "system",
-    "developer": "system",
-    "user": "user",
-    "assistant": "assistant",
-    "tool": "tool",
-}
+_ROLES = ("system", "developer", "user", "assistant", "tool")
 _UNSUPPORTED = {"function_call": "Use tool_calls.", "audio": "Send text only."}
-_OPTIONAL = {"name": "name", "reasoning": "reasoning_content"}
-_OPTIONAL |= {"reasoning_content": "reasoning_content"}
+_OPTIONAL = {  # a message's other texts, and the names under which templates get them
+    "name": "name",
+    "reasoning": "reasoning_content",
+    "reasoning_content": "reasoning_content",
+}
 
 
 def parse_messages(messages: object) -> list[Message]:
@@ -31,7 +28,7 @@ def parse_messages(messages: object) -> list[Message]:
         example = '[{"role": "user", "content": "Hello"}]'
         raise RequestError(f"give a list such as {example}, not {quote(messages)}.")
     checked, numbers = [], count()
-    unanswered: list[tuple[object, Message]] = []  # the last turn's calls, after the client's ids
+    unanswered: list[tuple[object, Message]] = []  # the last turn's calls, with the client's ids
     for given in paced(messages, 256):
         checked.append(message := _message(given))
         if message["role"] == "assistant" and (calls := given.get("tool_calls")):
@@ -41,10 +38,8 @@ def parse_messages(messages: object) -> list[Message]:
             message["tool_calls"] = made = [_call(call, next(numbers)) for call in calls]
             unanswered = [(call.get("id"), own) for call, own in zip(calls, made, strict=True)]
         elif message["role"] == "tool" and unanswered:
-            ids = [id for id, _ in unanswered]
-            _, call = unanswered.pop(
-                ids.index(id) if (id := given.get("tool_call_id")) in ids else 0
-            )
+            ids, answered = [id for id, _ in unanswered], given.get("tool_call_id")
+            _, call = unanswered.pop(ids.index(answered) if answered in ids else 0)
             message |= {"tool_call_id": call["id"], "name": call["function"]["name"]}
     if messages[-1].get("prefix") is True:
         checked[-1]["prefix"] = True
@@ -55,7 +50,7 @@ def _message(message: object) -> Message:
     if not isinstance(message, Mapping):
         raise RequestError(f"each message has a role and content, unlike {quote(message)}.")
     role = message.get("role")
-    if not isinstance(role, str) or role not in _ROLES:
+    if role not in _ROLES:
         raise RequestError(f"unknown role {quote(role)}. {suggestion(role, _ROLES)}")
     for name, instead in _UNSUPPORTED.items():
         if message.get(name):
@@ -65,13 +60,13 @@ def _message(message: object) -> Message:
     content = message.get("content")
     if content is None and role == "assistant":
         content = message.get("refusal") or ""
-    checked = {"role": _ROLES[role], "content": _content(content)}
+    checked = {"role": "system" if role == "developer" else role, "content": text_of(content)}
     checked |= {to: message[k] for k, to in _OPTIONAL.items() if isinstance(message.get(k), str)}
     return {key: check_text(text) for key, text in checked.items()}
 
 
 def call_as_json(call: ToolCall) -> Message:
-    """In Python, a reply's calls can go into the history as they are."""
+    """Returns a reply's call in OpenAI's shape, as a response and a history have it."""
     function = {"name": call.name, "arguments": call.arguments}
     return {"id": call.id, "type": "function", "function": function}
 
@@ -91,18 +86,22 @@ def _call(call: object, number: int) -> Message:
     return {"id": f"call{number:05}", "type": "function", "function": function}
 
 
-def _content(content: object) -> str:
+def text_of(content: object, kinds: tuple[str, ...] = ("text",)) -> str:
+    """Returns a message's content as one text. `kinds` are the types of part that have a `text`."""
     if isinstance(content, str):
         return content
     if not isinstance(content, Sequence):
         raise RequestError(f"content is a text or a list of text parts, not {quote(content)}.")
-    return "\n".join(map(_part, content))
+    return "\n".join(_part(part, kinds) for part in paced(content, 1024))
 
 
-def _part(part: Any) -> str:
-    kind = part.get("type") if isinstance(part, Mapping) else None
-    if kind in ("text", "refusal") and isinstance(part.get(kind), str):
-        return str(part[kind])
-    if isinstance(kind, str) and kind != "text":
-        raise RequestError(f"{quote(kind)} parts are not supported. Send text.", code="unsupported")
-    raise RequestError(f'a part is {{"type": "text", "text": "..."}}, not {quote(part)}.')
+def _part(part: object, kinds: tuple[str, ...]) -> str:
+    match part:
+        case {"type": kind, "text": str(text)} if kind in kinds:
+            return text
+        case {"type": "refusal", "refusal": str(text)}:
+            return text
+        case {"type": str(kind)} if kind not in kinds:
+            message = f"{quote(kind)} parts are not supported. Send text."
+            raise RequestError(message, code="unsupported")
+    raise RequestError(f'a part is {{"type": "{kinds[0]}", "text": "..."}}, not {quote(part)}.')

@@ -12,7 +12,7 @@ from starlette.responses import Response
 
 from logitsmith.backends.backend import Backend
 from logitsmith.server.config import Config
-from logitsmith.server.http.admission import Admission, Record
+from logitsmith.server.http.admission import Admission
 from logitsmith.server.http.errors import HttpError, error_response
 from logitsmith.server.http.workers import Workers
 from logitsmith.server.metrics import Metrics
@@ -66,6 +66,10 @@ def create_app(backend: Backend, config: Config) -> FastAPI:
         "/v1/rules/explain": routes.explain,
         "/tokenize": routes.tokenize,
         "/detokenize": routes.detokenize,
+        "/playground/trace": routes.trace,
+        "/playground/list": routes.read_list,
+        "/playground/save": routes.saved_rules,
+        "/playground/violations": routes.violations,
     }
     gets: dict[str, Callable[..., Awaitable[Response]]] = {
         "/v1/models": routes.models,
@@ -74,12 +78,6 @@ def create_app(backend: Backend, config: Config) -> FastAPI:
         "/health": routes.health,
         "/metrics": routes.metrics,
     }
-    posts |= {
-        "/playground/trace": routes.trace,
-        "/playground/list": routes.read_list,
-        "/playground/save": routes.saved_rules,
-        "/playground/violations": routes.violations,
-    }
     for path, post in posts.items():
         app.post(path, include_in_schema=not path.startswith("/playground/"))(post)
     mount_page(app)
@@ -87,13 +85,8 @@ def create_app(backend: Backend, config: Config) -> FastAPI:
         app.get(path)(get)
         app.head(path, include_in_schema=False)(get)
     app.exception_handler(HTTPException)(_no_such_route)
-    warnings = WarningLog()
-
-    def observe(method: str, route: str, record: Record) -> None:
-        metrics.observe(method, route, record)
-        warnings.observe(record)
-
-    app.add_middleware(Admission, config=config, observe=observe, room=room, routes={*posts, *gets})
+    observers = metrics.observe, WarningLog().observe
+    app.add_middleware(Admission, config, observers, room, routes={*posts, *gets})
     if config.cors_origins:
         app.add_middleware(
             CORSMiddleware,

@@ -5,7 +5,6 @@ import re
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from functools import lru_cache
-from itertools import islice
 from typing import Any
 
 import regex
@@ -61,7 +60,7 @@ _UNSUPPORTED: dict[str, tuple[tuple[object, ...], str]] = {
     "stop_token_ids": ((), "Give the tokens' text in stop."),
     "use_beam_search": ((False,), "Use n."),
 }
-# Slips that are no misspelling of what was meant.
+# Common mistakes that are too far from the right name to be found as misspellings.
 _MISTAKEN = {
     "banned_words": "Did you mean bad_words?",
     "extra_body": "It is an argument of OpenAI's client; put its fields in the body itself.",
@@ -79,7 +78,8 @@ _INERT = (
     "prompt_cache_options",
     "prompt_cache_retention",
 )
-_EMPTY_IS_AN_ANSWER = (
+# An empty text or list means that a field is absent, except in these.
+_EMPTY_IS_A_VALUE = (
     "prompt",
     "messages",
     "options",
@@ -146,25 +146,41 @@ def without_rules(
     return {name: value for name, value in body.items() if name not in ours}
 
 
+def unsupported(name: str, instead: str) -> RequestError:
+    """Returns the error for a field that asks for what this server cannot do."""
+    return RequestError(f"{name} is not supported. {instead}", param=name, code="unsupported")
+
+
 def _check_unknown(given: dict[str, Any], controls: frozenset[str], strict: bool) -> list[Notice]:
-    """Refuses those of some fields that were meant as controls, and warns about the rest."""
-    unknown = [name for name in given if name not in _INERT]
-    notices = [_unknown(unknown, controls, strict)] if unknown else []
-    for name in paced(unknown, 1024):
+    """Refuses the unknown fields that were meant as controls, and warns about the rest."""
+    if not (names := [name for name in given if name not in _INERT]):
+        return []
+    for name in names[:_MOST_NAMED]:
+        if name in controls:
+            message = f"{name} is not supported on this route. Leave it out."
+            raise RequestError(message, param=name, code="unsupported")
+        meant = _misspelt(name[:64], controls)
+        if fix := _MISTAKEN.get(name, meant and f"Did you mean {meant}?"):
+            message = f"Unknown field {quote(name)}. {fix}"
+            raise RequestError(message, param=name[:64], code="unknown_field")
+    shown = listed(names, most=_MOST_NAMED)
+    if strict:
+        message = f"Unknown fields, which this strict server refuses: {shown}. Leave them out."
+        raise RequestError(message, param=names[0][:64], code="unknown_field")
+    for name in paced(names, 1024):
         words = re.sub(r"(?<=[a-z])(?=[A-Z])|\W", "_", name[:64]).lower()
         could_list_bans = isinstance(given[name], list | dict | str)  # unlike a number or a flag
         if could_list_bans and _ASKS_FOR_BAN.search(words):
-            message = (
-                f"{quote(name)} seems to ask for a ban, but is unknown. Use bad_words or rules."
-            )
+            fix = "Use bad_words or rules."
+            message = f"{quote(name)} seems to ask for a ban, but is unknown. {fix}"
             raise RequestError(message, param=name[:64], code="unknown_field")
-    return notices
+    return [Notice("unknown_fields", names[0][:64], f"Unknown fields had no effect: {shown}.")]
 
 
 def _is_absent(name: str, value: object) -> bool:
     if name == "web_search_options":  # {} turns the search on
         return value is None
-    return value is None or (value in ("", [], {}, [""]) and name not in _EMPTY_IS_AN_ANSWER)
+    return value is None or (value in ("", [], {}, [""]) and name not in _EMPTY_IS_A_VALUE)
 
 
 def _translated(name: str, value: Any) -> Any:
@@ -183,24 +199,7 @@ def _translated(name: str, value: Any) -> Any:
 def _refuse_unsupported(given: dict[str, Any], n: object) -> None:
     for name, (inert, instead) in {**_UNSUPPORTED, "best_of": ((1, n), "Use n.")}.items():
         if name in given and given.pop(name) not in inert:
-            message = f"{name} is not supported. {instead}"
-            raise RequestError(message, param=name, code="unsupported")
-
-
-def _unknown(names: list[str], controls: frozenset[str], strict: bool) -> Notice:
-    for name in islice(names, _MOST_NAMED):
-        if name in controls:
-            message = f"{name} is not supported on this route. Leave it out."
-            raise RequestError(message, param=name, code="unsupported")
-        meant = _misspelt(name[:64], controls)
-        if fix := _MISTAKEN.get(name, meant and f"Did you mean {meant}?"):
-            message = f"Unknown field {quote(name)}. {fix}"
-            raise RequestError(message, param=name[:64], code="unknown_field")
-    shown = listed(names, most=_MOST_NAMED)
-    if strict:
-        message = f"Unknown fields, which this strict server refuses: {shown}. Leave them out."
-        raise RequestError(message, param=names[0][:64], code="unknown_field")
-    return Notice("unknown_fields", names[0][:64], f"Unknown fields had no effect: {shown}.")
+            raise unsupported(name, instead)
 
 
 @lru_cache(maxsize=1024)

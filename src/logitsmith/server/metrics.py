@@ -18,12 +18,13 @@ _SECONDS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300)
 _SPEEDS = (1, 2, 5, 10, 20, 50, 100, 200, 500, 1000)
 
 
-class Metrics:
-    """The registry behind `/metrics`."""
+class Metrics(Collector):
+    """What `/metrics` shows."""
 
     def __init__(self, backend: Backend, workers: Workers) -> None:
+        self._backend, self._workers = backend, workers
         self.registry = registry = CollectorRegistry()
-        registry.register(_State(backend, workers))
+        registry.register(self)
         ProcessCollector(registry=registry)
 
         def counter(name: str, about: str, *labels: str) -> Counter:
@@ -40,11 +41,11 @@ class Metrics:
         self._first = histogram("time_to_first_token_seconds", "Queueing included.", _SECONDS)
         self._speed = histogram("tokens_per_second", "Of a request, after its prompt.", _SPEEDS)
 
-    def observe(self, method: str, route: str, record: Record) -> None:
+    def observe(self, record: Record) -> None:
         """Counts a finished request, and logs its line."""
         now, job = time.monotonic(), record.job
-        self._requests.labels(route, record.status).inc()
-        line = f"{method} {route} {record.status} {now - record.began:.3f}s"
+        self._requests.labels(record.route, record.status).inc()
+        line = f"{record.method} {record.route} {record.status} {now - record.began:.3f}s"
         if job and job.first_logits_at:
             written = sum(reply.completion_tokens for reply in record.replies.values())
             rewinds = sum(reply.rewinds for reply in record.replies.values())
@@ -57,18 +58,11 @@ class Metrics:
                 self._speed.observe((written - 1) / max(now - job.first_logits_at, 1e-6))
             line += f" prompt={job.prompt_tokens} cached={job.cached_tokens}"
             line += f" completion={written} rewinds={rewinds}"
-        _LOG.log(
-            logging.DEBUG if method != "POST" and record.status < 400 else logging.INFO, "%s", line
-        )
-
-
-class _State(Collector):
-    """The metrics that are read from the backend at each scrape."""
-
-    def __init__(self, backend: Backend, workers: Workers) -> None:
-        self._backend, self._workers = backend, workers
+        is_routine = record.method != "POST" and record.status < 400
+        _LOG.log(logging.DEBUG if is_routine else logging.INFO, "%s", line)
 
     def collect(self) -> Iterator[Metric]:
+        """Yields the metrics that are read from the backend at each scrape."""
         stats, vocabulary = self._backend.stats(), known_vocabulary(self._backend)
         cache = Cache(0) if vocabulary is None else vocabulary.cache
         for name, about, level in (

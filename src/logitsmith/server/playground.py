@@ -7,13 +7,14 @@ from pydantic import BaseModel
 from starlette.responses import FileResponse, Response
 from starlette.staticfiles import StaticFiles
 
+from logitsmith.chat.fields import validated
 from logitsmith.errors import blame
 from logitsmith.rules.lists import documents, files
 from logitsmith.rules.rule import to_json
 from logitsmith.rules.rules import Rules, rules_of
 from logitsmith.rules.violations import soft_matches
 from logitsmith.server.limits import Limits
-from logitsmith.server.reader import Json, validated
+from logitsmith.server.reader import Json
 
 _STATIC = Path(__file__).with_name("static")
 _POLICY = "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
@@ -42,12 +43,12 @@ def read_list(data: bytes, name: str, format: str | None, limits: Limits) -> Jso
     return reading._asdict() | {"rules": to_json(reading.rules)}
 
 
-def saved_rules(body: Json, limits: Limits) -> Json:
+def saved_rules(limits: Limits, body: Json) -> Json:
     """Returns the text of the file that `Rules.save` would write."""
     return {"text": documents.saved_text(rules_of(_own_rules(body, limits)))}
 
 
-def violations(body: Json, limits: Limits) -> Json:
+def violations(limits: Limits, body: Json) -> Json:
     """Judges a pasted text by the request's rules alone. A soft match has the odds that it keeps.
 
     The server's rules are left out: by trying guesses, a client could read a protected text.

@@ -6,9 +6,9 @@ It runs on worker threads, since compiling may take a while.
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
-from pydantic import AliasChoices, BaseModel, Field, ValidationError
+from pydantic import AliasChoices, BaseModel, Field
 
 from logitsmith.backends.backend import (
     Backend,
@@ -21,8 +21,8 @@ from logitsmith.backends.backend import (
     known_vocabulary,
     with_messages_of,
 )
-from logitsmith.chat.fields import CHAT_FIELDS
-from logitsmith.decoding.options import Options, explained, parse_options
+from logitsmith.chat.fields import CHAT_FIELDS, validated
+from logitsmith.decoding.options import Options, parse_options
 from logitsmith.decoding.reply import Decision, Reply
 from logitsmith.errors import Notice, RequestError, blame, quote, suggestion
 from logitsmith.pacing import paced
@@ -34,7 +34,6 @@ from logitsmith.server.fields import ALIASES, canonical, without_rules
 from logitsmith.server.http.encoding import to_json
 
 Json = dict[str, Any]
-Shape = TypeVar("Shape", bound=BaseModel)
 
 _RULES = (*RULE_FIELDS, "rule_sets")
 _OPTIONS = tuple(name for name in Options.model_fields if name != "processors")
@@ -42,7 +41,7 @@ GENERATION = (*_RULES, *_OPTIONS, "stream", "stream_options")
 
 
 @cache
-def controls_among(known: tuple[str, ...]) -> frozenset[str]:
+def _controls_among(known: tuple[str, ...]) -> frozenset[str]:
     """Returns the fields whose misspellings are refused, on a route that reads the `known` ones."""
     names = {*GENERATION, *known} - {"messages", "prompt"}
     return frozenset(names | {alias for alias, name in ALIASES.items() if name in names})
@@ -71,9 +70,10 @@ class Reader:
         self.proxy = backend if isinstance(backend, Relay) else None
 
     def fields(
-        self, body: Json, known: Sequence[str], controls: frozenset[str]
+        self, body: Json, known: tuple[str, ...], controls: frozenset[str] | None = None
     ) -> tuple[Json, list[Notice]]:
         """Returns the `known` fields under their canonical names, and warnings about the others."""
+        controls = controls or _controls_among(known)
         strict, passes_on = self._config.strict, self.proxy is not None
         fields, notices = canonical(body, known, controls, strict=strict, passes_on=passes_on)
         return {"repeatable": self._config.repeatable} | fields, notices
@@ -82,7 +82,7 @@ class Reader:
         """Behind a proxy, prepares a request to go on as it is, if no rule at all concerns it."""
         if not self.proxy or self._config.rules:
             return None
-        free = without_rules(body, known, controls_among(known), strict=self._config.strict)
+        free = without_rules(body, known, _controls_among(known), strict=self._config.strict)
         return None if free is None else self.proxy.relay(path, free)
 
     def chat(self, fields: Json) -> Chat:
@@ -141,15 +141,14 @@ class Reader:
 
     def explain(self, body: Json) -> Json:
         """A whole request may be sent; only its rule fields are read."""
-        known = ("prompt", *GENERATION, "messages", *CHAT_FIELDS)
-        fields, notices = self.fields(body, known, controls_among(known))
+        fields, notices = self.fields(body, ("prompt", *GENERATION, "messages", *CHAT_FIELDS))
         (rules, warnings), first = self._rules(fields), len(self._config.rules)
         if "messages" in fields:
             rules = with_messages_of(self.chat(fields), rules)
         self._limits.check("explained", len(rules) - first, "rules", "rules to explain")
         return {"rules": self.backend.explain(rules, first)} | extension(notices + warnings)
 
-    def tokenize(self, body: Json) -> list[Any]:
+    def tokenize(self, body: Json) -> Json:
         if body.get("content") is None and body.get("prompt") is None:
             raise RequestError("Give the text as content, or as prompt.", param="content")
         if body.get("content") == "" and body.get("prompt") is not None:
@@ -159,16 +158,17 @@ class Reader:
         ids = vocabulary.encoder.start_ids() if request.add_special else []
         ids += vocabulary.encoder.encode(request.content, request.parse_special)
         if not request.with_pieces:
-            return ids
+            return {"tokens": ids}
         tokens = map(vocabulary.__getitem__, paced(ids, 4096))
-        return [{"id": i, "piece": t if t.encode() == b else list(b)} for i, b, t in tokens]
+        pieces = [{"id": i, "piece": t if t.encode() == b else list(b)} for i, b, t in tokens]
+        return {"tokens": pieces}
 
-    def detokenize(self, body: Json) -> str:
+    def detokenize(self, body: Json) -> Json:
         if isinstance(given := body.get("tokens"), list):
             self._limits.check("entries", len(given), "tokens", "tokens")
         tokens = validated(Detokenize, body).tokens
         with blame("tokens"):
-            return self.backend.vocabulary.decode(tokens)
+            return {"content": self.backend.vocabulary.decode(tokens)}
 
     def _rules(self, fields: Json) -> tuple[RuleSet, list[Notice]]:
         config = self._config
@@ -181,15 +181,13 @@ class Reader:
         return RuleSet.join(config.rules, *(s.with_scope(scope) for s in named), own), notices
 
     def _rule_sets(self, names: object) -> Iterable[RuleSet]:
-        sets = self._config.rule_sets
-        chosen = {}
-        for name in names if isinstance(names, list) else [names]:
+        sets, chosen = self._config.rule_sets, names if isinstance(names, list) else [names]
+        for name in chosen:
             if not isinstance(name, str) or name not in sets:
                 fix = suggestion(name, sets) if sets else "Load it with --rule-set NAME=FILE."
                 message = f"rule_sets: this server has no set {quote(name)}. {fix}"
                 raise RequestError(message, param="rule_sets")
-            chosen[name] = sets[name]
-        return chosen.values()
+        return [sets[name] for name in dict.fromkeys(chosen)]
 
 
 def extension(notices: Iterable[Notice], *replies: Reply) -> Json:
@@ -205,14 +203,6 @@ def decided(decision: Decision) -> Json:
     """Returns the response of `/v1/choose`."""
     answer = {name: getattr(decision, name) for name in ("choice", "probabilities", "coverage")}
     return answer | extension(decision.warnings)
-
-
-def validated(shape: type[Shape], fields: Json) -> Shape:
-    """Validates the fields that `shape` has, reading null as absent."""
-    try:
-        return shape.model_validate({k: v for k, v in fields.items() if v is not None})
-    except ValidationError as invalid:
-        raise explained(invalid) from None
 
 
 def _json_size(value: object, param: str) -> int:

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeVar, cast
+from typing import TypeVar, cast
 
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from starlette.requests import Request
@@ -58,33 +58,26 @@ class Routes:
 
     async def apply_template(self, request: Request) -> Response:
         """A conversation as the model's prompt, in llama.cpp's shape."""
-        return await self._read(request, lambda b: _json(llama_cpp.apply_template(self._reader, b)))
+        return await self._answer(request, partial(llama_cpp.apply_template, self._reader))
 
     async def properties(self, request: Request) -> Response:
         """The context size, the chat template and the defaults, in llama.cpp's shape."""
-        return await self._workers.run(
-            lambda: _json(llama_cpp.properties(self._backend)), 0, request.receive
-        )
+        return await self._write(request, lambda: llama_cpp.properties(self._backend))
 
     async def trace(self, request: Request) -> Response:
         dialect = CompletionsDialect if "raw" in request.query_params else ChatDialect
         return await self._generate(request, partial(dialect, trace=True))
 
     async def read_list(self, request: Request) -> Response:
-        limits, query = self._config.limits, request.query_params
-        data = await self._body(request)
-        details = data, query.get("name", "list"), query.get("format"), limits
-        return await self._workers.run(
-            lambda: _big_json(playground.read_list(*details)), len(data), request.receive
-        )
+        data, query = await self._body(request), request.query_params
+        details = data, query.get("name", "list"), query.get("format"), self._config.limits
+        return await self._write(request, lambda: playground.read_list(*details), len(data))
 
     async def saved_rules(self, request: Request) -> Response:
-        limits = self._config.limits
-        return await self._read(request, lambda b: _big_json(playground.saved_rules(b, limits)))
+        return await self._answer(request, partial(playground.saved_rules, self._config.limits))
 
     async def violations(self, request: Request) -> Response:
-        limits = self._config.limits
-        return await self._read(request, lambda b: _big_json(playground.violations(b, limits)))
+        return await self._answer(request, partial(playground.violations, self._config.limits))
 
     async def choose(self, request: Request) -> Response:
         """Gives each option's probability as the whole answer."""
@@ -95,19 +88,15 @@ class Routes:
 
     async def explain(self, request: Request) -> Response:
         """Says what each rule of a request selects, and generates nothing."""
-        return await self._read(request, lambda body: _big_json(self._reader.explain(body)))
+        return await self._answer(request, self._reader.explain)
 
     async def tokenize(self, request: Request) -> Response:
         """Text to token ids, in llama.cpp's shape."""
-        if relayed := await self._upstreams_tokenizer(request):
-            return relayed
-        return await self._read(request, lambda b: _big_json({"tokens": self._reader.tokenize(b)}))
+        return await self._with_vocabulary(request, self._reader.tokenize)
 
     async def detokenize(self, request: Request) -> Response:
         """Token ids to text, in llama.cpp's shape."""
-        if relayed := await self._upstreams_tokenizer(request):
-            return relayed
-        return await self._read(request, lambda b: _json({"content": self._reader.detokenize(b)}))
+        return await self._with_vocabulary(request, self._reader.detokenize)
 
     async def models(self) -> Response:
         """The one loaded model, or those of an upstream."""
@@ -127,20 +116,19 @@ class Routes:
 
     async def metrics(self) -> Response:
         """For Prometheus."""
-        return Response(
-            generate_latest(self._metrics.registry), media_type=CONTENT_TYPE_PLAIN_0_0_4
-        )
+        text = generate_latest(self._metrics.registry)
+        return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
-    def _model(self) -> dict[str, Any]:
+    def _model(self) -> Json:
         model = {"id": self._backend.name, "object": "model", "created": self._started}
         return model | {"owned_by": "logitsmith", "max_model_len": self._backend.context}
 
-    async def _upstreams_tokenizer(self, request: Request) -> Response | None:
-        """A proxy that has no vocabulary lets its upstream answer."""
-        if not (proxy := self._reader.proxy) or known_vocabulary(self._backend) is not None:
-            return None
-        job = await self._read(request, partial(proxy.relay, request.scope["path"]))
-        return RelayedResponse(self._backend, job)
+    async def _with_vocabulary(self, request: Request, work: Callable[[Json], Json]) -> Response:
+        """Answers by the `work`. A proxy that has no vocabulary lets its upstream answer."""
+        if (proxy := self._reader.proxy) and known_vocabulary(self._backend) is None:
+            job = await self._read(request, partial(proxy.relay, request.scope["path"]))
+            return RelayedResponse(self._backend, job)
+        return await self._answer(request, work)
 
     async def _generate(
         self,
@@ -148,7 +136,7 @@ class Routes:
         parse: Callable[[Reader, Json], Dialect],
         relayable: tuple[str, ...] = (),
     ) -> Response:
-        """A route that an upstream has too gives the fields that it reads as `relayable`."""
+        """If an upstream has this route too, `relayable` are the fields that it reads."""
         reader, path = self._reader, request.scope["path"]
 
         def prepare(body: Json) -> Dialect | Relayed:
@@ -163,10 +151,16 @@ class Routes:
         with running(self._backend, dialect.job, request.receive) as deltas:
             finished = [delta async for delta in deltas]
         if dialect.is_large:
-            return await self._workers.run(
-                lambda: _big_json(dialect.whole(finished)), 0, request.receive
-            )
+            return await self._write(request, lambda: dialect.whole(finished))
         return _json(dialect.whole(finished))
+
+    async def _answer(self, request: Request, work: Callable[[Json], Json]) -> Response:
+        """Responds with what the `work` makes of the body's fields."""
+        return await self._read(request, lambda body: _big_json(work(body)))
+
+    async def _write(self, request: Request, work: Callable[[], object], size: int = 0) -> Response:
+        """Responds with the `work`'s result, which is made and encoded on a worker thread."""
+        return await self._workers.run(lambda: _big_json(work()), size, request.receive)
 
     async def _body(self, request: Request) -> bytes:
         with self._workers.counted():

@@ -61,7 +61,7 @@ def own_steps(given: object, body: Mapping[str, Any]) -> tuple[object, list[Noti
     steps: list[str] = []
     messages = []
     for at, name in enumerate(names):
-        step = _NAMES.get(_letters(name), name)
+        step = _NAMES.get(_bare(name), name)
         if name in _LACKING:
             _refuse_if_on(name, body)
             messages.append(f"samplers lists {name}, which this server lacks. It was off anyway.")
@@ -75,12 +75,12 @@ def own_steps(given: object, body: Mapping[str, Any]) -> tuple[object, list[Noti
 
 
 def _split(text: str) -> list[str]:
-    if len(text) <= _MOST_STEPS and _letters(text) not in _NAMES and set(text) <= _LETTERS.keys():
+    if len(text) <= _MOST_STEPS and _bare(text) not in _NAMES and set(text) <= _LETTERS.keys():
         return [_LETTERS[letter] for letter in text]
     return [name for name in re.split(r"[;,\s]+", text, maxsplit=_MOST_STEPS + 1) if name]
 
 
-def _letters(name: str) -> str:
+def _bare(name: str) -> str:
     return re.sub("[-_]", "", name[:64].lower())
 
 

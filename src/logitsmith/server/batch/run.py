@@ -4,7 +4,6 @@ import logging
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from queue import SimpleQueue
 from typing import NamedTuple, cast
 
@@ -27,6 +26,8 @@ _DIALECTS: dict[str, Callable[[Reader, Json], Dialect]] = {
 }
 _JOBS_A_SLOT = 2  # one runs and one waits, so that a slot is filled again at the next step
 _MOST_FAILURES = 16  # in a row, that are not the fault of their lines
+
+_Events = SimpleQueue[tuple["_Work", Event]]
 
 
 class Outcome(NamedTuple):
@@ -81,11 +82,14 @@ def outcomes(reader: Reader, lines: Iterable[Line]) -> Iterator[Outcome]:
 class _Work:
     """One line on its way through the backend."""
 
-    def __init__(self, reader: Reader, line: Line) -> None:
+    def __init__(self, reader: Reader, line: Line, events: _Events) -> None:
+        """Starts the line's job. Its events go to a queue that all lines share."""
         url, body = line.request()
         self.line, self.deltas = line, list[Delta]()
         self._dialect = _DIALECTS[url](reader, body) if url in _DIALECTS else None
         self.job: Job = self._dialect.job if self._dialect else reader.choose(body)
+        self.job.emit = lambda event: events.put((self, event))
+        reader.backend.start(self.job)
 
     def outcome(self) -> Outcome:
         if self._dialect is None:
@@ -97,25 +101,15 @@ class _Work:
 
 
 def _as_they_end(reader: Reader, lines: Iterator[Line]) -> Iterator[Outcome]:
-    events: SimpleQueue[tuple[_Work, Event]] = SimpleQueue()
-    running: set[_Work] = set()
-
-    def emit(work: _Work, event: Event) -> None:
-        events.put((work, event))
-
+    events, running = _Events(), set[_Work]()
+    most = _JOBS_A_SLOT * reader.backend.parallel
     try:
         while True:
-            while len(running) < _JOBS_A_SLOT * reader.backend.parallel and (
-                line := next(lines, None)
-            ):
+            while len(running) < most and (line := next(lines, None)):
                 try:
-                    work = _Work(reader, line)
-                    work.job.emit = partial(emit, work)
-                    reader.backend.start(work.job)
+                    running.add(_Work(reader, line, events))
                 except Exception as error:
                     yield Outcome(line, _reportable(error, line))
-                else:
-                    running.add(work)
             if not running:
                 return
             work, event = events.get()

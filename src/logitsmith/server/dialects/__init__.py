@@ -1,1 +1,1 @@
-"""The wire formats, one to a file. `dialect.py` has their protocol."""
+"""The wire formats, one to a file. `dialect.py` has their base class."""

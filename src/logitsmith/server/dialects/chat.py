@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from logitsmith.backends.backend import Chat
 from logitsmith.chat.fields import CHAT_FIELDS
-from logitsmith.decoding.reply import Delta, Reply, ToolCall
-from logitsmith.pacing import paced
-from logitsmith.server.dialects.openai import OpenAIDialect, Scores, token_entry
+from logitsmith.chat.messages import call_as_json
+from logitsmith.decoding.reply import Delta, Reply
+from logitsmith.server.dialects.openai import OpenAIDialect, Scores, with_alternatives
 from logitsmith.server.reader import GENERATION, Json, Reader
 
 _FIELD_OF_PART = {"reasoning": "reasoning_content", "answer": "content", "tools": "tool_calls"}
@@ -20,9 +20,8 @@ class ChatDialect(OpenAIDialect):
 
     def __init__(self, reader: Reader, body: Json, *, trace: bool = False) -> None:
         # Some clients send every field of a completion. Only a true `echo` is refused.
-        super().__init__(
-            reader, body | {"echo": None} if body.get("echo") is False else body, trace=trace
-        )
+        body = body | {"echo": None} if body.get("echo") is False else body
+        super().__init__(reader, body, trace=trace)
         self._begun: set[int] = set()
 
     def events(self, delta: Delta) -> Iterator[Json]:
@@ -39,29 +38,16 @@ class ChatDialect(OpenAIDialect):
         if reply.reasoning:
             message["reasoning_content"] = reply.reasoning
         if reply.tool_calls:
-            message |= {
-                "content": reply.text or None,
-                "tool_calls": [*map(_call, reply.tool_calls)],
-            }
+            message["content"] = reply.text or None
+            message["tool_calls"] = [*map(call_as_json, reply.tool_calls)]
         return {"message": message}
 
     def _of_delta(self, delta: Delta | None) -> Json:
         if delta and delta.part == "tools":
-            calls = [{"index": index} | _call(call) for index, call in delta.calls]
+            calls = [{"index": index} | call_as_json(call) for index, call in delta.calls]
             return {"delta": {"tool_calls": calls} if calls else {}}
         return {"delta": {_FIELD_OF_PART[delta.part]: delta.text} if delta else {}}
 
     def _logprobs(self, by_part: Scores) -> Json:
-        lists = {
-            _FIELD_OF_PART[part]: [
-                token_entry(s) | {"top_logprobs": [*map(token_entry, s.top)]}
-                for s in paced(scores, 16)
-            ]
-            for part, scores in by_part.items()
-        }
+        lists = {_FIELD_OF_PART[part]: with_alternatives(some) for part, some in by_part.items()}
         return {"content": [], "refusal": None} | lists
-
-
-def _call(call: ToolCall) -> Json:
-    function = {"name": call.name, "arguments": call.arguments}
-    return {"id": call.id, "type": "function", "function": function}

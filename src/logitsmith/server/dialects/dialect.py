@@ -1,34 +1,40 @@
 """What the routes need of a wire format."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, Protocol
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
 
-from logitsmith.backends.backend import Job
+from logitsmith.backends.backend import Request
 from logitsmith.decoding.reply import Delta, Reply
 from logitsmith.errors import LogitsmithError
+from logitsmith.server.reader import Json, Reader
 
 
-class Dialect(Protocol):
+class Dialect(ABC):
     """One request and its response, in one wire format.
 
-    Making one parses the body and prepares the job, on a worker thread. It raises `RequestError`
-    for a body that cannot be served. The response is then written either by `whole`, or by
-    `events` for each delta and finally `last_events`.
+    A subclass is made from a `Reader` and a body, on a worker thread, and raises `RequestError` for
+    a body that cannot be served. The response is then written either by `whole`, or by `events` for
+    each delta and finally `last_events`.
+
+    Attributes:
+        is_large: Whether writing the whole response could hold up the event loop.
+        replies: The finished ones that have been written, by choice, for the log and the metrics.
     """
 
-    job: Job
-    is_streamed: bool
-    is_large: bool  # whether writing the whole response could hold up the event loop
+    def __init__(self, reader: Reader, request: Request) -> None:
+        self.job, self.is_streamed = reader.generate(request), request.stream
+        self.is_large = request.options.alternatives is not None
+        self.replies: dict[int, Reply] = {}
+        self._model = self.job.model or reader.backend.name
 
-    @property
-    def replies(self) -> Mapping[int, Reply]:
-        """The finished replies that have been written, for the log and the metrics."""
-
-    def whole(self, deltas: Iterable[Delta]) -> dict[str, Any] | list[dict[str, Any]]:
+    @abstractmethod
+    def whole(self, deltas: Iterable[Delta]) -> Json | list[Json]:
         """Returns the response for all of the job's deltas."""
 
-    def events(self, delta: Delta) -> Iterator[dict[str, Any]]:
+    @abstractmethod
+    def events(self, delta: Delta) -> Iterator[Json]:
         """Yields the data of the server-sent events for one delta. Its `type`, if any, names it."""
 
-    def last_events(self, error: LogitsmithError | None) -> list[dict[str, Any] | bytes]:
+    @abstractmethod
+    def last_events(self, error: LogitsmithError | None) -> list[Json | bytes]:
         """Returns the data of the events that end a stream, after success or after this error."""

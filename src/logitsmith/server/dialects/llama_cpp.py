@@ -12,16 +12,18 @@ from typing import Annotated, Any
 from pydantic import BaseModel, Field
 
 from logitsmith.backends.backend import Backend, Completion
-from logitsmith.chat.fields import CHAT_FIELDS
+from logitsmith.chat.fields import CHAT_FIELDS, validated
 from logitsmith.decoding.options import Options, parse_options
 from logitsmith.decoding.reply import Delta, Logprob, Reply
 from logitsmith.errors import LogitsmithError, Notice, RequestError
 from logitsmith.pacing import paced
 from logitsmith.sampling.samplers import STEPS, Settings
 from logitsmith.server.dialects.completions import prompts_of
+from logitsmith.server.dialects.dialect import Dialect
 from logitsmith.server.dialects.openai import token_entry
+from logitsmith.server.fields import unsupported
 from logitsmith.server.http.errors import error_body
-from logitsmith.server.reader import GENERATION, Json, Reader, controls_among, extension, validated
+from logitsmith.server.reader import GENERATION, Json, Reader, extension
 
 _RANDOM_SEED = 2**32 - 1
 _NO_SLOT = -1
@@ -87,25 +89,23 @@ class Delivery(BaseModel):
     response_fields: list[Annotated[str, Field(max_length=128)]] = Field(default=[], max_length=64)
 
 
-class LlamaCppDialect:
+class LlamaCppDialect(Dialect):
     """`/completion`. Each choice has a result of its own, and several are sent as a list."""
 
     known = ("prompt", *(n for n in GENERATION if n != "echo"), *Delivery.model_fields)
 
     def __init__(self, reader: Reader, body: Json) -> None:
         self._began = time.monotonic()
-        fields, notices = reader.fields(_understood(body), self.known, controls_among(self.known))
+        fields, notices = reader.fields(_understood(body), self.known)
         self._delivery = delivery = validated(Delivery, fields)
         self._prompts = prompts_of(fields.get("prompt"))
         request = reader.request(self._prompts, fields, notices)
         choices = request.options.n * len(self._prompts)
         for name in ("stop", "grammar"):  # each result has them among its settings
             reader.check_echo(getattr(request.options, name), name, times=choices)
-        self.job = reader.generate(request._replace(stream=delivery.stream))
-        self.is_streamed = delivery.stream
-        self.is_large = request.options.alternatives is not None or choices > 1
-        self.replies: dict[int, Reply] = {}
-        self._options, self._model = request.options, self.job.model or reader.backend.name
+        super().__init__(reader, request._replace(stream=delivery.stream))
+        self.is_large |= choices > 1
+        self._options = request.options
         self._texts = [_as_text(prompt, reader.backend) for prompt in self._prompts]
         self._sent = Counter[int]()  # tokens, by choice
 
@@ -219,8 +219,7 @@ def properties(backend: Backend) -> Json:
 
 def apply_template(reader: Reader, body: Json) -> Json:
     """Returns the response of `/apply-template`. The body may be a whole chat request."""
-    known = ("messages", *CHAT_FIELDS, *GENERATION)
-    fields, notices = reader.fields(body, known, controls_among(known))
+    fields, notices = reader.fields(body, ("messages", *CHAT_FIELDS, *GENERATION))
     prompt, about_prompt = reader.backend.render(reader.chat(fields))
     return {"prompt": prompt} | extension([*notices, *about_prompt])
 
@@ -229,8 +228,7 @@ def _understood(body: Json) -> Json:
     """Returns a body without what asks for nothing, and with llama-server's special values read."""
     for name, instead in _REFUSED.items():
         if body.get(name) and body[name] != -1:
-            message = f"{name} is not supported. {instead}"
-            raise RequestError(message, param=name, code="unsupported")
+            raise unsupported(name, instead)
     idle = {*_REFUSED, *_BOOKKEEPING}
     idle |= {name for name, value in IDLE_AT.items() if body.get(name) == value}
     idle |= {name for name, original in _COPIES.items() if original in body}

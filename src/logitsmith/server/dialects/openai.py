@@ -2,20 +2,23 @@
 
 import secrets
 import time
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 from pydantic import BaseModel
 
 from logitsmith.backends.backend import Backend, Chat, Completion
+from logitsmith.chat.fields import validated
 from logitsmith.decoding.reply import Delta, Logprob, Reply
 from logitsmith.decoding.trace import Step, Undone
 from logitsmith.errors import LogitsmithError
 from logitsmith.matching.match import Entry
 from logitsmith.matching.sections import Part
+from logitsmith.pacing import paced
+from logitsmith.server.dialects.dialect import Dialect
 from logitsmith.server.http.errors import error_body
-from logitsmith.server.reader import Json, Reader, controls_among, extension, validated
+from logitsmith.server.reader import Json, Reader, extension
 
 _IMPOSSIBLE = -9999.0  # OpenAI's stand-in for -inf
 
@@ -35,7 +38,7 @@ class Delivery(BaseModel):
     stream_options: StreamOptions = StreamOptions()
 
 
-class OpenAIDialect(ABC):
+class OpenAIDialect(Dialect):
     """A `Dialect` with `choices` and `usage`. A subclass says what a choice looks like."""
 
     known: tuple[str, ...]  # the fields that it reads
@@ -43,14 +46,12 @@ class OpenAIDialect(ABC):
     objects: tuple[str, str]  # the value of `object` in a whole response, and in a chunk
 
     def __init__(self, reader: Reader, body: Json, *, trace: bool = False) -> None:
-        fields, notices = reader.fields(body, self.known, controls_among(self.known))
+        fields, notices = reader.fields(body, self.known)
         delivery = validated(Delivery, fields)
         prompts, fields = self._read(reader, fields)
         request = reader.request(prompts, fields, notices)
-        self.job = reader.generate(request._replace(stream=delivery.stream, trace=trace))
-        self.is_streamed = delivery.stream
-        self.is_large = self._with_logprobs = request.options.alternatives is not None
-        self.replies: dict[int, Reply] = {}
+        super().__init__(reader, request._replace(stream=delivery.stream, trace=trace))
+        self._with_logprobs = request.options.alternatives is not None
         self._with_usage = bool(delivery.stream_options.include_usage)
         self._choices = request.options.n * len(prompts)
         self._backend = reader.backend
@@ -58,7 +59,7 @@ class OpenAIDialect(ABC):
             "id": f"{self.id_prefix}-{secrets.token_hex(12)}",
             "object": self.objects[delivery.stream],
             "created": int(time.time()),
-            "model": self.job.model or reader.backend.name,
+            "model": self._model,
         }
 
     def whole(self, deltas: Iterable[Delta]) -> Json:
@@ -141,8 +142,15 @@ def number(score: Logprob) -> float | None:
 
 
 def token_entry(score: Logprob) -> Json:
-    """Returns a token with its logprob, as every format but the oldest writes it."""
+    """Returns a token with its logprob, as every format but completions writes it."""
     return {"token": score.text, "logprob": number(score), "bytes": list(score.bytes)}
+
+
+def with_alternatives(scores: list[Logprob]) -> list[Json]:
+    """Returns such an entry for each token, with those of the likeliest tokens at its position."""
+    return [
+        token_entry(s) | {"top_logprobs": [*map(token_entry, s.top)]} for s in paced(scores, 16)
+    ]
 
 
 def _traced(step: Step, backend: Backend) -> Json:

@@ -6,15 +6,15 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import chain, count
 
-from logitsmith.chat.fields import CHAT_FIELDS
-from logitsmith.decoding.reply import Delta, Logprob, Reply, ToolCall
+from logitsmith.chat.fields import CHAT_FIELDS, validated
+from logitsmith.decoding.reply import Delta, Reply, ToolCall
 from logitsmith.errors import LogitsmithError
-from logitsmith.pacing import paced
 from logitsmith.server.dialects import responses_input
-from logitsmith.server.dialects.openai import Delivery, token_entry
+from logitsmith.server.dialects.dialect import Dialect
+from logitsmith.server.dialects.openai import Delivery, with_alternatives
 from logitsmith.server.dialects.responses_input import ResponseFields
 from logitsmith.server.http.errors import error_body
-from logitsmith.server.reader import GENERATION, Json, Reader, controls_among, extension, validated
+from logitsmith.server.reader import GENERATION, Json, Reader, extension
 
 _WHY_INCOMPLETE = {"length": "max_output_tokens", "content_filter": "content_filter"}
 
@@ -53,7 +53,7 @@ class _TextItem:
         return item | {"type": "message", "role": "assistant"}
 
 
-class ResponsesDialect:
+class ResponsesDialect(Dialect):
     """`/v1/responses`. The whole response is the one that the last event carries."""
 
     known = (
@@ -66,23 +66,18 @@ class ResponsesDialect:
     def __init__(self, reader: Reader, body: Json) -> None:
         responses_input.refuse_stored(body)
         body = body | {"background": None} | ({"n": None} if body.get("n") == 1 else {})
-        fields, notices = reader.fields(body, self.known, controls_among(self.known))
-        own, self.is_streamed = (
-            validated(ResponseFields, fields),
-            validated(Delivery, fields).stream,
-        )
+        fields, notices = reader.fields(body, self.known)
+        own, delivery = validated(ResponseFields, fields), validated(Delivery, fields)
         chat = responses_input.as_chat(fields, own)
         with responses_input.own_names():
             request = reader.request([reader.chat(chat)], chat, [*notices, *own.unused()])
-            self.job = reader.generate(request._replace(stream=self.is_streamed))
+            super().__init__(reader, request._replace(stream=delivery.stream))
         options = request.options
-        self.is_large = options.alternatives is not None
-        self.replies: dict[int, Reply] = {}
         self._head = {
             "id": _new_id("resp"),
             "object": "response",
             "created_at": int(time.time()),
-            "model": self.job.model or reader.backend.name,
+            "model": self._model,
             "instructions": own.instructions,
             "max_output_tokens": None if options.max_tokens == -1 else options.max_tokens,
             "metadata": own.metadata,
@@ -117,9 +112,7 @@ class ResponsesDialect:
         if error is None:
             return []
         body = error_body(error)
-        failed = self._response("failed") | {
-            "error": {"code": "server_error", "message": str(error)}
-        }
+        failed = self._response("failed", error={"code": "server_error", "message": str(error)})
         events = [
             *self._begin(),
             body["error"] | body | {"type": "error"},
@@ -160,7 +153,7 @@ class ResponsesDialect:
         if is_thought:
             yield item.event("reasoning_text.delta", delta=delta.text)
         else:
-            item.logprobs += (logprobs := [*map(_odds, paced(delta.logprobs, 16))])
+            item.logprobs += (logprobs := with_alternatives(delta.logprobs))
             yield item.event("output_text.delta", delta=delta.text, logprobs=logprobs)
 
     def _close(self, status: str = "completed") -> Iterator[Json]:
@@ -191,19 +184,14 @@ class ResponsesDialect:
             yield from self._write(Delta(0, "", []))
         yield from self._close(status)
         job, written = self.job, reply.completion_tokens
-        response = self._response(status) | {
-            "incomplete_details": {"reason": why} if why else None,
-            "usage": {
-                "input_tokens": job.prompt_tokens,
-                "input_tokens_details": {
-                    "cached_tokens": job.cached_tokens,
-                    "cache_write_tokens": 0,
-                },
-                "output_tokens": written,
-                "output_tokens_details": {"reasoning_tokens": reply.reasoning_tokens},
-                "total_tokens": job.prompt_tokens + written,
-            },
+        usage = {
+            "input_tokens": job.prompt_tokens,
+            "input_tokens_details": {"cached_tokens": job.cached_tokens, "cache_write_tokens": 0},
+            "output_tokens": written,
+            "output_tokens_details": {"reasoning_tokens": reply.reasoning_tokens},
+            "total_tokens": job.prompt_tokens + written,
         }
+        response = self._response(status, incomplete_details=why and {"reason": why}, usage=usage)
         response |= extension(map(responses_input.renamed, reply.warnings), reply)
         yield {"type": f"response.{status}", "response": response}
 
@@ -216,14 +204,10 @@ class ResponsesDialect:
         self._output.append(item)
         return event
 
-    def _response(self, status: str) -> Json:
+    def _response(self, status: str, **ending: object) -> Json:
         unknown_yet = {"error": None, "incomplete_details": None, "usage": None}
-        return {**self._head, "status": status, "output": [*self._output], **unknown_yet}
+        return {**self._head, "status": status, "output": [*self._output], **unknown_yet, **ending}
 
 
 def _new_id(prefix: str) -> str:
     return f"{prefix}_{secrets.token_hex(12)}"
-
-
-def _odds(score: Logprob) -> Json:
-    return token_entry(score) | {"top_logprobs": [*map(token_entry, score.top)]}

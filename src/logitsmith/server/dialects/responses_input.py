@@ -7,8 +7,10 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from logitsmith.chat.messages import text_of
 from logitsmith.errors import Notice, RequestError, blame, quote
 from logitsmith.pacing import paced
+from logitsmith.server.fields import unsupported
 from logitsmith.server.reader import Json
 
 _SEND_IT_ALL = "This server stores nothing. Send the whole conversation in input."
@@ -74,8 +76,7 @@ def refuse_stored(body: Json) -> None:
     """Refuses the fields that refer to something which OpenAI would have stored."""
     for name, instead in _NEEDS_STORAGE.items():
         if body.get(name):
-            message = f"{name} is not supported. {instead}"
-            raise RequestError(message, param=name, code="unsupported")
+            raise unsupported(name, instead)
 
 
 def as_chat(fields: Json, own: ResponseFields) -> Json:
@@ -88,9 +89,8 @@ def as_chat(fields: Json, own: ResponseFields) -> Json:
         chat["tools"] = [*map(_nested, tools)]
     match fields.get("tool_choice"):
         case {"type": "allowed_tools", "tools": [*allowed], "mode": mode}:
-            chat["tool_choice"] = {
-                "allowed_tools": {"mode": mode, "tools": [*map(_nested, allowed)]}
-            }
+            tools = [*map(_nested, allowed)]
+            chat["tool_choice"] = {"allowed_tools": {"mode": mode, "tools": tools}}
         case dict(choice):
             chat["tool_choice"] = _nested(choice)
     if "message.output_text.logprobs" in own.include:
@@ -145,11 +145,10 @@ def _messages(given: object) -> list[Json]:
     messages: list[Json] = []
     for message in filter(None, map(_message, paced(given, 256))):
         last = messages[-1] if messages else {}
-        if not last.get("role") == message["role"] == "assistant":
-            messages.append(message)
-        elif "tool_calls" in message:
+        is_same_turn = last.get("role") == message["role"] == "assistant"
+        if is_same_turn and "tool_calls" in message:
             last.setdefault("tool_calls", []).extend(message["tool_calls"])
-        elif "content" in message and "content" not in last:
+        elif is_same_turn and "content" in message and "content" not in last:
             last |= message
         else:
             messages.append(message)
@@ -165,39 +164,19 @@ def _message(item: object) -> Json | None:
             fix = "Send function_call and function_call_output items"
             raise RequestError(f"a message cannot hold a call or its result here. {fix}.")
         case "message":
-            content = _text(item.get("content"))
+            content = text_of(item.get("content"), _TEXT_PARTS)
             return {"role": item.get("role"), "content": content, "prefix": item.get("prefix")}
         case "reasoning":
-            thought = _text(item.get("content") or item.get("summary") or "")
+            thought = text_of(item.get("content") or item.get("summary") or "", _TEXT_PARTS)
             return {"role": "assistant", "reasoning_content": thought} if thought else None
         case "function_call":
             function = {"name": item.get("name"), "arguments": item.get("arguments")}
             call = {"id": item.get("call_id"), "function": function}
             return {"role": "assistant", "tool_calls": [call]}
         case "function_call_output":
-            result = _text(item.get("output"))
+            result = text_of(item.get("output"), _TEXT_PARTS)
             return {"role": "tool", "tool_call_id": item.get("call_id"), "content": result}
         case "item_reference" | None:
             raise RequestError(f"an item cannot be looked up. {_SEND_IT_ALL}", code="unsupported")
     message = f"{quote(item['type'])} items are not supported. Send text and function calls."
     raise RequestError(message, code="unsupported")
-
-
-def _text(content: object) -> str:
-    if isinstance(content, str):
-        return content
-    if not isinstance(content, list):
-        raise RequestError(f"content is a text or a list of text parts, not {quote(content)}.")
-    return "\n".join(map(_part, paced(content, 1024)))
-
-
-def _part(part: object) -> str:
-    match part:
-        case {"type": str(kind), "text": str(text)} if kind in _TEXT_PARTS:
-            return text
-        case {"type": "refusal", "refusal": str(text)}:
-            return text
-        case {"type": str(kind)} if kind not in _TEXT_PARTS:
-            message = f"{quote(kind)} parts are not supported. Send text."
-            raise RequestError(message, code="unsupported")
-    raise RequestError(f'a part is {{"type": "input_text", "text": "..."}}, not {quote(part)}.')

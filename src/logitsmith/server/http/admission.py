@@ -24,6 +24,8 @@ _CLIENT_LEFT = 499
 class Record:
     """What is known of one request, for the log and the metrics. It is filled in as it goes."""
 
+    method: str
+    route: str  # its path if that is a route's, and else "other"
     began: float = field(default_factory=time.monotonic)
     status: int = 0
     job: Job | None = None
@@ -31,29 +33,26 @@ class Record:
 
 
 def record_of(scope: Scope) -> Record:
-    record: Record = scope.setdefault("logitsmith.record", Record())
+    record: Record = scope["logitsmith.record"]
     return record
 
 
+@dataclass(eq=False)
 class Admission:
-    """ASGI middleware. It lets in `room` POST requests at a time, and reports each to `observe`."""
+    """ASGI middleware. It lets in `room` more POST requests, and shows each to the `observers`."""
 
-    def __init__(
-        self,
-        app: ASGIApp,
-        config: Config,
-        observe: Callable[[str, str, Record], None],
-        room: int,
-        routes: Collection[str],
-    ) -> None:
-        self._app, self._config, self._observe, self._routes = app, config, observe, routes
-        self._room = room
+    app: ASGIApp
+    config: Config
+    observers: Collection[Callable[[Record], None]]
+    room: int
+    routes: Collection[str]
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
-            await self._app(scope, receive, send)
+            await self.app(scope, receive, send)
             return
-        record = record_of(scope)
+        route = scope["path"] if scope["path"] in self.routes else "other"
+        record = scope["logitsmith.record"] = Record(scope["method"], route)
 
         async def noting_status(message: Message) -> None:
             if message["type"] == "http.response.start":
@@ -71,17 +70,17 @@ class Admission:
             if not record.status:
                 await error_response(error)(scope, receive, noting_status)
         finally:
-            route = scope["path"] if scope["path"] in self._routes else "other"
-            self._observe(scope["method"], route, record)
+            for observe in self.observers:
+                observe(record)
 
     async def _admit(self, scope: Scope, receive: Receive, send: Send) -> None:
-        check_access(self._config, scope["method"], scope["path"], Headers(scope=scope))
+        check_access(self.config, scope["method"], scope["path"], Headers(scope=scope))
         does_work = scope["method"] == "POST"
-        if does_work and not self._room:
+        if does_work and not self.room:
             message = "The server's queue is full. Try again shortly, or raise --limit queue."
             raise HttpError(429, "queue_full", message)
-        self._room -= does_work
+        self.room -= does_work
         try:
-            await self._app(scope, receive, send)
+            await self.app(scope, receive, send)
         finally:
-            self._room += does_work
+            self.room += does_work

@@ -28,11 +28,10 @@ def request_bodies() -> dict[str, Schema]:
     options |= Delivery.model_json_schema()["properties"]
     options |= {"stream_options": StreamOptions.model_json_schema(), "model": TEXT, **RULE_FIELDS}
     options["stop"] = {"anyOf": [TEXT, TEXTS]}
-    for_chat = {name: schema for name, schema in options.items() if name != "echo"}
-    for_chat |= (chat_fields := ChatFields.model_json_schema()["properties"])
+    without_echo = {name: schema for name, schema in options.items() if name != "echo"}
+    for_chat = without_echo | (chat_fields := ChatFields.model_json_schema()["properties"])
     prompts = {"anyOf": [TEXT, TEXTS, IDS, list_of(IDS)]}
-    for_llama = {name: schema for name, schema in options.items() if name != "echo"}
-    for_llama |= llama_cpp.Delivery.model_json_schema()["properties"]
+    for_llama = without_echo | llama_cpp.Delivery.model_json_schema()["properties"]
     for_llama |= {"n_predict": options["max_tokens"], "n_probs": options["top_logprobs"]}
     responding = {name: schema for name, schema in for_chat.items() if name != "n"}
     responding |= ResponseFields.model_json_schema()["properties"]
