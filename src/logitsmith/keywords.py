@@ -69,7 +69,7 @@ class _Options(TypedDict, total=False):
 
 
 class ChatOptions(_Options, total=False):
-    """Those, and the fields of `docs/reasoning-and-tools.md`."""
+    """The common options, and the fields of `docs/reasoning-and-tools.md`."""
 
     tools: Sequence[Mapping[str, Any]] | None
     tool_choice: Literal["none", "auto", "required"] | Mapping[str, Any] | None
@@ -83,6 +83,6 @@ class ChatOptions(_Options, total=False):
 
 
 class CompletionOptions(_Options, total=False):
-    """Those, and `echo`: the reply begins with its prompt."""
+    """The common options, and `echo`, with which the reply begins with its prompt."""
 
     echo: bool | None

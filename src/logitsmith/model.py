@@ -311,12 +311,9 @@ class Model:
         if stream and options.n > 1:
             raise RequestError("A stream is one reply. Leave out n, or open several.", param="n")
         rules, notices = rules_from_fields(fields, known_vocabulary(self._backend))
-        passed = {
-            name: getattr(options, name) for name in SAMPLER_FIELDS if fields.get(name) is not None
-        }
-        return self._backend.generate(
-            Request([prompt], options, rules, notices, stream, passed=passed)
-        )
+        passed = {k: getattr(options, k) for k in SAMPLER_FIELDS if fields.get(k) is not None}
+        request = Request([prompt], options, rules, notices, stream, passed=passed)
+        return self._backend.generate(request)
 
     def _replies(self, prompt: Chat | Completion, fields: dict[str, Any]) -> Reply | list[Reply]:
         deltas = _run(self._backend, self._job(prompt, fields, stream=False))

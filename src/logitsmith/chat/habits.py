@@ -54,7 +54,7 @@ class NativeCalls(NamedTuple):
 
 
 class Habits:
-    """Each habit is found once, when it is first needed."""
+    """One template's habits. Each is found once, when it is first needed."""
 
     def __init__(self, template: ChatTemplate, vocabulary: TokenTable) -> None:
         self._template, self._vocabulary = template, vocabulary
@@ -64,10 +64,8 @@ class Habits:
         if self._vocabulary.chat_template is None:
             return "The model has no chat template."
         own = self.calls.format if self.calls else HERMES if self.asks_for_hermes else GENERIC
-        thinks = self.thought and f"{self.thought.opens.strip()!r}"
-        return (
-            f"Tool calls: {own.name} format. Thoughts: {f'after {thinks}' if thinks else 'none'}."
-        )
+        thinks = f"after {self.thought.opens.strip()!r}" if self.thought else "none"
+        return f"Tool calls: {own.name} format. Thoughts: {thinks}."
 
     @cached_property
     def marked_thought(self) -> Thought | None:
@@ -83,7 +81,7 @@ class Habits:
 
     @cached_property
     def thought(self) -> Thought | None:
-        """Those, or else the usual ones if the vocabulary has them: the model may yet think."""
+        """`marked_thought`, or else `<think>` if the vocabulary has it: the model may yet think."""
         tags = (marker.strip().encode() for marker in THINK[:2])
         return self.marked_thought or (THINK if all(map(self._vocabulary.ids_of, tags)) else None)
 

@@ -33,12 +33,11 @@ def with_native_calls(messages: Iterable[Message], habit: NativeCalls) -> list[M
         elif call := waiting.pop(message.get("tool_call_id", ""), None):
             fitted.append(call)
         if calls := message.get("tool_calls"):
-            for call in () if habit.several else calls[1:]:
+            together = len(calls) if habit.several else 1
+            message = habit.message(message | {"tool_calls": calls[:together]})
+            for call in calls[together:]:
                 alone = {"role": "assistant", "content": "", "tool_calls": [call]}
                 waiting[call["id"]] = habit.message(alone)
-            message = habit.message(
-                message if habit.several else message | {"tool_calls": calls[:1]}
-            )
         fitted.append(message)
     return [*fitted, *waiting.values()]
 
@@ -86,9 +85,8 @@ def with_systems_folded(messages: list[Message], *, keeps_first: bool) -> list[M
         is_system = message["role"] == "system" and (bool(fitted) or not keeps_first)
         last = fitted[-1]["role"] if fitted else None
         if (is_system and last in ("system", "user")) or (is_open and message["role"] == "user"):
-            fitted[-1] = fitted[-1] | {
-                "content": _joined(fitted[-1]["content"], message["content"])
-            }
+            text = _joined(fitted[-1]["content"], message["content"])
+            fitted[-1] = fitted[-1] | {"content": text}
         else:
             fitted.append(message | {"role": "user"} if is_system else message)
         is_open = is_system and fitted[-1]["role"] == "user"

@@ -20,7 +20,7 @@ from logitsmith.vocab.table import TokenTable
 _SWITCHES = ("enable_thinking", "thinking")  # the variables with which templates turn thinking off
 _KEPT_FOR_ANSWER = 16  # tokens
 
-Opened = Literal["reasoning", "answer", "closed"] | None  # by a prompt's end
+Opened = Literal["reasoning", "answer", "closed"] | None  # the part that a prompt ends in
 
 
 class ChatPrompt(NamedTuple):
@@ -32,7 +32,7 @@ class ChatPrompt(NamedTuple):
     text: str
 
 
-class _Fitted(NamedTuple):
+class _Way(NamedTuple):
     """One way to give a conversation to the template."""
 
     messages: list[Message]
@@ -43,7 +43,7 @@ class _Fitted(NamedTuple):
 
 
 class TurnWriter:
-    """Does so for one request."""
+    """Writes the prompt of one request."""
 
     def __init__(
         self,
@@ -55,9 +55,7 @@ class TurnWriter:
     ) -> None:
         self._template, self._habits, self._vocabulary = template, habits, vocabulary
         self._fields, self._offer, self._veil = fields, offer_of(fields), Veil(vocabulary)
-        self._messages, self._reasoning, self._answer = _split_prefill(
-            messages, fields, habits.thought
-        )
+        messages, self._reasoning, self._answer = _split_prefill(messages, fields, habits.thought)
         if self._answer and self._offer.must_call:
             message = "A message cannot be continued where a call is required. Leave one out."
             raise RequestError(message, param="tool_choice")
@@ -66,7 +64,7 @@ class TurnWriter:
             self._variables = self._veil.hide(fields.chat_template_kwargs)
         with blame("tools"):
             self._tools = self._veil.hide(self._offer.definitions, tags=True)
-        self._messages = [*map(self._hidden, self._messages)]
+        self._messages = [*map(self._hidden, messages)]
 
     def write(self, room_after: Callable[[int], int], *, may_think: bool = True) -> ChatPrompt:
         """`room_after` gives the most tokens that a reply can have after a prompt so long."""
@@ -92,14 +90,11 @@ class TurnWriter:
         elif fields.reasoning_effort not in (None, "none"):
             wanted = dict.fromkeys(_SWITCHES, True) | {"reasoning_effort": fields.reasoning_effort}
             variables = wanted | variables
-        text, fitted = self._render(variables)
-        calls = None
+        text, way = self._render(variables)
+        calls, several = None, offer.several and way.several
         if offer.callable:
             with blame("tools"):
-                several = offer.several and fitted.several
-                calls = compile_calls(
-                    fitted.format, offer.callable, self._vocabulary, several=several
-                )
+                calls = compile_calls(way.format, offer.callable, self._vocabulary, several=several)
         text, opened = self._ending(text, may_think=may_think, may_call=bool(calls))
         turn = Turn(
             thought,
@@ -110,22 +105,20 @@ class TurnWriter:
             must_call=offer.must_call,
             is_inline=fields.reasoning_format == "none",
         )
-        return ChatPrompt(self._veil.encode(text), turn, fitted.notices, self._veil.reveal(text))
+        return ChatPrompt(self._veil.encode(text), turn, way.notices, self._veil.reveal(text))
 
-    def _render(self, variables: dict[str, Any]) -> tuple[str, _Fitted]:
+    def _render(self, variables: dict[str, Any]) -> tuple[str, _Way]:
         """Renders the first way of fitting the conversation that the template takes."""
         errors = []
-        for fitted in self._ways():
+        for way in self._ways():
             try:
-                text = self._template.render(
-                    fitted.messages, tools=fitted.tools, variables=variables
-                )
-                return text, fitted
+                text = self._template.render(way.messages, tools=way.tools, variables=variables)
+                return text, way
             except RequestError as error:
                 errors.append(error)
         raise errors[0]
 
-    def _ways(self) -> Iterator[_Fitted]:
+    def _ways(self) -> Iterator[_Way]:
         """Yields the template's own way with tools, if it has one, and then the generic way."""
         habits, messages, tools = self._habits, self._messages, self._tools
         has_calls = any(m["role"] == "tool" or "tool_calls" in m for m in messages)
@@ -134,15 +127,15 @@ class TurnWriter:
             loses_text = any(m["content"] and "tool_calls" in m for m in messages)
             notices = [history.TEXT_DROPPED] if loses_text and not native.keeps_text else []
             fitted = history.with_native_calls(messages, native)
-            way = _Fitted(fitted, tools, native.format, native.several, notices)
+            way = _Way(fitted, tools, native.format, native.several, notices)
             yield self._described(way, by_template=habits.describes_tools)
         notices = [history.folded("an earlier tool call or its result")] if has_calls else []
-        way = _Fitted(history.with_calls_as_text(messages, GENERIC), tools, GENERIC, True, notices)
+        way = _Way(history.with_calls_as_text(messages, GENERIC), tools, GENERIC, True, notices)
         if tools and not native and habits.asks_for_hermes:
             yield self._described(way._replace(format=HERMES), by_template=True)
         yield self._described(way, by_template=False)
 
-    def _described(self, way: _Fitted, *, by_template: bool) -> _Fitted:
+    def _described(self, way: _Way, *, by_template: bool) -> _Way:
         """Describes the tools, unless the template will, and folds system messages it drops."""
         messages, habits, notices = way.messages, self._habits, way.notices
         if way.tools and not by_template:
@@ -158,30 +151,27 @@ class TurnWriter:
 
     def _ending(self, text: str, *, may_think: bool, may_call: bool) -> tuple[str, Opened]:
         """Adds the prefill to a prompt, and the markers that lead to where the reply begins."""
-        thought, (reasoning, answer) = self._habits.thought, map(self._veil.hide, self._prefill)
-        opened = _opened(text, thought) if thought else None
-        if thought and opened is None and text.endswith(thought.closes):
-            text += thought.again  # some templates leave it to the model to begin its message
-        if (
-            thought
-            and opened is None
-            and (reasoning or (not may_think and self._habits.marked_thought))
-        ):
-            text, opened = text + thought.opens, "reasoning"
-        if thought and opened == "reasoning":
-            text += reasoning
-            if not may_think:
-                text, opened = text + thought.closes + thought.again, "closed"
-        if thought and thought.answers and opened == "closed" and (answer or not may_call):
-            text, opened = text + thought.answers[0], "answer"
-        if answer:
+        opened: Opened = None
+        if thought := self._habits.thought:
+            text, opened = self._through_thought(text, thought, may_think)
+            if thought.answers and opened == "closed" and (self._answer or not may_call):
+                text, opened = text + thought.answers[0], "answer"
+        if self._answer:
             is_spaced = self._template.puts_space_before_answer() and not text.endswith(" ")
-            return text + " " * is_spaced + answer, "answer"
+            return text + " " * is_spaced + self._veil.hide(self._answer), "answer"
         return text, opened
 
-    @property
-    def _prefill(self) -> tuple[str, str]:
-        return self._reasoning, self._answer
+    def _through_thought(self, text: str, thought: Thought, may_think: bool) -> tuple[str, Opened]:
+        """Opens a thought that is prefilled, and closes one that the model may not write."""
+        if (opened := _opened(text, thought)) is None:
+            if text.endswith(thought.closes):
+                text += thought.again  # some templates leave it to the model to begin its message
+            if self._reasoning or (not may_think and self._habits.marked_thought):
+                text, opened = text + thought.opens, "reasoning"
+        if opened != "reasoning":
+            return text, opened
+        text += self._veil.hide(self._reasoning)
+        return (text, opened) if may_think else (text + thought.closes + thought.again, "closed")
 
     def _hidden(self, message: Message) -> Message:
         of_tools = message["role"] == "tool"
@@ -206,11 +196,8 @@ def _opened(text: str, thought: Thought) -> Opened:
     if end.endswith(thought.answers):
         return "answer"
     # Where every message ends as a thought does, only an empty one shows that it was a thought.
-    return (
-        "closed"
-        if end.endswith(thought.opens + closes + thought.again if thought.again else closes)
-        else None
-    )
+    ending = thought.opens + closes + thought.again if thought.again else closes
+    return "closed" if end.endswith(ending) else None
 
 
 def _split_prefill(
@@ -232,8 +219,6 @@ def _split_prefill(
     reasoning, answer = last.get("reasoning_content", "") if thought else "", last["content"]
     if thought and (inline := answer.lstrip()).startswith(opens := thought.opens.strip()):
         reasoning, closed, answer = inline.removeprefix(opens).partition(thought.closes.strip())
-        reasoning, answer = (
-            reasoning.strip("\n") if closed else reasoning.lstrip("\n"),
-            answer.lstrip(),
-        )
+        reasoning = reasoning.strip("\n") if closed else reasoning.lstrip("\n")
+        answer = answer.lstrip()
     return earlier, reasoning, answer

@@ -44,9 +44,8 @@ class Veil:
         vocabulary, ids = self._vocabulary, list[int]()
         if not self._is_used:
             return vocabulary.encoder.encode(rendered, special=True)
-        for position, part in enumerate(
-            re.split(f"({vocabulary.control_names.pattern})", rendered)
-        ):
+        texts_and_names = re.split(f"({vocabulary.control_names.pattern})", rendered)
+        for position, part in enumerate(texts_and_names):
             if position % 2:
                 ids += sorted(vocabulary.control_ids_in(part))[:1]
             elif part:

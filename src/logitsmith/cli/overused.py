@@ -2,6 +2,7 @@
 
 import json
 import re
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -72,7 +73,7 @@ def overused(
 ) -> None:
     """Rank the words and phrases that a model overuses in its replies."""
     from logitsmith.corpus.files import read_prompts
-    from logitsmith.corpus.overuse import most_overused
+    from logitsmith.corpus.overuse import Ranking
     from logitsmith.rules.rules import Rules
 
     log_to_stderr()
@@ -92,7 +93,7 @@ def overused(
     if not (asked or any(reply.prompt for reply in replies)):
         say("warning: no prompts are known, so their words count too. Give them with --prompts.")
     ordinary = _baseline(baseline, language or "en", encoding, replies)
-    found = most_overused(replies, asked, ordinary, top)
+    found = list(islice(Ranking(replies, asked, ordinary), top))
     if save:
         Rules().ban(words=[finding.phrase for finding in found]).save(save)
     if as_json:

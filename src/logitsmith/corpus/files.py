@@ -18,7 +18,8 @@ STANDARD_INPUT = "-"
 
 _LOG = logging.getLogger("logitsmith")
 _FORMATTED = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"%PDF-", b"{\\rtf")  # Word's and others'
-_JSON_ENDINGS, _PLAIN_ENDINGS = (".jsonl", ".ndjson"), (".md", ".markdown", ".rst", ".tex")
+_JSON_ENDINGS = (".json", ".jsonl", ".ndjson")
+_PLAIN_ENDINGS = (".md", ".markdown", ".rst", ".tex")
 _LIKE_RECORDS = re.compile(r'\s*(?:\[\s*)*\{\s*"')
 _BETWEEN_RECORDS = re.compile(r"[\s,\[\]\ufeff]*")
 
@@ -114,7 +115,7 @@ def _records(path: str, text: str, field: str | None) -> list[tuple[int, Record]
     """Returns each record after its line, and none if the text is plain."""
     name = path.lower()
     looks_so = _LIKE_RECORDS.match(text) and not name.endswith(_PLAIN_ENDINGS)
-    if not (looks_so or name.endswith((*_JSON_ENDINGS, ".json"))):
+    if not (looks_so or name.endswith(_JSON_ENDINGS)):
         return []
     try:
         return [(line, read_record(value, field)) for line, value in _values(text)]

@@ -6,7 +6,6 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import cache
-from itertools import islice
 from typing import NamedTuple
 
 from logitsmith.corpus.baselines import Baseline
@@ -43,21 +42,15 @@ class _Candidate(NamedTuple):
     share: float  # in the baseline
 
 
-def most_overused(
-    replies: Sequence[Passage], prompts: Sequence[Passage], baseline: Baseline, top: int
-) -> list[Overuse]:
-    """Returns the `top` findings, the worst first.
+class Ranking:
+    """Iterates over what is overused, the worst first.
 
     Args:
         replies: What the model wrote.
         prompts: Their words do not count. One with a `custom_id` concerns only its own replies.
         baseline: Ordinary language.
-        top: The most to return.
     """
-    return list(islice(_Ranking(replies, prompts, baseline), top))
 
-
-class _Ranking:
     def __init__(
         self, replies: Sequence[Passage], prompts: Sequence[Passage], baseline: Baseline
     ) -> None:
@@ -99,13 +92,14 @@ class _Ranking:
             parts = words.keys[uses[0] : uses[0] + length]
             if length < 4 and all(map(self._is_common, parts)):
                 continue
-            if places := [at for at in uses if self._counts(at, parts)]:
+            if places := [at for at in uses if self._is_own_use(at, parts)]:
                 found[key] = parts, places
         shares = self._baseline.shares({key: parts for key, (parts, _) in found.items()})
         for key, (parts, places) in found.items():
             yield _Candidate(key, len(parts), places, shares[key])
 
-    def _counts(self, at: int, parts: list[str]) -> bool:
+    def _is_own_use(self, at: int, parts: list[str]) -> bool:
+        """Whether these words neither echo a prompt nor are a mere part of a contraction."""
         asked = self._asked[self._words.owners[at]]
         is_echo = any(all(part in known for part in parts) for known in asked)
         return not is_echo and self._words.stands_alone(at, len(parts))

@@ -26,13 +26,9 @@ def read_record(value: object, field: str | None = None) -> Record:
     texts = [*_texts(value, True)]
     fields = value if isinstance(value, dict) else {}
     replies = _texts(fields.get(field), True) if field else texts
-    return Record(
-        [text for is_reply, text in replies if is_reply],
-        "\n".join(
-            t for is_reply, t in texts if not is_reply and not (field and t == fields.get(field))
-        ),
-        str(fields["custom_id"]) if fields.get("custom_id") is not None else None,
-    )
+    asked = [t for is_reply, t in texts if not is_reply and not (field and t == fields.get(field))]
+    custom_id = None if fields.get("custom_id") is None else str(fields["custom_id"])
+    return Record([text for is_reply, text in replies if is_reply], "\n".join(asked), custom_id)
 
 
 def _texts(value: Any, is_reply: bool) -> Iterator[tuple[bool, str]]:

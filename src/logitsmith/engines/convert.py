@@ -2,8 +2,10 @@
 
 import hashlib
 import json
+import math
 import os
 import time
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -29,7 +31,6 @@ def converted(folder: Path) -> Path:
     if not (config := read_json(folder / "config.json")):
         raise ModelError(f"{folder} has no config.json. Give a model's folder or a GGUF file.")
     layout = Layout(config)
-    layout.check()
     shards = _shards(folder)
     stamps = [(str(s.resolve()), s.stat().st_size, s.stat().st_mtime_ns) for s in shards]
     digest = hashlib.sha256(json.dumps([_REVISION, config, stamps]).encode()).hexdigest()
@@ -95,12 +96,10 @@ def _write(layout: Layout, tensors: dict[str, "LocalTensor"], path: Path) -> Non
         writer.add_key_value(key, value, kinds[type(value)])
     for name, tensor in tensors.items():
         dtype = _target_type(tensor)
-        writer.add_tensor_info(
-            name, tensor.shape, dtype, dtype.itemsize * int(np.prod(tensor.shape))
-        )
+        writer.add_tensor_info(name, tensor.shape, dtype, dtype.itemsize * math.prod(tensor.shape))
     if (divisors := layout.rope_divisors()) is not None:
         writer.add_tensor_info("rope_freqs.weight", divisors.shape, divisors.dtype, divisors.nbytes)
-    try:
+    with closing(writer):
         writer.write_header_to_file()
         writer.write_kv_data_to_file()
         writer.write_ti_data_to_file()
@@ -109,8 +108,6 @@ def _write(layout: Layout, tensors: dict[str, "LocalTensor"], path: Path) -> Non
             writer.write_tensor_data(layout.arrange(name, _weights(tensor)))
         if divisors is not None:
             writer.write_tensor_data(divisors)
-    finally:
-        writer.close()
 
 
 def _target_type(tensor: "LocalTensor") -> np.dtype[Any]:

@@ -30,27 +30,25 @@ class LlamaEngine:
         self._lib = lib = llama.bindings()
         if not (resources.gpu_layers and lib.llama_supports_gpu_offload()):
             _use_huge_pages(path)
-        self._model = llama.load_model(
+        self._model = model = llama.load_model(
             path, n_gpu_layers=resources.gpu_layers, kv_overrides=_overrides(path, resources)
         )
         self.slots = resources.parallel
-        self.trained_context: int = lib.llama_model_n_ctx_train(self._model)
+        self.trained_context: int = lib.llama_model_n_ctx_train(model)
         self.context = resources.context_for(self.trained_context)
-        self.width: int = lib.llama_vocab_n_tokens(lib.llama_model_get_vocab(self._model))
-        self._context = lib.llama_init_from_model(self._model, self._params(resources))
+        self.width: int = lib.llama_vocab_n_tokens(lib.llama_model_get_vocab(model))
+        self._context = lib.llama_init_from_model(model, self._params(resources))
         if not self._context:
-            lib.llama_model_free(self._model)
+            lib.llama_model_free(model)
             other_type = ", or choose another cache type" if resources.cache_type else ""
             raise ModelError(
                 f"llama.cpp cannot make {self.slots} contexts of {self.context} tokens "
                 f"({llama.last_failure()}). Lower context or parallel{other_type}."
             )
         self._memory = lib.llama_get_memory(self._context)
-        self._window: int = lib.llama_model_n_swa(self._model)  # 0 if it has none
+        self._window: int = lib.llama_model_n_swa(model)  # 0 if it has none
         self.needs_checkpoints = self.state_bytes(0, partial=True) > _STATE_HEADER_BYTES
-        has_state = lib.llama_model_is_recurrent(self._model) or lib.llama_model_is_hybrid(
-            self._model
-        )
+        has_state = lib.llama_model_is_recurrent(model) or lib.llama_model_is_hybrid(model)
         self.crops_recent = bool(self._window) and not has_state
         self._batch = _Batch(lib, self.slots)
         self._rows: Logits = np.empty((0, self.width), np.float32)

@@ -3,7 +3,6 @@
 import math
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -40,43 +39,38 @@ class NotConvertibleError(ModelError):
     """The checkpoint has something that the converter does not know exactly."""
 
 
-@dataclass(frozen=True)
 class Layout:
-    """A checkpoint's `config.json`, read for conversion."""
+    """A checkpoint's `config.json`, read for conversion. It raises `NotConvertibleError`."""
 
-    config: Mapping[str, Any]
-
-    @property
-    def architecture(self) -> str:
-        return str(self.config.get("model_type"))
-
-    def check(self) -> None:
+    def __init__(self, config: Mapping[str, Any]) -> None:
+        self.config, self.architecture = config, str(config.get("model_type"))
         if self.architecture not in ("llama", "smollm3"):
-            raise NotConvertibleError(f"its model_type is {quote(self.config.get('model_type'))}")
+            raise NotConvertibleError(f"its model_type is {quote(config.get('model_type'))}")
         required = _REQUIRED
         if self.architecture == "smollm3":  # Llama with no rope in each fourth layer, in llama.cpp
-            layers = range(1, self.config.get("num_hidden_layers", 0) + 1)
+            layers = range(1, config.get("num_hidden_layers", 0) + 1)
             roped = [int(layer % 4 > 0) for layer in layers]
             required = {**required, "no_rope_layers": roped, "no_rope_layer_interval": 4}
         for name, known in required.items():
-            if (value := self.config.get(name, known)) != known:
+            if (value := config.get(name, known)) != known:
                 raise NotConvertibleError(f"its {name} is {quote(value)}")
+        self._rope = rope = config.get("rope_parameters") or config.get("rope_scaling") or {}
+        self._rope_type = rope.get("rope_type", rope.get("type", "default"))
         if self._rope_type not in ("default", "linear", "llama3"):
             raise NotConvertibleError(f"its rope type is {quote(self._rope_type)}")
-        if self._rope.get("partial_rotary_factor", 1) != 1:
+        if rope.get("partial_rotary_factor", 1) != 1:
             raise NotConvertibleError("its rope is partial")
 
     def metadata(self) -> dict[str, int | float | str]:
-        config = self.config
+        config, heads = self.config, self.config["num_attention_heads"]
         fields: dict[str, int | float | str] = {
             "vocab_size": config["vocab_size"],
             "context_length": config["max_position_embeddings"],
             "embedding_length": config["hidden_size"],
             "block_count": config["num_hidden_layers"],
             "feed_forward_length": config["intermediate_size"],
-            "attention.head_count": config["num_attention_heads"],
-            "attention.head_count_kv": config.get("num_key_value_heads")
-            or config["num_attention_heads"],
+            "attention.head_count": heads,
+            "attention.head_count_kv": config.get("num_key_value_heads") or heads,
             "attention.key_length": self._head_size,
             "attention.value_length": self._head_size,
             "attention.layer_norm_rms_epsilon": float(config.get("rms_norm_eps", 1e-6)),
@@ -130,14 +124,6 @@ class Layout:
     def _head_size(self) -> int:
         config = self.config
         return int(config.get("head_dim") or config["hidden_size"] // config["num_attention_heads"])
-
-    @property
-    def _rope(self) -> Mapping[str, Any]:
-        return self.config.get("rope_parameters") or self.config.get("rope_scaling") or {}
-
-    @property
-    def _rope_type(self) -> object:
-        return self._rope.get("rope_type", self._rope.get("type", "default"))
 
     @property
     def _theta(self) -> float:

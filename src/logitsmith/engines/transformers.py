@@ -113,9 +113,8 @@ class TransformersEngine:
             options["logits_to_keep"] = rows
         ids = torch.tensor([tokens], device=self._model.device)
         if "position_ids" in self._arguments:  # Bamba would begin at 0 again
-            options["position_ids"] = torch.arange(start, start + len(tokens), device=ids.device)[
-                None
-            ]
+            positions = torch.arange(start, start + len(tokens), device=ids.device)
+            options["position_ids"] = positions[None]
         output = self._model(ids, **options)
         return output.logits[0, -rows:].float().cpu().numpy(), output[name] if name else None
 
