@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from logitsmith.cli.groups import with_groups
-from logitsmith.cli.terminal import say
+from logitsmith.cli.terminal import log_to_stderr, say
 from logitsmith.errors import LogitsmithError, RequestError
 
 # Each has a module of its name, with a function of its name.
@@ -46,12 +46,14 @@ def _show_version(wanted: bool) -> None:
 
 
 def _root(
+    context: typer.Context,
     _: Annotated[
         bool,
         typer.Option("--version", callback=_show_version, is_eager=True, help="Print the version."),
     ] = False,
 ) -> None:
     """Control what a language model may say."""
+    log_to_stderr(with_times=context.invoked_subcommand == "serve")
 
 
 def main() -> None:

@@ -6,6 +6,7 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 from logitsmith.cli.terminal import counted, say
+from logitsmith.corpus.files import read_text
 from logitsmith.errors import GenerationError, RequestError, quote
 
 if TYPE_CHECKING:
@@ -14,8 +15,6 @@ if TYPE_CHECKING:
 
 def response_format(schema: str | None) -> dict[str, Any] | None:
     """Reads `--json-schema`, which is a schema or the name of a file with one."""
-    from logitsmith.corpus.files import read_text
-
     if schema is None:
         return None
     is_inline = re.match(r"\s*(?:[{\[\"']|$)", schema)

@@ -10,9 +10,12 @@ from typer import Argument, Exit, Option
 
 from logitsmith.cli.model_options import ModelOptions, Repeatable
 from logitsmith.cli.rule_options import RuleOptions
-from logitsmith.cli.terminal import counted, log_to_stderr, progress, say
+from logitsmith.cli.terminal import counted, progress, say
 from logitsmith.cli.text_options import AsJson
 from logitsmith.errors import RequestError, needs_extra
+from logitsmith.rules.rules import rules_of
+from logitsmith.server.config import Config
+from logitsmith.server.limits import Limits
 
 if TYPE_CHECKING:
     from logitsmith.server.batch.run import Summary
@@ -50,12 +53,8 @@ def batch(
         from logitsmith.server.batch.lines import read_lines
         from logitsmith.server.batch.output import resumed
         from logitsmith.server.batch.run import Summary, outcomes
-    from logitsmith.rules.rules import rules_of
-    from logitsmith.server.config import Config
-    from logitsmith.server.limits import Limits
     from logitsmith.server.reader import Reader
 
-    log_to_stderr()
     own, limits = rules.gather(), Limits.parse(limit or ())
     config = Config(rules_of(own), strict=strict, repeatable=repeatable, limits=limits)
     lines = read_lines(requests, limits)

@@ -5,18 +5,19 @@ import re
 import sys
 from bisect import bisect_right
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
 from logitsmith.cli.rule_options import RuleOptions
-from logitsmith.cli.terminal import counted, harmless, log_to_stderr, progress, say
+from logitsmith.cli.terminal import counted, harmless, progress, say
 from logitsmith.cli.text_options import AsJson, Field, or_standard_input
+from logitsmith.corpus.files import Passage, name_of, read_passages
 from logitsmith.errors import RequestError, blame, quote
-
-if TYPE_CHECKING:
-    from logitsmith.corpus.files import Passage
-    from logitsmith.rules.rule_set import RuleSet
+from logitsmith.rules.rule import Rule, parse_part
+from logitsmith.rules.rule_set import RuleSet
+from logitsmith.rules.rules import rules_of
+from logitsmith.rules.violations import Violation, soft_matches, violations
 
 EXAMPLES = """\b
 Examples:
@@ -41,10 +42,6 @@ def check(
     as_json: AsJson = False,
 ) -> None:
     """Find where texts break the rules, with no model. Exits with 1 if they do."""
-    from logitsmith.corpus.files import name_of, read_passages
-    from logitsmith.rules.rules import rules_of
-
-    log_to_stderr()
     checkable = _checkable(rules_of(rules.gather(required=True)), part)
     paths = or_standard_input(texts)
     findings: list[_Finding] = []
@@ -73,10 +70,8 @@ def check(
     raise Exit(2 if unread else 1 if broken else 0)
 
 
-def _checkable(rules: "RuleSet", part: str) -> "RuleSet":
+def _checkable(rules: RuleSet, part: str) -> RuleSet:
     """Returns the rules that a text can break, and warns of what it leaves out."""
-    from logitsmith.rules.rule import Rule, parse_part
-
     with blame("--part"):
         covering = rules.in_part(parse_part(part))
     against = [r for r in covering if r.keeps_out() or r.thins() or r.requires()]
@@ -99,9 +94,7 @@ def _checkable(rules: "RuleSet", part: str) -> "RuleSet":
     return covering.with_messages(())
 
 
-def _findings(rules: "RuleSet", passage: "Passage", path: str) -> Iterator[_Finding]:
-    from logitsmith.rules.violations import Violation, soft_matches, violations
-
+def _findings(rules: RuleSet, passage: Passage, path: str) -> Iterator[_Finding]:
     text = passage.text
     starts = [0, *(end.end() for end in re.finditer("\n", text) if passage.line is None)]
 

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from logitsmith.cli.model_options import ModelOptions, Repeatable
-from logitsmith.cli.terminal import harmless, log_to_stderr, say
+from logitsmith.cli.terminal import harmless, say
 from logitsmith.cli.text_options import AsJson, Prompt, Raw, System, prompt_of
 from logitsmith.errors import RequestError
 
@@ -32,7 +32,6 @@ def choose(
     from logitsmith.model import Model
     from logitsmith.server.reader import decided
 
-    log_to_stderr()
     if len(option) < 2:
         raise RequestError("Give each of two or more answers its own --option.")
     asked = prompt_of(prompt, system, raw)

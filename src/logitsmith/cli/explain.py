@@ -1,18 +1,18 @@
 """`logitsmith explain`."""
 
 import json
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
+from rich import box
+from rich.console import Console
+from rich.table import Table
 from typer import Option
 
 from logitsmith.cli.rule_options import RuleOptions, VocabularyName
-from logitsmith.cli.terminal import harmless, log_to_stderr, visible
+from logitsmith.cli.terminal import counted, harmless, visible
 from logitsmith.errors import listed, quote
-
-if TYPE_CHECKING:
-    from rich.table import Table
-
-    from logitsmith.rules.reports.explain import Explanation, ShownToken
+from logitsmith.rules.reports.explain import Explanation, ShownToken
+from logitsmith.vocab.vocabulary import Vocabulary
 
 EXAMPLES = """\b
 Examples:
@@ -28,11 +28,6 @@ def explain(
     as_json: Annotated[bool, Option("--json", help="Print JSON instead of a table.")] = False,
 ) -> None:
     """Show the tokens and spellings that each rule selects."""
-    from rich.console import Console
-
-    from logitsmith.vocab.vocabulary import Vocabulary
-
-    log_to_stderr()
     explanations = rules.gather(required=True).compile(Vocabulary.load(vocab)).explain()
     if as_json:
         print(json.dumps({"rules": explanations}))
@@ -63,15 +58,12 @@ def _title(rule: dict[str, Any]) -> str:
     return harmless(f"{' '.join(words)} {'; '.join(selectors)}")
 
 
-def _table(explanation: "Explanation") -> "Table":
-    from rich import box
-    from rich.table import Table
-
+def _table(explanation: Explanation) -> Table:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False)
     for heading in ("", "Text", "Token ids"):
         table.add_column(heading, overflow="fold")
     count, tokens = explanation["token_count"], explanation["tokens"][:_TOKENS_SHOWN]
-    label = f"{count:,} token{'s' * (count != 1)}"
+    label = counted(count, "token")
     for row, token in enumerate(tokens):
         table.add_row("" if row else label, _text([token]), str(token["id"]))
     if count > len(tokens) or not count:
@@ -82,5 +74,5 @@ def _table(explanation: "Explanation") -> "Table":
     return table
 
 
-def _text(tokens: list["ShownToken"]) -> str:
+def _text(tokens: list[ShownToken]) -> str:
     return "│".join(visible(bytes(token["bytes"])) for token in tokens)

@@ -6,7 +6,8 @@ from typing import Annotated
 from typer import Option
 
 from logitsmith.cli.rule_options import RuleOptions, VocabularyName
-from logitsmith.cli.terminal import log_to_stderr, say
+from logitsmith.cli.terminal import say
+from logitsmith.vocab.vocabulary import Vocabulary
 
 EXAMPLES = """\b
 Examples:
@@ -28,9 +29,6 @@ def export(
     ] = None,
 ) -> None:
     """Print the rules as fields for a request to another API."""
-    from logitsmith.vocab.vocabulary import Vocabulary
-
-    log_to_stderr()
     compiled = rules.gather(required=True).compile(Vocabulary.load(vocab))
     exported = compiled.export(to, allow_loss=allow_loss, max_entries=max_entries)
     for loss in exported.losses[:_LOSSES_SHOWN]:

@@ -11,7 +11,7 @@ from typer import Option
 from logitsmith.cli import answers
 from logitsmith.cli.model_options import ModelOptions, Repeatable
 from logitsmith.cli.rule_options import RuleOptions
-from logitsmith.cli.terminal import harmless, log_to_stderr
+from logitsmith.cli.terminal import harmless
 from logitsmith.cli.text_options import AsJson, Prompt, Raw, System, prompt_of
 from logitsmith.errors import RequestError
 from logitsmith.sampling.samplers import Settings
@@ -69,19 +69,16 @@ def generate(
     from logitsmith.model import Model
     from logitsmith.vocab.vocabulary import table_of
 
-    log_to_stderr()
     model.check()
     options: dict[str, Any] = {
         "max_tokens": max_tokens,
         "min_tokens": min_tokens,
         "stop": stop,
         "lookback": lookback,
-        **vars(sampling),
-    }
-    options |= {
         "seed": seed,
         "repeatable": repeatable,
         "response_format": answers.response_format(json_schema),
+        **vars(sampling),
     }
     parse_options(options)  # mistakes show before the model loads
     for_chat = {

@@ -4,20 +4,19 @@ import json
 import re
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Argument, Option
 from typer.core import TyperCommand
 
 from logitsmith.cli.rule_options import ListEncoding
-from logitsmith.cli.terminal import counted, harmless, log_to_stderr, progress, say
+from logitsmith.cli.terminal import counted, harmless, progress, say
 from logitsmith.cli.text_options import AsJson, Field, or_standard_input
+from logitsmith.corpus.baselines import Baseline, LibraryBaseline, TextBaseline
+from logitsmith.corpus.files import MOST_BYTES, Passage, read_passages, read_prompts
+from logitsmith.corpus.overuse import LEAST_REPLIES, Overuse, Ranking
 from logitsmith.errors import RequestError
-
-if TYPE_CHECKING:
-    from logitsmith.corpus.baselines import Baseline
-    from logitsmith.corpus.files import Passage
-    from logitsmith.corpus.overuse import Overuse
+from logitsmith.rules.rules import Rules
 
 EXAMPLES = """\b
 Examples:
@@ -72,11 +71,6 @@ def overused(
     as_json: AsJson = False,
 ) -> None:
     """Rank the words and phrases that a model overuses in its replies."""
-    from logitsmith.corpus.files import read_prompts
-    from logitsmith.corpus.overuse import Ranking
-    from logitsmith.rules.rules import Rules
-
-    log_to_stderr()
     if not texts and max(len(baseline or ()), len(prompts or ())) > 1:
         raise RequestError(
             "--baseline and --prompts take all the files after them. Name the replies first, or "
@@ -106,9 +100,7 @@ def overused(
         say(f"Saved a ban on {counted(len(found), 'phrase')} in {save}.")
 
 
-def _read(paths: list[str], encoding: str | None, field: str | None) -> list["Passage"]:
-    from logitsmith.corpus.files import MOST_BYTES, read_passages
-
+def _read(paths: list[str], encoding: str | None, field: str | None) -> list[Passage]:
     passages: list[Passage] = []
     size = 0
     with progress("Reading", len(paths), "file") as advance:
@@ -120,10 +112,8 @@ def _read(paths: list[str], encoding: str | None, field: str | None) -> list["Pa
     return [passage for passage in passages if passage.text.strip()]
 
 
-def _enough(replies: list["Passage"]) -> list["Passage"]:
+def _enough(replies: list[Passage]) -> list[Passage]:
     """Replies are often pasted into one file, so too few are split into their paragraphs."""
-    from logitsmith.corpus.overuse import LEAST_REPLIES
-
     for unit, gap in (("paragraph", r"\n\s*\n"), ("line", r"\n")):
         if len(replies) < LEAST_REPLIES:
             pieces = ((r, text) for r in replies for text in re.split(gap, r.text) if text.strip())
@@ -136,10 +126,8 @@ def _enough(replies: list["Passage"]) -> list["Passage"]:
 
 
 def _baseline(
-    paths: list[str] | None, language: str, encoding: str | None, replies: list["Passage"]
-) -> "Baseline":
-    from logitsmith.corpus.baselines import LibraryBaseline, TextBaseline
-
+    paths: list[str] | None, language: str, encoding: str | None, replies: list[Passage]
+) -> Baseline:
     comparing = f"Comparing {counted(len(replies), 'reply', 'replies')} with"
     if paths:
         own = TextBaseline(passage.text for passage in _read(paths, encoding, None))
@@ -151,7 +139,7 @@ def _baseline(
     return library
 
 
-def _table(found: list["Overuse"]) -> list[str]:
+def _table(found: list[Overuse]) -> list[str]:
     width = max(len("Phrase"), *(len(finding.phrase) for finding in found))
     rows = [("Replies", "Uses", "Ratio", "Phrase", "Example")]
     for phrase, replies, uses, ratio, example in found:

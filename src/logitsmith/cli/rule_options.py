@@ -1,18 +1,18 @@
 """The options that spell rules, shared by the commands."""
 
 import os
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Option
 
 from logitsmith.cli.terminal import say
 from logitsmith.errors import RequestError, blame, quote
 from logitsmith.rules.lists.formats import FORMATS
-
-if TYPE_CHECKING:
-    from logitsmith.rules.rules import Rules
+from logitsmith.rules.rule import action_for_bias, parse_option, parse_rule, parse_scope
+from logitsmith.rules.rules import Rules, rules_of
 
 _Texts = list[str] | None
 ListFormat = Annotated[
@@ -85,11 +85,8 @@ class RuleOptions:
     format: ListFormat = None
     encoding: ListEncoding = None
 
-    def gather(self, *, required: bool = False) -> "Rules":
+    def gather(self, *, required: bool = False) -> Rules:
         """Returns the rules that the options spell, those of the files last."""
-        from logitsmith.rules.rule import action_for_bias, parse_rule
-        from logitsmith.rules.rules import Rules
-
         for text in self.ban or ():
             if "." in text and os.path.isfile(text):  # noqa: PTH113 (Path.is_file can raise)
                 say(f"warning: --ban bans the text {quote(text)}. To read that file, use --rules.")
@@ -105,27 +102,18 @@ class RuleOptions:
         for text, value in map(_bias, self.bias or ()):
             given.append(("--bias", {**action_for_bias(value), "words": [text]}))
         own = Rules._of(rule for flag, fields in given if (rule := parse_rule(fields, flag)))
-        rules = sum(
-            (Rules.load(path, self.format, encoding=self.encoding) for path in self.rules or ()),
-            own,
-        )
+        loaded = (Rules.load(p, self.format, encoding=self.encoding) for p in self.rules or ())
+        rules = sum(loaded, own)
         if required and not rules:
             raise RequestError("Give a rule, such as --ban, --replace, --bias or --rules.")
-        return self._scoped(rules if self.forms is None else _with_forms(rules, self.forms))
-
-    def _scoped(self, rules: "Rules") -> "Rules":
-        from logitsmith.rules.rule import parse_scope
-        from logitsmith.rules.rules import Rules, rules_of
-
+        if self.forms is not None:
+            rules = _with_forms(rules, self.forms)
         parts = [part.strip() for given in self.scope or () for part in given.split(",")]
         with blame("--scope"):
             return Rules._of(rules_of(rules).with_scope(parse_scope(parts or None)))
 
 
-def _with_forms(rules: "Rules", language: str) -> "Rules":
-    from logitsmith.rules.rule import parse_option
-    from logitsmith.rules.rules import Rules, rules_of
-
+def _with_forms(rules: Rules, language: str) -> Rules:
     with blame("--forms"):
         parse_option("forms", language)
         if not any(rule.words for rule in rules_of(rules)):
@@ -144,9 +132,7 @@ def _replacement(setting: str) -> tuple[str, str]:
 
 def _bias(setting: str) -> tuple[str, float]:
     text, _, value = setting.rpartition("=")
-    try:
+    with suppress(ValueError):
         if text:
             return text, float(value)
-    except ValueError:
-        pass
     raise RequestError(f"Give --bias as TEXT=VALUE, such as Yes=2.5, not {quote(setting)}.")

@@ -4,17 +4,18 @@ import logging
 import re
 from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Option
 
 from logitsmith.cli.model_options import ModelOptions, Repeatable
 from logitsmith.cli.rule_options import ListEncoding, ListFormat
-from logitsmith.cli.terminal import log_to_stderr
 from logitsmith.errors import RequestError, needs_extra, quote
-
-if TYPE_CHECKING:
-    from logitsmith.rules.rule_set import RuleSet
+from logitsmith.rules.lists import files
+from logitsmith.rules.rule_set import RuleSet
+from logitsmith.server.config import Config
+from logitsmith.server.limits import Limits
+from logitsmith.vocab import loading
 
 EXAMPLES = """\b
 Examples:
@@ -68,14 +69,9 @@ def serve(
         from logitsmith.server import serving
     from logitsmith.backends.local.backend import LocalBackend
     from logitsmith.chat.fields import parse_fields
-    from logitsmith.rules.rule_set import RuleSet
-    from logitsmith.server.config import Config
     from logitsmith.server.http.access import is_loopback
-    from logitsmith.server.limits import Limits
-    from logitsmith.vocab import loading
 
     serving.share_one_heap()
-    log_to_stderr("%(asctime)s %(levelname)s %(message)s")
     if api_key is not None and not api_key.strip():
         raise RequestError("--api-key is empty. Give a key, or leave the option out.")
     with serving.reserve(host, port) as listener:
@@ -108,9 +104,7 @@ def _origin(given: str) -> str:
     return origin
 
 
-def _rule_sets(
-    settings: list[str], format: str | None, encoding: str | None
-) -> dict[str, "RuleSet"]:
+def _rule_sets(settings: list[str], format: str | None, encoding: str | None) -> dict[str, RuleSet]:
     sets = {}
     for setting in settings:
         name, _, path = setting.partition("=")
@@ -120,11 +114,8 @@ def _rule_sets(
     return sets
 
 
-def _read(paths: list[Path], format: str | None, encoding: str | None, origin: str) -> "RuleSet":
+def _read(paths: list[Path], format: str | None, encoding: str | None, origin: str) -> RuleSet:
     """Reads rules under another origin, because clients see that and must not see the path."""
-    from logitsmith.rules.lists import files
-    from logitsmith.rules.rule_set import RuleSet
-
     return RuleSet(
         rule._replace(origin=origin)
         for path in paths

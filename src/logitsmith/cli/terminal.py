@@ -59,7 +59,8 @@ def progress(work: str, total: int, unit: str, done: int = 0) -> Iterator[Callab
     yield advance
 
 
-def log_to_stderr(layout: str = "%(message)s") -> None:
+def log_to_stderr(*, with_times: bool) -> None:
+    layout = "%(asctime)s %(levelname)s %(message)s" if with_times else "%(message)s"
     handler = logging.StreamHandler()
     handler.setFormatter(_Formatter(layout, "%F %T"))
     logging.basicConfig(handlers=[handler])
