@@ -8,6 +8,7 @@ from logitsmith import Rules
 
 from support import FRANCE, user
 from support.scripted import wanting
+from support.upstream import faking
 
 PERSON = {"type": "object", "properties": {"age": {"enum": [36]}}, "required": ["age"]}
 
@@ -98,3 +99,15 @@ def test_a_schema_that_cannot_be_read(cli, write, given, message):
     write("bad", "{\n,")
     result = cli("generate", "-m", "unread", "--json-schema", given, "Hi")
     assert (result.code, message in result.err) == (2, True)
+
+
+def test_only_a_typed_flag_is_refused_for_having_no_effect(cli, generate, monkeypatch):
+    for name, value in {"THREADS": "1", "DRAFTS": "0", "UPSTREAM_TIMEOUT": "60"}.items():
+        monkeypatch.setenv(f"LOGITSMITH_{name}", value)
+    with faking("a| cat|.") as fake:
+        line = ["--upstream", fake.url, "--model", "first"]
+        assert cli("generate", *line, "?").out == "a cat.\n"
+        assert "--threads is not for --upstream" in cli("serve", *line, "--threads", 1).err
+        assert "--no-drafts is not for --upstream" in cli("serve", *line, "--no-drafts").err
+    assert generate("a|b").out == "ab\n"
+    assert "--upstream-timeout is for --upstream" in generate("a", "--upstream-timeout", 60).err

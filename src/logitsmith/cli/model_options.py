@@ -1,9 +1,9 @@
 """The options that choose and size a model, for the commands that run one."""
 
-from dataclasses import asdict, dataclass
-from typing import TYPE_CHECKING, Annotated, Any
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated, Any, cast
 
-from typer import Option
+from typer import Context, Option
 
 from logitsmith.engines.engine import DEFAULT_CACHE_RAM, Resources
 from logitsmith.errors import RequestError, needs_extra
@@ -13,7 +13,8 @@ if TYPE_CHECKING:
     from logitsmith.backends.remote.backend import RemoteBackend
     from logitsmith.server.limits import Limits
 
-_FOR_UPSTREAM = ("upstream", "upstream_key", "upstream_timeout", "vocab")
+_FOR_ENGINE = ("threads", "gpu_layers", "engine", "cache_type", "cache_ram", "drafts")
+_FOR_UPSTREAM = ("upstream_key", "upstream_timeout", "vocab")
 
 
 def _option(name: str, help: str, metavar: str | None = None, *others: str) -> Any:
@@ -25,6 +26,7 @@ def _option(name: str, help: str, metavar: str | None = None, *others: str) -> A
 class ModelOptions:
     """The arguments of `Model.load`, but for `parallel`, or else those of `Model.connect`."""
 
+    invocation: Context  # no option: typer fills it in
     source: Annotated[
         str | None,
         _option(
@@ -75,20 +77,20 @@ class ModelOptions:
             return self._connect(self.upstream, parallel, limits)
         from logitsmith.backends.local.backend import LocalBackend
 
-        sizes = {name: value for name, value in vars(self).items() if name not in _FOR_UPSTREAM}
-        source, slots = sizes.pop("source"), Resources().parallel if parallel is None else parallel
-        return LocalBackend.load(source, Resources(slots, **sizes))
+        sizes = {name: getattr(self, name) for name in ("context", *_FOR_ENGINE)}
+        slots = Resources().parallel if parallel is None else parallel
+        return LocalBackend.load(cast(str, self.source), Resources(slots, **sizes))
 
     def check(self) -> None:
-        """Refuses the options that would have no effect."""
+        """Refuses flags that would have no effect. A variable may be meant for other commands."""
         if self.source is None and self.upstream is None:
             raise RequestError("Name a model with --model, or a server with --upstream.")
-        usual = asdict(ModelOptions(self.source, context=self.context))
-        for name in (name for name, value in vars(self).items() if value != usual[name]):
-            flag = f"--{name.replace('_', '-')}"
-            if self.upstream is None and name in _FOR_UPSTREAM:
-                raise RequestError(f"{flag} is for --upstream. Leave it out.")
-            if self.upstream is not None and name not in _FOR_UPSTREAM:
+        for name in _FOR_UPSTREAM if self.upstream is None else _FOR_ENGINE:
+            value, origin = getattr(self, name), self.invocation.get_parameter_source(name)
+            if value != getattr(ModelOptions, name) and origin and origin.name == "COMMANDLINE":
+                flag = ("--no-" if value is False else "--") + name.replace("_", "-")
+                if self.upstream is None:
+                    raise RequestError(f"{flag} is for --upstream. Leave it out.")
                 raise RequestError(f"{flag} is not for --upstream. Set it in that server.")
 
     def _connect(self, url: str, parallel: int | None, limits: "Limits | None") -> "RemoteBackend":
