@@ -94,3 +94,9 @@ def test_a_vocabulary_and_compiled_rules_can_be_pickled(model):
     vocabulary, copied = pickle.loads(pickle.dumps((model.vocabulary, compiled)))
     assert copied.explain() == compiled.explain()
     assert vocabulary.encode("a<|im_end|>") == ids
+
+
+def test_complete_says_that_a_field_is_for_chat(model):
+    with pytest.raises(RequestError, match="reasoning_effort is for chat, not complete"):
+        model.complete("Hi", reasoning_effort="low")
+    assert model.complete("Once upon", max_tokens=1, top_k=1, tools=None).text

@@ -305,6 +305,8 @@ class Model:
         if isinstance(prompt, Chat):
             prompt = prompt._replace(fields={k: fields[k] for k in CHAT_FIELDS if k in fields})
             fields = {name: value for name, value in fields.items() if name not in CHAT_FIELDS}
+        elif stray := next((name for name in CHAT_FIELDS if fields.get(name) is not None), None):
+            raise RequestError(f"{stray} is for chat, not complete. Leave it out.", param=stray)
         if isinstance(shape := fields.get("response_format"), type):
             fields = {**fields, "response_format": response_format_of(shape)}
         options = parse_options(fields if isinstance(prompt, Chat) else for_completion(fields))

@@ -111,3 +111,10 @@ def test_only_a_typed_flag_is_refused_for_having_no_effect(cli, generate, monkey
         assert "--no-drafts is not for --upstream" in cli("serve", *line, "--no-drafts").err
     assert generate("a|b").out == "ab\n"
     assert "--upstream-timeout is for --upstream" in generate("a", "--upstream-timeout", 60).err
+
+
+@pytest.mark.parametrize("flag", ["--reasoning-effort=low", "--reasoning-budget-tokens=0"])
+def test_raw_refuses_the_flags_of_a_chat_before_the_model_loads(cli, flag):
+    result = cli("generate", "-m", "unread", "--raw", flag, "Hi")
+    assert result.code == 2
+    assert result.err == f"error: {flag.partition('=')[0]} is for a chat. Drop it or --raw.\n"

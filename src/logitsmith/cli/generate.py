@@ -85,7 +85,10 @@ def generate(
         "reasoning_effort": reasoning_effort,
         "reasoning_budget_tokens": reasoning_budget_tokens,
     }
-    options |= {name: value for name, value in for_chat.items() if value is not None}
+    for name, value in for_chat.items():
+        if raw and value is not None:
+            raise RequestError(f"--{name.replace('_', '-')} is for a chat. Drop it or --raw.")
+    options |= for_chat
     parse_fields(options)
     options["rules"] = rules.gather()
     asked = prompt_of(prompt, system, raw)
