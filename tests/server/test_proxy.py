@@ -307,3 +307,15 @@ def test_the_commands_and_their_keys(tmp_path, monkeypatch):
             assert "continues a text and gives alternatives" in (log := server.log())
     assert "clients-key" not in log + str(fake.headers) + str(fake.bodies)
     assert KEY not in log
+
+
+def test_props_shows_no_folder_of_an_upstreams(fake):
+    paths = ["/home/me/a.gguf", "models/a.gguf", r"C:\me\a.gguf", "C:/me/a.gguf"]
+    names = ["owner/repo", "owner/repo:big/a.gguf", "llama3.2:1b"]
+    shown = dict.fromkeys(paths, "a.gguf") | {"/srv/model/": "model"} | {n: n for n in names}
+    backend = RemoteBackend(fake.url)
+    with closing(backend), serving_model(SimpleNamespace(_backend=backend)) as server:
+        for listed, name in shown.items():
+            backend.name = listed
+            properties = server.get("/props").json()
+            assert (properties["model_path"], properties["model_alias"]) == (name, name)

@@ -1,12 +1,14 @@
 """llama-server's own routes: `/completion`, `/props` and `/apply-template`."""
 
 import codecs
+import re
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from importlib.metadata import version
+from pathlib import PureWindowsPath
 from typing import Annotated, Any
 
 from pydantic import BaseModel, Field
@@ -27,6 +29,8 @@ from logitsmith.server.reader import GENERATION, Json, Reader, extension
 
 _RANDOM_SEED = 2**32 - 1
 _NO_SLOT = -1
+# An upstream may name a model by its path, on any system. A hub's owner/repo:file.gguf is no path.
+_PATH = re.compile(r"[/~.]|[A-Za-z]:/|.*\\|[^:]*\.gguf$")
 _NO_IDS = Notice(
     "control_unused", "return_tokens", "The reply's token ids are not known. Use /tokenize."
 )
@@ -200,11 +204,12 @@ class LlamaCppDialect(Dialect):
 def properties(backend: Backend) -> Json:
     """Returns the response of `/props`. In place of the model's path it has only its name."""
     description, defaults = backend.describe(), _settings(parse_options({}), Delivery())
+    name = PureWindowsPath(backend.name).name if _PATH.match(backend.name) else backend.name
     return {
         "default_generation_settings": {"params": defaults, "n_ctx": backend.context},
         "total_slots": backend.parallel,
-        "model_alias": backend.name,
-        "model_path": backend.name,
+        "model_alias": name,
+        "model_path": name,
         "modalities": {"vision": False, "video": False, "audio": False},
         "endpoint_slots": False,
         "endpoint_props": False,
