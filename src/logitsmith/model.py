@@ -2,8 +2,9 @@
 
 import weakref
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from queue import SimpleQueue
-from typing import Any, Self, Unpack, cast, overload
+from typing import Any, Unpack, cast, overload
 
 from logitsmith import hub
 from logitsmith.backends.backend import (
@@ -34,7 +35,7 @@ Messages = str | Sequence[Mapping[str, Any]]
 RawPrompt = str | Sequence[int]
 
 
-class Stream(Iterator[str]):
+class Stream(Iterator[str], AbstractContextManager["Stream"]):
     """A reply's answer, piece by piece. The work begins with the first piece that is asked for.
 
     Leaving a `with` block, calling `close` or dropping the stream stops the work.
@@ -82,14 +83,11 @@ class Stream(Iterator[str]):
         """
         self._cancel()
 
-    def __enter__(self) -> Self:
-        return self
-
     def __exit__(self, *_: object) -> None:
         self.close()
 
 
-class Model:
+class Model(AbstractContextManager["Model"]):
     """A loaded language model. Threads may share it, and their calls are batched.
 
     Get one from `Model.load` or `Model.connect`. In the examples, `model` is SmolLM2-135M-Instruct.
@@ -287,9 +285,6 @@ class Model:
         >>> Model.load("HuggingFaceTB/SmolLM2-135M-Instruct", context=64).close()
         """
         self._close()
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *_: object) -> None:
         self.close()

@@ -3,14 +3,12 @@
 import json
 import re
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from logitsmith.cli.terminal import counted, say
 from logitsmith.corpus.files import read_text
+from logitsmith.decoding.reply import Reply
 from logitsmith.errors import GenerationError, RequestError, quote
-
-if TYPE_CHECKING:
-    from logitsmith.decoding.reply import Reply
 
 
 def response_format(schema: str | None) -> dict[str, Any] | None:
@@ -31,13 +29,13 @@ def response_format(schema: str | None) -> dict[str, Any] | None:
     return {"type": "json_schema", "schema": given}
 
 
-def reply_as_json(reply: "Reply") -> str:
+def reply_as_json(reply: Reply) -> str:
     names = ("text", "reasoning", "finish_reason", "completion_tokens", "rewinds")
     warnings = [asdict(notice) for notice in reply.warnings]
     return json.dumps({name: getattr(reply, name) for name in names} | {"warnings": warnings})
 
 
-def report_ending(reply: "Reply", *, wants_json: bool) -> None:
+def report_ending(reply: Reply, *, wants_json: bool) -> None:
     """Says why a reply ended early, and raises if that left its JSON incomplete."""
     for warning in reply.warnings:
         say(f"warning: {warning.message}")

@@ -181,13 +181,14 @@ class Reader:
         return RuleSet.join(config.rules, *(s.with_scope(scope) for s in named), own), notices
 
     def _rule_sets(self, names: object) -> Iterable[RuleSet]:
-        sets, chosen = self._config.rule_sets, names if isinstance(names, list) else [names]
-        for name in chosen:
+        sets, chosen = self._config.rule_sets, {}
+        for name in names if isinstance(names, list) else [names]:
             if not isinstance(name, str) or name not in sets:
                 fix = suggestion(name, sets) if sets else "Load it with --rule-set NAME=FILE."
                 message = f"rule_sets: this server has no set {quote(name)}. {fix}"
                 raise RequestError(message, param="rule_sets")
-        return [sets[name] for name in dict.fromkeys(chosen)]
+            chosen[name] = sets[name]
+        return chosen.values()
 
 
 def extension(notices: Iterable[Notice], *replies: Reply) -> Json:

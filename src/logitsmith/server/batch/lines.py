@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+from codecs import BOM_UTF8
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -79,7 +80,7 @@ def read_lines(path: Path, limits: Limits) -> list[Line]:
     lines = list(_lines(data, limits))
     if not lines:
         raise RequestError(f"{path} is empty. Write one request a line in it.")
-    if _ONE_DOCUMENT.match(data.removeprefix(b"\xef\xbb\xbf")) and _is_json(data):
+    if _ONE_DOCUMENT.match(data.removeprefix(BOM_UTF8)) and _is_json(data):
         fix = "Write one request a line, with no array around them, as `jq -c '.[]'` does"
         raise RequestError(f"{path} is one JSON document, not JSON Lines. {fix}.")
     return lines
@@ -88,7 +89,7 @@ def read_lines(path: Path, limits: Limits) -> list[Line]:
 def _lines(data: bytes, limits: Limits) -> Iterator[Line]:
     first_lines: dict[str | int, int] = {}
     for number, raw in enumerate(data.splitlines(), 1):
-        if not (line := raw.removeprefix(b"\xef\xbb\xbf").strip()):
+        if not (line := raw.removeprefix(BOM_UTF8).strip()):
             continue
         custom_id, fault = _legible_id(line), None
         try:
