@@ -81,6 +81,7 @@ def locate(source: Source, *, weights: bool) -> Path:
 
 
 def _check_pulled(path: Path, weights: bool) -> None:
+    """Refuses a clone that has Git LFS pointers in place of the model's files."""
     shards = path.glob("model*.safetensors") if weights else ()
     for file in filter(Path.is_file, (path, path / "tokenizer.json", *shards)):
         with suppress(OSError):  # the loader will say more

@@ -78,7 +78,10 @@ def with_tools_described(
 
 
 def with_systems_folded(messages: list[Message], *, keeps_first: bool) -> list[Message]:
-    """A system message joins a user's or the first system message beside it, or is the user's."""
+    """Joins each system message to a neighbour of role user or system, or makes it the user's.
+
+    With `keeps_first`, one that opens the conversation stays as it is.
+    """
     fitted: list[Message] = []
     is_open = False  # whether the last one was a system message, which a user's may join
     for message in messages:

@@ -81,7 +81,7 @@ class TurnWriter:
         return self._prompt(may_think=False)
 
     def _prompt(self, *, may_think: bool) -> ChatPrompt:
-        """The turn's budget is 1 if the model can think, and else 0."""
+        """Its turn's budget only says whether the model can think (1) or not. `write` sizes it."""
         fields, thought, offer = self._fields, self._habits.thought, self._offer
         may_think = may_think and not self._answer
         variables = dict(self._variables)

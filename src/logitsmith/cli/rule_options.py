@@ -46,7 +46,7 @@ VocabularyName = Annotated[
 
 @dataclass(frozen=True)
 class RuleOptions:
-    """Each of these but the last three can be repeated."""
+    """A field for each flag. Those that are lists can be repeated."""
 
     ban: Annotated[_Texts, Option(metavar="WORDS", help="Ban a word or phrase. Repeatable.")] = None
     ban_chars: Annotated[_Texts, Option(metavar="CHARS", help="Ban each of these characters.")] = (

@@ -112,7 +112,7 @@ def read_prompts(path: str, encoding: str | None = None) -> list[Passage]:
 
 
 def _records(path: str, text: str, field: str | None) -> list[tuple[int, Record]]:
-    """Returns each record after its line, and none if the text is plain."""
+    """Returns each record with its line's number, and none if the text is plain."""
     name = path.lower()
     looks_so = _LIKE_RECORDS.match(text) and not name.endswith(_PLAIN_ENDINGS)
     if not (looks_so or name.endswith(_JSON_ENDINGS)):

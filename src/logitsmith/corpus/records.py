@@ -32,7 +32,7 @@ def read_record(value: object, field: str | None = None) -> Record:
 
 
 def _texts(value: Any, is_reply: bool) -> Iterator[tuple[bool, str]]:
-    """Yields each text in a value, after whether the model wrote it."""
+    """Yields a pair for each text in a value: whether the model wrote it, and the text."""
     if isinstance(value, str):
         yield is_reply, value
     elif isinstance(value, list):

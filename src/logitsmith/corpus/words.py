@@ -16,7 +16,7 @@ _LONGEST_WORD = 64  # characters; what is longer is data, not language
 
 
 class Words:
-    """The words of some texts in one row, with the edges and in the form that a ban gives them.
+    """The words of some texts in one sequence, split and folded exactly as a ban on words does.
 
     Attributes:
         keys: Each word, folded.

@@ -52,7 +52,7 @@ class Engine(Protocol):
     trained_context: int  # past this length, the model's output is unreliable
     width: int  # of a row of logits
     needs_checkpoints: bool  # whether `crop` can refuse
-    crops_recent: bool  # whether, all the same, it can as a rule take back the last few tokens
+    crops_recent: bool  # if so, whether it can usually still take back the last few tokens
 
     def decode(self, feeds: Sequence[Feed]) -> list[Logits]:
         """Returns a (rows, width) array for each feed, which is valid until the next call."""
@@ -112,7 +112,7 @@ class Resources:
         return self.context or min(trained, DEFAULT_CONTEXT)
 
     def thread_count(self) -> int:
-        """Threads that spin at barriers crawl if there are more of them than cores to run on."""
+        """By default one for each usable core: more would crawl, as they spin while they wait."""
         return self.threads or max(1, min(_physical_cores(), _cpu_quota()))
 
 

@@ -30,6 +30,7 @@ def start_engine(path: Path, resources: Resources) -> Engine:
 
 
 def _from_conversion(folder: Path, resources: Resources) -> Engine:
+    """A conversion in the cache that does not load is made once more."""
     path = converted(folder)
     try:
         return LlamaEngine(path, resources)

@@ -16,9 +16,9 @@ class Config:
     rule_sets: Mapping[str, RuleSet] = field(default_factory=dict)
     client_vocabulary: TokenTable | None = None
     strict: bool = False
-    repeatable: bool = False  # the default of that field
-    reasoning_format: str = "auto"  # likewise
-    continue_assistant: bool = False
+    repeatable: bool = False  # the default of the request's field of this name
+    reasoning_format: str = "auto"  # also a default
+    continue_assistant: bool = False  # the default of continue_final_message
     limits: Limits = field(default_factory=Limits)
     api_key: str | None = field(default=None, repr=False)
     cors_origins: tuple[str, ...] = ()

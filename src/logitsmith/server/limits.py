@@ -37,7 +37,7 @@ class Limits:
 
     @staticmethod
     def parse(settings: Iterable[str]) -> "Limits":
-        """From NAME=NUMBER texts."""
+        """Returns the defaults, changed by the NAME=NUMBER texts of `--limit`."""
         names = [field.name for field in fields(Limits)]
         chosen = {}
         for setting in settings:

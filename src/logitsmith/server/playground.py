@@ -49,7 +49,7 @@ def saved_rules(limits: Limits, body: Json) -> Json:
 
 
 def violations(limits: Limits, body: Json) -> Json:
-    """Judges a pasted text by the request's rules alone. A soft match has the odds that it keeps.
+    """Judges a pasted text by the request's rules alone. `keep` is a match's chance to stay.
 
     The server's rules are left out: by trying guesses, a client could read a protected text.
     """

@@ -49,7 +49,7 @@ def reserve(host: str, port: int) -> socket.socket:
 
 
 def serve(backend: Backend, config: Config, listener: socket.socket) -> None:
-    """Until SIGINT or SIGTERM."""
+    """Serves on the socket from `reserve`, until SIGINT or SIGTERM."""
     settings = uvicorn.Config(
         create_app(backend, config),
         http="h11",  # httptools drops the body of a request that offers HTTP/2, as Java's do

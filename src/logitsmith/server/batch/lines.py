@@ -33,7 +33,10 @@ class Line(NamedTuple):
     fault: RequestError | None  # why it is no request
 
     def id(self, setting: bytes) -> str:
-        """Names its answer after the request and the `setting`, so that a change shows."""
+        """Returns its answer's id, a digest by which a later run notices a changed request.
+
+        `setting` is a digest of the model's name and the rules, so a change of those shows too.
+        """
         asked = self.data
         if not self.fault:
             fields = json.loads(self.data)

@@ -13,7 +13,7 @@ def to_json(content: object) -> bytes:
 
 
 def to_json_in_parts(content: object, depth: int = 5) -> bytes:
-    """The same bytes, for what may be megabytes: the encoder holds the GIL until it is done."""
+    """As `to_json`, in many short calls: one for megabytes would hold the GIL for too long."""
     if depth and isinstance(content, dict) and any(map(_is_nested, content.values())):
         pairs = (to_json(k) + b":" + to_json_in_parts(v, depth - 1) for k, v in content.items())
         return b"{%s}" % b",".join(pairs)
