@@ -2,8 +2,9 @@
 
 import weakref
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from queue import SimpleQueue
-from typing import Any, Self, Unpack, cast, overload
+from typing import Any, Unpack, cast, overload
 
 from logitsmith import hub
 from logitsmith.backends.backend import (
@@ -34,7 +35,7 @@ Messages = str | Sequence[Mapping[str, Any]]
 RawPrompt = str | Sequence[int]
 
 
-class Stream(Iterator[str]):
+class Stream(Iterator[str], AbstractContextManager["Stream"]):
     """A reply's answer, piece by piece. The work begins with the first piece that is asked for.
 
     Leaving a `with` block, calling `close` or dropping the stream stops the work.
@@ -82,14 +83,11 @@ class Stream(Iterator[str]):
         """
         self._cancel()
 
-    def __enter__(self) -> Self:
-        return self
-
     def __exit__(self, *_: object) -> None:
         self.close()
 
 
-class Model:
+class Model(AbstractContextManager["Model"]):
     """A loaded language model. Threads may share it, and their calls are batched.
 
     Get one from `Model.load` or `Model.connect`. In the examples, `model` is SmolLM2-135M-Instruct.
@@ -288,9 +286,6 @@ class Model:
         """
         self._close()
 
-    def __enter__(self) -> Self:
-        return self
-
     def __exit__(self, *_: object) -> None:
         self.close()
 
@@ -305,18 +300,17 @@ class Model:
         if isinstance(prompt, Chat):
             prompt = prompt._replace(fields={k: fields[k] for k in CHAT_FIELDS if k in fields})
             fields = {name: value for name, value in fields.items() if name not in CHAT_FIELDS}
+        elif stray := next((name for name in CHAT_FIELDS if fields.get(name) is not None), None):
+            raise RequestError(f"{stray} is for chat, not complete. Leave it out.", param=stray)
         if isinstance(shape := fields.get("response_format"), type):
             fields = {**fields, "response_format": response_format_of(shape)}
         options = parse_options(fields if isinstance(prompt, Chat) else for_completion(fields))
         if stream and options.n > 1:
             raise RequestError("A stream is one reply. Leave out n, or open several.", param="n")
         rules, notices = rules_from_fields(fields, known_vocabulary(self._backend))
-        passed = {
-            name: getattr(options, name) for name in SAMPLER_FIELDS if fields.get(name) is not None
-        }
-        return self._backend.generate(
-            Request([prompt], options, rules, notices, stream, passed=passed)
-        )
+        passed = {k: getattr(options, k) for k in SAMPLER_FIELDS if fields.get(k) is not None}
+        request = Request([prompt], options, rules, notices, stream, passed=passed)
+        return self._backend.generate(request)
 
     def _replies(self, prompt: Chat | Completion, fields: dict[str, Any]) -> Reply | list[Reply]:
         deltas = _run(self._backend, self._job(prompt, fields, stream=False))

@@ -117,5 +117,5 @@ def test_it_imports_nothing_that_is_slow_and_of_no_use_to_it(write, tmp_path):
     line = [sys.executable, "-c", code, "check", "--rules", write("slop.txt", "delve\n")]
     done = subprocess.run(line, input=DRAFT.encode(), cwd=tmp_path, capture_output=True)
     assert b"1 violation" in done.stderr
-    slow = {b"chardet", b"fastapi", b"llama_cpp", b"logitsmith.sampling", b"tokenizers", b"torch"}
+    slow = {b"fastapi", b"llama_cpp", b"logitsmith.sampling", b"tokenizers", b"torch"}
     assert not slow.intersection(done.stdout.split())

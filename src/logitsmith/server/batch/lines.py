@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+from codecs import BOM_UTF8
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -32,7 +33,10 @@ class Line(NamedTuple):
     fault: RequestError | None  # why it is no request
 
     def id(self, setting: bytes) -> str:
-        """Names its answer after the request and the `setting`, so that a change shows."""
+        """Returns its answer's id, a digest by which a later run notices a changed request.
+
+        `setting` is a digest of the model's name and the rules, so a change of those shows too.
+        """
         asked = self.data
         if not self.fault:
             fields = json.loads(self.data)
@@ -79,7 +83,7 @@ def read_lines(path: Path, limits: Limits) -> list[Line]:
     lines = list(_lines(data, limits))
     if not lines:
         raise RequestError(f"{path} is empty. Write one request a line in it.")
-    if _ONE_DOCUMENT.match(data.removeprefix(b"\xef\xbb\xbf")) and _is_json(data):
+    if _ONE_DOCUMENT.match(data.removeprefix(BOM_UTF8)) and _is_json(data):
         fix = "Write one request a line, with no array around them, as `jq -c '.[]'` does"
         raise RequestError(f"{path} is one JSON document, not JSON Lines. {fix}.")
     return lines
@@ -88,7 +92,7 @@ def read_lines(path: Path, limits: Limits) -> list[Line]:
 def _lines(data: bytes, limits: Limits) -> Iterator[Line]:
     first_lines: dict[str | int, int] = {}
     for number, raw in enumerate(data.splitlines(), 1):
-        if not (line := raw.removeprefix(b"\xef\xbb\xbf").strip()):
+        if not (line := raw.removeprefix(BOM_UTF8).strip()):
             continue
         custom_id, fault = _legible_id(line), None
         try:
