@@ -113,6 +113,13 @@ def test_only_a_typed_flag_is_refused_for_having_no_effect(cli, generate, monkey
     assert "--upstream-timeout is for --upstream" in generate("a", "--upstream-timeout", 60).err
 
 
+def test_an_upstream_is_refused_at_once_where_every_request_would_be(cli, write):
+    line = ["--upstream", "http://127.0.0.1:9", "--repeatable"]
+    for command in (["serve"], ["batch", write("in.jsonl", "{}"), "out.jsonl"]):
+        result = cli(*command, *line)
+        assert (result.code, "--repeatable is not for --upstream" in result.err) == (2, True)
+
+
 @pytest.mark.parametrize("flag", ["--reasoning-effort=low", "--reasoning-budget-tokens=0"])
 def test_raw_refuses_the_flags_of_a_chat_before_the_model_loads(cli, flag):
     result = cli("generate", "-m", "unread", "--raw", flag, "Hi")

@@ -85,6 +85,11 @@ class ModelOptions:
         """Refuses flags that would have no effect. A variable may be meant for other commands."""
         if self.source is None and self.upstream is None:
             raise RequestError("Name a model with --model, or a server with --upstream.")
+        if self.upstream is not None and self.invocation.params.get("repeatable"):
+            raise RequestError(
+                "--repeatable is not for --upstream, which keeps its own caches and batches. "
+                "Leave it out, and unset LOGITSMITH_REPEATABLE."
+            )
         for name in _FOR_UPSTREAM if self.upstream is None else _FOR_ENGINE:
             value, origin = getattr(self, name), self.invocation.get_parameter_source(name)
             if value != getattr(ModelOptions, name) and origin and origin.name == "COMMANDLINE":
