@@ -91,7 +91,7 @@ class Plan:
         )
         self.draws_here = bool(offer.alternatives) and self.tokens.shifts is not None
         self.may_stream_alternatives = self.draws_here and offer.streams_them and self.way.resumes
-        self._weighs_every_token = self.required or options.lookback or rules.has(_thins)
+        self._weighs_every_token = self.required or options.lookback or rules.has(Rule.thins)
         budget, is_ours = chat.reasoning_budget_tokens, "reasoning" in self.way.resumes
         self.thought_budget = budget if is_ours and budget is not None and budget >= 0 else None
         self.asks = [*map(self._completed, self.asks)]
@@ -206,10 +206,6 @@ def matchers_for(rules: RuleSet) -> dict[Part, Matcher]:
     refuse_crowds(matcher_for(rules).patterns)
     check_values(rules)
     return {part: matcher_for(rules.in_part(part)) for part in PARTS}
-
-
-def _thins(rule: Rule) -> bool:
-    return rule.shift < 0 and not rule.keeps_out()
 
 
 def _messages(given: object) -> list[Json]:
