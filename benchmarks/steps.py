@@ -4,6 +4,7 @@ import time
 from collections import Counter
 from collections.abc import Callable
 from contextlib import ExitStack
+from pathlib import Path
 from unittest.mock import patch
 
 from benchmarks.peers import CONTEXT, SLOTS, Setup
@@ -57,10 +58,11 @@ def prose(setup: Setup) -> None:
         with Model.load(source, threads=setup.threads, parallel=SLOTS, context=CONTEXT) as model:
             rounds = [_reply(model, seed) for seed in range(setup.rounds)]
             stats = model._backend.stats()
+        file = Path(source).name
         for name in PARTS:
-            alone(f"{model.name}: {name}", "µs a token", [1e6 * r[name] / TOKENS for r in rounds])
+            alone(f"{file}: {name}", "µs a token", [1e6 * r[name] / TOKENS for r in rounds])
         drafts = f"{stats.drafted} drafted and {stats.accepted} accepted"
-        row(f"{model.name}: {TOKENS * setup.rounds} tokens", drafts, "", "")
+        row(f"{file}: {TOKENS * setup.rounds} tokens", drafts, "", "")
 
 
 def _reply(model: Model, seed: int) -> Counter[str]:
