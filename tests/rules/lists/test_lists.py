@@ -82,6 +82,7 @@ def test_a_bare_list_and_a_list_with_counts_ban_their_words(content):
         '"delve": -100,\n"café": -2.5,\n"maybe, just maybe": 3',
         "-100 delve\n-2.5 café\n+3 maybe, just maybe",
         "delve: -100\ncafé = -2.5\nmaybe, just maybe 3",
+        "delve: -100\u00a0\ncafé = -2.5\t\nmaybe, just maybe 3",
         '{"delve": false, "café": -2.5, "maybe, just maybe": 3, "delve": 1}',
         '[["delve", -100], ["café", -1], ["Café", -2.5], ["maybe, just maybe", 3], ["nil", 0]]',
     ],
@@ -330,7 +331,8 @@ def test_encodings(encoding):
         ("é\ncafé".encode() + b"\n\xe9", "not text in a UTF"),
         ("utilise,use\nin order to,to", "line 1: .* one entry or several"),
         ('[["log in", "sign in"]]', "entry 1: 'sign in' is not a number"),
-        ("extends: spelling\nswap:\n  a: b", "only existence"),
+        ("extends: spelling\nswap:\n  a: b", "Vale's rules, only existence"),
+        ("word,multiplier\na,-0.5", "line 2: -0.5 cannot be a multiplier"),
         ("extends: existence\ntokens: [a", "no valid Vale rule"),
         (b"PK\x03\x04\x14\x00\x06\x00", "a zero byte, so is not text"),
         ("maybe, just maybe", "line 1: .* one entry or several.* lines or commas"),
@@ -390,6 +392,7 @@ def test_doubt_is_an_error_that_gives_the_place_and_the_cause(content, message):
         ("delve\nYes,5", "biases", {"delve": "ban", "Yes": 5}),
         ("a 5\nb 7\nc 9", "counts", banned("a", "b", "c")),
         ("     12 a\n      7 b", "counts", banned("a", "b")),
+        ("\t12 a\n\t7 b", "counts", banned("a", "b")),
         ("Word,Severity\na,1\nb,3", "counts", banned("a", "b")),
         ("a, b, or else", "commas", banned("a", "b", "or else")),
         ('[\n"a\\u002eb",\n]', "regexes", banned(("regex", r"a\u002eb"))),
@@ -491,6 +494,7 @@ def patterns(*texts):
         "delve\nrealm\nList, Please\nmaybe, just maybe\nglow",
         "delve\n'a' or 'b'\n**a** and **b**",
         "delve\nx = ['a']\nrealm",
+        "delve\nrealm\n(-1) times 2",
     ],
 )
 def test_a_few_commas_or_quotes_leave_every_line_an_entry(name, content):

@@ -68,6 +68,11 @@ def test_a_number_with_a_preferred_word_is_no_token_id(content):
     assert swaps(content, "replacements") == {"10": "ten"}
 
 
+@pytest.mark.parametrize("name", ["avoid", "word"])
+def test_numbers_in_a_row_are_no_index_if_they_are_named_as_the_entries(name):
+    assert swaps(f"{name},use\n1,one\n2,two") == {"1": "one", "2": "two"}
+
+
 def test_entries_with_one_preferred_word_share_a_rule():
     reading = parse("avoid,use\nutilise,use\nleverage,use\nten,10")
     assert [rule.to_json() for rule in reading.rules] == [
@@ -105,6 +110,8 @@ def test_doubts_are_warned_of(content, expected, warning):
         ('{"utilise": "use"}', None, "name the format: replacements"),
         ("avoid,use\ndelve,dig, look", None, "line 2"),
         ("a,b\nc,d,e", "replacements", "line 2: 'c,d,e' has more cells"),
+        ("a -> b\nc -> d -> e", "replacements", "that has a separator in quotes"),
+        ('{"a": 1}', "replacements", "key 'a': the value of replace is a text"),
         ('[["a", 1]]', "replacements", "entry 1: the value of replace is a text"),
         ("extends:\u00a0substitution\nswap:\n  a: b", None, "no valid Vale rule"),
         ("extends: substitution\nswap: a", None, "its swap must have lines"),

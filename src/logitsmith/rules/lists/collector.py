@@ -74,6 +74,8 @@ class Collector:
             return _BAN
         if (number := as_number(value)) is None:
             raise RequestError(f"{quote(value)} is not a number. Correct it.")
+        if format == "multipliers" and number < 0:
+            raise RequestError(f"{number:g} cannot be a multiplier. Write 0 to ban, or more.")
         if format == "multipliers":
             return Rule("scale", check_value("scale", number)) if number else _BAN
         if number > MAX_BIAS:

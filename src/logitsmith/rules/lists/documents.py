@@ -128,7 +128,7 @@ def _read_object(collector: Collector, fields: dict[str, Any], format: str | Non
         return _read_list(collector, [fields], format)
     if fields.keys() & {"logit_bias", *LIST_FIELDS} or isinstance(fields.get("rules"), list):
         return _read_request(collector, fields)
-    value_type = str | None if format == "replacements" else int | float
+    value_type = str | int | float | None if format == "replacements" else int | float
     if all(isinstance(value, value_type) for value in fields.values()):
         are_ids = format != "replacements" and all(type(as_id(key)) is int for key in fields)
         numeric = [key for key in fields if key.isdecimal() and not are_ids]

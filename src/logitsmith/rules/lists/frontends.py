@@ -59,7 +59,8 @@ def read_vale(collector: Collector, text: str) -> str:
     elif kind == "existence" and isinstance(tokens, list):
         entries = [Entry(f"token {number}", token) for number, token in enumerate(tokens, 1)]
     else:
-        raise RequestError("only existence (with a list of tokens) and substitution can be read.")
+        known = "existence (with a list of tokens, or raw) and substitution"
+        raise RequestError(f"of Vale's rules, only {known} can be read.")
     if "exceptions" in rule:
         collector.warn("Its exceptions were not read, so the rule covers those too.")
     on = {key for key, value in rule.items() if str(value).lower() in ("true", "yes")}

@@ -71,7 +71,7 @@ def find_tables(text: str, format: str | None, is_sheet: bool) -> list[Table]:
     if format == "replacements":  # a pair a line, around the separator that most lines have
         separator = max(separators, key=lambda mark: len(re.findall(f"(?:{mark}).*", text)))
         return [Table([], {}, rows_of(text, separator))]
-    rows = rows_of(text, _SPACED)
+    rows = rows_of("\n".join(map(str.strip, text.split("\n"))), _SPACED)
     table = _table(rows, is_sure=True, is_sheet=False) or Table([], {}, rows)
     # A space or a colon is a weak separator: "Catch 22" and "9:30" are phrases.
     pairs = [row for row in table.rows if row.is_pair]

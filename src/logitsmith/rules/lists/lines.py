@@ -111,7 +111,8 @@ def _are_separated(rows: list[Row], runs_on: bool) -> bool:
 def _check_one_entry_each(rows: list[Row], *, is_doubtful: bool) -> None:
     """Raises at a line that may be several entries, or an entry and its number."""
     spaced = [row for row in rows if _SPACED_NUMBER.search(row.text)]
-    if len(spaced) > max(1, len(rows) // 2) or any(re.search(r"\B[-−]\d", r.text) for r in spaced):
+    has_negative = any(re.search(r"(?:^|[\s:=])[-−]\d", row.text) for row in spaced)
+    if has_negative or len(spaced) > max(1, len(rows) // 2):
         cause = f"{quote(spaced[0].text)} could be a phrase, or a phrase and a number"
         raise ambiguous(spaced[0].place, cause, "lines", *MEANINGS)
     several = [row for row in rows if len(row.cells) > 1]

@@ -15,7 +15,7 @@ _FOR_ENTRIES = ("avoided", "token ids", "phrases", "texts", "ids", "numbers")
 _FOR_VALUES = ("biases", "multipliers", "replacements", "counts", "factors", "values", "numbers")
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}(?:[.,' \u00a0\u202f]\d{3})+")
 _MARK = re.compile("(?i)yes|no|true|false|[xyn]")
-_USE_QUOTES = "Put an entry or a value that has a comma in quotes"
+_USE_QUOTES = "Put an entry or a value that has a separator in quotes"
 
 
 def read_table(collector: Collector, table: Table, format: str | None) -> str:
@@ -72,6 +72,8 @@ def _kinds(table: Table, format: str | None) -> dict[int, str]:
 
 def _is_index(cells: list[str | float], header: dict[int, str], format: str | None) -> bool:
     """Whether a first column only numbers the rows. Under a header, some may be left out."""
+    if heading(header.get(0, "")) in ("avoided", "phrases"):
+        return False
     if header and header.get(0, "" if format else "#").lower() in ("#", "id"):  # or pandas's ""
         return all(isinstance(n, float) and n >= 0 and n.is_integer() for n in cells)
     return len(cells) > 1 and any(cells == [*range(n, n + len(cells))] for n in (0, 1))
