@@ -129,6 +129,16 @@ def test_the_playground_does_not_show_what_the_servers_rules_keep_out(continues)
     assert "cat" not in json.dumps(steps)
 
 
+@pytest.mark.parametrize("action", ["halt", "ban"])
+def test_the_playground_marks_a_required_phrase_in_a_reply_that_a_rule_ended(action):
+    rules = [{"action": "require", "words": ["saw"]}, {"action": action, "words": ["cat"]}]
+    with faking(SCRIPTS[0], continues="flag") as fake, proxy(fake) as server:
+        events = server.events("/playground/trace", **FREE, rules=rules)
+    *_, last = (step for event in events for step in event.get("trace", ()))
+    assert "content_filter" in json.dumps(events)
+    assert last["required"] == [{"start": 2, "end": 5}]
+
+
 @pytest.mark.parametrize("stream", [False, True])
 @pytest.mark.parametrize("body", [RULED, FREE], ids=["ruled", "free"])
 def test_the_upstreams_status_and_retry_after_are_kept(fake, body, stream):

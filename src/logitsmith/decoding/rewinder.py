@@ -93,6 +93,7 @@ class Rewinder(ABC):
         if rewind.gives_up:
             self.notices.append(self._why_it_gives_up())
             self._finish("content_filter", position)
+            self._found = self._required.found()
             return
         self.rewinds += 1
         undone, text = len(transcript) - position, self._checker.text
@@ -130,6 +131,7 @@ class Rewinder(ABC):
             self._trace.rewound(max(checker.piece_at(match.start), settled), checker, match.entry)
         kept, self._end, value = halting(checker, match, settled, self._answer)
         self._drop(kept)
+        self._found = self._required.found()
         self.notices += [notices.NO_PARTING_WORDS] * (value is None)
         self.finish_reason, self.parting_words = "content_filter", value or ""
 
