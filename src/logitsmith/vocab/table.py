@@ -62,7 +62,6 @@ class TokenTable:
     template_tokens: Mapping[str, str] = field(default_factory=dict)  # bos_token and the like
     suppressed_ids: frozenset[int] = frozenset()  # its makers say never to generate these
     cache: Cache = field(default_factory=lambda: Cache(CACHE_BYTES), init=False)
-    _tables: Cache = field(default_factory=lambda: Cache(sys.maxsize), init=False)
 
     def __len__(self) -> int:
         return len(self.pieces)
@@ -136,6 +135,11 @@ class TokenTable:
         """Finds the names of control tokens in a text."""
         names = sorted({self[i].text for i in self.control_ids} - {""}, key=len, reverse=True)
         return re.compile("|".join(map(re.escape, names)) or "(?!)")
+
+    @cached_property
+    def _tables(self) -> Cache:
+        """Not a field, since a vocabulary that an earlier release pickled lacks it."""
+        return Cache(sys.maxsize)
 
     @cached_property
     def _by_bytes(self) -> Ids:
