@@ -26,9 +26,13 @@ def run(*line, **options):
     return result.stdout
 
 
-def _extra(name):
+def _for_the_proxy(is_oldest):
+    """The oldest versions that we allow are tried on the oldest Python, where all have wheels."""
     project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
-    return project["optional-dependencies"][name]
+    needs = project["dependencies"] + project["optional-dependencies"]["proxy"]
+    if is_oldest and sys.version_info < (3, 12):
+        return [need.replace(">=", "==") for need in needs]
+    return needs
 
 
 @pytest.fixture(scope="module")
@@ -98,10 +102,14 @@ def test_the_base_install_and_then_the_server(repository, tmp_path, origin):
         assert run(*forms, cwd=tmp_path) == ""
         assert json.loads(run(*line, cwd=tmp_path))["overused"][0]["phrase"] == "tapestry"
 
-    run(*install, "--only-binary", ":all:", *_extra("proxy"))  # so it needs no compiler
-    assert not (packages / "llama_cpp").exists()
-    with faking() as fake, serving("--upstream", fake.url, command=command, cwd=tmp_path) as proxy:
-        reply = proxy.ok(CHAT, messages=user("?"), temperature=0, bad_words=["cat"])
+    run(*install, "--only-binary", ":all:", *_for_the_proxy(is_oldest=origin == "git"))
+    assert not (packages / "llama_cpp").exists()  # so it needs no compiler
+    (rules := tmp_path / "rules.txt").write_text("cat\n")
+    with (
+        faking(kind="llamacpp", continues="bare") as fake,
+        serving("--upstream", fake.url, "--rules", rules, command=command, cwd=tmp_path) as proxy,
+    ):
+        reply = proxy.ok(CHAT, messages=user("?"), temperature=0)
         assert reply["choices"][0]["message"]["content"] == "a dog."
 
     for built in Path(sysconfig.get_path("platlib")).glob("llama_cpp*"):  # saves compiling it again

@@ -86,7 +86,10 @@ def create_app(backend: Backend, config: Config) -> FastAPI:
         app.head(path, include_in_schema=False)(get)
     app.exception_handler(HTTPException)(_no_such_route)
     observers = metrics.observe, WarningLog().observe
-    app.add_middleware(Admission, config, observers, room, routes={*posts, *gets})
+    # By keyword, which is all that the Starlette of FastAPI 0.115 can pass on.
+    app.add_middleware(
+        Admission, config=config, observers=observers, room=room, routes={*posts, *gets}
+    )
     if config.cors_origins:
         app.add_middleware(
             CORSMiddleware,
