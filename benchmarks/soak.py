@@ -26,7 +26,7 @@ BAD = [
     {"n": 10**6},
     {"logit_bais": {"5": 1}},
 ]
-MOST_GROWTH = 16  # MiB over the second half; the caches are full by then
+MOST_GROWTH = 16  # MiB over the second half; by then the heap has reached its peak
 
 
 def banning(server: Any, rng: random.Random) -> bool:
@@ -140,14 +140,18 @@ KINDS += [editing, requiring, protecting, calling, templating]
 
 def main() -> int:
     parser = argparse.ArgumentParser("make soak ARGS=...")
-    parser.add_argument("--requests", type=int, default=2000)
+    parser.add_argument("--requests", type=int, default=8000)
     parser.add_argument("--clients", type=int, default=32)
     given, outcomes, memory = parser.parse_args(), Counter(), []
 
     def one(seed: int) -> tuple[str, bool]:
         rng = random.Random(seed)
         kind = rng.choice(KINDS)
-        return kind.__name__, kind(server, rng)
+        try:
+            return kind.__name__, kind(server, rng)
+        except AssertionError as refusal:
+            print(f"Request {seed}: {refusal}", server.log().partition("Traceback")[2][:8000])
+            return kind.__name__, False
 
     with serving("--model", SMOL, "--parallel", 8, "--context", 1024, "--cache-ram", 32) as server:
         process = psutil.Process(server.process.pid)
