@@ -15,8 +15,10 @@ proxy: .venv/.proxy
 	@test -n "$(UPSTREAM)" || { echo "Set UPSTREAM, as in UPSTREAM=http://127.0.0.1:11434" >&2; exit 1; }
 	$(BIN)/logitsmith serve --upstream "$(UPSTREAM)" $(if $(filter file,$(origin MODEL)),,--model "$(MODEL)") $(ARGS)
 
+# Two processes share the cores, so llama.cpp's idle threads must sleep and not spin.
 test: .venv/.test
-	$(BIN)/pytest -m "not torch and not package and not models and not vllm and not frontends" $(ARGS)
+	OMP_WAIT_POLICY=PASSIVE $(BIN)/pytest -n 2 --dist loadfile \
+		-m "not torch and not package and not models and not vllm and not frontends" $(ARGS)
 
 test-all: .venv/.test .venv/.torch
 	$(BIN)/pytest -m "not models and not vllm and not frontends" $(ARGS)
