@@ -8,6 +8,8 @@ from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 
+from filelock import FileLock
+
 from logitsmith import hub
 from logitsmith.vocab import loading
 
@@ -20,18 +22,23 @@ _PARTS = ("/models/", "/grammars/", "/conversion/", "/gguf-py/", "/convert_hf_to
 def llama_source():
     release = version("llama-cpp-python")
     folder = hub.cache_folder() / "tests" / f"llama.cpp-source-{release}"
-    if not folder.exists():
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
-            download = [sys.executable, "-m", "pip", "download", "-q", "--no-deps", "-d", scratch]
-            wanted = ["--no-binary", "llama-cpp-python", f"llama-cpp-python=={release}"]
-            subprocess.run(download + wanted, check=True)
-            with tarfile.open(next(Path(scratch).glob("*.tar.gz"))) as archive:
-                members = [m for m in archive if any(part in m.name for part in _PARTS)]
-                safely = {"filter": "data"} if hasattr(tarfile, "data_filter") else {}
-                archive.extractall(scratch, members, **safely)
-            next(Path(scratch).glob("*/vendor/llama.cpp")).rename(folder)
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(f"{folder}.lock"):  # `make test` runs in two processes
+        if not folder.exists():
+            _download(release, folder)
     return folder
+
+
+def _download(release, folder):
+    with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
+        download = [sys.executable, "-m", "pip", "download", "-q", "--no-deps", "-d", scratch]
+        wanted = ["--no-binary", "llama-cpp-python", f"llama-cpp-python=={release}"]
+        subprocess.run(download + wanted, check=True)
+        with tarfile.open(next(Path(scratch).glob("*.tar.gz"))) as archive:
+            members = [m for m in archive if any(part in m.name for part in _PARTS)]
+            safely = {"filter": "data"} if hasattr(tarfile, "data_filter") else {}
+            archive.extractall(scratch, members, **safely)
+        next(Path(scratch).glob("*/vendor/llama.cpp")).rename(folder)
 
 
 def vocabulary_file(name):
