@@ -27,7 +27,7 @@ from support.sources import official_gguf
 from support.upstream import Fake
 
 TOKENS = 128
-COMMON = ["the", "of", "with"]  # banned, they cause about 8 rewinds in 100 tokens
+COMMON = [["the", "of"], ["the", "of", "with"]]  # banned: about 8 and 10 rewinds in 100 tokens
 STREAMS, RATE, SECONDS = 200, 30, 10
 _numbers = itertools.count()
 
@@ -35,8 +35,8 @@ _numbers = itertools.count()
 def llama_server(setup: Setup) -> None:
     options = ["--model", setup.proxy_model or official_gguf(), "--threads", setup.threads]
     with foreign_server(setup.llama_server, *options, "--ctx-size", 4096) as upstream:
-        _through(setup, "llama-server", upstream, setup.phrases)
-        _through(setup, "llama-server", upstream, COMMON)
+        for phrases in [setup.phrases, *COMMON]:
+            _through(setup, "llama-server", upstream, phrases)
 
 
 def in_ollama(setup: Setup) -> None:
