@@ -159,7 +159,10 @@ def test_cached_rules_are_never_served_to_a_request_with_others(toy):
 
 
 def test_a_wrong_route_points_to_the_right_one(toy):
-    assert "/v1" in toy.refusal("/chat/completions", 404)["message"]
+    for path in ("/chat/completions", "/models/any"):
+        assert "/v1" in toy.refusal(path, 404)["message"]
+    for path in ("/slots", "/api/chat"):  # no base URL would help with these
+        assert "/v1" not in toy.refusal(path, 404)["message"]
     wrong = toy.get(CHAT)
     assert (wrong.status_code, "takes POST" in wrong.text) == (405, True)
     assert [toy.head(path).status_code for path in ("/", "/health")] == [200, 200]

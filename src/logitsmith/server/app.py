@@ -101,10 +101,13 @@ def create_app(backend: Backend, config: Config) -> FastAPI:
 
 
 async def _no_such_route(request: Request, error: HTTPException) -> Response:
-    fix = "OpenAI clients need /v1 in their base URL"
-    if request.scope["path"].startswith("/v1/"):
+    path = request.scope["path"]
+    fix = "this server speaks OpenAI's API and part of llama-server's, and no other"
+    if any(route.path_regex.match(f"/v1{path}") for route in request.app.routes):
+        fix = "OpenAI clients need /v1 in their base URL"
+    if path.startswith("/v1/"):
         fix = "of OpenAI's, this server has responses, chat completions, completions and models"
-    if request.scope["path"].startswith("/v1/responses/"):
+    if path.startswith("/v1/responses/"):
         fix = "this server stores no responses"
     if allowed := (error.headers or {}).get("Allow"):
         fix = f"this one takes {allowed}"
