@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from logitsmith import Model, ModelError, RequestError, Rules, Vocabulary
+from logitsmith import Model, ModelError, RequestError, Rules, Vocabulary, hub
 from logitsmith.backends.backend import Chat
 from logitsmith.integrations import vllm
 
@@ -32,17 +32,18 @@ def test_the_helper_needs_no_vllm(smol):
         _ = vllm.RulesProcessor
 
 
+def vllm_server(*options, v2_runner):
+    command = [os.environ["VLLM_PYTHON"], "-m", "vllm.entrypoints.openai.api_server"]
+    command += ["--model", hub.locate(SMOL, weights=True), "--served-model-name", SMOL]
+    command += ["--dtype", "bfloat16", "--max-model-len", 512, "--max-num-seqs", 4]
+    env = os.environ | PRIVATE | {"VLLM_USE_V2_MODEL_RUNNER": str(int(v2_runner))}
+    return foreign_server(*command, "--enforce-eager", *options, env=env)
+
+
 @pytest.fixture(scope="module", params=SETUPS)
 def server(request):
-    command = [os.environ["VLLM_PYTHON"], "-m", "vllm.entrypoints.openai.api_server"]
-    command += ["--model", SMOL, "--dtype", "bfloat16", "--max-model-len", 512, "--enforce-eager"]
-    command += [
-        "--max-num-seqs",
-        4,
-        "--logits-processors",
-        "logitsmith.integrations.vllm:RulesProcessor",
-    ]
-    with foreign_server(*command, *SETUPS[request.param], env=os.environ | PRIVATE) as started:
+    processor = ["--logits-processors", "logitsmith.integrations.vllm:RulesProcessor"]
+    with vllm_server(*processor, *SETUPS[request.param], v2_runner=True) as started:
         yield started
 
 
@@ -86,13 +87,14 @@ def test_exports_at_their_caps_hold(server, smol):
 
 
 @pytest.mark.vllm
-def test_the_proxy_rewinds_in_front_of_it(server):
-    with Model.connect(server.url, SMOL) as model:
-        assert_bans_hold(model)
-        assert_the_other_rules_hold(model)
-        assert "Paris" in model._backend.render(Chat(user("Paris")))[0]
+def test_the_example(server):
+    assert_keeps_the_rules(run_example("in_vllm.py", server.url))
 
 
 @pytest.mark.vllm
-def test_the_example(server):
-    assert_keeps_the_rules(run_example("in_vllm.py", server.url))
+def test_the_proxy_rewinds_in_front_of_a_vllm_without_the_processor():
+    # Under Triton's interpreter, which the V2 runner uses on a CPU, a JSON schema ends the engine.
+    with vllm_server(v2_runner=False) as plain, Model.connect(plain.url, SMOL) as model:
+        assert_bans_hold(model)
+        assert_the_other_rules_hold(model)
+        assert "Paris" in model._backend.render(Chat(user("Paris")))[0]
