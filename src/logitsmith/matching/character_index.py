@@ -27,3 +27,7 @@ class CharacterIndex:
             if (owner := self._owners.item(ord(character)))
         ]
         return Scan(len(text), matches)
+
+    def unfinished(self, text: str, start: int) -> Iterable[Match]:
+        """Returns nothing, since one character is a whole match."""
+        return ()

@@ -1,7 +1,7 @@
 """Finds runs of words that a growing text has copied from other texts."""
 
 from bisect import bisect_left
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate, chain
 
 from logitsmith.cache import Cache
@@ -51,6 +51,12 @@ class Copies:
         if every and every[-1][2] == len(text) and not is_open and self._continues(every[-1][0]):
             hold = min(hold, every[-1][1])  # a short number may grow into a word
         return Scan(hold, matches)
+
+    def unfinished(self, text: str, start: int) -> Iterator[Match]:
+        """Yields the beginning of a copy, if the text ends with one from `start` on."""
+        hold = self.scan(text, start).hold
+        if hold < len(text):
+            yield Match(hold, len(text), self._entry, certain=False)
 
     def _continues(self, begun: str) -> bool:
         index = bisect_left(self.keys, begun)

@@ -15,15 +15,15 @@ _UNSPACED_SCRIPTS = (
     "Han Hiragana Katakana Bopomofo Yi Thai Lao Khmer Myanmar Tibetan Javanese Balinese "
     "Tai_Le New_Tai_Lue Tai_Tham Tai_Viet"
 )
-_UNSPACED = "".join(rf"\p{{Script={name}}}" for name in _UNSPACED_SCRIPTS.split())
+UNSPACED = "".join(rf"\p{{Script={name}}}" for name in _UNSPACED_SCRIPTS.split())
 _KANA_MARKS = r"\u3099\u309a\u30fc\uff70\uff9e\uff9f"
 
 _WORD = regex.compile(
-    rf"(?V1)[[\p{{L}}\p{{Nd}}\p{{Mn}}\p{{Mc}}]--[{_UNSPACED}{_KANA_MARKS}{_INVISIBLE}]]"
+    rf"(?V1)[[\p{{L}}\p{{Nd}}\p{{Mn}}\p{{Mc}}]--[{UNSPACED}{_KANA_MARKS}{_INVISIBLE}]]"
 )
 # A word, or one character of a script without spaces, with its marks and what is invisible in it.
 _LETTER, _EXTENDS = r"[[\p{L}\p{Nd}]--ʼ]", rf"\p{{M}}\uff9e\uff9f{_INVISIBLE}"
-_SPACED = rf"[{_LETTER}--[{_UNSPACED}{_KANA_MARKS}{_INVISIBLE}]]"
+_SPACED = rf"[{_LETTER}--[{UNSPACED}{_KANA_MARKS}{_INVISIBLE}]]"
 WORDS = regex.compile(
     rf"(?V1){_SPACED}[a-z]*+[{_SPACED}{_EXTENDS}]*+|[{_LETTER}--{_INVISIBLE}][{_EXTENDS}]*+"
 )

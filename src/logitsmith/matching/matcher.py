@@ -8,7 +8,7 @@ from logitsmith.matching.character_rules import CharacterRules
 from logitsmith.matching.copies import Copies
 from logitsmith.matching.match import Entry, Match, Scan, merge
 from logitsmith.matching.pattern_index import PatternIndex
-from logitsmith.matching.phrases import Phrases
+from logitsmith.matching.phrases import Phrases, index_phrases
 from logitsmith.pacing import paced
 
 
@@ -37,15 +37,15 @@ class Matcher:
 
         Only the new ones are indexed, so a word beside a long list costs as much as a word.
         """
-        literals: dict[bool, list[tuple[int, Entry]]] = {False: [], True: []}
+        literals = []
         regexes = []
         for number, entry in paced(entries, 1024):
             if entry.selector == "regex":
                 regexes.append(entry)
             else:
-                literals[entry.exact].append((number, entry))
+                literals.append((number, entry))
         patterns = [PatternIndex(regexes)] if regexes else []
-        phrases = [Phrases(group, self.phrases, exact=e) for e, group in literals.items() if group]
+        phrases = index_phrases(literals, self.phrases)
         return replace(
             self, phrases=(*self.phrases, *phrases), patterns=(*self.patterns, *patterns)
         )

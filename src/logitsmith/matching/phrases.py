@@ -41,6 +41,11 @@ class Keys:
         index = bisect_left(self.keys, text)
         return index < len(self.keys) and self.keys[index].startswith(text)
 
+    def starting_with(self, text: str) -> list[str]:
+        """Returns the keys that start with `text`."""
+        first = bisect_left(self.keys, text)
+        return self.keys[first : bisect_left(self.keys, text + "\U0010ffff", first)]
+
 
 class Table(Keys):
     """Entries by their keys: their texts as they are compared, which is folded unless exact."""
@@ -114,6 +119,19 @@ class Phrases:
                     hold = min(hold, view.starts[at])
         return Scan(hold, matches)
 
+    def unfinished(self, text: str, start: int) -> Iterator[Match]:
+        """Yields the beginnings of entries that the text ends with, from `start` on."""
+        view = self.view(text, start)
+        stable = view.text if self.exact else folding.without_last_marks(view.text)
+        for table in self.tables:
+            for at in self.beginnings(table, text, view):
+                if len(stable) - at > table.longest:
+                    continue
+                entries = [table.entries[key] for key in table.starting_with(stable[at:])]
+                if entries:
+                    strongest = min(entries, key=lambda entry: entry.effect.precedence)
+                    yield Match(view.starts[at], len(text), strongest, certain=False)
+
     def beginnings(
         self, table: Table, text: str, view: Folded, edges: Container[int] = ()
     ) -> list[int]:
@@ -151,6 +169,16 @@ class Phrases:
         elif not (certain := self.exact or not folding.composes(key, view.text[end])):
             return None
         return Match(view.starts[at], view.ends[end - 1], table.entries[key], certain)
+
+
+def index_phrases(
+    entries: Sequence[tuple[int, Entry]], earlier: Sequence[Phrases] = ()
+) -> list[Phrases]:
+    """Returns an index for each way in which the entries read a text. `Phrases` has the rest."""
+    groups: dict[bool, list[tuple[int, Entry]]] = {False: [], True: []}
+    for number, entry in paced(entries, 1024):
+        groups[entry.exact].append((number, entry))
+    return [Phrases(group, earlier, exact=exact) for exact, group in groups.items() if group]
 
 
 def keys_of(entry: Entry) -> list[str]:

@@ -73,7 +73,7 @@ def entries_of(rules: Iterable[Rule]) -> Iterator[tuple[int, Entry]]:
         for sequence in characters.sequences(rule.chars) if rule.chars else ():
             yield number, Entry(sequence, "chars", True, effect, origin)
         for pattern in dict.fromkeys(rule.regex) if rule.regex else ():
-            yield number, Entry(pattern, "regex", True, effect, origin)
+            yield number, Entry(pattern, "regex", rule.exact, effect, origin)
 
 
 def _character_rules(rules: RuleSet) -> CharacterRules:
