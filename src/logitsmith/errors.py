@@ -36,6 +36,7 @@ class UpstreamError(GenerationError):
     Attributes:
         status: Its own HTTP status; or 502 if it gave none, and 504 if it was silent for too long.
         retry_after: Its `Retry-After` header, if it sent one.
+        said: Its own words, whole, if the message quotes them. They may break a rule.
     """
 
     def __init__(
@@ -46,10 +47,17 @@ class UpstreamError(GenerationError):
         code: str | None = None,
         status: int = 502,
         retry_after: str | None = None,
+        said: str = "",
     ) -> None:
         super().__init__(message, param=param, code=code)
         self.status = status
         self.retry_after = retry_after
+        self.said = said
+
+    def reword(self, said: str) -> None:
+        """Quotes other words in place of the upstream's own."""
+        self.args = (str(self).replace(as_sentence(self.said), as_sentence(said)),)
+        self.said = said
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,6 +75,7 @@ class Notice:
     message: str
 
 
+_LONGEST_QUOTED = 500
 _BRIEF = reprlib.Repr()
 _BRIEF.maxstring = _BRIEF.maxother = 80
 _BRIEF.maxlevel = 3
@@ -75,6 +84,12 @@ _BRIEF.maxlevel = 3
 def quote(value: object) -> str:
     """A user's value, short and with control characters escaped, for use in a message."""
     return _BRIEF.repr(value)
+
+
+def as_sentence(said: str) -> str:
+    """Another program's message, short and on one line, to end one of ours."""
+    text = " ".join(said[:_LONGEST_QUOTED].split())
+    return text.encode(errors="replace").decode().rstrip(".") + "."
 
 
 def listed(values: Iterable[object], most: int = 8) -> str:

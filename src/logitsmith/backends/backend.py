@@ -9,6 +9,7 @@ from logitsmith.chat.messages import parse_messages
 from logitsmith.decoding.options import Options
 from logitsmith.decoding.reply import Decision, Delta
 from logitsmith.errors import GenerationError, LogitsmithError, Notice, RequestError, blame, quote
+from logitsmith.matching.match import DEFAULT_HELD
 from logitsmith.rules.reports.explain import Explanation
 from logitsmith.rules.rule_set import RuleSet
 from logitsmith.vocab.table import TokenTable, check_text, is_id
@@ -49,6 +50,7 @@ class Request(NamedTuple):
     notices: Sequence[Notice] = ()  # from reading the request; every reply repeats them
     stream: bool = False  # if not, a reply's deltas come at its end, one for each part
     trace: bool = False  # for the playground
+    most_held: int = DEFAULT_HELD  # characters that a reply may hold back
     passed: Mapping[str, Any] = {}  # for an upstream: `model`, samplers and unknown fields
 
 
@@ -132,6 +134,12 @@ class Backend(Protocol):
     def vocabulary(self) -> TokenTable:
         """The model's tokens. It raises `RequestError` if they are not known, as behind a proxy."""
 
+    def check(self, rules: RuleSet) -> list[Notice]:
+        """Compiles rules ahead of their use, and raises what every request under them would.
+
+        Returns the hints about them. Those quote even the server's entries, so they are for a log.
+        """
+
     def generate(self, request: Request) -> Job:
         """Prepares a job whose deltas are the replies."""
 
@@ -141,11 +149,14 @@ class Backend(Protocol):
     def explain(self, rules: RuleSet, first: int) -> list[Explanation]:
         """Says what each rule from the `first` on selects in this model."""
 
-    def render(self, chat: Chat) -> tuple[str, Sequence[Notice]]:
-        """Returns the text that, as a `Completion`, is the chat's prompt, and warnings about it."""
+    def render(self, chat: Chat, rules: RuleSet) -> tuple[str, Sequence[Notice]]:
+        """Returns the text that, as a `Completion`, is the chat's prompt, and warnings about it.
 
-    def describe(self) -> Description:
-        """Says how the model's prompts look. It may block, as `generate` may."""
+        The server's `rules` judge what an upstream adds to the chat.
+        """
+
+    def describe(self, rules: RuleSet) -> Description:
+        """Says how the model's prompts look, under `rules` as for `render`. It may block."""
 
     def start(self, job: Job) -> None:
         """Queues a job that this backend has prepared."""
@@ -165,8 +176,11 @@ class Relay(Protocol):
 
     is_open_to_any_model: bool  # whether a request's `model` chooses among the upstream's
 
-    def relay(self, path: str, body: Mapping[str, Any] | None) -> Relayed:
-        """Prepares a job that posts a body to one of the upstream's routes. With None it gets."""
+    def relay(self, path: str, body: Mapping[str, Any] | None, rules: RuleSet) -> Relayed:
+        """Prepares a job that posts a body to one of the upstream's routes. With None it gets.
+
+        The server's `rules` judge the upstream's error, if there is one.
+        """
 
 
 def reportable(error: BaseException | None) -> LogitsmithError:

@@ -16,6 +16,7 @@ from logitsmith.errors import RequestError, needs_extra
 from logitsmith.rules.rules import rules_of
 from logitsmith.server.config import Config
 from logitsmith.server.limits import Limits
+from logitsmith.server.startup import check_rules
 
 if TYPE_CHECKING:
     from logitsmith.server.batch.run import Summary
@@ -61,7 +62,7 @@ def batch(
     if replies.exists() and replies.samefile(requests):
         raise RequestError("The output would overwrite the input. Name another file.")
     with closing(model.backend(parallel, limits)) as backend:
-        backend.check(config.rules)
+        check_rules(backend, config, rules_of(own))
         name = backend.name if model.source else None  # else each line names an upstream's model
         setting = hashlib.sha256(json.dumps([name, own.to_json()]).encode()).digest()
         ids = {line.custom_id: line.id(setting) for line in lines if not line.fault}

@@ -15,6 +15,7 @@ from logitsmith.rules.lists import files
 from logitsmith.rules.rule_set import RuleSet
 from logitsmith.server.config import Config
 from logitsmith.server.limits import Limits
+from logitsmith.server.startup import check_rules
 from logitsmith.vocab import loading
 
 EXAMPLES = """\b
@@ -75,8 +76,9 @@ def serve(
     if api_key is not None and not api_key.strip():
         raise RequestError("--api-key is empty. Give a key, or leave the option out.")
     with serving.reserve(host, port) as listener:
+        own = RuleSet(rule for path in rules or () for rule in files.read(path, format, encoding))
         config = Config(
-            rules=_read(rules or [], format, encoding, "the server's rules"),
+            rules=own,
             rule_sets=_rule_sets(rule_set or [], format, encoding),
             client_vocabulary=loading.load(client_vocab) if client_vocab else None,
             strict=strict,
@@ -89,8 +91,7 @@ def serve(
             is_local=is_loopback(listener.getsockname()[0]),
         )
         with closing(model.backend(parallel, config.limits)) as backend:
-            for extra in ((), *config.rule_sets.values()):
-                backend.check(RuleSet.join(config.rules, extra))
+            check_rules(backend, config, own)
             if isinstance(backend, LocalBackend):
                 logging.getLogger("logitsmith").info("%s", backend.formats)
             serving.serve(backend, config, listener)
@@ -110,14 +111,7 @@ def _rule_sets(settings: list[str], format: str | None, encoding: str | None) ->
         name, _, path = setting.partition("=")
         if not name or not path or name in sets:
             raise RequestError(f"Give each --rule-set as its own NAME=FILE, not {quote(setting)}.")
-        sets[name] = _read([Path(path)], format, encoding, "rule_sets")
+        # Clients see a rule's origin, and must not see the path.
+        read = files.read(Path(path), format, encoding)
+        sets[name] = RuleSet(rule._replace(origin="rule_sets") for rule in read)
     return sets
-
-
-def _read(paths: list[Path], format: str | None, encoding: str | None, origin: str) -> RuleSet:
-    """Reads rules under another origin, because clients see that and must not see the path."""
-    return RuleSet(
-        rule._replace(origin=origin)
-        for path in paths
-        for rule in files.read(path, format, encoding)
-    )

@@ -3,7 +3,6 @@
 Each section is judged as a text of its own, by the rules of its part. Markers are not judged.
 """
 
-import time
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -12,15 +11,16 @@ from typing import NamedTuple
 from logitsmith import utf8
 from logitsmith.decoding.scanner import PatternClock, Scanner
 from logitsmith.decoding.written import Written
+from logitsmith.matching.excerpts import is_dropped_at_cut
 from logitsmith.matching.json_text import Cursor
-from logitsmith.matching.match import Entry, Match, Scan, in_order
+from logitsmith.matching.match import DEFAULT_HELD, RECENT, Entry, Match, Scan, in_order
 from logitsmith.matching.matcher import Matcher
 from logitsmith.matching.sections import Part, Place, Section, State, read
 from logitsmith.matching.splices import awaits_next_word, lead_in
 from logitsmith.matching.stops import Stop, Stops
 
-_LAST_CHECK_SECONDS = 0.05
-_LONGEST_ENTRY = 2048  # characters, which is how far back in a prefill a match can begin
+# A long hold is searched whole only when it has grown by this share, so that its cost is linear.
+_GROWTH = 1 / 8
 _NO_RULES = Matcher()
 
 # Gives further scans of a section's text. Its second argument is where the section begins.
@@ -37,6 +37,7 @@ class Boundary(NamedTuple):
     resume: int  # where a match could still begin, and so where the next scan does
     stop_hold: int  # where a stop string or a marker could still begin
     clean: bool = True  # whether the text would break no rule if it ended here
+    searched: int = 0  # the length of the text when all that is held was last searched
     json: Cursor | None = None
 
     @property
@@ -51,6 +52,14 @@ class Verdict(NamedTuple):
     matches: list[Match]  # in the order in which they are to be dealt with
     end: int | None  # the length of the text, if it ends with this piece
     stop_string: str | None = None  # that ends it
+    overlong: Match | None = None  # the beginning of a match that cannot be held any longer
+
+
+class SafeEnd(NamedTuple):
+    """Where a text that is cut short can end."""
+
+    end: int
+    has_dropped: bool  # whether the beginning of a match had to go
 
 
 class Checker:
@@ -73,6 +82,8 @@ class Checker:
         prefill: str = "",
         *,
         is_masked: bool = False,
+        most_held: int = DEFAULT_HELD,
+        may_lag: bool = True,
     ) -> None:
         """Begins a text.
 
@@ -82,18 +93,23 @@ class Checker:
             start: The state in which the text begins. By default it is all answer.
             prefill: The text that the first section has already. A match must end after it.
             is_masked: Whether the banned characters are kept out by other means.
+            most_held: The most characters that may wait to become a match.
+            may_lag: Whether a long match may be reported some pieces late, which is much quicker.
         """
         self.text, self.sections = prefill, list[Section]()
         self.written = Written()
         self.matchers, self._stops, self._is_masked = matchers, stops or Stops(()), is_masked
         self._clock, self._given = PatternClock(), len(prefill)
         self._trial_seconds = self._clock.seconds
+        self._most_held = most_held
+        self._may_lag = may_lag
+        self._overlong: Match | None = None
         self._unsure: list[Match] = []  # what the last piece would have matched, had it ended there
         place = Place(start or State(part="answer"), hold=len(prefill))
         self._scanners = [self._scanner(place.state)]  # one for each section
         if json := self._scanners[0].json:
             json.read(prefill)
-        hold, cursor = max(0, len(prefill) - _LONGEST_ENTRY), json.cursor if json else None
+        hold, cursor = max(0, len(prefill) - most_held), json.cursor if json else None
         self.boundaries = [Boundary(len(prefill), b"", place, hold, hold, place.hold, json=cursor)]
 
     @property
@@ -118,7 +134,9 @@ class Checker:
             strict: Report all that would be a match if the text ended here, though it goes on.
             also: Further matches, in the section that was open.
         """
-        before, self._unsure = self.last, []
+        before = self.last
+        self._unsure = []
+        self._overlong = None
         whole, pending = utf8.split(before.pending + piece)
         text = self.text = self.text + whole
         place, ended = read(before.place, text)
@@ -136,13 +154,13 @@ class Checker:
                 stop = self._stops.scan(text[: section.end], max(before.stop_hold, section.start))
             if stop.reached or is_last or number < place.number:
                 section = section._replace(end=stop.at) if stop.reached else section
-                matches += self._judge_whole(number, section, None if strict else also)
+                matches += self._judge_whole(number, section, also)
             else:
-                matches += self._judge_open(section, stop.at, strict, None if strict else also)
+                matches += self._judge_open(section, stop.at, strict, also)
             if stop.reached:
                 return Verdict(in_order(matches), stop.at, self._stops.at(text, stop.at))
             also = None
-        return Verdict(in_order(matches), place.hold if is_last else None)
+        return Verdict(in_order(matches), place.hold if is_last else None, overlong=self._overlong)
 
     def rollback(self, count: int) -> None:
         """Keeps only the first `count` pieces."""
@@ -205,6 +223,11 @@ class Checker:
         start = json.string_around(at - section.start) if json else None
         return section, None if start is None else section.start + start
 
+    def context_of(self, boundary: Boundary) -> tuple[Part | None, str, int]:
+        """Returns the part that is open at a boundary, its recent text, and its length so far."""
+        start = max(boundary.place.start, boundary.chars - RECENT)
+        return boundary.place.state.part, self.text[start : boundary.chars], boundary.chars
+
     def banned_beginning(self) -> str:
         """Returns as much of the last piece as made a ban certain, or "" if that is not plain."""
         before, place = self.boundaries[-2], self.last.place
@@ -221,18 +244,39 @@ class Checker:
         """Returns the thinned words that end the text, and are matches unless the word goes on."""
         return [m for m in self._unsure if m.entry.selector == "words" and m.entry.effect.keep]
 
-    def long_matches(self, end: int) -> list[Entry]:
-        """Returns the banned patterns with a match that was too long to be held back."""
-        deadline = time.thread_time() + _LAST_CHECK_SECONDS
-        found = (
-            entry
-            for (_, start, stop, _), scanner in zip(
-                self.sections_until(end), self._scanners, strict=False
-            )
-            for at, entry in scanner.long_matches(self.text[start:stop], deadline)
-            if start + at > self._given and not entry.effect.writes
-        )
-        return list(dict.fromkeys(found))
+    def safe_end(self, end: int, settled: int) -> SafeEnd:
+        """Returns the last place up to `end` at which the text can be cut.
+
+        There it breaks no rule, and does not end with the telling beginning of a match. The first
+        `settled` pieces stay in any case.
+        """
+        fixed = self.boundaries[settled].chars
+        has_dropped = False
+        while end > fixed:
+            broken, begun = self._at_cut(end)
+            dropped = [
+                match
+                for match in begun
+                if is_dropped_at_cut(match.entry, self.text[max(match.start, fixed) : match.end])
+            ]
+            if not (broken or dropped):
+                break
+            has_dropped |= bool(dropped)
+            end = max(min(match.start for match in broken + dropped), fixed)
+        return SafeEnd(end, has_dropped)
+
+    def _at_cut(self, end: int) -> tuple[list[Match], list[Match]]:
+        """Returns the matches that may not stay if the text ends at a place, and the begun ones."""
+        sections = self.sections_until(end)
+        if not sections or not (scanner := self._scanners[len(sections) - 1]):
+            return [], []
+        start = sections[-1].start
+        text = self.text[start : sections[-1].end]
+        resume = self.boundaries[self.piece_at(end - 1)].resume
+        resume = min(max(resume - start, 0), len(text))
+        found = self._new(scanner.scan(text, resume).matches, start)
+        begun = _moved(scanner.unfinished(text, resume), start)
+        return [match for match in found if match.entry.effect.keeps_out], begun
 
     def _scanner(self, state: State) -> Scanner:
         matcher = self.matchers.get(state.part, _NO_RULES)
@@ -251,27 +295,45 @@ class Checker:
         self, section: Section, stop_hold: int, strict: bool, also: MoreScans | None
     ) -> list[Match]:
         """Judges the last section, and notes in the last boundary how much of it is still open."""
-        start, scanner, (chars, pending, place, *_) = section.start, self._scanners[-1], self.last
+        scanner = self._scanners[-1]
         if not scanner:
-            self.boundaries[-1] = Boundary(chars, pending, place, stop_hold, stop_hold, stop_hold)
+            self.boundaries[-1] = self.last._replace(
+                hold=stop_hold, resume=stop_hold, stop_hold=stop_hold
+            )
             return []
-        (text, resume), json = self._text_of(section), scanner.json
+        start = section.start
+        json = scanner.json
+        text, resume = self._text_of(section)
         refused = json.read(text) if json else []
-        returned = certain = scanner.scan(text, resume)
-        # What a stop string may yet cut off can neither make a match nor clear one.
+        first, returned = self._search(section, text, resume)
+        certain = returned
         if stop_hold < section.end:
-            certain = scanner.scan(text := text[: stop_hold - start], resume)
+            # What a stop string may yet cut off can neither make a match nor clear one.
+            text = text[: stop_hold - start]
+            certain = scanner.scan(text, min(first, len(text)))
+        searched = section.end
+        if first > resume:
+            certain = certain._replace(hold=resume)
+            searched = self.boundaries[-2].searched
         if also:
             certain = scanner.on_values([certain, *also(text, start)], len(text))
-        found, resume = self._new(returned.matches, start), start + certain.hold
+        found = self._new(returned.matches, start)
+        resume = start + certain.hold
+        if self._is_past_limit(resume, start + len(text)):
+            resume = self._hold_within_limit(text, start, resume, found)
         resume = min([resume, *(m.start for m in found if awaits_next_word(self.text, m))])
-        hold = min(resume, start + json.hold()) if json else resume
+        hold = resume
+        if json:
+            hold = min(hold, max(start + json.hold(), section.end - RECENT))
         if scanner.matcher.replaces:
             hold = start + lead_in(text, hold - start)
-        clean = not any(match.entry.effect.keeps_out for match in found)
-        cursor = json.cursor if json else None
-        self.boundaries[-1] = Boundary(
-            chars, pending, place, hold, resume, stop_hold, clean, cursor
+        self.boundaries[-1] = self.last._replace(
+            hold=hold,
+            resume=resume,
+            stop_hold=stop_hold,
+            clean=not any(match.entry.effect.keeps_out for match in found),
+            searched=searched,
+            json=json.cursor if json else None,
         )
         self._unsure = [match for match in found if not match.certain]
         if not strict:  # a replacement waits until no match that begins as early can still come
@@ -282,6 +344,49 @@ class Checker:
             ]
         return self._new(refused, start) + found
 
+    def _search(self, section: Section, text: str, resume: int) -> tuple[int, Scan]:
+        """Scans the open section from `resume`, or if that can wait, only its recent end.
+
+        Nothing is released meanwhile, so a long match may be found late. But what ends or rewinds
+        the reply must be weighed against all that is held.
+
+        Returns:
+            Where the scan began, and its result.
+        """
+        scanner = self._scanners[-1]
+        before = self.boundaries[-2]
+        recent = before.chars - section.start - RECENT
+        is_due = (
+            not self._may_lag
+            or recent <= resume
+            or section.end - before.searched >= _GROWTH * (len(text) - resume)
+            or self._is_past_limit(section.start + resume, section.end)
+        )
+        if not is_due:
+            scan = scanner.scan(text, recent)
+            found = self._new(scan.matches, section.start)
+            if not any(match.entry.effect.kind in ("ban", "halt") for match in found):
+                return recent, scan
+        return resume, scanner.scan(text, resume)
+
+    def _is_past_limit(self, start: int, end: int) -> bool:
+        """Whether a span has more of the reply's own characters than may be held."""
+        return end - max(start, self._given) > self._most_held
+
+    def _hold_within_limit(self, text: str, start: int, resume: int, found: list[Match]) -> int:
+        """Lets go of what only a bias is waiting for, and notes a match that has grown too long.
+
+        `text` is the open section's, which begins at `start`. Returns where the next scan begins.
+        """
+        end = start + len(text)
+        begun = _moved(self._scanners[-1].unfinished(text, resume - start), start)
+        begun += [match for match in found if match.entry.effect.keeps_out and not match.certain]
+        oldest = min(begun, key=lambda match: match.start, default=None)
+        if oldest and self._is_past_limit(oldest.start, end):
+            self._overlong = oldest
+        recent = end - min(RECENT, self._most_held)
+        return min(oldest.start, recent) if oldest else recent
+
     def _text_of(self, section: Section) -> tuple[str, int]:
         """Returns a section's text, and where its next scan begins."""
         resume = min(self.boundaries[-2].resume, section.end) - section.start
@@ -291,7 +396,7 @@ class Checker:
         """Moves a section's matches to their place in the text, without those that may stay."""
         if not matches:
             return matches
-        moved = (m._replace(start=offset + m.start, end=offset + m.end) for m in matches)
+        moved = _moved(matches, offset)
         return [m for m in moved if m.end > self._given and not self._is_replaced(m)]
 
     def _is_replaced(self, match: Match) -> bool:
@@ -302,6 +407,10 @@ class Checker:
         return (
             self.written.is_own_value(match, matched) or match.entry.replacement(matched) == matched
         )
+
+
+def _moved(matches: list[Match], offset: int) -> list[Match]:
+    return [m._replace(start=offset + m.start, end=offset + m.end) for m in matches]
 
 
 def _stage(boundary: Boundary) -> tuple[bool, int]:

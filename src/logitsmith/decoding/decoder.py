@@ -1,12 +1,11 @@
 """The decoding loop for one reply: propose a token, check the text, rewind, and release."""
 
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
 from logitsmith.arrays import Ids, Logits
-from logitsmith.decoding import dictation, notices
+from logitsmith.decoding import dictation, logprobs, notices
 from logitsmith.decoding.checker import Checker, Verdict
 from logitsmith.decoding.drafter import Acceptance, Drafter
 from logitsmith.decoding.guide import Guide
@@ -17,6 +16,7 @@ from logitsmith.decoding.reply import Delta, FinishReason, Reply
 from logitsmith.decoding.requirements import Requirements
 from logitsmith.decoding.rewind import Rewind, RewindPolicy
 from logitsmith.decoding.rewinder import Rewinder
+from logitsmith.decoding.screen import Screen
 from logitsmith.decoding.token_checks import token_matches
 from logitsmith.decoding.trace import Trace
 from logitsmith.decoding.transcript import Proposal
@@ -55,9 +55,11 @@ class Decoder(Rewinder):
             plan.layout.start,
             plan.turn.prefill,
             is_masked=plan.layout.is_plain,
+            most_held=plan.most_held,
         )
-        trace = Trace(is_greedy=plan.chain.is_greedy) if plan.trace else None
-        super().__init__(prompt, checker, matchers["answer"], plan.vocabulary, trace)
+        screen = Screen(plan.hidden)
+        trace = Trace(screen, is_greedy=plan.chain.is_greedy) if plan.trace else None
+        super().__init__(prompt, checker, matchers["answer"], plan.vocabulary, trace, screen)
         transcript = self._transcript
         most = -1 if options.max_tokens is None else options.max_tokens
         self._fills_context = not 0 <= most <= room
@@ -92,15 +94,20 @@ class Decoder(Rewinder):
         """Goes on, through any rewinds, until the reply needs the model's next step or ends."""
         transcript, position = self._transcript, len(self._transcript)
         self._policy.steps += 1
-        (fork := transcript.forks[position]).logits = logits
+        fork = transcript.forks[position]
+        fork.logits = logits
         if not self._max_tokens:
             self._finish("length", 0)
         while not self.finish_reason:
             if (known := transcript.forks[len(transcript)].logits) is None:
                 break
             self._try_token(known)
-        if not self.finish_reason and position >= transcript.settled:
-            fork.logits = logits.copy()  # the engine will reuse its buffer
+        if self.finish_reason or position < transcript.settled:
+            return
+        if transcript.forks.get(position) is fork:
+            transcript.keep_logits(position, logits)
+        else:  # a rewind has left it, but the same tokens may lead there again
+            fork.logits = logits.copy()
 
     def release(self, choice: int) -> list[Delta]:
         """Returns what has become safe to send since the last call, and in the end the reply."""
@@ -109,6 +116,8 @@ class Decoder(Rewinder):
         count = len(transcript) if reason else checker.safe_to_send(transcript.settled)
         if not reason and count <= sent:
             return []
+        if self._screen:
+            self._screen_logprobs(range(sent, count))
         deltas = self._outbox.release(choice, count, self._end if reason else None)
         if self.parting_words:
             deltas.append(self._outbox.append(choice, self.parting_words))
@@ -116,17 +125,44 @@ class Decoder(Rewinder):
             return deltas
         last = deltas.pop() if deltas else Delta(choice, "", [])
         if self._trace:  # a finished reply's trace has the step at which it ended too
-            steps = self._trace.steps(
-                sent, count + bool(reason), checker, checker.text[: self._end]
-            )
+            text = checker.text[: self._end]
+            pieces = self._plan.vocabulary.pieces
+            steps = self._trace.steps(sent, count + bool(reason), checker, text, pieces)
             for step in steps[-1:] if reason else ():
                 step.text, step.required = step.text + self.parting_words, self._found
             last = last._replace(trace=steps)
         return [*deltas, last._replace(reply=self._reply(reason)) if reason else last]
 
+    def _screen_logprobs(self, positions: range) -> None:
+        proposals = self._transcript.proposals
+        for position in positions:
+            logprob = proposals[position].logprob
+            if logprob and logprob.top:
+                context = self._checker.context_of(self._checker.boundaries[position])
+                screened = logprobs.screened(logprob, self._screen.filter_at(*context))
+                proposals[position] = proposals[position]._replace(logprob=screened)
+
+    def _closes_thought_earlier(self) -> bool:
+        """Goes back if the thought's budget would cut it in the beginning of a match."""
+        transcript, checker = self._transcript, self._checker
+        if transcript.owed(len(transcript)) or not self._guide.cuts_thought(len(transcript)):
+            return False
+        safe = checker.safe_end(checker.last.place.hold, transcript.settled)
+        if not safe.has_dropped:
+            return False
+        self.notices.append(notices.HELD_TEXT_DROPPED)
+        self._note_dropped(safe.end)
+        position = max(checker.piece_at(safe.end), transcript.settled)
+        self._guide.lower_budget(position)
+        checker.rollback(position)
+        self._drop(position)
+        return True
+
     def _try_token(self, logits: Logits) -> None:
         """Draws a token and keeps it, or goes back to where another can be drawn, or ends."""
         transcript, policy, required = self._transcript, self._policy, self._required
+        if self._closes_thought_earlier():
+            return None
         if required and (last_resort := required.before_draw(logits)):
             transcript.dictated = last_resort
         offset = self._offset + self._outbox.offset()
@@ -167,10 +203,8 @@ class Decoder(Rewinder):
         if self._required:
             self._required.consume(piece, is_last=is_last)
             may_stop &= self._required.may_stop(count)
-        watches = self._evasions.watching(count)
-        also = partial(self._evasions.scans, watches, self.settled) if watches else None
         verdict = self._checker.consume(
-            piece, is_last=is_last, may_stop=may_stop, strict=strict, also=also
+            piece, is_last=is_last, may_stop=may_stop, strict=strict, also=self._watched(strict)
         )
         if found := token_matches(plan, self._transcript, self._checker, self._guide):
             others = () if found[0].entry.effect.is_ban else verdict.matches
@@ -196,7 +230,7 @@ class Decoder(Rewinder):
         )
 
     def _reply(self, reason: FinishReason) -> Reply:
-        plan, long_matches = self._plan, self._checker.long_matches(self._end or 0)
+        plan = self._plan
         reply = self._outbox.reply(reason, with_logprobs=plan.options.alternatives is not None)
         warnings = [*plan.notices, *[notices.SOFT_BUDGET] * self._policy.soft_budget_spent]
         if reply.reasoning_tokens and any(map(_cramps, plan.parts["reasoning"].tokens.selected)):
@@ -205,10 +239,10 @@ class Decoder(Rewinder):
             warnings.append(notices.WRITTEN_IN)
         if self._guide.has_spent_budget():
             warnings.append(notices.THOUGHT_CLOSED)
-        warnings += self.notices
+        warnings += dict.fromkeys(self.notices)
         if reason == "length" and self._fills_context:
             warnings.append(notices.CONTEXT_FULL)
-        warnings += [*reply.warnings, *map(notices.of_long_match, long_matches)]
+        warnings += reply.warnings
         return replace(reply, warnings=warnings, rewinds=self.rewinds, stop_string=self.stop_string)
 
 

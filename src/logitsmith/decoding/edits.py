@@ -5,6 +5,7 @@ import re
 from typing import NamedTuple
 
 from logitsmith.decoding.checker import Checker
+from logitsmith.decoding.transcript import END
 from logitsmith.decoding.written import Span
 from logitsmith.matching.match import Effect, Match
 from logitsmith.matching.matcher import Matcher
@@ -63,32 +64,67 @@ def stutters(text: str, match: Match) -> bool:
     return bool(value) and before.rstrip(" ").endswith(value)
 
 
-def halting(
-    checker: Checker, match: Match, settled: int, matcher: Matcher
-) -> tuple[int, int, str | None]:
+def with_later_replacements(checker: Checker, edit: Edit, *, is_last: bool) -> Edit:
+    """Returns an edit with the replacements made that waited behind the same long hold.
+
+    One at a time, each would have the model read all the text after it again.
+
+    Args:
+        checker: It has gone back to the edit's position.
+        edit: It keeps all the text after its match.
+        is_last: Whether the reply ends with that text.
+    """
+    ending = END if edit.text.endswith(END) else b""
+    for _ in edit.text:  # no text has more matches than bytes
+        with checker.trial():
+            checker.written.begin(edit.position, edit.spans)
+            verdict = checker.consume(edit.text.removesuffix(END), is_last=is_last, may_stop=False)
+            due = (match for match in verdict.matches if match.entry.effect.keeps_out)
+            match = next(due, None)
+            if match is None or match.entry.effect.kind != "replace":
+                break
+            if not (later := replacing(checker, match, edit.position, ending)):
+                break
+        edit = later
+    return edit
+
+
+def end_at(checker: Checker, end: int, settled: int) -> int:
+    """Ends the checker's text at a place, and returns how many of its pieces are kept whole."""
+    fixed = checker.boundaries[settled].chars
+    kept = max(checker.piece_at(end), settled) if end > fixed else settled
+    boundary = checker.boundaries[kept]
+    head = checker.text[boundary.chars : end].encode()[len(boundary.pending) :]
+    checker.rollback(kept)
+    checker.consume(head, is_last=True, may_stop=False)
+    return kept
+
+
+class Halt(NamedTuple):
+    """How a text has ended before a `halt`'s match."""
+
+    kept: int  # pieces that are kept whole
+    end: int  # the length of the text
+    has_dropped: bool  # whether the beginning of another match went too
+    value: str | None  # the rule's, if it may stay
+
+
+def halting(checker: Checker, match: Match, settled: int, matcher: Matcher) -> Halt:
     """Ends the checker's text before a `halt`'s match, or earlier if that cut would break a rule.
 
     `matcher` is the answer's, which is where the rule's value goes.
-
-    Returns:
-        How many of the pieces are kept whole, the length of the text, and the value if it may stay.
     """
-    fixed = checker.boundaries[settled].chars
     section, string_start = checker.surroundings(match.start)
-    for end in (max(match.start, fixed), fixed):
-        kept = max(checker.piece_at(end), settled) if end > fixed else settled
-        chars, pending, *_ = checker.boundaries[kept]
-        head = checker.text[chars:end].encode()[len(pending) :]
-        checker.rollback(kept)
-        verdict = checker.consume(head, is_last=True, may_stop=False)
-        answers = (s for s in checker.sections_until(verdict.end or 0) if s.state.part == "answer")
-        answer = "".join(checker.text[start:stop] for _, start, stop, _ in answers)
-        value = parting_words(matcher, answer, match.entry.effect)
-        if not any(m.entry.effect.keeps_out for m in verdict.matches):
-            break
+    start = max(match.start, checker.boundaries[settled].chars)
+    safe = checker.safe_end(start, settled)
+    kept = end_at(checker, safe.end, settled)
+    end = checker.last.place.hold
+    answers = (s for s in checker.sections_until(end) if s.state.part == "answer")
+    answer = "".join(checker.text[s.start : s.end] for s in answers)
+    value = parting_words(matcher, answer, match.entry.effect)
     if value and section.state.part == "answer" and string_start is not None:
         value = escaped(value)
-    return kept, verdict.end or 0, value
+    return Halt(kept, end, safe.has_dropped, value)
 
 
 def parting_words(matcher: Matcher, answer: str, halt: Effect) -> str | None:

@@ -96,6 +96,15 @@ class Guide:
             return rest
         return self.closing(position) if position >= self._budget else ()
 
+    def cuts_thought(self, position: int) -> bool:
+        """Whether the budget closes the thought there, though the model would go on with it."""
+        is_closing = position > 0 and self._transcript.proposals[position - 1].then
+        return position >= self._budget and not is_closing and bool(self.closing(position))
+
+    def lower_budget(self, position: int) -> None:
+        """Has the thought closed at an earlier position."""
+        self._budget = position
+
     def closing(self, position: int) -> Sequence[int]:
         """Returns the tokens that would close the thought there, if one is open."""
         chars, pending, place, *_ = self.boundaries[position]

@@ -3,8 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Literal, NamedTuple
 
-from logitsmith.decoding import notices
-from logitsmith.errors import Notice, RequestError, listed
+from logitsmith.errors import RequestError
 from logitsmith.grammar.calls import Calls
 from logitsmith.matching.sections import JsonSpec, Part, State, Thought
 
@@ -42,7 +41,7 @@ class Layout:
         start: The state in which a reply begins.
         parts: Those that a reply can have.
         closer: The text that closes a thought, or "" if a rule blocks it.
-        notices: About blocked markers.
+        blocked: The markers that a rule keeps the model from writing.
     """
 
     def __init__(
@@ -62,13 +61,13 @@ class Layout:
             has_grammar: Whether the answer has one. Then a marker inside it is plain text.
             skips: The characters that are dropped between a thought and the answer.
         """
-        self.notices: list[Notice] = []
+        self.blocked: list[str] = []
         self.closer = ""
         self._turn, self._is_blocked, self._json = turn, is_blocked, json
         self._has_grammar, self._thought = has_grammar, turn.thought or Thought("", "")
         self._triggers = self._unblocked(turn.calls.triggers if turn.calls else {})
         if turn.must_call and turn.calls and not self._triggers:
-            message = f"A rule bans {listed(turn.calls.triggers, 2)}, which begins a call. Drop it."
+            message = "A rule bans the marker that begins a call. Drop it."
             raise RequestError(message, param="tool_choice")
         may_think = turn.thought and (turn.budget or turn.begins_in == "reasoning")
         self.parts: list[Part] = ["answer"]
@@ -129,7 +128,7 @@ class Layout:
 
     def _unblocked(self, markers: Mapping[str, State]) -> dict[str, State]:
         blocked = [marker for marker in markers if self._is_blocked(marker)]
-        self.notices += map(notices.of_blocked, blocked[:1])
+        self.blocked += blocked[:1]
         return {marker: then for marker, then in markers.items() if marker not in blocked}
 
 

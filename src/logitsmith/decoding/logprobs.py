@@ -1,10 +1,12 @@
 """Log-probabilities of generated tokens and of an echoed prompt."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from logitsmith import utf8
 from logitsmith.arrays import Logits
 from logitsmith.decoding.reply import Logprob
+from logitsmith.decoding.screen import Filter
 from logitsmith.sampling.candidates import log_sum_exp, top_positions
 from logitsmith.vocab.table import TokenTable
 
@@ -21,6 +23,12 @@ def measure(
     best = top_positions(logits[: len(pieces)], alternatives).tolist() if alternatives else []
     top = tuple(Logprob(i, pieces[i], value(i), offset=offset) for i in best)
     return Logprob(token, pieces[token], value(token), top, offset)
+
+
+def screened(logprob: Logprob, may_show: Filter) -> Logprob:
+    """Returns it without the alternatives that a client may not see. The token itself stays."""
+    shown = (o for o in logprob.top if o.bytes == logprob.bytes or may_show(o.bytes, o.id))
+    return replace(logprob, top=tuple(shown))
 
 
 def offsets(ids: Sequence[int], text: str, vocabulary: TokenTable) -> list[int]:

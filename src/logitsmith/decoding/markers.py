@@ -50,8 +50,7 @@ class Markers:
 
     def is_blocked(self, marker: str) -> bool:
         """Whether a ban names a marker, by its token or by its whole spelling."""
-        spellings = {marker.strip(), *TAG.findall(marker)}
-        return any(blocks_marker(self._constraints.rules, s, self._vocabulary) for s in spellings)
+        return names_marker(self._constraints.rules, marker, self._vocabulary)
 
     def onward(self, state: State, held: bytes, *, is_first: bool, may_skip: bool) -> Onward:
         """Returns the tokens that may come after the `held` beginning of a marker.
@@ -98,6 +97,12 @@ class Markers:
         if may_overrun and end == len(data):  # as `",` may after a tool's name
             longer = vocabulary.starting_with(data[done:]).tolist()
             yield from (token for token in longer if vocabulary.pieces[token].isascii())
+
+
+def names_marker(rules: RuleSet, marker: str, vocabulary: TokenTable) -> bool:
+    """Whether one of the rules blocks a marker, or a tag in it."""
+    spellings = {marker.strip(), *TAG.findall(marker)}
+    return any(blocks_marker(rules, spelling, vocabulary) for spelling in spellings)
 
 
 def tags_in(text: str, vocabulary: TokenTable) -> dict[int, int]:

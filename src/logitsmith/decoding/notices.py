@@ -1,7 +1,9 @@
 """Warnings about how a reply went."""
 
+from logitsmith.decoding.progress import Sought
 from logitsmith.errors import Notice, quote
-from logitsmith.matching.match import MAX_HELD, Entry
+from logitsmith.matching.disclosure import shown
+from logitsmith.matching.match import Entry
 
 NO_TOKEN_LEFT = Notice(
     "no_token_left",
@@ -62,11 +64,23 @@ NO_PARTING_WORDS = Notice(
     "rules",
     "A halt ended the reply, but another rule keeps its value out there. Change that value.",
 )
+HELD_TEXT_DROPPED = Notice(
+    "held_text_dropped",
+    "rules",
+    "The reply was cut in a text that could still have become a match, so that text is left out. "
+    "Raise max_tokens, or change what cut it.",
+)
+MARKER_BLOCKED_BY_SERVER = Notice(
+    "marker_blocked",
+    "rules",
+    "The server's rules name one of the model's markers, so the model cannot write it.",
+)
 
 
-def of_missing(phrase: str, origin: str) -> Notice:
-    message = f"The format or the other rules left no place for the required {quote(phrase)}."
-    return Notice("requirement_unmet", origin, f"{message} Loosen them.")
+def of_missing(rule: Sought) -> Notice:
+    phrase = shown(rule, rule.phrases[:1])
+    message = f"The format or the other rules left no place for the required {phrase}."
+    return Notice("requirement_unmet", rule.origin, f"{message} Loosen them.")
 
 
 def of_dead_end(entry: Entry, param: str) -> Notice:
@@ -82,7 +96,8 @@ def of_blocked(marker: str) -> Notice:
 
 def of_long_match(entry: Entry) -> Notice:
     message = (
-        f"The reply has a match of {quote(entry.text)} that took more than {MAX_HELD} characters "
-        "to show, too late to go back. Bound its repeats, as in .{0,200}."
+        f"The reply ends early because more text than may be held back could still become a match "
+        f"of {shown(entry, [entry.text])}. Bound its repeats, as in .{{0,200}}, or raise "
+        "--limit held."
     )
-    return Notice("match_too_long", "rules", message)
+    return Notice("match_too_long", entry.origin, message)

@@ -9,12 +9,15 @@ from logitsmith.arrays import Logits, Mask
 from logitsmith.decoding import notices as known
 from logitsmith.decoding.json_tokens import SyntaxTokens
 from logitsmith.decoding.layout import Layout, Turn
-from logitsmith.decoding.markers import Markers, tags_in
+from logitsmith.decoding.markers import Markers, names_marker, tags_in
 from logitsmith.decoding.options import Options
+from logitsmith.decoding.screen import HiddenRules, hidden_rules
 from logitsmith.decoding.wanted import Wanted, tokens_for
-from logitsmith.errors import Notice, RequestError, blame, quote
+from logitsmith.errors import Notice, RequestError, blame
 from logitsmith.grammar.contents import Contents, contents_of
 from logitsmith.grammar.grammar import compile_grammar
+from logitsmith.matching.disclosure import shown
+from logitsmith.matching.match import DEFAULT_HELD
 from logitsmith.matching.pattern_index import refuse_crowds
 from logitsmith.matching.sections import JsonSpec, Part
 from logitsmith.matching.stops import Stops
@@ -42,6 +45,8 @@ class Plan:
         wanted: What the `require` rules ask of the answer.
         has_free_strings: If anything is wanted, whether a schema has strings to say it in.
         predicted: The tokens of the request's `prediction`.
+        most_held: The characters that a reply may hold back.
+        hidden: The server's rules for each part, if more than the judged text can be returned.
         notices: The warnings that are known before the first step.
     """
 
@@ -54,10 +59,12 @@ class Plan:
         *,
         turn: Turn = _ALL_ANSWER,
         trace: bool = False,
+        most_held: int = DEFAULT_HELD,
     ) -> None:
         """`generatable` is the tokens that the engine may write. `trace` is for the playground."""
         refuse_crowds(constraints.matcher.patterns)
         self.options, self.turn, self.trace = options, turn, trace
+        self.most_held = most_held
         self.vocabulary = vocabulary = constraints.vocabulary
         self.stops = Stops(options.stop)
         with blame("prediction"):
@@ -71,6 +78,10 @@ class Plan:
         self.layout = Layout(turn, self.markers.is_blocked, json, bool(self.grammar), skips)
         self.parts: dict[Part | None, Constraints] = {None: Constraints(RuleSet(), vocabulary)}
         self.parts |= {part: constraints.in_part(part) for part in self.layout.parts}
+        self.hidden: dict[Part, HiddenRules] = {}
+        if trace or options.stop or options.alternatives is not None:
+            matchers = {part: self.parts[part].matcher for part in self.layout.parts}
+            self.hidden = hidden_rules(constraints.rules, matchers, vocabulary)
         answer = self.parts["answer"]
         self.may_fail_in_grammar = bool(
             turn.calls
@@ -111,7 +122,7 @@ class Plan:
         if unfit := next((wanted for wanted in self.wanted if not wanted.may_fit(contents)), None):
             raise RequestError(
                 f"{unfit.origin}: no value of the schema can hold the required "
-                f"{quote(unfit.phrases[0])}. Add a string for it, or drop the rule.",
+                f"{shown(unfit, unfit.phrases[:1])}. Add a string for it, or drop the rule.",
                 param=unfit.origin,
                 code="conflicting_rules",
             )
@@ -142,7 +153,10 @@ class Plan:
     def _notices(self, constraints: Constraints, generatable: Mask) -> Iterable[Notice]:
         distinct = {part.rules.parts: part for part in self.parts.values() if part.rules}
         about_rules = (warnings_for(part, generatable) for part in distinct.values())
-        yield from dict.fromkeys(chain(self.chain.notices, *about_rules, self.layout.notices))
+        yield from dict.fromkeys(chain(self.chain.notices, *about_rules))
+        for marker in dict.fromkeys(self.layout.blocked):
+            is_hidden = names_marker(constraints.rules.hidden(), marker, self.vocabulary)
+            yield known.MARKER_BLOCKED_BY_SERVER if is_hidden else known.of_blocked(marker)
         yield from self.turn.calls.notices if self.turn.calls else ()
         if self.turn.raw_markers is not None and self.parts["answer"] is not constraints:
             yield known.NO_PARTS

@@ -27,6 +27,9 @@ class Sought(Protocol):
     @property
     def origin(self) -> str: ...
 
+    @property
+    def from_server(self) -> bool: ...
+
 
 R_co = TypeVar("R_co", bound=Sought, covariant=True)
 
@@ -53,7 +56,8 @@ class Progress(Generic[R_co]):
 
     def __init__(self, rules: Sequence[R_co], prefill: str, start: State | None = None) -> None:
         self._searches = [
-            _Search(rule, Checker({"answer": rule.matcher}, None, start, prefill)) for rule in rules
+            _Search(rule, Checker({"answer": rule.matcher}, None, start, prefill, may_lag=False))
+            for rule in rules
         ]
 
     def __bool__(self) -> bool:

@@ -7,7 +7,7 @@ import math
 import threading
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 
@@ -93,7 +93,7 @@ class Proposer:
 
     def probability(self, position: int) -> float:
         """Returns that of the token at a position, at the request's temperature."""
-        if (ruled := self._ruled(position)) is None:
+        if not self._has_logits(position) or (ruled := self._ruled(position)) is None:
             return 1.0
         logits = ruled.logits / np.float32(self._temperature)
         return math.exp(float(logits[self._transcript.tokens[position]]) - log_sum_exp(logits))
@@ -101,7 +101,7 @@ class Proposer:
     def still_wins(self, position: int, shift: float) -> bool:
         """Whether a greedy draw picks the same token there when `shift` is added to its logit."""
         token = self._transcript.tokens[position]
-        if (ruled := self._ruled(position)) is None:
+        if not self._has_logits(position) or (ruled := self._ruled(position)) is None:
             return True
         ruled.logits[token] += shift
         history = self._history(position)
@@ -129,8 +129,13 @@ class Proposer:
         history.random = deepcopy(self._random)
         return plan.chain.sample(logits, history) if _any_left(logits) else None
 
+    def _has_logits(self, position: int) -> bool:
+        return self._transcript.forks[position].logits is not None
+
     def _raw(self, position: int) -> Logits:
-        return cast(Logits, self._transcript.forks[position].logits)
+        """Where the logits were not kept, level ones still show which tokens the rules leave."""
+        logits = self._transcript.forks[position].logits
+        return np.zeros(len(self._plan.vocabulary), np.float32) if logits is None else logits
 
     def _history(self, position: int) -> History:
         plan, transcript = self._plan, self._transcript

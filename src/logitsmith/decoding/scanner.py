@@ -1,10 +1,10 @@
 """Finds the matches in one section of a reply. Positions count from the section's start."""
 
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 from logitsmith.matching.json_text import JsonText
-from logitsmith.matching.match import MAX_HELD, Entry, Scan, merge
+from logitsmith.matching.match import RECENT, Match, Scan, merge
 from logitsmith.matching.matcher import Matcher
 from logitsmith.matching.pattern_index import blame_slowest
 from logitsmith.matching.sections import JsonSpec
@@ -38,10 +38,11 @@ class Scanner:
         """`start` is the last scan's `hold`. The JSON must have read the text."""
         if not self.matcher.patterns:
             return self._scan_views(text, start)
+        earned = _PATTERN_SECONDS_PER_SCAN * max((len(text) - start) / RECENT, 1)
         for _ in range(2):  # the first time, the garbage collector may have run in between
             began = time.thread_time()
             scan = self._scan_views(text, start)
-            spare = self._clock.seconds + _PATTERN_SECONDS_PER_SCAN - (time.thread_time() - began)
+            spare = self._clock.seconds + earned - (time.thread_time() - began)
             if spare >= 0:
                 self._clock.seconds = min(spare, _PATTERN_SECONDS)
                 return scan
@@ -53,11 +54,12 @@ class Scanner:
         hold, matches = merge(scans, length)
         return Scan(hold, [m for m in matches if not (self.json and self.json.is_syntax(m))])
 
-    def long_matches(self, text: str, deadline: float) -> Iterator[tuple[int, Entry]]:
-        """Searches the finished text for banned patterns, and yields each match's end and entry."""
-        for index in self.matcher.patterns if len(text) > MAX_HELD else ():
-            found = self.on_values([Scan(0, index.search_whole(text, deadline))], 0).matches
-            yield from ((match.end, match.entry) for match in found)
+    def unfinished(self, text: str, start: int) -> list[Match]:
+        """Returns the beginnings of matches that the text ends with, as `Matcher` does."""
+        begun = self.matcher.unfinished(text, start)
+        if self.json:
+            begun += self.json.unfinished(self.matcher, start, len(text))
+        return self.on_values([Scan(len(text), begun)], len(text)).matches
 
     def _scan_views(self, text: str, start: int) -> Scan:
         matcher, json = self.matcher, self.json

@@ -9,12 +9,13 @@ from typing import NamedTuple
 from logitsmith.arrays import Logits
 from logitsmith.decoding.checker import Checker
 from logitsmith.decoding.choices import Spellings
-from logitsmith.matching.match import MAX_HELD, Entry, Match
+from logitsmith.decoding.screen import Screen
+from logitsmith.matching.disclosure import is_visible
+from logitsmith.matching.match import RECENT, Entry, Match
 from logitsmith.matching.sections import Section
 from logitsmith.sampling.candidates import log_sum_exp, top_positions
 
 _RIVALS = 5
-_CONTEXT = 2048  # characters before a text that bear on whether it breaks a rule
 
 
 class Odds(NamedTuple):
@@ -61,10 +62,10 @@ class Step:
 class Trace:
     """Records a reply's steps."""
 
-    def __init__(self, *, is_greedy: bool) -> None:
+    def __init__(self, screen: Screen, *, is_greedy: bool) -> None:
+        self._screen = screen
         self._is_greedy = is_greedy
         self._steps: list[Step] = []
-        self._withheld: set[int | None] = set()  # tokens that the server's rules took back
 
     def drawn(
         self,
@@ -79,7 +80,7 @@ class Trace:
             self._steps.append(Step())
         step = self._steps[position]
         step.token, step.is_changed, step.is_dictated = token, is_changed, is_dictated
-        step.odds = [rival for rival in odds if rival.after or rival.id not in self._withheld]
+        step.odds = odds
 
     def thinned(self, position: int, cause: Entry) -> None:
         """Notes that a thinned match began with the token at a position, whether it stays or not.
@@ -87,6 +88,8 @@ class Trace:
         Such a rule edits no logit, so its effect on the odds is worked out here.
         """
         step = self._steps[position]
+        if not is_visible(cause):
+            return
         if not (own := _lowered(step.odds, step.token, cause, self._is_greedy)):
             return
         if own.id not in step.thinned or own.after < step.thinned[own.id].odds.after:
@@ -100,11 +103,11 @@ class Trace:
         step, (_, pending, place, *_, json) = self._steps[position], checker.last
         if pending or json or not (matcher := checker.matchers.get(place.state.part)):
             return
-        before = checker.text[place.start :][-MAX_HELD:]
+        before = checker.text[place.start :][-RECENT:]
         for rival in [rival.id for rival in step.odds if rival.id != step.token]:
             text = before + pieces[rival].decode(errors="ignore")
             found = (m.entry for m in matcher.scan(text, len(before)).matches)
-            own = [e for e in found if not (e.effect.writes or e.effect.from_server)]
+            own = [e for e in found if is_visible(e) and not e.effect.writes]
             cause = min(own, key=lambda entry: entry.effect.keep, default=None)
             if cause and (lowered := _lowered(step.odds, rival, cause, self._is_greedy)):
                 step.odds = _with_share(step.odds, lowered)
@@ -114,20 +117,35 @@ class Trace:
         first, *later = self._steps[position:]
         del self._steps[position + 1 :]
         start = checker.boundaries[position].chars
-        if (cause := _servers_entry(checker, start) or cause) and cause.effect.from_server:
-            self._withheld |= {step.token for step in (first, *later)}
-        first.undone += [undone for step in later for undone in step.undone]
-        first.undone.append(Undone(checker.text[start:], cause, bool(checker.last.pending)))
+        hidden = self._screen.cause_to_hide(checker.text, start, cause)
+        inside = [undone for step in later for undone in step.undone]
+        if hidden:  # the tries inside it would show it piece by piece
+            first.undone += [Undone("", hidden) for _ in range(len(inside) + 1)]
+        else:
+            first.undone += [
+                *inside,
+                Undone(checker.text[start:], cause, bool(checker.last.pending)),
+            ]
         if cause and cause.effect.keeps_out and first.token is not None:
             first.thinned.pop(first.token, None)
         first.token, first.odds, first.is_dictated = None, (), False
 
-    def steps(self, start: int, end: int, checker: Checker, text: str) -> tuple[Step, ...]:
+    def steps(
+        self, start: int, end: int, checker: Checker, text: str, pieces: Sequence[bytes]
+    ) -> tuple[Step, ...]:
         """Returns the steps from `start` to before `end`, each with its part of the `text`."""
         steps, boundaries = self._steps[start:end], checker.boundaries[start : end + 1]
         sections = checker.sections_until(checker.last.chars)
         thought_end, place = _end_of_thought(sections), checker.last.place
         calls_start = place.calls_start if place.state.in_call else math.inf
+        for step, boundary in zip(steps, boundaries, strict=False):
+            if self._screen and step.odds:
+                may_show = self._screen.filter_at(*checker.context_of(boundary))
+                step.odds = [
+                    rival
+                    for rival in step.odds
+                    if rival.id == step.token or may_show(pieces[rival.id], -1)
+                ]
         for step, (before, after) in zip(steps, pairwise(boundaries), strict=False):
             step.text = text[before.chars : after.chars]
             step.in_thought = before.chars < thought_end
@@ -140,19 +158,6 @@ class Trace:
                 if state.part or state.in_call
             )
         return tuple(steps)
-
-
-def _servers_entry(checker: Checker, start: int) -> Entry | None:
-    """Returns an entry of the server's that the text from `start` on would break if it ended.
-
-    A request's own rule may take that text back first, and must not bring it to light by that.
-    """
-    origin = max(0, start - _CONTEXT)
-    for matcher in checker.matchers.values():
-        for _, end, entry, _ in matcher.banned_in(checker.text[origin:]):
-            if entry.effect.from_server and origin + end > start:
-                return entry
-    return None
 
 
 def _lowered(odds: Sequence[Odds], token: int | None, cause: Entry, is_greedy: bool) -> Odds | None:

@@ -10,6 +10,8 @@ from logitsmith.arrays import Ids, Logits
 from logitsmith.decoding.reply import Logprob
 from logitsmith.decoding.trace import Odds
 
+_FIRST_ROWS = 20  # positions after the settled ones that keep their logits, as a match begins there
+_LAST_ROWS = 48  # and those at the end, for the short matches inside a long hold
 END = b"\xff"  # stands for an end token among bytes; no text has this one
 
 
@@ -35,7 +37,8 @@ class Fork:
     """What is known about the token that follows one particular text.
 
     Attributes:
-        logits: The model's. With them, drawing here again costs no step.
+        logits: The model's. With them, drawing here again costs no step. The middle of a long hold
+            has none.
         top: Behind a proxy, the upstream's alternatives stand in for them.
         forbidden: The tokens that each rewind has ruled out here.
         lowered: Tokens that often lead to a ban, each with the log of the share that does not.
@@ -90,6 +93,12 @@ class Transcript:
         self.tokens.append(token)
         self.proposals.append(proposal)
         self.forks[position + 1] = self.forks[position].following.setdefault(token, Fork())
+
+    def keep_logits(self, position: int, logits: Logits) -> None:
+        """Copies a position's logits, since the engine reuses its buffer, and frees older ones."""
+        self.forks[position].logits = logits.copy()
+        if (old := position - _LAST_ROWS) >= self.settled + _FIRST_ROWS:
+            self.forks[old].logits = None
 
     def forbid(self, position: int, others: Ids) -> None:
         """Keeps the token at a position from being drawn there again, and some others too."""

@@ -27,6 +27,7 @@ class Wanted:
 
     def __init__(self, requirement: Requirement, vocabulary: TokenTable, *, in_json: bool) -> None:
         self.matcher, self.origin = requirement.matcher, requirement.origin
+        self.from_server = requirement.from_server
         self._vocabulary = vocabulary
 
         def spell(text: str) -> list[int]:

@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from logitsmith.matching.match import Effect, Match
+from logitsmith.matching.match import DEFAULT_HELD, Effect, Match
 
-_REMEMBERED = 4096  # characters before the newest span; no scan goes back further
+_REMEMBERED = 2 * DEFAULT_HELD  # characters before the newest span; no scan goes back further
 
 
 class Span(NamedTuple):

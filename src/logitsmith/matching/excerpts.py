@@ -57,7 +57,7 @@ def excerpts_of(secret: str) -> set[str]:
     >>> min(excerpts_of("Use sk-4f9Qx27LmZ0aB to log in.")), excerpts_of("a testament to")
     ('-4f9Qx27LmZ0', set())
     """
-    excerpts = set()
+    excerpts = set[str]()
     for key in _KEY.findall(secret):
         excerpts.update(filter(_DIGIT.search, _windows(key, _KEY_EXCERPT)))
     if len(secret) >= _LONG_MATCH:

@@ -129,6 +129,19 @@ class JsonText:
                     matches.append(Match(starts[at], starts[at + 1], entry, certain=True))
             yield Scan(starts[hold] if is_open else end, matches)
 
+    def unfinished(self, matcher: Matcher, start: int, end: int) -> list[Match]:
+        """Returns the beginnings of matches in the decoded string that is open at `end`, if any."""
+        if (index := self._last_string_by(end)) < 0:
+            return []
+        string = self._strings[index]
+        starts = string.starts
+        is_open = starts[-1] >= end or (self.cursor.in_string and string is self._strings[-1])
+        if not is_open:
+            return []
+        length = bisect_right(starts, end) - 1
+        begun = matcher.unfinished(string.text[:length], min(bisect_left(starts, start), length))
+        return [match._replace(start=starts[match.start], end=end) for match in begun]
+
     def _last_string_by(self, at: int) -> int:
         """Returns the index of the last string that has begun by a place, or -1."""
         return bisect_right(self._strings, at, key=lambda string: string.starts[0]) - 1

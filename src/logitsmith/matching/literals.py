@@ -11,7 +11,7 @@ from itertools import islice
 
 import regex
 
-from logitsmith.matching.patterns import syntax_of
+from logitsmith.matching.patterns import nesting_of, syntax_of
 
 _MOST = 256  # literals at one place in a pattern
 _MOST_PLACES, _LONGEST_HEAD = 8, 1000
@@ -21,6 +21,7 @@ _DOUBLED, _RUN = re.compile(r"(.)(?=\1)"), re.compile(r"([^ ])(?: *\1)*")
 _PLAIN_GROUP = re.compile(r"\(|\(\?[imsu-]*:|\(\?P?<\w+>")
 _ZERO_WIDTH = re.compile(r"\^|\\[AbmM]|\(\?<?[=!]|\(\?[imsu-]+\)")
 _REPEAT = re.compile(r"[*+?]\+?|\{\d*,?\d*\}\+?")
+_LAZY_WITHOUT_BOUND = re.compile(r"(?<!\\)(?:[*+]|,\})\?")
 _SET_WITHOUT_RANGES = re.compile(r"\[-?(?:\\[^b]|[^\\^[-])*-?\]")
 # After these nothing is sure: fuzzy matching, other flags, references and odd groups.
 _UNSURE = re.compile(r"\{|\(\?(?!<?[=!]|[imsu-]*[:)]|P?<\w+>).*|\\[0-9gLxuUN].*")
@@ -66,6 +67,8 @@ def required_literals(source: str) -> list[tuple[str, set[str]]]:
     ways = []
     for place in [0] if ("|",) in items else [0, *islice(places, _MOST_PLACES)]:
         head, texts = "".join(map("".join, items[:place])), _beginnings(items[place:])[0]
+        if _LAZY_WITHOUT_BOUND.search(head):  # as a head it would hold the text after a match too
+            break
         if len(head) <= _LONGEST_HEAD and all(map(str.strip, texts)):
             gap = r"[\W_]*" if any(text[0] == " " for text in texts) else ""
             ways.append((head + gap, {text.strip() for text in texts}))
@@ -80,7 +83,7 @@ def _items(syntax: Item) -> Iterator[Item]:
             yield tuple(item)
             item = []
         item.append(part)
-        depth += (part[0] == "(" and part[-1] != ")") - (part == ")")
+        depth += nesting_of(part)
     yield from [tuple(item)] if item else []
 
 

@@ -4,7 +4,8 @@ import math
 from collections.abc import Iterable
 from typing import Literal, NamedTuple, get_args
 
-MAX_HELD = 256  # characters held back from the client; also the longest regex match looked for
+DEFAULT_HELD = 16_384  # characters that a reply may hold back while they could become a match
+RECENT = 256  # characters at a text's end, which are searched again with each new piece
 
 Kind = Literal["ban", "halt", "replace", "thin"]
 _RANKS = {kind: rank for rank, kind in enumerate(get_args(Kind))}
@@ -69,6 +70,10 @@ class Entry(NamedTuple):
     effect: Effect = BAN
     origin: str = "rules"  # the field or file to blame
 
+    @property
+    def from_server(self) -> bool:
+        return self.effect.from_server
+
     def replacement(self, matched: str) -> str:
         """Returns the text to write for a match. A replace's takes the match's capitals.
 
@@ -98,8 +103,14 @@ class Match(NamedTuple):
     def as_ban(self) -> "Match":
         return self.keeping(0)
 
+    def as_halt(self) -> "Match":
+        """Returns it as a match that ends the reply, with no value."""
+        effect = Effect("halt", from_server=self.entry.from_server)
+        return self._replace(entry=self.entry._replace(effect=effect))
+
     def keeping(self, keep: float) -> "Match":
-        return self._replace(entry=self.entry._replace(effect=Effect.keeping(keep)))
+        effect = Effect.keeping(keep)._replace(from_server=self.entry.from_server)
+        return self._replace(entry=self.entry._replace(effect=effect))
 
 
 class Scan(NamedTuple):

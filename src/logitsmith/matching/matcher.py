@@ -55,6 +55,12 @@ class Matcher:
         scans = [index.scan(text, start) for index in self.phrases + self.patterns + self.others]
         return scans[0] if len(scans) == 1 else merge(scans, len(text))
 
+    def unfinished(self, text: str, start: int = 0) -> list[Match]:
+        """Returns the beginnings of matches that a text ends with, of entries that may not stay."""
+        indexes = self.phrases + self.patterns + self.others
+        begun = (match for index in indexes for match in index.unfinished(text, start))
+        return [match for match in begun if match.entry.effect.keeps_out]
+
     def banned_in(self, text: str, *, is_whole: bool = True) -> list[Match]:
         """Returns what may not stay in a finished text: what is banned, replaced or halts.
 

@@ -3,12 +3,15 @@
 import time
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 
-from logitsmith.errors import RequestError, blame, quote
+from logitsmith.errors import RequestError
+from logitsmith.matching.disclosure import shown
 from logitsmith.matching.literals import Skeleton, required_literals
-from logitsmith.matching.match import MAX_HELD, Entry, Match, Scan, merge
-from logitsmith.matching.patterns import Pattern, pattern_for, too_slow
+from logitsmith.matching.match import RECENT, Entry, Match, Scan, merge
+from logitsmith.matching.patterns import Attempts, Pattern, pattern_for, too_slow
 from logitsmith.matching.phrases import Keys
+from logitsmith.matching.typography import made_plain
 from logitsmith.pacing import paced
 
 _FEW = 8  # patterns, which are as quick to run as to look up
@@ -35,14 +38,25 @@ class PatternIndex:
                 groups[head, member[0].looks_ahead][literal].append(member)
             self._always += [] if literals else [member]
         self._groups = [
-            _Group(head, found, MAX_HELD * late) for (head, late), found in paced(groups.items())
+            _Group(head, found, looks_ahead=looks_ahead)
+            for (head, looks_ahead), found in paced(groups.items())
         ]
         sharing = (found for group in groups.values() for found in group.values())
         self.crowd = [*self._always, *max(sharing, key=len, default=[])]
 
     def scan(self, text: str, start: int) -> Scan:
-        hold, candidates = self.candidates(text, start)
-        return merge((_scan(member, text, start) for member in candidates), hold)
+        """Finds the matches in the text, and unless a rule is exact, in its plain typography."""
+        scan = self._scan_view(text, start)
+        if (plain := _plain_view(text, start)) is None:
+            return scan
+        hold, matches = merge([scan, self._scan_view(plain, start, is_plain=True)], len(text))
+        return Scan(hold, list(dict.fromkeys(matches)))
+
+    def unfinished(self, text: str, start: int) -> Iterator[Match]:
+        """Yields the beginnings of matches that the text ends with, from `start` on."""
+        yield from self._unfinished_in(text, start)
+        if (plain := _plain_view(text, start)) is not None:
+            yield from (m for m in self._unfinished_in(plain, start) if not m.entry.exact)
 
     def candidates(self, text: str, start: int) -> tuple[int, list[Member]]:
         """Returns where any other could still begin, and the patterns that must be run."""
@@ -50,14 +64,27 @@ class PatternIndex:
         holds = [group.search(text, start, found) for group in self._groups]
         return min(holds, default=len(text)), list(found)
 
-    def search_whole(self, text: str, deadline: float) -> list[Match]:
-        """Returns the matches in a finished text that must not stay, as far as the time allows."""
-        return [
-            Match(*span, entry, certain=True)
-            for pattern, entry in self.candidates(text, 0)[1]
-            if entry.effect.keeps_out
-            for span in pattern.spans_within(text, deadline - time.thread_time())
-        ]
+    def _scan_view(self, text: str, start: int, *, is_plain: bool = False) -> Scan:
+        hold, candidates = self.candidates(text, start)
+        if is_plain:
+            candidates = [(pattern, entry) for pattern, entry in candidates if not entry.exact]
+        return merge((_scan(member, text, start) for member in candidates), hold)
+
+    def _unfinished_in(self, text: str, start: int) -> Iterator[Match]:
+        found = dict.fromkeys(self._always)
+        for group in self._groups:
+            if group.search(text, start, found) < len(text):
+                found |= dict.fromkeys(group.awaiting_literal(text))
+        for pattern, entry in found:
+            with _blaming(entry):
+                begun = pattern.unfinished_from(text, start)
+            if begun < len(text):
+                yield Match(begun, len(text), entry, certain=False)
+
+
+def _plain_view(text: str, start: int) -> str | None:
+    """A scan goes back before its start, and a pattern may look behind from there."""
+    return made_plain(text, max(start - 2 * RECENT, 0))
 
 
 def _cheapest_ways(entries: Sequence[Entry]) -> Iterator[tuple[str, set[str]]]:
@@ -81,14 +108,14 @@ def _cheapest_ways(entries: Sequence[Entry]) -> Iterator[tuple[str, set[str]]]:
 class _Group:
     """Patterns that begin with the same `head`, by the literals that can follow it."""
 
-    def __init__(self, head: str, members: dict[str, list[Member]], reach: int) -> None:
-        """`reach` is how far to look back: a pattern with a lookahead may report a match late."""
-        self._members, self._reach = members, reach
+    def __init__(self, head: str, members: dict[str, list[Member]], *, looks_ahead: bool) -> None:
+        self._members = members
+        self._reach = RECENT if looks_ahead else 0  # such a pattern may report a match late
         self._literals = Keys(members)
         # Testing for an opening is far quicker than a lookup. Short literals have shorter ones.
         self._shortest = min(map(len, members))
         self._openings = {k[: self._shortest if len(k) < _OPENING else _OPENING] for k in members}
-        self._head = pattern_for(f"{head}(?s:.)") if head else None
+        self._head = Attempts.of_head(head) if head else None
 
     def search(self, text: str, start: int, found: dict[Member, None]) -> int:
         """Adds the members with a literal in the text. Returns where another could still begin."""
@@ -104,8 +131,22 @@ class _Group:
             if literals.continues(tail[at:]):
                 hold = first + skeleton.place_of(at)
                 break
-        hold = max(hold, live := max(start, len(text) - MAX_HELD))
-        return self._head.unfinished_from(text[:hold], live) if self._head else hold
+        hold = max(hold, start)
+        if not self._head:
+            return hold
+        _, example = next(iter(self._members.values()))[0]
+        with _blaming(example):
+            return self._head.first_unfinished(text[:hold], start)
+
+    def awaiting_literal(self, text: str) -> Iterator[Member]:
+        """Yields the members whose literal could be under way at the text's end, or yet to come."""
+        keys = self._literals.keys
+        if not self._head:
+            tail = Skeleton(text[-RECENT:]).text[-self._literals.longest :]
+            begun = (tail[at:] for at in range(len(tail)))
+            keys = [key for letters in begun for key in self._literals.starting_with(letters)]
+        for key in keys:
+            yield from self._members[key]
 
 
 def refuse_crowds(indexes: Iterable[PatternIndex]) -> None:
@@ -127,23 +168,36 @@ def blame_slowest(indexes: Iterable[PatternIndex], text: str, start: int) -> Req
     entry = max(times, key=times.__getitem__)[1] if times else Entry("", "regex")
     if len(times) > _FEW and max(times.values()) < sum(times.values()) / _FEW:
         return _too_many(len(times), entry)
-    error = too_slow(f"the pattern {quote(entry.text)}")
+    return _too_slow(entry)
+
+
+def _too_slow(entry: Entry) -> RequestError:
+    error = too_slow(f"the pattern {shown(entry, [entry.text])}")
     return RequestError(f"{entry.origin}: {error}", param=entry.origin, code=error.code)
 
 
 def _too_many(count: int, example: Entry) -> RequestError:
     return RequestError(
-        f"{example.origin}: {count:,} patterns, such as {quote(example.text)}, would run at one "
-        "token, which takes too long. Give each some plain letters in a row that the others lack, "
-        "or use words or substrings.",
+        f"{example.origin}: {count:,} patterns, such as {shown(example, [example.text])}, would "
+        "run at one token, which takes too long. Give each some plain letters in a row that the "
+        "others lack, or use words or substrings.",
         param=example.origin,
         code="pattern_too_slow",
     )
 
 
 def _scan(member: Member, text: str, start: int) -> Scan:
-    try:
-        return member[0].scan(text, start, member[1])
+    pattern, entry = member
+    try:  # not `_blaming`, which would cost each pattern a microsecond at every token
+        return pattern.scan(text, start, entry)
     except RequestError:
-        with blame(member[1].origin):
-            raise
+        raise _too_slow(entry) from None
+
+
+@contextmanager
+def _blaming(entry: Entry) -> Iterator[None]:
+    """Replaces the error of a search that ran out of time, since that quotes the pattern."""
+    try:
+        yield
+    except RequestError:
+        raise _too_slow(entry) from None

@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 from typing import TypeVar
 
@@ -10,11 +9,12 @@ import regex
 
 from logitsmith.cache import Cache
 from logitsmith.errors import RequestError, quote
-from logitsmith.matching.match import MAX_HELD, Entry, Match, Scan
+from logitsmith.matching.match import DEFAULT_HELD, RECENT, Entry, Match, Scan
 
 T = TypeVar("T")
 
 MAX_LENGTH = 2000
+_MOST_UNROLLED = 512_000  # items of a pattern, once its least repeat counts are written out
 _CACHE = Cache(32 << 20)
 _INSTANT = 0.002  # seconds
 _ESCAPE_OR_SET = r"\\[pPN]\{[^}]*\}|\\.|\[\^?\]?(?:\[:\^?\w+:\]|\\.|[^\]\\])*\]"
@@ -26,10 +26,18 @@ _CANNOT_STREAM = regex.compile(r"\\[BGK]|\(\*|\(\?(?:[R0]|[a-zA-Z]*r[a-zA-Z-]*)[
 _OTHER_DIALECT = regex.compile(r"\(\?#|\(\?\w*(?:x|V1)[\w-]*[:)]")
 _LOOKS_AHEAD = regex.compile(r"\(\?[=!>(]|.*[*+?}]\+|\\[XR]|\(\?\w*w[\w-]*[:)]")
 _LOOKS_AT_EDGE = regex.compile(r"\$|\\[bmMzZ]")
+_FLAGS = regex.compile(r"\(\?[a-zA-Z]+\)")
+_ONE_CHARACTER = regex.compile(r"\.|\[.*\]|\\[dDsSwW]|\\[pP]\{.*\}", regex.DOTALL)
+_UNBOUNDED = regex.compile(r"(?:[*+]|\{\d*,\})\+?")
 
 
 class Pattern:
-    """A `regex` entry, checked and compiled for matching on a text that is still growing."""
+    """A `regex` entry, checked and compiled for matching on a text that is still growing.
+
+    Attributes:
+        looks_ahead: Whether text after a match can bear on it.
+        runs_on: Whether it repeats, without a bound, something that any word and space fit.
+    """
 
     def __init__(self, source: str) -> None:
         self.source = source
@@ -43,40 +51,32 @@ class Pattern:
         probe = f"{source} a1\n"  # holds the pattern's own literals, to set off its lookarounds
         if any(start == end for text in ("", probe) for start, end in self._spans(text, 0)):
             raise RequestError(f"{quote(source)} matches empty text. Make it need a character.")
-        # Forced to fail, the search reports the first attempt that ran into the end of the text.
-        # A word edge that is missing there may yet come, so it must run into the end too.
-        waiting = (rf"(?:{p}|\Z(?s:.))" if p in (r"\b", r"\m", r"\M") else p for p in syntax)
-        self._unfinished = regex.compile(f"(?:{''.join(waiting)})(*FAIL)", cache_pattern=False)
-        self.nbytes = 2000 + sys.getsizeof(self._whole) + sys.getsizeof(self._unfinished)
+        if (hastened := _skipping_runs(syntax, source)) != source:
+            self._whole = regex.compile(hastened, cache_pattern=False)
+        # An attempt that succeeds before it meets the text's end is decided, and is passed over.
+        undecided = f"(?>{_waiting_at_edges(syntax)})(*SKIP)(*FAIL)"
+        self._attempts = Attempts(source, _skipping_runs(syntax, undecided))
+        self.nbytes = 2000 + sys.getsizeof(self._whole) + self._attempts.nbytes
         self.looks_ahead = any(map(_LOOKS_AHEAD.fullmatch, syntax))
+        self.runs_on = any(map(_takes_any_prose, syntax, syntax[1:]))
         self._margin = 0  # how far past a match the pattern may have looked
         if any(map(_LOOKS_AT_EDGE.fullmatch, syntax)):
             self._margin = 2 if "$" in syntax else 1
 
     def scan(self, text: str, start: int, entry: Entry) -> Scan:
         """Finds the matches so far. `start` is the `hold` of the last scan."""
-        oldest, hold = max(0, len(text) - MAX_HELD), self.unfinished_from(text, start)
+        hold = self.unfinished_from(text, start)
         matches = []
         # Going back further than `start` makes the ban independent of partial matching's quirks.
-        for begin, end in self._spans(text, max(0, start - MAX_HELD)):
+        for begin, end in self._spans(text, max(0, start - RECENT)):
             seen_enough = not self.looks_ahead and end + self._margin <= len(text)
-            certain = seen_enough or (begin < hold and end < len(text)) or begin < oldest
+            certain = seen_enough or (begin < hold and end < len(text))
             matches.append(Match(begin, end, entry, certain))
         return Scan(min([hold, *(m.start for m in matches if not m.certain)]), matches)
 
     def unfinished_from(self, text: str, start: int) -> int:
-        """Returns where the first attempt begins that more text could turn into a match."""
-        live = max(start, len(text) - MAX_HELD)
-        search = partial(self._unfinished.search, text, live, partial=True)
-        attempt = in_time(self.source, lambda limit: search(timeout=limit))
-        return attempt.start() if attempt else len(text)
-
-    def spans_within(self, text: str, seconds: float) -> list[tuple[int, int]]:
-        """Returns the matches in a whole text, or none if that takes longer than `seconds`."""
-        with suppress(TimeoutError):
-            if seconds > 0:
-                return [match.span() for match in self._whole.finditer(text, timeout=seconds)]
-        return []
+        """Returns where the first attempt begins whose outcome more text could change."""
+        return self._attempts.first_unfinished(text, start)
 
     def _spans(self, text: str, start: int) -> list[tuple[int, int]]:
         return in_time(
@@ -84,6 +84,67 @@ class Pattern:
             lambda limit: [m.span() for m in self._whole.finditer(text, start, timeout=limit)],
             len(text) - start,
         )
+
+
+class Attempts:
+    """Finds where an attempt to match runs into the end of a text.
+
+    The pattern is forced to fail, so a partial search reports nothing else.
+    """
+
+    def __init__(self, source: str, failing: str) -> None:
+        """`source` is the user's pattern, for errors."""
+        self._source = source
+        self._failing = regex.compile(failing, cache_pattern=False)
+        self.nbytes = sys.getsizeof(self._failing)
+
+    @staticmethod
+    def of_head(head: str) -> "Attempts":
+        """For the beginning of some patterns. Any of the ways in which it matches may go on."""
+        return Attempts(head, f"(?:{_waiting_at_edges(syntax_of(head))})(?s:.)(*FAIL)")
+
+    def first_unfinished(self, text: str, start: int) -> int:
+        """Returns where the first such attempt begins, or else the text's length."""
+        search = partial(self._failing.search, text, start, partial=True)
+        attempt = in_time(self._source, lambda limit: search(timeout=limit), len(text) - start)
+        return attempt.start() if attempt else len(text)
+
+
+def _waiting_at_edges(syntax: list[str]) -> str:
+    """At the end of a growing text an edge may yet come or go, so a test for one must wait."""
+    waiting = (rf"(?:\Z(?s:.)|{p})" if _LOOKS_AT_EDGE.fullmatch(p) else p for p in syntax)
+    return "".join(waiting)
+
+
+def _skipping_runs(syntax: list[str], searched: str) -> str:
+    r"""Returns `searched`, changed so that a long run of one kind of character is tried once.
+
+    If `\S+@` fails at the start of a run, it fails all through it. Trying each place would take
+    seconds in a key of some thousand characters. `syntax` is that of the user's pattern.
+    """
+    flags = syntax[0] if syntax and _FLAGS.fullmatch(syntax[0]) else ""
+    rest = syntax[1:] if flags else syntax
+    if len(rest) < 3 or not (_ONE_CHARACTER.fullmatch(rest[0]) and _UNBOUNDED.fullmatch(rest[1])):
+        return searched
+    depth = 0
+    for part in rest:
+        depth += nesting_of(part)
+        if (part == "|" and not depth) or _FLAGS.fullmatch(part):
+            return searched
+    return f"{flags}(?:{searched}|{rest[0]}++(*SKIP)(*FAIL))"
+
+
+def _takes_any_prose(atom: str, repeat: str) -> bool:
+    if not (_ONE_CHARACTER.fullmatch(atom) and _UNBOUNDED.fullmatch(repeat)):
+        return False
+    return regex.fullmatch(f"{atom}+", "a a. a") is not None
+
+
+def nesting_of(part: str) -> int:
+    """Returns 1 for a part of a pattern that opens a group, -1 for one that closes it, or 0."""
+    if part == ")":
+        return -1
+    return int(part[0] == "(" and part[-1] != ")")
 
 
 def syntax_of(source: str) -> list[str]:
@@ -103,9 +164,10 @@ def compile_pattern(source: str) -> regex.Pattern[str]:
             f"a pattern has {len(source):,} characters, and the most is {MAX_LENGTH:,}. Split "
             "it, or list its alternatives under words."
         )
-    if _repeats(syntax_of(source), max) > MAX_HELD:
+    if _repeats(syntax_of(source), max) > DEFAULT_HELD:
         raise RequestError(
-            f"the repeat counts in {quote(source)} multiply to more than {MAX_HELD}. Lower them."
+            f"the repeat counts in {quote(source)} multiply to more than {DEFAULT_HELD:,}. "
+            "Lower them."
         )
     return compile_for_search(source)
 
@@ -115,7 +177,7 @@ def compile_for_search(source: str) -> regex.Pattern[str]:
     syntax = syntax_of(source)
     if any(map(_OTHER_DIALECT.fullmatch, syntax)):
         raise RequestError(f"write {quote(source)} without comments or the x and V1 flags.")
-    if _repeats(syntax, min) * len(syntax) > MAX_HELD * MAX_LENGTH:  # compiling unrolls those
+    if _repeats(syntax, min) * len(syntax) > _MOST_UNROLLED:
         raise RequestError(f"the least repeat counts in {quote(source)} are too high. Lower them.")
     try:
         return regex.compile(source, cache_pattern=False)
@@ -128,7 +190,7 @@ def without_assertions(source: str) -> str:
     kept, depth = [], 0
     for part in syntax_of(source):
         if depth or part in ("(?=", "(?!", "(?<=", "(?<!"):
-            depth += (part[0] == "(" and part[-1] != ")") - (part == ")")
+            depth += nesting_of(part)
         elif part not in (r"\b", r"\B"):
             kept.append(part)
     return "".join(kept)

@@ -6,6 +6,7 @@ from itertools import chain, groupby
 from operator import attrgetter, is_
 from typing import Any
 
+from logitsmith.matching.disclosure import is_visible
 from logitsmith.matching.sections import Part
 from logitsmith.rules.rule import SELECTORS, Rule
 
@@ -67,8 +68,26 @@ class RuleSet(tuple[Rule, ...]):
         return self._derived(scope, lambda rules: map(scoped, rules)) if scope else self
 
     def as_servers(self) -> "RuleSet":
-        """Marks the rules as the operator's, which come before a request's."""
-        return self.changed(_as_servers)
+        """Marks the rules as the operator's, which come before a request's, and go by number."""
+        if not self.has(is_visible):
+            return self
+        return RuleSet(
+            rule._replace(from_server=True, origin=f"the server's rule {number}")
+            for number, rule in enumerate(self, 1)
+        )
+
+    def visible(self) -> "RuleSet":
+        """Returns the rules that a client may see."""
+        return self.where(is_visible)
+
+    def hidden(self) -> "RuleSet":
+        """Returns the rules that a client may not see."""
+        return self.where(_is_hidden)
+
+    @property
+    def banned_ids(self) -> frozenset[int]:
+        """The tokens that a ban names by their ids."""
+        return frozenset(chain.from_iterable(rule.ids for rule in self.where(_bans_ids)))
 
     def needs_messages(self) -> bool:
         return self.has(_copies_messages)
@@ -128,8 +147,12 @@ class RuleSet(tuple[Rule, ...]):
         return {}
 
 
-def _as_servers(rule: Rule) -> Rule:
-    return rule if rule.from_server else rule._replace(from_server=True)
+def _is_hidden(rule: Rule) -> bool:
+    return not is_visible(rule)
+
+
+def _bans_ids(rule: Rule) -> bool:
+    return rule.action == "ban" and bool(rule.ids)
 
 
 def _copies_messages(rule: Rule) -> bool:

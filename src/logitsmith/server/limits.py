@@ -6,6 +6,7 @@ from itertools import chain
 from typing import Any
 
 from logitsmith.errors import RequestError, quote, suggestion
+from logitsmith.matching.match import DEFAULT_HELD
 from logitsmith.rules.rule import SELECTORS, Rule
 from logitsmith.rules.shorthands import RULE_FIELDS
 
@@ -23,6 +24,7 @@ class Limits:
     spelt: int = 10_000
     required: int = 64
     copied: int = 4 << 20
+    held: int = DEFAULT_HELD
     explained: int = 1000
     pasted: int = 100_000
     choices: int = 128

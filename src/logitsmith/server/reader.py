@@ -67,6 +67,7 @@ class Reader:
 
     def __init__(self, backend: Backend, config: Config) -> None:
         self.backend, self._config, self._limits = backend, config, config.limits
+        self.rules = config.rules
         self.proxy = backend if isinstance(backend, Relay) else None
 
     def fields(
@@ -83,7 +84,7 @@ class Reader:
         if not self.proxy or self._config.rules:
             return None
         free = without_rules(body, known, _controls_among(known), strict=self._config.strict)
-        return None if free is None else self.proxy.relay(path, free)
+        return None if free is None else self.proxy.relay(path, free, self.rules)
 
     def chat(self, fields: Json) -> Chat:
         """Reads a conversation, with the server's defaults for the fields that shape its prompt."""
@@ -112,7 +113,14 @@ class Reader:
         rules, warnings = self._rules(fields)
         if isinstance(chat := prompts[0], Chat) and rules.needs_messages():
             check("copied", _json_size(chat.messages, "messages"), "messages", "bytes to protect")
-        return Request(prompts, options, rules, notices + warnings, passed=fields.get("passed", {}))
+        return Request(
+            prompts,
+            options,
+            rules,
+            notices + warnings,
+            most_held=self._limits.held,
+            passed=fields.get("passed", {}),
+        )
 
     def check_echo(self, value: object, param: str, times: int = 1) -> None:
         """Refuses a field that a response repeats, if that is too much or cannot be JSON."""

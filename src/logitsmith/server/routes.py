@@ -62,7 +62,7 @@ class Routes:
 
     async def properties(self, request: Request) -> Response:
         """The context size, the chat template and the defaults, in llama.cpp's shape."""
-        return await self._write(request, lambda: llama_cpp.properties(self._backend))
+        return await self._write(request, lambda: llama_cpp.properties(self._reader))
 
     async def trace(self, request: Request) -> Response:
         dialect = CompletionsDialect if "raw" in request.query_params else ChatDialect
@@ -101,7 +101,9 @@ class Routes:
     async def models(self) -> Response:
         """The one loaded model, or those of an upstream."""
         if (proxy := self._reader.proxy) and proxy.is_open_to_any_model:
-            return RelayedResponse(self._backend, proxy.relay("/v1/models", None))
+            return RelayedResponse(
+                self._backend, proxy.relay("/v1/models", None, self._config.rules)
+            )
         return _json({"object": "list", "data": [self._model()]})
 
     async def model(self, name: str) -> Response:
@@ -126,7 +128,8 @@ class Routes:
     async def _with_vocabulary(self, request: Request, work: Callable[[Json], Json]) -> Response:
         """Answers by the `work`. A proxy that has no vocabulary lets its upstream answer."""
         if (proxy := self._reader.proxy) and known_vocabulary(self._backend) is None:
-            job = await self._read(request, partial(proxy.relay, request.scope["path"]))
+            relay = partial(proxy.relay, request.scope["path"], rules=self._config.rules)
+            job = await self._read(request, relay)
             return RelayedResponse(self._backend, job)
         return await self._answer(request, work)
 

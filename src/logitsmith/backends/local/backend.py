@@ -24,9 +24,12 @@ from logitsmith.decoding.plan import Plan
 from logitsmith.engines.engine import Engine, Resources
 from logitsmith.engines.loading import start_engine
 from logitsmith.errors import ModelError, Notice, blame, quote
+from logitsmith.matching.pattern_index import refuse_crowds
+from logitsmith.matching.sections import PARTS
 from logitsmith.pacing import paced
 from logitsmith.rules.compiled.constraints import Constraints
 from logitsmith.rules.reports.explain import Explanation, explain
+from logitsmith.rules.reports.warnings import hints_for_operator
 from logitsmith.rules.rule_set import RuleSet
 from logitsmith.vocab.gguf_header import is_gguf
 from logitsmith.vocab.loading import from_path
@@ -80,11 +83,12 @@ class LocalBackend:
         vocabulary, engine = from_path(path), start_engine(path, resources)
         return LocalBackend(name, vocabulary, engine, resources.cache_ram, resources.drafts)
 
-    def check(self, rules: RuleSet) -> None:
-        """Compiles rules ahead of their use, and raises what every request under them would."""
+    def check(self, rules: RuleSet) -> list[Notice]:
         constraints = Constraints(rules.with_messages(()), self.vocabulary)
-        answer, *_ = [constraints.in_part(part) for part in ("answer", "reasoning", "tools")]
-        answer.check_first_token(self._generatable)
+        refuse_crowds(constraints.matcher.patterns)
+        parts = {part: constraints.in_part(part) for part in PARTS}
+        parts["answer"].check_first_token(self._generatable)
+        return hints_for_operator(constraints, self._generatable)
 
     def generate(self, request: Request) -> Job:
         options, rules = request.options, with_messages_of(request.prompts[0], request.rules)
@@ -101,7 +105,13 @@ class LocalBackend:
         turn = prompts[0].turn if is_chat else self._prompts.raw_turn(options.stop)
         notices = [*request.notices, *prompts[0].notices]
         plan = Plan(
-            options, constraints, self._generatable, notices, turn=turn, trace=request.trace
+            options,
+            constraints,
+            self._generatable,
+            notices,
+            turn=turn,
+            trace=request.trace,
+            most_held=request.most_held,
         )
         plan.check_room(self.context - max(lengths))
         # A draft changes a step's size, and with it the rounding.
@@ -130,11 +140,11 @@ class LocalBackend:
     def explain(self, rules: RuleSet, first: int) -> list[Explanation]:
         return explain(Constraints(rules, self.vocabulary), self._generatable, first)
 
-    def render(self, chat: Chat) -> tuple[str, Sequence[Notice]]:
+    def render(self, chat: Chat, rules: RuleSet) -> tuple[str, Sequence[Notice]]:
         prompt, start = self._prompts.encode(chat), self.vocabulary.encoder.start_ids()
         return (prompt.text or "").removeprefix(self.vocabulary.decode(start)), prompt.notices
 
-    def describe(self) -> Description:
+    def describe(self, rules: RuleSet) -> Description:
         tokens = (self.vocabulary.template_tokens.get(f"{n}_token", "") for n in ("bos", "eos"))
         return Description(self.vocabulary.chat_template or "", *tokens)
 

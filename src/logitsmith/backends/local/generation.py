@@ -16,6 +16,8 @@ from logitsmith.decoding.decoder import Decoder
 from logitsmith.decoding.drafter import Acceptance, Draft, Drafter
 from logitsmith.decoding.plan import Plan
 from logitsmith.decoding.reply import Delta, Logprob
+from logitsmith.decoding.screen import Screen
+from logitsmith.matching.match import RECENT
 
 _BEGUN_AT_ONCE = 16  # choices; every other reply waits while their first tokens are drawn
 
@@ -67,8 +69,17 @@ class Prefill:
             self.wanted = at = self.wanted + 1
             if at < len(self.tokens):  # the prompt is echoed with its logprobs
                 details = (plan.options.alternatives or 0, plan.vocabulary, self._offsets[at])
-                self._scores.append(logprobs.measure(row, self._prompt.ids[at], *details))
+                score = logprobs.measure(row, self._prompt.ids[at], *details)
+                self._scores.append(self._screened(score))
         return [self] if self.wanted < len(self.tokens) else self._fork(rows[-1:], emit)
+
+    def _screened(self, score: Logprob) -> Logprob:
+        """The prompt is the client's, but what the model would have written in its place is not."""
+        if not (self._plan.hidden and score.top):
+            return score
+        before = self._echo[max(score.offset - RECENT, 0) : score.offset]
+        may_show = Screen(self._plan.hidden).filter_at("answer", before, score.offset)
+        return logprobs.screened(score, may_show)
 
     def _fork(self, rows: Logits, emit: Emit) -> Sequence[Task]:
         tasks: list[Task] = []

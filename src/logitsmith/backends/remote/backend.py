@@ -3,9 +3,9 @@
 import asyncio
 import logging
 import threading
-from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError, Future
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any, TypeVar, cast
 
@@ -18,9 +18,10 @@ from logitsmith.backends.backend import (
     Request,
     Stats,
     reportable,
+    with_messages_of,
 )
 from logitsmith.backends.remote.choose import Scoring
-from logitsmith.backends.remote.job import Budget, Meter, RemoteJob
+from logitsmith.backends.remote.job import Budget, Meter, RemoteJob, without_matches
 from logitsmith.backends.remote.outbox import Outbox
 from logitsmith.backends.remote.plan import Plan, matchers_for
 from logitsmith.backends.remote.relay import RelayJob
@@ -44,7 +45,9 @@ from logitsmith.errors import (
 )
 from logitsmith.rules.compiled.constraints import Constraints
 from logitsmith.rules.compiled.forms import with_forms
+from logitsmith.rules.masking import masked
 from logitsmith.rules.reports.explain import Explanation, explain, explain_on_text
+from logitsmith.rules.reports.warnings import slips_in
 from logitsmith.rules.rule_set import RuleSet
 from logitsmith.vocab.table import TokenTable
 
@@ -102,13 +105,14 @@ class RemoteBackend:
             raise RequestError(message, code="unsupported")
         return self._vocabulary
 
-    def check(self, rules: RuleSet) -> None:
-        """Compiles rules ahead of their use, and raises what every request under them would."""
+    def check(self, rules: RuleSet) -> list[Notice]:
+        rules = with_forms(rules.with_messages(()))
         if self.is_open_to_any_model:
-            matchers_for(with_forms(rules.with_messages(())))
+            matchers_for(rules)
         else:
             prompt = Chat([{"role": "user", "content": "Hello"}])
-            self._plan(Request([prompt], parse_options({}), rules.with_messages(())))
+            self._plan(Request([prompt], parse_options({}), rules))
+        return list(slips_in(rules, most_rules=len(rules)))
 
     def generate(self, request: Request) -> Job:
         plan = self._plan(request)
@@ -119,17 +123,19 @@ class RemoteBackend:
 
     def choose(self, request: Request, candidates: object) -> Job:
         (prompt,) = request.prompts
-        if isinstance(prompt, Chat) and self._abilities_for(self._model(request.passed)).thinks:
+        if isinstance(prompt, Chat) and self._abilities_under(request).thinks:
             prompt = prompt._replace(fields={**prompt.fields, "reasoning_effort": "none"})
         plan = self._plan(request._replace(prompts=[prompt]))
         job = self._job(plan)
         job.work = [partial(Scoring(plan, candidates, request.rules).run, job)]
         return job
 
-    def relay(self, path: str, body: Mapping[str, Any] | None) -> Relayed:
+    def relay(self, path: str, body: Mapping[str, Any] | None, rules: RuleSet) -> Relayed:
         if body is not None:
             body = {**body, "model": self._model(body)}
         job = RelayJob(prompt_tokens=0, upstream=self._upstream, budget=self._budget)
+        job.rules = rules
+        job.sent = body
         job.work, job.may_be_refused = [partial(job.run, path, body)], True
         return job
 
@@ -138,13 +144,17 @@ class RemoteBackend:
             return explain_on_text(rules, first)
         return explain(Constraints(rules, self._vocabulary), None, first)
 
-    def render(self, chat: Chat) -> tuple[str, Sequence[Notice]]:
-        (ask,) = self._plan(Request([chat], parse_options({}), RuleSet())).asks
-        prompt = self._wait(self._upstream.render(ask))
-        return prompt + Markers(prompt).spell(ask.said), []
+    def render(self, chat: Chat, rules: RuleSet) -> tuple[str, Sequence[Notice]]:
+        rules = with_messages_of(chat, rules)
+        with _judging_errors(rules, chat):
+            (ask,) = self._plan(Request([chat], parse_options({}), RuleSet())).asks
+            prompt = self._wait(self._upstream.render(ask))
+        return masked(prompt, rules, chat) + Markers(prompt).spell(ask.said), []
 
-    def describe(self) -> Description:
-        return self._wait(self._upstream.describe())
+    def describe(self, rules: RuleSet) -> Description:
+        with _judging_errors(rules):
+            description = self._wait(self._upstream.describe())
+        return Description(*(masked(text, rules) for text in description))
 
     def start(self, job: Job) -> None:
         self._submit(self._run(cast(RemoteJob, job)))
@@ -201,12 +211,18 @@ class RemoteBackend:
 
     def _plan(self, request: Request) -> Plan:
         model = self._model(request.passed)
-        return Plan(request, model, self._upstream, self._abilities_for(model), self._vocabulary)
+        abilities = self._abilities_under(request)
+        return Plan(request, model, self._upstream, abilities, self._vocabulary)
+
+    def _abilities_under(self, request: Request) -> probe.Abilities:
+        with _judging_errors(request.rules.hidden(), request.passed):
+            return self._abilities_for(self._model(request.passed))
 
     def _job(self, plan: Plan) -> RemoteJob:
         job = RemoteJob(prompt_tokens=0, upstream=self._upstream, budget=self._budget)
         job.model, job.may_be_refused = plan.asks[0].model, True
-        job.matchers = [*plan.matchers.values()]
+        job.rules = plan.rules
+        job.sent = [(ask.messages, ask.prompt, ask.said, ask.fields) for ask in plan.asks]
         return job
 
     def _abilities_for(self, model: str) -> probe.Abilities:
@@ -265,7 +281,7 @@ class RemoteBackend:
             try:
                 await work()
             except UpstreamError as error:
-                job.end(job.judged(error))
+                job.end(await asyncio.to_thread(job.judged, error))
             except Exception as error:
                 job.end(reportable(error))
 
@@ -283,10 +299,19 @@ class RemoteBackend:
 async def _write(plan: Plan, job: RemoteJob, choice: int) -> None:
     ask = plan.asks[choice // plan.options.n]
     meter = Meter(job, plan.route(), counts_prompt=not choice % plan.options.n)
-    outbox = Outbox(plan, job, choice, str(ask.prompt) if plan.options.echo else "")
+    outbox = Outbox(plan, job, choice, ask)
     writer = ResumingWriter if plan.way.resumes else WholeWriter
     reason = await writer(plan, job, ask, meter, outbox, Retries(plan, choice)).write()
     outbox.finish(reason, meter.tokens)
+
+
+@contextmanager
+def _judging_errors(rules: RuleSet, sent: object = None) -> Iterator[None]:
+    try:
+        yield
+    except UpstreamError as error:
+        without_matches(error, rules, sent)
+        raise
 
 
 def _context_of(model: Json) -> int:

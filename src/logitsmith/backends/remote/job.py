@@ -11,8 +11,9 @@ from logitsmith.backends.remote.upstreams.exchange import Ask, Batch, Ending, Li
 from logitsmith.backends.remote.upstreams.openai import Upstream
 from logitsmith.backends.remote.upstreams.route import Route
 from logitsmith.decoding.reply import Delta
-from logitsmith.errors import LogitsmithError, Notice, UpstreamError
-from logitsmith.matching.matcher import Matcher
+from logitsmith.errors import LogitsmithError, Notice, RequestError, UpstreamError
+from logitsmith.rules.masking import MASK, masked
+from logitsmith.rules.rule_set import RuleSet
 
 _AFTER_HANG_UP = 8  # reads; an upstream that goes on longer has not noticed
 
@@ -39,7 +40,8 @@ class RemoteJob(Job):
     budget: Budget
     work: Sequence[Callable[[], Awaitable[None]]] = ()
     interrupt: Callable[[], None] = field(default=lambda: None)
-    matchers: Sequence[Matcher] = ()
+    rules: RuleSet = field(default_factory=RuleSet)
+    sent: object = None  # the texts of the client's request
     tokens: int = 0
     requests: int = 0
     _is_accepted: bool = False
@@ -65,20 +67,26 @@ class RemoteJob(Job):
             self.emit(delta)
 
     def judged(self, error: UpstreamError) -> UpstreamError:
-        """A server that cannot parse its model's reply may quote that in the error."""
-        may_quote = error.code == "upstream_error" and (self._is_accepted or error.status >= 500)
-        if may_quote and any(m.banned_in(str(error)) for m in self.matchers):
-            message = (
-                f"The upstream failed with {error.status}. Its message breaks a rule; see its log."
-            )
-            error.args = (message,)
-        return error
+        """Masks the server's matches in an error, and the request's if it may quote the model."""
+        may_quote_model = self._is_accepted or error.status >= 500
+        return without_matches(
+            error, self.rules if may_quote_model else self.rules.hidden(), self.sent
+        )
 
     def accept(self) -> None:
         """Says that the upstream has not refused the request, so that a response can begin."""
         if self.may_be_refused and not (self._is_accepted or self.is_over):
             self._is_accepted = True
             self.emit(Delta(0, "", []))
+
+
+def without_matches(error: UpstreamError, rules: RuleSet, sent: object) -> UpstreamError:
+    """Masks what the rules keep out, unless the client `sent` it, where an error quotes it."""
+    try:
+        error.reword(masked(error.said, rules, sent))
+    except RequestError:  # a pattern is too slow for that text
+        error.reword(MASK)
+    return error
 
 
 class Meter:

@@ -1,17 +1,21 @@
 """Turns judged pieces into deltas, and in the end into the whole reply."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import groupby, islice
 
 from logitsmith.backends.remote.alternatives import Lexicon
 from logitsmith.backends.remote.job import RemoteJob
 from logitsmith.backends.remote.plan import Plan
-from logitsmith.backends.remote.upstreams.exchange import Piece
+from logitsmith.backends.remote.review import Review
+from logitsmith.backends.remote.upstreams.exchange import Ask, Piece
 from logitsmith.backends.remote.upstreams.top import alternatives_in
+from logitsmith.decoding.logprobs import screened
 from logitsmith.decoding.reply import Delta, FinishReason, Logprob, Reply, ToolCall
+from logitsmith.decoding.screen import Screen
 from logitsmith.decoding.trace import Step, Undone
 from logitsmith.errors import Notice
+from logitsmith.matching.match import RECENT
 from logitsmith.matching.sections import PARTS, Part
 
 _NO_CALL = Notice(
@@ -25,11 +29,13 @@ class Outbox:
     """What one reply has sent. Nothing reaches a client but through here.
 
     Attributes:
+        screen: What hides the server's rules.
         notices: About how the reply went.
         other_tokens: Those that were kept but are in no piece: markers, calls and the end.
     """
 
-    def __init__(self, plan: Plan, job: RemoteJob, choice: int, echo: str) -> None:
+    def __init__(self, plan: Plan, job: RemoteJob, choice: int, ask: Ask) -> None:
+        self.screen = Screen(plan.hidden)
         self.notices: list[Notice] = []
         self.rewinds = self.other_tokens = 0
         self.stop_string: str | None = None
@@ -39,7 +45,17 @@ class Outbox:
         self._logprobs: list[Logprob] = []  # the answer's
         self._calls: list[ToolCall] = []
         self._kept: list[Delta] = []  # for a client that does not stream
-        self._echo = echo
+        self._echo = str(ask.prompt) if plan.options.echo else ""
+        # For the screen: the end of each part's text, and its length, with what the client gave.
+        self._recent: dict[Part, str] = {"reasoning": ask.said.reasoning, "answer": ask.said.answer}
+        self._places = {part: len(text) for part, text in self._recent.items()}
+        self._places["answer"] -= len(self._echo)
+
+    def note_taken_back(self, reviews: Iterable[Review]) -> None:
+        """Tells the screen of the matches in texts that were judged whole."""
+        for review in reviews:
+            for matched, entry in (*review.banned, *review.replaced):
+                self.screen.note(entry, matched, None)
 
     def send(self, part: Part, pieces: Sequence[Piece], trace: tuple[Step, ...] = ()) -> None:
         if self._echo and part == "answer":
@@ -49,7 +65,8 @@ class Outbox:
         logprobs = []
         for piece in pieces:
             if (count := self._plan.options.alternatives) is not None:
-                logprobs.append(_logprob(piece, count, self._lengths[part]))
+                logprob = _logprob(piece, count, self._lengths[part])
+                logprobs.append(self._screened(logprob, part) if self.screen else logprob)
             self._lengths[part] += len(piece.text)
             self._tokens[part] += piece.tokens
         self._texts[part].append(text := "".join([piece.text for piece in pieces]))
@@ -90,6 +107,12 @@ class Outbox:
             trace = tuple(step for some in steps for step in some)
             self._job.send(whole._replace(trace=trace, part=part, calls=calls[0]))
         self._job.send(Delta(self._choice, "", [], reply))
+
+    def _screened(self, logprob: Logprob, part: Part) -> Logprob:
+        may_show = self.screen.filter_at(part, self._recent[part], self._places[part])
+        self._recent[part] = self._recent[part][-RECENT:] + logprob.text
+        self._places[part] += len(logprob.text)
+        return screened(logprob, may_show)
 
     def _post(self, delta: Delta) -> None:
         if self._plan.is_streamed:

@@ -17,12 +17,13 @@ from logitsmith.backends.remote.required import Required, tokens_in
 from logitsmith.backends.remote.review import thinned_characters
 from logitsmith.backends.remote.upstreams.exchange import Piece, Top
 from logitsmith.decoding import notices
-from logitsmith.decoding.checker import Checker, Verdict
+from logitsmith.decoding.checker import Checker, MoreScans, Verdict
 from logitsmith.decoding.options import Options
 from logitsmith.decoding.progress import EXTRA_ROOM
 from logitsmith.decoding.reply import FinishReason
 from logitsmith.decoding.rewind import Rewind, RewindPolicy
 from logitsmith.decoding.rewinder import Rewinder
+from logitsmith.decoding.screen import Screen
 from logitsmith.decoding.trace import Step, Trace
 from logitsmith.decoding.transcript import END, Proposal
 from logitsmith.errors import Notice
@@ -72,19 +73,28 @@ class Passage(Rewinder):
     Attributes:
         extent: Its length in tokens, and its room.
         stalls: How many of the upstream's streams it has given up since it last got further.
+        is_full: Whether it has run out of room.
     """
 
     _required: Required
     _choices: Alternatives
 
     def __init__(
-        self, plan: Plan, part: Part, prefill: str, room: int, random: np.random.Generator
+        self,
+        plan: Plan,
+        part: Part,
+        prefill: str,
+        room: int,
+        random: np.random.Generator,
+        screen: Screen,
     ) -> None:
         self.part, self._plan, self._matcher = part, plan, plan.matchers[part]
         stops = plan.stops if part == "answer" else None
-        checker = Checker({part: self._matcher}, stops, State(part=part), prefill)
-        trace = Trace(is_greedy=plan.chain.is_greedy) if plan.trace else None
-        super().__init__([], checker, plan.matchers["answer"], plan.vocabulary, trace)
+        checker = Checker(
+            {part: self._matcher}, stops, State(part=part), prefill, most_held=plan.most_held
+        )
+        trace = Trace(screen, is_greedy=plan.chain.is_greedy) if plan.trace else None
+        super().__init__([], checker, plan.matchers["answer"], plan.vocabulary, trace, screen)
         self._required = Required(plan.required if part == "answer" else (), prefill)
         self.extent = extent = Extent(
             room, self._required, plan.options if part == "answer" else None
@@ -95,6 +105,7 @@ class Passage(Rewinder):
         self._policy = RewindPolicy(setting, transcript, checker, extent, choices, for_matches)
         self._pieces: list[Piece] = []
         self.stalls = self._sent = self._last_resorts = 0
+        self.is_full = False
         self._reason: FinishReason = "stop"  # for which the text is about to end
         self._fits = True  # whether the upstream's stream still goes on from the text
         self._deadline: int | None = None  # for what is required, once the model would rather end
@@ -167,10 +178,11 @@ class Passage(Rewinder):
         pending, self._pending = self._pending, None
         position = self._first_piece(pending.matches[0]) if pending else len(self._pieces)
         position = self._policy.last_clean(position)
-        self.notices.append(cause)
+        if pending:
+            self._remember(pending.matches[0])
         if self._trace and position < len(self._pieces):
             self._trace.rewound(position, self._checker, None)
-        self._finish("content_filter", position)
+        self._give_up_at(position, cause)
 
     def release(self) -> tuple[list[Piece], tuple[Step, ...]]:
         """Returns what has become safe to send since the last call, and its trace."""
@@ -189,7 +201,9 @@ class Passage(Rewinder):
         if not self._trace:
             return pieces, ()
         has_end = is_over and not (self.part == "reasoning" and self.finish_reason == "stop")
-        steps = self._trace.steps(sent, count + has_end, checker, self.text)
+        steps = self._trace.steps(
+            sent, count + has_end, checker, self.text, self._choices.vocabulary.pieces
+        )
         for step in steps:
             step.in_thought, step.vocabulary = self.part == "reasoning", self._choices.vocabulary
         for step in steps[-1:] if is_over else ():
@@ -255,6 +269,7 @@ class Passage(Rewinder):
     def _wind_up(self, reason: FinishReason) -> None:
         """Ends the text, if need be with what is required."""
         self._reason = reason
+        self.is_full = not self.extent.has_room(len(self._pieces))
         if debt := self._last_resort():
             self._last_resorts += 1
             self.notices.append(notices.WRITTEN_IN)
@@ -318,16 +333,19 @@ class Passage(Rewinder):
         if self._required:
             self._required.consume(data, is_last=is_last)
             may_stop &= self._required.may_stop(count)
-        is_watching = self._matcher.characters.bias or self._evasions.watching(count)
-        also = partial(self._further_scans, count) if is_watching else None
+        also = self._watched(strict)
+        if self._matcher.characters.bias and not strict:
+            also = partial(self._with_thinned_characters, also)
         return self._checker.consume(
             data, is_last=is_last, may_stop=may_stop, strict=strict, also=also
         )
 
-    def _further_scans(self, count: int, text: str, offset: int) -> Iterator[Scan]:
+    def _with_thinned_characters(
+        self, others: MoreScans | None, text: str, offset: int
+    ) -> Iterator[Scan]:
         yield thinned_characters(self._matcher, text, self._checker.boundaries[-2].chars)
-        watches = self._evasions.watching(count)
-        yield from self._evasions.scans(watches, self._transcript.settled, text, offset)
+        if others:
+            yield from others(text, offset)
 
     def _settle(self, position: int, strict: bool) -> None:
         transcript = self._transcript
@@ -344,10 +362,10 @@ class Passage(Rewinder):
     def _why_it_gives_up(self) -> Notice:
         return OUT_OF_TRIES
 
-    def _finish(self, reason: FinishReason, kept: int) -> None:
-        super()._finish(reason, kept)
-        self.notices += [SOFT_BUDGET] * self._policy.soft_budget_spent
-        self.notices += map(notices.of_long_match, self._checker.long_matches(self._end or 0))
+    def _finish(self, reason: FinishReason, kept: int, *, is_cut: bool = False) -> None:
+        super()._finish(reason, kept, is_cut=is_cut)
+        if self._policy.soft_budget_spent:
+            self.notices.append(SOFT_BUDGET)
 
     def _drop(self, position: int) -> None:
         super()._drop(position)

@@ -4,6 +4,8 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from logitsmith.backends.backend import Chat, Completion, Request, with_messages_of
+from logitsmith.backends.remote.json_format import JsonFormat
+from logitsmith.backends.remote.review import Reviewer
 from logitsmith.backends.remote.token_rules import token_fields
 from logitsmith.backends.remote.upstreams.connection import Json
 from logitsmith.backends.remote.upstreams.exchange import Ask, Said
@@ -14,11 +16,12 @@ from logitsmith.chat.fields import ChatFields, offer_of, parse_fields
 from logitsmith.chat.messages import call_as_json, parse_messages
 from logitsmith.decoding import notices
 from logitsmith.decoding.reply import ToolCall
+from logitsmith.decoding.screen import HiddenRules, hidden_rules
 from logitsmith.errors import Notice, RequestError, blame, quote
 from logitsmith.grammar.grammar import schema_of
 from logitsmith.matching.matcher import Matcher
 from logitsmith.matching.pattern_index import refuse_crowds
-from logitsmith.matching.sections import PARTS, JsonSpec, Part
+from logitsmith.matching.sections import PARTS, Part
 from logitsmith.matching.stops import Stops
 from logitsmith.pacing import paced
 from logitsmith.rules.compiled.conflicts import check_values, requirements_for
@@ -41,7 +44,10 @@ class Plan:
     Attributes:
         asks: The first request for each prompt. Its `said` is a message that the client began.
         way: What the upstream can do for them.
+        rules: The server's and the request's.
         matchers: The rules on each part's text.
+        most_held: The characters that a reply may hold back.
+        hidden: The server's rules for each part, if more than the judged text can be returned.
         writes: Whether any of those replaces or halts.
         tokens: The rules on tokens.
         draws_here: Whether a token can be drawn among the upstream's alternatives.
@@ -65,19 +71,24 @@ class Plan:
         self.is_streamed, self.trace = request.stream, request.trace
         first = request.prompts[0]
         rules = with_forms(with_messages_of(first, request.rules))
+        self.rules = rules
         self.matchers = matchers_for(rules)
+        self.most_held = request.most_held
+        self.hidden: dict[Part, HiddenRules] = {}
+        if request.trace or options.stop or options.alternatives is not None:
+            self.hidden = hidden_rules(rules, self.matchers, vocabulary)
         self.writes = rules.has(Rule.writes)
         self.stops, self.required = Stops(options.stop), requirements_for(rules)
         own: Json = {name: getattr(options, name) for name in _FOR_OWN_DRAWS}
         self.chain = Chain(Settings(**own))
         with blame("response_format"):
             schema = schema_of(options.response_format)
-        self.json = None if schema is None else _spec_of(schema)
+        self.json = None if schema is None else JsonFormat(schema)
 
         fields, about_fields = self._fields(request.passed)
         chat = parse_fields(first.fields if isinstance(first, Chat) else {})
         offered = offer_of(chat)
-        self.tools = {tool.name: _spec_of(tool.parameters) for tool in offered.callable}
+        self.tools = {tool.name: JsonFormat(tool.parameters) for tool in offered.callable}
         self.must_call = offered.must_call
         self.asks = [self._ask(model, prompt, fields, chat) for prompt in paced(request.prompts)]
         self.way = min(
@@ -96,13 +107,26 @@ class Plan:
         self.thought_budget = budget if is_ours and budget is not None and budget >= 0 else None
         self.asks = [*map(self._completed, self.asks)]
         self._check()
-        self.notices = [*request.notices, *about_fields, *slips_in(rules), *self._doubts()]
+        self.notices = [
+            *request.notices,
+            *about_fields,
+            *slips_in(rules.visible()),
+            *self._doubts(),
+        ]
         if isinstance(first, Completion) and rules.in_part("answer") is not rules:
             self.notices.append(notices.NO_PARTS)
 
     @property
     def max_tokens(self) -> int | None:
         return None if self.options.max_tokens == -1 else self.options.max_tokens
+
+    def reviewer(self, part: Part) -> Reviewer:
+        """Returns what judges a part's text, where it comes whole."""
+        reviewer = Reviewer(part, self.matchers[part], self.most_held)
+        if part != "answer":
+            return reviewer
+        has_grammar = bool(self.options.grammar)
+        return reviewer._replace(json=self.json, has_grammar=has_grammar, stops=self.stops)
 
     def route(self) -> Route:
         return Route(self.upstream, self.abilities, self.way)
@@ -221,17 +245,3 @@ def _messages(given: object) -> list[Json]:
             spelt = [call_as_json(call) if isinstance(call, ToolCall) else call for call in calls]
             messages[-1]["tool_calls"] = spelt
     return messages
-
-
-def _spec_of(schema: object) -> JsonSpec:
-    """The client wrote a schema's keys, so no rule judges them."""
-    keys, unread = set[str](), [schema]
-    while unread:
-        found = unread.pop()
-        if isinstance(found, Mapping):
-            named = found.get("properties")
-            keys.update(map(str, named) if isinstance(named, Mapping) else ())
-            unread += found.values()
-        elif isinstance(found, list | tuple):
-            unread += found
-    return JsonSpec(sorted(keys))

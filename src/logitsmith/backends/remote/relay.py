@@ -1,6 +1,7 @@
 """Passes a request on, and its response back, as they are."""
 
 import json
+import re
 import time
 from dataclasses import dataclass
 
@@ -10,29 +11,43 @@ from logitsmith.backends.remote.upstreams.connection import Json
 from logitsmith.decoding.reply import Delta
 
 _LARGEST_BODY = 256 << 20
-_KEPT_HEADERS = ("Content-Type", "Retry-After")
+_ERROR_EVENT = re.compile(rb'^error:|"error"\s*:\s*["{]|"(?:type|object)"\s*:\s*"error"')
 
 
 @dataclass(eq=False, kw_only=True)
 class RelayJob(RemoteJob, Relayed):
-    """A request that no rule concerns."""
+    """A request whose reply no rule concerns. The upstream's key is all that is cut from it."""
 
     async def run(self, path: str, body: Json | None) -> None:
         connection = self.upstream.connection
         base = connection.api if path.startswith("/v1/") else connection.root
-        data = None if body is None else json.dumps(body).encode()
-        async with connection.open(base + path.removeprefix("/v1"), data) as response:
+        url = base + path.removeprefix("/v1")
+        if self.rules.hidden():  # then a refusal is raised, so that its message is judged
+            opened = connection.accepted(url, body)
+        else:
+            opened = connection.open(url, None if body is None else json.dumps(body).encode())
+        async with opened as response:
             self.status = response.status
-            self.headers = {k: response.headers[k] for k in _KEPT_HEADERS if k in response.headers}
+            self.headers = connection.headers_of(response)
             if not (response.ok and response.content_type == "text/event-stream"):
-                text = (await connection.read(response, _LARGEST_BODY)).decode("latin-1")
-                self.send(Delta(0, text if response.ok else connection.without_key(text), []))
+                data = await connection.read(response, _LARGEST_BODY)
+                self._pass_on([data], is_error=not response.ok)
                 return
             self.accept()
             last = time.monotonic()
-            async for chunk in response.content.iter_any():
-                self.send(Delta(0, chunk.decode("latin-1"), []))
+            async for lines in connection.lines(response):
+                self._pass_on(lines)
                 if not self.is_over:
                     last = time.monotonic()
                 elif time.monotonic() - last > connection.timeout:
                     break  # the client has left, and the upstream has had its time to finish
+
+    def _pass_on(self, parts: list[bytes], *, is_error: bool = False) -> None:
+        key = self.upstream.connection.key
+        cut = (
+            key.cut_from_error(part)
+            if is_error or _ERROR_EVENT.search(part)
+            else key.cut_from(part)
+            for part in parts
+        )
+        self.send(Delta(0, b"".join(cut).decode("latin-1"), []))

@@ -8,7 +8,7 @@ from logitsmith.backends.remote.outbox import Outbox
 from logitsmith.backends.remote.passage import OUT_OF_TRIES, Passage
 from logitsmith.backends.remote.plan import Plan
 from logitsmith.backends.remote.retries import MAX_TRIES, Retries, review_calls, warmer
-from logitsmith.backends.remote.review import Review, review
+from logitsmith.backends.remote.review import Review
 from logitsmith.backends.remote.upstreams.exchange import Ask, Batch, Ending, Piece, Said, Top
 from logitsmith.backends.remote.whole import send_reviewed
 from logitsmith.decoding import notices
@@ -140,7 +140,7 @@ class ResumingWriter:
         if reason != "stop" and passage and passage.part == "reasoning":
             passage.end(reason)
             return False
-        if not (answer := self._answer()):
+        if not (answer := self._answer(is_cut=reason != "stop" and not ending.calls)):
             return False
         calls = review_calls(plan, ending)
         fault = next((one for one in calls.reviews if one.banned or one.halt), None)
@@ -154,9 +154,10 @@ class ResumingWriter:
             is_clean = answer.finish_reason != "content_filter"
             self._flush()
             if is_clean and fault and fault.halt:
+                self._outbox.notices += fault.notices
                 self._halt(fault.halt, answer.text)
             elif is_clean:
-                self._outbox.rewinds += sum(one.replaced for one in calls.reviews)
+                self._outbox.rewinds += sum(len(one.replaced) for one in calls.reviews)
                 self._outbox.send_calls(calls.calls)
         return False
 
@@ -164,8 +165,11 @@ class ResumingWriter:
         """Whether a stream ended at a limit of ours, not at the request's or at the context's."""
         return self._step is not None and (ending.tokens or self._step) >= self._step - 1
 
-    def _answer(self) -> Passage | None:
-        """Returns the answer's passage, or None if the thought before it could not end so."""
+    def _answer(self, *, is_cut: bool = False) -> Passage | None:
+        """Returns the answer's passage, or None if the thought before it could not end so.
+
+        `is_cut` says that the upstream's reply was cut short, perhaps still in a held thought.
+        """
         passage = self._passage
         if passage and passage.part == "answer":
             return passage
@@ -175,17 +179,19 @@ class ResumingWriter:
             fits = passage.finish_reason == "stop" and passage.text == text
             self._flush()
             return self._passage if fits else None
-        return self._open_answer() if self._release_thought() else None
+        return self._open_answer() if self._release_thought(is_cut) else None
 
-    def _release_thought(self) -> bool:
+    def _release_thought(self, is_cut: bool) -> bool:
         """Judges a thought that was held, and returns whether the answer may follow it."""
         plan, held = self._plan, self._held
-        made = review("".join(p.text for p in held), "reasoning", plan.matchers["reasoning"])
+        made = plan.reviewer("reasoning").review("".join(p.text for p in held), is_cut=is_cut)
+        self._outbox.note_taken_back([made])
         if made.banned:
             self._ask_again([made])
             return False
         send_reviewed(self._outbox, plan, "reasoning", held, made.text)
-        self._outbox.rewinds += made.replaced
+        self._outbox.rewinds += len(made.replaced)
+        self._outbox.notices += made.notices
         self._thought, self._used = made.text, sum(piece.tokens for piece in held)
         if made.halt:
             self._halt(made.halt, "")
@@ -203,12 +209,16 @@ class ResumingWriter:
     def _open_thought(self) -> Passage:
         budget, given = self._plan.thought_budget, self._first.said.reasoning
         room = self._room() if budget is None else min(max(budget, 1), self._room())
-        self._passage = Passage(self._plan, "reasoning", given, room, self._retries.random)
+        self._passage = Passage(
+            self._plan, "reasoning", given, room, self._retries.random, self._outbox.screen
+        )
         return self._passage
 
     def _open_answer(self) -> Passage:
         given = self._first.said.answer
-        self._passage = Passage(self._plan, "answer", given, self._room(), self._retries.random)
+        self._passage = Passage(
+            self._plan, "answer", given, self._room(), self._retries.random, self._outbox.screen
+        )
         return self._passage
 
     def _flush(self) -> None:
@@ -219,14 +229,13 @@ class ResumingWriter:
         outbox.send(passage.part, *passage.release())
         if not (reason := passage.finish_reason):
             return
+        had_room_to_spare = passage.extent.room < self._room()
         self._passage, self._used = None, self._used + passage.tokens
         outbox.notices += passage.notices
         outbox.rewinds += passage.rewinds
         outbox.stop_string = passage.stop_string
         outbox.send_parting_words(passage.parting_words)
-        is_closed = (
-            reason == "length" and passage.tokens >= passage.extent.room and self._room() > 0
-        )
+        is_closed = reason == "length" and passage.is_full and had_room_to_spare
         if passage.part == "reasoning" and (reason == "stop" or is_closed):
             outbox.notices += [notices.THOUGHT_CLOSED] * is_closed
             self._thought = passage.text

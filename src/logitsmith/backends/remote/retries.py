@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from logitsmith.backends.remote.json_format import JsonFormat, is_valid_json
 from logitsmith.backends.remote.plan import Plan
-from logitsmith.backends.remote.review import Review, is_valid_json, review
+from logitsmith.backends.remote.review import Review
 from logitsmith.backends.remote.upstreams.exchange import Ask, Ending
 from logitsmith.decoding.reply import ToolCall
-from logitsmith.matching.sections import JsonSpec
 
 MAX_TRIES = 4  # of one whole part, the first among them
 _MOST_NAMED, _LONGEST_NAMED = 40, 100
@@ -28,16 +28,17 @@ class ReviewedCalls:
 
 
 def review_calls(plan: Plan, ending: Ending) -> ReviewedCalls:
-    made, matcher = ReviewedCalls(), plan.matchers["tools"]
+    made = ReviewedCalls()
+    reviewer = plan.reviewer("tools")
     for call in ending.calls:
         if ending.reason != "stop" and not is_valid_json(call.arguments):
             made.is_cut = True
             continue
-        name = Review(call.name) if call.name in plan.tools else review(call.name, "tools", matcher)
-        spec = plan.tools.get(call.name, JsonSpec())
-        arguments = review(call.arguments or "{}", "tools", matcher, spec=spec)
+        name = Review(call.name) if call.name in plan.tools else reviewer.review(call.name)
+        schema = plan.tools.get(call.name) or JsonFormat()
+        arguments = reviewer._replace(json=schema).review(call.arguments or "{}")
         # Some upstreams want their own ids back. No rule on characters is meant for those.
-        is_free = _CALL_ID.fullmatch(call.id) and not matcher.scan(call.id).matches
+        is_free = _CALL_ID.fullmatch(call.id) and not reviewer.matcher.scan(call.id).matches
         own = call.id if is_free else f"call_{secrets.token_hex(12)}"
         made.calls.append(ToolCall(name.text, arguments.text, own))
         made.reviews += [name, arguments]

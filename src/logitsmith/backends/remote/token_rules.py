@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from logitsmith.backends.remote.upstreams.connection import Json
 from logitsmith.errors import RequestError
+from logitsmith.matching.disclosure import is_visible
 from logitsmith.rules.compiled.constraints import Constraints
 from logitsmith.rules.reports.export import TARGETS, export
 from logitsmith.rules.rule import MAX_BIAS, PHRASE_SELECTORS, Rule
@@ -46,8 +47,9 @@ def token_fields(rules: RuleSet, vocabulary: TokenTable | None, target: str | No
         return TokenFields(_as_given(chosen, target), None)
     exported = export(Constraints(chosen, vocabulary), target, allow_loss=True, max_entries=None)
     for loss in exported.losses:
-        cause = loss["message"].rstrip(".")
-        raise _refusal(chosen[loss["rule"]], f"the upstream cannot enforce all of it. {cause}")
+        rule = chosen[loss["rule"]]
+        cause = loss["message"].rstrip(".") if is_visible(rule) else "Tell the server's operator"
+        raise _refusal(rule, f"the upstream cannot enforce all of it. {cause}")
     return TokenFields(exported.fields, *_by_text(exported.fields, vocabulary))
 
 

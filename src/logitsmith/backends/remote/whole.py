@@ -15,13 +15,14 @@ from logitsmith.backends.remote.retries import (
     review_calls,
     warmer,
 )
-from logitsmith.backends.remote.review import Review, review
+from logitsmith.backends.remote.review import Review
 from logitsmith.backends.remote.upstreams.chunks import words_of
 from logitsmith.backends.remote.upstreams.exchange import Ask, Batch, Ending, Piece
 from logitsmith.decoding import notices
 from logitsmith.decoding.edits import parting_words
 from logitsmith.decoding.reply import FinishReason
 from logitsmith.decoding.trace import Undone
+from logitsmith.matching.disclosure import is_visible
 from logitsmith.matching.sections import Part
 from logitsmith.rules.compiled.requirements import Requirement
 
@@ -76,7 +77,9 @@ class WholeWriter:
             self._outbox.notices.append(BUDGET_SPENT)
             return "content_filter"
         best = min(reversed(tries), key=lambda one: one.faults)
-        self._outbox.rewinds = len(tries) - 1 + sum(one.replaced for one in best.reviews)
+        self._outbox.rewinds = len(tries) - 1 + sum(len(one.replaced) for one in best.reviews)
+        for tried in tries:
+            self._outbox.note_taken_back(tried.reviews)
         return self._send(best, [one for one in tries if one is not best])
 
     async def _try(self, ask: Ask) -> _Try:
@@ -93,15 +96,21 @@ class WholeWriter:
 
     def _judge(self, pieces: list[Piece], ending: Ending) -> _Try:
         plan, given = self._plan, self._first.said.answer
-        thought = review(_text(pieces, "reasoning"), "reasoning", plan.matchers["reasoning"])
-        text, matcher = _text(pieces, "answer"), plan.matchers["answer"]
-        answer = review(text, "answer", matcher, spec=plan.json, stops=plan.stops, prefill=given)
+        is_cut = ending.reason != "stop"
+        text = _text(pieces, "answer")
+        is_cut_in_thought = is_cut and not (text or ending.calls)
+        thought = plan.reviewer("reasoning").review(
+            _text(pieces, "reasoning"), is_cut=is_cut_in_thought
+        )
+        reviewer = plan.reviewer("answer")._replace(prefill=given)
+        is_cut_in_answer = is_cut and not ending.calls
+        answer = reviewer.review(text, is_cut=is_cut_in_answer)
         is_early = answer.stop_string and not (
             all(requirement.is_met(given + answer.text) for requirement in plan.required)
             and len(answer.text) >= len(_text(pieces, "answer", plan.options.min_tokens))
         )
         if is_early:
-            answer = review(text, "answer", matcher, spec=plan.json, prefill=given)
+            answer = reviewer._replace(stops=None).review(text, is_cut=is_cut_in_answer)
         calls = ReviewedCalls() if answer.stop_string else review_calls(plan, ending)
         made = _Try(pieces, ending, thought, answer, calls, [], [])
         if not (calls.calls or made.reviews[-1].halt):
@@ -121,6 +130,7 @@ class WholeWriter:
         if best.banned:
             outbox.notices.append(BUDGET_SPENT if self._job.is_spent else OUT_OF_TRIES)
             return "content_filter"
+        outbox.notices += [notice for one in best.reviews for notice in one.notices]
         outbox.notices += [SOFT_BUDGET] * bool(best.thinned)
         if halt:
             value = parting_words(
@@ -131,7 +141,7 @@ class WholeWriter:
             return "content_filter"
         outbox.send_calls(best.calls.calls)
         outbox.notices += [notices.CALL_CUT] * best.calls.is_cut
-        outbox.notices += [notices.of_missing(r.phrases[0], r.origin) for r in best.missing]
+        outbox.notices += map(notices.of_missing, best.missing)
         outbox.notices += [BUDGET_SPENT] * (ending.reason == "spent")
         outbox.stop_string = best.answer.stop_string
         if ending.tokens is not None and not outbox.stop_string:
@@ -145,7 +155,10 @@ class WholeWriter:
         text = _text(failed.pieces, "answer")
         entries = [match.entry for match in self._plan.matchers["answer"].banned_in(text)]
         entries += [entry for one in failed.reviews for _, entry in one.banned + one.thinned]
-        return Undone(text, max(entries, key=lambda entry: entry.effect.from_server, default=None))
+        cause = min(entries, key=is_visible, default=None)
+        if hidden := self._outbox.screen.cause_to_hide(text, 0, cause):
+            return Undone("", hidden)
+        return Undone(text, cause)
 
 
 def send_reviewed(

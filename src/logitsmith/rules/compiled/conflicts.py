@@ -4,7 +4,8 @@ from collections.abc import Iterable
 from operator import attrgetter
 
 from logitsmith.cache import Cache
-from logitsmith.errors import RequestError, listed, quote
+from logitsmith.errors import RequestError
+from logitsmith.matching.disclosure import is_visible, shown
 from logitsmith.matching.match import Entry
 from logitsmith.matching.matcher import Matcher
 from logitsmith.matching.sections import PARTS
@@ -49,7 +50,7 @@ def _check(writers: RuleSet, others: RuleSet) -> None:
         matcher = matcher_for(others)
         for rule in paced(writers, 16):
             if cause := _forbidding(matcher, [rule.effect.value], _AS_WORDS):
-                raise _conflict(rule, f"its value {quote(rule.value)}", cause)
+                raise _conflict(rule, f"its value {shown(rule, [rule.value])}", cause)
 
     if writers and others:
         _CHECKED.get((writers.parts, others.parts), check, lambda _: writers.nbytes + others.nbytes)
@@ -68,7 +69,7 @@ def _possible(rule: Rule, matcher: Matcher) -> Rule:
     words, substrings = (tuple(t for t in found if not found[t]) for found in by_selector)
     if not (words or substrings):
         cause = next(entry for found in by_selector for entry in found.values() if entry)
-        raise _conflict(rule, f"the required {listed(rule.words + rule.substrings, 3)}", cause)
+        raise _conflict(rule, f"the required {shown(rule, rule.words + rule.substrings)}", cause)
     return rule._replace(words=words, substrings=substrings)
 
 
@@ -88,9 +89,10 @@ def _forbidding(
 
 
 def _conflict(rule: Rule, what: str, cause: Entry) -> RequestError:
+    other = "a rule" if is_visible(cause) else cause.origin
     return RequestError(
-        f"{rule.origin}: {what} cannot be written, since a rule keeps out {quote(cause.text)}. "
-        "Change one of the two rules.",
+        f"{rule.origin}: {what} cannot be written, since {other} keeps out "
+        f"{shown(cause, [cause.text])}. Change one of the two rules.",
         param=cause.origin if rule.from_server else rule.origin,
         code="conflicting_rules",
     )

@@ -4,6 +4,7 @@ import numpy as np
 
 from logitsmith.arrays import Logits, Mask
 from logitsmith.errors import RequestError
+from logitsmith.matching.disclosure import is_visible
 from logitsmith.matching.sections import Part
 from logitsmith.rules.compiled import spellings
 from logitsmith.rules.compiled.conflicts import check_values, requirements_for
@@ -57,8 +58,10 @@ class Constraints:
 
     def character_names(self) -> str:
         """Returns what the rules are against, to name a character that was stopped half written."""
-        against = (rule for rule in self.tokens.selected if rule.shift < 0 or rule.restricts())
-        return ", ".join(name for rule in against for name in rule.classes + rule.chars)[:60]
+        visible = filter(is_visible, self.tokens.selected)
+        against = (rule for rule in visible if rule.shift < 0 or rule.restricts())
+        names = ", ".join(name for rule in against for name in rule.classes + rule.chars)
+        return names[:60] or "a character"
 
     def check_first_token(self, generatable: Mask, *, is_last: bool = False) -> None:
         """Refuses rules that leave a reply nothing to begin with.

@@ -110,8 +110,13 @@ class TokenRules:
 
 def token_rules_for(rules: RuleSet, vocabulary: TokenTable) -> TokenRules:
     """Cached by just the rules that act on logits, so a new banned word does not rebuild it."""
-    chosen = rules.where(_acts_on_logits)
+    chosen = token_rules_in(rules)
     return vocabulary.cache.get((TokenRules, chosen.parts), lambda: TokenRules(chosen, vocabulary))
+
+
+def token_rules_in(rules: RuleSet) -> RuleSet:
+    """Returns the rules that act on logits."""
+    return rules.where(_acts_on_logits)
 
 
 def _acts_on_logits(rule: Rule) -> bool:

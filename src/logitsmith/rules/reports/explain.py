@@ -79,7 +79,11 @@ def explain(
 def explain_on_text(rules: RuleSet, first: int) -> list[Explanation]:
     """Explains as much as can be known of each rule without a vocabulary."""
     shown = paced(with_forms(rules)[first:])
-    return [_on_text(rule, [*warnings.taken_literally(rule), _NO_VOCABULARY]) for rule in shown]
+    return [_on_text(rule, [*_doubts(rule), _NO_VOCABULARY]) for rule in shown]
+
+
+def _doubts(rule: Rule) -> list[str]:
+    return [message for _, message in warnings.of_text(rule)]
 
 
 def _on_text(rule: Rule, notes: list[str]) -> Explanation:
@@ -100,7 +104,7 @@ def _explain(constraints: Constraints, rule: Rule, allowed: Mask, room: int) -> 
         ids = selection.union(ids, np.intersect1d(vocabulary.ordinary_ids, np.flatnonzero(left)))
     ids = sparing_markers(rule, ids, vocabulary)
     remarks = [message for _, message in warnings.without_effect(constraints, rule, allowed)]
-    remarks += [*warnings.taken_literally(rule), *warnings.likely_mistakes(constraints, rule)]
+    remarks += [*_doubts(rule), *warnings.likely_mistakes(constraints, rule)]
     if rule.on_characters and not len(ids):
         remarks.append("No token holds these characters whole; the rule follows their bytes.")
     if rule.action == "ban" and (rule.words or rule.substrings):

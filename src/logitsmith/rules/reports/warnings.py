@@ -5,13 +5,17 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, islice
 from typing import NamedTuple
 
-from logitsmith.arrays import NO_IDS, Mask
+from logitsmith.arrays import NO_IDS, Ids, Mask
 from logitsmith.errors import Notice, listed, quote
 from logitsmith.matching import characters, folding
+from logitsmith.matching.disclosure import is_visible
+from logitsmith.matching.patterns import pattern_for
 from logitsmith.pacing import paced
 from logitsmith.rules.compiled.constraints import Constraints
-from logitsmith.rules.compiled.text_rules import copies_for
+from logitsmith.rules.compiled.text_rules import copies_for, matcher_for
+from logitsmith.rules.compiled.token_rules import token_rules_for, token_rules_in
 from logitsmith.rules.rule import DEFAULT_RUN, Rule
+from logitsmith.rules.rule_set import RuleSet
 from logitsmith.vocab.table import TokenTable
 
 _MOST_WARNINGS = 16
@@ -57,27 +61,52 @@ _SLIPS = (
 
 
 def warnings_for(constraints: Constraints, generatable: Mask) -> list[Notice]:
-    """Returns the warnings for a reply: about rules that have no effect, or look mistyped."""
+    """Returns the warnings for a reply: about the client's rules that are idle or look mistyped."""
+    return _hints(constraints, constraints.rules.visible(), generatable, _MOST_WARNINGS)
+
+
+def hints_for_operator(constraints: Constraints, generatable: Mask) -> list[Notice]:
+    """Returns the same about all the rules, the server's too."""
+    return _hints(constraints, constraints.rules, generatable, len(constraints.rules))
+
+
+def _hints(
+    constraints: Constraints, rules: RuleSet, generatable: Mask, most_rules: int
+) -> list[Notice]:
+    """Only the last `most_rules` are read closely, since a request's own come last."""
     allowed = constraints.tokens.allowed & generatable
-    notices = (
+    may_be_idle = [*token_rules_in(rules), *rules.where(_may_miss)]
+    idle = (
         Notice(code, rule.origin, f"{rule.origin}: {message}")
-        for rule in paced([*constraints.tokens.selected, *constraints.rules.where(_may_miss)])
+        for rule in paced(dict.fromkeys(may_be_idle))
         for code, message in without_effect(constraints, rule, allowed)
     )
-    slips = slips_in(constraints.rules)
     spellings = (
         Notice(code, rule.origin, f"{rule.origin}: {message}")
-        for rule in constraints.rules[-_MOST_WARNINGS:]
+        for rule in rules[-most_rules:]
         for code, message in of_spellings(rule, rule.words[:_MOST_CHECKED], constraints.vocabulary)
     )
-    return list(dict.fromkeys(islice(chain(notices, slips, spellings), _MOST_WARNINGS)))
+    hints = chain(idle, slips_in(rules, most_rules), spellings)
+    return list(dict.fromkeys(islice(hints, _MOST_WARNINGS)))
 
 
-def slips_in(rules: Sequence[Rule]) -> Iterator[Notice]:
-    """Yields the warnings that need no vocabulary."""
-    for rule in rules[-_MOST_WARNINGS:]:  # the request's own come last
-        for message in taken_literally(rule):
-            yield Notice("read_literally", rule.origin, f"{rule.origin}: {message}")
+def slips_in(rules: Sequence[Rule], most_rules: int = _MOST_WARNINGS) -> Iterator[Notice]:
+    """Yields the warnings that need no vocabulary, for the last `most_rules`."""
+    for rule in rules[-most_rules:]:
+        for code, message in of_text(rule):
+            yield Notice(code, rule.origin, f"{rule.origin}: {message}")
+
+
+def of_text(rule: Rule) -> Iterator[tuple[str, str]]:
+    """Yields a code and a message for each doubt that a rule's text alone raises."""
+    for message in taken_literally(rule):
+        yield "read_literally", message
+    if endless := [source for source in rule.regex[:_MOST_CHECKED] if pattern_for(source).runs_on]:
+        yield (
+            "holds_stream",
+            f"{listed(endless, 3)} can hold a stream back without bound, since any words may "
+            "continue its match. Bound its repeats, as in .{0,200}.",
+        )
 
 
 def taken_literally(rule: Rule) -> Iterator[str]:
@@ -129,8 +158,7 @@ def without_effect(
         dead = ids[~(allowed[ids] & constraints.tokens.characters.valid[ids])]
         named = not (rule.token_regex or rule.where or rule.on_characters or len(ids) > 1000)
         if len(dead) == len(ids) or (len(dead) and named):
-            texts = listed(constraints.vocabulary[token].text for token in dead.tolist())
-            yield "overridden", f"A ban overrides it for {texts}."
+            yield "overridden", f"A ban overrides it for {_named_tokens(constraints, rule, dead)}."
     if banned := _banned_texts(constraints, rule):
         yield "overridden", f"A ban on the text overrides it for {listed(banned)}."
 
@@ -156,6 +184,15 @@ def likely_mistakes(constraints: Constraints, rule: Rule) -> Iterator[str]:
         yield f"A ban overrides it for {listed(banned)}."
 
 
+def _named_tokens(constraints: Constraints, rule: Rule, banned: Ids) -> str:
+    """Lists banned tokens, unless a client could read the server's bans off that list."""
+    vocabulary = constraints.vocabulary
+    hidden = token_rules_for(constraints.rules.hidden(), vocabulary)
+    if is_visible(rule) and not (hidden.allowed & hidden.characters.valid)[banned].all():
+        return "some of its tokens"
+    return listed(vocabulary[token].text for token in banned.tolist())
+
+
 def _may_miss(rule: Rule) -> bool:
     """Whether a rule on text alone may do less than it says."""
     return bool(rule.copies) or rule.requires()
@@ -174,6 +211,10 @@ def _banned_texts(constraints: Constraints, rule: Rule) -> list[str]:
         return []
     whole = constraints.tokens.characters.after_character
     texts = [vocabulary[token].text for token in rule.ids[:_MOST_CHECKED] if whole[token]]
+    if is_visible(rule) and (hidden := constraints.rules.hidden()):
+        # The client gave ids and not these texts, so it must not learn which the server bans.
+        servers = matcher_for(hidden)
+        texts = [text for text in texts if not servers.banned_in(text, is_whole=False)]
     texts += rule.words + rule.substrings
     texts += characters.singles(rule.chars) if rule.action != "only" else []
     texts += [text for text in rule.tokens if not matcher.characters.banned_in(text)]

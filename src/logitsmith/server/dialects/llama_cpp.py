@@ -201,9 +201,11 @@ class LlamaCppDialect(Dialect):
         return selected | extension(reply.warnings, reply)
 
 
-def properties(backend: Backend) -> Json:
+def properties(reader: Reader) -> Json:
     """Returns the response of `/props`. In place of the model's path it has only its name."""
-    description, defaults = backend.describe(), _settings(parse_options({}), Delivery())
+    backend = reader.backend
+    description = backend.describe(reader.rules)
+    defaults = _settings(parse_options({}), Delivery())
     name = PureWindowsPath(backend.name).name if _PATH.match(backend.name) else backend.name
     return {
         "default_generation_settings": {"params": defaults, "n_ctx": backend.context},
@@ -225,7 +227,7 @@ def properties(backend: Backend) -> Json:
 def apply_template(reader: Reader, body: Json) -> Json:
     """Returns the response of `/apply-template`. The body may be a whole chat request."""
     fields, notices = reader.fields(body, ("messages", *CHAT_FIELDS, *GENERATION))
-    prompt, about_prompt = reader.backend.render(reader.chat(fields))
+    prompt, about_prompt = reader.backend.render(reader.chat(fields), reader.rules)
     return {"prompt": prompt} | extension([*notices, *about_prompt])
 
 

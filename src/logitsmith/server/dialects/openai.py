@@ -13,6 +13,7 @@ from logitsmith.chat.fields import validated
 from logitsmith.decoding.reply import Delta, Logprob, Reply
 from logitsmith.decoding.trace import Step, Undone
 from logitsmith.errors import LogitsmithError
+from logitsmith.matching.disclosure import is_visible
 from logitsmith.matching.match import Entry
 from logitsmith.matching.sections import Part
 from logitsmith.pacing import paced
@@ -173,13 +174,11 @@ def _traced(step: Step, backend: Backend) -> Json:
 
 
 def _undone(undone: Undone) -> Json:
-    """What the server's rules keep out is not shown, since it may be a secret."""
-    text, cause, is_cut = undone
-    is_withheld = cause is not None and cause.effect.from_server
-    return {"text": "" if is_withheld else text, "is_cut": is_cut, "cause": cause and _cause(cause)}
+    cause = undone.cause and _cause(undone.cause)
+    return {"text": undone.text, "is_cut": undone.is_cut, "cause": cause}
 
 
 def _cause(entry: Entry) -> Json:
-    if entry.effect.from_server:
+    if not is_visible(entry):
         return {"effect": "server"}
     return {"effect": entry.effect.kind, "text": entry.text, "keep": entry.effect.keep}

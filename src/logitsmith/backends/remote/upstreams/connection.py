@@ -12,14 +12,16 @@ import aiohttp
 from pydantic_core import from_json
 
 from logitsmith.backends.remote.upstreams.exchange import Line
-from logitsmith.errors import RequestError, UpstreamError
+from logitsmith.backends.remote.upstreams.key import UpstreamKey
+from logitsmith.errors import RequestError, UpstreamError, as_sentence
 
 Json = dict[str, Any]
 
 MAX_EVENT_BYTES = 16 << 20  # also of a response that is not streamed
+_KEPT_HEADERS = ("Content-Type", "Retry-After")
 _CONNECT_SECONDS = 10
 _IDLE_SECONDS = 4  # llama-server and vLLM close a connection after 5
-_LONGEST_MESSAGE = 500
+_LONGEST_MESSAGE = 1 << 16  # characters that are judged; far fewer are quoted
 
 
 class Connection:
@@ -32,7 +34,9 @@ class Connection:
 
     def __init__(self, url: str, key: str | None, timeout: float) -> None:
         """`timeout` is the longest silence, in seconds."""
-        self.api, self.timeout, self._key = _api_of(url), timeout, _checked(key)
+        self.api = _api_of(url)
+        self.timeout = timeout
+        self.key = UpstreamKey(key)
         self.root = self.api.removesuffix("/v1")
         self._session: aiohttp.ClientSession | None = None
 
@@ -50,15 +54,25 @@ class Connection:
             if response.content_type == "application/json":  # it was asked to stream, but did not
                 yield [self._parsed(await self.read(response))]
                 return
-            unfinished = bytearray()
-            async for data in response.content.iter_any():
-                *lines, rest = data.split(b"\n")
-                if lines:
-                    lines[0], unfinished = bytes(unfinished) + lines[0], bytearray()
-                unfinished += rest
-                self._check_size(len(unfinished), MAX_EVENT_BYTES)
-                payloads = (text.removeprefix(b"data:").strip() for text in lines if text)
+            async for lines in self.lines(response):
+                whole = (line for line in lines if line.endswith(b"\n"))
+                payloads = (line.removeprefix(b"data:").strip() for line in whole)
                 yield [self._parsed(payload) for payload in payloads if payload[:1] == b"{"]
+
+    async def lines(self, response: aiohttp.ClientResponse) -> AsyncGenerator[list[bytes]]:
+        """Yields the lines that each read finishes, with their ends, and at last what is left."""
+        unfinished = bytearray()
+        async for data in response.content.iter_any():
+            *ended, rest = data.split(b"\n")
+            lines = [line + b"\n" for line in ended]
+            if lines:
+                lines[0] = bytes(unfinished) + lines[0]
+                unfinished.clear()
+            unfinished += rest
+            self._check_size(len(unfinished), MAX_EVENT_BYTES)
+            yield lines
+        if unfinished:
+            yield [bytes(unfinished)]
 
     @asynccontextmanager
     async def accepted(self, url: str, body: Json | None) -> AsyncIterator[aiohttp.ClientResponse]:
@@ -92,12 +106,13 @@ class Connection:
             self._check_size(len(body), most)
         return bytes(body)
 
-    def without_key(self, text: str) -> str:
-        """Some servers quote a key that they refuse, whole or with stars for its middle."""
-        if not self._key:
-            return text
-        starred = rf"{re.escape(self._key[:3])}[\w-]*\*{{3,}}[\w-]*"
-        return re.sub(starred, "[key]", text.replace(self._key, "[key]"))
+    def headers_of(self, response: aiohttp.ClientResponse) -> dict[str, str]:
+        """Returns those of a response's headers that a client gets too."""
+        kept = {name: response.headers[name] for name in _KEPT_HEADERS if name in response.headers}
+        return {
+            name: self.key.cut_from(value.encode(errors="replace")).decode()
+            for name, value in kept.items()
+        }
 
     def silence(self) -> UpstreamError:
         return UpstreamError(
@@ -114,7 +129,7 @@ class Connection:
     async def _send(self, url: str, body: bytes | None) -> aiohttp.ClientResponse:
         self._session = self._session or aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_IDLE_SECONDS),
-            headers={"Authorization": f"Bearer {self._key}"} if self._key else {},
+            headers=self.key.headers,
             cookie_jar=aiohttp.DummyCookieJar(),  # one client's request must not shape another's
             timeout=aiohttp.ClientTimeout(
                 connect=min(self.timeout, _CONNECT_SECONDS), sock_read=self.timeout
@@ -143,6 +158,7 @@ class Connection:
             raise cut_off() from None
 
     def _parsed(self, data: bytes) -> Json:
+        data = self.key.cut_from(data)
         try:
             found = from_json(data)
         except ValueError:
@@ -152,20 +168,24 @@ class Connection:
         if error := found.get("error"):
             code = error.get("code") if isinstance(error, dict) else None
             status = code if isinstance(code, int) and 400 <= code < 600 else 502
-            message = f"The upstream failed: {self._message(found)}"
-            raise UpstreamError(message, code="upstream_error", status=status)
+            said = self._message(found)
+            message = f"The upstream failed: {as_sentence(said)}"
+            raise UpstreamError(message, code="upstream_error", status=status, said=said)
         return found
 
     def _refusal(self, response: aiohttp.ClientResponse, body: bytes) -> UpstreamError:
         found = _leniently(body)
-        message = f"The upstream answered {response.status}: {self._message(found)}"
+        said = self._message(found)
+        message = f"The upstream answered {response.status}: {as_sentence(said)}"
         if response.status in (401, 403):
             message += " Check --upstream-key."
         code = "upstream_error"
         if isinstance(found, dict) and re.search("context_length|exceed_context", str(found)):
             code = "context_length_exceeded"  # clients shorten their history when they see this
-        retry_after = response.headers.get("Retry-After")
-        return UpstreamError(message, code=code, status=response.status, retry_after=retry_after)
+        retry_after = self.headers_of(response).get("Retry-After")
+        return UpstreamError(
+            message, code=code, status=response.status, retry_after=retry_after, said=said
+        )
 
     def _message(self, found: object) -> str:
         match found:
@@ -175,8 +195,8 @@ class Connection:
                 text = str(detail)
             case _:
                 text = "it gave no reason"
-        text = " ".join(self.without_key(text)[:_LONGEST_MESSAGE].split())
-        return text.encode(errors="replace").decode().rstrip(".") + "."
+        said = text[:_LONGEST_MESSAGE].encode(errors="replace")
+        return self.key.cut_from_error(said).decode(errors="replace")
 
     @staticmethod
     def _check_size(size: int, most: int) -> None:
@@ -220,14 +240,6 @@ def _api_of(url: object) -> str:
         "Give the upstream as an address such as http://127.0.0.1:11434, with no user or query "
         "in it. A key goes in --upstream-key."
     )
-
-
-def _checked(key: object) -> str | None:
-    if key is None:
-        return None
-    if not (isinstance(key, str) and re.fullmatch("[!-~]+", key.strip())):
-        raise RequestError("The upstream's key is empty, or not plain ASCII. Copy it again.")
-    return key.strip()
 
 
 def _is_about_tls(error: aiohttp.ClientConnectorError) -> bool:
