@@ -16,7 +16,7 @@ from logitsmith.backends.remote.job import Budget
 from logitsmith.rules.rules import rules_of
 from logitsmith.server.serving import reserve
 
-from support import user
+from support import tool, user
 from support.servers import CHAT, COMMAND, COMPLETE, serving, serving_model, until
 from support.upstream import connected, error, faking, saying
 
@@ -117,6 +117,48 @@ def test_every_route_works_without_a_vocabulary(fake):
     }
     with faking(kind="vllm") as vllm, proxy(vllm) as server:
         assert server.ok("/tokenize", prompt="ab") == {"tokens": [97, 98]}
+
+
+@pytest.mark.parametrize("habits", [{"kind": "llamacpp"}, {"is_picky": True, "continues": None}])
+def test_responses_reach_the_upstream_as_a_valid_chat(habits):
+    look = tool("look", at={"type": "string"})
+    flat = {"type": "function", **look["function"], "strict": None, "defer_loading": False}
+    thought = {"type": "reasoning", "summary": [{"type": "summary_text", "text": "Hm."}]}
+    items = [
+        {"type": "message", "id": "msg_1", "role": "user", "content": "?", "prefix": False},
+        thought,
+        {"role": "user", "content": "Well?", "prefix": True},
+        thought,
+        {"type": "function_call", "id": "fc_1", "call_id": "a", "name": "look", "arguments": None},
+        {"type": "function_call_output", "call_id": "a", "output": "a dog", "status": None},
+    ]
+    only_look = [{"type": "function", "name": "look"}]
+    with faking(*SCRIPTS, **habits) as fake, proxy(fake) as server:
+        response = server.ok(
+            "/v1/responses",
+            input=items,
+            tools=[flat],
+            tool_choice={"type": "allowed_tools", "mode": "auto", "tools": only_look},
+            client_metadata={"window": "1"},
+            context_management=[{"type": "compaction"}],
+            include=["reasoning.encrypted_content"],
+            store=False,
+        )
+        nameless = server.refusal("/v1/responses", input=[{"type": "function_call"}])
+    (sent,) = fake.bodies
+    call = {"id": "a", "type": "function", "function": {"name": "look", "arguments": "{}"}}
+    assert sent["messages"] == [
+        {"role": "user", "content": "?"},
+        {"role": "assistant", "reasoning_content": "Hm.", "content": ""},
+        {"role": "user", "content": "Well?"},
+        {"role": "assistant", "reasoning_content": "Hm.", "tool_calls": [call]},
+        {"role": "tool", "tool_call_id": "a", "content": "a dog"},
+    ]
+    assert sent["tools"] == [look]
+    assert sent["tool_choice"]["type"] == "allowed_tools"
+    assert not sent.keys() & {"input", "client_metadata", "context_management", "include", "store"}
+    assert [w["param"] for w in response["logitsmith"]["warnings"]] == ["context_management"]
+    assert nameless["param"] == "input"
 
 
 @pytest.mark.parametrize("continues", ["flag", None])

@@ -20,6 +20,24 @@ from logitsmith import Model
 END_NAME = "<|im_end|>"
 FOX = "The| quick| brown| fox| jumps| over| the| lazy| dog|."
 _MARKERS = {"<think>": "reasoning", "</think>": "content", "<call>": "call", "</call>": "content"}
+_OPENAI_FIELDS = {
+    "model",
+    "messages",
+    "stream",
+    "stream_options",
+    "max_completion_tokens",
+    "seed",
+    "logprobs",
+    "top_logprobs",
+    "temperature",
+    "logit_bias",
+    "tools",
+    "tool_choice",
+    "parallel_tool_calls",
+    "response_format",
+}
+_MESSAGE_TEXTS = ("role", "reasoning_content", "name", "tool_call_id")
+_MESSAGE_KEYS = {*_MESSAGE_TEXTS, "content", "tool_calls"}
 
 
 def saying(*scripts):
@@ -50,7 +68,7 @@ class Fake:
     repeats_prefill: bool = False
     logprobs: str | None = "streamed"  # or "whole", only when it does not stream
     takes_bias: bool = True
-    is_picky: bool = False  # as OpenAI: refuses unknown fields and max_tokens; has no completions
+    is_picky: bool = False  # as OpenAI: refuses unknown keys and max_tokens; has no completions
     thinks: bool = False  # when it is tried
     obeys: object = None  # the model once it is told what to avoid
     garbles: random.Random | None = None  # cuts and joins chunks, and drops their logprobs
@@ -89,6 +107,8 @@ class Fake:
                 return await self.fault(request)
         if body.get("model") not in ("first", "second"):
             return error(404, "No such model")
+        if fault := next(self._message_faults(body), None):
+            return error(400, fault)
         if rendered := self._rendered(path, body):
             return web.json_response(rendered)
         if refusal := self._refusal(path, body):
@@ -101,6 +121,12 @@ class Fake:
             raise asyncio.CancelledError from None  # which aiohttp does not log
         finally:
             self.writing -= 1
+
+    def _message_faults(self, body):
+        for message in body.get("messages", ()):
+            yield from _faults_to_llama_server(message)
+            if self.is_picky:
+                yield from _faults_to_openai(message)
 
     def _rendered(self, path, body):
         prompt = (
@@ -125,18 +151,9 @@ class Fake:
             if self.is_picky
             else ["/api/generate" if self.kind == "ollama" else "/v1/completions"]
         )
-        known = {"model", "messages", "stream", "stream_options", "max_completion_tokens", "seed"}
-        known |= {
-            "logprobs",
-            "top_logprobs",
-            "temperature",
-            "logit_bias",
-            "tools",
-            "response_format",
-        }
         if path not in routes:
             return error(404, "No such route")
-        if self.is_picky and (unknown := body.keys() - known):
+        if self.is_picky and (unknown := body.keys() - _OPENAI_FIELDS):
             return error(400, f"Unknown parameter: {min(unknown)}")
         if self.kind == "llamacpp" and all(map(body.get, ("tools", "stream", "logprobs"))):
             return error(400, "logprobs is not supported with tools + stream")
@@ -290,6 +307,40 @@ class Fake:
         with suppress(ConnectionError):
             await response.write_eof(b"" if is_native else b"data: [DONE]\n\n")
         return response
+
+
+def _faults_to_llama_server(message):
+    """Yields each reason for which llama-server would refuse a message."""
+    if "role" not in message:
+        yield "Missing 'role' in message"
+    for key in _MESSAGE_TEXTS:
+        if not isinstance(message.get(key, ""), str):
+            yield f"'{key}' must be a string"
+    only_calls = message.get("role") == "assistant" and "tool_calls" in message
+    if "content" not in message and not only_calls:
+        yield "Expected 'content' or 'tool_calls'"
+    content = message.get("content")
+    if not isinstance(content, str | list | None):
+        yield "Expected 'content' to be a string or an array"
+    if isinstance(content, list) and not all("type" in part for part in content):
+        yield "Missing content part type"
+    for call in message.get("tool_calls") or ():
+        function = call.get("function", {})
+        if call.get("type") != "function":
+            yield "Missing tool call type"
+        if not isinstance(function.get("name"), str) or "arguments" not in function:
+            yield "Missing tool call name or arguments"
+        if not isinstance(call.get("id", ""), str):
+            yield "A tool call's id must be a string"
+
+
+def _faults_to_openai(message):
+    """Yields each further reason for which the strict hosted APIs would refuse a message."""
+    for key, value in message.items():
+        if key not in _MESSAGE_KEYS:
+            yield f"Unknown parameter: messages.{key}"
+        elif value is None and key != "content":
+            yield f"Invalid type for messages.{key}: null"
 
 
 def _native(events):

@@ -65,6 +65,20 @@ def test_the_command_logs_what_it_found_and_passes_the_rest_through(upstream):
     assert with_tools.is_success or "does not support tools" in with_tools.text
 
 
+def test_a_call_and_its_result_reach_llama_server_through_responses(llama_server):
+    look = {"type": "function", **tool("look")["function"], "strict": None}
+    items = [
+        *user("Hello"),
+        {"type": "reasoning", "summary": [{"type": "summary_text", "text": "A greeting."}]},
+        *user(FRANCE),
+        {"type": "function_call", "call_id": "a", "name": "look", "arguments": "{}"},
+        {"type": "function_call_output", "call_id": "a", "output": "It is Paris. " * 50},
+    ]
+    with serving("--upstream", llama_server.url, "--model", "test") as proxy:
+        response = proxy.ok("/v1/responses", input=items, tools=[look], **SHORT)
+    assert response["usage"]["input_tokens"] > 200  # so the call's result is in the prompt
+
+
 def test_a_rewind_does_not_make_llama_server_read_the_prompt_again(llama_server):
     prompt = "The sea is wide. " * 40 + FRANCE
     with Model.connect(llama_server.url, "test") as model:

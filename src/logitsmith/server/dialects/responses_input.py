@@ -28,6 +28,19 @@ _NAMES = {
     "response_format": "text.format",
     "reasoning_effort": "reasoning.effort",
 }
+# What a chat request says of a tool and of a format. Strict upstreams refuse any other key.
+_CHAT_KEYS = {
+    "function": ("name", "description", "parameters", "strict"),
+    "json_schema": ("name", "description", "schema", "strict"),
+}
+# These ask for services that only OpenAI's own server has.
+_SERVICES = (
+    "access_programs",
+    "background_options",
+    "context_management",
+    "image",
+    "storage_routing",
+)
 
 
 class Text(BaseModel):
@@ -48,7 +61,7 @@ class Reasoning(BaseModel):
 
 
 class ResponseFields(BaseModel):
-    """The fields that a chat request lacks, other than `input`."""
+    """The fields that a chat request lacks, other than `input`. No upstream is sent them."""
 
     instructions: str | None = None
     text: Text = Text()
@@ -58,6 +71,12 @@ class ResponseFields(BaseModel):
     store: bool = False
     truncation: Literal["auto", "disabled"] = "disabled"
     max_tool_calls: int | None = None  # it counts the calls of OpenAI's built-in tools alone
+    client_metadata: Any = None  # Codex's own bookkeeping
+    access_programs: Any = None
+    background_options: Any = None
+    context_management: Any = None
+    image: Any = None
+    storage_routing: Any = None
 
     def unused(self) -> Iterator[Notice]:
         """Yields a warning for each that asks for something which is not done."""
@@ -70,6 +89,10 @@ class ResponseFields(BaseModel):
         ):
             if is_asked:
                 yield Notice("control_unused", name, f"{name} had no effect: {cause}.")
+        for name in _SERVICES:
+            if getattr(self, name):
+                message = f"{name} had no effect: this server has no such service."
+                yield Notice("control_unused", name, message)
 
 
 def refuse_stored(body: Json) -> None:
@@ -90,7 +113,8 @@ def as_chat(fields: Json, own: ResponseFields) -> Json:
     match fields.get("tool_choice"):
         case {"type": "allowed_tools", "tools": [*allowed], "mode": mode}:
             tools = [*map(_nested, allowed)]
-            chat["tool_choice"] = {"allowed_tools": {"mode": mode, "tools": tools}}
+            details = {"mode": mode, "tools": tools}
+            chat["tool_choice"] = {"type": "allowed_tools", "allowed_tools": details}
         case dict(choice):
             chat["tool_choice"] = _nested(choice)
     if "message.output_text.logprobs" in own.include:
@@ -127,13 +151,18 @@ def own_names() -> Iterator[None]:
 def _nested(flat: object) -> object:
     """A chat request has the details of a tool or a format one level down, under its type.
 
-    >>> _nested({"type": "function", "name": "f"})
+    >>> _nested({"type": "function", "name": "f", "strict": None})
     {'type': 'function', 'function': {'name': 'f'}}
     """
     match flat:
         case {"type": "function" | "json_schema" as kind, **details} if kind not in details:
-            return {"type": kind, kind: details}
+            known = {key: details.get(key) for key in _CHAT_KEYS[kind]}
+            return {"type": kind, kind: _without_nulls(known)}
     return flat
+
+
+def _without_nulls(fields: Json) -> Json:
+    return {key: value for key, value in fields.items() if value is not None}
 
 
 def _messages(given: object) -> list[Json]:
@@ -152,6 +181,11 @@ def _messages(given: object) -> list[Json]:
             last |= message
         else:
             messages.append(message)
+    for message in messages:
+        if "tool_calls" not in message:
+            message.setdefault("content", "")  # llama-server refuses a thought that stands alone
+    for message in messages[:-1]:
+        message.pop("prefix", None)  # only the last message can be continued
     return messages
 
 
@@ -164,19 +198,29 @@ def _message(item: object) -> Json | None:
             fix = "Send function_call and function_call_output items"
             raise RequestError(f"a message cannot hold a call or its result here. {fix}.")
         case "message":
-            content = text_of(item.get("content"), _TEXT_PARTS)
-            return {"role": item.get("role"), "content": content, "prefix": item.get("prefix")}
+            turn = {"role": item.get("role"), "content": text_of(item.get("content"), _TEXT_PARTS)}
+            if item.get("prefix") is True:
+                turn["prefix"] = True
+            return turn
         case "reasoning":
             thought = text_of(item.get("content") or item.get("summary") or "", _TEXT_PARTS)
             return {"role": "assistant", "reasoning_content": thought} if thought else None
         case "function_call":
-            function = {"name": item.get("name"), "arguments": item.get("arguments")}
-            call = {"id": item.get("call_id"), "function": function}
-            return {"role": "assistant", "tool_calls": [call]}
+            return {"role": "assistant", "tool_calls": [_call(item)]}
         case "function_call_output":
             result = text_of(item.get("output"), _TEXT_PARTS)
-            return {"role": "tool", "tool_call_id": item.get("call_id"), "content": result}
+            turn = {"role": "tool", "tool_call_id": item.get("call_id"), "content": result}
+            return _without_nulls(turn)
         case "item_reference" | None:
             raise RequestError(f"an item cannot be looked up. {_SEND_IT_ALL}", code="unsupported")
     message = f"{quote(item['type'])} items are not supported. Send text and function calls."
     raise RequestError(message, code="unsupported")
+
+
+def _call(item: Json) -> Json:
+    """Returns a `function_call` item as one of a chat message's `tool_calls`."""
+    name = item.get("name")
+    if not isinstance(name, str):
+        raise RequestError(f"a tool call needs its function's name, not {quote(name)}.")
+    function = {"name": name, "arguments": item.get("arguments") or "{}"}
+    return _without_nulls({"id": item.get("call_id"), "type": "function", "function": function})
