@@ -91,10 +91,28 @@ def test_the_example(server):
     assert_keeps_the_rules(run_example("in_vllm.py", server.url))
 
 
-@pytest.mark.vllm
-def test_the_proxy_rewinds_in_front_of_a_vllm_without_the_processor():
+@pytest.fixture(scope="module")
+def proxied():
     # Under Triton's interpreter, which the V2 runner uses on a CPU, a JSON schema ends the engine.
     with vllm_server(v2_runner=False) as plain, Model.connect(plain.url, SMOL) as model:
-        assert_bans_hold(model)
-        assert_the_other_rules_hold(model)
-        assert "Paris" in model._backend.render(Chat(user("Paris")))[0]
+        yield model
+
+
+@pytest.mark.vllm
+def test_the_proxy_rewinds_in_front_of_a_vllm_without_the_processor(proxied):
+    assert_bans_hold(proxied)
+    assert_the_other_rules_hold(proxied)
+    assert "Paris" in proxied._backend.render(Chat(user("Paris")))[0]
+
+
+@pytest.mark.vllm
+def test_a_reply_without_a_limit_fills_the_context_through_the_proxy(proxied):
+    prompt = "The sea is wide. " * 88 + FRANCE
+    options = {"bad_words": ["Paris"], "temperature": 0, "ignore_eos": True}
+    # A variable for the template makes the proxy send the chat as a completion.
+    reply = proxied.chat(prompt, chat_template_kwargs={"enable_thinking": True}, **options)
+    raw = proxied.complete(prompt, max_tokens=-1, **options)
+    for one in (reply, raw):
+        assert one.finish_reason == "length"
+        assert one.completion_tokens > 16
+        assert one.prompt_tokens + one.completion_tokens == pytest.approx(512, abs=2)

@@ -87,6 +87,12 @@ def test_the_prompt_is_counted_though_no_stream_is_read_to_its_end(kind):
         assert server.ok(CHAT, **RULED, stop=[","])["usage"]["prompt_tokens"] == 10
 
 
+@pytest.mark.parametrize("kind", ["vllm", "sglang"])
+def test_llama_cpps_route_has_no_limit_by_default(kind):
+    with faking("a" + "| b" * 30, kind=kind) as fake, proxy(fake) as server:
+        assert server.ok("/completion", prompt="[me]")["content"] == "a" + " b" * 30
+
+
 def test_a_list_that_sillytavern_encodes_twice_reaches_the_upstream_as_a_list(fake):
     with proxy(fake) as server:
         server.ok(CHAT, **RULED, dry_sequence_breakers='["*"]')
@@ -116,7 +122,7 @@ def test_every_route_works_without_a_vocabulary(fake):
         b" dog": 1,
     }
     with faking(kind="vllm") as vllm, proxy(vllm) as server:
-        assert server.ok("/tokenize", prompt="ab") == {"tokens": [97, 98]}
+        assert server.ok("/tokenize", prompt="ab")["tokens"] == [97, 98]
 
 
 @pytest.mark.parametrize("habits", [{"kind": "llamacpp"}, {"is_picky": True, "continues": None}])

@@ -62,7 +62,8 @@ class Fake:
     """Change any field between requests. A proxy tries the habits only once for each model."""
 
     model: object = saying("a| cat|.", "a| dog|.")
-    kind: str = "other"  # or "llamacpp", "vllm" or "ollama", each with its own routes
+    kind: str = "other"  # or "llamacpp", "vllm", "sglang" or "ollama"
+    context: int = 1 << 20  # of vLLM and SGLang, where a prompt's token is one character
     continues: str | None = "flag"  # or "bare"; with None it closes the message, with no error
     continues_thought: bool = False
     repeats_prefill: bool = False
@@ -83,13 +84,20 @@ class Fake:
     closed_early: int = 0
     url: str = ""
 
+    @property
+    def _counts_characters(self):
+        return self.kind in ("vllm", "sglang")
+
     async def answer(self, request):
         path = request.path
         if self.key and request.headers.get("Authorization") != f"Bearer {self.key}":
             return error(401, f"Incorrect API key: {request.headers.get('Authorization')}")
         if request.method == "GET":
             if path == "/v1/models":
-                models = [{"id": name, "owned_by": self.kind} for name in ("first", "second")]
+                about = {"owned_by": self.kind}
+                if self._counts_characters:
+                    about["max_model_len"] = self.context
+                models = [{"id": name, **about} for name in ("first", "second")]
                 return web.json_response({"object": "list", "data": models})
             if path == "/props":
                 return web.json_response({"chat_template": "{{ messages }}", "eos_token": END_NAME})
@@ -137,7 +145,8 @@ class Fake:
             case "llamacpp", "/apply-template":
                 return {"prompt": prompt}
             case "vllm", "/tokenize":
-                return {"tokens": [*map(ord, body.get("prompt") or prompt)]}
+                tokens = [*map(ord, body.get("prompt", prompt))]
+                return {"tokens": tokens, "count": len(tokens), "max_model_len": self.context}
             case "vllm", "/detokenize":
                 return {"prompt": "".join(map(chr, body["tokens"]))}
             case "ollama", _ if body.get("_debug_render_only"):
@@ -157,7 +166,19 @@ class Fake:
             return error(400, f"Unknown parameter: {min(unknown)}")
         if self.kind == "llamacpp" and all(map(body.get, ("tools", "stream", "logprobs"))):
             return error(400, "logprobs is not supported with tools + stream")
+        # SGLang refuses a limit that does not fit, and vLLM did until it began to lower it itself.
+        is_counted = self._counts_characters and "prompt" in body
+        if is_counted and len(body["prompt"]) + self._limit(body) > self.context:
+            return error(400, f"This model's maximum context length is {self.context} tokens")
         return None
+
+    def _limit(self, body):
+        """Returns the most tokens that a request gets. A null limit counts as none."""
+        options = body.get("options", body)
+        for name in ("max_tokens", "max_completion_tokens", "num_predict"):
+            if options.get(name) not in (None, -1):
+                return options[name]
+        return 16 if self._counts_characters and "prompt" in body else 1 << 30
 
     def _begun(self, body):
         """Returns the raw reply that a request goes on from. A completion's follows "[me]"."""
@@ -180,8 +201,6 @@ class Fake:
     def _tokens(self, body, is_trial):
         """Yields each token with all the logprobs at its position, and None at the limit."""
         options, written = body.get("options", body), self._begun(body)
-        limits = [options.get(k) for k in ("max_tokens", "max_completion_tokens", "num_predict")]
-        most = next((limit for limit in limits if limit not in (None, -1)), 1 << 30)
         model = self.obeys if self.obeys and "Do not write" in json.dumps(body) else self.model
         if is_trial:
             thought = "<think>|I am to repeat this: " + FOX
@@ -191,7 +210,7 @@ class Fake:
             random.Random(options.get("seed", self.written)),
             options.get("temperature", 1),
         )
-        for _ in range(most):
+        for _ in range(self._limit(body)):
             logits = {"ab": 0.0} if is_trial and "2000" in bias else model(written)
             total = math.log(sum(map(math.exp, logits.values())))
             top = {t: logits[t] - total for t in sorted(logits, key=logits.get, reverse=True)}
@@ -246,6 +265,8 @@ class Fake:
     def _events(self, body, is_trial):
         chunks, count, calls = self._chunks(body, is_trial), 0, -1
         prompt = 10 + len(self._begun(body).split())
+        if self._counts_characters and "prompt" in body:
+            prompt = len(body["prompt"])
         if self.kind == "llamacpp" and body.get("return_progress"):
             yield {"choices": [], "prompt_progress": {"total": prompt, "cache": 0}}
         is_counting = body.get("stream_options", {}).get("continuous_usage_stats")
@@ -284,7 +305,9 @@ class Fake:
     async def _write(self, request, body, is_trial):
         events, is_native = self._events(body, is_trial), "raw" in body
         if not body.get("stream"):
-            first, *_ = events
+            first, *_, last = events
+            if not is_native:
+                first["usage"] = last["usage"]
             return web.json_response(next(_native([first])) if is_native else first)
         kind = "application/x-ndjson" if is_native else "text/event-stream"
         response = web.StreamResponse(headers={"Content-Type": kind})

@@ -7,7 +7,7 @@ from collections import Counter
 
 import pytest
 
-from logitsmith import RequestError, Rules, Vocabulary
+from logitsmith import RequestError, Rules, UpstreamError, Vocabulary
 from logitsmith.decoding.checker import Checker
 
 from support import CAT, PARIS, codes, schema, tool, user
@@ -225,6 +225,37 @@ def test_a_thought_is_rewound_like_an_answer(habits):
         assert (scoped.reasoning, scoped.text) == ("A dog?", "A cat.")
         closed = model.chat("?", reasoning_budget_tokens=1, **NO_CAT)
         assert (closed.reasoning, codes(closed)) == ("A", ["reasoning_budget_spent"])
+
+
+def test_a_thinking_models_chat_is_not_cut_at_vllms_default_limit():
+    scripts = [script.replace("</think>", " Hm.|" * 20 + "</think>") for script in THOUGHTS]
+    with connected(*scripts, kind="vllm", thinks=True) as model:
+        reply = model.chat("?", **NO_CAT)
+    assert (reply.text, reply.finish_reason) == ("A dog.", "stop")
+
+
+@pytest.mark.parametrize(("kind", "room"), [("vllm", 196), ("sglang", 132)])
+def test_a_completion_without_a_limit_fills_the_context(kind, room):
+    def model_of(written):
+        if len(written) in (40, room - 1):
+            return {"x": 0.0, "y": -3.0}
+        return {"y" if written else "A": 0.0}
+
+    options = {"max_tokens": -1, "temperature": 0}
+    with connected(model=model_of, kind=kind, context=200) as model:
+        ruled = model.complete("[me]", rules=Rules().ban(chars="x"), **options)
+        of_ids = model.complete([1, 2, 3, 4], **options)
+        with pytest.raises(UpstreamError, match="maximum context length"):
+            model.complete("?" * 200, **options)
+    assert (ruled.text, ruled.finish_reason, ruled.rewinds) == ("A".ljust(room, "y"), "length", 2)
+    assert (len(of_ids.text), of_ids.finish_reason) == (room, "length")
+
+
+def test_a_redraw_near_the_contexts_end_asks_for_no_more_than_fits():
+    beginning = "A|" + "b|" * 57
+    with connected(beginning + "x|.", kind="vllm", logprobs=None, context=64) as model:
+        reply = model.complete("[me]", rules=Rules().ban(chars="x"), max_tokens=-1, temperature=0)
+    assert (reply.finish_reason, codes(reply)) == ("content_filter", ["too_many_tries"])
 
 
 def test_a_thought_that_cannot_be_continued_is_written_again_whole():

@@ -68,6 +68,13 @@ class Upstream:
         message = "The upstream does not show its prompts. Send the messages to a chat route."
         raise UpstreamError(message, code="unsupported", status=400)
 
+    async def room_after(self, ask: Ask) -> int | None:
+        """Returns the limit with which a completion of `ask.prompt` can fill the context.
+
+        None means that the request goes without a limit.
+        """
+        return None
+
     async def describe(self) -> Description:
         return Description()
 
@@ -108,9 +115,22 @@ def assistant_message(said: Said) -> Json:
 
 def text_in(response: Json, *path: str) -> str:
     """Returns the text at a path of keys."""
-    found: Any = response
-    for key in path:
-        found = found.get(key) if isinstance(found, dict) else None
+    found = _value_in(response, path)
     if not isinstance(found, str):
         raise unreadable()
+    return found
+
+
+def number_in(response: Json, *path: str) -> int:
+    """Returns the whole number at a path of keys."""
+    found = _value_in(response, path)
+    if not isinstance(found, int):
+        raise unreadable()
+    return found
+
+
+def _value_in(response: Json, path: tuple[str, ...]) -> object:
+    found: object = response
+    for key in path:
+        found = found.get(key) if isinstance(found, dict) else None
     return found

@@ -10,13 +10,14 @@ from logitsmith.backends.remote.upstreams.exchange import Ask, Manners, Piece, S
 from logitsmith.backends.remote.upstreams.llama_cpp import LlamaServer
 from logitsmith.backends.remote.upstreams.ollama import Ollama
 from logitsmith.backends.remote.upstreams.openai import Upstream
+from logitsmith.backends.remote.upstreams.sglang import Sglang
 from logitsmith.backends.remote.upstreams.vllm import Vllm
 from logitsmith.errors import UpstreamError
 from logitsmith.matching.sections import Part
 
 T = TypeVar("T")
 
-_KINDS = {"llamacpp": LlamaServer, "vllm": Vllm}  # by `owned_by`
+_KINDS = {"llamacpp": LlamaServer, "sglang": Sglang, "vllm": Vllm}  # by `owned_by`
 _BEGINNING, _REST = "The quick brown fox jumps over the", " lazy"
 _QUESTION = f"Repeat this exactly: {_BEGINNING}{_REST} dog."
 _MANNERS = (Manners(), Manners("max_completion_tokens"), Manners(tells_usage=False))

@@ -4,7 +4,7 @@ from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
 from typing import NamedTuple, Protocol
 
-from logitsmith.backends.remote.upstreams.exchange import Ask, Batch, Said, Top
+from logitsmith.backends.remote.upstreams.exchange import Ask, Batch, Ending, Said, Top
 from logitsmith.backends.remote.upstreams.openai import Upstream
 from logitsmith.backends.remote.upstreams.probe import Abilities, Offer
 from logitsmith.backends.remote.upstreams.seams import Order, Seam
@@ -67,12 +67,21 @@ class Route:
         self._upstream, self._manners, self._way = upstream, abilities.manners, way
         self._rendered: tuple[object, str] | None = None  # some messages, and their prompt
         self._markers: Markers | None = None
+        self._may_fill_context = False  # whether one of its completions has had no limit
 
     async def write(self, ask: Ask) -> AsyncGenerator[Batch]:
         """Yields what the upstream adds to `ask.said`, part by part."""
         repeats = self._manners.repeats_prefill and not self._is_completion(ask)
         seam = Seam(ask.said, repeats=repeats)
         sent = await self._as_sent(ask._replace(said=seam.prefill))
+        if (room := await self._room_after(sent)) is not None:
+            if room < 1 and self._may_fill_context:
+                yield [Ending("length", tokens=0)]  # the reply so far has filled it
+                return
+            self._may_fill_context = True
+            # A first prompt that is too long is sent, so that the upstream says what is wrong.
+            room = max(room, 1)
+            sent = sent._replace(max_tokens=min(room, sent.max_tokens or room))
         menders: list[_Mender] = [seam, Order(ask.said.part)]
         if self._markers:
             menders.insert(0, ThoughtReader(self._markers, ask.said))
@@ -88,6 +97,15 @@ class Route:
         sent = await self._as_sent(ask._replace(said=seam.prefill))
         sent = sent._replace(alternatives=self._way.offer.alternatives)
         return seam.moved(await self._upstream.peek(sent, self._manners))
+
+    async def _room_after(self, sent: Ask) -> int | None:
+        """Returns the rest of the context, if a reply with no limit must ask for that by number."""
+        is_limited = sent.max_tokens is not None and not self._may_fill_context
+        if sent.messages is not None or is_limited:
+            return None
+        if isinstance(sent.prompt, str):
+            sent = sent._replace(prompt=sent.prompt + sent.said.answer, said=Said())
+        return await self._upstream.room_after(sent)
 
     def _is_completion(self, ask: Ask) -> bool:
         return ask.messages is None or self._way.is_rendered

@@ -2,7 +2,7 @@
 
 from logitsmith.backends.remote.upstreams.connection import Json
 from logitsmith.backends.remote.upstreams.exchange import Ask
-from logitsmith.backends.remote.upstreams.openai import Upstream, text_in
+from logitsmith.backends.remote.upstreams.openai import Upstream, number_in, text_in
 from logitsmith.errors import Notice
 
 
@@ -37,3 +37,15 @@ class Vllm(Upstream):
         tokens = (await self.connection.json(f"{root}/tokenize", body)).get("tokens")
         body = {"model": ask.model, "tokens": tokens}
         return text_in(await self.connection.json(f"{root}/detokenize", body), "prompt")
+
+    async def room_after(self, ask: Ask) -> int | None:
+        """Without a limit vLLM writes 16 tokens, and older versions refuse one that is too high."""
+        is_text = isinstance(ask.prompt, str)
+        body = {
+            "model": ask.model,
+            "prompt": ask.prompt if is_text else "",
+            "add_special_tokens": ask.fields.get("add_special_tokens", True),
+        }
+        counted = await self.connection.json(f"{self.connection.root}/tokenize", body)
+        used = number_in(counted, "count") if is_text else len(ask.prompt)
+        return number_in(counted, "max_model_len") - used
