@@ -83,7 +83,7 @@ FLAGS = {
         reasoning-budget-tokens repeatable""",
     "explain": f"vocab model m {RULE_FLAGS} json",
     "check": f"{RULE_FLAGS} part field json",
-    "overused": "baseline language prompts top save field encoding json",
+    "overused": "baseline language prompts top save force field encoding json",
     "choose": f"{MODEL_FLAGS} option system raw repeatable json",
     "batch": f"{MODEL_FLAGS} {RULE_FLAGS} parallel repeatable strict limit json",
     "export": f"vocab model m {RULE_FLAGS} to allow-loss max-entries",

@@ -121,6 +121,13 @@ def test_another_file_is_never_overwritten(batch, write, content):
     assert Path("out.jsonl").read_text() == content
 
 
+def test_another_programs_errors_are_not_taken_for_ours(batch, write):
+    line = {"id": "batch_req_1", "custom_id": "z", "response": None, "error": {"code": "expired"}}
+    before = Path(write("out.jsonl", [line])).read_bytes()
+    assert "is another program's" in batch([request("a")]).err
+    assert Path("out.jsonl").read_bytes() == before
+
+
 def test_files_that_cannot_be_used(cli, batch):
     assert "is empty" in batch([]).err
     for indent in (None, 2):

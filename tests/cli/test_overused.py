@@ -1,11 +1,15 @@
+import os
+import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
 from logitsmith import Rules
+from logitsmith.cli import overused
 
 from support import user
+from support.servers import COMMAND
 
 STORIES = [
     "Rain fell. Her voice was barely above a whisper, and Elara’s cat couldn’t help but purr.",
@@ -120,15 +124,63 @@ def test_replies_pasted_into_one_text(cli, gap):
     assert (result.json()["replies"], "counts as a reply" in result.err) == (6, True)
 
 
-def test_nothing_found_still_saves_rules_that_load(cli):
-    result = cli("overused", "--save", "none.json", stdin="a cat\nthe dog\nsome fish")
-    assert (result.code, result.out, Rules.load("none.json")) == (0, "", Rules())
+def test_an_empty_list_is_never_saved(cli, write):
+    write("mine.txt", "delve")
+    for name in ("mine.txt", "new.json"):
+        result = cli("overused", "--force", "--save", name, stdin="a cat\nthe dog\nsome fish")
+        assert (result.code, "Nothing was saved" in result.err) == (0, True)
+    assert Path("mine.txt").read_text() == "delve"
+    assert not Path("new.json").exists()
+
+
+@pytest.mark.parametrize("name", ["0.txt", "~/0.txt"])
+def test_a_file_is_overwritten_only_with_force(cli, write, monkeypatch, name):
+    monkeypatch.setenv("HOME", str(Path.cwd()))
+    first, *others = [write(f"{n}.txt", story) for n, story in enumerate(STORIES)]
+    refused = cli("overused", "--save", name, *others)
+    assert (refused.code, "--force" in refused.err) == (2, True)
+    assert "Comparing" not in refused.err
+    assert Path(first).read_text(encoding="utf-8") == STORIES[0]
+    assert cli("overused", "--force", "--save", name, *others).code == 0
+    assert Rules.load(first).violations("Elara")
+
+
+def test_a_file_that_appears_during_the_work_stays(cli, write, monkeypatch):
+    rank = overused.Ranking
+
+    def rank_while_a_file_appears(*arguments):
+        write("slop.json", "mine")
+        return rank(*arguments)
+
+    monkeypatch.setattr(overused, "Ranking", rank_while_a_file_appears)
+    result = cli("overused", "--save", "slop.json", write("r.jsonl", ROWS))
+    assert (result.code, "--force" in result.err, "Elara" in result.out) == (2, True, True)
+    assert Path("slop.json").read_text() == "mine"
+
+
+def test_force_does_not_overwrite_standard_input(tmp_path):
+    stories = tmp_path / "stories.txt"
+    stories.write_text("\n\n".join(STORIES), encoding="utf-8")
+    with stories.open("rb") as file:
+        line = [COMMAND, "overused", "--force", "--save", stories]
+        result = subprocess.run(line, stdin=file, capture_output=True, text=True, check=False)
+    assert (result.returncode, "would overwrite" in result.stderr) == (2, True)
+
+
+def test_a_device_or_a_link_to_a_new_file_needs_no_force(cli, write):
+    Path("link.json").symlink_to("new.json")
+    for name in (os.devnull, "link.json"):
+        assert cli("overused", "--save", name, write("r.jsonl", ROWS)).code == 0
+    assert Rules.load("new.json").violations("Elara")
 
 
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["r.jsonl", "--save", "r.jsonl"], "would overwrite"),
+        (["r.jsonl", "--save", "r.jsonl", "--force"], "would overwrite"),
+        (["one.txt", "--baseline", "r.jsonl", "--save", "./r.jsonl", "--force"], "would overwrite"),
+        (["r.jsonl", "--save", "."], "is a folder"),
+        (["r.jsonl", "--save", "none/slop.json"], "Cannot write"),
         (["one.txt"], "Give 3 replies or more"),
         (["r.jsonl", "--language", "zh"], "no word frequencies for 'zh'"),
         (["r.jsonl", "--language", "sl"], "do not seem to be prose in the language 'sl'"),

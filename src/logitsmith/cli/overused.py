@@ -9,6 +9,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 from typer.core import TyperCommand
 
+from logitsmith.cli.output_file import OutputFile
 from logitsmith.cli.rule_options import ListEncoding
 from logitsmith.cli.terminal import counted, harmless, progress, say
 from logitsmith.cli.text_options import AsJson, Field, or_standard_input
@@ -66,6 +67,7 @@ def overused(
     save: Annotated[
         Path | None, Option(metavar="FILE", help="Write rules that ban what is listed.")
     ] = None,
+    force: Annotated[bool, Option("--force", help="Let --save overwrite a file.")] = False,
     field: Field = None,
     encoding: ListEncoding = None,
     as_json: AsJson = False,
@@ -79,25 +81,31 @@ def overused(
     if baseline and language:
         raise RequestError("--language chooses word frequencies, which --baseline replaces.")
     paths = or_standard_input(texts)
-    inputs = map(Path, (*paths, *(baseline or ()), *(prompts or ())))
-    if save and save.exists() and any(path.exists() and path.samefile(save) for path in inputs):
-        raise RequestError("--save would overwrite one of the texts. Name another file.")
+    inputs = [*paths, *(baseline or ()), *(prompts or ())]
+    output = OutputFile(save, inputs, force=force) if save else None
     replies = _enough(_read(paths, encoding, field))
     asked = [prompt for path in prompts or () for prompt in read_prompts(path, encoding)]
     if not (asked or any(reply.prompt for reply in replies)):
         say("warning: no prompts are known, so their words count too. Give them with --prompts.")
     ordinary = _baseline(baseline, language or "en", encoding, replies)
     found = list(islice(Ranking(replies, asked, ordinary), top))
-    if save:
-        Rules().ban(words=[finding.phrase for finding in found]).save(save)
     if as_json:
         print(json.dumps({"replies": len(replies), "overused": [f._asdict() for f in found]}))
     elif found:
         print(*_table(found), sep="\n", flush=True)
     if not found:
         say("Nothing stands out. More replies, or a larger baseline, would show more.")
-    if save:
-        say(f"Saved a ban on {counted(len(found), 'phrase')} in {save}.")
+    if output:
+        _save(found, output)
+
+
+def _save(found: list[Overuse], output: OutputFile) -> None:
+    if not found:
+        say(f"Nothing was saved in {output.path}.")
+        return
+    with output.claimed() as path:
+        Rules().ban(words=[finding.phrase for finding in found]).save(path)
+    say(f"Saved a ban on {counted(len(found), 'phrase')} in {output.path}.")
 
 
 def _read(paths: list[str], encoding: str | None, field: str | None) -> list[Passage]:

@@ -74,6 +74,9 @@ def _keep_answers(path: Path, ids: Mapping[CustomId, str]) -> set[CustomId]:
                     raise RequestError(message)
                 dropped.add(number)
             elif line["error"]:
+                if not data.startswith(_OPENING):
+                    message = f"Line {number} of {path.name} is another program's. {_ELSEWHERE}."
+                    raise RequestError(message)
                 dropped.add(number)
             elif ids.get(custom_id := line["custom_id"], line["id"]) != line["id"]:
                 raise RequestError(
