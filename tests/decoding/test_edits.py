@@ -175,7 +175,7 @@ def test_a_halt_waits_until_its_word_is_whole_and_writes_all_of_its_value():
 
 def test_a_halt_does_not_cut_a_word_into_a_banned_one():
     rules = Rules().halt(regex=[r"\d\d"]).ban(words=["cat"])
-    assert say("my| cat|12", rules=rules).text == "my"
+    assert say("my| cat|12", rules=rules).text == "my "
 
 
 def test_the_value_of_a_halt_is_judged_too():

@@ -9,6 +9,7 @@ import pytest
 from logitsmith import RequestError, Rules
 from logitsmith.decoding import rewind
 from logitsmith.decoding.rewind import MAX_REDRAWS, MAX_REWINDS
+from logitsmith.decoding.transcript import Transcript
 
 from support import codes
 from support.scripted import END, say, scripted_model, toy_vocabulary, wanting
@@ -229,10 +230,26 @@ def test_a_regex_streams(pattern, wanted, text):
 
 
 @pytest.mark.parametrize("pattern", [r"X(?=.*Y)", r"X.*Y"])
-def test_a_match_that_shows_too_late_is_reported(pattern):
+def test_a_match_that_shows_late_is_still_taken_back(pattern):
     filler = "abcdefghi |" * 60
-    assert codes(say(f"X|{filler}Y", "x", **ban(regex=[pattern]))) == ["match_too_long"]
-    assert codes(say(f"X|{filler}Z", "x", **ban(regex=[pattern]))) == []
+    assert say(f"X|{filler}Y", "x", **ban(regex=[pattern])).text == "x"
+    assert say(f"X|{filler}Z", "x", **ban(regex=[pattern])).text.endswith(" Z")
+
+
+def test_a_long_hold_keeps_few_rows_of_logits(monkeypatch):
+    rows = []
+    keep = Transcript.keep_logits
+
+    def counting(transcript, position, logits):
+        keep(transcript, position, logits)
+        rows.append(sum(fork.logits is not None for fork in transcript.forks.values()))
+
+    monkeypatch.setattr(Transcript, "keep_logits", counting)
+    # The second match begins where no row was kept, so the model is run there again.
+    begun = "X" + "| a" * 100
+    wanted = [f"{begun}| Q{'| b' * 100}| R", f"{begun}| c"]
+    assert say(*wanted, **ban(regex=["X.*Y", "Q.*R"])).text == wanted[1].replace("|", "")
+    assert 40 < max(rows) < 80
 
 
 def test_a_slow_pattern_fails_its_request_alone():
@@ -317,13 +334,10 @@ def test_a_soft_match_that_is_kept_changes_nothing_under_xtc(seed):
         assert model.complete(">", xtc_threshold=0.01, rules=rules, **options).text == plain.text
 
 
-def test_held_text_is_bounded():
-    with endless(" " * 10, "b") as model:
-        model.engine.script = lambda tokens, script=model.engine.script: (
-            script(tokens) if len(tokens) > 1 else np.where(np.arange(259) == 97, 0, -np.inf)
-        )
-        first = next(model.stream_complete(">", temperature=0, max_tokens=99, **ban(words=["a b"])))
-    assert 256 <= len(first) < 280
+def test_a_text_that_could_end_nowhere_is_not_held_for_ever():
+    with endless("b a", " .") as model:
+        stream = model.stream_complete(">", temperature=0, max_tokens=400, **ban(words=["a"]))
+        assert 256 <= len(next(stream)) < 280
 
 
 def test_a_dead_end_never_lifts_a_ban():

@@ -4,7 +4,6 @@ import json
 import pickle
 import re
 import sys
-import time
 
 import numpy as np
 import pytest
@@ -172,7 +171,8 @@ DOG_FOR_CAT = Rules().replace("a dog", words=["cat"])
     ],
 )
 def test_a_value_that_is_kept_out_is_refused(own, server):
-    with pytest.raises(RequestError, match="its value 'a dog' cannot be written") as refused:
+    value = "'a dog'" if any(rule.writes() for rule in rules_of(own)) else r"\[withheld\]"
+    with pytest.raises(RequestError, match=f"its value {value} cannot be written") as refused:
         compiled(own, server)
     assert (refused.value.param, refused.value.code) == ("rules[0]", "conflicting_rules")
 
@@ -185,11 +185,6 @@ def test_a_conflict_with_the_servers_value_blames_the_request():
 
 def test_a_token_that_is_replaced_can_still_begin_a_reply():
     compiled(DOG_FOR_CAT.only(ids=[CAT])).check_first_token(TOY.ordinary_or_end, is_last=True)
-
-
-def test_a_last_search_finds_a_halting_match_that_was_too_long():
-    (index,) = compiled(Rules().halt(regex=["a.+b"])).matcher.patterns
-    assert index.search_whole(f"a{' ' * 300}b", time.thread_time() + 5)
 
 
 def test_a_value_that_can_stand_somewhere_is_taken():

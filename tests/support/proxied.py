@@ -53,4 +53,11 @@ def assert_the_other_rules_hold(model):
         {"type": "object", "properties": {"city": {"enum": ["Paris"]}}, "required": ["city"]}
     )
     answer = chat(FRANCE, Rules().replace("Lyon", words=["Paris", "city"]), response_format=city)
-    assert json.loads(answer.text) == {"city": "Lyon"}
+    assert (answer.text.rstrip()[-1], answer.finish_reason) == ('"', "content_filter")
+    assert "Lyon" not in answer.text
+    free_city = schema(
+        {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
+    )
+    rules = Rules().replace("Lyon", words=["Paris", "city"])
+    answer = chat(FRANCE, rules, response_format=free_city, max_tokens=40)
+    assert "Lyon" in json.loads(answer.text)["city"]

@@ -69,12 +69,7 @@ class RuleSet(tuple[Rule, ...]):
 
     def as_servers(self) -> "RuleSet":
         """Marks the rules as the operator's, which come before a request's, and go by number."""
-        if not self.has(is_visible):
-            return self
-        return RuleSet(
-            rule._replace(from_server=True, origin=f"the server's rule {number}")
-            for number, rule in enumerate(self, 1)
-        )
+        return self._as_servers if self.has(is_visible) else self
 
     def visible(self) -> "RuleSet":
         """Returns the rules that a client may see."""
@@ -132,6 +127,13 @@ class RuleSet(tuple[Rule, ...]):
     def __reduce__(self) -> tuple[type["RuleSet"], tuple[tuple[Rule, ...]]]:
         """A string's hash differs between processes, so nothing that was derived is pickled."""
         return RuleSet, (tuple(self),)
+
+    @cached_property
+    def _as_servers(self) -> "RuleSet":
+        return RuleSet(
+            rule._replace(from_server=True, origin=f"the server's rule {number}")
+            for number, rule in enumerate(self, 1)
+        )
 
     @cached_property
     def _hash(self) -> int:

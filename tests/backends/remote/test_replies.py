@@ -395,11 +395,6 @@ def test_a_required_call_that_the_upstream_does_not_make_gets_a_warning():
         assert codes(model.chat("?", **fields)) == []
 
 
-def test_a_match_too_long_to_be_held_gets_a_warning():
-    with connected("A" + "| xxxxxxxxx" * 30 + "| B|.") as model:
-        assert codes(model.chat("?", banned_regex=["A[ x]*B"], temperature=0)) == ["match_too_long"]
-
-
 def test_json_that_is_cut_off_keeps_its_syntax_spared():
     fields = schema({"type": "object", "properties": {"cat": {"type": "string"}}})
     with connected('{"cat": "x y z') as model:
