@@ -1,5 +1,6 @@
 """No route shows what the server's rules say or keep out, nor the upstream's key."""
 
+import asyncio
 import json
 import logging
 import random
@@ -113,7 +114,7 @@ def texts_in(value):
 
 
 def everything_in(response):
-    bodies = re.findall(r"(?m)^(?:data: )?([{[].*)$", response.text)
+    bodies = re.findall(r"(?m)^(?:data: )?(\{.*)$", response.text)
     texts = [text for body in bodies for text in texts_in(json.loads(body))]
     return "\n".join([response.text, *texts, *response.headers.values()])
 
@@ -154,7 +155,8 @@ def test_the_scan_notices_a_message_that_quotes_a_rule(monkeypatch):
 
 def top_of(server, **fields):
     body = {"prompt": ">", "temperature": 0, "logprobs": 3, **fields}
-    return [set(top) for top in server.ok(COMPLETE, **body)["choices"][0]["logprobs"]["top_logprobs"]]
+    logprobs = server.ok(COMPLETE, **body)["choices"][0]["logprobs"]
+    return [set(top) for top in logprobs["top_logprobs"]]
 
 
 def test_only_what_the_server_rules_out_leaves_the_logprobs():
@@ -178,7 +180,9 @@ def test_the_alternatives_of_an_echoed_prompt_are_screened_too():
 
 
 def test_a_rule_of_the_servers_goes_by_its_number():
-    rules = rules_of(Rules().ban(words=["x"]).halt(regex=["wombat.*wombat"]).ban(regex=["(a|aa)+$"]))
+    rules = rules_of(
+        Rules().ban(words=["x"]).halt(regex=["wombat.*wombat"]).ban(regex=["(a|aa)+$"])
+    )
     config = {"rules": rules, "limits": Limits(held=20)}
     with wanting("So| wombat" + "| on" * 9) as model, serving_model(model, **config) as server:
         reply = server.ok(COMPLETE, prompt=">", temperature=0)
@@ -203,7 +207,9 @@ def test_the_operator_gets_the_hints_and_the_whole_error(caplog):
 
 PROMPT = "The vault opens when the night guard whistles twice."
 BLOCK = "BEGIN\n" + "MIIEvQIBADANBgkqhkiG9w0BAQEFAASCBKcwggSj\n" * 30 + "END"
-GUARD = rules_of(Rules().ban(words=["Bluefinch"], copies=[PROMPT]).halt(regex=[r"(?s)BEGIN\n.*?END"]))
+GUARD = rules_of(
+    Rules().ban(words=["Bluefinch"], copies=[PROMPT]).halt(regex=[r"(?s)BEGIN\n.*?END"])
+)
 
 
 @pytest.mark.parametrize("status", [400, 429, 500])
@@ -263,10 +269,10 @@ def test_the_upstreams_key_is_cut_from_a_stream(key, in_reply, rules):
         response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
         await response.prepare(request)
         said = {"choices": [{"delta": {"content": f"Use {key} for that. " * 5}}]}
-        events = [said, {"error": {"message": f"{key} has no credit"}}]
-        data = "".join(f"data: {json.dumps(event)}\n\n" for event in events).replace("/", r"\/")
-        for character in data:
-            await response.write(character.encode())
+        for event in (said, {"error": {"message": f"{key} has no credit"}}):
+            for character in f"data: {json.dumps(event)}\n\n".replace("/", r"\/"):
+                await response.write(character.encode())
+                await asyncio.sleep(0.0005)  # so that the key arrives in pieces
         return response
 
     with faking(key=key, **UPSTREAMS["rewind"]) as fake, proxy(fake) as server:

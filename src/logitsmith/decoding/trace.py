@@ -138,14 +138,9 @@ class Trace:
         sections = checker.sections_until(checker.last.chars)
         thought_end, place = _end_of_thought(sections), checker.last.place
         calls_start = place.calls_start if place.state.in_call else math.inf
-        for step, boundary in zip(steps, boundaries, strict=False):
+        for position, step in enumerate(steps, start):
             if self._screen and step.odds:
-                may_show = self._screen.filter_at(*checker.context_of(boundary))
-                step.odds = [
-                    rival
-                    for rival in step.odds
-                    if rival.id == step.token or may_show(pieces[rival.id], -1)
-                ]
+                self._screen_step(step, position, checker, text, pieces)
         for step, (before, after) in zip(steps, pairwise(boundaries), strict=False):
             step.text = text[before.chars : after.chars]
             step.in_thought = before.chars < thought_end
@@ -158,6 +153,17 @@ class Trace:
                 if state.part or state.in_call
             )
         return tuple(steps)
+
+    def _screen_step(
+        self, step: Step, position: int, checker: Checker, text: str, pieces: Sequence[bytes]
+    ) -> None:
+        """Hides the rivals that the server rules out, and so its own token, if that was cut off."""
+        may_show = self._screen.filter_at(*checker.context_of(checker.boundaries[position]))
+        after = checker.boundaries[position + 1 : position + 2]
+        is_returned = bool(after) and after[0].chars <= len(text)
+        if step.token is not None and not is_returned and not may_show(pieces[step.token], -1):
+            step.token = None
+        step.odds = [o for o in step.odds if o.id == step.token or may_show(pieces[o.id], -1)]
 
 
 def _lowered(odds: Sequence[Odds], token: int | None, cause: Entry, is_greedy: bool) -> Odds | None:
