@@ -40,17 +40,21 @@ _MESSAGE_TEXTS = ("role", "reasoning_content", "name", "tool_call_id")
 _MESSAGE_KEYS = {*_MESSAGE_TEXTS, "content", "tool_calls"}
 
 
-def saying(*scripts):
-    """A model that wants the first script, and failing that the next. `|` parts the tokens."""
+def saying(*scripts, gap=3.0):
+    """A model that wants the first script, and failing that the next, whose logits are `gap` lower.
+
+    A script is a list of tokens, or a text in which `|` parts them.
+    """
+    scripts = [script.split("|") if isinstance(script, str) else script for script in scripts]
 
     def model(written):
         logits = {}
         for rank, script in enumerate(scripts):
             text = ""
-            for token in [*script.split("|"), ""]:
+            for token in [*script, ""]:
                 text += token
                 if text.startswith(written) and (len(text) > len(written) or not token):
-                    logits.setdefault(text[len(written) :], -3.0 * rank)
+                    logits.setdefault(text[len(written) :], -gap * rank)
                     break
         return logits or {"": 0.0}
 
@@ -72,6 +76,7 @@ class Fake:
     is_picky: bool = False  # as OpenAI: refuses unknown keys and max_tokens; has no completions
     thinks: bool = False  # when it is tried
     obeys: object = None  # the model once it is told what to avoid
+    when_warm: object = None  # the model at a temperature above 0
     garbles: random.Random | None = None  # cuts and joins chunks, and drops their logprobs
     fault: object = None  # a coroutine function that answers instead, given the request
     breaks_after: tuple | None = None  # so many chunks, and a function like `fault` for the rest
@@ -202,6 +207,8 @@ class Fake:
         """Yields each token with all the logprobs at its position, and None at the limit."""
         options, written = body.get("options", body), self._begun(body)
         model = self.obeys if self.obeys and "Do not write" in json.dumps(body) else self.model
+        if self.when_warm and options.get("temperature"):
+            model = self.when_warm
         if is_trial:
             thought = "<think>|I am to repeat this: " + FOX
             model = saying(*[f"{thought}|</think>|{FOX}"] * self.thinks, FOX, thought)

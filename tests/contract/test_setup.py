@@ -1,0 +1,78 @@
+"""What no reply alone shows: the check of a server's rules, and the proxy's side of the wire."""
+
+import pytest
+
+from logitsmith import RequestError, Rules
+
+from support import tool
+from support.contract import BACKENDS, PROXY, check_at_start, expected_to_fail
+
+# None of these has a few letters in a row, so all of them would run at every token.
+CROWD = [rf"\d{{{digits}}}\W{{{marks}}}" for digits in range(1, 21) for marks in range(1, 16)]
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_a_request_with_too_many_patterns_is_refused(models, backend):
+    with models.wanting(["Hi"], backend) as model, pytest.raises(RequestError, match="patterns"):
+        model.chat("?", rules=Rules().ban(regex=CROWD))
+
+
+@pytest.mark.parametrize(
+    "backend",
+    [
+        pytest.param("local", marks=expected_to_fail("Only each request counts the patterns.")),
+        *PROXY,
+    ],
+)
+def test_a_server_with_too_many_patterns_does_not_start(models, backend):
+    with models.wanting(["Hi"], backend) as model:
+        check_at_start(model, Rules().ban(regex=CROWD[:10]))
+        with pytest.raises(RequestError, match="patterns"):
+            check_at_start(model, Rules().ban(regex=CROWD))
+
+
+@pytest.mark.parametrize("backend", PROXY)
+@pytest.mark.parametrize(
+    "is_parallel",
+    [False, pytest.param(True, marks=expected_to_fail("It is left out for being our default."))],
+)
+def test_parallel_tool_calls_reaches_the_upstream(models, backend, is_parallel):
+    with models.wanting(["Hi"], backend) as model:
+        model.chat("?", tools=[tool("send")], parallel_tool_calls=is_parallel, bad_words=["cat"])
+        assert model.fake.bodies[-1].get("parallel_tool_calls") is is_parallel
+
+
+UNKNOWN_MARKER = expected_to_fail("Among alternatives, this marker is not known to end a thought.")
+
+
+@pytest.mark.parametrize(
+    ("opening", "closing"),
+    [
+        pytest.param(["<think>"], ["</think>"], id="Qwen"),
+        pytest.param(["[THINK]"], ["[/THINK]"], id="Mistral"),
+        pytest.param(["<seed:think>"], ["</seed:think>"], id="Seed"),
+        pytest.param(["<|START_THINKING|>"], ["<|END_THINKING|>", "<|START_TEXT|>"], id="Cohere"),
+        pytest.param(
+            ["<|inner_prefix|>"], ["<|inner_suffix|>"], id="Apertus", marks=UNKNOWN_MARKER
+        ),
+        pytest.param(
+            ["<|open|>", "think", "<|sep|>"],
+            ["<|close|>", "think", "<|sep|>", "<|open|>", "response", "<|sep|>"],
+            id="Kimi",
+            marks=UNKNOWN_MARKER,
+        ),
+        pytest.param(
+            [" to=self", "<|message|>"],
+            ["<|eom|>", "<|start|>", "assistant", " to=user", "<|message|>"],
+            id="Muse",
+            marks=UNKNOWN_MARKER,
+        ),
+    ],
+)
+def test_a_rewind_can_choose_to_end_a_thought(models, opening, closing):
+    goes_on = [*opening, "Hm", ".", " Cat", ".", *closing, "No", "."]
+    ends = [*opening, "Hm", ".", *closing, "Yes", "."]
+    with models.wanting([goes_on, ends], "rewind", gap=30, thinks=True) as model:
+        model.fake.when_warm = None  # so that only the alternatives can lead to the second script
+        reply = model.chat("?", bad_words=["cat"], temperature=0, seed=1)
+    assert (reply.reasoning, reply.text, reply.rewinds) == ("Hm.", "Yes.", 1)
