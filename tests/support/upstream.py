@@ -82,6 +82,7 @@ class Fake:
     breaks_after: tuple | None = None  # so many chunks, and a function like `fault` for the rest
     pace: float = 0.0  # seconds for each token
     key: str | None = None
+    template: str = "{{ messages }}"
     bodies: list = field(default_factory=list)  # of the requests, other than the trials
     headers: list = field(default_factory=list)
     writing: int = 0
@@ -105,7 +106,7 @@ class Fake:
                 models = [{"id": name, **about} for name in ("first", "second")]
                 return web.json_response({"object": "list", "data": models})
             if path == "/props":
-                return web.json_response({"chat_template": "{{ messages }}", "eos_token": END_NAME})
+                return web.json_response({"chat_template": self.template, "eos_token": END_NAME})
             return (
                 web.Response(text="Ollama is running")
                 if self.kind == "ollama"
