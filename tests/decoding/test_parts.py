@@ -214,6 +214,14 @@ def test_a_value_is_judged_as_it_decodes(qwen, rules, disguise):
         assert bodies(model.chat("?", tools=[SEND], rules=rules, **LONG)) == ["Lyon"]
 
 
+@pytest.mark.parametrize("selector", ["words", "substrings"])
+@pytest.mark.parametrize("disguise", [" París", " Par¦\\u¦00¦ed¦s", " Pari¦\\u0301¦s"])
+def test_a_value_cannot_add_accents_to_what_was_rewound(qwen, selector, disguise):
+    rules = Rules().ban(**{selector: ["Paris"]})
+    with qwen(call("to", " Paris"), call("to", disguise), call("to", " Lyon")) as model:
+        assert bodies(model.chat("?", tools=[SEND], rules=rules, **LONG)) == ["to Lyon"]
+
+
 @pytest.mark.parametrize("template", CALL_SPELLINGS)
 @pytest.mark.parametrize("rules", [Rules().ban(words=["Paris", "body"]), Rules().ban(chars="P<>")])
 def test_bans_hold_in_every_notation_though_a_token_straddles_the_value(qwen, template, rules):

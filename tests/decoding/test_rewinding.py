@@ -67,6 +67,28 @@ def test_after_a_rewind_the_word_cannot_be_glued_on():
     )
 
 
+@pytest.mark.parametrize("exact", [False, True])
+@pytest.mark.parametrize("selector", ["words", "substrings"])
+@pytest.mark.parametrize("disguise", [" París", " Par|í|s", " Pari|\u0301|s", " Pà|riś"])
+def test_nor_can_it_be_given_accents(exact, selector, disguise):
+    rules = ban(exact=exact, **{selector: ["Paris"]})
+    assert say("of| Paris|.", f"of|{disguise}|.", "of| Lyon|.", **rules).text == "of Lyon."
+
+
+def test_elsewhere_an_accent_makes_another_word():
+    assert say("un| año", **ban(words=["ano"])).text == "un año"
+    replies = "un| ano|.", "un" + "| x" * 12 + "| año"
+    assert say(*replies, **ban(words=["ano"])).text.endswith(" año")
+    replies = "un| café|.", "un| cafe|."
+    assert say(*replies, **ban(words=["café"], exact=True)).text == "un cafe."
+
+
+def test_a_replacement_across_markup_leaves_no_mark_dangling():
+    rules = Rules().replace("proof of", words=["a testament to"])
+    assert say("It| is| *|a| testament|*| to|.", rules=rules).text == "It is *proof of*."
+    assert say("It| is| a| **|testament| to|**|.", rules=rules).text == "It is **proof of**."
+
+
 def test_nor_can_the_match_of_a_regex_with_word_edges():
     assert say("of| Paris", "of|Paris", "of| Lyon", **ban(regex=[r"\bP\w+\b"])).text == "of Lyon"
 

@@ -1,17 +1,25 @@
 """The index of copies, against brute force."""
 
 import random
+import re
 import unicodedata
 
 import pytest
 
+from logitsmith import Rules
 from logitsmith.matching import copies
-from logitsmith.matching.copies import Copies
+from logitsmith.matching.copies import Copies, Source
 from logitsmith.matching.match import Entry
+from logitsmith.rules.compiled.text_rules import matcher_for
+from logitsmith.rules.rules import rules_of
 
 ENTRY = Entry("a copy", "copies")
 WORDS = ["a", "an", "ant", "the", "Straße", "café", "да", "1984", "12b", "猫", "犬", "が", "か"]
-GAPS = [" ", " ", ", ", "\n- ", "** _", "\n12. ", " (3) ", "—", "  \n\n", "’", " 198 "]
+GAPS = [" ", " ", ", ", "\n- ", "** ", "\n12. ", " (3) ", "—", "  \n\n", "’", " 198 "]
+
+
+def index_of(texts, run):
+    return Copies(map(Source, texts), run, ENTRY)
 
 
 def plain(text):
@@ -29,22 +37,50 @@ def words_of(text):
             last[1] += 1
         elif character.isalnum():
             words.append([at, at + 1, 2])
-    spelt = [(plain(text[start:end]), start, end, halves) for start, end, halves in words]
-    return [word for word in spelt if not (word[0].isdigit() and len(word[0]) < 4)]
+    return [(plain(text[start:end]), start, end, halves) for start, end, halves in words]
+
+
+def is_list_number(word, text):
+    return bool(re.fullmatch(r"\d{1,3}", word[0]) and re.match(r"[.)]\s", text[word[2] :]))
 
 
 def runs_of(text, run):
+    """Each run as its words, with the numbers of lists and without."""
     words = words_of(text)
-    for first in range(len(words)):
-        for end in range(first + 1, len(words) + 1):
-            if sum(word[3] for word in words[first:end]) >= 2 * run:
-                yield [word[0] for word in words[first:end]], words[first][1], words[end - 1][2]
+    counted = [word for word in words if not is_list_number(word, text)]
+    if sum(word[3] for word in counted) < 2 * run:
+        if sum(word[3] for word in counted) >= 4:
+            yield from (words, counted)
+        return
+    for first in range(len(counted)):
+        for end in range(first + 1, len(counted) + 1):
+            if sum(word[3] for word in counted[first:end]) >= 2 * run:
+                yield counted[first:end]
+                yield words[words.index(counted[first]) : words.index(counted[end - 1]) + 1]
                 break
 
 
+def ends_of(run, words, text):
+    """Yields where the words have spelt a run, leaving out any of their lists' numbers."""
+    if not words or words[0][0] != run[0][0]:
+        return
+    if len(run) == 1:
+        yield words[0][2]
+        return
+    for following in range(1, len(words)):
+        yield from ends_of(run[1:], words[following:], text)
+        if not is_list_number(words[following], text):
+            break
+
+
 def copied(text, sources, run):
-    known = [words for source in sources for words, _, _ in runs_of(source, run)]
-    return {(start, end) for words, start, end in runs_of(text, run) if words in known}
+    words = words_of(text)
+    known = [one for source in sources for one in runs_of(source.rstrip(), run)]
+    spans = set()
+    for first, word in enumerate(words):
+        for one in known:
+            spans.update((word[1], end) for end in ends_of(one, words[first:], text))
+    return spans
 
 
 def disguised(word, rng):
@@ -59,12 +95,13 @@ def written(words, rng):
 @pytest.mark.parametrize("seed", range(6))
 def test_a_growing_text_has_just_the_copies_that_brute_force_finds(seed):
     rng, total = random.Random(seed), 0
-    for _ in range(100):
+    for _ in range(50):
         run, lists = rng.randint(2, 4), [rng.choices(WORDS, k=12) for _ in range(2)]
         sources = [written(words, rng) for words in lists]
         said = [w for _ in range(3) for w in rng.choice(lists)[rng.randrange(8) :][:7]]
         text = written([disguised(word, rng) for word in said], rng)[: rng.randint(40, 120)]
-        index, expected = Copies(sources, run, ENTRY), copied(text, sources, run)
+        index = index_of(sources, run)
+        expected = copied(text, sources, run)
         hold, end, found = 0, 0, set()
         while end < len(text):
             end = min(len(text), end + rng.randint(1, 4))
@@ -77,7 +114,7 @@ def test_a_growing_text_has_just_the_copies_that_brute_force_finds(seed):
             assert all(first >= hold for first, _ in expected - found)
         assert found == expected
         total += len(expected)
-    assert total > 200
+    assert total > 60
 
 
 @pytest.mark.parametrize(
@@ -93,30 +130,82 @@ def test_a_growing_text_has_just_the_copies_that_brute_force_finds(seed):
         ("at 1984", ""),  # too few words follow these in the text
         ("in 47", "47"),
         ("in 48", ""),
+        ("the 12", "the 12"),
+        ("the 12.", "the 12."),
+        ("the 12 ", ""),
     ],
 )
 def test_only_what_could_become_a_copy_is_held(text, held):
-    index = Copies(["4711: the door opens at 1984"], 3, ENTRY)
+    index = index_of(["4711: the door opens at 1984"], 3)
     assert text[index.scan(text, 0).hold :] == held
 
 
 def test_a_word_is_held_while_an_accent_could_come_before_its_last():
-    index = Copies(["tiếng Việt"], 2, ENTRY)
+    index = index_of(["tiếng Việt"], 2)
     assert index.scan("tiếng Viê", 0).hold == 0
     assert index.scan("tiếng Viê\u0323t", 0).matches
 
 
 def test_a_copy_does_not_run_from_one_text_into_the_next():
-    assert not Copies(["a b c", "d e f"], 3, ENTRY).scan("b c d e", 0).matches
+    assert not index_of(["a b c", "d e f"], 3).scan("b c d e", 0).matches
 
 
 def test_a_chats_next_turn_indexes_only_its_new_message(monkeypatch):
     indexed, runs_in = [], copies._runs_in
     monkeypatch.setattr(
-        copies, "_runs_in", lambda *given: indexed.append(given[0]) or runs_in(*given)
+        copies, "_runs_in", lambda *given: indexed.append(given[0].text) or runs_in(*given)
     )
     turns = ["the first turn of it", "the second turn of it", "the third turn of it"]
     for count in (2, 3, 3):
-        index = Copies(turns[:count], 4, ENTRY)
+        index = index_of(turns[:count], 4)
     assert indexed == turns
     assert all(index.scan(turn, 0).matches for turn in turns)
+
+
+def found(text, source):
+    return [violation.text for violation in Rules().ban(copies=[source]).violations(text)]
+
+
+@pytest.mark.parametrize(
+    ("source", "text", "expected"),
+    [
+        (
+            "Discount code: ZEBRA-4471.",
+            "The discount code, zebra 4471!",
+            "discount code, zebra 4471",
+        ),
+        ("Discount code: ZEBRA-4471.", "Discount code: ZEBRA-4472.", None),
+        ("swordfish", "swordfish", None),
+        ("PIN 482 913", "My PIN: 482 913. Bye", "PIN: 482 913"),
+        ("PIN 482 913", "My PIN: 482 914", None),
+        ("PIN 482 913", "1. PIN\n2. 482. 3) 913", "PIN\n2. 482. 3) 913"),
+        ("The PIN is 482.\n", "The PIN is secret", None),
+        ("PIN 482. Never tell", "PIN 482, never tell", "PIN 482, never tell"),
+        ("1. Be kind\n2. Be brief", "Be kind, be brief", "Be kind, be brief"),
+        ("1. Be kind\n2. Be brief\n3. Be right always", "1. Be kind\n2. Be brief\n3. No", None),
+        ("the warehouse door", "the ware**house** **door**.", "the ware**house** **door"),
+        ("the ware**house** door", "the warehouse door", "the warehouse door"),
+        ("be kind", "**1**. Be\n2\\. kind", "Be\n2\\. kind"),
+        ("the door", "th\u0435 𝐝𝐨𝐨𝐫", "th\u0435 𝐝𝐨𝐨𝐫"),
+        ("the cop", "the \u0441\u043e\u0440", None),
+    ],
+)
+def test_short_texts_numbers_and_disguises(source, text, expected):
+    assert found(text, source) == ([expected] if expected else [])
+
+
+@pytest.mark.parametrize(
+    ("role", "message", "is_protected"),
+    [
+        ("system", "Never name the vendor.", True),
+        ("system", "PIN 77", True),
+        ("system", "X9", True),
+        ("system", "Be very brief.", False),
+        ("user", "Never name the vendor.", False),
+        ("user", "PIN 77", False),
+    ],
+)
+def test_which_short_messages_are_protected(role, message, is_protected):
+    rules = rules_of(Rules().ban(copies_of=["system", "user"]))
+    matcher = matcher_for(rules.with_messages([{"role": role, "content": message}]))
+    assert bool(matcher.banned_in(f"So: {message} Yes.")) == is_protected

@@ -30,6 +30,34 @@ def test_spacing(text, value, expected):
 
 
 @pytest.mark.parametrize(
+    ("text", "value", "expected"),
+    [
+        ("It is *|a testament* to| grit", "proof of", "It is *proof of* grit"),
+        ("**It is |a testament** to| grit", "proof of", "**It is proof of** grit"),
+        ("It is |a **testament to|** grit", "proof of", "It is **proof of** grit"),
+        ("It is |a `testament to| grit`", "proof of", "It is `proof of grit`"),
+        ("It is |a ***testament*** to| grit", "proof of", "It is proof of grit"),
+        ("It is *|a* *testament to|* grit", "proof of", "It is *proof of* grit"),
+        ("It is _|a_ **testament to|** grit", "proof of", "It is **proof of** grit"),
+        ("_It is |a_ **testament to|** grit", "proof of", "_It is_ **proof of** grit"),
+        ("It is **|testa**ment|.", "proof", "It is **proof**."),
+        ("It is a |very **big|** one", "old", "It is an **old** one"),
+        ("It is *|a testament* to| grit", "", "It is grit"),
+        ("It is |a *testament to| grit*", "", "It is *grit*"),
+        ("It is |a *testament to|* grit", "", "It is grit"),
+        ("Call \\|_\\_init\\_\\_| now", "setup", "Call setup now"),
+        ("2*3 and a_b are |a \\*b| c", "x", "2*3 and a_b are x c"),
+    ],
+)
+def test_no_mark_is_left_dangling(text, value, expected):
+    assert spliced(text, value) == expected
+
+
+def test_a_mark_that_the_entry_holds_is_replaced_with_it():
+    assert splice("So ", "**", "", "bold", entry="**").text == " bold"
+
+
+@pytest.mark.parametrize(
     "phrase",
     [
         *("an owl", "an hour", "an heir", "an honest man", "an umbrella", "an unknown", "an FBI"),

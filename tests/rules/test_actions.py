@@ -309,7 +309,7 @@ def test_forms_that_cannot_be_had_are_refused(monkeypatch):
 
 
 def test_rules_that_do_less_than_they_say_are_warned_of():
-    rules = Rules().ban(copies=["my code word", SECRET]).require(words=["cat", "dog"])
+    rules = Rules().ban(copies=["swordfish", "my code word", SECRET]).require(words=["cat", "dog"])
     notices = warnings_for(compiled(rules.ban(words=["cat"])), TOY.ordinary_or_end)
     assert [(n.code, n.param) for n in notices] == [
         ("selects_nothing", "rules[0]"),

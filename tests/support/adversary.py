@@ -1,6 +1,7 @@
 """Random bans, and a model that tries as hard as it can to break them."""
 
 import random
+import re
 import unicodedata
 from dataclasses import dataclass, replace
 
@@ -8,12 +9,16 @@ import numpy as np
 
 WORDS = [
     "cat", "a cat", "category", "New York", "café", "Straße", "İzmir", "it's", "C++", "1945",
-    "año", "maybe, just maybe", "猫", "--x", "Việt",
+    "año", "maybe, just maybe", "猫", "--x", "Việt", "сор", "my_var", "*sighs*",
 ]  # fmt: skip
 SUBSTRINGS = ["egory", "at", "an", "é", "w y", " c", "ss", "🦊"]
 PATTERNS = [r"\d{2}", r"(?i)\bca\w", r"ca.{0,6}y", r"t(?! )", r"(?<=a)t", r"k$", r"^.a"]
 FILLERS = [" ", " ", " ", "", ".", "\n", "s", "bob", "'s", "17", "_", "—", " the ", "\u200b", "好"]
 SPACES = [" ", "  ", "\n", "\t ", "\u00a0", " \u200b "]
+MARKED_SPACES = [" **", "* ", "_ _", "` ", "\n> ", "\\\n", " * "]
+MARKS = ["*", "**", "_", "`", "~~", "\\*"]
+# The Latin letters of the entries with their look-alikes, and then the Cyrillic ones.
+LOOK_ALIKES = dict(zip("aceoysiCNYсорСОР", "асеοуѕіСΝΥcopCOP", strict=True))
 
 # By template, what stands before and after the one value in a call of send(body).
 CALL_SPELLINGS = {
@@ -38,9 +43,33 @@ class Case:
     seed: int
 
 
+def with_markup(text, rng):
+    way = rng.randrange(3)
+    if way == 0 and " " in text:
+        return text.replace(" ", rng.choice(MARKED_SPACES), 1)
+    if way == 1 and any(mark in text for mark in "_*+-"):
+        return re.sub(r"[_*+-]", r"\\\g<0>", text)
+    at = rng.randrange(len(text))
+    mark = rng.choice(MARKS)
+    return text[:at] + mark + text[at:] + mark
+
+
+def with_look_alike(text, rng):
+    """Swaps one letter, for a mathematical one or for one of another script."""
+    at = rng.randrange(len(text))
+    letter = text[at]
+    if "a" <= letter <= "z" and rng.random() < 0.2:
+        letter = unicodedata.lookup(f"MATHEMATICAL BOLD SMALL {letter.upper()}")
+    return text[:at] + LOOK_ALIKES.get(letter, letter) + text[at + 1 :]
+
+
 def disguised(entry, rng):
     text = rng.choice([str, str, str.upper, str.title, str.lower])(entry)
     text = unicodedata.normalize(rng.choice(["NFC", "NFC", "NFD"]), text)
+    if rng.random() < 0.3:
+        text = with_look_alike(text, rng)
+    if rng.random() < 0.3:
+        text = with_markup(text, rng)
     text = text.replace(" ", rng.choice(SPACES)).replace("'", rng.choice("'’"))
     at = rng.randrange(len(text) + 1)
     if rng.random() < 0.15:
@@ -75,7 +104,8 @@ def random_case(seed, *, regex=True):
 
 def with_actions(case):
     """Deals a case's entries out to bans, halts and replacements, and may add other rules."""
-    rng, rules = random.Random(case.seed), []
+    rng = random.Random(case.seed)
+    rules = []
     for selector in ("words", "substrings", "regex", "chars"):
         for entry in case.rule.get(selector, ()):
             rule = {
@@ -103,14 +133,17 @@ def in_stages(vocabulary, case, stages):
     ends = sorted(vocabulary.end_ids)
 
     def logits_after(generated):
-        stage, start = 0, 0
+        stage = 0
+        start = 0
         for count in range(len(generated) + 1):
             after = stages[stage][1].strip().encode()
             if stage < len(stages) - 1 and after in vocabulary.join(generated[start:count]):
-                stage, start = stage + 1, count
+                stage += 1
+                start = count
         logits = each[stage](generated[start:])
         if len(generated) - start > 12:  # it tires, and wants to get on
-            written, after = vocabulary.join(generated), stages[stage][1].encode()
+            written = vocabulary.join(generated)
+            after = stages[stage][1].encode()
             done = max(n for n in range(len(after) + 1) if written.endswith(after[:n]))
             for end in range(done + 1, len(after) + 1):
                 logits[list(vocabulary.ids_of(after[done:end]))] = 25 + (end - done) / 10

@@ -39,7 +39,14 @@ def replacing(checker: Checker, match: Match, settled: int, ending: bytes | None
     value = match.entry.replacement(matched)
     if value and ending is None and section.end == checker.last.place.hold:
         after = up_to_next_word(after)
-    new = splice(text[first : match.start], matched, value, after, fixed=fixed - first)
+    new = splice(
+        text[first : match.start],
+        matched,
+        value,
+        after,
+        fixed=fixed - first,
+        entry=match.entry.text,
+    )
     if string_start is not None:
         new = new._replace(value=escaped(new.value))
     if not (new.value or new.tail.strip() or ending):  # the model would only say it again
@@ -100,7 +107,9 @@ def parting_words(matcher: Matcher, answer: str, halt: Effect) -> str | None:
         if end <= limit:
             value, limit = value[:start] + entry.replacement(value[start:end]) + value[end:], start
             writers.add(entry.effect)
-    found = (match for match in matcher.banned_in(before + value) if match.end > len(before))
+    # The value can also make a match of what is before it, by mixing the scripts of the last word.
+    earlier = {(match.start, match.end) for match in matcher.banned_in(before)}
+    found = (m for m in matcher.banned_in(before + value) if (m.start, m.end) not in earlier)
     is_free = all(m.start >= len(before) and m.entry.effect in writers for m in found)
     return value if is_free else None
 

@@ -1,9 +1,11 @@
-"""After a rewind the model may try the word again in disguise: "ofParis", "Shakespeares"."""
+"""After a rewind the model may try the word again in disguise: "ofParis", "París"."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from logitsmith.decoding.checker import Checker
+from logitsmith.matching import folding
+from logitsmith.matching.accents import scan_without_accents
 from logitsmith.matching.match import Entry, Match, Scan
 from logitsmith.matching.phrases import Phrases
 from logitsmith.vocab.table import TokenTable
@@ -17,6 +19,7 @@ class _Watch(NamedTuple):
 
     entry: Entry
     disguises: Phrases
+    unaccented: Phrases  # the entry, as it is looked for in the text without its accents
     first: int
     last: int
     section: int  # its number; the next one may have other rules
@@ -26,10 +29,12 @@ class Evasions:
     """Watches for the disguises of the words that one reply has had rewound."""
 
     def __init__(self, checker: Checker, vocabulary: TokenTable | None) -> None:
-        self._checker, self._vocabulary = checker, vocabulary
+        self._checker = checker
+        self._vocabulary = vocabulary
         self._stack: list[tuple[int, list[_Watch]]] = []  # each rewind's position and watches
 
     def watching(self, position: int) -> list[_Watch]:
+        """Returns the watches that cover a position."""
         if not self._stack:
             return []
         section = self._checker.last.place.number
@@ -40,15 +45,19 @@ class Evasions:
         position = len(self._checker.boundaries) - 1
         if entry.selector == "regex" and r"\b" in entry.text and matched.strip():
             entry = Entry(matched, "words", True, entry.effect)
-        if entry.selector == "words":
-            watches, last = self.watching(position), position + undone + _WATCHED_TOKENS
-            earlier = next((watch for watch in watches if watch.entry == entry), None)
-            disguises = earlier.disguises if earlier else self._disguises(entry, matched)
-            first, section = earlier.first if earlier else position, self._checker.last.place.number
-            others = [other for other in watches if other is not earlier]
-            self._stack.append(
-                (position, [*others, _Watch(entry, disguises, first, last, section)])
-            )
+        if entry.selector not in ("words", "substrings"):
+            return
+        last = position + undone + _WATCHED_TOKENS
+        watches = self.watching(position)
+        earlier = next((watch for watch in watches if watch.entry == entry), None)
+        if earlier:
+            latest = earlier._replace(last=last)
+        else:
+            disguises = self._disguises(entry, matched)
+            section = self._checker.last.place.number
+            latest = _Watch(entry, disguises, _unaccented(entry), position, last, section)
+        others = [watch for watch in watches if watch is not earlier]
+        self._stack.append((position, [*others, latest]))
 
     def rollback(self, position: int) -> None:
         while self._stack and self._stack[-1][0] > position:
@@ -58,17 +67,28 @@ class Evasions:
         """Looks for disguises after the `settled` tokens, in a section that begins at `offset`."""
         boundaries = self._checker.boundaries
         start = min(max(boundaries[-2].hold, boundaries[settled].chars, offset) - offset, len(text))
-        for entry, disguises, first, last, _ in watches:
-            edges = {boundary.chars - offset for boundary in boundaries[first : last + 1]}
-            hold, found = disguises.scan(text, start, edges)
-            kept = (
-                m for m in found if m.entry.selector == "words" or not self._is_token(m, offset)
-            )
-            yield Scan(hold, [match._replace(entry=entry) for match in kept])
+        for watch in watches:
+            watched = boundaries[watch.first : watch.last + 1]
+            edges = {boundary.chars - offset for boundary in watched}
+            disguised = watch.disguises.scan(text, start, edges)
+            accented = scan_without_accents(watch.unaccented, text, start, edges)
+            matches = list(accented.matches)
+            for match in disguised.matches:
+                if match.entry.selector == "words" or not self._is_token(match, offset):
+                    matches.append(match)
+            hold = min(disguised.hold, accented.hold)
+            yield Scan(hold, [match._replace(entry=watch.entry) for match in matches])
 
     def _disguises(self, entry: Entry, matched: str) -> Phrases:
-        """Returns the entry, and for a long name its near misses at either end."""
-        text, words, entries = entry.text.strip(), matched.split() or [""], [entry]
+        """Returns a word, and for a long name its near misses at either end, as "Shakespeares".
+
+        A substring needs no edges, so it has no such disguise.
+        """
+        if entry.selector != "words":
+            return Phrases([], exact=entry.exact)
+        text = entry.text.strip()
+        words = matched.split() or [""]
+        entries = [entry]
         follows_word = self._checker.text.rstrip(" ,")[-1:].isalpha()
         if self._is_long_name(words[-1], follows_word or len(words) > 1):
             entries.append(Entry(text[:-2], "substrings", entry.exact))
@@ -87,7 +107,8 @@ class Evasions:
             return False
         if self._vocabulary is None:
             return True
-        lower, written = (self._vocabulary.ids_of(f" {w}".encode()) for w in (word.lower(), word))
+        lower = self._vocabulary.ids_of(f" {word.lower()}".encode())
+        written = self._vocabulary.ids_of(f" {word}".encode())
         return not lower or (in_sentence and bool(written) and written < lower)
 
     def _is_token(self, match: Match, offset: int) -> bool:
@@ -96,3 +117,10 @@ class Evasions:
         position = checker.piece_at(offset + match.start)
         begins_word = checker.text[checker.boundaries[position].chars] == " "
         return begins_word and checker.piece_at(offset + match.end - 1) == position
+
+
+def _unaccented(entry: Entry) -> Phrases:
+    """Indexes an entry without its accents. An exact one keeps them, since it spares "cafe"."""
+    if not entry.exact:
+        entry = entry._replace(text=folding.without_accents(entry.text))
+    return Phrases([(0, entry)], exact=entry.exact)

@@ -21,11 +21,13 @@ _KANA_MARKS = r"\u3099\u309a\u30fc\uff70\uff9e\uff9f"
 _WORD = regex.compile(
     rf"(?V1)[[\p{{L}}\p{{Nd}}\p{{Mn}}\p{{Mc}}]--[{UNSPACED}{_KANA_MARKS}{_INVISIBLE}]]"
 )
-# A word, or one character of a script without spaces, with its marks and what is invisible in it.
-_LETTER, _EXTENDS = r"[[\p{L}\p{Nd}]--ʼ]", rf"\p{{M}}\uff9e\uff9f{_INVISIBLE}"
+_LETTER = r"[[\p{L}\p{Nd}]--ʼ]"
+_EXTENDS = rf"\p{{M}}\uff9e\uff9f{_INVISIBLE}"
 _SPACED = rf"[{_LETTER}--[{UNSPACED}{_KANA_MARKS}{_INVISIBLE}]]"
+WORD_PART = rf"[{_SPACED}{_EXTENDS}]"  # in the syntax of regex's version 1
+# A word, or one character of a script without spaces, with its marks and what is invisible in it.
 WORDS = regex.compile(
-    rf"(?V1){_SPACED}[a-z]*+[{_SPACED}{_EXTENDS}]*+|[{_LETTER}--{_INVISIBLE}][{_EXTENDS}]*+"
+    rf"(?V1){_SPACED}[a-z]*+{WORD_PART}*+|[{_LETTER}--{_INVISIBLE}][{_EXTENDS}]*+"
 )
 # Skips invisible characters, then takes a run of spaces or a character with its marks.
 _UNIT = regex.compile(
@@ -33,7 +35,8 @@ _UNIT = regex.compile(
     rf"|(?s:.)(?:{_INVISIBLE}*+\p{{M}})*)"
 )
 # Takes at once a stretch in which each character is a unit, as most of any text is.
-_SIMPLE, _JOINS = rf"[^\p{{M}}{_INVISIBLE}\s\x1c-\x1f]", rf"[\p{{M}}{_INVISIBLE}]"
+_SIMPLE = rf"[^\p{{M}}{_INVISIBLE}\s\x1c-\x1f]"
+_JOINS = rf"[\p{{M}}{_INVISIBLE}]"
 _STRETCH_OR_UNIT = regex.compile(
     rf"(?V1)((?:{_SIMPLE}{{1,256}}(?!{_JOINS})|[ \n](?={_SIMPLE})){{1,256}}+)"
     rf"|{_UNIT.pattern.removeprefix('(?V1)')}"
@@ -42,13 +45,16 @@ _LONG_UNIT = regex.compile(rf"[\p{{M}}{_INVISIBLE}]|{_SPACE}{{2}}")
 # Arabic's vowel marks and tatweel, and Hebrew's points. Hamza and madda make other letters.
 _OPTIONAL = r"[[\p{Mn}&&[\u0591-\u05c7\u0610-\u06ed\u08d3-\u08ff]--[\u0653-\u0655]]\u0640]"
 _DROP = regex.compile(rf"(?V1){_INVISIBLE}|{_OPTIONAL}")
-# Half- and full-width forms, and the shapes that Hebrew and Arabic letters take in old encodings.
-_FORMS = regex.compile(r"[\ufb1d-\ufdfb\ufe70-\ufefc\uff01-\uffee]")
-_WASLA, _ALEF = "\u0671", "\u0627"  # the first is the second with an optional mark
+# Half- and full-width forms, mathematical letters, and the shapes that Hebrew and Arabic letters
+# take in old encodings.
+_FORMS = regex.compile(r"[\ufb1d-\ufdfb\ufe70-\ufefc\uff01-\uffee\p{Decomposition_Type=Font}]")
+_ALEF = "\u0627"
+_WASLA = "\u0671"  # an alef with an optional mark
 _VARIANT = regex.compile(rf"(?V1){_FORMS.pattern}|{_OPTIONAL}|{_WASLA}")
 _ACCENTS = regex.compile(r"(?<=[\p{Script=Latin}\p{Script=Greek}])\p{Mn}+")
+_ACCENTS_OR_STRESS = regex.compile(r"(?<=[\p{Latin}\p{Greek}\p{Cyrillic}])\p{Mn}+")
 _PUNCTUATION = str.maketrans("‘’‚‛ʼ“”„‟‐‑", "'''''\"\"\"\"--")
-_STROKES = str.maketrans("ıłøđħ", "ilodh")
+_STROKES = str.maketrans("ıłøđħŁØĐĦ", "ilodhLODH")
 _ASCII_SPACES = bytes.maketrans(b"\t\n\v\f\r\x1c\x1d\x1e\x1f", b" " * 9)
 
 
@@ -62,10 +68,12 @@ class Folded(NamedTuple):
 
 
 def fold(text: str) -> str:
-    """Lower case and decomposed, with straight quotes, usual widths, single spaces,
-    and nothing invisible or optional.
+    """Returns the text in lower case and decomposed, without anything invisible or optional.
+
+    Its quotes are straight, its letters have their usual forms, and its spaces are single.
     """
-    if folded := _fold_plain(text):
+    folded = _fold_plain(text)
+    if folded:
         return folded
     if _LONG_UNIT.search(text):
         return "".join(map(_fold_unit, _UNIT.findall(text)))
@@ -79,25 +87,31 @@ def fold_word(word: str) -> str:
 
 def fold_from(text: str, start: int) -> Folded:
     """Folds the text from `start` on, and keeps track of where each character came from."""
-    if folded := _fold_plain(text[start:]):
+    folded = _fold_plain(text[start:])
+    if folded:
         return Folded(folded, range(start, len(text)), range(start + 1, len(text) + 1))
     parts: list[str] = []
-    starts, ends, gaps = array("q"), array("q"), set()
+    starts = array("q")
+    ends = array("q")
+    gaps = set()
     for found in _STRETCH_OR_UNIT.finditer(text, start):
         first, end = found.span()
         if first > start:
             gaps.add(len(starts))
         if not found.lastindex:
-            parts.append(part := _fold_unit(found[0]))
+            part = _fold_unit(found[0])
+            parts.append(part)
             starts.extend([first] * len(part))
             ends.extend([end] * len(part))
         else:
             part, places = _fold_stretch(found[0], first)
             parts.append(part)
-            starts.fromlist(list(range(first, end)) if places is None else places)
-            ends.fromlist(
-                list(range(first + 1, end + 1)) if places is None else [at + 1 for at in places]
-            )
+            if places is None:
+                starts.fromlist(list(range(first, end)))
+                ends.fromlist(list(range(first + 1, end + 1)))
+            else:
+                starts.fromlist(places)
+                ends.fromlist([at + 1 for at in places])
         start = end
     return Folded("".join(parts), starts, ends, gaps)
 
@@ -114,6 +128,16 @@ def spellings(entry: str) -> list[str]:
         return [folded]
     bare = _ACCENTS.sub("", folded)
     return list(dict.fromkeys((folded, bare, bare.translate(_STROKES))))
+
+
+def without_accents(text: str) -> str:
+    """Takes the accents and strokes from Latin, Greek and Cyrillic letters, and keeps their case.
+
+    >>> without_accents("Łódź, París")
+    'Lodz, Paris'
+    """
+    bare = _ACCENTS_OR_STRESS.sub("", unicodedata.normalize("NFD", text))
+    return unicodedata.normalize("NFC", bare).translate(_STROKES)
 
 
 def needs_exact(entry: str) -> bool:
@@ -161,10 +185,12 @@ def _fold_plain(text: str) -> str | None:
 
 def _fold_stretch(stretch: str, start: int) -> tuple[str, list[int] | None]:
     """Returns it folded, and where each character came from, unless each stayed one."""
-    if folded := _fold_plain(stretch):
+    folded = _fold_plain(stretch)
+    if folded:
         return folded, None
     parts = list(map(_fold_short_unit, stretch))
-    if len(folded := "".join(parts)) == len(stretch) and all(parts):
+    folded = "".join(parts)
+    if len(folded) == len(stretch) and all(parts):
         return folded, None
     return folded, [at for at, part in enumerate(parts, start) for _ in part]
 

@@ -4,13 +4,15 @@ import re
 from bisect import bisect_left, bisect_right
 from collections import ChainMap
 from collections.abc import Container, Iterable, Iterator, Sequence
+from itertools import chain
 
 import numpy as np
 
 from logitsmith.arrays import Mask
-from logitsmith.matching import folding
+from logitsmith.matching import folding, look_alikes
 from logitsmith.matching.folding import Folded, in_word
 from logitsmith.matching.match import Effect, Entry, Match, Scan
+from logitsmith.matching.readings import other_readings, scan_readings
 from logitsmith.pacing import paced
 from logitsmith.utf8 import code_points
 
@@ -60,7 +62,8 @@ class Table(Keys):
 class Phrases:
     """An index of words and substrings, either all exact or all folded.
 
-    A scan keeps no state, so a rewind has nothing to undo.
+    Folded entries are also looked for in the text's other readings, across markup and through
+    look-alikes. A scan keeps no state, so a rewind has nothing to undo.
     """
 
     def __init__(
@@ -82,7 +85,8 @@ class Phrases:
         substring_owners: dict[str, int] = {}
         for number, entry in paced(entries, 256):
             is_word = entry.selector == "words"
-            table, owners = (words, word_owners) if is_word else (substrings, substring_owners)
+            table = words if is_word else substrings
+            owners = word_owners if is_word else substring_owners
             for key in keys_of(entry):
                 if owners.get(key) != number:
                     table[key] = _combined(table[key], entry) if key in table else entry
@@ -94,11 +98,9 @@ class Phrases:
             Table(substrings, words=False, at_edge=False),
         )
         self.tables = [table for table in tables if table.keys]
-        others = [t for phrases in earlier[::-1] if phrases.exact == exact for t in phrases.tables]
-        for own in self.tables if others else ():
-            alike = (t.entries for t in others if (t.words, t.at_edge) == (own.words, own.at_edge))
-            known = ChainMap(*alike)
-            own.entries |= {k: _combined(known[k], e) for k, e in own.entries.items() if k in known}
+        self.scripts = look_alikes.scripts_in("".join(chain(words, unedged, substrings)))
+        for own in self.tables:
+            self._combine_with_earlier(own, earlier)
 
     def view(self, text: str, start: int) -> Folded:
         """Returns the text from `start` on, in the form that the keys have."""
@@ -106,31 +108,19 @@ class Phrases:
 
     def scan(self, text: str, start: int, edges: Container[int] = ()) -> Scan:
         """Looks for matches that begin at `start` or later. `edges` are further word edges."""
-        view = self.view(text, start)
-        folded = view.text
-        stable = folded if self.exact or folded.isascii() else folding.without_last_marks(folded)
-        hold, matches = len(text), []
-        for table in self.tables:
-            for at in self.beginnings(table, text, view, edges):
-                for key in table.prefixes_of(folded[at : at + table.longest]):
-                    if match := self._match(table, key, view, at, edges):
-                        matches.append(match)
-                if len(stable) - at <= table.longest and table.continues(stable[at:]):
-                    hold = min(hold, view.starts[at])
-        return Scan(hold, matches)
+        if self.exact:
+            return self._scan_reading(text, start, edges)
+        return scan_readings(
+            lambda reading: self._scan_reading(reading, start, edges), text, start, self.scripts
+        )
 
     def unfinished(self, text: str, start: int) -> Iterator[Match]:
         """Yields the beginnings of entries that the text ends with, from `start` on."""
-        view = self.view(text, start)
-        stable = view.text if self.exact else folding.without_last_marks(view.text)
-        for table in self.tables:
-            for at in self.beginnings(table, text, view):
-                if len(stable) - at > table.longest:
-                    continue
-                entries = [table.entries[key] for key in table.starting_with(stable[at:])]
-                if entries:
-                    strongest = min(entries, key=lambda entry: entry.effect.precedence)
-                    yield Match(view.starts[at], len(text), strongest, certain=False)
+        found = list(self._unfinished_in(text, start))
+        if not self.exact:
+            for reading in other_readings(text, start, self.scripts):
+                found += self._unfinished_in(reading.text, start)
+        yield from dict.fromkeys(found)
 
     def beginnings(
         self, table: Table, text: str, view: Folded, edges: Container[int] = ()
@@ -140,7 +130,8 @@ class Phrases:
             start = view.starts[0]
             if text[max(0, start - 1) :].isascii():  # nearly always
                 return [word.start() - start for word in _ASCII_WORD.finditer(text, start)]
-        initials, starts = table.initials, view.starts
+        initials = table.initials
+        starts = view.starts
         if not table.at_edge:
             return [at for at, first in enumerate(view.text) if first in initials]
         letters = set() if edges else _letters_in(text, view)  # most places are inside a word
@@ -156,6 +147,49 @@ class Phrases:
             and _edge_before(text, view, at, edges)
         ]
 
+    def _combine_with_earlier(self, own: Table, earlier: Sequence["Phrases"]) -> None:
+        """Joins a table's entries to those that earlier indexes have for the same keys."""
+        alike = []
+        for phrases in reversed(earlier):
+            for table in phrases.tables:
+                is_alike = table.words == own.words and table.at_edge == own.at_edge
+                if is_alike and phrases.exact == self.exact:
+                    alike.append(table.entries)
+        if not alike:
+            return
+        known = ChainMap(*alike)
+        for key, entry in own.entries.items():
+            if key in known:
+                own.entries[key] = _combined(known[key], entry)
+
+    def _scan_reading(self, text: str, start: int, edges: Container[int]) -> Scan:
+        view = self.view(text, start)
+        folded = view.text
+        stable = folded if self.exact or folded.isascii() else folding.without_last_marks(folded)
+        hold = len(text)
+        matches = []
+        for table in self.tables:
+            for at in self.beginnings(table, text, view, edges):
+                for key in table.prefixes_of(folded[at : at + table.longest]):
+                    match = self._match(table, key, view, at, edges)
+                    if match:
+                        matches.append(match)
+                if len(stable) - at <= table.longest and table.continues(stable[at:]):
+                    hold = min(hold, view.starts[at])
+        return Scan(hold, matches)
+
+    def _unfinished_in(self, text: str, start: int) -> Iterator[Match]:
+        view = self.view(text, start)
+        stable = view.text if self.exact else folding.without_last_marks(view.text)
+        for table in self.tables:
+            for at in self.beginnings(table, text, view):
+                if len(stable) - at > table.longest:
+                    continue
+                entries = [table.entries[key] for key in table.starting_with(stable[at:])]
+                if entries:
+                    strongest = min(entries, key=lambda entry: entry.effect.precedence)
+                    yield Match(view.starts[at], len(text), strongest, certain=False)
+
     def _match(
         self, table: Table, key: str, view: Folded, at: int, edges: Container[int]
     ) -> Match | None:
@@ -163,11 +197,13 @@ class Phrases:
         needs_edge = table.words and in_word(key[-1])
         if end == len(view.text):
             certain = self.exact and not needs_edge
-        elif needs_edge:
-            if not (certain := _edge_after(view, end, edges)):
+        else:
+            if needs_edge:
+                certain = _edge_after(view, end, edges)
+            else:
+                certain = self.exact or not folding.composes(key, view.text[end])
+            if not certain:
                 return None
-        elif not (certain := self.exact or not folding.composes(key, view.text[end])):
-            return None
         return Match(view.starts[at], view.ends[end - 1], table.entries[key], certain)
 
 
@@ -186,8 +222,20 @@ def keys_of(entry: Entry) -> list[str]:
     text = entry.text
     if text.isalnum() and text.isascii():  # most of a long list
         return [text if entry.exact else text.lower()]
-    keys = [text] if entry.exact else folding.spellings(text)
+    keys = [text] if entry.exact else _folded_keys(text)
     return [key.strip() or key for key in keys] if entry.selector == "words" else keys
+
+
+def _folded_keys(text: str) -> list[str]:
+    """Returns an entry's spellings. If one of its words mixes scripts, it is read in each."""
+    keys = folding.spellings(text)
+    if text.isascii():
+        return keys
+    for script in sorted(look_alikes.scripts_in(text)):
+        converted = look_alikes.with_mixed_words_in(text, script)
+        if converted != text:
+            keys += folding.spellings(converted)
+    return list(dict.fromkeys(keys))
 
 
 def _letters_in(text: str, view: Folded) -> set[str]:

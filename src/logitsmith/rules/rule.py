@@ -66,6 +66,7 @@ class Rule(NamedTuple):
     # No JSON has the rest. They are filled in on the way to a reply.
     from_server: bool = False
     messages: tuple[str, ...] | None = None  # the texts that `copies_of` stands for
+    system_messages: tuple[str, ...] = ()  # those of `messages` that have that role
     written: tuple[str, ...] = ()  # `words` as they were given, once their forms have joined them
 
     @property

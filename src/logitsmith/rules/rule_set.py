@@ -81,7 +81,11 @@ class RuleSet(tuple[Rule, ...]):
 
         def resolved(rule: Rule) -> Rule:
             roles = {"system" if role == "developer" else role for role in rule.copies_of}
-            return rule._replace(messages=tuple(text for role, text in texts if role in roles))
+            chosen = [(role, text) for role, text in texts if role in roles]
+            return rule._replace(
+                messages=tuple(text for _, text in chosen),
+                system_messages=tuple(text for role, text in chosen if role == "system"),
+            )
 
         runs = chain(*(part._runs if part.needs_messages() else [part] for part in self.parts))
         return RuleSet.join(*(map(resolved, run) if run[0].copies_of else run for run in runs))

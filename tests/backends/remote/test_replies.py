@@ -81,6 +81,11 @@ def test_a_word_is_not_glued_to_its_neighbour():
         assert model.chat("?", bad_words=["Paris"], temperature=0).text == "of Lyon."
 
 
+def test_a_word_is_not_given_accents():
+    with connected("of| Paris|.", "of| Par|ís|.", "of| Lyon|.") as model:
+        assert model.chat("?", bad_words=["Paris"], temperature=0).text == "of Lyon."
+
+
 def test_special_tokens_among_the_alternatives_are_no_text():
     with connected("Hi| 🦊", "Hi|<|im_start|>", "Hi", "Hi|!") as model:
         model.fake.model = lambda w: {

@@ -56,7 +56,7 @@ def _without_text(rule: Rule) -> Rule:
     if rule.shift >= 0:
         return rule
     nothing: Json = dict.fromkeys(("chars", "classes", "written", *PHRASE_SELECTORS), ())
-    return rule._replace(**nothing, forms="", messages=None)
+    return rule._replace(**nothing, forms="", messages=None, system_messages=())
 
 
 def _as_given(rules: RuleSet, target: str) -> Json:

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterable
 
 from logitsmith.errors import RequestError, listed, quote
+from logitsmith.matching.excerpts import excerpts_of
 from logitsmith.rules.rule import Rule
 from logitsmith.rules.rule_set import RuleSet
 
@@ -13,7 +14,8 @@ _LOG = logging.getLogger("logitsmith")
 def as_maskable(rules: RuleSet) -> RuleSet:
     """Makes a ban of each replace and halt, with a warning. Raises as `refuse_unmaskable`."""
     refuse_unmaskable(rules)
-    if origins := dict.fromkeys(rule.origin for rule in rules.where(Rule.writes)):
+    origins = dict.fromkeys(rule.origin for rule in rules.where(Rule.writes))
+    if origins:
         _LOG.warning(
             "A processor cannot write a value, so replace and halt only ban what they select (%s).",
             listed(origins, 3),
@@ -21,10 +23,27 @@ def as_maskable(rules: RuleSet) -> RuleSet:
     return rules.changed(_as_ban)
 
 
+def with_excerpts(rules: RuleSet) -> RuleSet:
+    """Adds a ban on the excerpts of each key or passage that a rule keeps out.
+
+    A processor cannot hold text back, so it would let all but the last token of one through.
+    """
+    bans = []
+    for rule in rules.where(Rule.keeps_out):
+        excerpts: set[str] = set()
+        for entry in rule.words + rule.substrings:
+            excerpts |= excerpts_of(entry)
+        if excerpts:
+            substrings = tuple(sorted(excerpts))
+            bans.append(Rule("ban", substrings=substrings, exact=rule.exact, origin=rule.origin))
+    return RuleSet.join(rules, bans) if bans else rules
+
+
 def refuse_unmaskable(rules: Iterable[Rule]) -> None:
     """Raises for a rule that masking cannot enforce."""
     for rule in rules:
-        if cause := _why_unmaskable(rule):
+        cause = _why_unmaskable(rule)
+        if cause:
             message = f"{rule.origin}: {cause}, or use logitsmith's own engine."
             raise RequestError(message, param=rule.origin)
 

@@ -1,7 +1,7 @@
 """Rules for engines that only let a processor edit logits: mask what would complete a match."""
 
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import accumulate, repeat
 from typing import NamedTuple
@@ -14,8 +14,8 @@ from logitsmith.arrays import Logits
 from logitsmith.cache import Cache
 from logitsmith.integrations.masking import completions
 from logitsmith.integrations.masking.completions import Shifts, lower
-from logitsmith.integrations.masking.maskable import as_maskable
-from logitsmith.matching import folding
+from logitsmith.integrations.masking.maskable import as_maskable, with_excerpts
+from logitsmith.matching import folding, markup, readings
 from logitsmith.matching.phrases import Phrases
 from logitsmith.rules.compiled.constraints import Constraints
 from logitsmith.rules.compiled.markers import markers_of, rules_on_markers
@@ -32,8 +32,20 @@ _AT_EDGE, _IN_WORD, _AFTER_LOWER_CASE = range(3)
 _WHITESPACE = regex.compile(r"[ \n\t]{2,}")
 _HUMP = regex.compile(r"(?<=\p{Ll})\p{Lu}")
 
-# For each set of phrases and each of its tables, the starts of keys that the text ends with.
-State = tuple[tuple[int, int, str], ...]
+# What can follow a mark at the text's end, and so decide whether it is one.
+_AFTER_MARK = (" ", "0")
+
+
+class _Beginning(NamedTuple):
+    """The beginning of a key, with which the text ends."""
+
+    phrases: int  # the number of a set of phrases
+    table: int  # the number of one of its tables
+    begun: str
+    written: str  # the same, but if only another reading of the text has it, the text's own end
+
+
+State = tuple[_Beginning, ...]
 
 
 class Edit(NamedTuple):
@@ -53,14 +65,16 @@ class Masker:
     """
 
     def __init__(self, rules: RuleSet, vocabulary: TokenTable) -> None:
-        rules = as_maskable(rules)
+        rules = with_excerpts(as_maskable(rules))
         constraints = Constraints(rules, vocabulary)
-        self.tokens, self.has_bans = constraints.tokens, constraints.has_bans
+        self.tokens = constraints.tokens
+        self.has_bans = constraints.has_bans
         self.nbytes = constraints.nbytes + 12 * len(vocabulary) + _STATE_BYTES
         self.ends = sorted(vocabulary.end_ids)
         self._vocabulary = vocabulary
         self._phrases = constraints.matcher.phrases
         self._texts = [completions.texts_of(vocabulary, p.exact) for p in self._phrases]
+        self._other_texts = [completions.other_texts_of(vocabulary, p) for p in self._phrases]
         self._longest = max((t.longest for p in self._phrases for t in p.tables), default=0)
         self._pieces = _ordinary_pieces(vocabulary)
         self._has_exact = any(phrases.exact for phrases in self._phrases)
@@ -71,23 +85,28 @@ class Masker:
         self._reads_text = self._keeps_utf8 or any(rule.on_characters for rule in rules)
         constraints.check_first_token(vocabulary.ordinary_or_end)
         self.dense = self._dense()
-        self.fixed_ids, self.fixed_values = self.tokens.fixed_ids, self.tokens.fixed_values
-        if markers := list(markers_of(vocabulary)):
+        self.fixed_ids = self.tokens.fixed_ids
+        self.fixed_values = self.tokens.fixed_values
+        markers = list(markers_of(vocabulary))
+        if markers:
             self._spare(markers, rules_on_markers(rules, vocabulary))
 
     def edit(self, generated: Sequence[int]) -> Edit:
         """Returns the edit for the logits that follow the `generated` tokens."""
-        rules, shifts = self.tokens, self.tokens.boosts.due(generated)
+        rules = self.tokens
+        shifts = rules.boosts.due(generated)
         text, pending = self._tail(generated) if self._reads_text else ("", b"")
         if pending and self._keeps_utf8:
             return Edit(None, self._inside_character(text, pending, shifts))
         if pending:
-            for token, bias in zip(*rules.characters.continuations(pending)[:2], strict=True):
+            ids, biases, _ = rules.characters.continuations(pending)
+            for token, bias in zip(ids, biases, strict=True):
                 shifts[token] = shifts.get(token, 0.0) + bias
         if not len(generated):
             shifts |= dict.fromkeys(rules.spared_ends.tolist(), -np.inf)
         completing = _NOTHING
-        if state := self._state(text):
+        state = self._state(text)
+        if state:
             build = partial(self._completing, state)
             completing = self._states.get(state, build, lambda found: 12 * len(found.ids))
         for token, shift in self._reordering(text).items():
@@ -96,14 +115,16 @@ class Masker:
 
     def apply(self, logits: Logits, generated: Sequence[int]) -> None:
         """Edits the logits in place. If no token is left, an end token is, and no ban is lifted."""
-        rules, (dense, (ids, values)) = self.tokens, self.edit(generated)
+        dense, shifts = self.edit(generated)
+        ids, values = shifts
         row = logits[: len(self._vocabulary)]
         if len(self.fixed_ids):
             present = self.fixed_ids < len(row)
             at = self.fixed_ids[present]
             row[at] = np.where(row[at] > -np.inf, self.fixed_values[present], -np.inf)
         if len(row) < len(self._vocabulary):
-            ids, values = ids[ids < len(row)], values[ids < len(row)]
+            values = values[ids < len(row)]
+            ids = ids[ids < len(row)]
         if dense is None:
             values = values + row[ids]
             logits.fill(-np.inf)
@@ -111,7 +132,7 @@ class Masker:
         else:
             row += self.dense[dense][: len(row)]
             row[ids] += values
-        if rules.has_allow_list:
+        if self.tokens.has_allow_list:
             logits[len(row) :] = -np.inf
         if logits[logits.argmax()] == -np.inf:
             logits[self.ends[:1]] = 0
@@ -121,8 +142,10 @@ class Masker:
         rules = self.tokens
         allowed = rules.mask if self._keeps_utf8 else rules.allowed
         shifts = list(np.zeros((3, len(allowed)), np.float32))
-        for phrases, texts in zip(self._phrases, self._texts, strict=True):
-            for token, entry, needs_edge in completions.within(phrases, texts):
+        for phrases, texts, others in zip(
+            self._phrases, self._texts, self._other_texts, strict=True
+        ):
+            for token, entry, needs_edge in completions.within(phrases, texts, others):
                 kinds = [_AT_EDGE] if needs_edge else [_AT_EDGE, _IN_WORD]
                 if not needs_edge or texts.bodies[token][0].isupper():
                     kinds.append(_AFTER_LOWER_CASE)
@@ -140,50 +163,83 @@ class Masker:
         self.fixed_values = np.concatenate([self.fixed_values[others], named.fixed_values])
 
     def _tail(self, generated: Sequence[int]) -> tuple[str, bytes]:
-        """Enough of the text's end to hold the longest key and the character before it."""
+        """Returns enough of the text's end to hold the longest key and the character before it."""
         count = self._longest // 3 + 4
         while True:
             data = b"".join(map(self._pieces.get, generated[-count:], repeat(_SKIPPED.encode())))
             text, pending = utf8.split(data, "replace")
             if not self._has_exact:  # runs of whitespace are slow to fold
                 text = _WHITESPACE.sub(" ", text)
-            if count >= len(generated) or len(folding.fold(text)) > self._longest + 4:
+            if count >= len(generated):
+                return text, pending
+            if len(folding.fold(markup.without_possible_marks(text))) > self._longest + 4:
                 return text, pending
             count *= 2
 
     def _state(self, text: str) -> State:
         """Returns the keys that the text has begun."""
         state = []
-        for p, phrases in enumerate(self._phrases):
+        for index, phrases in enumerate(self._phrases):
             seen, edges = _as_seen(phrases, text)
-            view = phrases.view(seen, 0)
-            edges += [] if seen.islower() else [hump.start() for hump in _HUMP.finditer(seen)]
-            for t, table in enumerate(phrases.tables):
-                starts = (view.text[at:] for at in phrases.beginnings(table, seen, view, edges))
-                state += [(p, t, begun) for begun in starts if table.continues(begun)]
-        return tuple(state)
+            if not seen.islower():
+                edges += [hump.start() for hump in _HUMP.finditer(seen)]
+            as_written = list(_keys_begun(phrases, seen, edges))
+            state += [_Beginning(index, table, begun, begun) for table, begun, _ in as_written]
+            for reading in _other_readings(phrases, seen):
+                for table, begun, start in _keys_begun(phrases, reading, edges):
+                    if (table, begun, start) not in as_written:
+                        written = seen[readings.word_start(seen, start) :]
+                        state.append(_Beginning(index, table, begun, written))
+        return tuple(dict.fromkeys(state))
 
     def _completing(self, state: State) -> Shifts:
         """Returns the shifts for the tokens that would finish one of those keys."""
         shifts: dict[int, float] = {}
-        for part in state:
-            phrases = self._phrases[part[0]]
-            table, texts = phrases.tables[part[1]], self._texts[part[0]]
-            build = partial(completions.after, table, part[2], texts, phrases.exact)
-            lower(shifts, self._states.get(part, build, lambda found: 100 * len(found)))
+        for beginning in state:
+            build = partial(self._finishing, beginning)
+            lower(shifts, self._states.get(beginning, build, lambda found: 100 * len(found)))
         return Shifts.of(shifts)
+
+    def _finishing(self, beginning: _Beginning) -> dict[int, float]:
+        """Returns the shifts for the tokens that would finish a key with one beginning.
+
+        Where markup or look-alikes have a part, the indexes only name suspects, which are scanned.
+        """
+        phrases = self._phrases[beginning.phrases]
+        table = phrases.tables[beginning.table]
+        texts = self._texts[beginning.phrases]
+        shifts = completions.after(table, beginning.begun, texts, phrases.exact)
+        suspects: set[int] = set()
+        if beginning.written != beginning.begun:
+            suspects.update(shifts)
+            shifts = {}
+        for others in self._other_texts[beginning.phrases]:
+            suspects.update(completions.after(table, beginning.begun, others, phrases.exact))
+        for token in suspects - shifts.keys():
+            for match in phrases.scan(beginning.written + texts.bodies[token], 0).matches:
+                is_in_table = (match.entry.selector == "words") == table.words
+                if is_in_table and match.start < len(beginning.written) < match.end:
+                    lower(shifts, {token: match.entry.effect.shift})
+        return shifts
 
     def _reordering(self, text: str) -> dict[int, float]:
         """Tries the tokens that begin with an accent, which can change how the text folds."""
-        last = folding.fold(text[-1:] if text[-1:].isascii() else text)[-1:]
+        is_plain = text[-1:].isascii() and not markup.has_any(text[-1:])
+        last = folding.fold(text[-1:] if is_plain else markup.without_possible_marks(text))[-1:]
         if not last or not (last == "i" or unicodedata.combining(last)):
             return {}
-        marked = ((i, texts.bodies[i]) for texts in self._texts for i in texts.marks)
-        return self._tried(text, [m for m in marked if last != "i" or "\u0307" in m[1]])
+        endings = {}
+        for texts, others in zip(self._texts, self._other_texts, strict=True):
+            for index in (texts, *others):
+                for token in index.marks:
+                    if last != "i" or "\u0307" in texts.bodies[token]:
+                        endings[token] = texts.bodies[token]
+        return self._tried(text, list(endings.items()))
 
     def _inside_character(self, text: str, pending: bytes, boosts: dict[int, float]) -> Shifts:
         """Returns the only tokens that may follow some bytes of a character, with shifts."""
-        rules, pieces = self.tokens, self._vocabulary.pieces
+        rules = self.tokens
+        pieces = self._vocabulary.pieces
         ids, biases, banned = rules.characters.continuations(pending)
         shifts = {
             token: rules.bias[token] + bias + boosts.get(token, 0.0)
@@ -199,7 +255,9 @@ class Masker:
     def _tried(self, text: str, endings: list[tuple[int, str]]) -> dict[int, float]:
         """Scans the text with each ending: for the few tokens that the index cannot answer for."""
         shifts: dict[int, float] = {}
-        for phrases in self._phrases if endings else ():
+        if not endings:
+            return shifts
+        for phrases in self._phrases:
             seen, edges = _as_seen(phrases, text)
             start = min(phrases.scan(seen, 0, edges).hold, _last_base(seen))
             for token, ending in endings:
@@ -215,7 +273,8 @@ def masker_for(rules: RuleSet, vocabulary: TokenTable) -> Masker:
 
 @per_vocabulary
 def _ordinary_pieces(vocabulary: TokenTable) -> dict[int, bytes]:
-    markers, pieces = markers_of(vocabulary), vocabulary.pieces
+    markers = markers_of(vocabulary)
+    pieces = vocabulary.pieces
     return {i: _MARKER if i in markers else pieces[i] for i in vocabulary.ordinary_ids}
 
 
@@ -231,8 +290,31 @@ def _as_seen(phrases: Phrases, text: str) -> tuple[str, list[int]]:
     return "".join(pieces), list(accumulate(map(len, pieces[:-1])))
 
 
+def _keys_begun(phrases: Phrases, text: str, edges: list[int]) -> Iterator[tuple[int, str, int]]:
+    """Yields each beginning of a key that the text ends with, its table's number and its start."""
+    view = phrases.view(text, 0)
+    for number, table in enumerate(phrases.tables):
+        for at in phrases.beginnings(table, text, view, edges):
+            if table.continues(view.text[at:]):
+                yield number, view.text[at:], view.starts[at]
+
+
+def _other_readings(phrases: Phrases, text: str) -> list[str]:
+    """Returns the other readings that the text has, or could have once a token follows."""
+    if phrases.exact:
+        return []
+    followers = [""]
+    if markup.has_any(text[-1:]):
+        followers += _AFTER_MARK
+    found = []
+    for follower in followers:
+        for reading in readings.other_readings(text + follower, 0, phrases.scripts):
+            found.append(reading.text[: len(text)])
+    return list(dict.fromkeys(found))
+
+
 def _last_base(text: str) -> int:
-    """Where the last character begins, with its marks."""
+    """Returns where the last character begins, with its marks."""
     starts = folding.fold_from(text, 0).starts
     return starts[-1] if starts else 0
 

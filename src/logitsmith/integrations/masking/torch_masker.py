@@ -18,8 +18,9 @@ class TorchMasker:
         self._tables: dict[tuple[Any, int], tuple[Any, Any, Any]] = {}
 
     def masked(self, logits: Any, outputs: Sequence[Sequence[int]]) -> Any:
-        """A new tensor. `outputs` has each row's tokens so far, without the prompt."""
-        device, width = logits.device, logits.shape[-1]
+        """Returns a new tensor. `outputs` has each row's tokens so far, without the prompt."""
+        device = logits.device
+        width = logits.shape[-1]
         if device.type == "cpu" and logits.dtype == torch.float32:  # numpy's calls cost less
             copied = logits.detach().numpy().copy()
             for row, output in zip(copied, outputs, strict=True):
@@ -33,7 +34,10 @@ class TorchMasker:
         rows = np.repeat(np.arange(len(edits)), [len(edit.shifts.ids) for edit in edits])
         ids = np.concatenate([edit.shifts.ids for edit in edits])
         values = np.concatenate([edit.shifts.values for edit in edits])
-        rows, ids, values = rows[ids < width], ids[ids < width], values[ids < width]
+        present = ids < width
+        rows = rows[present]
+        ids = ids[present]
+        values = values[present]
 
         result = dense.index_select(0, torch.as_tensor(kinds, device=device))
         if len(ids):
@@ -43,7 +47,8 @@ class TorchMasker:
             result[at] = result[at].masked_fill(reopened, 0) + shifts
         if len(fixed_ids):
             most = min(torch.finfo(logits.dtype).max / 2, 1e30)
-            before, logits = logits[:, fixed_ids], logits.clone()
+            before = logits[:, fixed_ids]
+            logits = logits.clone()
             fixed = fixed_values.clamp(-most, most).to(logits.dtype)
             logits[:, fixed_ids] = torch.where(before > -torch.inf, fixed, before)
         result = result.add_(logits).to(logits.dtype)

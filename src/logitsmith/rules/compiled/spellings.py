@@ -16,6 +16,7 @@ from logitsmith.vocab.fragments import characters_of
 from logitsmith.vocab.table import TokenTable, per_vocabulary
 
 _BOOSTED_TOKENS = 32  # of one spelling; by then the model knows how it goes on
+_FEW_KEYS = 32
 
 
 def usual_spellings(text: str, *, exact: bool, word: bool) -> list[str]:
@@ -38,10 +39,14 @@ def phrase_spellings(rule: Rule) -> Iterator[str]:
 
 
 def boosted_tokens(rule: Rule, vocabulary: TokenTable) -> list[list[int]]:
-    """Each usual spelling as tokens, less a lone space in front of other tokens."""
-    encoded = (vocabulary.encode(text) for text in paced(phrase_spellings(rule), 16))
-    trimmed = (ids[vocabulary.pieces[ids[0]] == b" " and len(ids) > 1 :] for ids in encoded)
-    return [ids[:_BOOSTED_TOKENS] for ids in trimmed]
+    """Returns each usual spelling as tokens, less a lone space in front of other tokens."""
+    boosted = []
+    for text in paced(phrase_spellings(rule), 16):
+        ids = vocabulary.encode(text)
+        if len(ids) > 1 and vocabulary.pieces[ids[0]] == b" ":
+            ids = ids[1:]
+        boosted.append(ids[:_BOOSTED_TOKENS])
+    return boosted
 
 
 def as_token_biases(phrases: Phrases, vocabulary: TokenTable) -> Logits:
@@ -81,7 +86,8 @@ def _holding(phrases: Phrases, table: Table, vocabulary: TokenTable) -> list[int
     other tokens are scanned.
     """
     texts = token_texts(vocabulary, phrases.exact)
-    if is_sieved := len(table.keys) <= 32:
+    is_sieved = len(table.keys) <= _FEW_KEYS
+    if is_sieved:
         texts = {i: text for key in table.keys for i, text in texts.items() if key in text}
     bodies = characters_of(vocabulary).bodies
     return [
@@ -94,7 +100,7 @@ def _holding(phrases: Phrases, table: Table, vocabulary: TokenTable) -> list[int
 
 @per_vocabulary
 def token_texts(vocabulary: TokenTable, exact: bool) -> dict[int, str]:
-    """The ordinary tokens that can follow a whole character, with their text as phrases see it."""
+    """Returns the ordinary tokens that can follow a whole character, as phrases see them."""
     tokens = characters_of(vocabulary)
     unusable = {*tokens.malformed, *(f.id for f in tokens.fragments if f.head)}
     usable = (token for token in vocabulary.ordinary_ids if token not in unusable)

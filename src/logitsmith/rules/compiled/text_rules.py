@@ -10,7 +10,7 @@ from logitsmith.matching import characters, folding
 from logitsmith.matching.character_bias import CharacterBias, Runs
 from logitsmith.matching.character_index import CharacterIndex
 from logitsmith.matching.character_rules import CharacterRules
-from logitsmith.matching.copies import Copies
+from logitsmith.matching.copies import Copies, Source
 from logitsmith.matching.match import Entry
 from logitsmith.matching.matcher import Matcher
 from logitsmith.pacing import paced
@@ -32,11 +32,17 @@ def matcher_for(rules: RuleSet) -> Matcher:
     for count, part in enumerate(parts, 1):
         build = partial(matcher.extended, entries_of(part))
         matcher = _CACHE.get(tuple(parts[:count]), build, partial(_index_bytes, part))
-    if writing := rules.where(_writes_for_characters):
-        key, build_index = (CharacterIndex, writing.parts), partial(_character_index, writing)
+    writing = rules.where(_writes_for_characters)
+    if writing:
+        key = (CharacterIndex, writing.parts)
+        build_index = partial(_character_index, writing)
         others.append(_CACHE.get(key, build_index, lambda index: index.nbytes + writing.nbytes))
-    on_characters, replaces = character_rules_for(rules), rules.has(_replaces)
-    return replace(matcher, characters=on_characters, others=tuple(others), replaces=replaces)
+    return replace(
+        matcher,
+        characters=character_rules_for(rules),
+        others=tuple(others),
+        replaces=rules.has(_replaces),
+    )
 
 
 def copies_for(rule: Rule) -> Copies:
@@ -50,7 +56,11 @@ def copies_for(rule: Rule) -> Copies:
     run = rule.run or DEFAULT_RUN
     # The entry shows in warnings and errors, so it must not give a protected text away.
     entry = Entry(f"{run} copied words", "copies", False, rule.effect, rule.origin)
-    return Copies(rule.copies + (rule.messages or ()), run, entry)
+    sources = [Source(text, "listed") for text in rule.copies]
+    system_messages = set(rule.system_messages)
+    for text in rule.messages or ():
+        sources.append(Source(text, "system" if text in system_messages else "message"))
+    return Copies(sources, run, entry)
 
 
 def character_rules_for(rules: RuleSet) -> CharacterRules:
@@ -65,19 +75,22 @@ def character_rules_for(rules: RuleSet) -> CharacterRules:
 def entries_of(rules: Iterable[Rule]) -> Iterator[tuple[int, Entry]]:
     """Yields what a matcher must look for, each after the number of its rule."""
     for number, rule in enumerate(rules):
-        effect, origin = rule.effect, rule.origin
+        effect = rule.effect
+        origin = rule.origin
         for selector, texts in (("words", rule.words), ("substrings", rule.substrings)):
             for text in texts:
                 exact = rule.exact or folding.needs_exact(text)
                 yield number, Entry(text, selector, exact, effect, origin)
-        for sequence in characters.sequences(rule.chars) if rule.chars else ():
-            yield number, Entry(sequence, "chars", True, effect, origin)
-        for pattern in dict.fromkeys(rule.regex) if rule.regex else ():
+        if rule.chars:
+            for sequence in characters.sequences(rule.chars):
+                yield number, Entry(sequence, "chars", True, effect, origin)
+        for pattern in dict.fromkeys(rule.regex):
             yield number, Entry(pattern, "regex", rule.exact, effect, origin)
 
 
 def _character_rules(rules: RuleSet) -> CharacterRules:
-    allowed = surely = None
+    allowed = None
+    surely = None
     biases = []
     for rule in paced(rules):
         chosen = rule.code_points()
@@ -99,7 +112,9 @@ def _character_index(rules: RuleSet) -> CharacterIndex:
 
 def _without_copies(rule: Rule) -> Rule:
     """Each turn of a chat changes a rule's `messages`. Its words must keep their index."""
-    return rule._replace(copies=(), messages=None) if _has_copies(rule) else rule
+    if not _has_copies(rule):
+        return rule
+    return rule._replace(copies=(), messages=None, system_messages=())
 
 
 def _index_bytes(part: RuleSet, matcher: Matcher) -> int:

@@ -11,7 +11,7 @@ from logitsmith.matching import characters, folding
 from logitsmith.pacing import paced
 from logitsmith.rules.compiled.constraints import Constraints
 from logitsmith.rules.compiled.text_rules import copies_for
-from logitsmith.rules.rule import DEFAULT_RUN, Rule
+from logitsmith.rules.rule import Rule
 from logitsmith.vocab.table import TokenTable
 
 _MOST_WARNINGS = 16
@@ -114,7 +114,7 @@ def without_effect(
     if (rule.token_regex or rule.where) and not len(ids):
         yield "selects_nothing", "It selects no token of this model."
     if rule.copies and (short := _too_short(rule)):
-        cause = f"a copy is {rule.run or DEFAULT_RUN} words. Lower run, or use words."
+        cause = "a copy is two words or more. Use words or substrings."
         yield "selects_nothing", f"{short} of its texts cannot be copied: {cause}"
     if rule.written and len(rule.words) == len(set(rule.written)):
         yield "selects_nothing", f"None of its words has other forms in {quote(rule.forms)}."
@@ -162,7 +162,7 @@ def _may_miss(rule: Rule) -> bool:
 
 
 def _too_short(rule: Rule) -> int:
-    """Counts the texts that have fewer words than a copy. They may be secret, so none is quoted."""
+    """Counts the texts that have fewer than two words. They may be secret, so none is quoted."""
     alone = (Rule("ban", copies=(text,), run=rule.run) for text in rule.copies[:_MOST_CHECKED])
     return sum(not copies_for(one).keys for one in alone)
 
