@@ -12,7 +12,7 @@ from logitsmith import RequestError, Rules
 from logitsmith.decoding.checker import Checker
 from logitsmith.decoding.rewind import SPARE_STEPS, STEPS_PER_TOKEN
 from logitsmith.decoding.written import Written
-from logitsmith.matching import folding, phrases
+from logitsmith.matching import folding, look_alikes, markup, phrases
 from logitsmith.matching.sections import PARTS
 
 from support import SMOL, tool
@@ -72,6 +72,8 @@ def test_bans_hold_and_spare_the_rest(name):
     [
         (folding, "_fold_plain", lambda text: text if text.isascii() else None, "leak"),
         (phrases.Table, "continues", lambda table, text: False, "leak"),
+        (markup, "without_marks", lambda text: text, "leak"),
+        (look_alikes, "with_mixed_words_in", lambda text, script: text, "leak"),
         (phrases, "_edge_after", lambda *_: True, "harm"),
     ],
 )
