@@ -2,12 +2,12 @@
 
 import json
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 from logitsmith.errors import Notice, RequestError, listed, quote
 from logitsmith.grammar.arguments import Translation, spelling
-from logitsmith.grammar.grammar import Grammar, compile_lark, json_rule, prepare
+from logitsmith.grammar.grammar import Grammar, prepare
+from logitsmith.grammar.lark import compile_lark, json_rule
 from logitsmith.grammar.subschemas import INVALID, Schema, resolved, types_of
 from logitsmith.grammar.tokenizer import tokenizer_for
 from logitsmith.matching.calls import CallFormat, Signature, Tags, calls_state
@@ -17,6 +17,7 @@ from logitsmith.vocab.table import TokenTable
 
 _LEXEMES = ("SPACE: /[ \\n]{1,8}/", "ANY: /(?s:.)/")
 _MOST_TRIED_SINGLY = 64  # parameters of a tool whose schema fails as a whole
+# With any of these, a schema may allow keys that its `properties` do not list.
 _OPENS_KEYS = {"additionalProperties", "patternProperties", "allOf", "anyOf", "oneOf", "$ref"}
 
 
@@ -38,7 +39,7 @@ class Calls(NamedTuple):
     notices: Sequence[Notice]
 
 
-class _Compiled(NamedTuple):
+class _CompiledTool(NamedTuple):
     """One tool's share of the grammar. Its first rule is the whole call."""
 
     rules: list[str]
@@ -55,9 +56,9 @@ def compile_calls(
     except (TypeError, ValueError, RecursionError) as error:
         raise RequestError(f"a tool's parameters are not JSON: {error}.") from None
     return vocabulary.cache.get(
-        (Calls, format, several, key),
-        lambda: _Compiler(format, vocabulary, several).compile(tools),
-        lambda _: (1 << 20) + 200 * len(key),
+        key=(Calls, format, several, key),
+        build=lambda: _Compiler(format, vocabulary, several).compile(tools),
+        weigh=lambda _: (1 << 20) + 200 * len(key),
     )
 
 
@@ -65,36 +66,46 @@ class _Compiler:
     """Compiles each tool into rules, and all their rules into one grammar."""
 
     def __init__(self, format: CallFormat, vocabulary: TokenTable, several: bool) -> None:
-        self._format, self._vocabulary, self._several = format, vocabulary, several
+        self._format = format
+        self._vocabulary = vocabulary
+        self._several = several
         self._markers = vocabulary.control_ids_in(" ".join(format.spellings()))
         self._tokenizer = tokenizer_for(vocabulary, self._markers)
 
     def compile(self, tools: Sequence[Tool]) -> Calls:
         try:
-            each = [self._tool(tool, number) for number, tool in enumerate(paced(tools))]
-            grammar = self._grammar(each)
+            compiled = [self._compile_tool(tool, n) for n, tool in enumerate(paced(tools))]
+            grammar = self._grammar(compiled)
         except RequestError:  # the tools are then compiled one by one, to find those at fault
-            each = [self._loosened(tool, number) for number, tool in enumerate(paced(tools))]
-            grammar = self._grammar(each)
-        state = calls_state(self._format, (one.signature for one in each))
-        triggers = dict.fromkeys(self._format.triggers_for(tool.name for tool in tools), state)
-        notices = [notice for one in each for notice in one.notices]
-        return Calls(triggers, self._format.leads, grammar, self._markers, notices)
+            compiled = [self._compile_loosely(tool, n) for n, tool in enumerate(paced(tools))]
+            grammar = self._grammar(compiled)
+        state = calls_state(self._format, (tool.signature for tool in compiled))
+        triggers = self._format.triggers_for(tool.name for tool in tools)
+        return Calls(
+            triggers=dict.fromkeys(triggers, state),
+            leads=self._format.leads,
+            grammar=grammar,
+            markers=self._markers,
+            notices=[notice for tool in compiled for notice in tool.notices],
+        )
 
-    def _grammar(self, tools: Sequence[_Compiled], schema: Schema | None = None) -> Grammar:
+    def _grammar(self, tools: Sequence[_CompiledTool], schema: Schema | None = None) -> Grammar:
         format = self._format
         more = f"({spelling(format.between)} call)*" if self._several else ""
+        rule_names = [tool.rules[0].partition(":")[0] for tool in tools]
         rules = [
             f"start: SPACE? {spelling(format.start)} call {more} {spelling(format.end)} SPACE?",
-            f"call: {' | '.join(tool.rules[0].partition(':')[0] for tool in tools)}",
+            f"call: {' | '.join(rule_names)}",
             *(rule for tool in tools for rule in tool.rules),
             *_LEXEMES,
         ]
         matcher = compile_lark("\n".join(rules), self._vocabulary, self._tokenizer, schema)
         return Grammar(matcher, self._tokenizer, "tools")
 
-    def _tool(self, tool: Tool, number: int) -> _Compiled:
-        format, schema = self._format, prepare(_as_object(tool.parameters), self._vocabulary)
+    def _compile_tool(self, tool: Tool, number: int) -> _CompiledTool:
+        """Translates one tool into rules, whose names all have its `number`."""
+        format = self._format
+        schema = prepare(_as_object(tool.parameters), self._vocabulary)
         translation = Translation(schema.schema, f"tool{number}")
         try:
             if isinstance(format.notation, Tags):
@@ -116,52 +127,72 @@ class _Compiler:
         tails = " | ".join(spelling(tail) or '""' for tail in format.tails)
         rules = [f"tool{number}: ({heads}) {arguments} ({tails})", *translation.rules]
         spec = JsonSpec(schema.keys, schema.shape)
-        return _Compiled(rules, Signature(tool.name, spec, translation.parameters), notices)
+        return _CompiledTool(rules, Signature(tool.name, spec, translation.parameters), notices)
 
-    def _alone(self, tool: Tool, number: int) -> _Compiled:
+    def _compile_alone(self, tool: Tool, number: int) -> _CompiledTool:
         """Compiles one tool, and raises if a grammar of just that tool fails."""
-        compiled = self._tool(tool, number)
+        compiled = self._compile_tool(tool, number)
         self._grammar([compiled], prepare(tool.parameters, self._vocabulary).schema)
         return compiled
 
-    def _loosened(self, tool: Tool, number: int) -> _Compiled:
+    def _compile_loosely(self, tool: Tool, number: int) -> _CompiledTool:
         """Compiles as much of a tool's schema as can be enforced, and warns of the rest."""
         try:
-            return self._alone(tool, number)
+            return self._compile_alone(tool, number)
         except RequestError as error:
             if tool.strict:
                 raise RequestError(f"{quote(tool.name)} is strict, but {error}") from None
             notice = _notice(tool, "not_enforced", f"Its arguments may be invalid, since {error}")
-        whole, own = tool.parameters, tool.parameters.get("properties")
-        own = own if isinstance(own, dict) and len(own) <= _MOST_TRIED_SINGLY else {}
-        shared = {name: whole[name] for name in ("$defs", "definitions") if name in whole}
+        loose = tool._replace(parameters=self._enforceable_part(tool, number))
+        return self._compile_tool(loose, number)._replace(notices=[notice])
 
-        def holds(schema: Schema) -> bool:
-            with suppress(RequestError):
-                return bool(self._alone(tool._replace(parameters=schema), number))
-            return False
+    def _enforceable_part(self, tool: Tool, number: int) -> Schema:
+        """Returns a looser schema for a tool whose own does not compile.
 
-        def looser(child: Any) -> Any:
-            typed = {"type": child.get("type")} if isinstance(child, dict) else {}
-            tries = (c for c in (child, typed) if holds(shared | {"properties": {"key": c}}))
-            return next(tries, {})
+        Each parameter keeps its schema if that compiles alone, or else its type, or else nothing.
+        """
+        whole = tool.parameters
+        properties = whole.get("properties")
+        if not isinstance(properties, dict) or not 0 < len(properties) <= _MOST_TRIED_SINGLY:
+            return {}
+        definitions = {name: whole[name] for name in ("$defs", "definitions") if name in whole}
 
-        kept = shared | {"properties": {key: looser(child) for key, child in own.items()}}
-        tries = [kept | {"required": whole.get("required", [])}, kept] if own else []
-        loose = tool._replace(parameters=next(filter(holds, tries), {}))
-        return self._tool(loose, number)._replace(notices=[notice])
+        def compiles(schema: Schema) -> bool:
+            try:
+                self._compile_alone(tool._replace(parameters=schema), number)
+            except RequestError:
+                return False
+            return True
+
+        def loosened(child: Any) -> Any:
+            only_type = {"type": child.get("type")} if isinstance(child, dict) else {}
+            for attempt in (child, only_type):
+                if compiles(definitions | {"properties": {"key": attempt}}):
+                    return attempt
+            return {}
+
+        loose_properties = {key: loosened(child) for key, child in properties.items()}
+        all_optional = definitions | {"properties": loose_properties}
+        with_required = all_optional | {"required": whole.get("required", [])}
+        for attempt in (with_required, all_optional):
+            if compiles(attempt):
+                return attempt
+        return {}
 
 
 def _as_object(schema: Schema) -> Schema:
     """Arguments are an object. If a tool lists its parameters, it is given no others."""
     if "object" not in (types_of(resolved(schema, schema)) or ["object"]):
         raise RequestError('its parameters are not of type "object". Wrap them in one.')
-    own, required = schema.get("properties"), schema.get("required")
-    required = required if isinstance(required, list) else []
-    is_listed = isinstance(own, dict) and all(key in [*own] for key in required)
-    is_listed = is_listed and not schema.keys() & _OPENS_KEYS
     typed = schema if "$ref" in schema else schema | {"type": "object"}
-    return typed | {"additionalProperties": False} if is_listed else typed
+    properties = schema.get("properties")
+    if not isinstance(properties, dict) or schema.keys() & _OPENS_KEYS:
+        return typed
+    required = schema.get("required")
+    names = list(properties)  # a faulty `required` may hold what no dictionary can look up
+    if isinstance(required, list) and any(key not in names for key in required):
+        return typed
+    return typed | {"additionalProperties": False}
 
 
 def _notice(tool: Tool, code: str, message: str) -> Notice:

@@ -12,9 +12,10 @@ def response_format_of(shape: type[Any]) -> dict[str, Any]:
     try:
         schema = TypeAdapter(shape).json_schema()
     except PydanticUserError as error:
+        cause = error.message.split(". ")[0]
         raise RequestError(
-            f"response_format: {shape.__name__} has no JSON schema ({error.message.split('. ')[0]})"
-            ". Give a pydantic class whose fields have JSON types.",
+            f"response_format: {shape.__name__} has no JSON schema ({cause}). "
+            "Give a pydantic class whose fields have JSON types.",
             param="response_format",
         ) from error
     # The class would throw other keys away, so the model should spend no tokens on them.

@@ -8,7 +8,10 @@ from logitsmith.grammar.subschemas import COMBINED, Schema, pointed_to, types_of
 
 
 class Contents(NamedTuple):
-    """Keys that a schema only tolerates beside its `properties` are not counted."""
+    """What the values of a schema can hold.
+
+    Keys that a schema only tolerates beside its `properties` are not counted.
+    """
 
     longest_string: float  # of those that the model is free to write; 0 if there are none
     fixed: list[str]  # the values of `enum` and `const`, as JSON
@@ -16,11 +19,15 @@ class Contents(NamedTuple):
 
 
 def contents_of(root: Schema) -> Contents:
-    longest, fixed, has_numbers = 0.0, list[str](), False
-    due: list[Any] = [root]
+    """Walks a schema and collects what its values can hold."""
+    longest = 0.0
+    fixed: list[str] = []
+    has_numbers = False
+    pending: list[Any] = [root]
     seen: set[int] = set()
-    while due:
-        schema = {} if (given := due.pop()) is True else given
+    while pending:
+        given = pending.pop()
+        schema = {} if given is True else given
         if not isinstance(schema, dict) or id(given) in seen:
             continue
         seen.add(id(given))
@@ -29,15 +36,21 @@ def contents_of(root: Schema) -> Contents:
             fixed += (json.dumps(value, ensure_ascii=False) for value in values)
             continue
         branches = [branch for name in COMBINED for branch in schema.get(name, ())]
-        branches += [pointed_to(schema["$ref"], root)] if "$ref" in schema else []
-        due += [*branches, *schema.get("properties", {}).values(), *schema.get("prefixItems", ())]
-        due += schema.get("patternProperties", {}).values()
-        types = {*(types_of(schema) or (() if branches else ("string", "number")))}
+        if "$ref" in schema:
+            branches.append(pointed_to(schema["$ref"], root))
+        pending += branches
+        pending += schema.get("properties", {}).values()
+        pending += schema.get("prefixItems", ())
+        pending += schema.get("patternProperties", {}).values()
+        types = set(types_of(schema))
+        if not types and not branches:  # it allows anything
+            types = {"string", "number"}
         if "object" in types:
-            due.append(schema.get("additionalProperties", "properties" not in schema))
+            pending.append(schema.get("additionalProperties", "properties" not in schema))
         if "array" in types:
-            due.append(schema.get("items", True))
+            pending.append(schema.get("items", True))
         if "string" in types:
             longest = max(longest, schema.get("maxLength", math.inf))
-        has_numbers |= not types.isdisjoint(("number", "integer"))
-    return Contents(longest, fixed, has_numbers)
+        if "number" in types or "integer" in types:
+            has_numbers = True
+    return Contents(longest_string=longest, fixed=fixed, has_numbers=has_numbers)

@@ -5,17 +5,17 @@ from typing import Any
 
 from logitsmith.errors import listed
 from logitsmith.grammar.subschemas import (
+    ANNOTATIONS,
     DAY,
     INVALID,
-    REMARKS,
     Schema,
     alternatives,
-    finds_or_refuses,
     finite_values,
     refusal,
     resolved,
     types_of,
 )
+from logitsmith.grammar.text_checks import finds_or_refuses
 from logitsmith.pacing import paced
 
 _LEAP_YEAR = "[12][0-9](0[48]|[2468][048]|[13579][26])|(12|16|20|24|28)00"
@@ -23,10 +23,10 @@ _FORMATS = {
     "uuid": "^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$",
     "date": f"^([12][0-9]{{3}}-({DAY})|({_LEAP_YEAR})-02-29)$",
 }
-_TYPES = {"pattern": str, "format": str, "minLength": int, "maxLength": int}  # of these keywords
-_KEYWORDS = {"type", "enum", "const", *_TYPES, *REMARKS}
+_KEYWORD_TYPES = {"pattern": str, "format": str, "minLength": int, "maxLength": int}
+_KEYWORDS = {"type", "enum", "const", *_KEYWORD_TYPES, *ANNOTATIONS}
 _ANY = r"[\s\S]"
-_SPECIAL, _ESCAPED = r"[\\^$.|?*+()\[\]{}]", r"\\\g<0>"
+_SPECIAL_CHARACTER = r"[\\^$.|?*+()\[\]{}]"
 
 
 class KeyNames:
@@ -39,29 +39,38 @@ class KeyNames:
     """
 
     def __init__(self, given: Any, root: Schema, path: str) -> None:
-        self._root, self._path = root, path
+        self._root = root
+        self._path = path
         self.unknown_formats: set[str] = set()
-        whole = resolved(given, root)
-        own = {k: v for k, v in whole.items() if k not in ("allOf", "anyOf")} if whole else given
-        parts = [own, *whole.get("allOf", ()), {"anyOf": whole.get("anyOf", [True])}]
+        parts = _conjuncts(given, root)
         self.patterns = [pattern for part in parts for pattern in self._of_union(part)]
-        self.patterns.sort(key=lambda pattern: pattern.startswith(f"^{_ANY}{{"))  # lengths go last
-        self.values = next(filter(None, (finite_values(part, root) for part in parts)), None)
-        if self.values is not None:
-            self.values = [v for v in self.values if isinstance(v, str) and self.allows(v)]
-            self.patterns = [_any_of(self.values)] if self.values else self.patterns
+        self.patterns.sort(key=_is_length_pattern)  # those go last
+        self.values: list[str] | None = None
+        for part in parts:
+            values = finite_values(part, root)
+            if values:
+                self.values = [key for key in values if isinstance(key, str) and self.allows(key)]
+                break
+        if self.values:
+            self.patterns = [_any_of(self.values)]
 
     def allows(self, key: str) -> bool:
         return all(finds_or_refuses(pattern, key, self._path) for pattern in self.patterns)
 
     def _of_union(self, schema: Any) -> list[str]:
         """Returns the patterns for a schema that may have branches."""
-        branches = map(self._of_string, paced(alternatives(schema, self._root, ("anyOf",))))
-        if not (options := [patterns for patterns in branches if patterns is not None]):
+        options = []
+        for branch in paced(alternatives(schema, self._root, ("anyOf",))):
+            patterns = self._of_string(branch)
+            if patterns is not None:
+                options.append(patterns)
+        if not options:
             cause = 'keys are strings, and it allows none. For numbers, use "pattern": "^[0-9]+$".'
             raise refusal(self._path, cause)
-        if len(options) == 1 or not all(options):
-            return min(options, key=len)
+        if len(options) == 1:
+            return options[0]
+        if not all(options):  # one branch allows every key
+            return []
         if any(len(patterns) > 1 for patterns in options):
             cause = "a branch of anyOf limits keys in several ways. Give it one pattern."
             raise refusal(self._path, cause)
@@ -73,26 +82,48 @@ class KeyNames:
         if unknown := sorted(schema.keys() - _KEYWORDS):
             cause = f"{listed(unknown)} is not supported there. Use enum, pattern or lengths."
             raise refusal(self._path, cause)
-        if any(type(schema[name]) is not _TYPES[name] for name in schema.keys() & _TYPES):
-            raise refusal(self._path, INVALID)
+        for keyword, expected in _KEYWORD_TYPES.items():
+            if keyword in schema and type(schema[keyword]) is not expected:
+                raise refusal(self._path, INVALID)
         if given is False or "string" not in (types_of(schema) or ["string"]):
             return None
         patterns = [schema["pattern"]] if "pattern" in schema else []
-        if (values := finite_values(schema, self._root)) is not None:
-            if not (keys := [value for value in values if isinstance(value, str)]):
+        values = finite_values(schema, self._root)
+        if values is not None:
+            keys = [value for value in values if isinstance(value, str)]
+            if not keys:
                 return None
             patterns.insert(0, _any_of(keys))
-        if not patterns and (name := schema.get("format")):
-            patterns += [_FORMATS[name]] if name in _FORMATS else []
-            self.unknown_formats.update(() if patterns else [name])
+        format_name = schema.get("format")
+        if format_name and not patterns:
+            if format_name in _FORMATS:
+                patterns.append(_FORMATS[format_name])
+            else:
+                self.unknown_formats.add(format_name)
         if schema.keys() & {"minLength", "maxLength"}:
-            least, most = schema.get("minLength", 0), schema.get("maxLength", "")
+            least = schema.get("minLength", 0)
+            most = schema.get("maxLength", "")
             patterns.append(f"^{_ANY}{{{least},{most}}}$")
         return patterns
 
 
+def _conjuncts(given: Any, root: Schema) -> list[Any]:
+    """Splits a schema into parts that must all hold: its own keywords, `allOf` and `anyOf`."""
+    whole = resolved(given, root)
+    own = given
+    if whole:
+        own = {name: value for name, value in whole.items() if name not in ("allOf", "anyOf")}
+    return [own, *whole.get("allOf", ()), {"anyOf": whole.get("anyOf", [True])}]
+
+
+def _is_length_pattern(pattern: str) -> bool:
+    return pattern.startswith(f"^{_ANY}{{")
+
+
 def _any_of(keys: list[str]) -> str:
-    return f"^({'|'.join(re.sub(_SPECIAL, _ESCAPED, key) for key in keys)})$"
+    """Returns a pattern that matches just these keys."""
+    escaped = [re.sub(_SPECIAL_CHARACTER, r"\\\g<0>", key) for key in keys]
+    return f"^({'|'.join(escaped)})$"
 
 
 def _anchored(pattern: str) -> str:

@@ -15,45 +15,66 @@ def kept_apart(branches: list[Any], parent: Schema, root: Schema) -> list[Any] |
     """
     if len(branches) > _MOST_BRANCHES:
         return None
-    whole = [resolved(branch, root) for branch in branches]
+    schemas = [resolved(branch, root) for branch in branches]
     narrowed = []
-    for branch, own in zip(branches, whole, strict=True):
-        changed = own
-        for other in whole:
-            if other is not own and not _are_disjoint(changed, other, root):
-                if not (apart := _object_apart(changed, other, parent, root)):
-                    return None
-                changed = apart
-        narrowed.append(branch if changed == own else changed)
-    return narrowed if len({*map(id, whole)}) == len(whole) else None
+    for branch, schema in zip(branches, schemas, strict=True):
+        changed = schema
+        for other in schemas:
+            if other is schema or _are_disjoint(changed, other, root):
+                continue
+            apart = _object_apart(changed, other, parent, root)
+            if not apart:
+                return None
+            changed = apart
+        narrowed.append(branch if changed == schema else changed)
+    has_repeats = len({id(schema) for schema in schemas}) < len(schemas)
+    return None if has_repeats else narrowed
 
 
 def _object_apart(own: Schema, other: Schema, parent: Schema, root: Schema) -> Schema | None:
+    """Returns `own`, narrowed so that none of its objects fits `other`, or None if it cannot be."""
     if own.get("type", parent.get("type", "object")) != "object":
         return None
-    ours, theirs = own.get("properties", {}), other.get("properties", {})
-    required = [*own.get("required", ())]
-    own, present = own | {"type": "object"}, {*required, *parent.get("required", ())}
-    if tags := [n for n in ours if n in theirs and _are_disjoint(ours[n], theirs[n], root)]:
-        return own if present.intersection(tags) else own | {"required": [*required, tags[0]]}
-    is_closed = other.get("additionalProperties") is False and "patternProperties" not in other
-    if is_closed and present - theirs.keys():
+    ours = own.get("properties", {})
+    theirs = other.get("properties", {})
+    required = list(own.get("required", ()))
+    always_present = {*required, *parent.get("required", ())}
+    own = own | {"type": "object"}
+
+    # A tag is a property that both have, with no value in common.
+    shared = [name for name in ours if name in theirs]
+    tags = [name for name in shared if _are_disjoint(ours[name], theirs[name], root)]
+    if always_present.intersection(tags):
         return own
-    if missing := [name for name in other.get("required", ()) if name not in present]:
-        name = min(missing, key=lambda name: ours.get(name, False) is not False)
-        return own | {"properties": ours | {name: False}}
-    return None
+    if tags:
+        return own | {"required": [*required, tags[0]]}
+
+    is_closed = other.get("additionalProperties") is False and "patternProperties" not in other
+    if is_closed and always_present - theirs.keys():
+        return own
+
+    can_leave_out = [name for name in other.get("required", ()) if name not in always_present]
+    if not can_leave_out:
+        return None
+    # Forbidding a property that this branch does not describe loses the least.
+    undescribed = [name for name in can_leave_out if ours.get(name, False) is False]
+    left_out = (undescribed or can_leave_out)[0]
+    return own | {"properties": ours | {left_out: False}}
 
 
 def _are_disjoint(first: Any, second: Any, root: Schema) -> bool:
-    pair = [resolved(schema, root) for schema in (first, second)]
-    ours, theirs = (finite_values(schema, root) for schema in pair)
-    if ours is not None and theirs is not None:
-        return not any(value in theirs for value in ours)
-    return not _types(pair[0], ours) & _types(pair[1], theirs)
+    """Whether the schemas plainly share no value, by their listed values or by their types."""
+    first = resolved(first, root)
+    second = resolved(second, root)
+    first_values = finite_values(first, root)
+    second_values = finite_values(second, root)
+    if first_values is not None and second_values is not None:
+        return not any(value in second_values for value in first_values)
+    return _types(first, first_values).isdisjoint(_types(second, second_values))
 
 
 def _types(schema: Schema, values: list[Any] | None) -> set[str]:
+    """Returns the types that a schema allows. Integers count as numbers."""
     if values is not None:
         return {TYPES[type(value)].replace("integer", "number") for value in values}
     return {name.replace("integer", "number") for name in types_of(schema) or TYPES.values()}

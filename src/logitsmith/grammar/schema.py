@@ -20,24 +20,35 @@ from logitsmith.grammar.subschemas import (
     SIDES,
     TARGETS,
     UNIQUE,
-    Applicable,
     Schema,
     alternatives,
-    finds,
-    finds_or_refuses,
     finite_values,
     path_of,
     reference_to,
     types_of,
     with_children,
 )
+from logitsmith.grammar.text_checks import ApplicableSchemas, finds, finds_or_refuses
 from logitsmith.matching.patterns import without_assertions
 from logitsmith.pacing import paced
 
-_FORMATS = {"date", "date-time", "duration", "time", "uuid"}  # those that llguidance enforces
-_FORMATS |= {"email", "hostname", "ipv4", "ipv6", "uri"}
+# The formats that llguidance enforces.
+_FORMATS = {
+    "date",
+    "date-time",
+    "duration",
+    "email",
+    "hostname",
+    "ipv4",
+    "ipv6",
+    "time",
+    "uri",
+    "uuid",
+}
 # These stand in for a bound that is missing, or that llguidance cannot write out.
-_LARGEST_INTEGER, _LARGEST_FLOAT, _SMALLEST = 9 * 10**18, 9 * 10**15, 1e-15
+_LARGEST_INTEGER = 9 * 10**18
+_LARGEST_FLOAT = 9 * 10**15  # a float holds every whole number only up to about here
+_SMALLEST = 1e-15
 
 
 class PreparedSchema:
@@ -52,45 +63,58 @@ class PreparedSchema:
 
     def __init__(self, given: Schema, can_begin_key: Callable[[Schema], bool]) -> None:
         """`can_begin_key` says whether the grammar for an object's schema lets it have a key."""
-        self._root, self._can_begin_key = bundled(given), can_begin_key
+        self._root = bundled(given)
+        self._can_begin_key = can_begin_key
         self._keys: set[str] = set()
-        self._formats: set[str] = set()
+        self._unknown_formats: set[str] = set()
         self._has_checks = False
-        self._patterns: dict[str, str] = {}  # that the checks would run, each with its path
-        self._branches: dict[str, tuple[str, Any]] = {}  # by their JSON: a name, and the result
+        # The patterns that the checks on the text would run, each with its path.
+        self._checked_patterns: dict[str, str] = {}
+        # The branches of `oneOf` that were narrowed: their names by their JSON, and the results.
+        self._branch_names: dict[str, str] = {}
+        self._branches: dict[str, Any] = {}
+
         self.schema = self._prepared(self._root, "#")
         if self._branches:
-            self.schema[TARGETS] |= dict(self._branches.values())
-        for pattern, path in self._patterns.items() if self._has_checks else ():
-            finds_or_refuses(pattern, "", path)
+            self.schema[TARGETS] |= self._branches
         self.keys = sorted(self._keys)
-        self.shape = Applicable([self.schema], self.schema) if self._has_checks else None
-        unknown = f"The format {listed(sorted(self._formats))} is not enforced. Give a pattern."
-        self.notices = [Notice("unknown_format", "response_format", unknown)] * bool(self._formats)
+        self.shape: ApplicableSchemas | None = None
+        if self._has_checks:
+            for pattern, path in self._checked_patterns.items():
+                finds_or_refuses(pattern, "", path)  # a bad one must fail now, not in a reply
+            self.shape = ApplicableSchemas([self.schema], self.schema)
+        self.notices: list[Notice] = []
+        if self._unknown_formats:
+            names = listed(sorted(self._unknown_formats))
+            message = f"The format {names} is not enforced. Give a pattern."
+            self.notices.append(Notice("unknown_format", "response_format", message))
 
     def _prepared(self, given: Any, path: str) -> Any:
+        """Returns a rewritten copy of one subschema and all below it."""
         if not isinstance(given, dict):
             return given
         if given.get("not") in ({}, True):
             return False
         schema = dict(paced(given.items(), 64))
-        self._one_of(schema, path)
+        self._rewrite_one_of(schema, path)
         names = schema.pop("propertyNames", None)
         schema = with_children(schema, path, self._prepared)
-        for rewrite in (self._string, _number, self._array):
-            rewrite(schema)
+        self._rewrite_string(schema)
+        _rewrite_number(schema)
+        self._rewrite_array(schema)
         if schema.get("minProperties", 0) > 1:  # a key that is there twice counts once
             schema[UNIQUE] = True
         if names is not None:
-            self._names(schema, names, f"{path}/propertyNames")
-        self._overlaps(schema)
+            self._rewrite_property_names(schema, names, f"{path}/propertyNames")
+        self._merge_exhausted_patterns(schema)
         self._keys.update(schema.get("properties", ()), schema.get("required", ()))
-        self._has_checks |= bool(schema.keys() & {UNIQUE, CHECK, KEYS})
+        if schema.keys() & {UNIQUE, CHECK, KEYS}:
+            self._has_checks = True
         for pattern in (*schema.get(CHECK, ()), *schema.get("patternProperties", ())):
-            self._patterns.setdefault(pattern, path)
+            self._checked_patterns.setdefault(pattern, path)
         return schema
 
-    def _one_of(self, schema: Schema, path: str) -> None:
+    def _rewrite_one_of(self, schema: Schema, path: str) -> None:
         """Turns `oneOf` into `anyOf`, if its branches can be kept apart.
 
         Nested unions are flattened first. A value that fits just one of all their branches is
@@ -99,32 +123,49 @@ class PreparedSchema:
         if "oneOf" not in schema or "anyOf" in schema:
             return
         opened = alternatives({"oneOf": schema["oneOf"]}, self._root)
-        branches: list[Any] = [{} if one is True else one for one in opened if one is not False]
-        if apart := kept_apart(branches, schema, self._root):
-            own, schema["anyOf"] = schema.pop("oneOf"), []
-            for old, new in zip(branches, apart, strict=True):
-                # A copy of what stands elsewhere may well hold itself, so it needs a reference.
-                is_copy = new is not old if "$ref" in old else old not in own
-                near = path_of(old["$ref"]) if "$ref" in old else path
-                schema["anyOf"].append(self._target(new, near) if is_copy else new)
+        possible = [branch for branch in opened if branch is not False]
+        branches: list[Any] = [{} if branch is True else branch for branch in possible]
+        narrowed = kept_apart(branches, schema, self._root)
+        if not narrowed:
+            return
+        own_branches = schema.pop("oneOf")
+        schema["anyOf"] = []
+        for old, new in zip(branches, narrowed, strict=True):
+            # A copy of what stands elsewhere may well hold itself, so it needs a reference.
+            if "$ref" in old:
+                is_copy = new is not old
+                origin = path_of(old["$ref"])
+            else:
+                is_copy = old not in own_branches
+                origin = path
+            schema["anyOf"].append(self._reference_to_branch(new, origin) if is_copy else new)
 
-    def _target(self, branch: Schema, near: str) -> Schema:
+    def _reference_to_branch(self, branch: Schema, origin: str) -> Schema:
         """Adds a branch to the `TARGETS`, once, and returns a reference to it."""
-        if (key := json.dumps(branch)) not in self._branches:
-            path = f"{near} (as branch {len(self._branches) + 1})"
-            self._branches[key] = path, None
-            self._branches[key] = path, self._prepared(branch, path)
-        return {"$ref": reference_to(self._branches[key][0])}
+        key = json.dumps(branch)
+        if key not in self._branch_names:
+            name = f"{origin} (as branch {len(self._branch_names) + 1})"
+            # It is entered before it is prepared, since it may hold itself.
+            self._branch_names[key] = name
+            self._branches[name] = None
+            self._branches[name] = self._prepared(branch, name)
+        return {"$ref": reference_to(self._branch_names[key])}
 
-    def _string(self, schema: Schema) -> None:
-        if isinstance(name := schema.get("format"), str) and name not in _FORMATS:
+    def _rewrite_string(self, schema: Schema) -> None:
+        """Drops an unknown format, and moves a pattern's assertions to a check on the text."""
+        format_name = schema.get("format")
+        if isinstance(format_name, str) and format_name not in _FORMATS:
             del schema["format"]
             if "pattern" not in schema and "enum" not in schema:
-                self._formats.add(name)
-        if (pattern := schema.get("pattern")) and (loose := without_assertions(pattern)) != pattern:
-            schema["pattern"], schema[CHECK] = loose, [loose, pattern]
+                self._unknown_formats.add(format_name)
+        if pattern := schema.get("pattern"):
+            loose = without_assertions(pattern)
+            if loose != pattern:
+                schema["pattern"] = loose
+                schema[CHECK] = [loose, pattern]
 
-    def _array(self, schema: Schema) -> None:
+    def _rewrite_array(self, schema: Schema) -> None:
+        """Turns `uniqueItems` into a check on the text."""
         if schema.pop("uniqueItems", False):
             schema[UNIQUE] = True
             values = finite_values(schema.get("items"), self._root)
@@ -132,70 +173,89 @@ class PreparedSchema:
                 # Without this limit, a comma after the last unused value would be a dead end.
                 schema["maxItems"] = min(len(values), schema.get("maxItems", len(values)))
 
-    def _names(self, schema: Schema, given: Any, path: str) -> None:
+    def _rewrite_property_names(self, schema: Schema, given: Any, path: str) -> None:
         """Turns `propertyNames` into `patternProperties`, and what is left into a check on keys."""
         names = KeyNames(given, self._root, path)
-        self._formats |= names.unknown_formats
+        self._unknown_formats |= names.unknown_formats
         self._keys.update(names.values or ())
-        if not (wanted := names.patterns):
+        if not names.patterns:
             return
-        own, required = {**schema.get("properties", {})}, schema.get("required", ())
-        own |= {name: False for name in (*own, *required) if not names.allows(name)}
-        schema["properties"], loose = own, without_assertions(wanted[0])
+        properties = {**schema.get("properties", {})}
+        required = schema.get("required", ())
+        for name in (*properties, *required):
+            if not names.allows(name):
+                properties[name] = False
+        schema["properties"] = properties
+        loose = without_assertions(names.patterns[0])
         if "patternProperties" in schema:
             loose = ""  # the grammar has no room for one more pattern
         else:
             others = schema.get("additionalProperties", True)
-            own |= {name: others for name in required if name not in own}
-            schema |= {"patternProperties": {loose: others}, "additionalProperties": False}
+            for name in required:
+                properties.setdefault(name, others)
+            schema["patternProperties"] = {loose: others}
+            schema["additionalProperties"] = False
         schema[UNIQUE] = True
-        if wanted != [loose]:
-            schema[KEYS] = {CHECK: [loose, *wanted]}
-            self._patterns |= dict.fromkeys(wanted, path)
-        if names.values is not None and own.keys() <= {*required}:
+        if names.patterns != [loose]:
+            schema[KEYS] = {CHECK: [loose, *names.patterns]}
+            self._checked_patterns |= dict.fromkeys(names.patterns, path)
+        if names.values is not None and properties.keys() <= set(required):
             most = len(names.values)
             schema["maxProperties"] = min(most, schema.get("maxProperties", most))
 
-    def _overlaps(self, schema: Schema) -> None:
+    def _merge_exhausted_patterns(self, schema: Schema) -> None:
         """Merges a pattern into the listed properties, if no other key can match it.
 
         Otherwise the grammar would allow a comma after the last of them, and then no key.
         """
-        own = schema.get("properties", {})
-        for pattern, child in [*schema.get("patternProperties", {}).items()] if own else ():
+        properties = schema.get("properties", {})
+        if not properties:
+            return
+        for pattern, child in list(schema.get("patternProperties", {}).items()):
             matched = []
             with suppress(RequestError):  # llguidance knows some syntax that we do not
-                matched = [name for name in own if finds(pattern, name)]
-            if matched:
-                others = {
-                    "type": "object",
-                    "properties": dict.fromkeys(matched, False),
-                    "additionalProperties": False,
-                }
-                if not self._can_begin_key(others | {"patternProperties": {pattern: True}}):
-                    del schema["patternProperties"][pattern]
-                    own |= {n: {"allOf": [own[n], child]} for n in matched if own[n] != child}
+                matched = [name for name in properties if finds(pattern, name)]
+            if not matched:
+                continue
+            only_other_keys = {
+                "type": "object",
+                "properties": dict.fromkeys(matched, False),
+                "additionalProperties": False,
+                "patternProperties": {pattern: True},
+            }
+            if self._can_begin_key(only_other_keys):
+                continue
+            del schema["patternProperties"][pattern]
+            for name in matched:
+                if properties[name] != child:
+                    properties[name] = {"allOf": [properties[name], child]}
 
 
-def _number(schema: Schema) -> None:
+def _rewrite_number(schema: Schema) -> None:
     """Gives a number bounds that llguidance holds to, and can write out.
 
     Above an exclusive 0 it would allow "0" and endless zeros. And a multiple needs bounds, since
     it cannot be ended after just any digit.
     """
-    is_integer = "integer" in types_of(schema) and "number" not in types_of(schema)
+    types = types_of(schema)
+    is_integer = "integer" in types and "number" not in types
     limits = {}  # for each side's sign, its bounds times that sign, so that less is tighter
     for inclusive, sign in SIDES:
         exclusive = f"exclusive{inclusive.title()}"
         bound: Any = schema.get(exclusive, sign)
-        if type(bound) is not bool and sign * bound <= 0 and not is_integer:
-            bound = schema.pop(exclusive) - sign * max(math.ulp(bound), _SMALLEST)
-            schema[inclusive] = sign * min(sign * bound, sign * schema.get(inclusive, bound))
-        given = (schema[name] for name in (inclusive, exclusive) if name in schema)
-        limits[sign] = [sign * bound for bound in given if type(bound) is not bool]
+        excludes_zero = type(bound) is not bool and sign * bound <= 0  # draft 4 has a flag here
+        if excludes_zero and not is_integer:
+            # The nearest number inside the bound becomes an inclusive one.
+            del schema[exclusive]
+            nearest = bound - sign * max(math.ulp(bound), _SMALLEST)
+            schema[inclusive] = sign * min(sign * nearest, sign * schema.get(inclusive, nearest))
+        bounds = [schema[name] for name in (inclusive, exclusive) if name in schema]
+        limits[sign] = [sign * bound for bound in bounds if type(bound) is not bool]
     for inclusive, sign in SIDES:
-        if min(limits[sign], default=math.inf if "multipleOf" in schema else 0) >= 2**63:
-            # A float holds every whole number only up to the lower stand-in.
-            is_low = not is_integer and min(limits[-sign], default=0) > -_LARGEST_FLOAT / 2
+        is_missing = not limits[sign] and "multipleOf" in schema
+        is_too_large = min(limits[sign], default=0) >= 2**63
+        if is_missing or is_too_large:
+            # The lower stand-in will do only if the bound on the other side is well short of it.
+            fits_float = not is_integer and min(limits[-sign], default=0) > -_LARGEST_FLOAT / 2
             schema.pop(f"exclusive{inclusive.title()}", None)
-            schema[inclusive] = sign * (_LARGEST_FLOAT if is_low else _LARGEST_INTEGER)
+            schema[inclusive] = sign * (_LARGEST_FLOAT if fits_float else _LARGEST_INTEGER)
