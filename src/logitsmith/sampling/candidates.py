@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from logitsmith.arrays import Ids, Logits, Mask
 
-_STRIDE = 1024
+_LEAST_COLUMNS = 1024  # into which `_contenders` folds a long row of logits
 
 
 @dataclass(slots=True)
@@ -25,6 +25,7 @@ class Candidates:
         return position if self.ids is None else int(self.ids[position])
 
     def take(self, positions: Ids) -> "Candidates":
+        """Returns the candidates at these positions, with their logits copied."""
         ids = positions if self.ids is None else self.ids[positions]
         return Candidates(self.logits[positions], ids)
 
@@ -32,13 +33,14 @@ class Candidates:
         return self.take(keep.nonzero()[0])
 
     def finite(self) -> "Candidates":
+        """Returns the candidates that are not banned."""
         return self if self.ranked else self.where(self.logits > -np.inf)
 
     def best(self) -> "Candidates":
         return self.take(np.array([self.logits.argmax()]))
 
     def top(self, count: int) -> "Candidates":
-        """The most likely `count`, best first, without any that are banned."""
+        """Returns the likeliest `count`, best first, without any that are banned."""
         if self.ranked and self.ids is not None:
             return Candidates(self.logits[:count], self.ids[:count], ranked=True)
         best = self.take(top_positions(self.logits, count))
@@ -46,12 +48,16 @@ class Candidates:
         return best
 
     def peak(self) -> float:
-        return float(self.logits[0 if self.ranked else self.logits.argmax()])
+        """Returns the largest logit."""
+        position = 0 if self.ranked else self.logits.argmax()
+        return float(self.logits[position])
 
     def at_least(self, threshold: float, min_keep: int) -> "Candidates":
-        """Those whose logit reaches a threshold; if they are too few, the best `min_keep`."""
-        kept = self.where(self.logits >= max(threshold, float(np.finfo(np.float32).min)))
-        return kept if len(kept) >= max(min_keep, 1) else self.top(max(min_keep, 1))
+        """Returns those whose logit reaches a threshold, or the best `min_keep` if that is more."""
+        finite_threshold = max(threshold, float(np.finfo(np.float32).min))  # keeps the banned out
+        kept = self.where(self.logits >= finite_threshold)
+        least = max(min_keep, 1)
+        return kept if len(kept) >= least else self.top(least)
 
     def subtract(self, ids: Ids, amounts: NDArray[np.floating]) -> None:
         """Lowers the logits of some tokens. `ids` are sorted and distinct."""
@@ -60,10 +66,10 @@ class Candidates:
         self.logits[positions] -= amounts[found]
 
     def locate(self, ids: Ids) -> tuple[Ids, Ids]:
-        """For the `ids` still among the candidates: their positions here, and in `ids`."""
+        """Returns the positions, here and in `ids`, of those `ids` that are still candidates."""
         if self.ids is None:
             return ids, np.arange(len(ids))
-        _, positions, found = np.intersect1d(self.ids, ids, True, return_indices=True)
+        _, positions, found = np.intersect1d(self.ids, ids, assume_unique=True, return_indices=True)
         return positions, found
 
     def log_probabilities(self) -> NDArray[np.float64]:
@@ -71,23 +77,28 @@ class Candidates:
 
 
 def top_positions(logits: Logits, count: int) -> Ids:
-    """The positions of the `count` largest finite logits, best first; ties by position."""
+    """Returns the positions of the `count` largest finite logits, best first, ties by position."""
     positions = _contenders(logits, count)
-    return positions[(-logits[positions]).argsort(kind="stable")[:count]]
+    best_first = (-logits[positions]).argsort(kind="stable")
+    return positions[best_first[:count]]
 
 
 def log_sum_exp(logits: Logits) -> float:
+    """Returns the logarithm of softmax's denominator, without overflow."""
     peak = logits[logits.argmax()]
     weights = logits - peak
     return float(peak) + float(np.log(np.exp(weights, out=weights).sum()))
 
 
 def _contenders(logits: Logits, count: int) -> Ids:
-    """Ascending positions that include the `count` largest, and not many more."""
-    columns = max(_STRIDE, 4 * count)
+    """Returns ascending positions that include the `count` largest, and not many more."""
+    columns = max(_LEAST_COLUMNS, 4 * count)
     peaks = logits
     if len(logits) >= 8 * columns:
         # The k-th largest of the columns' maxima cannot be above the k-th largest of all.
-        peaks = logits[: len(logits) // columns * columns].reshape(-1, columns).max(axis=0)
+        in_whole_rows = len(logits) // columns * columns
+        peaks = logits[:in_whole_rows].reshape(-1, columns).max(axis=0)
     cutoff = np.partition(peaks, -count)[-count] if len(peaks) > count else -np.inf
-    return (logits >= cutoff if cutoff > -np.inf else logits > -np.inf).nonzero()[0]
+    if cutoff > -np.inf:
+        return (logits >= cutoff).nonzero()[0]
+    return (logits > -np.inf).nonzero()[0]

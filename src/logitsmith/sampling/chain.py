@@ -30,7 +30,10 @@ class Chain:
         order = list(STEPS) if order is None else _with_followers(order)
         if twice := [name for name in STEPS if order.count(name) > 1]:
             raise RequestError(f"samplers lists {twice[0]} twice. Remove one.", param="samplers")
-        self._steps = [step for item in order if (step := self._step(item))]
+        self._steps: list[Apply] = []
+        for item in order:
+            if step := self._step_for(item):
+                self._steps.append(step)
         if settings.mirostat:
             self._steps.append(samplers.mirostat)
         self._is_adaptive = samplers.adaptive_p in self._steps
@@ -39,7 +42,7 @@ class Chain:
             samplers.temperature in self._steps
             and settings.temperature + settings.dynatemp_range < GREEDY_BELOW
         )
-        self.notices = list(self._ignored(order))
+        self.notices = list(self._unused_notices(order))
         if self._is_adaptive:  # it runs last, wherever it is listed
             self._steps.remove(samplers.adaptive_p)
 
@@ -50,50 +53,67 @@ class Chain:
 
     def sample(self, logits: Logits, history: History) -> int | None:
         """Runs the samplers and draws a token. It overwrites `logits`, and updates `history.mu`."""
-        if (candidates := self._survivors(logits, history)) is None:
+        candidates = self._survivors(logits, history)
+        if candidates is None:
             return None
-        position = draw(self._adapted(candidates, history).logits, history.random, len(logits))
+        adapted = self._adapted(candidates, history)
+        position = draw(adapted.logits, history.random, len(logits))
         if not math.isfinite(candidates.logits[position]):  # a NaN may stand where a ban did
             raise GenerationError("A logit is not finite. The model's weights may be damaged.")
-        if (s := self._settings).mirostat:
+        settings = self._settings
+        if settings.mirostat:
             surprise = -float(candidates.log_probabilities()[position]) / math.log(2)
-            history.mu -= s.mirostat_eta * (surprise - s.mirostat_tau)
+            history.mu -= settings.mirostat_eta * (surprise - settings.mirostat_tau)
         elif self._is_adaptive:
             probability = math.exp(candidates.log_probabilities()[position])
-            history.mu += (1 - s.adaptive_decay) * (probability - history.mu)
+            history.mu += (1 - settings.adaptive_decay) * (probability - history.mu)
         return candidates.id_at(position)
 
     def _survivors(self, logits: Logits, history: History) -> Candidates | None:
         """Runs all steps but `adaptive_p`, whose state follows the probabilities before it."""
         candidates = Candidates(logits)
         for step in self._steps:
-            if not len(candidates := step(candidates, self._settings, history)):
+            candidates = step(candidates, self._settings, history)
+            if len(candidates) == 0:
                 return None
         return candidates
 
-    def _adapted(self, c: Candidates, history: History) -> Candidates:
-        return samplers.adaptive_p(c, self._settings, history) if self._is_adaptive else c
+    def _adapted(self, candidates: Candidates, history: History) -> Candidates:
+        """Runs `adaptive_p`, if it is on."""
+        if not self._is_adaptive:
+            return candidates
+        return samplers.adaptive_p(candidates, self._settings, history)
 
-    def _step(self, item: str | Processor) -> Apply | None:
+    def _step_for(self, item: str | Processor) -> Apply | None:
+        """Returns the function for an item of the order, or None if that sampler is off."""
         if callable(item):
             return _as_step(item)
         if item not in STEPS:
             message = f"samplers: there is no step {quote(item)}. {suggestion(item, STEPS)}"
             raise RequestError(message, param="samplers")
         step = STEPS[item]
-        replaced = step.truncates and self._settings.mirostat
-        return step.apply if step.is_on(self._settings) and not replaced else None
+        if step.truncates and self._settings.mirostat:
+            return None
+        return step.apply if step.is_on(self._settings) else None
 
-    def _ignored(self, order: Sequence[str | Processor]) -> Iterator[Notice]:
-        s = self._settings
+    def _unused_notices(self, order: Sequence[str | Processor]) -> Iterator[Notice]:
+        """Yields a warning for each sampler that is set but does not run."""
+        settings = self._settings
         for name, step in STEPS.items():
-            if step.is_on(s) and step.apply not in self._steps:
-                cause = "mirostat replaces it" if name in order else "samplers does not list it"
-                param = "mirostat" if name in order else "samplers"
+            if step.is_on(settings) and step.apply not in self._steps:
+                if name in order:
+                    param = "mirostat"
+                    cause = "mirostat replaces it"
+                else:
+                    param = "samplers"
+                    cause = "samplers does not list it"
                 yield Notice("sampler_unused", param, f"{name} is set but has no effect: {cause}.")
-        windows = {"repeat_last_n": s.repeat_penalty != 1, "dry_penalty_last_n": s.dry_multiplier}
+        windows = {
+            "repeat_last_n": settings.repeat_penalty != 1,
+            "dry_penalty_last_n": settings.dry_multiplier != 0,
+        }
         for window, is_on in windows.items():
-            if is_on and not getattr(s, window):
+            if is_on and not getattr(settings, window):
                 message = f"{window} is 0, which turns its penalty off. Use -1 for the whole text."
                 yield Notice("sampler_unused", window, message)
 
@@ -108,8 +128,10 @@ def _with_followers(order: Sequence[str | Processor]) -> list[str | Processor]:
 
 
 def _as_step(processor: Processor) -> Apply:
-    def step(c: Candidates, _: Settings, history: History) -> Candidates:
-        survivors = c.finite()
+    """Wraps a user's processor, which wants a logit for every token, as a step of the chain."""
+
+    def step(candidates: Candidates, _: Settings, history: History) -> Candidates:
+        survivors = candidates.finite()
         logits = np.full(len(history.vocabulary), -np.inf, np.float32)
         logits[survivors.ids] = survivors.logits
         run_processor(processor, logits, history.generated)

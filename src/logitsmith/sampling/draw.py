@@ -9,30 +9,38 @@ _BLOCK = 256
 
 
 def draw(logits: Logits, random: np.random.Generator, vocabulary_size: int) -> int:
-    """A position in `logits`. An exponential race picks a block, and another picks within it.
+    """Returns a position in `logits`, drawn by an exponential race.
 
-    That is exact, needs no cumulative sum, and unlike one it seldom changes its pick when
-    batching perturbs the logits.
+    Each contestant waits a random time, divided by its weight, and the first to finish wins. One
+    race picks a block, and another picks within it. That is exact, needs no cumulative sum, and
+    unlike one it seldom changes its pick when batching perturbs the logits.
     """
     # The same amount at every step, so that a seed's later draws do not depend on the survivors.
-    clocks = random.standard_exponential(_BLOCK + vocabulary_size // _BLOCK + 1)
+    waits = random.standard_exponential(_BLOCK + vocabulary_size // _BLOCK + 1)
     if len(logits) == 1:
         return 0
-    clocks += 1e-300
-    start = _BLOCK * _winning_block(logits, clocks[_BLOCK:]) if len(logits) > _BLOCK else 0
+    waits += 1e-300  # so that none is 0
+    start = 0
+    if len(logits) > _BLOCK:
+        start = _BLOCK * _winning_block(logits, waits[_BLOCK:])
     block = logits[start : start + _BLOCK]
-    return start + int((np.exp(block - block[block.argmax()]) / clocks[: len(block)]).argmax())
+    weights = np.exp(block - block[block.argmax()])
+    return start + int((weights / waits[: len(block)]).argmax())
 
 
-def _winning_block(logits: Logits, clocks: NDArray[np.float64]) -> int:
-    """Sums only the blocks that could win: a sum is 1 to `_BLOCK` times its largest term."""
+def _winning_block(logits: Logits, waits: NDArray[np.float64]) -> int:
+    """Returns the index of the block that wins the race. The last block may be short.
+
+    Only the blocks that could win are summed: a sum is 1 to `_BLOCK` times its largest term.
+    """
     count = len(logits) // _BLOCK
-    blocks, rest = logits[: count * _BLOCK].reshape(count, _BLOCK), logits[count * _BLOCK :]
+    blocks = logits[: count * _BLOCK].reshape(count, _BLOCK)
+    rest = logits[count * _BLOCK :]
     peaks = blocks.max(axis=1)
     peak = rest.max(initial=peaks.max())
-    least = np.exp(peaks - peak) / clocks[:count]
-    (rivals,) = (least * _BLOCK >= least.max()).nonzero()
-    scores = np.exp(blocks[rivals] - peak).sum(axis=1) / clocks[rivals]
-    if np.exp(rest - peak).sum() / clocks[count] > scores.max():
+    least_scores = np.exp(peaks - peak) / waits[:count]
+    rivals = (least_scores * _BLOCK >= least_scores.max()).nonzero()[0]
+    scores = np.exp(blocks[rivals] - peak).sum(axis=1) / waits[rivals]
+    if np.exp(rest - peak).sum() / waits[count] > scores.max():
         return count
     return int(rivals[scores.argmax()])

@@ -1,5 +1,6 @@
 """What a sampler step may know besides the logits."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -29,10 +30,13 @@ class History:
 
     def last(self, count: int) -> Ids:
         """Returns the last `count` tokens of prompt and reply, or all for -1."""
-        return self.tokens if count < 0 else self.tokens[max(0, len(self.tokens) - count) :]
+        if count < 0:
+            return self.tokens
+        return self.tokens[max(0, len(self.tokens) - count) :]
 
 
 def run_processor(processor: Processor, logits: Logits, generated: Ids) -> None:
+    """Lets a user's processor edit the logits in place, and checks what it did."""
     name = getattr(processor, "__name__", type(processor).__name__)
     try:
         result: object = processor(logits, tuple(generated.tolist()))  # type: ignore[func-returns-value]
@@ -42,7 +46,8 @@ def run_processor(processor: Processor, logits: Logits, generated: Ids) -> None:
         raise GenerationError(
             f"The processor {quote(name)} returned a value. Edit `logits` in place and return None."
         )
-    if not (peak := logits.max()) <= 1e30:
-        if np.isnan(peak):
-            raise GenerationError(f"The processor {quote(name)} wrote NaN. To ban, write -inf.")
+    peak = logits.max()
+    if math.isnan(peak):
+        raise GenerationError(f"The processor {quote(name)} wrote NaN. To ban, write -inf.")
+    if peak > 1e30:
         np.minimum(logits, 1e30, out=logits)  # +inf forces a token, but would make the sums NaN

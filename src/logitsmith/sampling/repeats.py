@@ -16,9 +16,16 @@ _MOST_OCCURRENCES = 4096  # of the last token; the latest are compared
 def repeat_lengths(
     tokens: Ids, breakers: list[bytes], vocabulary: TokenTable, longest: int
 ) -> dict[int, int]:
-    """For each token, the longest suffix of `tokens` that it has followed before."""
+    """Returns for each token the length of the longest suffix of `tokens` that it has followed.
+
+    A suffix has at most `longest` tokens, and does not reach back past a breaker.
+    """
+    # An earlier copy of a suffix ends where the last token occurred before.
     ends = np.flatnonzero(tokens[:-1] == tokens[-1:])[-_MOST_OCCURRENCES:]
-    if not len(ends) or not (longest := _since_breaker(tokens, breakers, vocabulary, longest)):
+    if len(ends) == 0:
+        return {}
+    longest = _since_breaker(tokens, breakers, vocabulary, longest)
+    if longest == 0:
         return {}
     # Row n is the tokens up to position n, latest first, and then -1 for what came before.
     padded = np.concatenate([tokens[::-1], np.full(longest - 1, -1)], dtype=np.int32)
@@ -26,16 +33,29 @@ def repeat_lengths(
     differs = rows[ends] != rows[-1]
     lengths = np.where(differs.any(axis=1), differs.argmax(axis=1), longest)
     order = lengths.argsort()  # so that a token's longest comes last
-    found = dict(zip(tokens[ends + 1][order].tolist(), lengths[order].tolist(), strict=True))
-    holds_breaker = re.compile(b"|".join(map(re.escape, breakers)) or b"(?!)").search
-    return {i: n for i, n in found.items() if not holds_breaker(vocabulary.pieces[i])}
+    followers = tokens[ends + 1][order].tolist()
+    found = dict(zip(followers, lengths[order].tolist(), strict=True))
+    any_breaker = re.compile(b"|".join(map(re.escape, breakers)) or b"(?!)")
+    return {
+        token: length
+        for token, length in found.items()
+        if not any_breaker.search(vocabulary.pieces[token])
+    }
 
 
 def _since_breaker(tokens: Ids, breakers: list[bytes], vocabulary: TokenTable, most: int) -> int:
-    """How many tokens follow the one in which the last breaker ends, up to `most`."""
-    recent = tokens[-(most + max(map(len, breakers), default=0)) :].tolist()
+    """Returns how many tokens follow the one in which the last breaker ends, up to `most`."""
+    longest_breaker = max(map(len, breakers), default=0)
+    recent = tokens[-(most + longest_breaker) :].tolist()
     pieces = [vocabulary.pieces[token] for token in recent]
     text = b"".join(pieces)
-    ends = [at + len(breaker) for breaker in breakers if (at := text.rfind(breaker)) >= 0]
-    last = bisect_left(list(accumulate(map(len, pieces))), max(ends)) if ends else -1
-    return min(most, len(recent) - 1 - last)
+    breaker_ends = []
+    for breaker in breakers:
+        start = text.rfind(breaker)
+        if start >= 0:
+            breaker_ends.append(start + len(breaker))
+    if not breaker_ends:
+        return min(most, len(recent))
+    token_ends = list(accumulate(map(len, pieces)))
+    breaking_token = bisect_left(token_ends, max(breaker_ends))
+    return min(most, len(recent) - 1 - breaking_token)
