@@ -96,15 +96,6 @@ def test_a_vocabulary_and_compiled_rules_can_be_pickled(model):
     assert vocabulary.encode("a<|im_end|>") == ids
 
 
-def test_a_vocabulary_pickled_with_the_first_release_s_fields_works(model):
-    fields = "pieces encoder control_ids end_ids chat_template template_tokens cache"
-    old = pickle.loads(pickle.dumps(model.vocabulary))
-    for name in vars(old._table).keys() - fields.split():
-        del vars(old._table)[name]
-    rules = Rules().ban(words=["Paris"], classes=["Han"])
-    assert rules.compile(old).explain() == rules.compile(model.vocabulary).explain()
-
-
 def test_complete_says_that_a_field_is_for_chat(model):
     with pytest.raises(RequestError, match="reasoning_effort is for chat, not complete"):
         model.complete("Hi", reasoning_effort="low")

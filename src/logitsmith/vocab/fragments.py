@@ -37,27 +37,29 @@ class TokenCharacters:
             self.bodies[token] = ""  # never part of the text
 
     def holding(self, chosen: Mask) -> Mask:
-        """The tokens that hold a whole character from the `chosen` code points."""
-        codes, owners = self._flat
+        """Returns the tokens that hold a whole character from the `chosen` code points."""
+        codes, owners = self._codes_and_owners
         tokens = np.zeros(len(self.bodies), np.bool_)
         tokens[owners[chosen[codes]]] = True
         return tokens
 
     @cached_property
-    def _flat(self) -> tuple[Ids, Ids]:
+    def _codes_and_owners(self) -> tuple[Ids, Ids]:
+        """The code points of all the bodies in one array, and the token that each belongs to."""
         lengths = np.fromiter(map(len, self.bodies), np.intp, len(self.bodies))
         codes = code_points("".join(self.bodies)).astype(np.intp)
         return codes, np.repeat(np.arange(len(lengths)), lengths)
 
     def _add_fragment(self, token: int, piece: bytes) -> None:
         rest = piece.lstrip(_CONTINUATION_BYTES)
+        head = piece[: len(piece) - len(rest)]
         try:
             body, tail = split(rest)
         except UnicodeDecodeError:
             self.malformed.append(token)
         else:
             self.bodies[token] = body
-            self.fragments.append(Fragment(token, piece[: len(piece) - len(rest)], body, tail))
+            self.fragments.append(Fragment(token, head, body, tail))
 
 
 characters_of = per_vocabulary(TokenCharacters)

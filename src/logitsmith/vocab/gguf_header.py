@@ -9,8 +9,22 @@ from typing import Any
 from logitsmith.errors import DAMAGED, ModelError
 
 _MAGIC = b"GGUF"
-_STRING, _ARRAY = 8, 9
-_NUMBERS = dict(zip((0, 1, 2, 3, 4, 5, 6, 7, 10, 11, 12), "BbHhIif?Qqd", strict=True))
+# GGUF's value types. Each type of number has its format for `struct`.
+_STRING = 8
+_ARRAY = 9
+_NUMBERS = {
+    0: "B",
+    1: "b",
+    2: "H",
+    3: "h",
+    4: "I",
+    5: "i",
+    6: "f",
+    7: "?",
+    10: "Q",
+    11: "q",
+    12: "d",
+}
 _LENGTH = struct.Struct("<Q")
 
 
@@ -40,32 +54,46 @@ class _Reader:
 
     def __init__(self, data: mmap.mmap) -> None:
         self._data = data
-        self._at = 0
+        self._position = 0
 
     def metadata(self) -> dict[str, Any]:
         magic, version, _tensors, count = self._unpack("4sIQQ")
         if magic != _MAGIC or version not in (2, 3):
             raise ValueError("not a little-endian GGUF of version 2 or 3")
-        return {self._strings(1)[0]: self._values(self._unpack("I")[0], 1)[0] for _ in range(count)}
+        metadata = {}
+        for _ in range(count):
+            (key,) = self._strings(1)
+            (kind,) = self._unpack("I")
+            (value,) = self._values(kind, 1)
+            metadata[key] = value
+        return metadata
 
     def _values(self, kind: int, count: int) -> list[Any]:
         if kind == _STRING:
             return self._strings(count)
         if kind == _ARRAY:
-            return [self._values(*self._unpack("IQ")) for _ in range(count)]
+            return [self._array() for _ in range(count)]
         return list(self._unpack(f"{count}{_NUMBERS[kind]}"))
 
+    def _array(self) -> list[Any]:
+        kind, count = self._unpack("IQ")
+        return self._values(kind, count)
+
     def _strings(self, count: int) -> list[str]:
-        data, end, length_at = self._data, self._at, _LENGTH.unpack_from
-        strings = [
-            data[(start := end + 8) : (end := start + length_at(data, end)[0])]
-            for _ in range(count)
-        ]
-        self._at = end
-        return [string.decode("utf-8", "replace") for string in strings]
+        """Reads strings, each after 8 bytes of length. Local names keep the long loop quick."""
+        data = self._data
+        end = self._position
+        unpack_length = _LENGTH.unpack_from
+        strings = []
+        for _ in range(count):
+            start = end + 8
+            end = start + unpack_length(data, end)[0]
+            strings.append(data[start:end].decode("utf-8", "replace"))
+        self._position = end
+        return strings
 
     def _unpack(self, layout: str) -> tuple[Any, ...]:
         shape = struct.Struct("<" + layout)
-        values = shape.unpack_from(self._data, self._at)
-        self._at += shape.size
+        values = shape.unpack_from(self._data, self._position)
+        self._position += shape.size
         return values

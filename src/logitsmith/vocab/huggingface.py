@@ -20,7 +20,7 @@ Json = Mapping[str, Any]
 _LOOKS_LIKE_CONTROL = re.compile(r"<[|｜].+[|｜]>")
 
 
-class _Encoder:
+class _HuggingFaceEncoder:
     """The `tokenizers` library, as an `Encoder`."""
 
     def __init__(self, tokenizer: Tokenizer, control_names: list[str], bos: int | None) -> None:
@@ -31,24 +31,33 @@ class _Encoder:
         self._bos = bos
 
     def encode(self, text: str, special: bool) -> list[int]:
-        as_text = not special and self._control_names.search(text)
-        tokenizer = self._plain if as_text else self._tokenizer
+        has_names_as_text = not special and self._control_names.search(text)
+        tokenizer = self._plain if has_names_as_text else self._tokenizer
         if len(text) > 4096:  # only the batch call releases the GIL
             return list(tokenizer.encode_batch_fast([text], add_special_tokens=False)[0].ids)
         return list(tokenizer.encode(text, add_special_tokens=False).ids)
 
     def start_ids(self) -> list[int]:
         probe = self._tokenizer.encode("a")
-        added = probe.ids[: [*probe.special_tokens_mask, 0].index(0)]
-        return list(added or ([] if self._bos is None else [self._bos]))
+        added = []
+        for token, is_special in zip(probe.ids, probe.special_tokens_mask, strict=True):
+            if not is_special:
+                break
+            added.append(token)
+        if not added and self._bos is not None:
+            return [self._bos]
+        return added
 
     def __getstate__(self) -> dict[str, Any]:
-        """A pickled tokenizer forgets the switch that `_plain` sets."""
+        """Leaves `_plain` out, since a pickled tokenizer forgets its `encode_special_tokens`."""
         return {name: value for name, value in vars(self).items() if name != "_plain"}
 
     @cached_property
     def _plain(self) -> Tokenizer:
-        """A second tokenizer, because the switch belongs to the object that threads share."""
+        """A tokenizer that reads the names of control tokens as plain text.
+
+        It is a second one, because that setting belongs to the object, which threads share.
+        """
         spec = json.loads(self._tokenizer.to_str())
         for added in spec["added_tokens"]:
             added["special"] = _is_control(added)
@@ -58,7 +67,7 @@ class _Encoder:
 
 
 def read_json(path: Path) -> Json:
-    """The object in a model's JSON file, which is empty if there is no such file."""
+    """Returns the object in a model's JSON file, which is empty if there is no such file."""
     try:
         content = json.loads(path.read_bytes())
     except FileNotFoundError:
@@ -71,18 +80,22 @@ def read_json(path: Path) -> Json:
 
 
 def load(path: Path) -> TokenTable:
-    """`path` is a tokenizer.json."""
+    """Reads a tokenizer.json and the configuration files in its folder."""
     folder = path.parent
     config = {
         **read_json(folder / "special_tokens_map.json"),
         **read_json(folder / "tokenizer_config.json"),
     }
-    if (template := folder / "chat_template.jinja").exists():
+    template = folder / "chat_template.jinja"
+    if template.exists():
         config["chat_template"] = template.read_text(encoding="utf-8")
     model = read_json(folder / "config.json")
-    declaring = (model, model.get("text_config", {}), read_json(folder / "generation_config.json"))
-    end_ids = [i for part in declaring for i in as_list(part.get("eos_token_id"))]
-    suppressed = [i for part in declaring for i in as_list(part.get("suppress_tokens"))]
+    generation = read_json(folder / "generation_config.json")
+    end_ids = []
+    suppressed = []
+    for part in (model, model.get("text_config", {}), generation):
+        end_ids += as_list(part.get("eos_token_id"))
+        suppressed += as_list(part.get("suppress_tokens"))
     try:
         table = from_spec(path.read_text(encoding="utf-8"), config, end_ids)
     except ModelError:
@@ -91,7 +104,8 @@ def load(path: Path) -> TokenTable:
         raise ModelError(
             f"{path} is not a tokenizer.json that can be read ({error}). Download it again."
         ) from error
-    # Not in `from_spec`, which also serves hosts that would not stop at these tokens.
+    # The ends of a fill-in-the-middle are added here, since `from_spec` also serves hosts that
+    # would not stop at them.
     control = {table[token].text: token for token in table.control_ids}
     return replace(
         table,
@@ -101,30 +115,42 @@ def load(path: Path) -> TokenTable:
 
 
 def from_spec(source: str, config: Json, end_ids: Iterable[int]) -> TokenTable:
-    """`source` is the text of a tokenizer.json, and `config` its tokenizer_config.json."""
+    """Builds the table from the text of a tokenizer.json and its tokenizer_config.json."""
     tokenizer = Tokenizer.from_str(source)
     spec = json.loads(source)
-    control = {t["content"]: t["id"] for t in spec["added_tokens"] if _is_control(t)}
+    control = {
+        added["content"]: added["id"] for added in spec["added_tokens"] if _is_control(added)
+    }
     names = _token_names(config)
     template = _default_template(config.get("chat_template"))
     pieces = _pieces(spec)
 
     declared = {*end_ids, tokenizer.token_to_id(names.get("eos_token", ""))}
-    ends = {i for i in declared if i is not None and 0 <= i < len(pieces)}
+    ends = {token for token in declared if token is not None and 0 <= token < len(pieces)}
+    # A usual end token counts too if the template writes it, or if none is declared.
     usual = spelling.usual_end_names(control)
     ends |= {control[name] for name in usual if not ends or name in (template or "")}
 
     bos = control.get(names.get("bos_token")) if config.get("add_bos_token") else None
-    encoder = _Encoder(tokenizer, list(control), bos)
-    control_ids = frozenset(control.values())
-    return TokenTable(pieces, encoder, control_ids, frozenset(ends), template, names)
+    return TokenTable(
+        pieces=pieces,
+        encoder=_HuggingFaceEncoder(tokenizer, list(control), bos),
+        control_ids=frozenset(control.values()),
+        end_ids=frozenset(ends),
+        chat_template=template,
+        template_tokens=names,
+    )
 
 
 def as_list(ids: int | list[int] | None) -> list[int]:
-    return [ids] if isinstance(ids, int) else ids or []
+    """Reads a field of a configuration that may hold one id, several or none."""
+    if isinstance(ids, int):
+        return [ids]
+    return ids or []
 
 
 def _pieces(spec: Json) -> tuple[bytes, ...]:
+    """Returns each token's bytes, in the order of the ids."""
     to_bytes = _spelling(spec)
     entries = spec["model"]["vocab"]
     if isinstance(entries, list):  # Unigram: (text, score) in id order
@@ -138,7 +164,8 @@ def _pieces(spec: Json) -> tuple[bytes, ...]:
 
 
 def _spelling(spec: Json) -> Callable[[str], bytes]:
-    kinds = {*_kinds(spec.get("decoder")), *_kinds(spec.get("pre_tokenizer"))}
+    """Returns the function that turns an ordinary token's name into its bytes."""
+    kinds = {*_component_types(spec.get("decoder")), *_component_types(spec.get("pre_tokenizer"))}
     if "ByteLevel" in kinds:
         return spelling.from_byte_level
     if "ByteFallback" in kinds or spec["model"].get("byte_fallback"):
@@ -151,11 +178,12 @@ def _spelling(spec: Json) -> Callable[[str], bytes]:
     )
 
 
-def _kinds(component: Json | None) -> Iterator[str]:
+def _component_types(component: Json | None) -> Iterator[str]:
+    """Yields the type of a decoder or a pre-tokenizer, and of each one inside it."""
     if component:
         yield component["type"]
         for part in component.get("decoders") or component.get("pretokenizers") or ():
-            yield from _kinds(part)
+            yield from _component_types(part)
 
 
 def _is_control(added: Json) -> bool:
@@ -163,9 +191,13 @@ def _is_control(added: Json) -> bool:
 
 
 def _token_names(config: Json) -> dict[str, str]:
-    named = {key: value for key, value in config.items() if key.endswith("_token")}
-    texts = {k: v.get("content") if isinstance(v, dict) else v for k, v in named.items()}
-    return {key: text for key, text in texts.items() if isinstance(text, str)}
+    """Returns the names that a template may use, such as `bos_token`, with their texts."""
+    names = {}
+    for key, value in config.items():
+        text = value.get("content") if isinstance(value, dict) else value
+        if key.endswith("_token") and isinstance(text, str):
+            names[key] = text
+    return names
 
 
 def _default_template(templates: Any) -> str | None:

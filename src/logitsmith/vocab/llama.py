@@ -15,7 +15,7 @@ _errors: deque[str] = deque(maxlen=4)
 
 
 def bindings(purpose: str = "Running a model on llama.cpp") -> Any:
-    """The `llama_cpp` module, initialised, with its chatter sent to a debug log."""
+    """Returns the `llama_cpp` module, initialised, with its messages sent to a debug log."""
     with needs_extra("server", purpose):
         import llama_cpp
 
@@ -24,6 +24,7 @@ def bindings(purpose: str = "Running a model on llama.cpp") -> Any:
 
 
 def load_model(path: Path, **settings: Any) -> Any:
+    """Loads a GGUF file. The `settings` are fields of llama.cpp's model parameters."""
     lib = bindings()
     params = lib.llama_model_default_params()
     for name, value in settings.items():
@@ -39,8 +40,10 @@ def load_model(path: Path, **settings: Any) -> Any:
 
 
 def last_failure() -> str:
-    """The first of llama.cpp's recent errors; those after it only repeat that it failed."""
-    reason = _errors[0].rpartition("error loading model: ")[2] if _errors else "no reason given"
+    """Returns the first of llama.cpp's recent errors; later ones only repeat that it failed."""
+    if not _errors:
+        return "no reason given"
+    reason = _errors[0].rpartition("error loading model: ")[2]
     _errors.clear()
     return reason
 

@@ -7,7 +7,7 @@ from logitsmith.vocab.spelling import usual_end_names
 from logitsmith.vocab.table import TokenTable
 
 
-class _Encoder:
+class _TiktokenEncoder:
     """tiktoken, as an `Encoder`."""
 
     def __init__(self, encoding: tiktoken.Encoding) -> None:
@@ -23,7 +23,7 @@ class _Encoder:
 
 
 def encoding_name(name: str) -> str | None:
-    """The encoding that `name` is, or that the OpenAI model `name` uses."""
+    """Returns the encoding that `name` is, or that the OpenAI model `name` uses, or None."""
     if name in tiktoken.list_encoding_names():
         return name
     try:
@@ -52,8 +52,8 @@ def from_encoding(encoding: tiktoken.Encoding) -> TokenTable:
 
     control = {name: encoding.encode_single_token(name) for name in encoding.special_tokens_set}
     return TokenTable(
-        tuple(map(piece, range(encoding.n_vocab))),
-        _Encoder(encoding),
-        frozenset(control.values()),
-        frozenset(control[name] for name in usual_end_names(control)),
+        pieces=tuple(map(piece, range(encoding.n_vocab))),
+        encoder=_TiktokenEncoder(encoding),
+        control_ids=frozenset(control.values()),
+        end_ids=frozenset(control[name] for name in usual_end_names(control)),
     )

@@ -49,7 +49,7 @@ _MIDDLE_END_NAMES = frozenset(
 
 
 def from_byte_level(spelling: str) -> bytes:
-    """GPT-2's alphabet: printable bytes stand for themselves, and the rest follow U+0100."""
+    """Reads GPT-2's alphabet: printable bytes stand for themselves, and the rest follow U+0100."""
     try:
         return spelling.translate(_UNSHIFT).encode("latin-1")
     except UnicodeEncodeError:
@@ -61,7 +61,7 @@ def from_sentencepiece(spelling: str) -> bytes:
 
 
 def from_byte_fallback(spelling: str) -> bytes:
-    """SentencePiece in which `<0xE2>` is one raw byte."""
+    """Reads SentencePiece's spelling, in which `<0xE2>` is one raw byte."""
     if len(spelling) == 6 and spelling.startswith("<0x") and spelling.endswith(">"):
         with suppress(ValueError):
             return bytes.fromhex(spelling[3:5])
@@ -69,7 +69,7 @@ def from_byte_fallback(spelling: str) -> bytes:
 
 
 def usual_end_names(names: Collection[str]) -> frozenset[str]:
-    """Those of `names` that end a reply by convention, for files that declare too few."""
+    """Returns those of `names` that end a reply by convention, for files that declare too few."""
     ends = _END_NAMES.intersection(names)
     if "<|return|>" in ends:  # in gpt-oss, <|end|> closes a channel and the reply goes on
         ends -= {"<|end|>"}
@@ -77,5 +77,7 @@ def usual_end_names(names: Collection[str]) -> frozenset[str]:
 
 
 def middle_end_names(names: Collection[str]) -> frozenset[str]:
-    """Those of `names` that end a fill-in-the-middle, if the vocabulary can begin one."""
-    return frozenset() if _MIDDLE_NAMES.isdisjoint(names) else _MIDDLE_END_NAMES.intersection(names)
+    """Returns those of `names` that end a fill-in-the-middle, if the vocabulary can begin one."""
+    if _MIDDLE_NAMES.isdisjoint(names):
+        return frozenset()
+    return _MIDDLE_END_NAMES.intersection(names)

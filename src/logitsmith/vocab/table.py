@@ -40,10 +40,10 @@ class Encoder(Protocol):
     """The model's own tokenizer."""
 
     def encode(self, text: str, special: bool) -> list[int]:
-        """Without BOS. The name of a control token becomes that token only if `special`."""
+        """Returns a text's ids, without BOS. A control token's name is text unless `special`."""
 
     def start_ids(self) -> list[int]:
-        """What the tokenizer puts before a prompt: usually BOS or nothing."""
+        """Returns what the tokenizer puts before a prompt: usually BOS or nothing."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -62,6 +62,7 @@ class TokenTable:
     template_tokens: Mapping[str, str] = field(default_factory=dict)  # bos_token and the like
     suppressed_ids: frozenset[int] = frozenset()  # its makers say never to generate these
     cache: Cache = field(default_factory=lambda: Cache(CACHE_BYTES), init=False)
+    _tables: Cache = field(default_factory=lambda: Cache(sys.maxsize), init=False)
 
     def __len__(self) -> int:
         return len(self.pieces)
@@ -71,7 +72,7 @@ class TokenTable:
         return Token(token, piece, piece.decode(errors="replace"))
 
     def encode(self, text: str) -> list[int]:
-        """Ordinary tokens whose bytes join to exactly `text`: no BOS and no dummy prefix."""
+        """Returns ordinary tokens whose bytes join to exactly `text`: no BOS or dummy prefix."""
         target = text.encode()
         for lead in ("", "\n"):  # a dummy prefix attaches to the newline, which is then dropped
             ids = self.encoder.encode(lead + text, special=False)
@@ -88,27 +89,34 @@ class TokenTable:
         return b"".join(map(self.pieces.__getitem__, ids))
 
     def ids_of(self, piece: bytes) -> tuple[int, ...]:
-        """Every id with these bytes: SentencePiece has both `a` and `<0x61>`."""
+        """Returns every id with these bytes: SentencePiece has both `a` and `<0x61>`."""
         return self._ids_by_piece.get(piece, ())
 
     def control_ids_in(self, text: str) -> frozenset[int]:
         """Returns the control tokens that a text names."""
-        named = (self.ids_of(name.encode()) for name in self.control_names.findall(text))
-        return frozenset(token for ids in named for token in ids if token in self.control_ids)
+        named: set[int] = set()
+        for name in self.control_names.findall(text):
+            named.update(self.ids_of(name.encode()))
+        return self.control_ids & named
 
     def starting_with(self, prefix: bytes) -> Ids:
         """Returns the ordinary tokens whose bytes begin with a prefix."""
-        ids, key = self._by_bytes, self.pieces.__getitem__
-        return ids[bisect_left(ids, prefix, key=key) : bisect_left(ids, prefix + b"\xff", key=key)]
+        ids = self._by_bytes
+        start = bisect_left(ids, prefix, key=self.pieces.__getitem__)
+        end = bisect_left(ids, prefix + b"\xff", key=self.pieces.__getitem__)
+        return ids[start:end]
 
     def check_ids(self, ids: Iterable[int]) -> None:
+        """Refuses an id that is outside the vocabulary."""
         size = len(self)
-        if (bad := next((token for token in ids if not 0 <= token < size), None)) is not None:
-            raise RequestError(
-                f"token id {quote(bad)} is outside this vocabulary (0 to {size - 1}). Ids belong "
-                "to one tokenizer: give the text instead, or look the id up with /tokenize.",
-                code="token_out_of_range",
-            )
+        for token in ids:
+            if not 0 <= token < size:
+                raise RequestError(
+                    f"token id {quote(token)} is outside this vocabulary (0 to {size - 1}). Ids "
+                    "belong to one tokenizer: give the text instead, or look the id up with "
+                    "/tokenize.",
+                    code="token_out_of_range",
+                )
 
     @cached_property
     def ends(self) -> Ids:
@@ -118,7 +126,7 @@ class TokenTable:
     @cached_property
     def ordinary_ids(self) -> list[int]:
         reserved = self.control_ids | self.end_ids
-        return [i for i, piece in enumerate(self.pieces) if piece and i not in reserved]
+        return [token for token, piece in enumerate(self.pieces) if piece and token not in reserved]
 
     @cached_property
     def ordinary_or_end(self) -> Mask:
@@ -133,13 +141,9 @@ class TokenTable:
     @cached_property
     def control_names(self) -> re.Pattern[str]:
         """Finds the names of control tokens in a text."""
-        names = sorted({self[i].text for i in self.control_ids} - {""}, key=len, reverse=True)
-        return re.compile("|".join(map(re.escape, names)) or "(?!)")
-
-    @cached_property
-    def _tables(self) -> Cache:
-        """Not a field, since a vocabulary that an earlier release pickled lacks it."""
-        return Cache(sys.maxsize)
+        names = {self[token].text for token in self.control_ids} - {""}
+        longest_first = sorted(names, key=len, reverse=True)
+        return re.compile("|".join(map(re.escape, longest_first)) or "(?!)")
 
     @cached_property
     def _by_bytes(self) -> Ids:
@@ -162,12 +166,11 @@ class TokenTable:
         return ids[start:]
 
     def _longest_first(self, target: bytes) -> list[int]:
+        """Spells some bytes without the tokenizer, with the longest token that fits each time."""
         ids: list[int] = []
         start = 0
         while start < len(target):
-            ends = range(min(len(target), start + self.longest_piece), start, -1)
-            fits = (i for end in ends for i in self.ids_of(target[start:end]))
-            token = next((i for i in fits if i not in self.control_ids), None)
+            token = self._longest_at(target, start)
             if token is None:
                 raise RequestError(
                     f"this vocabulary has no token for byte 0x{target[start]:02X}, so it cannot "
@@ -178,6 +181,13 @@ class TokenTable:
             start += len(self.pieces[token])
         return ids
 
+    def _longest_at(self, target: bytes, start: int) -> int | None:
+        for end in range(min(len(target), start + self.longest_piece), start, -1):
+            for token in self.ids_of(target[start:end]):
+                if token not in self.control_ids:
+                    return token
+        return None
+
 
 def per_vocabulary(
     build: Callable[Concatenate[TokenTable, P], T],
@@ -185,17 +195,19 @@ def per_vocabulary(
     """Makes a function run once for each vocabulary. Its other arguments must take few values."""
 
     def cached(table: TokenTable, /, *args: P.args, **kwargs: P.kwargs) -> T:
-        key = build, args, *kwargs.items()
-        return table._tables.get(key, lambda: build(table, *args, **kwargs), lambda _: 0)
+        key = (build, args, *kwargs.items())
+        return table._tables.get(key, lambda: build(table, *args, **kwargs), weigh=lambda _: 0)
 
     return cached
 
 
 def is_id(token: object) -> bool:
+    """Whether a value is a whole number, also one of numpy's, and not a bool."""
     return type(token) is int or (isinstance(token, Integral) and not isinstance(token, bool))
 
 
 def check_text(text: str) -> str:
+    """Returns the text, or refuses it if it cannot be written in UTF-8."""
     if not text.isascii() and (half := _SURROGATE.search(text)):
         raise RequestError(f"{quote(half[0])} is half of a surrogate pair, not a character.")
     return text
