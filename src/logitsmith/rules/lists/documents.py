@@ -9,10 +9,10 @@ from typing import Any
 
 from logitsmith.errors import RequestError, listed, quote
 from logitsmith.pacing import paced
-from logitsmith.rules.lists import frontends, layouts, lines
+from logitsmith.rules.lists import frontends, layouts, patterns
 from logitsmith.rules.lists.collector import Collector
 from logitsmith.rules.lists.numbers import meaning_of
-from logitsmith.rules.lists.syntax import Entry, as_id, lines_of
+from logitsmith.rules.lists.syntax import ListEntry, as_id, lines_of
 from logitsmith.rules.rule import SELECTORS, Rule, parse_rules, parse_scope, to_json
 from logitsmith.rules.shorthands import LIST_FIELDS, RULE_FIELDS, read_logit_bias, rules_from_lists
 
@@ -21,11 +21,12 @@ _ESCAPE = r"""\\["']|\\u[0-9a-fA-F]{4}"""  # any other may belong to a pattern
 _STRING = rf""""(?:[^"\\\n]|{_ESCAPE})*+"|'(?:[^'\\\n]|{_ESCAPE})*+'"""
 _GAP = r"(?:\s|#.*+|//.*+)*+"
 _LIST_IN_CODE = re.compile(rf"\s*\[(?:{_GAP}(?:{_STRING}){_GAP}(?:,|(?=\])))++{_GAP}\];?\s*")
+# The keys of a request that may ask for a rule. One of them that is not read gets a warning.
 _ASKS_FOR_RULES = re.compile(
     r"(?i)ban|bad|bias|rule|allow|logit|word|phrase|substring|regex"
     r"|^(?:chars|classes|ids|tokens|extra_body)$"
 )
-_READ = {*RULE_FIELDS} - {"bad_words_ids"}  # which needs a model
+_READ_FIELDS = {*RULE_FIELDS} - {"bad_words_ids"}  # which needs a model
 
 
 def saved_text(rules: Sequence[Rule]) -> str:
@@ -38,7 +39,7 @@ def saved_text(rules: Sequence[Rule]) -> str:
 
 
 def read_document(collector: Collector, text: str, format: str | None) -> str | None:
-    """Returns None if the text is no document, or is not to be read as one."""
+    """Reads JSON or a list in code. Returns None if the text is not to be read as either."""
     match _parsed(text, must_parse=format not in ("lines", "commas", "regexes")):
         case {"version": 1 | 2, "rules": rules, **unknown}:  # whatever format is named
             if unknown:
@@ -57,15 +58,14 @@ def read_document(collector: Collector, text: str, format: str | None) -> str | 
 
 
 def _parsed(text: str, *, must_parse: bool) -> Any:
+    """Returns the text's value, or None. With `must_parse`, what starts as JSON must be JSON."""
     try:
         return json.loads(text, object_pairs_hook=_without_repeats)
     except RequestError:
         raise
     except (ValueError, RecursionError) as error:
         if (must_parse or "\\" not in text) and _LIST_IN_CODE.fullmatch(text):
-            strings = filter(None, re.findall(f"#.*|//.*|({_STRING})", text))
-            # By way of JSON, which joins the halves that JavaScript writes for an emoji.
-            return json.loads(json.dumps([ast.literal_eval(s) for s in paced(strings, 1024)]))
+            return _strings_in_code(text)
         if must_parse and _STARTS_AS_JSON.match(text):
             where = f"line {error.lineno}: " if isinstance(error, json.JSONDecodeError) else ""
             reason = getattr(error, "msg", "it is too large or too deep")
@@ -74,55 +74,94 @@ def _parsed(text: str, *, must_parse: bool) -> Any:
         return None
 
 
+def _strings_in_code(text: str) -> Any:
+    """Returns the strings of a list in Python or JavaScript, without those in its comments."""
+    literals = [literal for literal in re.findall(f"#.*|//.*|({_STRING})", text) if literal]
+    strings = [ast.literal_eval(literal) for literal in paced(literals, 1024)]
+    # Going through JSON joins the halves that JavaScript writes for an emoji.
+    return json.loads(json.dumps(strings))
+
+
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    """JSON's own rule, that the last one wins, could drop a ban."""
+    """Keeps the stronger of two numbers under one key, and refuses other values that differ.
+
+    JSON's own rule, that the last one wins, could drop a ban.
+    """
     fields: dict[str, Any] = {}
     for key, value in pairs:
-        if fields.setdefault(key, value) != value:
-            if not isinstance(value, int | float) or not isinstance(fields[key], int | float):
-                raise RequestError(f"the key {quote(key)} is there twice. Merge the two.")
-            fields[key] = max(fields[key], value, key=lambda v: math.inf if v is False else abs(v))
+        earlier = fields.setdefault(key, value)
+        if earlier == value:
+            continue
+        if not isinstance(value, int | float) or not isinstance(earlier, int | float):
+            raise RequestError(f"the key {quote(key)} is there twice. Merge the two.")
+        fields[key] = max(earlier, value, key=_strength)
     return fields
 
 
+def _strength(bias: float) -> float:
+    return math.inf if bias is False else abs(bias)  # false is a ban
+
+
 def _read_list(collector: Collector, items: list[Any], format: str | None) -> str:
+    """Reads an array of rules, of phrases or ids, of pairs, or of SillyTavern's biases."""
     if any(isinstance(item, dict) and "action" in item for item in items):
         collector.whole_rules += parse_rules(items)
         return "rules"
     if all(isinstance(item, list) and len(item) == 1 for item in items):
         items = [item for (item,) in items]
-    shape = next((kind for kind in (dict, list) if kind in map(type, items)), None)
-    entries = [_entry(n, item, shape) for n, item in enumerate(items, 1) if item is not None]
+    shape = _shape_of(items)
+    entries = [
+        _entry(number, item, shape) for number, item in enumerate(items, 1) if item is not None
+    ]
     if shape is dict:
         return frontends.read_sillytavern(collector, entries)
     found = meaning_of(collector, entries, format, usual="multipliers") if shape else "array"
     are_ids = found != "replacements" and all(type(entry.text) is int for entry in entries)
     if not are_ids and found != "biases":  # among phrases, 1945 is a year
-        entries = [e._replace(text=str(e.text)) if type(e.text) is int else e for e in entries]
+        entries = [_with_id_as_text(entry) for entry in entries]
     are_texts = not shape and entries and all(type(entry.text) is str for entry in entries)
-    if are_texts and lines.are_regexes(entries, format, "array"):
-        patterns = (Entry(place, lines.without_slashes(text)) for place, text, _ in entries)
-        return collector.add("regexes", patterns, "regex")
+    if are_texts and patterns.are_regexes(entries, format, otherwise="array"):
+        regexes = (
+            ListEntry(entry.place, patterns.without_slashes(entry.text)) for entry in entries
+        )
+        return collector.add("regexes", regexes, "regex")
     return collector.add(found, entries)
 
 
-def _entry(number: int, item: Any, shape: type | None) -> Entry:
+def _shape_of(items: list[Any]) -> type | None:
+    """Returns `dict` if any item is an object, `list` if any is an array, and otherwise None."""
+    types = {type(item) for item in items}
+    if dict in types:
+        return dict
+    if list in types:
+        return list
+    return None
+
+
+def _with_id_as_text(entry: ListEntry) -> ListEntry:
+    return entry._replace(text=str(entry.text)) if type(entry.text) is int else entry
+
+
+def _entry(number: int, item: Any, shape: type | None) -> ListEntry:
     """Reads an item of a list of objects (a bias preset), of pairs, or of neither."""
     place = f"entry {number}"
     if shape is dict and isinstance(item, dict) and isinstance(item.get("text"), str):
-        return Entry(place, item["text"].strip(), item.get("value"))
+        return ListEntry(place, item["text"].strip(), item.get("value"))
     if shape is list and isinstance(item, list) and len(item) == 2 and item[1] is not None:
-        return Entry(place, *item)
+        text, value = item
+        return ListEntry(place, text, value)
     if shape:
         form = "[phrase, number]" if shape is list else '{"text", "value"}'
         raise RequestError(f"{place}: {quote(item)} is no pair. Write every entry as {form}.")
-    return Entry(place, item)
+    return ListEntry(place, item)
 
 
 def _read_object(collector: Collector, fields: dict[str, Any], format: str | None) -> str:
+    """Reads Kobold Lite's settings, one rule, a request, a mapping, or an array under one key."""
     settings = [part for part in (fields, fields.get("savedsettings")) if isinstance(part, dict)]
     kobold = [part for part in settings if part.keys() & {"tokenbans", "logitbiasdict"}]
-    if formats := [frontends.read_kobold(collector, part) for part in kobold]:
+    if kobold:
+        formats = [frontends.read_kobold(collector, part) for part in kobold]
         return formats[0]
     if fields.keys() & SELECTORS and isinstance(fields.get("action"), str):
         return _read_list(collector, [fields], format)
@@ -130,11 +169,7 @@ def _read_object(collector: Collector, fields: dict[str, Any], format: str | Non
         return _read_request(collector, fields)
     value_type = str | int | float | None if format == "replacements" else int | float
     if all(isinstance(value, value_type) for value in fields.values()):
-        are_ids = format != "replacements" and all(type(as_id(key)) is int for key in fields)
-        numeric = [key for key in fields if key.isdecimal() and not are_ids]
-        collector.warn("Among phrases, {} was read as text, not ids.", *numeric)
-        pairs = [Entry(f"key {quote(k)}", int(k) if are_ids else k, v) for k, v in fields.items()]
-        return collector.add(meaning_of(collector, pairs, format, usual="biases"), pairs)
+        return _read_mapping(collector, fields, format)
     (name, inner), *others = fields.items()
     if not others and isinstance(inner, list) and layouts.heading(name) in ("phrases", "avoided"):
         return _read_list(collector, inner, format)
@@ -144,18 +179,39 @@ def _read_object(collector: Collector, fields: dict[str, Any], format: str | Non
     )
 
 
+def _read_mapping(collector: Collector, fields: dict[str, Any], format: str | None) -> str:
+    """Reads an object whose keys are the entries. They are token ids only if all can be."""
+    are_ids = format != "replacements" and all(type(as_id(key)) is int for key in fields)
+    if not are_ids:
+        numeric = [key for key in fields if key.isdecimal()]
+        collector.warn("Among phrases, {} was read as text, not ids.", *numeric)
+    entries = []
+    for key, value in fields.items():
+        text = int(key) if are_ids else key
+        entries.append(ListEntry(f"key {quote(key)}", text, value))
+    found = meaning_of(collector, entries, format, usual="biases")
+    return collector.add(found, entries)
+
+
 def _read_request(collector: Collector, fields: dict[str, Any]) -> str:
-    """A request, an export, or one of SillyTavern's presets, which have the same fields."""
-    format, biases = "request", fields.get("logit_bias") or []
+    """Reads a request, an export, or one of SillyTavern's presets, which have the same fields."""
+    format = "request"
+    biases = fields.get("logit_bias") or []
     collector.scope = parse_scope(fields.get("scope"))
     if isinstance(fields.get("banned_tokens"), str):
         format = frontends.read_sillytavern(collector, lines_of(fields.pop("banned_tokens")))
-    collector.whole_rules += [*parse_rules(fields.get("rules") or []), *rules_from_lists(fields)]
-    unread = [k for k in fields if _ASKS_FOR_RULES.search(k) and k not in _READ and fields[k]]
+    collector.whole_rules += parse_rules(fields.get("rules") or [])
+    collector.whole_rules += rules_from_lists(fields)
+    given = [key for key, value in fields.items() if value]
+    unread = [key for key in given if _ASKS_FOR_RULES.search(key) and key not in _READ_FIELDS]
     collector.warn("These keys were not read: {}.", *unread)
     if isinstance(biases, list) and any(isinstance(item, dict) for item in biases):
-        return _read_list(collector, biases, None)
+        return _read_list(collector, biases, format=None)
     keys, values = read_logit_bias({**fields, "logit_bias": biases})
-    collector.warn("logit_bias goes to each token of {}.", *(k for k in keys if type(k) is str))
-    places = (f"logit_bias, key {quote(key)}" for key in keys)
-    return collector.add(format, map(Entry, places, keys, values), "pieces")
+    texts = [key for key in keys if type(key) is str]
+    collector.warn("logit_bias goes to each token of {}.", *texts)
+    entries = (
+        ListEntry(f"logit_bias, key {quote(key)}", key, value)
+        for key, value in zip(keys, values, strict=True)
+    )
+    return collector.add(format, entries, "pieces")

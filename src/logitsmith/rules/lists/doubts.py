@@ -6,6 +6,7 @@ from logitsmith.pacing import paced
 from logitsmith.rules.lists.collector import Collector
 from logitsmith.rules.lists.syntax import BULLET, SLASHED
 
+# In these tables, each key says what an entry seems to hold if the pattern beside it is found.
 _IN_ANY_PHRASE = {
     "a pattern or an escape": r"^\^|\w\*|\[\w+\]\w|\w\?\w|\w\(\w{1,3}\)|\\|[\x00-\x08\x1b]"
     rf"|^{SLASHED}$",
@@ -40,8 +41,10 @@ _TITLE = re.compile(
 )
 
 
-def note(collector: Collector, text: str, *, is_json: bool, has_numbers: bool) -> None:
-    phrases, patterns = collector.texts("words"), collector.texts("regex")
+def warn_of_doubts(collector: Collector, text: str, *, is_json: bool, has_numbers: bool) -> None:
+    """Looks over the entries that were read from a text, and adds the warnings."""
+    phrases = collector.texts("words")
+    patterns = collector.texts("regex")
     if patterns and not any(re.search(r"\(\?[a-z]*i", pattern) for pattern in patterns):
         collector.warn("Every pattern is case-sensitive. To ignore case, begin each with (?i).")
     if is_json:
@@ -51,22 +54,38 @@ def note(collector: Collector, text: str, *, is_json: bool, has_numbers: bool) -
         collector.warn('{} were read as text. Above token ids, put the line "token id".', *phrases)
     _look_for(collector, _IN_ANY_PHRASE | _IN_A_LINE_PHRASE | _IN_A_LINE, phrases)
     _look_for(collector, _IN_A_LINE_PATTERN | _IN_A_LINE, patterns)
-    titles = [phrase for phrase in phrases[:-1][:2] if _TITLE.search(phrase)]
+    titles = _possible_titles(text, phrases, patterns, has_numbers)
+    collector.warn("Kept as entries: {}. Put # before one that is a title.", *titles)
+
+
+def _possible_titles(
+    text: str, phrases: list[str], patterns: list[str], has_numbers: bool
+) -> list[str]:
+    """Returns the entries that may be a title, a heading or a footer instead."""
+    all_but_last = phrases[:-1]  # a title has entries below it
+    titles = [phrase for phrase in all_but_last[:2] if _TITLE.search(phrase)]
     lines = [line.strip(' ,;\t"') for line in text.strip().split("\n")]
-    if phrases[1:] and lines[1:]:  # a title or a footer stands apart from the rest
-        if lines[0] == phrases[0] and (has_numbers or (" " in lines[0] and not lines[1])):
+    if len(phrases) > 1 and len(lines) > 1:  # a title or a footer stands apart from the rest
+        is_first_apart = " " in lines[0] and not lines[1]
+        if lines[0] == phrases[0] and (has_numbers or is_first_apart):
             titles.append(lines[0])
-        if lines[-1] == phrases[-1] and " " in lines[-1] and not lines[-2]:
+        is_last_apart = " " in lines[-1] and not lines[-2]
+        if lines[-1] == phrases[-1] and is_last_apart:
             titles.append(lines[-1])
     titles += [phrase for phrase in phrases if phrase.endswith(":")]
-    titles += [phrase for phrase in phrases[1:][-1:] if phrase.lower() in ("total", "sum")]
-    titles += [pattern for pattern in patterns[:-1][:1] if re.fullmatch(r"[\w ,']+:?", pattern)]
-    collector.warn("Kept as entries: {}. Put # before one that is a title.", *titles)
+    if len(phrases) > 1 and phrases[-1].lower() in ("total", "sum"):
+        titles.append(phrases[-1])
+    if len(patterns) > 1 and re.fullmatch(r"[\w ,']+:?", patterns[0]):
+        titles.append(patterns[0])
+    return titles
 
 
 def _look_for(collector: Collector, signs: dict[str, str], entries: list[str]) -> None:
     """Warns of the first sign that each entry shows."""
-    searches = [(what, re.compile(sign).search) for what, sign in signs.items()]
-    for entry in paced([text for text in entries if not (text.isascii() and text.isalnum())], 256):
-        if what := next((what for what, search in searches if search(entry)), None):
-            collector.warn(f"Read literally, though it seems to hold {what}: {{}}.", entry)
+    compiled = {what: re.compile(sign) for what, sign in signs.items()}
+    not_plain_words = [text for text in entries if not (text.isascii() and text.isalnum())]
+    for entry in paced(not_plain_words, 256):
+        for what, sign in compiled.items():
+            if sign.search(entry):
+                collector.warn(f"Read literally, though it seems to hold {what}: {{}}.", entry)
+                break

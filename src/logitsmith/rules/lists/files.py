@@ -25,11 +25,28 @@ _CELL_OR_COMMENT = re.compile(
 _FENCED = re.compile(r"\A(\s*)```\w*[ \t]*(\n(?:(?!```).*\n)+)```\s*\Z")
 # Excel's `sep=`, or the name that code gives a list.
 _PREAMBLE = re.compile(r"""\A(\s*+)(?:sep=.(?=\n)|(?:\w+ )?\w+ *= *(?=[\[{]\s*["'\[]))""")
-_VERBS = {"ban": "bans", "only": "allows only", "add": "biases", "scale": "scales", "set": "sets"}
-_VERBS |= {"replace": "replaces", "halt": "halts at", "require": "requires"}
-_NOUNS = {"ids": "token id", "words": "phrase", "regex": "pattern", "pieces": "verbatim text"}
-_NOUNS |= {"token_regex": "token pattern", "chars": "character set", "classes": "character set"}
-_NOUNS |= {"copies": "copied text", "copies_of": "copied role"}
+# What a summary calls each action, and one entry of each selector.
+_VERBS = {
+    "ban": "bans",
+    "only": "allows only",
+    "add": "biases",
+    "scale": "scales",
+    "set": "sets",
+    "replace": "replaces",
+    "halt": "halts at",
+    "require": "requires",
+}
+_NOUNS = {
+    "ids": "token id",
+    "words": "phrase",
+    "regex": "pattern",
+    "pieces": "verbatim text",
+    "token_regex": "token pattern",
+    "chars": "character set",
+    "classes": "character set",
+    "copies": "copied text",
+    "copies_of": "copied role",
+}
 
 
 class Reading(NamedTuple):
@@ -65,11 +82,10 @@ def parse(
     try:
         text, encoding = _decode(collector, data, encoding)
         if format != "lines":
-            comments = (note.strip() for _, note in _CELL_OR_COMMENT.findall(text) if note)
-            collector.warn("Skipped as comments: {}.", *comments)
-            text = _CELL_OR_COMMENT.sub(r"\1", text)
+            text = _without_comments(collector, text)
         if format not in ("lines", "regexes"):
-            text = _PREAMBLE.sub(r"\1", _FENCED.sub(r"\1\2", text))
+            text = _FENCED.sub(r"\1\2", text)  # the lines keep their numbers
+            text = _PREAMBLE.sub(r"\1", text)
         is_sheet = name.lower().endswith((".csv", ".tsv"))
         document = documents.read_document(collector, text, format)
         found = document or lines.read_text(collector, text, format, is_sheet)
@@ -78,10 +94,13 @@ def parse(
     except RequestError as error:
         raise RequestError(f"{name}: {error}", code=error.code) from None
     if format != "lines" and found != "vale":
-        doubts.note(collector, text, is_json=bool(document), has_numbers=found in MEANINGS)
-    if not (rules := collector.rules(name)) and found != "rules":
+        doubts.warn_of_doubts(
+            collector, text, is_json=bool(document), has_numbers=found in MEANINGS
+        )
+    rules = collector.rules(name)
+    if not rules and found != "rules":
         collector.warn("It has no entries.")
-    summary = f"Read {name} as {FORMATS[found]} ({found}, {encoding}): {_effects(rules)}."
+    summary = f"Read {name} as {FORMATS[found]} ({found}, {encoding}): {_described_effects(rules)}."
     return Reading(rules, summary, collector.warnings())
 
 
@@ -90,23 +109,48 @@ def _decode(collector: Collector, data: bytes, named: str | None) -> tuple[str, 
     text, encoding = decode(data, named, "a list")
     if _FORMATTED.match(text):
         raise RequestError("it is a formatted document. Save the list as plain text or CSV.")
-    words = (word for word in re.split("[ \t\r\n]", text) if not word.isascii())
-    if not (encoding.startswith("UTF") or named or text.isascii()):
-        fix = f"If that is wrong, {USE_UTF8}"
-        collector.warn(f"It was read as {encoding}, which gives {{}}. {fix}.", next(words))
-    elif encoding == "UTF-8" and named and "utf" not in str(named).lower() and not text.isascii():
+    if not text.isascii():
+        _warn_of_encoding(collector, text, encoding, named)
+    text = re.sub("(?m)^\ufeff+", "", text)  # files that were joined have several such marks
+    line_ends = r"\r\n?"
+    if not re.search(r'[\n\r"]', text.strip()):  # only then do the rarer line ends count
+        line_ends += r"|[\v\f\x85\u2028\u2029]"
+    text = re.sub(line_ends, "\n", text)
+    if encoding in ("ascii", "UTF-8-SIG"):
+        encoding = "UTF-8"
+    return text, encoding
+
+
+def _warn_of_encoding(collector: Collector, text: str, encoding: str, named: str | None) -> None:
+    """Warns if a text beyond ASCII was read by a guess, or in another encoding than was named."""
+    if not named and not encoding.startswith("UTF"):
+        message = f"It was read as {encoding}, which gives {{}}. If that is wrong, {USE_UTF8}."
+    elif named and encoding == "UTF-8" and "utf" not in str(named).lower():
         fix = "If that is wrong, save it as UTF-8"  # a short list can be valid UTF-8 by chance
-        collector.warn(f"It was read as UTF-8, not the encoding named: {{}}. {fix}.", next(words))
-    ends = r"\r\n?" if re.search(r'[\n\r"]', text.strip()) else r"\r\n?|[\v\f\x85\u2028\u2029]"
-    text = re.sub(ends, "\n", re.sub("(?m)^\ufeff+", "", text))
-    return text, "UTF-8" if encoding in ("ascii", "UTF-8-SIG") else encoding
+        message = f"It was read as UTF-8, not the encoding named: {{}}. {fix}."
+    else:
+        return
+    example = next(word for word in re.split("[ \t\r\n]", text) if not word.isascii())
+    collector.warn(message, example)
 
 
-def _effects(rules: tuple[Rule, ...]) -> str:
+def _without_comments(collector: Collector, text: str) -> str:
+    """Empties the lines that are comments, and warns of them."""
+    comments = [comment.strip() for _cell, comment in _CELL_OR_COMMENT.findall(text) if comment]
+    collector.warn("Skipped as comments: {}.", *comments)
+    return _CELL_OR_COMMENT.sub(r"\1", text)
+
+
+def _described_effects(rules: tuple[Rule, ...]) -> str:
+    """Says what the rules do, as in "bans 3 phrases, biases 1 token id"."""
     counts: Counter[tuple[str, str]] = Counter()
     for rule in rules:
         for selector in SELECTORS:
             if entries := getattr(rule, selector):
-                counts[rule.action, _NOUNS.get(selector, selector[:-1])] += len(entries)
-    parts = (f"{_VERBS[a]} {n:,} {noun}{'s' * (n != 1)}" for (a, noun), n in counts.items())
+                noun = _NOUNS.get(selector, selector[:-1])  # or else the selector without its s
+                counts[rule.action, noun] += len(entries)
+    parts = []
+    for (action, noun), count in counts.items():
+        plural = "" if count == 1 else "s"
+        parts.append(f"{_VERBS[action]} {count:,} {noun}{plural}")
     return ", ".join(parts) or "no rules"

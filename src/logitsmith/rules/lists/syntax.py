@@ -21,8 +21,8 @@ _QUOTES = {'"': '"', "'": "'", "`": "`", "**": "**", "“": "”", "‘": "’",
 _NUMBER = re.compile(r"[-+]?(?:(?:0|[1-9]\d*)(?:[.,]\d*)?|[.,]\d+)(?:e[-+]?\d+)?|-inf")
 
 
-class Entry(NamedTuple):
-    """What every format is read into."""
+class ListEntry(NamedTuple):
+    """One entry of a list. Every format is read into these."""
 
     place: str  # in the file, such as "line 3"
     text: Any  # a phrase, a pattern or a token id
@@ -30,12 +30,12 @@ class Entry(NamedTuple):
 
 
 class Row(NamedTuple):
-    """A line, and by their columns its cells that are not blank and the numbers among them."""
+    """A line that is split into cells. Those that are not blank are kept by their columns."""
 
     place: str
     text: str
     cells: dict[int, str]  # they still have their quotes
-    numbers: dict[int, float]
+    numbers: dict[int, float]  # the values of those cells that are numbers
 
     @property
     def is_pair(self) -> bool:
@@ -43,16 +43,24 @@ class Row(NamedTuple):
         return len(self.cells) > 1 and bool(self.numbers)
 
 
-def lines_of(text: str) -> list[Entry]:
+def lines_of(text: str) -> list[ListEntry]:
     """Returns the lines that are not blank."""
     lines = enumerate(map(str.strip, text.split("\n")), 1)
-    return [Entry(f"line {number}", line) for number, line in lines if line]
+    return [ListEntry(f"line {number}", line) for number, line in lines if line]
 
 
 def row_of(place: str, text: str, parts: Iterable[str]) -> Row:
-    cells = {c: cell for c, cell in enumerate(map(str.strip, parts)) if cell not in ("", '""')}
-    numbers = {c: n for c, cell in cells.items() if (n := number_in(cell)) is not None}
-    return Row(place, text.strip(), cells, numbers)
+    """Makes a row of a line and the parts that it was split into."""
+    cells = {}
+    numbers = {}
+    for column, cell in enumerate(map(str.strip, parts)):
+        if cell in ("", '""'):
+            continue
+        cells[column] = cell
+        number = number_in(cell)
+        if number is not None:
+            numbers[column] = number
+    return Row(place=place, text=text.strip(), cells=cells, numbers=numbers)
 
 
 def rows_of(text: str, separator: str) -> list[Row]:
@@ -61,9 +69,11 @@ def rows_of(text: str, separator: str) -> list[Row]:
     The `csv` module would edit `"Oh," she said`, and let a stray quote swallow the rows below it.
     """
     # No separator begins with a letter or a digit, so runs of them are passed in one step.
-    space, plain = rf"(?:(?!{separator})[ \t])*+", rf"(?:\w++|(?!{separator}).)*+"
+    space = rf"(?:(?!{separator})[ \t])*+"
+    plain = rf"(?:\w++|(?!{separator}).)*+"
     cell = rf"(?P<cell>{space}{CSV_QUOTED}{space}(?={separator}|$)|{plain})"
-    rows, number = [], 1
+    rows = []
+    number = 1
     for line in paced(regex.finditer(f"(?m)^{cell}(?:(?:{separator}){cell})*+", text), 1024):
         rows.append(row_of(f"line {number}", line[0], line.captures("cell")))
         number += line[0].count("\n") + 1
@@ -73,7 +83,8 @@ def rows_of(text: str, separator: str) -> list[Row]:
 def unquoted(cell: str) -> str:
     """Takes off one pair of quotes: a spreadsheet's, a word processor's, code's or Markdown's."""
     left = "**" if cell.startswith("**") else cell[:1]
-    right, inner = _QUOTES.get(left), cell[len(left) : -len(left)]
+    right = _QUOTES.get(left)
+    inner = cell[len(left) : -len(left)]
     if not (right and inner and cell.endswith(right)):
         return cell
     if right in "\"'" and right not in inner.replace(right * 2, ""):
@@ -84,11 +95,13 @@ def unquoted(cell: str) -> str:
 
 def number_in(cell: str) -> float | None:
     """Returns a cell's number, or False for "false", which is how other tools write a ban."""
-    if (text := cell.strip('" ').lower())[:1].isalpha():
+    text = cell.strip('" ').lower()
+    if text[:1].isalpha():
         return False if text == "false" else None
     text = unicodedata.normalize("NFKC", text).replace("−", "-").replace("–", "-")
     return float(text.replace(",", ".")) if _NUMBER.fullmatch(text) else None
 
 
 def as_id(text: str) -> int | str:
+    """Returns the token id that a text spells, or else the text."""
     return int(text) if re.fullmatch(r"\s*[0-9]{1,18}\s*", text) else text
