@@ -12,7 +12,7 @@ from typer import Argument, Exit, Option
 from logitsmith.cli.rule_options import RuleOptions
 from logitsmith.cli.terminal import counted, harmless, progress, say
 from logitsmith.cli.text_options import AsJson, Field, or_standard_input
-from logitsmith.corpus.files import Passage, name_of, read_passages
+from logitsmith.corpus.files import CorpusPassage, name_of, read_passages
 from logitsmith.errors import RequestError, blame, quote
 from logitsmith.rules.rule import Rule, parse_part
 from logitsmith.rules.rule_set import RuleSet
@@ -94,7 +94,7 @@ def _checkable(rules: RuleSet, part: str) -> RuleSet:
     return covering.with_messages(())
 
 
-def _findings(rules: RuleSet, passage: Passage, path: str) -> Iterator[_Finding]:
+def _findings(rules: RuleSet, passage: CorpusPassage, path: str) -> Iterator[_Finding]:
     text = passage.text
     starts = [0, *(end.end() for end in re.finditer("\n", text) if passage.line is None)]
 

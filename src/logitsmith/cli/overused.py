@@ -13,7 +13,7 @@ from logitsmith.cli.rule_options import ListEncoding
 from logitsmith.cli.terminal import counted, harmless, progress, say
 from logitsmith.cli.text_options import AsJson, Field, or_standard_input
 from logitsmith.corpus.baselines import Baseline, LibraryBaseline, TextBaseline
-from logitsmith.corpus.files import MOST_BYTES, Passage, read_passages, read_prompts
+from logitsmith.corpus.files import MOST_BYTES, CorpusPassage, read_passages, read_prompts
 from logitsmith.corpus.overuse import LEAST_REPLIES, Overuse, Ranking
 from logitsmith.errors import RequestError
 from logitsmith.rules.rules import Rules
@@ -100,8 +100,8 @@ def overused(
         say(f"Saved a ban on {counted(len(found), 'phrase')} in {save}.")
 
 
-def _read(paths: list[str], encoding: str | None, field: str | None) -> list[Passage]:
-    passages: list[Passage] = []
+def _read(paths: list[str], encoding: str | None, field: str | None) -> list[CorpusPassage]:
+    passages: list[CorpusPassage] = []
     size = 0
     with progress("Reading", len(paths), "file") as advance:
         for path in paths:
@@ -112,7 +112,7 @@ def _read(paths: list[str], encoding: str | None, field: str | None) -> list[Pas
     return [passage for passage in passages if passage.text.strip()]
 
 
-def _enough(replies: list[Passage]) -> list[Passage]:
+def _enough(replies: list[CorpusPassage]) -> list[CorpusPassage]:
     """Replies are often pasted into one file, so too few are split into their paragraphs."""
     for unit, gap in (("paragraph", r"\n\s*\n"), ("line", r"\n")):
         if len(replies) < LEAST_REPLIES:
@@ -126,7 +126,7 @@ def _enough(replies: list[Passage]) -> list[Passage]:
 
 
 def _baseline(
-    paths: list[str] | None, language: str, encoding: str | None, replies: list[Passage]
+    paths: list[str] | None, language: str, encoding: str | None, replies: list[CorpusPassage]
 ) -> Baseline:
     comparing = f"Comparing {counted(len(replies), 'reply', 'replies')} with"
     if paths:

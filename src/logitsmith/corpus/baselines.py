@@ -10,9 +10,12 @@ from logitsmith.corpus.words import Words
 from logitsmith.errors import RequestError, needs_extra, quote, suggestion
 from logitsmith.matching import folding
 
-_COMMON = 5e-4  # a share of all words; in English about 200 have it
-_LEAST_COMMON = 0.12  # the share of such words in any prose; in English it is near a half
-_UNSPACED = ("ja", "ko", "zh")  # wordfreq counts units there that only a dictionary can find
+# A word is common if it makes up this share of all words. In English about 200 are.
+_COMMON_SHARE = 5e-4
+# Common words make up at least this share of any prose. In English it is near a half.
+_LEAST_SHARE_OF_COMMON = 0.12
+# In these languages, wordfreq counts units that only a dictionary can find.
+_UNSPACED = ("ja", "ko", "zh")
 
 
 class Baseline(Protocol):
@@ -40,7 +43,7 @@ class TextBaseline:
             raise RequestError("The baseline has no words. Give some texts that people wrote.")
 
     def is_common(self, word: str) -> bool:
-        return self._counts[word] >= max(2, _COMMON * self.size)
+        return self._counts[word] >= max(2, _COMMON_SHARE * self.size)
 
     def shares(self, phrases: Mapping[str, Sequence[str]]) -> dict[str, float]:
         """Half a use is added to each count, since one that was never seen is only rare."""
@@ -65,7 +68,8 @@ class LibraryBaseline:
                 f"{suggestion(language, known)} Or give texts of your own as --baseline."
             )
         table = wordfreq.get_frequency_dict(language)
-        self._language, self._least = language, min(table.values())
+        self._language = language
+        self._least_share = min(table.values())
         self._shares: dict[str, float] = defaultdict(float)
         for entry, share in table.items():
             for word in entry.split("'"):  # "couldn't" is two words to `Words`
@@ -74,15 +78,17 @@ class LibraryBaseline:
     def check_language(self, texts: Iterable[str]) -> None:
         """Refuses texts in another language, all of whose words would seem overused."""
         words = Words(text[:1000] for text in islice(texts, 200)).keys
+        # Single letters say nothing of a language.
         longer = [word for word in words if len(word) > 1 or not word.isascii()]
-        if len(longer) >= 100 and sum(map(self.is_common, longer)) < _LEAST_COMMON * len(longer):
+        common_count = sum(map(self.is_common, longer))
+        if len(longer) >= 100 and common_count < _LEAST_SHARE_OF_COMMON * len(longer):
             raise RequestError(
                 f"The replies do not seem to be prose in the language {quote(self._language)}. "
                 "Name theirs with --language, or give texts like them as --baseline."
             )
 
     def is_common(self, word: str) -> bool:
-        return self._shares[word] >= _COMMON
+        return self._shares[word] >= _COMMON_SHARE
 
     def shares(self, phrases: Mapping[str, Sequence[str]]) -> dict[str, float]:
         return {phrase: self._estimate(words) for phrase, words in phrases.items()}
@@ -93,5 +99,5 @@ class LibraryBaseline:
         Words that recur together attract each other. Were their shares simply multiplied, every
         stock phrase such as "as well as" would seem a thousand times too frequent.
         """
-        rarest, *others = sorted(self._shares[word] or self._least for word in words)
+        rarest, *others = sorted(self._shares[word] or self._least_share for word in words)
         return float(rarest * math.prod(others) ** 0.25)

@@ -5,12 +5,11 @@ import logging
 import re
 import sys
 from collections.abc import Iterator
-from contextlib import nullcontext
 from pathlib import Path
 from typing import NamedTuple
 
 from logitsmith.charsets import USE_UTF8, decode
-from logitsmith.corpus.records import Record, read_record
+from logitsmith.corpus.records import CorpusRecord, read_record
 from logitsmith.errors import RequestError, quote
 
 MOST_BYTES = 32 << 20
@@ -24,7 +23,7 @@ _LIKE_RECORDS = re.compile(r'\s*(?:\[\s*)*\{\s*"')
 _BETWEEN_RECORDS = re.compile(r"[\s,\[\]\ufeff]*")
 
 
-class Passage(NamedTuple):
+class CorpusPassage(NamedTuple):
     """A text that stands alone.
 
     Attributes:
@@ -47,9 +46,11 @@ def name_of(path: str) -> str:
 def read_text(path: str, encoding: str | None = None) -> str:
     """Returns a file's text, or that of standard input for "-"."""
     try:
-        is_input = path == STANDARD_INPUT
-        with nullcontext(sys.stdin.buffer) if is_input else Path(path).open("rb") as file:
-            data = file.read(MOST_BYTES + 1)
+        if path == STANDARD_INPUT:
+            data = sys.stdin.buffer.read(MOST_BYTES + 1)
+        else:
+            with Path(path).open("rb") as file:
+                data = file.read(MOST_BYTES + 1)
     except OSError as error:
         fix = " Name the files in it." if isinstance(error, IsADirectoryError) else ""
         raise RequestError(f"Cannot read {path}: {error.strerror}.{fix}") from error
@@ -58,19 +59,20 @@ def read_text(path: str, encoding: str | None = None) -> str:
             raise RequestError(f"it is over the limit of {MOST_BYTES >> 20} MiB. Split it.")
         if data.startswith(_FORMATTED):
             raise RequestError("it is a formatted document or an archive. Save it as plain text.")
-        text, found = decode(data, encoding, "a text")
+        text, read_as = decode(data, encoding, "a text")
     except RequestError as error:
         raise RequestError(f"{name_of(path)}: {error}") from None
-    if not (found.startswith("UTF") or encoding or text.isascii()):
-        word = quote(next(word for word in re.split("[ \t\r\n]", text) if not word.isascii()))
+    is_guess = not (read_as.startswith("UTF") or encoding or text.isascii())
+    if is_guess:
+        example = next(word for word in re.split("[ \t\r\n]", text) if not word.isascii())
         message = "warning: %s was read as %s, which gives %s. If that is wrong, %s."
-        _LOG.warning(message, name_of(path), found, word, USE_UTF8)
-    return _with_plain_ends(text.lstrip("\ufeff"))
+        _LOG.warning(message, name_of(path), read_as, quote(example), USE_UTF8)
+    return _with_plain_line_ends(text.lstrip("\ufeff"))
 
 
 def read_passages(
     path: str, encoding: str | None = None, field: str | None = None
-) -> list[Passage]:
+) -> list[CorpusPassage]:
     """Returns a plain file's text, or the replies in a file of records.
 
     Args:
@@ -78,12 +80,19 @@ def read_passages(
         encoding: For a file that is in no UTF.
         field: The key that holds the text in each record, where it is not a usual one.
     """
-    if not (text := read_text(path, encoding)).strip():
+    text = read_text(path, encoding)
+    if not text.strip():
         _LOG.warning("warning: %s is empty.", name_of(path))
-    if not (records := _records(path, text, field)):
-        return [Passage(text)]
+    records = _records(path, text, field)
+    if not records:
+        return [CorpusPassage(text)]
     passages = [
-        Passage(_with_plain_ends(reply), line, record.prompt, record.custom_id)
+        CorpusPassage(
+            text=_with_plain_line_ends(reply),
+            line=line,
+            prompt=record.prompt,
+            custom_id=record.custom_id,
+        )
         for line, record in records
         for reply in record.replies
     ]
@@ -97,25 +106,26 @@ def read_passages(
     return passages
 
 
-def read_prompts(path: str, encoding: str | None = None) -> list[Passage]:
+def read_prompts(path: str, encoding: str | None = None) -> list[CorpusPassage]:
     """Returns a plain file's text, or the prompts in a file of records, such as a batch's input."""
     text = read_text(path, encoding)
-    if not (records := _records(path, text, None)):
-        return [Passage(text)]
-    prompts = [
-        Passage(record.prompt or "\n".join(record.replies), line, "", record.custom_id)
-        for line, record in records
-    ]
+    records = _records(path, text, field=None)
+    if not records:
+        return [CorpusPassage(text)]
+    prompts = []
+    for line, record in records:
+        prompt = record.prompt or "\n".join(record.replies)
+        prompts.append(CorpusPassage(text=prompt, line=line, custom_id=record.custom_id))
     if not any(prompt.text for prompt in prompts):
         raise RequestError(f"{name_of(path)}: no record holds a prompt. Give them as plain text.")
     return prompts
 
 
-def _records(path: str, text: str, field: str | None) -> list[tuple[int, Record]]:
+def _records(path: str, text: str, field: str | None) -> list[tuple[int, CorpusRecord]]:
     """Returns each record with its line's number, and none if the text is plain."""
     name = path.lower()
-    looks_so = _LIKE_RECORDS.match(text) and not name.endswith(_PLAIN_ENDINGS)
-    if not (looks_so or name.endswith(_JSON_ENDINGS)):
+    looks_like_records = _LIKE_RECORDS.match(text) and not name.endswith(_PLAIN_ENDINGS)
+    if not (looks_like_records or name.endswith(_JSON_ENDINGS)):
         return []
     try:
         return [(line, read_record(value, field)) for line, value in _values(text)]
@@ -127,13 +137,21 @@ def _records(path: str, text: str, field: str | None) -> list[tuple[int, Record]
 
 
 def _values(text: str) -> Iterator[tuple[int, object]]:
-    """Yields the values of JSON Lines, also if they are indented or stand in an array."""
-    decoder, line, counted, at = json.JSONDecoder(), 1, 0, 0
-    while (gap := _BETWEEN_RECORDS.match(text, at)) and (start := gap.end()) < len(text):
-        value, at = decoder.raw_decode(text, start)
-        line, counted = line + text.count("\n", counted, start), start
+    """Yields each value of JSON Lines with its line, also if they are indented or in an array."""
+    decoder = json.JSONDecoder()
+    line = 1
+    previous_start = 0
+    end = 0
+    while True:
+        gap = _BETWEEN_RECORDS.match(text, end)
+        if gap is None or gap.end() == len(text):
+            return
+        start = gap.end()
+        value, end = decoder.raw_decode(text, start)
+        line += text.count("\n", previous_start, start)
+        previous_start = start
         yield line, value
 
 
-def _with_plain_ends(text: str) -> str:
+def _with_plain_line_ends(text: str) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")

@@ -9,7 +9,7 @@ _LISTS = ("choices", "messages", "conversations")
 _MODELS_ROLES = ("assistant", "gpt", "model")
 
 
-class Record(NamedTuple):
+class CorpusRecord(NamedTuple):
     """What the model wrote, what it was asked, and for a line of a batch, its `custom_id`."""
 
     replies: list[str]
@@ -17,18 +17,22 @@ class Record(NamedTuple):
     custom_id: str | None
 
 
-def read_record(value: object, field: str | None = None) -> Record:
+def read_record(value: object, field: str | None = None) -> CorpusRecord:
     """Reads a record. `field` is the key of its reply, if the usual ones should not be tried.
 
     >>> read_record({"prompt": "Hi", "choices": [{"message": {"content": "Hello"}}]})
-    Record(replies=['Hello'], prompt='Hi', custom_id=None)
+    CorpusRecord(replies=['Hello'], prompt='Hi', custom_id=None)
     """
-    texts = [*_texts(value, True)]
+    texts = list(_texts(value, is_reply=True))
     fields = value if isinstance(value, dict) else {}
-    replies = _texts(fields.get(field), True) if field else texts
-    asked = [t for is_reply, t in texts if not is_reply and not (field and t == fields.get(field))]
+    replies = [text for is_reply, text in texts if is_reply]
+    prompts = [text for is_reply, text in texts if not is_reply]
+    if field:
+        named = fields.get(field)
+        replies = [text for is_reply, text in _texts(named, is_reply=True) if is_reply]
+        prompts = [text for text in prompts if text != named]
     custom_id = None if fields.get("custom_id") is None else str(fields["custom_id"])
-    return Record([text for is_reply, text in replies if is_reply], "\n".join(asked), custom_id)
+    return CorpusRecord(replies, "\n".join(prompts), custom_id)
 
 
 def _texts(value: Any, is_reply: bool) -> Iterator[tuple[bool, str]]:
@@ -45,11 +49,15 @@ def _texts(value: Any, is_reply: bool) -> Iterator[tuple[bool, str]]:
                 yield is_reply and role in _MODELS_ROLES, "".join(parts)
             return
         for key in _PROMPT_KEYS:
-            yield from _texts(value.get(key), False)
+            yield from _texts(value.get(key), is_reply=False)
         # A body beside a URL is a request's, so all of it is prompt.
         yield from _texts(value.get("body"), is_reply and "url" not in value)
         for key in _LISTS:
             yield from _texts(value.get(key), is_reply)
-        # A record may hold its reply twice, as under both "output" and "text".
-        found = ([*_texts(value.get(key), is_reply)] for key in _REPLY_KEYS)
-        yield from () if value.get("error") else next(filter(None, found), ())
+        if value.get("error"):
+            return
+        # A record may hold its reply twice, as under both "output" and "text". The first counts.
+        for key in _REPLY_KEYS:
+            if found := list(_texts(value.get(key), is_reply)):
+                yield from found
+                return

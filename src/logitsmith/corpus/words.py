@@ -11,7 +11,9 @@ from logitsmith.matching import folding
 
 LONGEST_PHRASE = 6  # words
 
-_SPACES, _HYPHEN, _APOSTROPHE = map(regex.compile, (r"[^\S\n]*+\n?[^\S\n]*+", "[-‐‑]", "['’ʼ]"))
+_SPACES = regex.compile(r"[^\S\n]*+\n?[^\S\n]*+")  # with at most one line break
+_HYPHEN = regex.compile("[-‐‑]")
+_APOSTROPHE = regex.compile("['’ʼ]")
 _LONGEST_WORD = 64  # characters; what is longer is data, not language
 
 
@@ -33,17 +35,23 @@ class Words:
     def __init__(self, texts: Iterable[str]) -> None:
         self.keys: list[str] = []
         self.joints: list[str | None] = []
-        self.owners, self.starts, self.ends = array("I"), array("I"), array("I")
+        self.owners = array("I")
+        self.starts = array("I")
+        self.ends = array("I")
         for owner, text in enumerate(texts):
-            last = None
+            previous_end: int | None = None
             for found in folding.WORDS.finditer(text):
-                if (key := _key(found[0])) is not None:
-                    start, end = found.span()
-                    self.keys.append(key)
-                    self.joints.append(None if last is None else _joint(text[last:start]))
-                    self.owners.append(owner)
-                    self.starts.append(start)
-                    self.ends.append(last := end)
+                key = _key(found[0])
+                if key is None:
+                    continue
+                start, end = found.span()
+                joint = None if previous_end is None else _joint(text[previous_end:start])
+                self.keys.append(key)
+                self.joints.append(joint)
+                self.owners.append(owner)
+                self.starts.append(start)
+                self.ends.append(end)
+                previous_end = end
         self.joints.append(None)
 
     def phrases(
@@ -53,33 +61,49 @@ class Words:
 
         Only a wanted phrase is made longer. `among` are the indexes at which one may begin.
         """
-        level: dict[str, list[int]] = defaultdict(list)
-        for at in range(len(self.keys)) if among is None else among:
-            level[self.keys[at]].append(at)
+        if among is None:
+            among = range(len(self.keys))
+        phrases: dict[str, list[int]] = defaultdict(list)  # of one length, each with its uses
+        for index in among:
+            phrases[self.keys[index]].append(index)
         for length in range(1, LONGEST_PHRASE + 1):
             longer = defaultdict(list)
-            for phrase, uses in level.items():
-                if is_wanted(phrase, uses):
-                    yield phrase, length, uses
-                    for at in uses if length < LONGEST_PHRASE else ():
-                        if (joint := self.joints[at + length]) is not None:
-                            longer[phrase + joint + self.keys[at + length]].append(at)
-            level = longer
+            for phrase, uses in phrases.items():
+                if not is_wanted(phrase, uses):
+                    continue
+                yield phrase, length, uses
+                if length == LONGEST_PHRASE:
+                    continue
+                for index in uses:
+                    joint = self.joints[index + length]
+                    if joint is not None:
+                        longer[phrase + joint + self.keys[index + length]].append(index)
+            phrases = longer
 
-    def stands_alone(self, at: int, length: int) -> bool:
+    def stands_alone(self, index: int, length: int) -> bool:
         """Whether these words are no mere part of a contraction, as "couldn" and "t" are."""
-        after = at + length
-        begins = self.joints[at] != "'" or len(self.keys[at]) > 2
-        return begins and (self.joints[after] != "'" or self.keys[after] == "s")
+        after = index + length
+        begins_inside = self.joints[index] == "'" and len(self.keys[index]) <= 2
+        ends_inside = self.joints[after] == "'" and self.keys[after] != "s"
+        return not begins_inside and not ends_inside
 
 
 @lru_cache(1 << 16)
 def _key(word: str) -> str | None:
-    return None if word[0].isdecimal() or len(word) > _LONGEST_WORD else folding.fold_word(word)
+    """Returns a word's folded form, or None for a number or for data."""
+    if word[0].isdecimal() or len(word) > _LONGEST_WORD:
+        return None
+    return folding.fold_word(word)
 
 
 def _joint(between: str) -> str | None:
+    """Returns the plain form of what stands between two words, or None if it ends a phrase."""
     if between in (" ", ""):
         return between
-    kinds = ((_SPACES, " "), (_HYPHEN, "-"), (_APOSTROPHE, "'"))
-    return next((joint for kind, joint in kinds if kind.fullmatch(between)), None)
+    if _SPACES.fullmatch(between):
+        return " "
+    if _HYPHEN.fullmatch(between):
+        return "-"
+    if _APOSTROPHE.fullmatch(between):
+        return "'"
+    return None
