@@ -6,6 +6,7 @@ import huggingface_hub
 import pytest
 
 from logitsmith import ModelError, hub
+from logitsmith.atomic import atomic_write
 from logitsmith.cache import Cache
 
 from support import GPT2
@@ -120,7 +121,7 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
     (path := tmp_path / "file").write_text("old")
 
     def interrupted():
-        with hub.atomic(path) as draft:
+        with atomic_write(path) as draft:
             draft.write_text("half")
             raise KeyboardInterrupt
 

@@ -13,11 +13,17 @@ _NBYTES = attrgetter("nbytes")
 
 
 class Cache:
-    """Keys are compared whole, never by digest, so a hit is always the right value."""
+    """Values by their keys, for any number of threads.
+
+    Keys are compared whole, never by digest, so a hit is always the right value.
+    """
 
     def __init__(self, max_bytes: int) -> None:
         self.max_bytes = max_bytes
-        self.bytes = self.hits = self.misses = 0
+        self.bytes = 0
+        self.hits = 0
+        self.misses = 0
+        # Each value with its size, the least recently used first.
         self._entries: OrderedDict[Hashable, tuple[Any, int]] = OrderedDict()
         self._lock = threading.Lock()
 
@@ -27,7 +33,8 @@ class Cache:
         `weigh` gives its size in bytes, the key's included. By default that is its `nbytes`.
         """
         with self._lock:
-            if (entry := self._entries.get(key)) is not None:
+            entry = self._entries.get(key)
+            if entry is not None:
                 self._entries.move_to_end(key)
                 self.hits += 1
                 return cast(T, entry[0])
@@ -39,7 +46,8 @@ class Cache:
                 self._entries[key] = value, size
                 self.bytes += size
                 while self.bytes > self.max_bytes:
-                    self.bytes -= self._entries.popitem(last=False)[1][1]
+                    _key, (_value, evicted_size) = self._entries.popitem(last=False)
+                    self.bytes -= evicted_size
         return value
 
     def __reduce__(self) -> tuple[type["Cache"], tuple[int]]:

@@ -6,8 +6,18 @@ from logitsmith.errors import RequestError, quote
 
 USE_UTF8 = "save it as UTF-8, or name its encoding with --encoding (in Python, encoding=)"
 
-_UTFS = [f"utf-{bits}{order}" for bits in (16, 32) for order in ("", "-le", "-be")]
-_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", *_UTFS, "cp1252"]
+_ENCODINGS = [
+    "ascii",
+    "utf-8",
+    "utf-8-sig",
+    "utf-16",
+    "utf-16-le",
+    "utf-16-be",
+    "utf-32",
+    "utf-32-le",
+    "utf-32-be",
+    "cp1252",
+]
 
 
 def decode(data: bytes, named: str | None, kind: str) -> tuple[str, str]:
@@ -19,9 +29,12 @@ def decode(data: bytes, named: str | None, kind: str) -> tuple[str, str]:
             those that are in no UTF.
         kind: What the file should be, such as "a list", for errors.
     """
-    found = chardet.detect(data, include_encodings=_ENCODINGS, max_bytes=len(data) + 1)["encoding"]
-    is_utf = str(found).lower().startswith("utf")
-    encoding = str(found).upper() if is_utf else named or found or "UTF-8"
+    guess = chardet.detect(data, include_encodings=_ENCODINGS, max_bytes=len(data) + 1)
+    detected = guess["encoding"]
+    if detected and detected.lower().startswith("utf"):
+        encoding = detected.upper()
+    else:
+        encoding = named or detected or "UTF-8"
     try:
         text = data.decode(encoding)
     except (LookupError, TypeError, ValueError) as error:

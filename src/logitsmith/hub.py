@@ -4,17 +4,17 @@ import hashlib
 import json
 import os
 import re
-import shutil
-import uuid
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from fnmatch import fnmatch
+from functools import partial
 from pathlib import Path
 
+from logitsmith.atomic import atomic_write
 from logitsmith.errors import ModelError, listed, quote
 
 Source = str | os.PathLike[str]
-_Chooser = Callable[[list[str]], list[str]]
+_FileChooser = Callable[[list[str]], list[str]]
 
 _REPO = re.compile(r"(?P<repo>\w[\w.-]*/\w[\w.-]*)(?::(?P<quant>\w[\w.+/-]*))?")
 _POINTER_BYTES = 200
@@ -22,7 +22,7 @@ _FILE_ENDINGS = (".gguf", ".json", ".safetensors")
 _SHARD = re.compile(r"-\d{5}-of-(?P<count>\d{5})(?=\.gguf$)")
 # Files beside a model that are none: image encoders, draft heads and quantisation statistics.
 _SIDE_FILE = re.compile(r"(?i)(?:mmproj|imatrix|mtp-|eagle3-|dflash-|dspark-)[^/]*$")
-_DESCRIPTIONS = (
+_CONFIG_FILES = (
     "chat_template.jinja",
     "config.json",
     "generation_config.json",
@@ -39,27 +39,11 @@ def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "logitsmith"
 
 
-@contextmanager
-def atomic(path: Path) -> Iterator[Path]:
-    """Yields a draft to write, which replaces `path` only if the block succeeds.
-
-    A symbolic link stays one, and the file that it leads to keeps its permissions.
-    """
-    path = Path(os.path.realpath(path))
-    draft = path.with_name(f"{path.name}.{uuid.uuid4().hex[:8]}.partial")
-    try:
-        if path.exists():  # before it is written, so that a private file is never readable
-            draft.touch(0o600)
-        yield draft
-        if path.exists():
-            shutil.copymode(path, draft)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
-
-
 def locate(source: Source, *, weights: bool) -> Path:
-    """The file or folder that a path, a `repo`, `repo:quant` or `repo:file.gguf` stands for."""
+    """Returns the file or folder for a path, a `repo`, a `repo:quant` or a `repo:file.gguf`.
+
+    Without `weights`, only a repo's tokenizer and configuration are downloaded.
+    """
     name = os.fspath(source)
     path = Path(name).expanduser()
     with suppress(OSError):
@@ -73,11 +57,14 @@ def locate(source: Source, *, weights: bool) -> Path:
             "HuggingFaceTB/SmolLM2-135M-Instruct, or for a GGUF on the hub owner/repo:Q4_K_M or "
             "owner/repo:file.gguf."
         )
-    repo, quant = remote["repo"], remote["quant"]
+    repo = remote["repo"]
+    quant = remote["quant"]
     if quant:
-        return _fetch(repo, quant.lower(), lambda files: _gguf_files(repo, quant, files))[0]
-    patterns = _DESCRIPTIONS + _WEIGHTS if weights else _DESCRIPTIONS
-    return _fetch(repo, patterns, lambda files: _model_files(repo, patterns, files))[0].parent
+        shards = _fetch(repo, quant.lower(), partial(_gguf_files, repo, quant))
+        return shards[0]
+    patterns = (_CONFIG_FILES + _WEIGHTS) if weights else _CONFIG_FILES
+    paths = _fetch(repo, patterns, partial(_model_files, repo, patterns))
+    return paths[0].parent
 
 
 def _check_pulled(path: Path, weights: bool) -> None:
@@ -90,25 +77,28 @@ def _check_pulled(path: Path, weights: bool) -> None:
 
 
 def _model_files(repo: str, patterns: tuple[str, ...], files: list[str]) -> list[str]:
+    """Returns the files at the top of a repo that match one of the patterns."""
     if "tokenizer.json" in files:
-        return [f for f in files if "/" not in f and any(fnmatch(f, p) for p in patterns)]
-    if ggufs := [f for f in files if f.endswith(".gguf")]:
+        at_top = [file for file in files if "/" not in file]
+        return [file for file in at_top if any(fnmatch(file, pattern) for pattern in patterns)]
+    if ggufs := [file for file in files if file.endswith(".gguf")]:
         raise ModelError(f"{repo} holds GGUF files. Name one as {repo}:QUANT: {listed(ggufs)}.")
     raise ModelError(f"{repo} has no tokenizer.json. Use a repo that has one, or a GGUF.")
 
 
 def _gguf_files(repo: str, quant: str, files: list[str]) -> list[str]:
-    """All shards of the one model with this quantisation or file name, the first shard first."""
-    ggufs = sorted(f for f in files if f.endswith(".gguf"))
-    models = [f for f in ggufs if not _SIDE_FILE.search(f)]
+    """Returns the shards, in order, of the one model with this quantisation or file name."""
+    ggufs = sorted(file for file in files if file.endswith(".gguf"))
+    models = [file for file in ggufs if not _SIDE_FILE.search(file)]
     if quant.lower().endswith(".gguf"):
-        name, wholes = _SHARD.sub("", quant.lower()), {f: _SHARD.sub("", f.lower()) for f in ggufs}
-        chosen = [f for f in ggufs if wholes[f] == name]
-        chosen = chosen or [f for f in ggufs if wholes[f].endswith(f"/{name}")]
+        name = _without_shard(quant.lower())
+        chosen = [file for file in ggufs if _without_shard(file.lower()) == name]
+        if not chosen:  # it may be in a folder
+            chosen = [file for file in ggufs if _without_shard(file.lower()).endswith(f"/{name}")]
     else:
         tag = re.compile(rf"(?<![a-z0-9]){re.escape(quant)}(?![a-z0-9_])", re.IGNORECASE)
-        chosen = [f for f in models if tag.search(f)]
-    names = sorted({_SHARD.sub("", f) for f in chosen})
+        chosen = [file for file in models if tag.search(file)]
+    names = sorted({_without_shard(file) for file in chosen})
     if not names:
         offer = f"It has {listed(models)}." if models else f"It has no GGUF; try {repo} alone."
         raise ModelError(f"{repo} has no {quant} file. {offer}")
@@ -117,9 +107,18 @@ def _gguf_files(repo: str, quant: str, files: list[str]) -> list[str]:
     return chosen
 
 
-def _fetch(repo: str, part: object, choose: _Chooser) -> list[Path]:
-    """Downloads once. A receipt marks a complete download, so later starts need no network."""
-    digest = hashlib.sha256(repr((repo, part)).encode()).hexdigest()[:16]
+def _without_shard(file: str) -> str:
+    """Returns a file's name without the likes of "-00001-of-00003"."""
+    return _SHARD.sub("", file)
+
+
+def _fetch(repo: str, selection: object, choose: _FileChooser) -> list[Path]:
+    """Downloads the files that `choose` picks from a repo, and returns their paths.
+
+    A receipt for the repo and the `selection` marks a complete download, so later starts need no
+    network.
+    """
+    digest = hashlib.sha256(repr((repo, selection)).encode()).hexdigest()[:16]
     receipt = cache_folder() / "downloads" / f"{digest}.json"
     with suppress(OSError, ValueError):
         paths = [Path(path) for path in json.loads(receipt.read_bytes())]
@@ -131,7 +130,7 @@ def _fetch(repo: str, part: object, choose: _Chooser) -> list[Path]:
     try:
         files = huggingface_hub.list_repo_files(repo)
     except Exception as error:
-        if paths := _already_here(repo, choose):
+        if paths := _found_in_hub_cache(repo, choose):
             return paths
         raise _failure(repo, error) from error
     chosen = choose(files)
@@ -141,13 +140,13 @@ def _fetch(repo: str, part: object, choose: _Chooser) -> list[Path]:
         raise _failure(repo, error) from error
     with suppress(OSError):
         receipt.parent.mkdir(parents=True, exist_ok=True)
-        with atomic(receipt) as draft:
+        with atomic_write(receipt) as draft:
             draft.write_text(json.dumps([str(path) for path in paths]))
     return paths
 
 
-def _already_here(repo: str, choose: _Chooser) -> list[Path]:
-    """What another program left in the hub's cache, for when the hub is out of reach."""
+def _found_in_hub_cache(repo: str, choose: _FileChooser) -> list[Path]:
+    """Returns what another program left in the hub's cache, for when the hub is out of reach."""
     from huggingface_hub.constants import HF_HUB_CACHE
 
     snapshots = Path(HF_HUB_CACHE, f"models--{repo.replace('/', '--')}").glob("snapshots/*")
@@ -156,13 +155,16 @@ def _already_here(repo: str, choose: _Chooser) -> list[Path]:
         with suppress(OSError, ModelError):
             present = filter(Path.is_file, folder.rglob("*"))
             files = choose([path.relative_to(folder).as_posix() for path in present])
-            if not (shard := _SHARD.search(files[0])) or int(shard["count"]) == len(files):
+            shard = _SHARD.search(files[0])
+            if shard is None or int(shard["count"]) == len(files):
                 found.append([folder / file for file in files])
     return max(found, key=len, default=[])  # the most complete, and of those the newest
 
 
 def _failure(repo: str, error: Exception) -> ModelError:
-    status = getattr(getattr(error, "response", None), "status_code", None)
+    """Returns the error to show for one that the hub's client raised."""
+    response = getattr(error, "response", None)
+    status = getattr(response, "status_code", None)
     if status in (401, 403, 404):
         fix = "Check the name; a private or gated repo needs `hf auth login`."
         return ModelError(f"The hub refused {repo} (HTTP {status}). {fix}")

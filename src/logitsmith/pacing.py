@@ -16,14 +16,14 @@ PACER: ContextVar[Callable[[], None] | None] = ContextVar("pacer", default=None)
 
 
 def paced(items: Iterable[T], every: int = 1) -> Iterable[T]:
-    """The same items, with a call of this thread's pacer before the first of `every` of them."""
+    """Returns the same items, and calls this thread's pacer once for each `every` of them."""
     pacer = PACER.get()
     return items if pacer is None else _paced(items, every, pacer)
 
 
 @contextmanager
 def turn_of(places: Semaphore) -> Iterator[None]:
-    """Holds one of a few places, for work that cannot be paced. The wait for the place is."""
+    """Holds one of a few places, for work that cannot be paced. Only the wait for it is paced."""
     for _ in paced(count()):
         if places.acquire(timeout=_WAIT_SECONDS):
             break
@@ -35,6 +35,6 @@ def turn_of(places: Semaphore) -> Iterator[None]:
 
 def _paced(items: Iterable[T], every: int, pacer: Callable[[], None]) -> Iterator[T]:
     for number, item in enumerate(items):
-        if not number % every:
+        if number % every == 0:
             pacer()
         yield item

@@ -13,7 +13,7 @@ def code_points(text: str) -> np.ndarray[tuple[int], np.dtype[np.uint32]]:
 
 
 def split(data: bytes, errors: str = "strict") -> tuple[str, bytes]:
-    """The whole characters, and the bytes of an unfinished last one."""
+    """Returns the whole characters, and the bytes of an unfinished last one."""
     text, used = codecs.utf_8_decode(data, errors, False)
     return text, data[used:]
 
@@ -24,26 +24,34 @@ def is_valid(data: bytes) -> bool:
 
 
 def missing(prefix: bytes) -> int:
-    """How many more bytes the character that begins with `prefix` needs."""
+    """Returns how many more bytes the character that begins with `prefix` needs."""
     return _length(prefix[0]) - len(prefix)
 
 
 def completions(prefix: bytes) -> slice:
-    """The code points whose encoding begins with `prefix`."""
+    """Returns the range of code points whose encoding begins with `prefix`."""
     if prefix[0] < 0x80:
         return slice(prefix[0], prefix[0] + 1)
     length = _length(prefix[0])
     value = prefix[0] & (0x7F >> length)
     for byte in prefix[1:]:
-        value = value << 6 | byte & 0x3F
-    free = 6 * (length - len(prefix))
-    return slice(max(value << free, _FIRST_CODE_POINT[length]), min(value + 1 << free, CODE_POINTS))
+        value = (value << 6) | (byte & 0x3F)  # each further byte has 6 bits of the code point
+    open_bits = 6 * (length - len(prefix))
+    first = max(value << open_bits, _FIRST_CODE_POINT[length])
+    end = min((value + 1) << open_bits, CODE_POINTS)
+    return slice(first, end)
 
 
 def is_encodable(span: slice) -> bool:
     """Whether a span of code points has any that are not surrogates."""
-    return bool(span.start < span.stop and not (span.start >= 0xD800 and span.stop <= 0xE000))
+    is_all_surrogates = span.start >= 0xD800 and span.stop <= 0xE000
+    return bool(span.start < span.stop and not is_all_surrogates)
 
 
 def _length(lead: int) -> int:
-    return 2 if lead < 0xE0 else 3 if lead < 0xF0 else 4
+    """Returns the length in bytes of a character that begins with this byte, which is no ASCII."""
+    if lead < 0xE0:
+        return 2
+    if lead < 0xF0:
+        return 3
+    return 4

@@ -11,6 +11,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from logitsmith import hub
+from logitsmith.atomic import atomic_write
 from logitsmith.vocab import loading
 
 from support import SMOL
@@ -59,7 +60,7 @@ def official_gguf():
     """SmolLM2 as llama.cpp's own converter writes it, which needs torch."""
     target = llama_source() / "smollm2-f16.gguf"
     if not target.exists():
-        with hub.atomic(target) as draft:
+        with atomic_write(target) as draft:
             convert_officially(hub.locate(SMOL, weights=True), draft)
     return target
 

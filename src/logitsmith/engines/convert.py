@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from logitsmith import hub
+from logitsmith.atomic import atomic_write
 from logitsmith.engines.llama_layout import Layout, NotConvertibleError
 from logitsmith.errors import ModelError, needs_extra
 from logitsmith.vocab.huggingface import read_json
@@ -74,7 +75,7 @@ def _convert_once(layout: Layout, shards: list[Path], target: Path) -> None:
         for abandoned in target.parent.glob(f"{target.name}.*.partial"):
             abandoned.unlink()
         if not _is_intact(target):
-            with hub.atomic(target) as draft:
+            with atomic_write(target) as draft:
                 _write(layout, tensors, draft)
                 with draft.open("rb+") as file:  # or a power cut could leave it full of zeros
                     os.fsync(file.fileno())

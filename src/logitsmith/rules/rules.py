@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Never, TypedDict, Unpack
 
 from logitsmith import hub
+from logitsmith.atomic import atomic_write
 from logitsmith.errors import RequestError, quote
 from logitsmith.matching.sections import Part
 from logitsmith.rules.compiled.constraints import Constraints
@@ -212,7 +213,7 @@ class Rules:
         try:
             target = _as_path(path)
             # A pipe or a device is written to, not replaced. A link that loops is an error.
-            with hub.atomic(target) if _is_replaceable(target) else nullcontext(target) as draft:
+            with atomic_write(target) if _is_replaceable(target) else nullcontext(target) as draft:
                 draft.write_text(text, encoding="utf-8")
         except OSError as error:
             raise RequestError(f"Cannot write {path}: {error.strerror}.") from error

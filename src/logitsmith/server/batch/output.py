@@ -9,7 +9,7 @@ from typing import BinaryIO, NamedTuple
 
 from filelock import FileLock, Timeout
 
-from logitsmith import hub
+from logitsmith.atomic import atomic_write
 from logitsmith.errors import RequestError, quote
 from logitsmith.server.batch.lines import CustomId
 from logitsmith.server.http.encoding import to_json
@@ -83,7 +83,7 @@ def _keep_answers(path: Path, ids: Mapping[CustomId, str]) -> set[CustomId]:
             else:
                 answered.add(custom_id)
     if dropped or is_open_ended:
-        with hub.atomic(path) as draft, path.open("rb") as old, draft.open("wb") as new:
+        with atomic_write(path) as draft, path.open("rb") as old, draft.open("wb") as new:
             kept = (data for number, data in enumerate(old, 1) if number not in dropped)
             new.writelines(data.rstrip(b"\n") + b"\n" for data in kept)
     if others := len(answered - ids.keys()):

@@ -1,0 +1,27 @@
+"""Replaces a file in one step, so that a failure never leaves half of it written."""
+
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+
+@contextmanager
+def atomic_write(path: Path) -> Iterator[Path]:
+    """Yields a draft to write, which replaces `path` only if the block succeeds.
+
+    A symbolic link stays one, and the file that it leads to keeps its permissions.
+    """
+    path = Path(os.path.realpath(path))
+    draft = path.with_name(f"{path.name}.{uuid.uuid4().hex[:8]}.partial")
+    try:
+        if path.exists():  # before it is written, so that a private file is never readable
+            draft.touch(0o600)
+        yield draft
+        if path.exists():
+            shutil.copymode(path, draft)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
