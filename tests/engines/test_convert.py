@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from logitsmith import Model, ModelError, hub
-from logitsmith.engines import convert, engine
+from logitsmith.engines import convert, cores
 from logitsmith.engines.engine import Feed, Resources
 from logitsmith.engines.llama_cpp import LlamaEngine
 
@@ -146,4 +146,4 @@ def test_an_unknown_rope_is_never_guessed(tmp_path, config, message):
 
 def test_threads_follow_a_containers_cpu_limit(tmp_path):
     (tmp_path / "cpu.max").write_text("350000 100000\n")
-    assert engine._cpu_quota(tmp_path) == 3
+    assert cores._cpu_quota(tmp_path) == 3

@@ -10,7 +10,7 @@ import numpy as np
 from logitsmith import Model
 from logitsmith.backends.local.backend import LocalBackend
 from logitsmith.backends.local.drafts import StepCosts
-from logitsmith.engines.engine import BATCH_ROWS, BATCH_TOKENS, DEFAULT_CACHE_RAM, State
+from logitsmith.engines.engine import BATCH_ROWS, BATCH_TOKENS, DEFAULT_CACHE_RAM, SavedCache
 from logitsmith.vocab.table import TokenTable
 
 END, START = 256, 257
@@ -95,7 +95,7 @@ class ScriptedEngine:
 
     def save(self, slot, *, partial):
         cache = self.caches[slot]
-        return State(len(cache), partial, self.state_bytes(slot, partial=partial), list(cache))
+        return SavedCache(len(cache), partial, self.state_bytes(slot, partial=partial), list(cache))
 
     def restore(self, slot, state):
         assert not state.partial or self.caches[slot][: state.length] == state.data

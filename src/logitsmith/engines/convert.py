@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from logitsmith import hub
 from logitsmith.atomic import atomic_write
-from logitsmith.engines.llama_layout import Layout, NotConvertibleError
+from logitsmith.engines.llama_layout import LlamaLayout, NotConvertibleError
 from logitsmith.errors import ModelError, needs_extra
 from logitsmith.vocab.huggingface import read_json
 
@@ -23,17 +23,20 @@ if TYPE_CHECKING:
 
 _REVISION = 1  # raise it when the same checkpoint would convert differently
 # Each conversion gets this time of modification, so that any later write shows without a checksum.
-_SEAL = 1_700_000_000
+_INTACT_MTIME = 1_700_000_000
 _STORED_AS = {"F32": "<f4", "F16": "<f2", "BF16": "<u2"}
 
 
 def converted(folder: Path) -> Path:
     """Returns the GGUF for a model's folder, and makes it if it is missing or was changed."""
-    if not (config := read_json(folder / "config.json")):
+    config = read_json(folder / "config.json")
+    if not config:
         raise ModelError(f"{folder} has no config.json. Give a model's folder or a GGUF file.")
-    layout = Layout(config)
+    layout = LlamaLayout(config)
     shards = _shards(folder)
-    stamps = [(str(s.resolve()), s.stat().st_size, s.stat().st_mtime_ns) for s in shards]
+    stamps = [
+        (str(shard.resolve()), shard.stat().st_size, shard.stat().st_mtime_ns) for shard in shards
+    ]
     digest = hashlib.sha256(json.dumps([_REVISION, config, stamps]).encode()).hexdigest()
     target = hub.cache_folder() / "models" / f"{digest[:24]}.gguf"
     if not _is_intact(target):
@@ -53,21 +56,29 @@ def converted(folder: Path) -> Path:
 
 def _shards(folder: Path) -> list[Path]:
     index = read_json(folder / "model.safetensors.index.json").get("weight_map", {})
-    shards = [folder / name for name in sorted(set(index.values())) or ["model.safetensors"]]
+    names = sorted(set(index.values())) or ["model.safetensors"]
+    shards = [folder / name for name in names]
     if missing := [shard.name for shard in shards if not shard.is_file()]:
         raise ModelError(f"{folder} lacks {missing[0]}. Use a model with safetensors weights.")
     return shards
 
 
-def _convert_once(layout: Layout, shards: list[Path], target: Path) -> None:
+def _convert_once(layout: LlamaLayout, shards: list[Path], target: Path) -> None:
+    """Writes the GGUF under a lock, unless another process has done so meanwhile."""
     with needs_extra("server", "Converting a model for llama.cpp"):
         from filelock import FileLock
         from gguf.utility import SafetensorsLocal
 
-    found = {n: t for shard in shards for n, t in SafetensorsLocal(shard).tensors.items()}
-    tensors = {name: t for source, t in found.items() if (name := layout.tensor_name(source))}
-    if odd := {tensor.dtype for tensor in tensors.values()} - _STORED_AS.keys():
-        raise NotConvertibleError(f"its weights are {min(odd)}")
+    found: dict[str, LocalTensor] = {}
+    for shard in shards:
+        found |= SafetensorsLocal(shard).tensors
+    tensors = {}
+    for source, tensor in found.items():
+        if name := layout.tensor_name(source):
+            tensors[name] = tensor
+    unknown_types = {tensor.dtype for tensor in tensors.values()} - _STORED_AS.keys()
+    if unknown_types:
+        raise NotConvertibleError(f"its weights are {min(unknown_types)}")
     if len(tensors) < layout.tensor_count():
         raise ValueError("tensors are missing")
     target.parent.mkdir(parents=True, exist_ok=True)
@@ -79,14 +90,14 @@ def _convert_once(layout: Layout, shards: list[Path], target: Path) -> None:
                 _write(layout, tensors, draft)
                 with draft.open("rb+") as file:  # or a power cut could leave it full of zeros
                     os.fsync(file.fileno())
-                os.utime(draft, (time.time(), _SEAL))
+                os.utime(draft, (time.time(), _INTACT_MTIME))
 
 
 def _is_intact(path: Path) -> bool:
-    return path.exists() and path.stat().st_mtime == _SEAL
+    return path.exists() and path.stat().st_mtime == _INTACT_MTIME
 
 
-def _write(layout: Layout, tensors: dict[str, "LocalTensor"], path: Path) -> None:
+def _write(layout: LlamaLayout, tensors: dict[str, "LocalTensor"], path: Path) -> None:
     from gguf import GGUFValueType, GGUFWriter
     from rich.console import Console
     from rich.progress import track
@@ -98,7 +109,8 @@ def _write(layout: Layout, tensors: dict[str, "LocalTensor"], path: Path) -> Non
     for name, tensor in tensors.items():
         dtype = _target_type(tensor)
         writer.add_tensor_info(name, tensor.shape, dtype, dtype.itemsize * math.prod(tensor.shape))
-    if (divisors := layout.rope_divisors()) is not None:
+    divisors = layout.rope_divisors()
+    if divisors is not None:
         writer.add_tensor_info("rope_freqs.weight", divisors.shape, divisors.dtype, divisors.nbytes)
     with closing(writer):
         writer.write_header_to_file()
@@ -112,7 +124,10 @@ def _write(layout: Layout, tensors: dict[str, "LocalTensor"], path: Path) -> Non
 
 
 def _target_type(tensor: "LocalTensor") -> np.dtype[Any]:
-    """F16 even for bf16 weights: llama.cpp would round the activations to bf16 too."""
+    """Returns F32 for a vector, and F16 for a matrix.
+
+    That holds for bf16 weights too, for which llama.cpp would round the activations to bf16.
+    """
     return np.dtype(np.float32 if len(tensor.shape) == 1 else np.float16)
 
 

@@ -1,13 +1,11 @@
 """The seam between logitsmith and whatever runs the model."""
 
-import os
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 from logitsmith.arrays import Ids, Logits
+from logitsmith.engines.cores import usable_cores
 from logitsmith.errors import RequestError, quote, suggestion
 
 BATCH_TOKENS = 512  # the most that one `decode` is given
@@ -28,10 +26,10 @@ class Feed(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, slots=True)
-class State:
+class SavedCache:
     """A slot's cache, copied into main memory.
 
-    A partial state is a checkpoint. It has only what cannot be cropped: sliding windows and
+    A partial one is a checkpoint. It has only what cannot be cropped: sliding windows and
     recurrent states. The rest must still be in the slot that it is restored to.
     """
 
@@ -66,10 +64,10 @@ class Engine(Protocol):
     def state_bytes(self, slot: int, *, partial: bool) -> int:
         """Returns the size that `save` would give, without copying anything."""
 
-    def save(self, slot: int, *, partial: bool) -> State:
+    def save(self, slot: int, *, partial: bool) -> SavedCache:
         """Copies the cache of a slot that is not empty."""
 
-    def restore(self, slot: int, state: State) -> None:
+    def restore(self, slot: int, state: SavedCache) -> None:
         """Makes the slot hold the state's tokens. For a checkpoint, it must begin with them."""
 
     def close(self) -> None:
@@ -91,7 +89,8 @@ class Resources:
 
     def __post_init__(self) -> None:
         for name, known in (("engine", ENGINES), ("cache_type", CACHE_TYPES)):
-            if (value := getattr(self, name)) not in (None, *known):
+            value = getattr(self, name)
+            if value is not None and value not in known:
                 message = f"There is no {name} {quote(value)}. {suggestion(value, known)}"
                 raise RequestError(message, param=name)
         bounds = {
@@ -103,31 +102,19 @@ class Resources:
         }
         for name, (low, high) in bounds.items():
             value = getattr(self, name)
-            optional = value is None and name in ("context", "threads")
-            if not optional and (type(value) is not int or not low <= value <= high):
+            if value is None and name in ("context", "threads"):
+                continue
+            if type(value) is not int or not low <= value <= high:
                 message = f"{name} must be a whole number from {low} to {high}, not {quote(value)}."
                 raise RequestError(message, param=name)
 
     def context_for(self, trained: int) -> int:
+        """Returns a slot's context for a model that was trained on this many tokens."""
         return self.context or min(trained, DEFAULT_CONTEXT)
 
     def thread_count(self) -> int:
-        """By default one for each usable core: more would crawl, as they spin while they wait."""
-        return self.threads or max(1, min(_physical_cores(), _cpu_quota()))
+        """Returns how many threads to use, which by default is one for each usable core.
 
-
-def _physical_cores() -> int:
-    with suppress(AttributeError, OSError):
-        siblings = "/sys/devices/system/cpu/cpu{}/topology/thread_siblings_list"
-        return len({Path(siblings.format(cpu)).read_text() for cpu in os.sched_getaffinity(0)})
-    return (os.cpu_count() or 2) // 2
-
-
-def _cpu_quota(root: Path = Path("/sys/fs/cgroup")) -> int:
-    """A container's CPU limit, under cgroups 2 or 1."""
-    for names in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
-        with suppress(OSError, ValueError):
-            quota, period = map(int, " ".join((root / name).read_text() for name in names).split())
-            if quota > 0:
-                return quota // period
-    return os.cpu_count() or 1
+        More would crawl, as they spin while they wait.
+        """
+        return self.threads or usable_cores()

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from logitsmith.arrays import Logits
-from logitsmith.engines.engine import BATCH_ROWS, BATCH_TOKENS, Feed, Resources, State
+from logitsmith.engines.engine import BATCH_ROWS, BATCH_TOKENS, Feed, Resources, SavedCache
 from logitsmith.errors import GenerationError, ModelError
 from logitsmith.vocab import llama
 from logitsmith.vocab.gguf_header import read_metadata
@@ -21,18 +21,21 @@ from logitsmith.vocab.gguf_header import read_metadata
 _MADV_COLLAPSE = 25
 _MOST_CELLS = (1 << 31) - 256  # llama.cpp rounds up to 256, and the result must fit an int
 _STATE_HEADER_BYTES = 8  # a magic number and the slot
+_SLOT_NUMBER_BYTES = 4  # an int32
 
 
 class LlamaEngine:
     """An `Engine` for a GGUF file. A slot is one of llama.cpp's sequences."""
 
     def __init__(self, path: Path, resources: Resources) -> None:
-        self._lib = lib = llama.bindings()
+        lib = llama.bindings()
+        self._lib = lib
         if not (resources.gpu_layers and lib.llama_supports_gpu_offload()):
             _use_huge_pages(path)
-        self._model = model = llama.load_model(
+        model = llama.load_model(
             path, n_gpu_layers=resources.gpu_layers, kv_overrides=_overrides(path, resources)
         )
+        self._model = model
         self.slots = resources.parallel
         self.trained_context: int = lib.llama_model_n_ctx_train(model)
         self.context = resources.context_for(self.trained_context)
@@ -51,21 +54,26 @@ class LlamaEngine:
         has_state = lib.llama_model_is_recurrent(model) or lib.llama_model_is_hybrid(model)
         self.crops_recent = bool(self._window) and not has_state
         self._batch = _Batch(lib, self.slots)
+        # A view of llama.cpp's logits, and their address. A new view for each step would be slow.
         self._rows: Logits = np.empty((0, self.width), np.float32)
         self._address = b""
 
     def decode(self, feeds: Sequence[Feed]) -> list[Logits]:
-        if status := self._lib.llama_decode(self._context, self._batch.fill(feeds)):
+        status = self._lib.llama_decode(self._context, self._batch.fill(feeds))
+        if status != 0:
             raise GenerationError(f"llama.cpp failed to decode ({status}: {llama.last_failure()}).")
-        rows = self._rows
-        if count := sum(feed.rows for feed in feeds):
+        count = sum(feed.rows for feed in feeds)
+        if count:
             pointer = self._lib.llama_get_logits(self._context)
-            if bytes(pointer) != self._address or count > len(rows):  # making a view is slow
-                rows = self._rows = np.ctypeslib.as_array(pointer, (count, self.width))
+            if bytes(pointer) != self._address or count > len(self._rows):
+                self._rows = np.ctypeslib.as_array(pointer, (count, self.width))
                 self._address = bytes(pointer)
-        outputs, start = [], 0
+        outputs = []
+        start = 0
         for feed in feeds:
-            outputs.append(rows[start : (start := start + feed.rows)])
+            end = start + feed.rows
+            outputs.append(self._rows[start:end])
+            start = end
         return outputs
 
     def crop(self, slot: int, length: int) -> bool:
@@ -75,8 +83,7 @@ class LlamaEngine:
             if oldest > max(0, length + 1 - self._window):
                 return False
         is_cropped = self._lib.llama_memory_seq_rm(self._memory, slot, length, -1)
-        lasts = (self._lib.llama_memory_seq_pos_max(self._memory, n) for n in range(self.slots))
-        if not length and max(lasts) < 0:  # start at the first cell again, so that rounding repeats
+        if length == 0 and self._is_empty():  # start at the first cell again, so rounding repeats
             self._lib.llama_memory_clear(self._memory, False)
         return bool(is_cropped)
 
@@ -91,13 +98,13 @@ class LlamaEngine:
     def state_bytes(self, slot: int, *, partial: bool) -> int:
         return int(self._lib.llama_state_seq_get_size_ext(self._context, slot, partial))
 
-    def save(self, slot: int, *, partial: bool) -> State:
+    def save(self, slot: int, *, partial: bool) -> SavedCache:
         data = np.empty(self.state_bytes(slot, partial=partial), np.uint8)
         self._transfer(self._lib.llama_state_seq_get_data_ext, data, slot, partial)
         length = self._lib.llama_memory_seq_pos_max(self._memory, slot) + 1
-        return State(length, partial, data.nbytes, data)
+        return SavedCache(length=length, partial=partial, nbytes=data.nbytes, data=data)
 
-    def restore(self, slot: int, state: State) -> None:
+    def restore(self, slot: int, state: SavedCache) -> None:
         self._transfer(self._lib.llama_state_seq_set_data_ext, state.data, slot, state.partial)
         # The layers that a checkpoint leaves out still hold the later tokens.
         if not self._lib.llama_memory_seq_rm(self._memory, slot, state.length, -1):
@@ -109,7 +116,13 @@ class LlamaEngine:
             self._lib.llama_model_free(self._model)
             self._context = None
 
+    def _is_empty(self) -> bool:
+        """Whether no slot holds a token."""
+        last_position = self._lib.llama_memory_seq_pos_max
+        return all(last_position(self._memory, slot) < 0 for slot in range(self.slots))
+
     def _transfer(self, function: Any, data: NDArray[np.uint8], slot: int, partial: bool) -> None:
+        """Calls llama.cpp's function that copies a slot's cache to `data`, or from it."""
         pointer = data.ctypes.data_as(ctypes.POINTER(ctypes.c_uint8))
         if function(self._context, pointer, len(data), slot, partial) != len(data):
             raise GenerationError(f"llama.cpp failed to copy a cache ({llama.last_failure()}).")
@@ -120,13 +133,16 @@ class LlamaEngine:
         params = self._lib.llama_context_default_params()
         params.n_seq_max = self.slots
         params.n_ctx = min(self.context * self.slots, _MOST_CELLS)
-        params.n_batch = params.n_ubatch = BATCH_TOKENS
+        params.n_batch = BATCH_TOKENS
+        params.n_ubatch = BATCH_TOKENS
         params.n_outputs_max = max(BATCH_ROWS, self.slots)
-        params.n_threads = params.n_threads_batch = resources.thread_count()
+        params.n_threads = resources.thread_count()
+        params.n_threads_batch = params.n_threads
         params.kv_unified = True  # slots share the cells of a common prefix, so a copy is free
         params.swa_full = False  # only the window is cached; checkpoints go further back
         if name := resources.cache_type:
-            params.type_k = params.type_v = gguf.GGMLQuantizationType[name.upper()]
+            params.type_k = gguf.GGMLQuantizationType[name.upper()]
+            params.type_v = params.type_k
         params.no_perf = True
         return params
 
@@ -137,7 +153,8 @@ def _overrides(path: Path, resources: Resources) -> Any:
     llama.cpp takes the long factors once the whole cache, for all slots, outgrows the model's
     original context. Only YaRN has another use for that length.
     """
-    metadata, lib = read_metadata(path), llama.bindings()
+    metadata = read_metadata(path)
+    lib = llama.bindings()
     architecture = metadata.get("general.architecture")
     key = f"{architecture}.rope.scaling.original_context_length"
     trained = metadata.get(f"{architecture}.context_length", 0)
@@ -145,25 +162,28 @@ def _overrides(path: Path, resources: Resources) -> Any:
     if not is_short or metadata.get(f"{architecture}.rope.scaling.type") == "yarn":
         return None
     overrides = (lib.llama_model_kv_override * 2)()  # an empty one ends the list
-    overrides[0].tag, overrides[0].key = lib.LLAMA_KV_OVERRIDE_TYPE_INT, key.encode()[:127]
+    overrides[0].tag = lib.LLAMA_KV_OVERRIDE_TYPE_INT
+    overrides[0].key = key.encode()[:127]
     overrides[0].value.val_i64 = _MOST_CELLS
     return overrides
 
 
 def _use_huge_pages(path: Path) -> None:
     """Asks Linux to cache the file in 2 MiB pages. Every step reads all weights, and is quicker."""
-    if sys.platform == "linux":
-        memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-        with suppress(OSError, ValueError), path.open("rb") as file:  # many systems decline
-            if path.stat().st_size < memory // 2:
-                with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as weights:
-                    weights.madvise(_MADV_COLLAPSE)
+    if sys.platform != "linux":
+        return
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    with suppress(OSError, ValueError), path.open("rb") as file:  # many systems decline
+        if path.stat().st_size < memory // 2:
+            with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as weights:
+                weights.madvise(_MADV_COLLAPSE)
 
 
 class _Batch:
     """A `llama_batch` over numpy arrays, which fill far faster than ctypes does."""
 
     def __init__(self, lib: Any, slots: int) -> None:
+        # llama.cpp wants each token's slot as a pointer, which goes to one of these numbers.
         self._slots = np.arange(slots, dtype=np.int32)
         self._first_slot = self._slots.ctypes.data
         self._tokens = np.zeros(BATCH_TOKENS, np.int32)
@@ -181,19 +201,23 @@ class _Batch:
         )
 
     def fill(self, feeds: Sequence[Feed]) -> Any:
-        end = 0
+        """Writes the feeds into the arrays, and returns the `llama_batch` for them."""
+        start = 0
         for feed in feeds:
-            if len(feed.tokens) == 1:  # nearly every step
-                self._tokens[end], self._positions[end] = feed.tokens[0], feed.start
-                self._slot_pointers[end] = self._first_slot + 4 * feed.slot
-                self._wanted[end] = feed.rows
-                end += 1
-                continue
-            span = slice(end, end := end + len(feed.tokens))
-            self._tokens[span] = feed.tokens
-            self._positions[span] = np.arange(feed.start, feed.start + len(feed.tokens))
-            self._slot_pointers[span] = self._first_slot + 4 * feed.slot
-            self._wanted[span] = 0
-            self._wanted[end - feed.rows : end] = 1
-        self._struct.n_tokens = end
+            count = len(feed.tokens)
+            end = start + count
+            slot_pointer = self._first_slot + _SLOT_NUMBER_BYTES * feed.slot
+            if count == 1:  # nearly every step, and quicker without slices
+                self._tokens[start] = feed.tokens[0]
+                self._positions[start] = feed.start
+                self._slot_pointers[start] = slot_pointer
+                self._wanted[start] = feed.rows
+            else:
+                self._tokens[start:end] = feed.tokens
+                self._positions[start:end] = np.arange(feed.start, feed.start + count)
+                self._slot_pointers[start:end] = slot_pointer
+                self._wanted[start:end] = 0
+                self._wanted[end - feed.rows : end] = 1
+            start = end
+        self._struct.n_tokens = start
         return self._struct

@@ -10,7 +10,11 @@ from numpy.typing import NDArray
 
 from logitsmith.errors import ModelError, quote
 
-_TOP = {"model.embed_tokens": "token_embd", "model.norm": "output_norm", "lm_head": "output"}
+_OUTSIDE_LAYERS = {
+    "model.embed_tokens": "token_embd",
+    "model.norm": "output_norm",
+    "lm_head": "output",
+}
 _IN_LAYER = {
     "input_layernorm": "attn_norm",
     "self_attn.q_proj": "attn_q",
@@ -22,7 +26,8 @@ _IN_LAYER = {
     "mlp.up_proj": "ffn_up",
     "mlp.down_proj": "ffn_down",
 }
-_LAYER = re.compile(r"model\.layers\.(\d+)\.(.+)")
+_LAYER = re.compile(r"model\.layers\.(?P<number>\d+)\.(?P<name>.+)")
+# The settings that must have these values, or be missing, for the conversion to be exact.
 _REQUIRED = {
     "hidden_act": "silu",
     "attention_bias": False,
@@ -39,22 +44,25 @@ class NotConvertibleError(ModelError):
     """The checkpoint has something that the converter does not know exactly."""
 
 
-class Layout:
+class LlamaLayout:
     """A checkpoint's `config.json`, read for conversion. It raises `NotConvertibleError`."""
 
     def __init__(self, config: Mapping[str, Any]) -> None:
-        self.config, self.architecture = config, str(config.get("model_type"))
+        self.config = config
+        self.architecture = str(config.get("model_type"))
         if self.architecture not in ("llama", "smollm3"):
             raise NotConvertibleError(f"its model_type is {quote(config.get('model_type'))}")
         required = _REQUIRED
         if self.architecture == "smollm3":  # Llama with no rope in each fourth layer, in llama.cpp
             layers = range(1, config.get("num_hidden_layers", 0) + 1)
-            roped = [int(layer % 4 > 0) for layer in layers]
-            required = {**required, "no_rope_layers": roped, "no_rope_layer_interval": 4}
+            has_rope = [0 if layer % 4 == 0 else 1 for layer in layers]
+            required = {**required, "no_rope_layers": has_rope, "no_rope_layer_interval": 4}
         for name, known in required.items():
-            if (value := config.get(name, known)) != known:
+            value = config.get(name, known)
+            if value != known:
                 raise NotConvertibleError(f"its {name} is {quote(value)}")
-        self._rope = rope = config.get("rope_parameters") or config.get("rope_scaling") or {}
+        rope = config.get("rope_parameters") or config.get("rope_scaling") or {}
+        self._rope = rope
         self._rope_type = rope.get("rope_type", rope.get("type", "default"))
         if self._rope_type not in ("default", "linear", "llama3"):
             raise NotConvertibleError(f"its rope type is {quote(self._rope_type)}")
@@ -62,7 +70,9 @@ class Layout:
             raise NotConvertibleError("its rope is partial")
 
     def metadata(self) -> dict[str, int | float | str]:
-        config, heads = self.config, self.config["num_attention_heads"]
+        """Returns the GGUF's metadata."""
+        config = self.config
+        heads = self.config["num_attention_heads"]
         fields: dict[str, int | float | str] = {
             "vocab_size": config["vocab_size"],
             "context_length": config["max_position_embeddings"],
@@ -91,32 +101,42 @@ class Layout:
             return None
         if stem == "lm_head" and self.config.get("tie_word_embeddings"):
             return None
-        if stem in _TOP:
-            return f"{_TOP[stem]}.weight"
-        if (layer := _LAYER.fullmatch(stem)) and layer[2] in _IN_LAYER:
-            return f"blk.{layer[1]}.{_IN_LAYER[layer[2]]}.weight"
+        if stem in _OUTSIDE_LAYERS:
+            return f"{_OUTSIDE_LAYERS[stem]}.weight"
+        in_layer = _LAYER.fullmatch(stem)
+        if in_layer and in_layer["name"] in _IN_LAYER:
+            return f"blk.{in_layer['number']}.{_IN_LAYER[in_layer['name']]}.weight"
         raise NotConvertibleError(f"it has a tensor {quote(source)}")
 
     def tensor_count(self) -> int:
         """Returns how many tensors a whole checkpoint has at least."""
-        heads = 0 if self.config.get("tie_word_embeddings") else 1
-        return int(2 + heads + len(_IN_LAYER) * self.config["num_hidden_layers"])
+        # The embeddings and the last norm, and the output unless it is the embeddings again.
+        outside_layers = 2 if self.config.get("tie_word_embeddings") else 3
+        return int(outside_layers + len(_IN_LAYER) * self.config["num_hidden_layers"])
 
     def arrange(self, name: str, weights: NDArray[Any]) -> NDArray[Any]:
-        """transformers rotates a head's two halves against each other; llama.cpp, neighbours."""
+        """Returns a tensor with its rows in llama.cpp's order.
+
+        For rope, transformers pairs a head's two halves, and llama.cpp pairs neighbours.
+        """
         if not name.endswith(("attn_q.weight", "attn_k.weight")):
             return weights
         halves = weights.reshape(-1, 2, self._head_size // 2, weights.shape[1])
         return halves.swapaxes(1, 2).reshape(weights.shape)
 
     def rope_divisors(self) -> NDArray[np.float32] | None:
-        """Llama 3 slows its long wavelengths by `factor`, and blends the middle ones."""
+        """Returns what each of rope's frequencies is divided by, or None if the model has none.
+
+        Llama 3 slows its long wavelengths by `factor`, and blends the middle ones.
+        """
         if self._rope_type != "llama3":
             return None
-        rope, size = self._rope, self._head_size
+        rope = self._rope
+        size = self._head_size
         wavelengths = 2 * math.pi * self._theta ** (np.arange(0, size, 2) / size)
         turns = rope["original_max_position_embeddings"] / wavelengths
-        low, high = rope["low_freq_factor"], rope["high_freq_factor"]
+        low = rope["low_freq_factor"]
+        high = rope["high_freq_factor"]
         blend = np.interp(turns, [low, high], [0, 1])
         return np.asarray(1 / (blend + (1 - blend) / rope["factor"]), np.float32)
 

@@ -16,21 +16,23 @@ def start_engine(path: Path, resources: Resources) -> Engine:
     wanted = resources.engine
     may_fall_back = wanted is None and path.is_dir() and find_spec("transformers")
     if wanted == "transformers" or (may_fall_back and not find_spec("llama_cpp")):
-        return _transformers(path, resources)
-    llama.bindings()
+        return _start_transformers(path, resources)
+    llama.bindings()  # if they are missing, that is said before a long conversion
     try:
-        return _from_conversion(path, resources) if path.is_dir() else LlamaEngine(path, resources)
+        if path.is_dir():
+            return _from_conversion(path, resources)
+        return LlamaEngine(path, resources)
     except NotConvertibleError as reason:
         if not may_fall_back:
             raise ModelError(
                 f"This model cannot be converted for llama.cpp: {reason}. Use a GGUF of it "
                 "(owner/repo:Q4_K_M), or the transformers engine: pip install '.[transformers]'"
             ) from None
-    return _transformers(path, resources)
+    return _start_transformers(path, resources)
 
 
 def _from_conversion(folder: Path, resources: Resources) -> Engine:
-    """A conversion in the cache that does not load is made once more."""
+    """Starts llama.cpp on a folder's conversion. One that does not load is made once more."""
     path = converted(folder)
     try:
         return LlamaEngine(path, resources)
@@ -41,7 +43,7 @@ def _from_conversion(folder: Path, resources: Resources) -> Engine:
     return LlamaEngine(converted(folder), resources)
 
 
-def _transformers(path: Path, resources: Resources) -> Engine:
+def _start_transformers(path: Path, resources: Resources) -> Engine:
     if not path.is_dir():
         raise RequestError("A GGUF runs on llama.cpp. Leave out the engine.", param="engine")
     with needs_extra("transformers", "The transformers engine"):

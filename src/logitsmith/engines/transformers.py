@@ -13,7 +13,7 @@ from transformers import AutoConfig, AutoModelForCausalLM
 
 from logitsmith.arrays import Logits
 from logitsmith.engines import transformers_cache as caches
-from logitsmith.engines.engine import DEFAULT_CONTEXT, Feed, Resources, State
+from logitsmith.engines.engine import DEFAULT_CONTEXT, Feed, Resources, SavedCache
 from logitsmith.errors import ModelError, RequestError
 
 _LOG = logging.getLogger("logitsmith")
@@ -29,7 +29,8 @@ class TransformersEngine:
         if resources.cache_type:
             message = "Only llama.cpp has cache types. Leave it out, or use a GGUF of this model."
             raise RequestError(message, param="cache_type")
-        self._model = model = _load(path, resources)
+        model = _load(path, resources)
+        self._model = model
         config = model.config.get_text_config(decoder=True)
         trained = getattr(config, "max_position_embeddings", None) or 0
         if 0 < trained < (resources.context or 0):
@@ -47,7 +48,7 @@ class TransformersEngine:
             self._cache_name, sample = self._find_cache()
             layers = caches.layers_of(sample) if self._cache_name else []
             self.needs_checkpoints = not all(map(caches.is_full_attention, layers))
-            self._steps_singly = self.needs_checkpoints and self._chunks_lose_state(sample)
+            self._reads_one_by_one = self.needs_checkpoints and self._chunks_lose_state(sample)
 
     def decode(self, feeds: Sequence[Feed]) -> list[Logits]:
         if torch.get_num_threads() != self._threads:  # the setting belongs to the calling thread
@@ -56,7 +57,8 @@ class TransformersEngine:
             return [self._feed(feed) for feed in feeds]
 
     def crop(self, slot: int, length: int) -> bool:
-        held, cache = len(self._tokens[slot]), self._caches[slot]
+        held = len(self._tokens[slot])
+        cache = self._caches[slot]
         if not length:
             self._caches[slot] = None
         elif length < held and cache is not None:
@@ -74,32 +76,42 @@ class TransformersEngine:
     def state_bytes(self, slot: int, *, partial: bool) -> int:
         return caches.size_of(self._caches[slot], partial=partial)
 
-    def save(self, slot: int, *, partial: bool) -> State:
+    def save(self, slot: int, *, partial: bool) -> SavedCache:
         with torch.inference_mode():
             saved = caches.to_host(self._caches[slot], partial=partial)
-        tokens, size = self._tokens[slot], self.state_bytes(slot, partial=partial)
-        return State(len(tokens), partial, size, (saved, list(tokens)))
+        tokens = self._tokens[slot]
+        size = self.state_bytes(slot, partial=partial)
+        return SavedCache(
+            length=len(tokens), partial=partial, nbytes=size, data=(saved, list(tokens))
+        )
 
-    def restore(self, slot: int, state: State) -> None:
+    def restore(self, slot: int, state: SavedCache) -> None:
         saved, tokens = state.data
         with torch.inference_mode():
             self._caches[slot] = caches.from_host(saved, self._caches[slot], state.length)
         self._tokens[slot] = list(tokens)
 
     def close(self) -> None:
-        self._model, self._caches = None, []
+        self._model = None
+        self._caches = []
 
     def _feed(self, feed: Feed) -> Logits:
-        slot, tokens = feed.slot, feed.tokens.tolist()
-        chunks = [[token] for token in tokens] if self._steps_singly and feed.start else [tokens]
+        """Reads one feed's tokens, and returns the rows of logits that it wants."""
+        slot = feed.slot
+        tokens = feed.tokens.tolist()
+        chunks = [tokens]
+        if self._reads_one_by_one and feed.start > 0:
+            chunks = [[token] for token in tokens]
         rows: list[Logits] = []
         for chunk in chunks:
             self._tokens[slot] += chunk
+            # A model without a cache reads the whole text again.
             unread = chunk if self._cache_name else self._tokens[slot]
             count = max(1, min(feed.rows, len(chunk)))
             start = len(self._tokens[slot]) - len(unread)
             logits, self._caches[slot] = self._forward(unread, start, self._caches[slot], count)
-            rows = [*rows, logits][-max(1, feed.rows) :]
+            rows.append(logits)
+            rows = rows[-max(1, feed.rows) :]  # earlier ones cannot be wanted
         joined = np.concatenate(rows)
         return joined[len(joined) - feed.rows :]
 
@@ -116,7 +128,9 @@ class TransformersEngine:
             positions = torch.arange(start, start + len(tokens), device=ids.device)
             options["position_ids"] = positions[None]
         output = self._model(ids, **options)
-        return output.logits[0, -rows:].float().cpu().numpy(), output[name] if name else None
+        logits = output.logits[0, -rows:].float().cpu().numpy()
+        new_cache = output[name] if name else None
+        return logits, new_cache
 
     def _find_cache(self) -> tuple[str | None, Any]:
         """Returns the name under which the model takes and gives its cache, and a sample of it."""
@@ -137,18 +151,23 @@ class TransformersEngine:
         NaN in a tensor of the cache reaches the logits exactly if the model reads that tensor.
         """
 
-        def reads(layer: int, tensor: int, tokens: list[int]) -> bool:
+        def reads(layer_index: int, tensor_index: int, tokens: list[int]) -> bool:
             cache = copy.deepcopy(sample)
-            list(caches.tensors_in(caches.layers_of(cache)[layer]))[tensor].fill_(torch.nan)
-            return bool(np.isnan(self._forward(tokens, 2, cache)[0]).any())
+            layer = caches.layers_of(cache)[layer_index]
+            tensor = list(caches.tensors_in(layer))[tensor_index]
+            tensor.fill_(torch.nan)
+            logits, _ = self._forward(tokens, start=2, cache=cache)
+            return bool(np.isnan(logits).any())
 
-        one_of_each_kind = {type(x): (n, x) for n, x in enumerate(caches.layers_of(sample))}
-        return any(
-            not reads(number, index, [3, 4]) and reads(number, index, [3])
-            for number, layer in one_of_each_kind.values()
-            for index, tensor in enumerate(caches.tensors_in(layer))
-            if tensor.is_floating_point()
-        )
+        layers = caches.layers_of(sample)
+        one_of_each_kind = {type(layer): index for index, layer in enumerate(layers)}
+        for layer_index in one_of_each_kind.values():
+            for tensor_index, tensor in enumerate(caches.tensors_in(layers[layer_index])):
+                if not tensor.is_floating_point() or reads(layer_index, tensor_index, [3, 4]):
+                    continue
+                if reads(layer_index, tensor_index, [3]):
+                    return True
+        return False
 
 
 def _fix_long_rope(config: Any, resources: Resources) -> None:
@@ -161,8 +180,9 @@ def _fix_long_rope(config: Any, resources: Resources) -> None:
 
 
 def _load(path: Path, resources: Resources) -> Any:
-    device = torch.accelerator.current_accelerator() if torch.accelerator.is_available() else None
-    device = device if resources.gpu_layers else None
+    device = None
+    if resources.gpu_layers and torch.accelerator.is_available():
+        device = torch.accelerator.current_accelerator()
     try:
         config = AutoConfig.from_pretrained(path, trust_remote_code=False)
         _fix_long_rope(config.get_text_config(decoder=True), resources)

@@ -28,13 +28,11 @@ def is_full_attention(layer: Any) -> bool:
 
 def crop(cache: Any, held: int, length: int) -> bool:
     """Keeps the first `length` of the `held` tokens, or returns False and changes nothing."""
-    if can_crop := all(
-        is_full_attention(layer)
-        or (type(layer) is DynamicSlidingWindowLayer and held < layer.sliding_window)
-        for layer in layers_of(cache)
-    ):
-        _crop_layers(layers_of(cache), length)
-    return can_crop
+    layers = layers_of(cache)
+    if not all(_has_every_token(layer, held) for layer in layers):
+        return False
+    _crop_layers(layers, length)
+    return True
 
 
 def size_of(cache: Any, *, partial: bool) -> int:
@@ -48,14 +46,15 @@ def to_host(cache: Any, *, partial: bool) -> HostCopy:
     tensors = list(tensors_in(cache, left_out))
     moved = {id(tensor): tensor.to("cpu", copy=True) for tensor in tensors}
     # deepcopy takes what its memo holds for an object instead of copying that object.
-    copied = copy.deepcopy(cache, moved | dict.fromkeys(left_out))
+    copied = copy.deepcopy(cache, memo=moved | dict.fromkeys(left_out, None))
     return HostCopy(copied, [tensor.device for tensor in tensors])
 
 
 def from_host(saved: HostCopy, current: Any, length: int) -> Any:
     """Returns a cache of `length` tokens. The layers that `saved` lacks come from `current`."""
     pairs = zip(tensors_in(saved.cache), saved.devices, strict=True)
-    cache = copy.deepcopy(saved.cache, {id(t): t.to(device, copy=True) for t, device in pairs})
+    moved = {id(tensor): tensor.to(device, copy=True) for tensor, device in pairs}
+    cache = copy.deepcopy(saved.cache, memo=moved)
     for index, layer in enumerate(layers_of(cache)):
         if layer is None and cache is not None:
             cache.layers[index] = current.layers[index]
@@ -65,24 +64,39 @@ def from_host(saved: HostCopy, current: Any, length: int) -> Any:
 
 def tensors_in(root: Any, skipped: frozenset[int] = frozenset()) -> Iterator[Any]:
     """Yields each tensor under `root` once, in a fixed order. `skipped` holds objects' ids."""
-    seen, pending = set(skipped), [root]
+    seen = set(skipped)
+    pending = [root]
     while pending:
-        if id(item := pending.pop()) in seen:
+        item = pending.pop()
+        if id(item) in seen:
             continue
         seen.add(id(item))
         if isinstance(item, torch.Tensor):
             yield item
         elif isinstance(item, list | tuple):
             pending += item
+        elif isinstance(item, dict):
+            pending += item.values()
         elif not isinstance(item, type):
-            pending += (item if isinstance(item, dict) else getattr(item, "__dict__", {})).values()
+            pending += getattr(item, "__dict__", {}).values()
+
+
+def _has_every_token(layer: Any, held: int) -> bool:
+    """Whether a layer still has all `held` tokens. A sliding window has until it is full."""
+    if type(layer) is DynamicSlidingWindowLayer:
+        return bool(held < layer.sliding_window)
+    return is_full_attention(layer)
 
 
 def _left_out(cache: Any, partial: bool) -> frozenset[int]:
-    return frozenset(map(id, filter(is_full_attention, layers_of(cache))) if partial else ())
+    """Returns the ids of the layers that a copy leaves out: in a partial one, those that crop."""
+    if not partial:
+        return frozenset()
+    return frozenset(id(layer) for layer in layers_of(cache) if is_full_attention(layer))
 
 
 def _crop_layers(layers: list[Any], length: int) -> None:
     for layer in layers:
-        if (surplus := layer.get_seq_length() - length) > 0:
+        surplus = layer.get_seq_length() - length
+        if surplus > 0:
             layer.crop(-surplus)

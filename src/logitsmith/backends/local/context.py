@@ -6,7 +6,7 @@ from logitsmith.errors import Notice
 
 
 class Context(NamedTuple):
-    """Both in tokens. An operator may set `size` above `trained`."""
+    """A slot's length and the model's trained length, in tokens. `size` may be the larger."""
 
     size: int
     trained: int

@@ -14,7 +14,7 @@ from logitsmith.decoding.drafter import Draft
 _MARGIN = 1.05  # by which drafting must be expected to win
 _TILE = 4  # tokens that kernels take together; a long draft fills whole tiles
 _MOST_PADDING = 2  # tokens
-_SAMPLES = 5  # of each size of step
+_MOST_SAMPLES = 5  # of each size of step
 _LIFETIME = 1024  # steps, after which a size is measured again
 _PLAIN_LIFETIME = 32  # for a step without drafts, with which the others are compared
 
@@ -23,7 +23,7 @@ class _Samples:
     """The last few measurements of one thing."""
 
     def __init__(self) -> None:
-        self.values: deque[float] = deque(maxlen=_SAMPLES)
+        self.values: deque[float] = deque(maxlen=_MOST_SAMPLES)
         self.taken_at = 0
 
 
@@ -56,10 +56,13 @@ class StepCosts:
         if not self._fresh(self._seconds.get(replies), _PLAIN_LIFETIME):
             return math.inf
         ratios = self._ratios.get(replies, {})
-        if len(values := self._fresh(ratios.get(size), _LIFETIME)) < _SAMPLES:
-            larger = (self._fresh(ratios[other], _LIFETIME) for other in ratios if other > size)
-            hope = min([math.sqrt(size / replies), *map(median_low, filter(None, larger))])
-            values = [*values, hope]
+        values = self._fresh(ratios.get(size), _LIFETIME)
+        if len(values) < _MOST_SAMPLES:
+            guess = math.sqrt(size / replies)
+            for other_size, samples in ratios.items():  # a step costs no more than a larger one
+                if other_size > size and self._fresh(samples, _LIFETIME):
+                    guess = min(guess, median_low(samples.values))
+            values = [*values, guess]
         return max(median_low(values), 1)
 
     def _add(self, table: dict[int, _Samples], key: int, value: float, lifetime: int) -> None:
@@ -69,7 +72,10 @@ class StepCosts:
         table[key].taken_at = self._clock
 
     def _fresh(self, samples: _Samples | None, lifetime: int) -> Sequence[float]:
-        return samples.values if samples and self._clock - samples.taken_at <= lifetime else ()
+        """Returns the measurements, or none if the last is more than `lifetime` steps old."""
+        if samples is None or self._clock - samples.taken_at > lifetime:
+            return ()
+        return samples.values
 
 
 def lengths_that_pay(
@@ -87,17 +93,30 @@ def lengths_that_pay(
         can_crop: Whether a wrong token can be cut off the cache. If not, a wrong draft is read
             again from a checkpoint, which costs about as much once more.
     """
-    plain = len(drafts)
-    likeliest = sorted((-odds, n) for n, draft in enumerate(drafts) for odds in draft.odds)
-    likeliest += [(0.0, n) for _, n in likeliest[-1:]] * _MOST_PADDING * can_crop
-    lengths, all_right = [0] * plain, [1.0] * plain
-    best, best_speed, expected = list(lengths), plain * _MARGIN, float(plain)
-    for size, (negated, n) in enumerate(likeliest[:room], plain + 1):
-        lengths[n] += 1
-        expected, all_right[n] = expected - negated, -negated
-        if size > plain + _TILE - 1 and size % _TILE:  # finding what each costs would take too long
+    replies = len(drafts)
+    # Every drafted token as its negated odds and its reply, so that the likeliest comes first.
+    likeliest = sorted((-odds, reply) for reply, draft in enumerate(drafts) for odds in draft.odds)
+    if likeliest and can_crop:  # tokens that only fill a tile go to the last one's reply
+        _, last_reply = likeliest[-1]
+        likeliest += [(0.0, last_reply)] * _MOST_PADDING
+    lengths = [0] * replies
+    odds_all_right = [1.0] * replies
+    expected_tokens = float(replies)
+    best = list(lengths)
+    best_speed = replies * _MARGIN
+    for size, (negated_odds, reply) in enumerate(likeliest[:room], replies + 1):
+        odds = -negated_odds
+        lengths[reply] += 1
+        expected_tokens += odds
+        odds_all_right[reply] = odds
+        # Of long drafts only whole tiles are tried, as measuring every size would take too long.
+        if size >= replies + _TILE and size % _TILE:
             continue
-        cost = costs.relative(plain, size) * (1 if can_crop else 2 - math.prod(all_right))
-        if expected / cost > best_speed:
-            best, best_speed = list(lengths), expected / cost
+        cost = costs.relative(replies, size)
+        if not can_crop:
+            cost *= 2 - math.prod(odds_all_right)
+        speed = expected_tokens / cost
+        if speed > best_speed:
+            best = list(lengths)
+            best_speed = speed
     return best

@@ -6,7 +6,7 @@ import math
 from logitsmith.backends.local import checkpoints
 from logitsmith.backends.local.job import LocalJob, Task
 from logitsmith.backends.local.prefixes import Prefix, Slot
-from logitsmith.engines.engine import Engine, State
+from logitsmith.engines.engine import Engine, SavedCache
 
 _LOG = logging.getLogger("logitsmith")
 _MOST_STATES = 512  # so that tiny ones do not make each eviction slow
@@ -23,10 +23,12 @@ class HostCache:
     """
 
     def __init__(self, engine: Engine, slots: list[Slot], max_bytes: int) -> None:
-        self.swapped: dict[Prefix, State] = {}
+        self.swapped: dict[Prefix, SavedCache] = {}
         self.clock = 0  # counts requests
         self.nbytes = 0  # as of the last state that was saved or assigned
-        self._engine, self._slots, self._max_bytes = engine, slots, max_bytes
+        self._engine = engine
+        self._slots = slots
+        self._max_bytes = max_bytes
         self._may_warn = max_bytes > 0
 
     def prefixes(self) -> list[Prefix]:
@@ -36,13 +38,21 @@ class HostCache:
         """Makes the slot's present length one that it can return to, if there is room."""
         slot.checkpoints = checkpoints.thinned(slot.checkpoints, task)
         is_needed = job.repeatable or checkpoints.is_near_end(slot.length, task)
-        if state := self._save(slot, math.inf if is_needed else slot.length / 2, partial=True):
+        worth = math.inf if is_needed else slot.length / 2
+        state = self._save(slot, worth, partial=True)
+        if state:
             slot.checkpoints.append(state)
 
     def swap_out(self, slot: Slot) -> None:
         """Saves all that the slot holds, if there is room."""
-        if state := self._save(slot, slot.length * self._freshness(slot), partial=False):
-            prefix = Prefix(slot.tokens.copy(), slot.length, slot.last_used, list(slot.checkpoints))
+        state = self._save(slot, slot.length * self._freshness(slot), partial=False)
+        if state:
+            prefix = Prefix(
+                buffer=slot.tokens.copy(),
+                length=slot.length,
+                last_used=slot.last_used,
+                checkpoints=list(slot.checkpoints),
+            )
             self.swapped[prefix] = state
 
     def make_room(self, size: int = 0, worth: float = math.inf) -> bool:
@@ -51,28 +61,35 @@ class HostCache:
         kept = sorted(
             worths, key=lambda state: (worths[state], not state.partial, state.length), reverse=True
         )
-        self.nbytes = total = sum(state.nbytes for state in kept)
+        total = sum(state.nbytes for state in kept)
+        self.nbytes = total
         while total + size > self._max_bytes or len(kept) >= _MOST_STATES:
             if not kept or worths[kept[-1]] > worth:
                 return False
             total -= kept.pop().nbytes
-        if evicted := worths.keys() - kept:
-            if any(worths[state] == math.inf for state in evicted):
-                self._warn(
-                    sum(state.nbytes for state in worths if worths[state] == math.inf) + size
-                )
-            self.swapped = {p: state for p, state in self.swapped.items() if state not in evicted}
-            for prefix in self.prefixes():
-                prefix.checkpoints = [c for c in prefix.checkpoints if c not in evicted]
+        evicted = worths.keys() - kept
+        if evicted:
+            needed = [state for state in worths if worths[state] == math.inf]
+            if not evicted.isdisjoint(needed):
+                self._warn(sum(state.nbytes for state in needed) + size)
+            self._evict(evicted)
         self.nbytes = total + size
         return True
 
-    def _save(self, slot: Slot, worth: float, *, partial: bool) -> State | None:
+    def _evict(self, evicted: set[SavedCache]) -> None:
+        self.swapped = {
+            prefix: state for prefix, state in self.swapped.items() if state not in evicted
+        }
+        for prefix in self.prefixes():
+            prefix.checkpoints = [state for state in prefix.checkpoints if state not in evicted]
+
+    def _save(self, slot: Slot, worth: float, *, partial: bool) -> SavedCache | None:
         size = self._engine.state_bytes(slot.index, partial=partial)
         if size > self._max_bytes:
             self._warn(size)
-        fits = self.make_room(size, worth)
-        return self._engine.save(slot.index, partial=partial) if fits else None
+        if not self.make_room(size, worth):
+            return None
+        return self._engine.save(slot.index, partial=partial)
 
     def _warn(self, size: int) -> None:
         if self._may_warn:
@@ -83,19 +100,27 @@ class HostCache:
                 math.ceil(size / 2**20),
             )
 
-    def _worths(self) -> dict[State, float]:
-        worths = {state: state.length * self._freshness(p) for p, state in self.swapped.items()}
+    def _worths(self) -> dict[SavedCache, float]:
+        """Returns what each state is worth, as the class's docstring describes."""
+        worths = {
+            state: state.length * self._freshness(prefix) for prefix, state in self.swapped.items()
+        }
         for prefix in self.prefixes():
-            for later, state in enumerate(reversed(prefix.checkpoints)):
-                worth = state.length * self._freshness(prefix) / max(1, later)
+            for later_count, state in enumerate(reversed(prefix.checkpoints)):
+                worth = state.length * self._freshness(prefix) / max(1, later_count)
                 worths[state] = max(worths.get(state, 0), worth)  # after a copy it is shared
         for slot in self._slots:
             if slot.work:
-                (job, task), held = slot.work, slot.checkpoints
-                needed = held if job.repeatable else checkpoints.needed(held, task)
+                job, task = slot.work
+                if job.repeatable:
+                    needed = slot.checkpoints
+                else:
+                    needed = checkpoints.needed(slot.checkpoints, task)
                 worths |= dict.fromkeys(needed, math.inf)
         return worths
 
     def _freshness(self, prefix: Prefix) -> float:
-        is_busy = isinstance(prefix, Slot) and prefix.work
-        return 1.0 if is_busy else math.exp2((prefix.last_used - self.clock) / _HALF_LIFE)
+        """Returns 1 for a prefix in use, and half as much for each `_HALF_LIFE` since its last."""
+        if isinstance(prefix, Slot) and prefix.work:
+            return 1.0
+        return math.exp2((prefix.last_used - self.clock) / _HALF_LIFE)

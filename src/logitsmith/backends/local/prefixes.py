@@ -6,7 +6,7 @@ import numpy as np
 
 from logitsmith.arrays import Ids
 from logitsmith.backends.local.job import LocalJob, Task
-from logitsmith.engines.engine import State
+from logitsmith.engines.engine import SavedCache
 
 
 @dataclass(eq=False, slots=True)
@@ -16,15 +16,18 @@ class Prefix:
     buffer: Ids
     length: int = 0
     last_used: int = 0  # by a clock that counts requests
-    checkpoints: list[State] = field(default_factory=list)
+    checkpoints: list[SavedCache] = field(default_factory=list)
 
     @property
     def tokens(self) -> Ids:
         return self.buffer[: self.length]
 
-    def checkpoint_for(self, length: int) -> State | None:
+    def checkpoint_for(self, length: int) -> SavedCache | None:
         """Returns the last checkpoint that is no longer than `length`."""
-        return next((c for c in reversed(self.checkpoints) if c.length <= length), None)
+        for checkpoint in reversed(self.checkpoints):
+            if checkpoint.length <= length:
+                return checkpoint
+        return None
 
 
 @dataclass(eq=False, slots=True)
@@ -39,7 +42,7 @@ class Slot(Prefix):
     def cut(self, length: int) -> None:
         """Notes that the engine now holds only the first `length` tokens."""
         self.length = length
-        self.checkpoints = [c for c in self.checkpoints if c.length <= length]
+        self.checkpoints = [saved for saved in self.checkpoints if saved.length <= length]
         self.checkpointed = self.checkpoints[-1].length if self.checkpoints else 0
 
 

@@ -30,7 +30,10 @@ class Scheduler:
     def __init__(self, engine: Engine, cache_bytes: int) -> None:
         self.engine = engine
         self.costs = StepCosts()
-        self._steps = self._tokens_read = self._drafted = self._accepted = 0
+        self._steps = 0
+        self._tokens_read = 0
+        self._drafted = 0
+        self._accepted = 0
         self.failure: GenerationError | None = None  # why it takes no more jobs
         self._slots = Slots(engine, cache_bytes)
         self._arrivals: list[LocalJob] = []
@@ -59,8 +62,15 @@ class Scheduler:
         with self._changed:
             running = {job for _, job, _ in self._slots.busy()}
             waiting = {job for job in [*self._jobs, *self._arrivals] if not job.is_over} - running
-        counts = self._steps, self._tokens_read, self._slots.host.nbytes
-        return Stats(len(running), len(waiting), *counts, self._drafted, self._accepted)
+        return Stats(
+            running=len(running),
+            queued=len(waiting),
+            steps=self._steps,
+            tokens_read=self._tokens_read,
+            cache_bytes=self._slots.host.nbytes,
+            drafted=self._drafted,
+            accepted=self._accepted,
+        )
 
     def close(self) -> None:
         """Fails the jobs that are left, and frees the engine."""
@@ -82,11 +92,12 @@ class Scheduler:
             with self._changed:
                 for job in [*self._jobs, *self._arrivals]:
                     job.end(self.failure)
-                self._jobs, self._arrivals = {}, []
+                self._jobs = {}
+                self._arrivals = []
             self.engine.close()
 
     def _admit(self) -> bool:
-        """Waits until there is work, and gives free slots to waiting tasks. False once closed."""
+        """Waits for work and gives free slots to waiting tasks. Returns False once it is closed."""
         while True:
             for slot, job, _ in self._slots.busy():
                 if job.is_over:
@@ -98,7 +109,8 @@ class Scheduler:
                     return False
                 while self._arrivals:
                     job = self._arrivals.pop(0)
-                    self._jobs[job], job.open_tasks = deque(job.tasks), len(job.tasks)
+                    self._jobs[job] = deque(job.tasks)
+                    job.open_tasks = len(job.tasks)
             self._fill_slots()  # outside the lock, since swapping a cache can take a second
             if self._slots.busy():
                 return True
@@ -121,7 +133,8 @@ class Scheduler:
                     self._alone = job
                     self._start(job, tasks.popleft())
                 return
-            if must_wait := self._is_being_read(tasks[0]):
+            must_wait = self._is_being_read(tasks[0])
+            if must_wait:
                 deferred += 1
             else:
                 self._start(job, tasks.popleft())
@@ -135,11 +148,12 @@ class Scheduler:
         except Exception as error:
             job.end(reportable(error))
             return
-        job.cached_tokens += slot.length if task in job.tasks else 0
+        if task in job.tasks:  # a prompt, and not a task that forked from one
+            job.cached_tokens += slot.length
         job.started_tasks += 1
         if job.started_tasks % _TASKS_IN_A_TURN == 0:
             with self._changed:
-                self._jobs[job] = self._jobs.pop(job)
+                self._jobs[job] = self._jobs.pop(job)  # its turn is over, so it goes last
 
     def _is_being_read(self, task: Task) -> bool:
         """Whether another slot is about to have a long prefix of this task to copy."""
@@ -152,58 +166,72 @@ class Scheduler:
         return bool(coming) and max(coming) - self._slots.cached(reusable) >= _WORTH_WAITING
 
     def _step(self) -> None:
-        if not (feeds := self._plan_batch()):
+        feeds = self._plan_batch()
+        if not feeds:
             return
         has_prompts = any(len(feed.tokens) > 1 for feed in feeds)
         try:
-            self._decode(
-                feeds if has_prompts else self._with_drafts(feeds), is_timed=not has_prompts
-            )
+            if has_prompts:
+                self._decode(feeds)
+            else:
+                self._decode(self._with_drafts(feeds), is_timed=True)
         except _DecodeError:
             for feed in feeds:  # one at a time, so that only the job at fault fails
                 self._retry_alone(feed)
 
     def _plan_batch(self) -> list[Feed]:
         """Every reply gets its token; the prompts share what is left of the batch evenly."""
-        ends = {slot: self._furthest(slot, job, task) for slot, job, task in self._slots.busy()}
+        ends = {
+            slot: self._furthest_length(slot, job, task) for slot, job, task in self._slots.busy()
+        }
+        # Those that need the least come first, and leave what they do not use to the others.
         busy = sorted(self._slots.busy(), key=lambda item: ends[item[0]] - item[0].length)
         replying = sum(len(task.tokens) - slot.length == 1 for slot, _, task in busy)
         tokens_left = len(busy) + _CHUNK_BESIDE_REPLIES if replying else BATCH_TOKENS
         rows_left = max(BATCH_ROWS, self.engine.slots)
         feeds = []
         for done, (slot, _, task) in enumerate(busy):
-            sharing = len(busy) - done
+            sharing = len(busy) - done  # this slot and those after it
             end = min(
                 ends[slot],
                 slot.length + tokens_left // sharing,
                 task.wanted + rows_left // sharing,
             )
             rows = max(0, end - task.wanted)
-            feeds.append(Feed(slot.index, slot.length, task.tokens[slot.length : end], rows))
+            tokens = task.tokens[slot.length : end]
+            feeds.append(Feed(slot.index, slot.length, tokens, rows))
             tokens_left -= end - slot.length
             rows_left -= rows
         return sorted(feeds, key=lambda feed: feed.slot)
 
     def _with_drafts(self, feeds: list[Feed]) -> list[Feed]:
         """Adds to feeds of one token as much of their tasks' drafts as is expected to pay."""
-        engine, slots = self.engine, [self._slots.all[feed.slot] for feed in feeds]
-        drafts = [
-            slot.work[1].draft if slot.work and feed.rows else Draft()
-            for slot, feed in zip(slots, feeds, strict=True)
-        ]
+        engine = self.engine
+        slots = [self._slots.all[feed.slot] for feed in feeds]
+        drafts = []
+        for slot, feed in zip(slots, feeds, strict=True):
+            if slot.work and feed.rows:
+                _, task = slot.work
+                drafts.append(task.draft)
+            else:
+                drafts.append(Draft())
         if not any(draft.tokens for draft in drafts):
             return feeds
         can_crop = engine.crops_recent or not engine.needs_checkpoints
-        room = min(BATCH_ROWS - len(feeds), *(engine.context - slot.length - 1 for slot in slots))
-        lengths = lengths_that_pay(drafts, self.costs, max(room, 0), can_crop=can_crop)
-        return [
-            feed._replace(tokens=np.resize([*feed.tokens, *draft.tokens], 1 + n), rows=1 + n)
-            if n and (can_crop or self._can_return(slot))
-            else feed
-            for slot, feed, draft, n in zip(slots, feeds, drafts, lengths, strict=True)
-        ]
+        context_left = engine.context - max(slot.length for slot in slots) - 1
+        room = max(0, min(BATCH_ROWS - len(feeds), context_left))
+        lengths = lengths_that_pay(drafts, self.costs, room, can_crop=can_crop)
+        extended = []
+        for slot, feed, draft, length in zip(slots, feeds, drafts, lengths, strict=True):
+            if length and (can_crop or self._can_go_back_here(slot)):
+                # A length beyond the draft's end is padding, for which `resize` repeats tokens.
+                tokens = np.resize([*feed.tokens, *draft.tokens], 1 + length)
+                extended.append(feed._replace(tokens=tokens, rows=1 + length))
+            else:
+                extended.append(feed)
+        return extended
 
-    def _can_return(self, slot: Slot) -> bool:
+    def _can_go_back_here(self, slot: Slot) -> bool:
         """Takes a checkpoint, and says whether there was room for it."""
         if slot.work:
             self._checkpoint(slot, *slot.work)
@@ -215,9 +243,10 @@ class Scheduler:
         except Exception as error:
             self._fail(slot, error)
 
-    def _furthest(self, slot: Slot, job: LocalJob, task: Task) -> int:
+    def _furthest_length(self, slot: Slot, job: LocalJob, task: Task) -> int:
         """Takes a checkpoint if one is due, and returns the length that this step may reach."""
-        if (end := self._slots.next_checkpoint(slot, task)) <= slot.length:
+        end = self._slots.next_checkpoint(slot, task)
+        if end <= slot.length:
             self._checkpoint(slot, job, task)
             end = self._slots.next_checkpoint(slot, task)
         if job.repeatable:  # text that is read again must be cut into the same batches
@@ -225,6 +254,7 @@ class Scheduler:
         return min(end, len(task.tokens))
 
     def _decode(self, feeds: list[Feed], *, is_timed: bool = False) -> None:
+        """Runs one batch on the engine, and hands each task its logits."""
         began = time.perf_counter()
         try:
             outputs = self.engine.decode(feeds)
@@ -245,9 +275,11 @@ class Scheduler:
         slot = self._slots.all[feed.slot]
         self._slots.clear(slot)  # a failed decode leaves its caches in an unknown state
         try:
-            while (work := slot.work) and slot.length < feed.start:
+            while slot.work and slot.length < feed.start:
+                _, task = slot.work
                 end = min(feed.start, slot.length + BATCH_TOKENS)
-                self._decode([Feed(slot.index, slot.length, work[1].tokens[slot.length : end], 0)])
+                tokens = task.tokens[slot.length : end]
+                self._decode([Feed(slot.index, slot.length, tokens, rows=0)])
             self._decode([feed])
         except _DecodeError as failed:
             self._slots.clear(slot)
@@ -255,41 +287,48 @@ class Scheduler:
 
     def _deliver(self, slot: Slot, rows: Logits) -> None:
         """Hands a task its logits. The first task that follows from it keeps the slot."""
-        if slot.work is None or slot.work[0].is_over:
-            return None
+        if slot.work is None:
+            return
         job, task = slot.work
+        if job.is_over:
+            return
         job.first_logits_at = job.first_logits_at or time.monotonic()
-        sure = min(task.settled, slot.length)  # no rewind changes these tokens
+        settled = min(task.settled, slot.length)  # no rewind changes these tokens
         undrafted = min(len(task.tokens), slot.length)
         try:
             following = task.take(rows, job.emit)
         except Exception as error:
-            return self._fail(slot, error)
-        if len(drafted := slot.tokens[undrafted:]):
+            self._fail(slot, error)
+            return
+        drafted = slot.tokens[undrafted:]
+        if len(drafted):
             self._drafted += len(drafted)
             self._accepted += common_length(drafted, task.tokens[undrafted:])
         try:
             if len(following) > 1:
                 self._slots.checkpoint(slot, job, task)
-            if following:
-                read = following[0].tokens[sure : following[0].wanted]
-                same = sure + common_length(slot.buffer[sure : slot.length], read)
-                self._slots.go_back(slot, min(same, following[0].wanted))
+            if following:  # the slot keeps only what the next task still begins with
+                next_task = following[0]
+                unsettled = next_task.tokens[settled : next_task.wanted]
+                same = settled + common_length(slot.buffer[settled : slot.length], unsettled)
+                self._slots.go_back(slot, min(same, next_task.wanted))
         except Exception as error:
             self._slots.clear(slot)
-            return self._fail(slot, error)
+            self._fail(slot, error)
+            return
         job.open_tasks += len(following) - 1
         slot.work = (job, following[0]) if following else None
-        # At the front, so that they get the prompt's cache before anything replaces it.
+        # The others go first in line, so that they get the prompt's cache before it is replaced.
         self._jobs[job].extendleft(reversed(following[1:]))
         if not job.open_tasks:
             job.end()
-        return None
 
     def _fail(self, slot: Slot, error: BaseException | None) -> None:
-        work, slot.work = slot.work, None
-        if work:
-            work[0].end(reportable(error))
+        """Frees the slot, and ends its job with the error."""
+        if slot.work:
+            job, _ = slot.work
+            slot.work = None
+            job.end(reportable(error))
 
 
 class _DecodeError(Exception):

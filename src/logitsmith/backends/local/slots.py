@@ -21,12 +21,16 @@ class Slots:
     """
 
     def __init__(self, engine: Engine, max_bytes: int) -> None:
-        self.all = [Slot(np.empty(engine.context, np.intp), index=n) for n in range(engine.slots)]
+        self.all = [
+            Slot(buffer=np.empty(engine.context, np.intp), index=index)
+            for index in range(engine.slots)
+        ]
         self.host = HostCache(engine, self.all, max_bytes)
         self._engine = engine
 
     def busy(self) -> list[tuple[Slot, LocalJob, Task]]:
-        return [(slot, *work) for slot in self.all if (work := slot.work)]
+        """Returns each slot that has a task, with the job and the task."""
+        return [(slot, *slot.work) for slot in self.all if slot.work]
 
     def has_room(self) -> bool:
         return any(slot.work is None for slot in self.all)
@@ -37,10 +41,12 @@ class Slots:
 
     def assign(self, job: LocalJob, task: Task) -> Slot:
         """Puts the task in a free slot. If the engine raises, that slot is left empty and free."""
-        self.host.clock += not job.started_tasks
+        if job.started_tasks == 0:
+            self.host.clock += 1
         if job.repeatable and task in job.tasks:
             self._empty_all()
         wanted = task.tokens[: task.wanted]
+        # A repeatable job uses only the first slot, so that its rounding is always the same.
         candidates = self.all[:1] if job.repeatable else self.host.prefixes()
         shared = {prefix: common_length(prefix.tokens, wanted) for prefix in candidates}
         source = self._best_source(shared)
@@ -52,7 +58,9 @@ class Slots:
         except Exception:
             self.clear(slot)
             raise
-        slot.work, slot.last_used, slot.branch = (job, task), self.host.clock, max(shared.values())
+        slot.work = (job, task)
+        slot.last_used = self.host.clock
+        slot.branch = max(shared.values())
         self.host.make_room()  # the source's checkpoints were not counted while it was loaded
         return slot
 
@@ -112,7 +120,11 @@ class Slots:
         return max(worth_loading, key=spared, default=best)
 
     def _target(self, source: Prefix, shared: int) -> Slot:
-        """Goes on in the source itself, unless that would throw away most of a conversation."""
+        """Returns the slot for a task that shares this many tokens with the source.
+
+        That is the source itself, unless going on there would throw away most of a conversation.
+        Otherwise it is an empty slot, or else the free one that was used longest ago.
+        """
         if isinstance(source, Slot) and source.work is None and 0 < source.length <= 2 * shared:
             return source
         free = (slot for slot in self.all if slot.work is None)
@@ -121,9 +133,11 @@ class Slots:
     def _replace(self, slot: Slot, source: Prefix, shared: int) -> None:
         """Makes the slot begin with the first `shared` tokens of the source."""
         state = self.host.swapped.pop(source, None)  # so that making room cannot evict it
-        own = common_length(slot.tokens, source.tokens[:shared])
-        self._swap_out(slot, kept=own)
-        if source is slot or not shared or (own == shared and not self._engine.needs_checkpoints):
+        already_held = common_length(slot.tokens, source.tokens[:shared])
+        self._swap_out(slot, kept=already_held)
+        if source is slot or shared == 0:
+            return
+        if already_held == shared and not self._engine.needs_checkpoints:  # a crop will do
             return
         if state:
             self._engine.restore(slot.index, state)
@@ -131,19 +145,24 @@ class Slots:
                 self.host.swapped[source] = state
         elif isinstance(source, Slot):
             self._engine.copy(source.index, slot.index)
-        slot.buffer[: source.length], slot.checkpoints = source.tokens, source.checkpoints
+        slot.buffer[: source.length] = source.tokens
+        slot.checkpoints = source.checkpoints
         slot.cut(source.length)
 
     def _swap_out(self, slot: Slot, kept: int) -> None:
         """Saves the slot if, past its first `kept` tokens, it has many that no other has."""
-        if _is_worth_saving(slot.length - kept, slot.length):
-            others = (prefix for prefix in self.host.prefixes() if prefix is not slot)
-            elsewhere = max((common_length(p.tokens, slot.tokens) for p in others), default=0)
-            if _is_worth_saving(slot.length - elsewhere, slot.length):
-                self.host.swap_out(slot)
+        if not _is_worth_saving(slot.length - kept, slot.length):
+            return
+        others = [prefix for prefix in self.host.prefixes() if prefix is not slot]
+        elsewhere = max((common_length(other.tokens, slot.tokens) for other in others), default=0)
+        if _is_worth_saving(slot.length - elsewhere, slot.length):
+            self.host.swap_out(slot)
 
     def _empty_all(self) -> None:
-        """The cells that a text gets, and with them its rounding, depend on what all slots hold."""
+        """Empties every slot, for a job that must be repeatable.
+
+        The cells that a text gets, and with them its rounding, depend on what all slots hold.
+        """
         for slot in self.all:
             self._swap_out(slot, kept=0)
             self.clear(slot)
