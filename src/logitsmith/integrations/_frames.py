@@ -19,31 +19,38 @@ _USE_BEGIN = (
 class Generation(NamedTuple):
     """What is known of the generation that is calling a processor. Outside one, nothing is."""
 
-    marker: object = None  # the host makes it anew for each generation
+    marker: object = None  # an object that the host makes anew for each generation
     last_verified: int | None = None  # the index after which ids are a draft model's guesses
     has_grammar: bool = False
     has_foreign_assistant: bool = False  # an assistant model with another tokenizer
 
 
 def in_transformers() -> Generation:
-    names = "generation_config", "generation_mode_kwargs"
+    """Describes the call of transformers' `generate` that is on the stack."""
+    names = ("generation_config", "generation_mode_kwargs")
     found = _variables("transformers.generation.utils", "generate", names)
     assistant = found.get("generation_mode_kwargs", {}).get("assistant_tokenizer")
     return Generation(found.get("generation_config"), has_foreign_assistant=bool(assistant))
 
 
 def in_llama_cpp() -> Generation:
+    """Describes the call of llama-cpp-python's `generate` that is on the stack."""
     found = _variables("llama_cpp.llama", "generate", ("self", "sample_idx", "grammar"))
     marker = getattr(found.get("self"), "_sampler", None)
     if found and marker is None:
         _warn("Llama._sampler", _USE_BEGIN)
-    return Generation(marker, found.get("sample_idx"), found.get("grammar") is not None)
+    return Generation(
+        marker=marker,
+        last_verified=found.get("sample_idx"),
+        has_grammar=found.get("grammar") is not None,
+    )
 
 
 def vllm_front_end() -> Any:
     """Returns the object that is validating a request and has the `model_config`, or None."""
     for frame in _callers("vllm.v1.engine."):
-        if hasattr(owner := frame.f_locals.get("self"), "model_config"):
+        owner = frame.f_locals.get("self")
+        if hasattr(owner, "model_config"):
             return owner
     if any(_callers("vllm.")):
         loss = "Rules that do not fit the tokenizer will give an empty reply instead of a 400."
@@ -54,8 +61,10 @@ def vllm_front_end() -> Any:
 def _variables(module: str, function: str, names: tuple[str, ...]) -> Mapping[str, Any]:
     """Returns the variables of the outermost call of a host's function, if the stack has one."""
     calls = [frame for frame in _callers(module) if frame.f_code.co_name == function]
-    variables = calls[-1].f_locals if calls else {}
-    if calls and (missing := [name for name in names if name not in variables]):
+    if not calls:
+        return {}
+    variables = calls[-1].f_locals
+    if missing := [name for name in names if name not in variables]:
         _warn(f"{' and '.join(missing)} in {module}.{function}", _USE_BEGIN)
     return variables
 
@@ -63,8 +72,9 @@ def _variables(module: str, function: str, names: tuple[str, ...]) -> Mapping[st
 def _callers(package: str) -> Iterator[FrameType]:
     """Yields the stack's frames in a host's modules, innermost first."""
     frame = inspect.currentframe()
-    while frame := frame and frame.f_back:
-        if frame.f_globals.get("__name__", "").startswith(package):
+    while frame is not None:
+        frame = frame.f_back
+        if frame is not None and frame.f_globals.get("__name__", "").startswith(package):
             yield frame
 
 

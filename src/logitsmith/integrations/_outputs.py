@@ -11,7 +11,7 @@ class Outputs:
     """Remembers where the prompt ends in each generation that is under way."""
 
     def __init__(self) -> None:
-        self._generations: dict[int, _Generation] = {}
+        self._generations: dict[int, _GenerationRows] = {}  # by the `id` of their markers
 
     def __reduce__(self) -> tuple[type["Outputs"], tuple[()]]:
         """A copy of a processor has no generation under way."""
@@ -30,13 +30,13 @@ class Outputs:
                 rows that add a token to the last ones are taken for the same generation.
         """
         if id(marker) not in self._generations:
-            self._generations[id(marker)] = _Generation()
+            self._generations[id(marker)] = _GenerationRows()
             if marker is not None:
                 finalize(marker, self._generations.pop, id(marker))
         return self._generations[id(marker)].outputs(rows)
 
 
-class _Generation:
+class _GenerationRows:
     """The last rows of one generation, and the length of its prompt."""
 
     def __init__(self) -> None:
@@ -44,14 +44,18 @@ class _Generation:
         self._last: NDArray[Any] | None = None
 
     def outputs(self, rows: NDArray[Any]) -> list[list[int]]:
-        if not self._goes_on(rows):
+        if not self._continues_last(rows):
             self._prompt_length = rows.shape[1]
         self._last = rows.copy()
         return list(rows[:, self._prompt_length :].tolist())
 
-    def _goes_on(self, rows: NDArray[Any]) -> bool:
-        """Whether each row adds a token to a prefix of a last one: beams swap, drafts go back."""
-        last, length = self._last, rows.shape[1] - 1
+    def _continues_last(self, rows: NDArray[Any]) -> bool:
+        """Whether each row adds one token to a prefix of one of the last rows.
+
+        It may be another row, since beams swap places, and a prefix, since drafts are taken back.
+        """
+        last = self._last
+        length = rows.shape[1] - 1
         if last is None or not self._prompt_length <= length <= last.shape[1]:
             return False
         if np.array_equal(rows[:, :length], last[:, :length]):

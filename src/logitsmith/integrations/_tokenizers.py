@@ -12,7 +12,7 @@ _VOCABULARIES: WeakKeyDictionary[Any, tuple[object, TokenTable]] = WeakKeyDictio
 
 
 def vocabulary_of(tokenizer: Any, end_ids: list[int] | None = None) -> TokenTable:
-    """For one of transformers' tokenizers, or a multimodal processor that holds one."""
+    """Returns the table for one of transformers' tokenizers, or a processor that holds one."""
     if isinstance(tokenizer, Vocabulary):
         return table_of(tokenizer)
     tokenizer = getattr(tokenizer, "tokenizer", tokenizer)
@@ -22,8 +22,12 @@ def vocabulary_of(tokenizer: Any, end_ids: list[int] | None = None) -> TokenTabl
             "or Vocabulary.load(name)."
         )
     config = {**tokenizer.special_tokens_map, "chat_template": tokenizer.chat_template}
-    stamp = len(tokenizer), tokenizer.eos_token, end_ids  # users add tokens after loading
-    if _VOCABULARIES.get(tokenizer, (None,))[0] != stamp:
-        spec = tokenizer.backend_tokenizer.to_str()
-        _VOCABULARIES[tokenizer] = stamp, huggingface.from_spec(spec, config, end_ids or ())
-    return _VOCABULARIES[tokenizer][1]
+    # Users add tokens after loading, so a cached table counts only while these are unchanged.
+    stamp = (len(tokenizer), tokenizer.eos_token, end_ids)
+    if tokenizer in _VOCABULARIES:
+        cached_stamp, table = _VOCABULARIES[tokenizer]
+        if cached_stamp == stamp:
+            return table
+    table = huggingface.from_spec(tokenizer.backend_tokenizer.to_str(), config, end_ids or ())
+    _VOCABULARIES[tokenizer] = (stamp, table)
+    return table

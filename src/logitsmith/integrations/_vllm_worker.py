@@ -2,7 +2,7 @@
 
 import json
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary, WeakValueDictionary
 
 import torch
@@ -34,6 +34,14 @@ class _Request:
     output: list[int] = field(default_factory=list)
 
 
+class _Row(NamedTuple):
+    """A row of logits that belongs to a request with rules."""
+
+    number: int
+    request: _Request
+    output: list[int]  # the request's tokens so far, then the draft tokens before this row
+
+
 class RulesProcessor(LogitsProcessor):  # type: ignore[misc]
     """Applies each request's own rules. vLLM makes one in each worker."""
 
@@ -46,17 +54,22 @@ class RulesProcessor(LogitsProcessor):  # type: ignore[misc]
     @classmethod
     def validate_params(cls, sampling_params: Any) -> None:
         """Runs in the front end, where a `ValueError` is a 400."""
-        if (source := _source(sampling_params)) is not None:
-            rules = _parsed(source)
-            if (vocabulary := _front_end_vocabulary()) is not None:
-                masker_for(rules, vocabulary)
+        source = _rules_json(sampling_params)
+        if source is None:
+            return
+        rules = _parsed(source)
+        vocabulary = _front_end_vocabulary()
+        if vocabulary is not None:
+            masker_for(rules, vocabulary)  # it raises if the rules do not fit
 
     def add_request(self, slot: int, sampling_params: Any) -> bool:
         self._requests.pop(slot, None)  # slots are recycled without notice
         try:
-            if (source := _source(sampling_params)) is None:
+            source = _rules_json(sampling_params)
+            if source is None:
                 return False
-            if (masker := self._maskers.get(source)) is None:
+            masker = self._maskers.get(source)
+            if masker is None:
                 masker = TorchMasker(masker_for(_parsed(source), self._vocabulary))
             self._maskers[source] = masker
             self._requests[slot] = _Request(masker)
@@ -68,42 +81,52 @@ class RulesProcessor(LogitsProcessor):  # type: ignore[misc]
     def apply(self, logits: Any, ctx: Any) -> Any:
         if self._requests.keys().isdisjoint(ctx.idx_mapping_np.tolist()):
             return logits
-        groups: dict[TorchMasker | None, list[tuple[int, _Request, list[int]]]] = {}
-        for row, request, output in self._outputs(ctx):
-            groups.setdefault(request.masker, []).append((row, request, output))
-        for masker, members in groups.items():
-            rows = [row for row, _, _ in members]
+        groups: dict[TorchMasker | None, list[_Row]] = {}
+        for row in self._rows_under_rules(ctx):
+            groups.setdefault(row.request.masker, []).append(row)
+        for masker, rows in groups.items():
+            if masker is None:
+                self._end_replies(logits, rows)
+                continue
+            numbers = [row.number for row in rows]
             try:
-                if masker:
-                    logits[rows] = masker.masked(logits[rows], [output for _, _, output in members])
-                    continue
+                logits[numbers] = masker.masked(logits[numbers], [row.output for row in rows])
             except Exception:
                 _LOG.exception("Rules could not be applied, so their replies end here")
-            for row, request, _ in members:
-                request.masker = None
-                logits[row] = -torch.inf
-                logits[row, min(self._vocabulary.end_ids, default=0)] = 0
+                self._end_replies(logits, rows)
         return logits
 
-    def _outputs(self, ctx: Any) -> list[tuple[int, _Request, list[int]]]:
-        """For each row under rules: its request's tokens so far, then its draft tokens."""
-        columns = ctx.expanded_idx_mapping, ctx.expanded_local_pos, ctx.pos, ctx.input_ids
-        slots, drafted, positions, inputs = torch.stack([c.long() for c in columns]).tolist()
-        rows = [row for row, slot in enumerate(slots) if slot in self._requests]
-        self._catch_up({slots[row]: positions[row] + 1 for row in rows if not drafted[row]})
-        requests = ((row, self._requests[slots[row]]) for row in rows)
-        return [
-            (row, r, r.output + inputs[row + 1 - drafted[row] : row + 1]) for row, r in requests
-        ]
+    def _end_replies(self, logits: Any, rows: list[_Row]) -> None:
+        """Leaves these rows only an end token, now and in later steps."""
+        for row in rows:
+            row.request.masker = None
+            logits[row.number] = -torch.inf
+            logits[row.number, min(self._vocabulary.end_ids, default=0)] = 0
+
+    def _rows_under_rules(self, ctx: Any) -> list[_Row]:
+        """Returns the step's rows whose requests have rules. Each draft token adds a row."""
+        columns = (ctx.expanded_idx_mapping, ctx.expanded_local_pos, ctx.pos, ctx.input_ids)
+        stacked = torch.stack([column.long() for column in columns])  # for one transfer
+        slots, draft_lengths, positions, inputs = stacked.tolist()
+        numbers = [number for number, slot in enumerate(slots) if slot in self._requests]
+        undrafted = [number for number in numbers if draft_lengths[number] == 0]
+        self._catch_up({slots[number]: positions[number] + 1 for number in undrafted})
+        rows = []
+        for number in numbers:
+            request = self._requests[slots[number]]
+            draft = inputs[number + 1 - draft_lengths[number] : number + 1]
+            rows.append(_Row(number, request, request.output + draft))
+        return rows
 
     def _catch_up(self, lengths: dict[int, int]) -> None:
         """Reads the tokens that are new since the last step, in one transfer from the device."""
         slots: list[int] = []
         positions: list[int] = []
         for slot, length in lengths.items():
-            output, prompt = self._requests[slot].output, int(self._states.prompt_len.np[slot])
-            del output[max(0, length - prompt) :]
-            new = range(prompt + len(output), length)
+            output = self._requests[slot].output
+            prompt_length = int(self._states.prompt_len.np[slot])
+            del output[max(0, length - prompt_length) :]
+            new = range(prompt_length + len(output), length)
             slots += [slot] * len(new)
             positions += new
         tokens = self._states.all_token_ids.gpu[slots, positions].tolist() if slots else []
@@ -111,10 +134,13 @@ class RulesProcessor(LogitsProcessor):  # type: ignore[misc]
             self._requests[slot].output.append(token)
 
 
-def _source(sampling_params: Any) -> str | None:
+def _rules_json(sampling_params: Any) -> str | None:
+    """Returns the JSON of a request's rules, or None if it has none."""
     arguments = sampling_params.extra_args or {}
-    if near := [name for name in arguments if name != VLLM_FIELD and "logitsmith" in name.lower()]:
-        raise RequestError(f"vllm_xargs has {near[0]!r}. Did you mean {VLLM_FIELD}?")
+    if misspelt := [
+        name for name in arguments if name != VLLM_FIELD and "logitsmith" in name.lower()
+    ]:
+        raise RequestError(f"vllm_xargs has {misspelt[0]!r}. Did you mean {VLLM_FIELD}?")
     source = arguments.get(VLLM_FIELD)
     if source is not None and not isinstance(source, str):
         raise RequestError(
@@ -137,9 +163,12 @@ def _parsed(source: str) -> RuleSet:
 
 def _front_end_vocabulary() -> TokenTable | None:
     """vLLM tells a validator nothing of the model, but the object that calls it has its config."""
-    if (owner := _frames.vllm_front_end()) is not None and owner not in _FRONT_ENDS:
+    owner = _frames.vllm_front_end()
+    if owner is None:
+        return None
+    if owner not in _FRONT_ENDS:
         _FRONT_ENDS[owner] = _vocabulary_for(owner.model_config)
-    return None if owner is None else _FRONT_ENDS[owner]
+    return _FRONT_ENDS[owner]
 
 
 def _vocabulary_for(config: Any) -> TokenTable:

@@ -76,12 +76,15 @@ class RulesProcessor:
         return [*others, self]
 
     def _output(self, ids: NDArray[np.intc]) -> list[int]:
+        """Returns the reply so far, without the prompt and without a draft model's guesses."""
         generation = _frames.in_llama_cpp()
         if self._may_warn and generation.has_grammar:
             self._may_warn = False
             _LOG.warning(_MAY_ABORT)
-        verified = ids if generation.last_verified is None else ids[: generation.last_verified + 1]
-        return self._outputs.of(verified[None], generation.marker)[0]
+        if generation.last_verified is not None:
+            ids = ids[: generation.last_verified + 1]
+        (output,) = self._outputs.of(ids[np.newaxis], generation.marker)
+        return output
 
 
 def _vocabulary_of(llama: Any) -> TokenTable:

@@ -47,7 +47,8 @@ class RulesProcessor(LogitsProcessor):  # type: ignore[misc]
         self._outputs.begin()
 
     def __call__(self, input_ids: Any, scores: Any) -> Any:
-        if (generation := _frames.in_transformers()).has_foreign_assistant:
+        generation = _frames.in_transformers()
+        if generation.has_foreign_assistant:
             raise RequestError(
                 "Rules cannot follow an assistant model with another tokenizer. Use one that has "
                 "the same tokenizer, or prompt lookup."
