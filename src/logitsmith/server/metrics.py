@@ -10,7 +10,7 @@ from prometheus_client.registry import Collector
 
 from logitsmith.backends.backend import Backend, known_vocabulary
 from logitsmith.cache import Cache
-from logitsmith.server.http.admission import Record
+from logitsmith.server.http.admission import RequestRecord
 from logitsmith.server.http.workers import Workers
 
 _LOG = logging.getLogger("logitsmith.requests")
@@ -41,7 +41,7 @@ class Metrics(Collector):
         self._first = histogram("time_to_first_token_seconds", "Queueing included.", _SECONDS)
         self._speed = histogram("tokens_per_second", "Of a request, after its prompt.", _SPEEDS)
 
-    def observe(self, record: Record) -> None:
+    def observe(self, record: RequestRecord) -> None:
         """Counts a finished request, and logs its line."""
         now, job = time.monotonic(), record.job
         self._requests.labels(record.route, record.status).inc()

@@ -8,7 +8,7 @@ from itertools import chain
 from logitsmith.chat.fields import CHAT_FIELDS
 from logitsmith.errors import Notice
 from logitsmith.server.dialects import llama_cpp
-from logitsmith.server.http.admission import Record
+from logitsmith.server.http.admission import RequestRecord
 from logitsmith.server.reader import GENERATION
 
 _LOG = logging.getLogger("logitsmith.warnings")
@@ -58,7 +58,7 @@ class WarningLog:
     def __init__(self) -> None:
         self._logged: set[str] = set()
 
-    def observe(self, record: Record) -> None:
+    def observe(self, record: RequestRecord) -> None:
         """Logs the warnings of a finished request that are of a new kind."""
         decision = record.job.decision if record.job else None
         replies = (reply.warnings for reply in record.replies.values())

@@ -24,7 +24,7 @@ _ONE_DOCUMENT = re.compile(rb'\s*(?:\[\s*\{\s*"|\{\s*\n\s*")')
 CustomId = str | int | None  # None on a line that gives none
 
 
-class Line(NamedTuple):
+class InputLine(NamedTuple):
     """One line of the input. It is parsed again in its turn, since its bytes take less memory."""
 
     number: int
@@ -32,16 +32,19 @@ class Line(NamedTuple):
     custom_id: CustomId
     fault: RequestError | None  # why it is no request
 
-    def id(self, setting: bytes) -> str:
+    def id(self, setup: bytes) -> str:
         """Returns its answer's id, a digest by which a later run notices a changed request.
 
-        `setting` is a digest of the model's name and the rules, so a change of those shows too.
+        `setup` is a digest of the model's name and the rules, so a change of those shows too.
         """
-        asked = self.data
-        if not self.fault:
+        if self.fault:  # bad lines may be alike, so their numbers tell them apart
+            asked = self.data
+            number = self.number
+        else:
             fields = json.loads(self.data)
             asked = json.dumps([self.custom_id, fields["url"], fields["body"]]).encode()
-        digest = hashlib.sha256(setting + asked + b"%d" % (self.number if self.fault else 0))
+            number = 0
+        digest = hashlib.sha256(setup + asked + str(number).encode())
         return f"batch_req_{digest.hexdigest()[:32]}"
 
     def request(self) -> tuple[str, Json]:
@@ -51,22 +54,26 @@ class Line(NamedTuple):
         fields = json.loads(self.data)
         return fields["url"], fields["body"] | {"stream": None, "stream_options": None}
 
-    def answer(self, setting: bytes, result: Json | LogitsmithError) -> Json:
+    def answer(self, setup: bytes, result: Json | LogitsmithError) -> Json:
         """Returns the line for the output."""
-        name = self.id(setting)
-        head, error = {"id": name, "custom_id": self.custom_id}, None
-        response: Json = {"status_code": 200, "request_id": name.removeprefix("batch_")}
+        answer_id = self.id(setup)
         if isinstance(result, LogitsmithError):
-            response["status_code"], body = status_of(result), error_body(result)
+            status = status_of(result)
+            body = error_body(result)
             code = result.code or body["error"]["type"]
-            error, result = {"code": code, "message": f"Line {self.number}: {result}"}, body
-        return head | {
-            "response": None if self.fault else response | {"body": result},
-            "error": error,
-        }
+            error = {"code": code, "message": f"Line {self.number}: {result}"}
+        else:
+            status = 200
+            body = result
+            error = None
+        response = None
+        if not self.fault:
+            request_id = answer_id.removeprefix("batch_")
+            response = {"status_code": status, "request_id": request_id, "body": body}
+        return {"id": answer_id, "custom_id": self.custom_id, "response": response, "error": error}
 
 
-def read_lines(path: Path, limits: Limits) -> list[Line]:
+def read_lines(path: Path, limits: Limits) -> list[InputLine]:
     """Reads the input. A bad line is no reason to refuse the others."""
     try:
         with path.open("rb") as file:
@@ -76,7 +83,8 @@ def read_lines(path: Path, limits: Limits) -> list[Line]:
     if len(data) > MOST_BYTES:
         raise RequestError(f"{path} is over the limit of {MOST_BYTES >> 20} MiB. Split it.")
     try:
-        if (encoding := json.detect_encoding(data)) not in ("utf-8", "utf-8-sig"):
+        encoding = json.detect_encoding(data)
+        if encoding not in ("utf-8", "utf-8-sig"):
             data = data.decode(encoding).encode()
     except UnicodeError:
         raise RequestError(f"{path} is not text. Save it as JSON Lines in UTF-8.") from None
@@ -89,25 +97,28 @@ def read_lines(path: Path, limits: Limits) -> list[Line]:
     return lines
 
 
-def _lines(data: bytes, limits: Limits) -> Iterator[Line]:
+def _lines(data: bytes, limits: Limits) -> Iterator[InputLine]:
     first_lines: dict[str | int, int] = {}
     for number, raw in enumerate(data.splitlines(), 1):
-        if not (line := raw.removeprefix(BOM_UTF8).strip()):
+        line = raw.removeprefix(BOM_UTF8).strip()
+        if not line:
             continue
-        custom_id, fault = _legible_id(line), None
+        custom_id = _custom_id_if_readable(line)
+        fault = None
         try:
             limits.check("body_bytes", len(line), None, "bytes")
             fields = parse_body(line, limits)
             custom_id = _custom_id(fields)
             _check_envelope(fields)
-            if (first := first_lines.setdefault(custom_id, number)) != number:
+            first = first_lines.setdefault(custom_id, number)
+            if first != number:
                 message = f"Line {first} has this custom_id too. Give each request its own."
                 raise RequestError(message, code="duplicate_custom_id")
         except RequestError as error:
             message = str(error).replace("The body", "The line", 1)
             message = re.sub(r"line 1 (column \d+) \(char \d+\)", r"\1", message)
             fault = RequestError(message, code=error.code or "invalid_request")
-        yield Line(number, line, custom_id, fault)
+        yield InputLine(number=number, data=line, custom_id=custom_id, fault=fault)
 
 
 def _custom_id(fields: Json) -> str | int:
@@ -117,22 +128,27 @@ def _custom_id(fields: Json) -> str | int:
     return given
 
 
-def _legible_id(line: bytes) -> CustomId:
+def _custom_id_if_readable(line: bytes) -> CustomId:
     """Returns the `custom_id` of a line that may be broken elsewhere."""
-    with suppress(ValueError):
-        return str(json.loads(found[1])) if (found := _CUSTOM_ID.search(line)) else None
+    if found := _CUSTOM_ID.search(line):
+        with suppress(ValueError):
+            return str(json.loads(found[1]))
     return None
 
 
 def _check_envelope(fields: Json) -> None:
-    if (url := fields.get("url")) not in URLS:
+    """Checks the fields of a line that stand around the request's body."""
+    url = fields.get("url")
+    if url not in URLS:
         raise RequestError(f"url is {quote(url)}. {suggestion(url, URLS)}", code="invalid_url")
-    if (method := fields.get("method", "POST")) not in ("POST", "post"):
+    method = fields.get("method", "POST")
+    if method not in ("POST", "post"):
         raise RequestError(f'method must be "POST", not {quote(method)}.')
     if not isinstance(fields.get("body"), dict):
         raise RequestError("body must be an object with the request's fields.")
-    if stray := next(filter(fields.__contains__, GENERATION), None):
-        raise RequestError(f"{stray} would have no effect beside body. Put it inside.")
+    for name in GENERATION:
+        if name in fields:
+            raise RequestError(f"{name} would have no effect beside body. Put it inside.")
 
 
 def _is_json(data: bytes) -> bool:

@@ -27,14 +27,14 @@ class Output(NamedTuple):
     answered: set[CustomId]
 
     def add(self, line: Json) -> None:
-        """Once this returns, the line survives a kill."""
+        """Appends a line. Once this returns, the line survives a kill."""
         self.file.write(to_json(line) + b"\n")
         self.file.flush()
 
 
 @contextmanager
 def resumed(path: Path, ids: Mapping[CustomId, str]) -> Iterator[Output]:
-    """Opens the output. Answers stay; error lines and one that a kill cut short make way.
+    """Opens the output. Answers stay, while error lines and one that a kill cut short are removed.
 
     Args:
         path: The file, which need not exist.
@@ -62,36 +62,47 @@ def resumed(path: Path, ids: Mapping[CustomId, str]) -> Iterator[Output]:
 
 
 def _keep_answers(path: Path, ids: Mapping[CustomId, str]) -> set[CustomId]:
-    """Returns the requests that are answered. The file changes only if all of it is understood."""
-    answered, dropped, is_open_ended = set(), set(), False
+    """Removes all but the answers from the file, and returns the requests that are answered.
+
+    The file changes only if all of it is understood.
+    """
+    answered = set()
+    dropped = set()
+    lacks_newline = False
     with path.open("rb") as file:
         for number, data in enumerate(file, 1):
-            is_open_ended = not data.endswith(b"\n")
-            if (line := _parsed(data)) is None:
-                is_cut = is_open_ended and _OPENING.startswith(data[: len(_OPENING)].rstrip(b"\0"))
+            lacks_newline = not data.endswith(b"\n")
+            line = _parsed(data)
+            if line is None:
+                # After a power cut, the rest of the line may be zeros.
+                start = data[: len(_OPENING)].rstrip(b"\0")
+                is_cut = lacks_newline and _OPENING.startswith(start)
                 if data.strip() and not is_cut:
                     message = f"Line {number} of {path.name} is no batch output. {_ELSEWHERE}."
                     raise RequestError(message)
                 dropped.add(number)
             elif line["error"]:
                 dropped.add(number)
-            elif ids.get(custom_id := line["custom_id"], line["id"]) != line["id"]:
-                raise RequestError(
-                    f"{path.name} answers {quote(custom_id)} for another request, model or rules. "
-                    f"{_ELSEWHERE}; or delete its line {number}."
-                )
             else:
+                custom_id = line["custom_id"]
+                if custom_id in ids and ids[custom_id] != line["id"]:
+                    raise RequestError(
+                        f"{path.name} answers {quote(custom_id)} for another request, model or "
+                        f"rules. {_ELSEWHERE}; or delete its line {number}."
+                    )
                 answered.add(custom_id)
-    if dropped or is_open_ended:
+    if dropped or lacks_newline:
         with atomic_write(path) as draft, path.open("rb") as old, draft.open("wb") as new:
-            kept = (data for number, data in enumerate(old, 1) if number not in dropped)
-            new.writelines(data.rstrip(b"\n") + b"\n" for data in kept)
+            for number, data in enumerate(old, 1):
+                if number not in dropped:
+                    new.write(data.rstrip(b"\n") + b"\n")
     if others := len(answered - ids.keys()):
         _LOG.warning("warning: %s also holds answers to other requests: %s.", path.name, others)
     return answered & ids.keys()
 
 
 def _parsed(data: bytes) -> Json | None:
+    """Returns a line of batch output, or None if the data is no such line."""
     try:
         line = json.loads(data)
     except (ValueError, RecursionError):

@@ -10,7 +10,7 @@ from typing import NamedTuple, cast
 from logitsmith.backends.backend import Event, Job
 from logitsmith.decoding.reply import Decision, Delta, Reply
 from logitsmith.errors import GenerationError, LogitsmithError, Notice
-from logitsmith.server.batch.lines import Line
+from logitsmith.server.batch.lines import InputLine
 from logitsmith.server.dialects.chat import ChatDialect
 from logitsmith.server.dialects.completions import CompletionsDialect
 from logitsmith.server.dialects.dialect import Dialect
@@ -27,13 +27,13 @@ _DIALECTS: dict[str, Callable[[Reader, Json], Dialect]] = {
 _JOBS_A_SLOT = 2  # one runs and one waits, so that a slot is filled again at the next step
 _MOST_FAILURES = 16  # in a row, that are not the fault of their lines
 
-_Events = SimpleQueue[tuple["_Work", Event]]
+_Events = SimpleQueue[tuple["_RunningLine", Event]]
 
 
 class Outcome(NamedTuple):
     """A line's response or error, with the replies and warnings in it."""
 
-    line: Line
+    line: InputLine
     result: Json | LogitsmithError
     replies: Sequence[Reply] = ()
     warnings: Sequence[Notice] = ()
@@ -52,16 +52,17 @@ class Summary:
     warnings: Counter[str] = field(default_factory=Counter)
 
     def add(self, outcome: Outcome) -> None:
-        is_error = isinstance(outcome.result, LogitsmithError)
-        self.answered += not is_error
-        self.failed += is_error
+        if isinstance(outcome.result, LogitsmithError):
+            self.failed += 1
+        else:
+            self.answered += 1
         reasons = [reply.finish_reason for reply in outcome.replies]
         self.cut += reasons.count("length")
         self.filtered += reasons.count("content_filter")
         self.warnings.update({notice.code for notice in outcome.warnings})
 
 
-def outcomes(reader: Reader, lines: Iterable[Line]) -> Iterator[Outcome]:
+def outcomes(reader: Reader, lines: Iterable[InputLine]) -> Iterator[Outcome]:
     """Yields each line's outcome as it ends. Closing the iterator stops the work.
 
     Raises:
@@ -70,22 +71,25 @@ def outcomes(reader: Reader, lines: Iterable[Line]) -> Iterator[Outcome]:
     failures = 0
     for outcome in _as_they_end(reader, iter(lines)):
         yield outcome
-        if not isinstance(error := outcome.result, LogitsmithError):
+        if not isinstance(outcome.result, LogitsmithError):
             failures = 0
-        elif (failures := failures + (status_of(error) != 400)) == _MOST_FAILURES:
+        elif status_of(outcome.result) != 400:  # a 400 is the line's own fault
+            failures += 1
+        if failures == _MOST_FAILURES:
             raise GenerationError(
                 f"Stopped after {failures} failures with no answer between them. Run it again to "
-                f"go on. The last was: {error}"
+                f"go on. The last was: {outcome.result}"
             )
 
 
-class _Work:
+class _RunningLine:
     """One line on its way through the backend."""
 
-    def __init__(self, reader: Reader, line: Line, events: _Events) -> None:
+    def __init__(self, reader: Reader, line: InputLine, events: _Events) -> None:
         """Starts the line's job. Its events go to a queue that all lines share."""
         url, body = line.request()
-        self.line, self.deltas = line, list[Delta]()
+        self.line = line
+        self.deltas: list[Delta] = []
         self._dialect = _DIALECTS[url](reader, body) if url in _DIALECTS else None
         self.job: Job = self._dialect.job if self._dialect else reader.choose(body)
         self.job.emit = lambda event: events.put((self, event))
@@ -94,20 +98,26 @@ class _Work:
     def outcome(self) -> Outcome:
         if self._dialect is None:
             decision = cast(Decision, self.job.decision)
-            return Outcome(self.line, decided(decision), (), decision.warnings)
+            return Outcome(self.line, decided(decision), warnings=decision.warnings)
         response = cast(Json, self._dialect.whole(self.deltas))
-        replies = [*self._dialect.replies.values()]
-        return Outcome(self.line, response, replies, [n for r in replies for n in r.warnings])
+        replies = list(self._dialect.replies.values())
+        warnings = [notice for reply in replies for notice in reply.warnings]
+        return Outcome(self.line, response, replies=replies, warnings=warnings)
 
 
-def _as_they_end(reader: Reader, lines: Iterator[Line]) -> Iterator[Outcome]:
-    events, running = _Events(), set[_Work]()
+def _as_they_end(reader: Reader, lines: Iterator[InputLine]) -> Iterator[Outcome]:
+    """Keeps enough lines running to fill the slots, and yields each outcome as it comes."""
+    events = _Events()
+    running: set[_RunningLine] = set()
     most = _JOBS_A_SLOT * reader.backend.parallel
     try:
         while True:
-            while len(running) < most and (line := next(lines, None)):
+            while len(running) < most:
+                line = next(lines, None)
+                if line is None:
+                    break
                 try:
-                    running.add(_Work(reader, line, events))
+                    running.add(_RunningLine(reader, line, events))
                 except Exception as error:
                     yield Outcome(line, _reportable(error, line))
             if not running:
@@ -116,15 +126,15 @@ def _as_they_end(reader: Reader, lines: Iterator[Line]) -> Iterator[Outcome]:
             if isinstance(event, Delta):
                 work.deltas.append(event)
             else:
-                running.remove(work)
+                running.remove(work)  # any other event is the end: an error, or None
                 yield Outcome(work.line, event) if event else work.outcome()
     finally:
         for work in running:
             work.job.cancel()
 
 
-def _reportable(error: Exception, line: Line) -> LogitsmithError:
-    """A fault of ours on one line must not end the batch there at every run."""
+def _reportable(error: Exception, line: InputLine) -> LogitsmithError:
+    """Returns the error for a line. A fault of ours must not end the batch there at every run."""
     if isinstance(error, LogitsmithError):
         return error
     _LOG.error("Line %d failed", line.number, exc_info=error)

@@ -18,7 +18,9 @@ def check_access(config: Config, method: str, path: str, headers: Headers) -> No
     """Raises `HttpError` for a request that may not be served."""
     if config.api_key is None:
         _check_browser(config, headers)
-    elif not (method in ("GET", "HEAD") and (path in _OPEN_PATHS or path.startswith("/static/"))):
+        return
+    is_open_path = path in _OPEN_PATHS or path.startswith("/static/")
+    if not (is_open_path and method in ("GET", "HEAD")):
         _check_key(config.api_key, headers)
 
 
@@ -31,22 +33,25 @@ def is_loopback(host: str) -> bool:
 def _check_key(key: str, headers: Headers) -> None:
     scheme, _, offered = headers.get("authorization", "").partition(" ")
     # Digests have one length, so the comparison does not reveal the key's.
-    digests = [
-        hashlib.sha256(k).digest() for k in (key.encode(), offered.strip().encode("latin-1"))
-    ]
-    if not hmac.compare_digest(*digests) or scheme.lower() != "bearer":
+    expected_digest = hashlib.sha256(key.encode()).digest()
+    offered_digest = hashlib.sha256(offered.strip().encode("latin-1")).digest()
+    if not hmac.compare_digest(expected_digest, offered_digest) or scheme.lower() != "bearer":
         message = "The API key is missing or wrong. Send it as `Authorization: Bearer KEY`."
         raise HttpError(401, "invalid_api_key", message)
 
 
 def _check_browser(config: Config, headers: Headers) -> None:
-    """Without a key, any page that the user visits could post here, or rebind its name here."""
-    host, origin = headers.get("host", ""), headers.get("origin")
+    """Refuses requests from other web pages.
+
+    Without a key, any page that the user visits could post here, or point its own name here.
+    """
+    host = headers.get("host", "")
+    origin = headers.get("origin")
     is_own_name = _cannot_be_rebound(host)
     if config.is_local and not is_own_name:
         message = "Address this server as 127.0.0.1 or localhost, or start it with --api-key."
         raise HttpError(403, "foreign_host", message)
-    if origin is None or {"*", origin} & set(config.cors_origins):
+    if origin is None or origin in config.cors_origins or "*" in config.cors_origins:
         return
     if not (is_own_name and origin.partition("://")[2] == host):
         message = "Pages from that origin may not use this server. Allow it with --cors-origin."
@@ -54,6 +59,7 @@ def _check_browser(config: Config, headers: Headers) -> None:
 
 
 def _cannot_be_rebound(host: str) -> bool:
+    """Whether a Host header is localhost or an IP address, which no DNS rebinding can give."""
     with suppress(ValueError):
         name = urlsplit(f"//{host}").hostname or "localhost"
         return is_loopback(name) or ipaddress.ip_address(name) is not None

@@ -21,7 +21,7 @@ _CLIENT_LEFT = 499
 
 
 @dataclass(slots=True)
-class Record:
+class RequestRecord:
     """What is known of one request, for the log and the metrics. It is filled in as it goes."""
 
     method: str
@@ -32,8 +32,8 @@ class Record:
     replies: Mapping[int, Reply] = field(default_factory=dict)
 
 
-def record_of(scope: Scope) -> Record:
-    record: Record = scope["logitsmith.record"]
+def record_of(scope: Scope) -> RequestRecord:
+    record: RequestRecord = scope["logitsmith.record"]
     return record
 
 
@@ -43,7 +43,7 @@ class Admission:
 
     app: ASGIApp
     config: Config
-    observers: Collection[Callable[[Record], None]]
+    observers: Collection[Callable[[RequestRecord], None]]
     room: int
     routes: Collection[str]
 
@@ -52,7 +52,8 @@ class Admission:
             await self.app(scope, receive, send)
             return
         route = scope["path"] if scope["path"] in self.routes else "other"
-        record = scope["logitsmith.record"] = Record(scope["method"], route)
+        record = RequestRecord(scope["method"], route)
+        scope["logitsmith.record"] = record
 
         async def noting_status(message: Message) -> None:
             if message["type"] == "http.response.start":
@@ -75,12 +76,14 @@ class Admission:
 
     async def _admit(self, scope: Scope, receive: Receive, send: Send) -> None:
         check_access(self.config, scope["method"], scope["path"], Headers(scope=scope))
-        does_work = scope["method"] == "POST"
-        if does_work and not self.room:
+        if scope["method"] != "POST":  # it does no work, so it takes no room
+            await self.app(scope, receive, send)
+            return
+        if self.room == 0:
             message = "The server's queue is full. Try again shortly, or raise --limit queue."
             raise HttpError(429, "queue_full", message)
-        self.room -= does_work
+        self.room -= 1
         try:
             await self.app(scope, receive, send)
         finally:
-            self.room += does_work
+            self.room += 1

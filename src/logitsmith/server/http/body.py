@@ -19,16 +19,19 @@ _NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
 
 async def read_body(request: Request, limits: Limits) -> bytes:
     """Receives the body, unless it is too large or stops arriving."""
-    chunks, size = [], 0
+    chunks = []
+    size = 0
     # Many clients read no answer until they have sent it all, so a little more is read and dropped.
-    most_read = limits.body_bytes * (1 if "expect" in request.headers else 2)
+    # A client that sends `Expect` waits for the answer first.
+    most_read = limits.body_bytes if "expect" in request.headers else 2 * limits.body_bytes
     if int(request.headers.get("content-length", 0)) > most_read:
         raise _too_large(limits)
     try:
         async with asyncio.timeout(_SILENCE_SECONDS) as deadline:
             async for chunk in request.stream():
                 deadline.reschedule(asyncio.get_running_loop().time() + _SILENCE_SECONDS)
-                if (size := size + len(chunk)) <= limits.body_bytes:
+                size += len(chunk)
+                if size <= limits.body_bytes:
                     chunks.append(chunk)
                 elif size > most_read:
                     break
@@ -49,10 +52,12 @@ def parse_body(body: bytes, limits: Limits) -> dict[str, Any]:
         limits.check("json_depth", _depth(body), None, "levels of nesting")
     try:
         fields = json.loads(
-            body.decode("utf-8-sig"), parse_constant=_not_a_number, object_pairs_hook=_unique
+            body.decode("utf-8-sig"),
+            parse_constant=_not_a_number,
+            object_pairs_hook=_without_repeated_keys,
         )
         if _SURROGATE_ESCAPE.search(body):
-            json.dumps(fields, ensure_ascii=False).encode()
+            json.dumps(fields, ensure_ascii=False).encode()  # it raises for half of a pair
     except RequestError:
         raise
     except UnicodeEncodeError:
@@ -76,20 +81,24 @@ def _too_large(limits: Limits) -> HttpError:
 
 
 def _depth(body: bytes) -> int:
+    """Returns how deeply the brackets outside strings are nested, without parsing the JSON."""
     unescaped = body.replace(b"\\\\", b"").replace(b'\\"', b"")
     marks = np.frombuffer(unescaped.translate(None, _NOT_STRUCTURE), np.uint8)
     is_quote = marks == ord('"')
-    brackets = marks[~(is_quote | np.logical_xor.accumulate(is_quote))]
+    is_in_string = np.logical_xor.accumulate(is_quote)
+    brackets = marks[~(is_quote | is_in_string)]
     opens = (brackets == ord("[")) | (brackets == ord("{"))
-    return int(np.cumsum(2 * opens.view(np.int8) - 1, dtype=np.int32).max(initial=0))
+    steps = 2 * opens.view(np.int8) - 1  # 1 for an opening bracket, and -1 for a closing one
+    return int(np.cumsum(steps, dtype=np.int32).max(initial=0))
 
 
-def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    """JSON's own rule, that the last one wins, could drop a ban."""
+def _without_repeated_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Refuses a key with two values. JSON's own rule, that the last one wins, could drop a ban."""
     fields = dict(pairs)
-    for key, value in pairs if len(fields) < len(pairs) else ():
-        if fields[key] != value:
-            raise _invalid(f"it has the key {quote(key)} twice, with different values")
+    if len(fields) < len(pairs):
+        for key, value in pairs:
+            if fields[key] != value:
+                raise _invalid(f"it has the key {quote(key)} twice, with different values")
     return fields
 
 

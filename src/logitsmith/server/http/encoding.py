@@ -13,12 +13,18 @@ def to_json(content: object) -> bytes:
 
 
 def to_json_in_parts(content: object, depth: int = 5) -> bytes:
-    """As `to_json`, in many short calls: one for megabytes would hold the GIL for too long."""
-    if depth and isinstance(content, dict) and any(map(_is_nested, content.values())):
-        pairs = (to_json(k) + b":" + to_json_in_parts(v, depth - 1) for k, v in content.items())
-        return b"{%s}" % b",".join(pairs)
-    if depth and isinstance(content, list) and content and _is_nested(content[-1]):
-        return b"[%s]" % b",".join(to_json_in_parts(item, depth - 1) for item in paced(content, 64))
+    """Like `to_json`, in many short calls: one for megabytes would hold the GIL for too long."""
+    if depth == 0:
+        return to_json(content)
+    if isinstance(content, dict) and any(map(_is_nested, content.values())):
+        members = [
+            to_json(key) + b":" + to_json_in_parts(value, depth - 1)
+            for key, value in content.items()
+        ]
+        return b"{%s}" % b",".join(members)
+    if isinstance(content, list) and content and _is_nested(content[-1]):
+        items = [to_json_in_parts(item, depth - 1) for item in paced(content, 64)]
+        return b"[%s]" % b",".join(items)
     return to_json(content)
 
 

@@ -23,13 +23,17 @@ _SLOW_AT_ONCE = 2  # with 1, a single slow request would hold up every other slo
 
 
 @dataclass(eq=False, slots=True)
-class _Work:
+class _WorkState:
     """The state of one piece of work."""
 
     is_big: bool
     began: float = 0.0  # by its thread's CPU clock
     is_in_line: bool = False
     is_abandoned: bool = False
+
+    def is_slow(self) -> bool:
+        """Whether the work must wait in line. Only its own thread may ask."""
+        return self.is_big or time.thread_time() - self.began > _QUICK_SECONDS
 
 
 class Workers:
@@ -40,13 +44,14 @@ class Workers:
         self.busy = 0  # requests that are being received, or are at work here
         self._pool = ThreadPoolExecutor(threads, "logitsmith-read")
         self._check_open = check_open
-        self._line: list[_Work] = []
+        self._line: list[_WorkState] = []
         self._changed = threading.Condition()
 
     async def run(self, work: Callable[[], T], size: int, receive: Receive) -> T:
         """Runs the work for a body of `size` bytes. If the client leaves, the work is stopped."""
-        loop, state = asyncio.get_running_loop(), _Work(is_big=size > _BIG_BODY)
-        result = loop.run_in_executor(self._pool, self._work, work, state)
+        loop = asyncio.get_running_loop()
+        state = _WorkState(is_big=size > _BIG_BODY)
+        result = loop.run_in_executor(self._pool, self._run_in_thread, work, state)
         leaving = loop.create_task(disconnected(receive))
         leaving.add_done_callback(lambda _: result.cancel())
         try:
@@ -71,7 +76,7 @@ class Workers:
         finally:
             self.busy -= 1
 
-    def _work(self, work: Callable[[], T], state: _Work) -> T:
+    def _run_in_thread(self, work: Callable[[], T], state: _WorkState) -> T:
         state.began = time.thread_time()
         PACER.set(partial(self._pace, state))
         try:
@@ -83,17 +88,15 @@ class Workers:
                     self._line.remove(state)
                     self._changed.notify_all()
 
-    def _pace(self, state: _Work) -> None:
+    def _pace(self, state: _WorkState) -> None:
         """Runs at each pacing point: queues work that turns out slow, and ends unwanted work."""
-        if not state.is_in_line and (
-            state.is_big or time.thread_time() - state.began > _QUICK_SECONDS
-        ):
+        if not state.is_in_line and state.is_slow():
             self._wait_in_line(state)
         if state.is_abandoned:
             raise ClientDisconnect
         self._check_open()
 
-    def _wait_in_line(self, state: _Work) -> None:
+    def _wait_in_line(self, state: _WorkState) -> None:
         with self._changed:
             self._line.append(state)
             state.is_in_line = True
