@@ -82,7 +82,7 @@ def test_a_word_is_not_glued_to_its_neighbour():
 
 
 def test_a_word_is_not_given_accents():
-    with connected("of| Paris|.", "of| Par|ís|.", "of| Lyon|.") as model:
+    with connected("of| Paris|.", "of| París|.", "of| Lyon|.") as model:
         assert model.chat("?", bad_words=["Paris"], temperature=0).text == "of Lyon."
 
 
