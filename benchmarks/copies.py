@@ -6,7 +6,7 @@ from itertools import count
 from benchmarks.peers import Setup
 from benchmarks.rounds import alone, in_turns, seconds
 from logitsmith import Rules
-from logitsmith.decoding.checker import Checker
+from logitsmith.checking.checker import Checker
 from logitsmith.rules.compiled.constraints import Constraints
 from logitsmith.rules.rules import rules_of
 

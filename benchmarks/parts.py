@@ -12,11 +12,11 @@ import numpy as np
 from benchmarks.peers import Setup
 from benchmarks.rounds import alone, compared, in_turns, seconds
 from logitsmith import Model, Rules, Vocabulary
-from logitsmith.decoding.checker import Checker
+from logitsmith.checking.checker import Checker
 from logitsmith.decoding.decoder import Decoder
+from logitsmith.decoding.logits.plan import Plan
 from logitsmith.decoding.options import Options
-from logitsmith.decoding.plan import Plan
-from logitsmith.matching.sections import JsonSpec, State
+from logitsmith.formats.sections import JsonSpec, State
 from logitsmith.rules.compiled import text_rules
 from logitsmith.rules.compiled.constraints import Constraints
 from logitsmith.rules.rule import Rule

@@ -12,10 +12,10 @@ from benchmarks.rounds import alone, row
 from benchmarks.serving import SAMPLING, STORIES
 from logitsmith import Model
 from logitsmith.backends.local.scheduler import Scheduler
-from logitsmith.decoding.checker import Checker
+from logitsmith.checking.checker import Checker
 from logitsmith.decoding.decoder import Decoder
-from logitsmith.decoding.drafter import Drafter
-from logitsmith.decoding.proposer import Proposer
+from logitsmith.decoding.logits.proposer import Proposer
+from logitsmith.decoding.speculation.drafter import Drafter
 from logitsmith.engines.llama_cpp import LlamaEngine
 from logitsmith.sampling.chain import Chain
 

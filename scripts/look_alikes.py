@@ -1,6 +1,6 @@
 """Remakes the table of look-alike letters from Unicode's confusables.txt.
 
-Usage: python scripts/look_alikes.py confusables.txt > src/logitsmith/matching/look_alikes.txt
+Usage: python scripts/look_alikes.py confusables.txt > src/logitsmith/text/look_alikes.txt
 """
 
 import re
@@ -9,7 +9,7 @@ import unicodedata
 from collections import defaultdict
 from pathlib import Path
 
-from logitsmith.matching.look_alikes import script_of
+from logitsmith.text.look_alikes import script_of
 
 HEADER = """\
 # Each line has the code points of letters that look alike. Made by scripts/look_alikes.py.

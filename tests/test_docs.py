@@ -92,7 +92,7 @@ def test_every_warning_is_in_the_manual():
 
 
 def test_the_playground_offers_every_format():
-    page = (ROOT / "src/logitsmith/server/static/index.html").read_text(encoding="utf-8")
+    page = (ROOT / "src/logitsmith/server/playground/static/index.html").read_text(encoding="utf-8")
     assert set(re.findall("<option>(.*?)<", page)) == set(FORMATS)
 
 

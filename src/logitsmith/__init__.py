@@ -13,7 +13,7 @@ from logitsmith.errors import (
 )
 
 if TYPE_CHECKING:
-    from logitsmith.decoding.reply import Decision, Logprob, Reply, ToolCall
+    from logitsmith.api.replies import Decision, Logprob, Reply, ToolCall
     from logitsmith.model import Model, Stream
     from logitsmith.rules.reports.explain import Explanation
     from logitsmith.rules.reports.export import Export

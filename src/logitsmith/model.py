@@ -7,6 +7,8 @@ from queue import SimpleQueue
 from typing import Any, Unpack, cast, overload
 
 from logitsmith import hub
+from logitsmith.api.parts import Part
+from logitsmith.api.replies import Decision, Delta, Reply
 from logitsmith.backends.backend import (
     DEFAULT_TIMEOUT,
     Backend,
@@ -21,12 +23,10 @@ from logitsmith.backends.backend import (
 from logitsmith.backends.local.backend import LocalBackend
 from logitsmith.chat.fields import CHAT_FIELDS
 from logitsmith.decoding.options import SAMPLER_FIELDS, for_completion, parse_options
-from logitsmith.decoding.reply import Decision, Delta, Reply
 from logitsmith.engines.engine import DEFAULT_CACHE_RAM, Resources
 from logitsmith.errors import GenerationError, LogitsmithError, RequestError, needs_extra
 from logitsmith.grammar.classes import response_format_of
 from logitsmith.keywords import ChatOptions, CompletionOptions
-from logitsmith.matching.sections import Part
 from logitsmith.rules.fields import rules_from_fields
 from logitsmith.rules.rule_set import RuleSet
 from logitsmith.vocab.vocabulary import Vocabulary, table_of

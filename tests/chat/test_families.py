@@ -13,9 +13,9 @@ from typing import NamedTuple
 import pytest
 
 from logitsmith import RequestError
-from logitsmith.chat.families import GENERIC
 from logitsmith.chat.habits import Habits
 from logitsmith.chat.template import ChatTemplate
+from logitsmith.formats.families import GENERIC
 
 from support import codes, tool, user
 from support.scripted import answering, toy_vocabulary

@@ -8,7 +8,8 @@ from collections import Counter
 import pytest
 
 from logitsmith import Rules
-from logitsmith.decoding import checker, rewind
+from logitsmith.checking import checker
+from logitsmith.decoding import rewind
 
 from support import codes, schema, tool
 from support.contract import BACKENDS

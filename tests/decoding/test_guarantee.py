@@ -9,11 +9,12 @@ from contextlib import contextmanager
 import pytest
 
 from logitsmith import RequestError, Rules
-from logitsmith.decoding.checker import Checker
+from logitsmith.api.parts import PARTS
+from logitsmith.checking.checker import Checker
+from logitsmith.checking.finders import phrases
+from logitsmith.checking.written import Written
 from logitsmith.decoding.rewind import SPARE_STEPS, STEPS_PER_TOKEN
-from logitsmith.decoding.written import Written
-from logitsmith.matching import folding, look_alikes, markup, phrases
-from logitsmith.matching.sections import PARTS
+from logitsmith.text import folding, look_alikes, markup
 
 from support import SMOL, tool
 from support.adversary import CALL_SPELLINGS, adversary, in_stages, random_case, with_actions

@@ -5,13 +5,13 @@ import json
 import pytest
 
 from logitsmith import Rules
-from logitsmith.decoding.checker import Checker
-from logitsmith.matching import json_text
-from logitsmith.matching.match import Entry
-from logitsmith.matching.matcher import Matcher
-from logitsmith.matching.patterns import Pattern
-from logitsmith.matching.phrases import Phrases
-from logitsmith.matching.sections import JsonSpec, State
+from logitsmith.checking.checker import Checker
+from logitsmith.checking.finders.patterns import Pattern
+from logitsmith.checking.finders.phrases import Phrases
+from logitsmith.checking.match import Entry
+from logitsmith.checking.matcher import Matcher
+from logitsmith.checking.views import json_text
+from logitsmith.formats.sections import JsonSpec, State
 
 from support import schema
 from support.scripted import say

@@ -9,7 +9,7 @@ import pytest
 from logitsmith import RequestError, Rules
 from logitsmith.decoding import rewind
 from logitsmith.decoding.rewind import MAX_REDRAWS, MAX_REWINDS
-from logitsmith.decoding.transcript import Transcript
+from logitsmith.decoding.sequence import Transcript
 
 from support import codes
 from support.scripted import END, say, scripted_model, toy_vocabulary, wanting

@@ -13,8 +13,8 @@ from aiohttp import web
 
 from logitsmith import RequestError, Rules
 from logitsmith.backends.remote.backend import RemoteBackend
+from logitsmith.checking import disclosure
 from logitsmith.decoding.screen import Screen
-from logitsmith.matching import disclosure
 from logitsmith.rules.rules import rules_of
 from logitsmith.server.config import Config
 from logitsmith.server.limits import Limits

@@ -5,11 +5,11 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
-from logitsmith.chat.messages import parse_messages
+from logitsmith.api.messages import parse_messages
+from logitsmith.api.replies import Decision, Delta
+from logitsmith.checking.match import DEFAULT_HELD
 from logitsmith.decoding.options import Options
-from logitsmith.decoding.reply import Decision, Delta
 from logitsmith.errors import GenerationError, LogitsmithError, Notice, RequestError, blame, quote
-from logitsmith.matching.match import DEFAULT_HELD
 from logitsmith.rules.reports.explain import Explanation
 from logitsmith.rules.rule_set import RuleSet
 from logitsmith.vocab.table import TokenTable, check_text, is_id

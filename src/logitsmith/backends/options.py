@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence, Sized
 
-from logitsmith.decoding.reply import Decision
+from logitsmith.api.replies import Decision
 from logitsmith.errors import Notice, RequestError, listed, quote
 from logitsmith.rules.rule_set import RuleSet
 from logitsmith.vocab.table import check_text

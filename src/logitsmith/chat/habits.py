@@ -6,12 +6,12 @@ from functools import cached_property
 from itertools import product
 from typing import Any, NamedTuple
 
-from logitsmith.chat.families import CALLS, GENERIC, HERMES, THINK, THOUGHTS
-from logitsmith.chat.messages import Message
+from logitsmith.api.messages import Message
 from logitsmith.chat.template import ANSWER, QUESTION, REASONED, ChatTemplate
 from logitsmith.errors import RequestError
-from logitsmith.matching.calls import CallFormat, Parameter, Signature, calls_in, calls_state
-from logitsmith.matching.sections import JsonSpec, Place, Thought, read
+from logitsmith.formats.calls import CallFormat, Parameter, Signature, calls_in, calls_state
+from logitsmith.formats.families import CALLS, GENERIC, HERMES, THINK, THOUGHTS
+from logitsmith.formats.sections import JsonSpec, Place, Thought, read
 from logitsmith.vocab.table import TokenTable
 
 _NAME, _ABOUT, _NOTE, _RESULT = "look_up", "Description0", "Note0", "Result0"

@@ -4,10 +4,10 @@ import json
 from collections.abc import Iterable
 from typing import Any
 
+from logitsmith.api.messages import Message
 from logitsmith.chat.habits import NativeCalls
-from logitsmith.chat.messages import Message
 from logitsmith.errors import Notice
-from logitsmith.matching.calls import CallFormat
+from logitsmith.formats.calls import CallFormat
 
 
 def folded(what: str) -> Notice:

@@ -15,7 +15,7 @@ from jinja2.nodes import Node
 from jinja2.parser import Parser
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
-from logitsmith.chat.messages import Message
+from logitsmith.api.messages import Message
 from logitsmith.chat.veil import prefixes_after_control
 from logitsmith.errors import RequestError
 from logitsmith.vocab.table import TokenTable

@@ -3,18 +3,18 @@
 from collections.abc import Callable, Iterator
 from typing import Any, Literal, NamedTuple
 
+from logitsmith.api.messages import Message
 from logitsmith.chat import history
-from logitsmith.chat.families import GENERIC, HERMES
 from logitsmith.chat.fields import ChatFields, offer_of
 from logitsmith.chat.habits import Habits
-from logitsmith.chat.messages import Message
 from logitsmith.chat.template import ChatTemplate
 from logitsmith.chat.veil import Veil
-from logitsmith.decoding.layout import Turn
+from logitsmith.decoding.logits.layout import Turn
 from logitsmith.errors import Notice, RequestError, blame, quote
+from logitsmith.formats.calls import CallFormat
+from logitsmith.formats.families import GENERIC, HERMES
+from logitsmith.formats.sections import Thought
 from logitsmith.grammar.calls import compile_calls
-from logitsmith.matching.calls import CallFormat
-from logitsmith.matching.sections import Thought
 from logitsmith.vocab.table import TokenTable
 
 _SWITCHES = ("enable_thinking", "thinking")  # the variables with which templates turn thinking off

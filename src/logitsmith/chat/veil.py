@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
-from logitsmith.decoding.markers import TAG
+from logitsmith.decoding.logits.markers import TAG
 from logitsmith.vocab.table import TokenTable, check_text
 
 

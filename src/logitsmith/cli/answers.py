@@ -5,9 +5,9 @@ import re
 from dataclasses import asdict
 from typing import Any
 
+from logitsmith.api.replies import Reply
 from logitsmith.cli.terminal import counted, say
 from logitsmith.corpus.files import read_text
-from logitsmith.decoding.reply import Reply
 from logitsmith.errors import GenerationError, RequestError, quote
 
 

@@ -8,7 +8,7 @@ from typing import Protocol
 
 from logitsmith.corpus.words import Words
 from logitsmith.errors import RequestError, needs_extra, quote, suggestion
-from logitsmith.matching import folding
+from logitsmith.text import folding
 
 # A word is common if it makes up this share of all words. In English about 200 are.
 _COMMON_SHARE = 5e-4

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from logitsmith.charsets import USE_UTF8, decode
 from logitsmith.corpus.records import CorpusRecord, read_record
 from logitsmith.errors import RequestError, quote
+from logitsmith.text.charsets import USE_UTF8, decode
 
 MOST_BYTES = 32 << 20
 STANDARD_INPUT = "-"

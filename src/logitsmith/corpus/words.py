@@ -7,7 +7,7 @@ from functools import lru_cache
 
 import regex
 
-from logitsmith.matching import folding
+from logitsmith.text import folding
 
 LONGEST_PHRASE = 6  # words
 

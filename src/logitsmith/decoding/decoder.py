@@ -4,24 +4,26 @@ from dataclasses import replace
 
 import numpy as np
 
+from logitsmith.api import notices
+from logitsmith.api.replies import Delta, FinishReason, Reply
 from logitsmith.arrays import Ids, Logits
-from logitsmith.decoding import dictation, logprobs, notices
-from logitsmith.decoding.checker import Checker, Verdict
-from logitsmith.decoding.drafter import Acceptance, Drafter
-from logitsmith.decoding.guide import Guide
-from logitsmith.decoding.outbox import Outbox
-from logitsmith.decoding.plan import Plan
-from logitsmith.decoding.proposer import Proposer
-from logitsmith.decoding.reply import Delta, FinishReason, Reply
-from logitsmith.decoding.requirements import Requirements
+from logitsmith.checking.checker import Checker, Verdict
+from logitsmith.checking.match import Match, in_order
+from logitsmith.decoding import logprobs
+from logitsmith.decoding.logits import dictation
+from logitsmith.decoding.logits.guide import Guide
+from logitsmith.decoding.logits.output import Outbox
+from logitsmith.decoding.logits.plan import Plan
+from logitsmith.decoding.logits.proposer import Proposer
+from logitsmith.decoding.logits.requirements import Requirements
+from logitsmith.decoding.logits.token_checks import token_matches
 from logitsmith.decoding.rewind import Rewind, RewindPolicy
 from logitsmith.decoding.rewinder import Rewinder
 from logitsmith.decoding.screen import Screen
-from logitsmith.decoding.token_checks import token_matches
+from logitsmith.decoding.sequence import Proposal
+from logitsmith.decoding.speculation.drafter import Acceptance, Drafter
 from logitsmith.decoding.trace import Trace
-from logitsmith.decoding.transcript import Proposal
 from logitsmith.errors import Notice
-from logitsmith.matching.match import Match, in_order
 from logitsmith.rules.rule import Rule
 
 
@@ -219,7 +221,7 @@ class Decoder(Rewinder):
         plan, match = self._plan, self._last_match
         if match and match.entry.selector == "schema" and match.end >= len(self._checker.text):
             in_call = self._checker.last.place.state.in_call
-            return notices.of_dead_end(match.entry, "tools" if in_call else "response_format")
+            return notices.of_dead_end(match.entry.text, "tools" if in_call else "response_format")
         if self._policy.is_exhausted():
             return notices.TOO_MANY_TRIES
         is_complete = plan.has_grammar and self._guide.may_end(len(self._transcript))

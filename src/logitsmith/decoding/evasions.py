@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from logitsmith.decoding.checker import Checker
-from logitsmith.matching import folding
-from logitsmith.matching.accents import scan_without_accents
-from logitsmith.matching.match import Entry, Match, Scan
-from logitsmith.matching.phrases import Phrases
+from logitsmith.checking.checker import Checker
+from logitsmith.checking.finders.accents import scan_without_accents
+from logitsmith.checking.finders.phrases import Phrases
+from logitsmith.checking.match import Entry, Match, Scan
+from logitsmith.text import folding
 from logitsmith.vocab.table import TokenTable
 
 _WATCHED_TOKENS = 8  # beyond those that the rewind took back

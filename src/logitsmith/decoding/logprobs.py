@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from logitsmith import utf8
+from logitsmith.api.replies import Logprob
 from logitsmith.arrays import Logits
-from logitsmith.decoding.reply import Logprob
 from logitsmith.decoding.screen import Filter
 from logitsmith.sampling.candidates import log_sum_exp, top_positions
+from logitsmith.text import utf8
 from logitsmith.vocab.table import TokenTable
 
 

@@ -30,11 +30,12 @@ from typing import NamedTuple
 import numpy as np
 
 from logitsmith.arrays import NO_IDS, Ids
-from logitsmith.decoding.checker import Checker
+from logitsmith.checking.checker import Checker
+from logitsmith.checking.excerpts import is_secret
+from logitsmith.checking.match import RECENT, Entry, Match
+from logitsmith.checking.rewrite import END
 from logitsmith.decoding.choices import Choices, Format, Setting
-from logitsmith.decoding.transcript import END, Transcript
-from logitsmith.matching.excerpts import is_secret
-from logitsmith.matching.match import RECENT, Entry, Match
+from logitsmith.decoding.sequence import Transcript
 
 LIKELY = 0.75  # a match has become likely once the rest of it has this probability
 RETRIES = 3  # with lowered odds, to one position; and as many again for each token of lookback

@@ -4,22 +4,30 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from functools import partial
 
-from logitsmith.decoding import notices
-from logitsmith.decoding.checker import Checker, MoreScans, SafeEnd, Verdict
+from logitsmith.api import notices
+from logitsmith.api.parts import Part
+from logitsmith.api.replies import FinishReason
+from logitsmith.checking.checker import Checker, MoreScans, SafeEnd, Verdict
+from logitsmith.checking.disclosure import shown
+from logitsmith.checking.excerpts import Excerpts, is_secret
+from logitsmith.checking.goals.progress import Progress, Sought
+from logitsmith.checking.match import RECENT, Match, Scan
+from logitsmith.checking.matcher import Matcher
+from logitsmith.checking.rewrite import (
+    END,
+    end_at,
+    halting,
+    replacing,
+    stutters,
+    with_later_replacements,
+)
 from logitsmith.decoding.choices import Choices
-from logitsmith.decoding.edits import end_at, halting, replacing, stutters, with_later_replacements
 from logitsmith.decoding.evasions import Evasions
-from logitsmith.decoding.progress import Progress, Sought
-from logitsmith.decoding.reply import FinishReason
 from logitsmith.decoding.rewind import Rewind, RewindPolicy
 from logitsmith.decoding.screen import Screen
+from logitsmith.decoding.sequence import Transcript
 from logitsmith.decoding.trace import Trace
-from logitsmith.decoding.transcript import END, Transcript
 from logitsmith.errors import Notice
-from logitsmith.matching.excerpts import Excerpts, is_secret
-from logitsmith.matching.match import RECENT, Match, Scan
-from logitsmith.matching.matcher import Matcher
-from logitsmith.matching.sections import Part
 from logitsmith.vocab.table import TokenTable
 
 _INSISTENT = 0.95  # a model that gives a token this probability has nothing better to say there
@@ -104,7 +112,12 @@ class Rewinder(ABC):
                 self._carry_out(rewind, found)
                 return True
         if verdict.overlong:
-            self.notices.append(notices.of_long_match(verdict.overlong.entry))
+            self.notices.append(
+                notices.of_long_match(
+                    shown(verdict.overlong.entry, [verdict.overlong.entry.text]),
+                    verdict.overlong.entry.origin,
+                )
+            )
             self._halt(verdict.overlong.as_halt())
             return True
         return False
@@ -202,7 +215,7 @@ class Rewinder(ABC):
             missing = self._required.missing(len(transcript))
             self._found = self._required.found()
         if missing:
-            self.notices += map(notices.of_missing, missing)
+            self.notices += (notices.of_missing(shown(m, m.phrases[:1]), m.origin) for m in missing)
             self.finish_reason = "content_filter"
 
     def _finish(self, reason: FinishReason, kept: int, *, is_cut: bool = False) -> None:

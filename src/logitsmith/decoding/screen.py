@@ -4,13 +4,13 @@ import math
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
+from logitsmith.api.parts import Part
 from logitsmith.arrays import Mask
-from logitsmith.matching.character_rules import CharacterRules
-from logitsmith.matching.disclosure import is_visible
-from logitsmith.matching.excerpts import is_dropped_at_cut
-from logitsmith.matching.match import RECENT, Effect, Entry, Match
-from logitsmith.matching.matcher import Matcher
-from logitsmith.matching.sections import Part
+from logitsmith.checking.disclosure import is_visible
+from logitsmith.checking.excerpts import is_dropped_at_cut
+from logitsmith.checking.finders.character_rules import CharacterRules
+from logitsmith.checking.match import RECENT, Effect, Entry, Match
+from logitsmith.checking.matcher import Matcher
 from logitsmith.rules.compiled.text_rules import character_rules_for
 from logitsmith.rules.compiled.token_rules import token_rules_for
 from logitsmith.rules.rule_set import RuleSet

@@ -7,12 +7,12 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from logitsmith.arrays import Logits
-from logitsmith.decoding.checker import Checker
+from logitsmith.checking.checker import Checker
+from logitsmith.checking.disclosure import is_visible
+from logitsmith.checking.match import RECENT, Entry, Match
 from logitsmith.decoding.choices import Spellings
 from logitsmith.decoding.screen import Screen
-from logitsmith.matching.disclosure import is_visible
-from logitsmith.matching.match import RECENT, Entry, Match
-from logitsmith.matching.sections import Section
+from logitsmith.formats.sections import Section
 from logitsmith.sampling.candidates import log_sum_exp, top_positions
 
 _RIVALS = 5

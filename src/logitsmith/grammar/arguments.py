@@ -10,6 +10,7 @@ from collections.abc import Collection, Iterator, Mapping
 from functools import cache, partial
 from typing import Any
 
+from logitsmith.formats.calls import GEMMA_QUOTE, IGNORED, LITERALS, SPACE, Parameter, Tags, pieces
 from logitsmith.grammar.lark import fits, json_rule
 from logitsmith.grammar.subschemas import (
     ANNOTATIONS,
@@ -23,7 +24,6 @@ from logitsmith.grammar.subschemas import (
     resolved,
     types_of,
 )
-from logitsmith.matching.calls import GEMMA_QUOTE, IGNORED, LITERALS, SPACE, Parameter, Tags, pieces
 
 _MOST_MEMBERS = 64  # llguidance keeps a bit for each
 _MOST_NESTED_UNIONS = 8

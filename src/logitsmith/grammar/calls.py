@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from logitsmith.errors import Notice, RequestError, listed, quote
+from logitsmith.formats.calls import CallFormat, Signature, Tags, calls_state
+from logitsmith.formats.sections import JsonSpec, State
 from logitsmith.grammar.arguments import Translation, spelling
 from logitsmith.grammar.grammar import Grammar, prepare
 from logitsmith.grammar.lark import compile_lark, json_rule
 from logitsmith.grammar.subschemas import INVALID, Schema, resolved, types_of
 from logitsmith.grammar.tokenizer import tokenizer_for
-from logitsmith.matching.calls import CallFormat, Signature, Tags, calls_state
-from logitsmith.matching.sections import JsonSpec, State
 from logitsmith.pacing import paced
 from logitsmith.vocab.table import TokenTable
 

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
+from logitsmith.checking.finders.patterns import without_assertions
 from logitsmith.errors import Notice, RequestError, listed
 from logitsmith.grammar.key_names import KeyNames
 from logitsmith.grammar.one_of import kept_apart
@@ -29,7 +30,6 @@ from logitsmith.grammar.subschemas import (
     with_children,
 )
 from logitsmith.grammar.text_checks import ApplicableSchemas, finds, finds_or_refuses
-from logitsmith.matching.patterns import without_assertions
 from logitsmith.pacing import paced
 
 # The formats that llguidance enforces.

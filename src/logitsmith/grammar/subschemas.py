@@ -5,8 +5,8 @@ from collections.abc import Callable
 from typing import Any
 from urllib.parse import quote, unquote
 
+from logitsmith.checking.views.json_values import comparable
 from logitsmith.errors import RequestError
-from logitsmith.matching.json_values import comparable
 
 Schema = dict[str, Any]
 

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
+from logitsmith.checking.finders import patterns
 from logitsmith.errors import RequestError
 from logitsmith.grammar.subschemas import CHECK, COMBINED, KEYS, UNIQUE, Schema, pointed_to, refusal
-from logitsmith.matching import patterns
 
 _compiled = lru_cache(256)(patterns.compile_for_search)
 

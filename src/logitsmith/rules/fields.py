@@ -4,8 +4,8 @@ from collections.abc import Collection, Iterator, Mapping
 from numbers import Real
 from typing import Any
 
+from logitsmith.api.parts import Part
 from logitsmith.errors import Notice, RequestError, blame, listed, quote
-from logitsmith.matching.sections import Part
 from logitsmith.pacing import paced
 from logitsmith.rules.rule import MAX_BIAS, Rule, action_for_bias, is_ban, parse_rule, parse_scope
 from logitsmith.rules.rule_set import RuleSet

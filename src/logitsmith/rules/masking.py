@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterator, Mapping
 
-from logitsmith.matching.excerpts import is_dropped_at_cut
-from logitsmith.matching.match import Match
-from logitsmith.matching.matcher import Matcher
+from logitsmith.checking.excerpts import is_dropped_at_cut
+from logitsmith.checking.match import Match
+from logitsmith.checking.matcher import Matcher
 from logitsmith.rules.compiled.text_rules import matcher_for
 from logitsmith.rules.rule import Rule
 from logitsmith.rules.rule_set import RuleSet

@@ -8,12 +8,13 @@ from functools import partial
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
+from logitsmith.api.parts import PARTS, Part
 from logitsmith.arrays import Mask
+from logitsmith.checking.finders import patterns
+from logitsmith.checking.match import Effect, Kind
 from logitsmith.errors import RequestError, blame, listed, quote, suggestion
-from logitsmith.matching import characters, patterns
-from logitsmith.matching.match import Effect, Kind
-from logitsmith.matching.sections import PARTS, Part
 from logitsmith.pacing import paced
+from logitsmith.text import characters
 from logitsmith.vocab.table import Token, is_id
 
 ACTIONS = ("ban", "only", "add", "scale", "set", "replace", "halt", "require")

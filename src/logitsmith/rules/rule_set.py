@@ -6,8 +6,8 @@ from itertools import chain, groupby
 from operator import attrgetter, is_
 from typing import Any
 
-from logitsmith.matching.disclosure import is_visible
-from logitsmith.matching.sections import Part
+from logitsmith.api.parts import Part
+from logitsmith.checking.disclosure import is_visible
 from logitsmith.rules.rule import SELECTORS, Rule
 
 _SMALL_BYTES = 32 << 10  # about 300 words; neighbouring parts below this become one

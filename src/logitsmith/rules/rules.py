@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any, Never, TypedDict, Unpack
 
 from logitsmith import hub
+from logitsmith.api.parts import Part
 from logitsmith.atomic import atomic_write
 from logitsmith.errors import RequestError, quote
-from logitsmith.matching.sections import Part
 from logitsmith.rules.compiled.constraints import Constraints
 from logitsmith.rules.lists import documents, files
 from logitsmith.rules.reports.explain import Explanation, explain

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from logitsmith.matching.match import Entry, Match
+from logitsmith.checking.match import Entry, Match
 from logitsmith.rules.compiled.forms import with_forms
 from logitsmith.rules.compiled.requirements import Requirement
 from logitsmith.rules.compiled.text_rules import matcher_for

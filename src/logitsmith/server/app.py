@@ -18,7 +18,7 @@ from logitsmith.server.http.workers import Workers
 from logitsmith.server.metrics import Metrics
 from logitsmith.server.openapi.replies import ERROR, reply_bodies
 from logitsmith.server.openapi.requests import request_bodies
-from logitsmith.server.playground import mount_page
+from logitsmith.server.playground.routes import mount_page
 from logitsmith.server.routes import Routes
 from logitsmith.server.warning_log import WarningLog
 

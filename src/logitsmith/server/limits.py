@@ -5,8 +5,8 @@ from dataclasses import dataclass, fields
 from itertools import chain
 from typing import Any
 
+from logitsmith.checking.match import DEFAULT_HELD
 from logitsmith.errors import RequestError, quote, suggestion
-from logitsmith.matching.match import DEFAULT_HELD
 from logitsmith.rules.rule import SELECTORS, Rule
 from logitsmith.rules.shorthands import RULE_FIELDS
 

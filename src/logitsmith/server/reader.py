@@ -10,6 +10,7 @@ from typing import Any
 
 from pydantic import AliasChoices, BaseModel, Field
 
+from logitsmith.api.replies import Decision, Reply
 from logitsmith.backends.backend import (
     Backend,
     Chat,
@@ -23,7 +24,6 @@ from logitsmith.backends.backend import (
 )
 from logitsmith.chat.fields import CHAT_FIELDS, validated
 from logitsmith.decoding.options import Options, parse_options
-from logitsmith.decoding.reply import Decision, Reply
 from logitsmith.errors import Notice, RequestError, blame, quote, suggestion
 from logitsmith.pacing import paced
 from logitsmith.rules.fields import rules_from_fields, scope_of

@@ -9,9 +9,8 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from starlette.requests import Request
 from starlette.responses import Response
 
+from logitsmith.api.replies import Decision
 from logitsmith.backends.backend import Backend, Relayed, known_vocabulary
-from logitsmith.decoding.reply import Decision
-from logitsmith.server import playground
 from logitsmith.server.config import Config
 from logitsmith.server.dialects import llama_cpp
 from logitsmith.server.dialects.chat import ChatDialect
@@ -24,6 +23,7 @@ from logitsmith.server.http.encoding import to_json, to_json_in_parts
 from logitsmith.server.http.streams import EventStream, RelayedResponse, running
 from logitsmith.server.http.workers import Workers
 from logitsmith.server.metrics import Metrics
+from logitsmith.server.playground import routes as playground
 from logitsmith.server.reader import Json, Reader, decided
 
 T = TypeVar("T")

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from logitsmith.arrays import Ids, Mask
-from logitsmith.utf8 import code_points, split
+from logitsmith.text.utf8 import code_points, split
 from logitsmith.vocab.table import TokenTable, per_vocabulary
 
 _CONTINUATION_BYTES = bytes(range(0x80, 0xC0))

@@ -11,7 +11,7 @@ import pytest
 
 from logitsmith import Model, RequestError, Rules
 from logitsmith.backends.local.drafts import StepCosts, lengths_that_pay
-from logitsmith.decoding.drafter import Draft
+from logitsmith.decoding.speculation.drafter import Draft
 from logitsmith.engines.engine import Resources
 from logitsmith.engines.loading import start_engine
 

@@ -8,7 +8,7 @@ import pytest
 
 from logitsmith import RequestError, Rules
 from logitsmith.backends.remote import review
-from logitsmith.decoding.checker import Checker
+from logitsmith.checking.checker import Checker
 
 from support import tool
 from support.adversary import FILLERS, random_case, with_actions

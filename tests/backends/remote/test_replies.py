@@ -8,7 +8,7 @@ from collections import Counter
 import pytest
 
 from logitsmith import RequestError, Rules, UpstreamError, Vocabulary
-from logitsmith.decoding.checker import Checker
+from logitsmith.checking.checker import Checker
 
 from support import CAT, PARIS, codes, schema, tool, user
 from support.upstream import connected, saying

@@ -7,10 +7,11 @@ import numpy as np
 import pytest
 import regex
 
-from logitsmith import RequestError, Rules, utf8
+from logitsmith import RequestError, Rules
 from logitsmith.integrations.masking import completions
 from logitsmith.integrations.masking.masker import Masker
 from logitsmith.rules.rules import rules_of
+from logitsmith.text import utf8
 
 from support import SMOL
 from support.adversary import adversary, disguised, random_case

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from logitsmith import Rules, Vocabulary
-from logitsmith.matching import phrases
+from logitsmith.checking.finders import phrases
 from logitsmith.rules.compiled import character_filter
 from logitsmith.vocab import fragments
 

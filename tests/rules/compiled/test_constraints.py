@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from logitsmith import RequestError, Rules, Vocabulary
-from logitsmith.decoding import proposer
+from logitsmith.decoding.logits import proposer
 from logitsmith.rules.compiled.character_filter import utf8_filter
 from logitsmith.rules.compiled.constraints import Constraints
 from logitsmith.rules.compiled.token_rules import TokenRules

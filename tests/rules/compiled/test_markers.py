@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from logitsmith import Rules, Vocabulary
-from logitsmith.chat.families import THOUGHTS
-from logitsmith.decoding.markers import Markers
+from logitsmith.decoding.logits.markers import Markers
+from logitsmith.formats.families import THOUGHTS
 from logitsmith.integrations.masking.masker import Masker
 from logitsmith.rules.compiled.constraints import Constraints
 from logitsmith.rules.compiled.markers import MARKERS, markers_of

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import cast
 
 from logitsmith import hub
+from logitsmith.api.parts import PARTS
 from logitsmith.backends.backend import Chat, Description, Job, Request, Stats, with_messages_of
 from logitsmith.backends.local.choose import ChooseJob
 from logitsmith.backends.local.context import Context
@@ -17,15 +18,14 @@ from logitsmith.backends.local.job import LocalJob
 from logitsmith.backends.local.prompts import PromptEncoder
 from logitsmith.backends.local.scheduler import Scheduler
 from logitsmith.chat.template import ChatTemplate
-from logitsmith.decoding.drafter import Acceptance
-from logitsmith.decoding.markers import Markers
+from logitsmith.checking.finders.pattern_index import refuse_crowds
+from logitsmith.decoding.logits.markers import Markers
+from logitsmith.decoding.logits.plan import Plan
 from logitsmith.decoding.options import Options
-from logitsmith.decoding.plan import Plan
+from logitsmith.decoding.speculation.drafter import Acceptance
 from logitsmith.engines.engine import Engine, Resources
 from logitsmith.engines.loading import start_engine
 from logitsmith.errors import ModelError, Notice, blame, quote
-from logitsmith.matching.pattern_index import refuse_crowds
-from logitsmith.matching.sections import PARTS
 from logitsmith.pacing import paced
 from logitsmith.rules.compiled.constraints import Constraints
 from logitsmith.rules.reports.explain import Explanation, explain

@@ -5,17 +5,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from logitsmith import utf8
 from logitsmith.arrays import Ids, Logits
 from logitsmith.backends.backend import Emit
 from logitsmith.backends.local.job import LocalJob, Task
 from logitsmith.backends.options import checked_options, decision, of_rules
-from logitsmith.decoding.drafter import Draft
+from logitsmith.decoding.speculation.drafter import Draft
 from logitsmith.errors import LogitsmithError
-from logitsmith.matching.folding import in_word
 from logitsmith.pacing import paced
 from logitsmith.rules.compiled.constraints import Constraints
 from logitsmith.sampling.candidates import log_sum_exp
+from logitsmith.text import utf8
+from logitsmith.text.folding import in_word
 from logitsmith.vocab.fragments import characters_of
 from logitsmith.vocab.table import TokenTable, per_vocabulary
 

@@ -9,7 +9,7 @@ from collections import deque
 from collections.abc import Sequence
 from statistics import median_low
 
-from logitsmith.decoding.drafter import Draft
+from logitsmith.decoding.speculation.drafter import Draft
 
 _MARGIN = 1.05  # by which drafting must be expected to win
 _TILE = 4  # tokens that kernels take together; a long draft fills whole tiles

@@ -6,18 +6,19 @@ from dataclasses import replace
 
 import numpy as np
 
+from logitsmith.api.replies import Delta, Logprob
 from logitsmith.arrays import Ids, Logits
 from logitsmith.backends.backend import Emit
 from logitsmith.backends.local.context import Context
 from logitsmith.backends.local.job import Task
 from logitsmith.backends.local.prompts import Prompt
-from logitsmith.decoding import logprobs, ngrams
+from logitsmith.checking.match import RECENT
+from logitsmith.decoding import logprobs
 from logitsmith.decoding.decoder import Decoder
-from logitsmith.decoding.drafter import Acceptance, Draft, Drafter
-from logitsmith.decoding.plan import Plan
-from logitsmith.decoding.reply import Delta, Logprob
+from logitsmith.decoding.logits.plan import Plan
 from logitsmith.decoding.screen import Screen
-from logitsmith.matching.match import RECENT
+from logitsmith.decoding.speculation import ngrams
+from logitsmith.decoding.speculation.drafter import Acceptance, Draft, Drafter
 
 _BEGUN_AT_ONCE = 16  # choices; every other reply waits while their first tokens are drawn
 

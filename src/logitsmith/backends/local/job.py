@@ -6,7 +6,7 @@ from typing import Protocol
 
 from logitsmith.arrays import Ids, Logits
 from logitsmith.backends.backend import Emit, Job
-from logitsmith.decoding.drafter import Draft
+from logitsmith.decoding.speculation.drafter import Draft
 
 
 class Task(Protocol):

@@ -5,15 +5,15 @@ from contextlib import contextmanager
 from functools import cached_property
 from typing import NamedTuple
 
+from logitsmith.api.messages import parse_messages
 from logitsmith.backends.backend import Chat, Completion
-from logitsmith.chat.families import THOUGHTS
 from logitsmith.chat.fields import parse_fields
 from logitsmith.chat.habits import Habits
-from logitsmith.chat.messages import parse_messages
 from logitsmith.chat.template import ChatTemplate
 from logitsmith.chat.turns import TurnWriter
-from logitsmith.decoding.layout import Turn
+from logitsmith.decoding.logits.layout import Turn
 from logitsmith.errors import Notice, RequestError, blame, quote
+from logitsmith.formats.families import THOUGHTS
 from logitsmith.vocab.table import TokenTable
 
 _TOO_LONG = "context_length_exceeded"

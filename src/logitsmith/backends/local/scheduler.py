@@ -14,7 +14,7 @@ from logitsmith.backends.local.drafts import StepCosts, lengths_that_pay
 from logitsmith.backends.local.job import LocalJob, Task
 from logitsmith.backends.local.prefixes import Slot, common_length
 from logitsmith.backends.local.slots import Slots
-from logitsmith.decoding.drafter import Draft
+from logitsmith.decoding.speculation.drafter import Draft
 from logitsmith.engines.engine import BATCH_ROWS, BATCH_TOKENS, Engine, Feed
 from logitsmith.errors import GenerationError
 

@@ -5,14 +5,14 @@ from typing import cast
 
 import numpy as np
 
+from logitsmith.api.parts import Part
 from logitsmith.arrays import NO_IDS, Ids
 from logitsmith.backends.remote.extent import Extent
 from logitsmith.backends.remote.plan import Plan
-from logitsmith.backends.remote.upstreams.exchange import Piece
-from logitsmith.backends.remote.upstreams.top import alternatives_in, candidates
+from logitsmith.backends.remote.upstream.exchange import Piece
+from logitsmith.backends.remote.upstream.top import alternatives_in, candidates
+from logitsmith.decoding.sequence import Transcript
 from logitsmith.decoding.trace import Odds
-from logitsmith.decoding.transcript import Transcript
-from logitsmith.matching.sections import Part
 from logitsmith.sampling.history import History
 from logitsmith.vocab.table import TokenTable
 

@@ -28,9 +28,9 @@ from logitsmith.backends.remote.relay import RelayJob
 from logitsmith.backends.remote.resuming import ResumingWriter
 from logitsmith.backends.remote.retries import Retries
 from logitsmith.backends.remote.token_rules import NEEDS_VOCABULARY
-from logitsmith.backends.remote.upstreams import probe
-from logitsmith.backends.remote.upstreams.connection import Connection, Json
-from logitsmith.backends.remote.upstreams.thoughts import Markers
+from logitsmith.backends.remote.upstream import probe
+from logitsmith.backends.remote.upstream.connection import Connection, Json
+from logitsmith.backends.remote.upstream.thoughts import Markers
 from logitsmith.backends.remote.whole import WholeWriter
 from logitsmith.cache import Cache
 from logitsmith.decoding.options import parse_options

@@ -3,14 +3,14 @@
 import math
 from collections import defaultdict
 
+from logitsmith.api.replies import Decision
 from logitsmith.backends.options import checked_options, decision, of_rules
 from logitsmith.backends.remote.job import Meter, RemoteJob
 from logitsmith.backends.remote.plan import Plan
-from logitsmith.backends.remote.upstreams.top import candidates
-from logitsmith.decoding.reply import Decision
+from logitsmith.backends.remote.upstream.top import candidates
 from logitsmith.errors import Notice, RequestError, UpstreamError, blame, listed
-from logitsmith.matching.folding import in_word
 from logitsmith.rules.rule_set import RuleSet
+from logitsmith.text.folding import in_word
 
 _NEGLIGIBLE = 1e-9  # a beginning that is less likely is not followed
 

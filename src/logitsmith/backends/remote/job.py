@@ -6,11 +6,11 @@ from contextlib import aclosing
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from logitsmith.api.replies import Delta
 from logitsmith.backends.backend import Job
-from logitsmith.backends.remote.upstreams.exchange import Ask, Batch, Ending, Line, Top
-from logitsmith.backends.remote.upstreams.openai import Upstream
-from logitsmith.backends.remote.upstreams.route import Route
-from logitsmith.decoding.reply import Delta
+from logitsmith.backends.remote.upstream.exchange import Ask, Batch, Ending, Line, Top
+from logitsmith.backends.remote.upstream.openai import Upstream
+from logitsmith.backends.remote.upstream.route import Route
 from logitsmith.errors import LogitsmithError, Notice, RequestError, UpstreamError
 from logitsmith.rules.masking import MASK, masked
 from logitsmith.rules.rule_set import RuleSet

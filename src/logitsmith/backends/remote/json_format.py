@@ -8,8 +8,8 @@ from typing import Any
 from jsonschema import Draft202012Validator, ValidationError, validators
 from referencing import Registry
 
-from logitsmith.matching import patterns
-from logitsmith.matching.sections import JsonSpec
+from logitsmith.checking.finders import patterns
+from logitsmith.formats.sections import JsonSpec
 
 _MOST_SECONDS = 1.0  # to validate one text; references can make that exponential
 

@@ -4,19 +4,19 @@ import math
 from collections.abc import Iterable, Sequence
 from itertools import groupby, islice
 
+from logitsmith.api.parts import PARTS, Part
+from logitsmith.api.replies import Delta, FinishReason, Logprob, Reply, ToolCall
 from logitsmith.backends.remote.alternatives import Lexicon
 from logitsmith.backends.remote.job import RemoteJob
 from logitsmith.backends.remote.plan import Plan
 from logitsmith.backends.remote.review import Review
-from logitsmith.backends.remote.upstreams.exchange import Ask, Piece
-from logitsmith.backends.remote.upstreams.top import alternatives_in
+from logitsmith.backends.remote.upstream.exchange import Ask, Piece
+from logitsmith.backends.remote.upstream.top import alternatives_in
+from logitsmith.checking.match import RECENT
 from logitsmith.decoding.logprobs import screened
-from logitsmith.decoding.reply import Delta, FinishReason, Logprob, Reply, ToolCall
 from logitsmith.decoding.screen import Screen
 from logitsmith.decoding.trace import Step, Undone
 from logitsmith.errors import Notice
-from logitsmith.matching.match import RECENT
-from logitsmith.matching.sections import PARTS, Part
 
 _NO_CALL = Notice(
     "tool_choice_ignored",

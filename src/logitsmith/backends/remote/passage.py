@@ -10,25 +10,27 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
+from logitsmith.api import notices
+from logitsmith.api.parts import Part
+from logitsmith.api.replies import FinishReason
 from logitsmith.backends.remote.alternatives import END_TOKEN, Alternatives, Lexicon
 from logitsmith.backends.remote.extent import Extent
 from logitsmith.backends.remote.plan import Plan
 from logitsmith.backends.remote.required import Required, tokens_in
 from logitsmith.backends.remote.review import thinned_characters
-from logitsmith.backends.remote.upstreams.exchange import Piece, Top
-from logitsmith.decoding import notices
-from logitsmith.decoding.checker import Checker, MoreScans, Verdict
+from logitsmith.backends.remote.upstream.exchange import Piece, Top
+from logitsmith.checking.checker import Checker, MoreScans, Verdict
+from logitsmith.checking.goals.progress import EXTRA_ROOM
+from logitsmith.checking.match import Match, Scan
+from logitsmith.checking.rewrite import END
 from logitsmith.decoding.options import Options
-from logitsmith.decoding.progress import EXTRA_ROOM
-from logitsmith.decoding.reply import FinishReason
 from logitsmith.decoding.rewind import Rewind, RewindPolicy
 from logitsmith.decoding.rewinder import Rewinder
 from logitsmith.decoding.screen import Screen
+from logitsmith.decoding.sequence import Proposal
 from logitsmith.decoding.trace import Step, Trace
-from logitsmith.decoding.transcript import END, Proposal
 from logitsmith.errors import Notice
-from logitsmith.matching.match import Match, Scan
-from logitsmith.matching.sections import Part, State
+from logitsmith.formats.sections import State
 from logitsmith.sampling.chain import Chain
 
 MAX_STALLS = 24  # rewinds of the upstream in a row, with no text settled between them

@@ -3,26 +3,26 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from logitsmith.api import notices
+from logitsmith.api.messages import call_as_json, parse_messages
+from logitsmith.api.parts import PARTS, Part
+from logitsmith.api.replies import ToolCall
 from logitsmith.backends.backend import Chat, Completion, Request, with_messages_of
 from logitsmith.backends.remote.json_format import JsonFormat
 from logitsmith.backends.remote.review import Reviewer
 from logitsmith.backends.remote.token_rules import token_fields
-from logitsmith.backends.remote.upstreams.connection import Json
-from logitsmith.backends.remote.upstreams.exchange import Ask, Said
-from logitsmith.backends.remote.upstreams.openai import Upstream
-from logitsmith.backends.remote.upstreams.probe import Abilities
-from logitsmith.backends.remote.upstreams.route import Route, way_for
+from logitsmith.backends.remote.upstream.connection import Json
+from logitsmith.backends.remote.upstream.exchange import Ask, Said
+from logitsmith.backends.remote.upstream.openai import Upstream
+from logitsmith.backends.remote.upstream.probe import Abilities
+from logitsmith.backends.remote.upstream.route import Route, way_for
 from logitsmith.chat.fields import ChatFields, offer_of, parse_fields
-from logitsmith.chat.messages import call_as_json, parse_messages
-from logitsmith.decoding import notices
-from logitsmith.decoding.reply import ToolCall
+from logitsmith.checking.finders.pattern_index import refuse_crowds
+from logitsmith.checking.matcher import Matcher
+from logitsmith.checking.stops import Stops
 from logitsmith.decoding.screen import HiddenRules, hidden_rules
 from logitsmith.errors import Notice, RequestError, blame, quote
 from logitsmith.grammar.grammar import schema_of
-from logitsmith.matching.matcher import Matcher
-from logitsmith.matching.pattern_index import refuse_crowds
-from logitsmith.matching.sections import PARTS, Part
-from logitsmith.matching.stops import Stops
 from logitsmith.pacing import paced
 from logitsmith.rules.compiled.conflicts import check_values, requirements_for
 from logitsmith.rules.compiled.forms import with_forms

@@ -5,10 +5,10 @@ import re
 import time
 from dataclasses import dataclass
 
+from logitsmith.api.replies import Delta
 from logitsmith.backends.backend import Relayed
 from logitsmith.backends.remote.job import RemoteJob
-from logitsmith.backends.remote.upstreams.connection import Json
-from logitsmith.decoding.reply import Delta
+from logitsmith.backends.remote.upstream.connection import Json
 
 _LARGEST_BODY = 256 << 20
 _ERROR_EVENT = re.compile(rb'^error:|"error"\s*:\s*["{]|"(?:type|object)"\s*:\s*"error"')

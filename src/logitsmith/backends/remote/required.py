@@ -4,9 +4,9 @@ As on our own engines, a missing phrase gets a bias that rises as room runs out.
 only where the phrase begins with one of the upstream's alternatives, so it is said where it fits.
 """
 
-from logitsmith.backends.remote.upstreams.exchange import Piece
-from logitsmith.backends.remote.upstreams.top import candidates
-from logitsmith.decoding.progress import Progress
+from logitsmith.backends.remote.upstream.exchange import Piece
+from logitsmith.backends.remote.upstream.top import candidates
+from logitsmith.checking.goals.progress import Progress
 from logitsmith.rules.compiled.requirements import Requirement
 
 _FAVOURED = 16  # of a rule's phrases

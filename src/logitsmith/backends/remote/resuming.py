@@ -3,19 +3,19 @@
 import math
 from typing import cast
 
+from logitsmith.api import notices
+from logitsmith.api.replies import FinishReason
 from logitsmith.backends.remote.job import BUDGET_SPENT, Meter, RemoteJob
 from logitsmith.backends.remote.outbox import Outbox
 from logitsmith.backends.remote.passage import OUT_OF_TRIES, Passage
 from logitsmith.backends.remote.plan import Plan
 from logitsmith.backends.remote.retries import MAX_TRIES, Retries, review_calls, warmer
 from logitsmith.backends.remote.review import Review
-from logitsmith.backends.remote.upstreams.exchange import Ask, Batch, Ending, Piece, Said, Top
+from logitsmith.backends.remote.upstream.exchange import Ask, Batch, Ending, Piece, Said, Top
 from logitsmith.backends.remote.whole import send_reviewed
-from logitsmith.decoding import notices
-from logitsmith.decoding.edits import parting_words
-from logitsmith.decoding.reply import FinishReason
+from logitsmith.checking.match import Effect
+from logitsmith.checking.rewrite import parting_words
 from logitsmith.errors import Notice
-from logitsmith.matching.match import Effect
 
 _REDRAW = 4  # tokens at a raised temperature, which is enough for any one character
 _REQUEST_COST = 5  # what a request takes beside its tokens, as the time of so many

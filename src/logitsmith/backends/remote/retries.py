@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from logitsmith.api.replies import ToolCall
 from logitsmith.backends.remote.json_format import JsonFormat, is_valid_json
 from logitsmith.backends.remote.plan import Plan
 from logitsmith.backends.remote.review import Review
-from logitsmith.backends.remote.upstreams.exchange import Ask, Ending
-from logitsmith.decoding.reply import ToolCall
+from logitsmith.backends.remote.upstream.exchange import Ask, Ending
 
 MAX_TRIES = 4  # of one whole part, the first among them
 _MOST_NAMED, _LONGEST_NAMED = 40, 100

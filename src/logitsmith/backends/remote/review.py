@@ -6,17 +6,18 @@ from collections import deque
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from logitsmith.api import notices
+from logitsmith.api.parts import Part
 from logitsmith.backends.remote.json_format import JsonFormat, begins_json
-from logitsmith.backends.remote.upstreams.chunks import words_of
-from logitsmith.decoding import notices
-from logitsmith.decoding.checker import Checker, Verdict
-from logitsmith.decoding.edits import Edit, halting, replacing
-from logitsmith.decoding.transcript import END
+from logitsmith.backends.remote.upstream.chunks import words_of
+from logitsmith.checking.checker import Checker, Verdict
+from logitsmith.checking.disclosure import shown
+from logitsmith.checking.match import DEFAULT_HELD, Effect, Entry, Match, Scan
+from logitsmith.checking.matcher import Matcher
+from logitsmith.checking.rewrite import END, Edit, halting, replacing
+from logitsmith.checking.stops import Stops
 from logitsmith.errors import Notice
-from logitsmith.matching.match import DEFAULT_HELD, Effect, Entry, Match, Scan
-from logitsmith.matching.matcher import Matcher
-from logitsmith.matching.sections import Part, State
-from logitsmith.matching.stops import Stops
+from logitsmith.formats.sections import State
 
 _ESCAPES = re.compile(r'(?:\\u[0-9a-fA-F]{4}|\\["\\/bfnrt])+')
 
@@ -155,7 +156,12 @@ class _Reading:
                 return self._halt(match)
             self._noted[match.start, match.entry] = self._checker.text[match.start : match.end]
         if verdict.overlong:
-            self._made.notices.append(notices.of_long_match(verdict.overlong.entry))
+            self._made.notices.append(
+                notices.of_long_match(
+                    shown(verdict.overlong.entry, [verdict.overlong.entry.text]),
+                    verdict.overlong.entry.origin,
+                )
+            )
             return self._halt(verdict.overlong.as_halt())
         self._made.stop_string = verdict.stop_string
         if verdict.end is None or not (self._is_cut or verdict.stop_string):

@@ -5,9 +5,9 @@ from collections import defaultdict
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from logitsmith.backends.remote.upstreams.connection import Json
+from logitsmith.backends.remote.upstream.connection import Json
+from logitsmith.checking.disclosure import is_visible
 from logitsmith.errors import RequestError
-from logitsmith.matching.disclosure import is_visible
 from logitsmith.rules.compiled.constraints import Constraints
 from logitsmith.rules.reports.export import TARGETS, export
 from logitsmith.rules.rule import MAX_BIAS, PHRASE_SELECTORS, Rule

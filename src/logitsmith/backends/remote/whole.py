@@ -4,6 +4,9 @@ import asyncio
 from collections.abc import Sequence
 from typing import NamedTuple, cast
 
+from logitsmith.api import notices
+from logitsmith.api.parts import Part
+from logitsmith.api.replies import FinishReason
 from logitsmith.backends.remote.job import BUDGET_SPENT, Meter, RemoteJob
 from logitsmith.backends.remote.outbox import Outbox, steps_of
 from logitsmith.backends.remote.passage import OUT_OF_TRIES, SOFT_BUDGET
@@ -16,14 +19,11 @@ from logitsmith.backends.remote.retries import (
     warmer,
 )
 from logitsmith.backends.remote.review import Review
-from logitsmith.backends.remote.upstreams.chunks import words_of
-from logitsmith.backends.remote.upstreams.exchange import Ask, Batch, Ending, Piece
-from logitsmith.decoding import notices
-from logitsmith.decoding.edits import parting_words
-from logitsmith.decoding.reply import FinishReason
+from logitsmith.backends.remote.upstream.chunks import words_of
+from logitsmith.backends.remote.upstream.exchange import Ask, Batch, Ending, Piece
+from logitsmith.checking.disclosure import is_visible, shown
+from logitsmith.checking.rewrite import parting_words
 from logitsmith.decoding.trace import Undone
-from logitsmith.matching.disclosure import is_visible
-from logitsmith.matching.sections import Part
 from logitsmith.rules.compiled.requirements import Requirement
 
 
@@ -141,7 +141,9 @@ class WholeWriter:
             return "content_filter"
         outbox.send_calls(best.calls.calls)
         outbox.notices += [notices.CALL_CUT] * best.calls.is_cut
-        outbox.notices += map(notices.of_missing, best.missing)
+        outbox.notices += (
+            notices.of_missing(shown(m, m.phrases[:1]), m.origin) for m in best.missing
+        )
         outbox.notices += [BUDGET_SPENT] * (ending.reason == "spent")
         outbox.stop_string = best.answer.stop_string
         if ending.tokens is not None and not outbox.stop_string:

@@ -10,11 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from logitsmith.arrays import Ids, Logits
-from logitsmith.matching import folding, look_alikes, markup
-from logitsmith.matching.match import Entry
-from logitsmith.matching.phrases import Phrases, Table
+from logitsmith.checking.finders.phrases import Phrases, Table
+from logitsmith.checking.match import Entry
 from logitsmith.rules.compiled.markers import markers_of
 from logitsmith.rules.compiled.spellings import token_texts
+from logitsmith.text import folding, look_alikes, markup
 from logitsmith.vocab.fragments import characters_of
 from logitsmith.vocab.table import TokenTable, per_vocabulary
 

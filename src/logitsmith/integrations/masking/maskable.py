@@ -3,8 +3,8 @@
 import logging
 from collections.abc import Iterable
 
+from logitsmith.checking.excerpts import excerpts_of
 from logitsmith.errors import RequestError, listed, quote
-from logitsmith.matching.excerpts import excerpts_of
 from logitsmith.rules.rule import Rule
 from logitsmith.rules.rule_set import RuleSet
 

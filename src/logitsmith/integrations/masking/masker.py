@@ -9,18 +9,18 @@ from typing import NamedTuple
 import numpy as np
 import regex
 
-from logitsmith import utf8
 from logitsmith.arrays import Logits
 from logitsmith.cache import Cache
+from logitsmith.checking.finders import readings
+from logitsmith.checking.finders.phrases import Phrases
 from logitsmith.integrations.masking import completions
 from logitsmith.integrations.masking.completions import Shifts, lower
 from logitsmith.integrations.masking.maskable import as_maskable, with_excerpts
-from logitsmith.matching import folding, markup, readings
-from logitsmith.matching.phrases import Phrases
 from logitsmith.rules.compiled.constraints import Constraints
 from logitsmith.rules.compiled.markers import markers_of, rules_on_markers
 from logitsmith.rules.compiled.token_rules import token_rules_for
 from logitsmith.rules.rule_set import RuleSet
+from logitsmith.text import folding, markup, utf8
 from logitsmith.vocab.table import TokenTable, per_vocabulary
 
 _STATE_BYTES = 4 << 20

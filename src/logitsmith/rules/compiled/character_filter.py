@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from logitsmith import utf8
 from logitsmith.arrays import Ids, Logits, Mask
 from logitsmith.cache import Cache
-from logitsmith.matching.character_bias import Runs
-from logitsmith.matching.character_rules import CharacterRules
-from logitsmith.matching.characters import assigned
-from logitsmith.matching.match import BAN, Effect
+from logitsmith.checking.finders.character_bias import Runs
+from logitsmith.checking.finders.character_rules import CharacterRules
+from logitsmith.checking.match import BAN, Effect
+from logitsmith.text import utf8
+from logitsmith.text.characters import assigned
 from logitsmith.vocab.fragments import Fragment, characters_of
 from logitsmith.vocab.table import TokenTable, per_vocabulary
 

@@ -3,12 +3,12 @@
 from collections.abc import Iterable
 from operator import attrgetter
 
+from logitsmith.api.parts import PARTS
 from logitsmith.cache import Cache
+from logitsmith.checking.disclosure import is_visible, shown
+from logitsmith.checking.match import Entry
+from logitsmith.checking.matcher import Matcher
 from logitsmith.errors import RequestError
-from logitsmith.matching.disclosure import is_visible, shown
-from logitsmith.matching.match import Entry
-from logitsmith.matching.matcher import Matcher
-from logitsmith.matching.sections import PARTS
 from logitsmith.pacing import paced
 from logitsmith.rules.compiled.requirements import Requirement
 from logitsmith.rules.compiled.text_rules import matcher_for

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from logitsmith.api.parts import Part
 from logitsmith.arrays import Logits, Mask
+from logitsmith.checking.disclosure import is_visible
 from logitsmith.errors import RequestError
-from logitsmith.matching.disclosure import is_visible
-from logitsmith.matching.sections import Part
 from logitsmith.rules.compiled import spellings
 from logitsmith.rules.compiled.conflicts import check_values, requirements_for
 from logitsmith.rules.compiled.forms import with_forms

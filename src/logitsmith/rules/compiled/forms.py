@@ -8,10 +8,10 @@ from threading import Semaphore
 from typing import NamedTuple
 
 from logitsmith.errors import ModelError, RequestError, blame, needs_extra, quote
-from logitsmith.matching import folding
 from logitsmith.pacing import paced, turn_of
 from logitsmith.rules.rule import Rule
 from logitsmith.rules.rule_set import RuleSet
+from logitsmith.text import folding
 
 _MOST_CHARACTERS = 5_000_000  # in the forms of one rule
 _FORMS = attrgetter("forms")

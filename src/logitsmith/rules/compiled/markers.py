@@ -11,7 +11,7 @@ from logitsmith.rules.rule import Rule
 from logitsmith.rules.rule_set import RuleSet
 from logitsmith.vocab.table import TokenTable, per_vocabulary
 
-# What the families in `chat/families.py` write round a thought. A test keeps the two in step.
+# What the families in `formats/families.py` write round a thought. A test keeps the two in step.
 _NAMES = """
     <think> </think> [THINK] [/THINK] <seed:think> </seed:think> <ifm|think> </ifm|think>
     <mm:think> </mm:think> <think:opensource> </think:opensource> <|channel> <channel|>

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from logitsmith.matching.matcher import Matcher
+from logitsmith.checking.matcher import Matcher
 from logitsmith.rules.compiled.text_rules import entries_of
 from logitsmith.rules.rule import Rule
 

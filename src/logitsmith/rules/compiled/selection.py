@@ -8,9 +8,9 @@ from typing import TypeVar
 import numpy as np
 
 from logitsmith.arrays import NO_IDS, Ids, Logits
+from logitsmith.checking.finders import patterns
+from logitsmith.checking.matcher import Matcher
 from logitsmith.errors import RequestError, listed, quote
-from logitsmith.matching import patterns
-from logitsmith.matching.matcher import Matcher
 from logitsmith.pacing import paced
 from logitsmith.rules.compiled import spellings
 from logitsmith.rules.compiled.text_rules import entries_of

@@ -7,11 +7,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from logitsmith.arrays import Logits
-from logitsmith.matching import characters, folding
-from logitsmith.matching.match import Entry
-from logitsmith.matching.phrases import Phrases, Table
+from logitsmith.checking.finders.phrases import Phrases, Table
+from logitsmith.checking.match import Entry
 from logitsmith.pacing import paced
 from logitsmith.rules.rule import Rule
+from logitsmith.text import characters, folding
 from logitsmith.vocab.fragments import characters_of
 from logitsmith.vocab.table import TokenTable, per_vocabulary
 

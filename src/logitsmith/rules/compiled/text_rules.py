@@ -5,19 +5,19 @@ from dataclasses import replace
 from functools import partial
 
 from logitsmith.cache import Cache
+from logitsmith.checking.finders.character_bias import CharacterBias, Runs
+from logitsmith.checking.finders.character_index import CharacterIndex
+from logitsmith.checking.finders.character_rules import CharacterRules
+from logitsmith.checking.finders.copies import Copies, Source
+from logitsmith.checking.match import Entry
+from logitsmith.checking.matcher import Matcher
 from logitsmith.errors import RequestError
-from logitsmith.matching import characters, folding
-from logitsmith.matching.character_bias import CharacterBias, Runs
-from logitsmith.matching.character_index import CharacterIndex
-from logitsmith.matching.character_rules import CharacterRules
-from logitsmith.matching.copies import Copies, Source
-from logitsmith.matching.match import Entry
-from logitsmith.matching.matcher import Matcher
 from logitsmith.pacing import paced
 from logitsmith.rules.compiled.forms import with_forms
 from logitsmith.rules.rule import DEFAULT_RUN, Rule
 from logitsmith.rules.rule_set import RuleSet
-from logitsmith.utf8 import CODE_POINTS
+from logitsmith.text import characters, folding
+from logitsmith.text.utf8 import CODE_POINTS
 
 _CACHE = Cache(128 << 20)
 

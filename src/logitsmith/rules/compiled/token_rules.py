@@ -5,8 +5,8 @@ from functools import cached_property
 import numpy as np
 
 from logitsmith.arrays import NO_IDS, Ids, Logits, Mask
+from logitsmith.checking.finders.character_bias import Runs
 from logitsmith.errors import blame
-from logitsmith.matching.character_bias import Runs
 from logitsmith.pacing import paced
 from logitsmith.rules.compiled import selection, spellings
 from logitsmith.rules.compiled.boosts import Boost, Boosts

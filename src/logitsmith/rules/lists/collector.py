@@ -6,13 +6,13 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
+from logitsmith.api.parts import Part
 from logitsmith.errors import RequestError, listed, quote
-from logitsmith.matching import folding
-from logitsmith.matching.sections import Part
 from logitsmith.pacing import paced
 from logitsmith.rules.lists.syntax import BLANK, ListEntry, number_in
 from logitsmith.rules.rule import MAX_BIAS, Rule, check_text, check_value, is_ban, parse_selector
 from logitsmith.rules.rule_set import RuleSet
+from logitsmith.text import folding
 
 _BAN = Rule("ban")  # here, a rule without selectors stands for what is done to an entry
 # The formats in which each entry should have a value, and what a warning calls it.

@@ -6,7 +6,6 @@ from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
 
-from logitsmith.charsets import USE_UTF8, decode
 from logitsmith.errors import RequestError, quote, suggestion
 from logitsmith.rules.lists import documents, doubts, lines
 from logitsmith.rules.lists.collector import Collector
@@ -14,6 +13,7 @@ from logitsmith.rules.lists.formats import FORMATS
 from logitsmith.rules.lists.numbers import MEANINGS
 from logitsmith.rules.lists.syntax import CSV_QUOTED
 from logitsmith.rules.rule import SELECTORS, Rule
+from logitsmith.text.charsets import USE_UTF8, decode
 
 _LOG = logging.getLogger("logitsmith")
 _FORMATTED = re.compile(r"(?i)\s*(?:\{\\rtf|%PDF-|<!doctype html|<\?xml)")

@@ -7,8 +7,8 @@ from typing import Any, TypedDict
 import numpy as np
 
 from logitsmith.arrays import NO_IDS, Mask
+from logitsmith.checking.finders.character_rules import CharacterRules
 from logitsmith.errors import RequestError, listed
-from logitsmith.matching.character_rules import CharacterRules
 from logitsmith.pacing import paced
 from logitsmith.rules.compiled import selection, spellings
 from logitsmith.rules.compiled.character_filter import CharacterFilter

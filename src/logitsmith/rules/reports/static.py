@@ -5,13 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from logitsmith import utf8
 from logitsmith.arrays import NO_IDS, Ids, Logits, Mask
 from logitsmith.errors import listed, quote
-from logitsmith.matching import characters
 from logitsmith.rules.compiled import selection, spellings
 from logitsmith.rules.compiled.markers import markers_of, sparing_markers
 from logitsmith.rules.rule import Rule
+from logitsmith.text import characters, utf8
 from logitsmith.vocab.fragments import characters_of
 from logitsmith.vocab.table import TokenTable
 

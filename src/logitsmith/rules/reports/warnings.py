@@ -6,16 +6,16 @@ from itertools import chain, islice
 from typing import NamedTuple
 
 from logitsmith.arrays import NO_IDS, Ids, Mask
+from logitsmith.checking.disclosure import is_visible
+from logitsmith.checking.finders.patterns import pattern_for
 from logitsmith.errors import Notice, listed, quote
-from logitsmith.matching import characters, folding
-from logitsmith.matching.disclosure import is_visible
-from logitsmith.matching.patterns import pattern_for
 from logitsmith.pacing import paced
 from logitsmith.rules.compiled.constraints import Constraints
 from logitsmith.rules.compiled.text_rules import copies_for, matcher_for
 from logitsmith.rules.compiled.token_rules import token_rules_for, token_rules_in
 from logitsmith.rules.rule import Rule
 from logitsmith.rules.rule_set import RuleSet
+from logitsmith.text import characters, folding
 from logitsmith.vocab.table import TokenTable
 
 _MOST_WARNINGS = 16

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from queue import SimpleQueue
 from typing import NamedTuple, cast
 
+from logitsmith.api.replies import Decision, Delta, Reply
 from logitsmith.backends.backend import Event, Job
-from logitsmith.decoding.reply import Decision, Delta, Reply
 from logitsmith.errors import GenerationError, LogitsmithError, Notice
 from logitsmith.server.batch.lines import InputLine
 from logitsmith.server.dialects.chat import ChatDialect

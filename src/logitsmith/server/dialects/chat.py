@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
+from logitsmith.api.messages import call_as_json
+from logitsmith.api.replies import Delta, Reply
 from logitsmith.backends.backend import Chat
 from logitsmith.chat.fields import CHAT_FIELDS
-from logitsmith.chat.messages import call_as_json
-from logitsmith.decoding.reply import Delta, Reply
 from logitsmith.server.dialects.openai import OpenAIDialect, Scores, with_alternatives
 from logitsmith.server.reader import GENERATION, Json, Reader
 

@@ -1,8 +1,8 @@
 """OpenAI's completions."""
 
+from logitsmith.api.replies import Delta, Logprob, Reply
 from logitsmith.backends.backend import Completion
 from logitsmith.decoding.options import for_completion
-from logitsmith.decoding.reply import Delta, Logprob, Reply
 from logitsmith.pacing import paced
 from logitsmith.server.dialects.openai import OpenAIDialect, Scores, number
 from logitsmith.server.reader import GENERATION, Json, Reader

@@ -3,8 +3,8 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 
+from logitsmith.api.replies import Delta, Reply
 from logitsmith.backends.backend import Request
-from logitsmith.decoding.reply import Delta, Reply
 from logitsmith.errors import LogitsmithError
 from logitsmith.server.reader import Json, Reader
 

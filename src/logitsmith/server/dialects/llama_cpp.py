@@ -13,10 +13,10 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, Field
 
+from logitsmith.api.replies import Delta, Logprob, Reply
 from logitsmith.backends.backend import Backend, Completion
 from logitsmith.chat.fields import CHAT_FIELDS, validated
 from logitsmith.decoding.options import Options, parse_options
-from logitsmith.decoding.reply import Delta, Logprob, Reply
 from logitsmith.errors import LogitsmithError, Notice, RequestError
 from logitsmith.pacing import paced
 from logitsmith.sampling.samplers import STEPS, Settings

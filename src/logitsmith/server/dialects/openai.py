@@ -8,14 +8,14 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from pydantic import BaseModel
 
+from logitsmith.api.parts import Part
+from logitsmith.api.replies import Delta, Logprob, Reply
 from logitsmith.backends.backend import Backend, Chat, Completion
 from logitsmith.chat.fields import validated
-from logitsmith.decoding.reply import Delta, Logprob, Reply
+from logitsmith.checking.disclosure import is_visible
+from logitsmith.checking.match import Entry
 from logitsmith.decoding.trace import Step, Undone
 from logitsmith.errors import LogitsmithError
-from logitsmith.matching.disclosure import is_visible
-from logitsmith.matching.match import Entry
-from logitsmith.matching.sections import Part
 from logitsmith.pacing import paced
 from logitsmith.server.dialects.dialect import Dialect
 from logitsmith.server.http.errors import error_body

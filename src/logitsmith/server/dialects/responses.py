@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import chain, count
 
+from logitsmith.api.replies import Delta, Reply, ToolCall
 from logitsmith.chat.fields import CHAT_FIELDS, validated
-from logitsmith.decoding.reply import Delta, Reply, ToolCall
 from logitsmith.errors import LogitsmithError
 from logitsmith.server.dialects import responses_input
 from logitsmith.server.dialects.dialect import Dialect

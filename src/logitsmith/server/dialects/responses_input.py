@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from logitsmith.chat.messages import text_of
+from logitsmith.api.messages import text_of
 from logitsmith.errors import Notice, RequestError, blame, quote
 from logitsmith.pacing import paced
 from logitsmith.server.fields import unsupported

@@ -9,8 +9,8 @@ from starlette.datastructures import Headers
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from logitsmith.api.replies import Reply
 from logitsmith.backends.backend import Job
-from logitsmith.decoding.reply import Reply
 from logitsmith.errors import LogitsmithError
 from logitsmith.server.config import Config
 from logitsmith.server.http.access import check_access

@@ -11,8 +11,8 @@ from starlette.requests import ClientDisconnect
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
+from logitsmith.api.replies import Delta
 from logitsmith.backends.backend import Backend, Event, Job, Relayed
-from logitsmith.decoding.reply import Delta
 from logitsmith.errors import LogitsmithError
 from logitsmith.server.http.admission import record_of
 from logitsmith.server.http.encoding import to_json, to_json_in_parts

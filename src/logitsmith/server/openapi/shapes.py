@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from logitsmith.matching.sections import PARTS
+from logitsmith.api.parts import PARTS
 from logitsmith.rules.rule import ACTIONS, ROLES, SELECTORS
 
 Schema = dict[str, Any]

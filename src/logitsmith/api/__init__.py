@@ -1,0 +1,1 @@
+"""What a user gives and gets, on any backend and in any wire format."""

@@ -1,0 +1,101 @@
+"""Warnings about how a reply went."""
+
+from logitsmith.errors import Notice, quote
+
+NO_TOKEN_LEFT = Notice(
+    "no_token_left",
+    "rules",
+    "The reply ends early because the rules left no token to go on with. Allow more or ban less.",
+)
+TOO_MANY_TRIES = Notice(
+    "too_many_tries",
+    "rules",
+    "The reply ends early because thousands of tokens were tried, and each broke a rule. Others "
+    "may be left. Where you can, ban characters or use only, which need no tries.",
+)
+END_IGNORED = Notice(
+    "no_token_left",
+    "ignore_eos",
+    "The format is complete, and ignore_eos bans the end token that must follow. Leave it out.",
+)
+SOFT_BUDGET = Notice(
+    "soft_budget_spent",
+    "rules",
+    "Soft phrases caused too many rewinds, so for the rest of the reply only those that are one "
+    "token were biased. Take common words out of the list.",
+)
+CONTEXT_FULL = Notice(
+    "context_full",
+    "max_tokens",
+    "The reply filled the context. Shorten the prompt, or load the model with a larger context.",
+)
+THOUGHT_CLOSED = Notice(
+    "reasoning_budget_spent",
+    "reasoning_budget_tokens",
+    "The thought was closed to leave room for the answer. Raise max_tokens or "
+    'reasoning_budget_tokens, or set reasoning_effort to "none".',
+)
+THOUGHT_CRAMPED = Notice(
+    "reasoning_cramped",
+    "scope",
+    'An allow-list held in the thought too. To leave that free, set scope to ["answer"].',
+)
+CALL_CUT = Notice(
+    "tool_call_cut",
+    "tools",
+    "The reply ended inside a tool call, which is left out. Raise max_tokens, or loosen the rules.",
+)
+NO_PARTS = Notice(
+    "scope_unused",
+    "scope",
+    "A raw completion is all answer, so a rule whose scope lacks that part had no effect.",
+)
+WRITTEN_IN = Notice(
+    "requirement_written_in",
+    "rules",
+    "The model did not say a required phrase, so it was written in. Ask for it in the prompt, or "
+    "raise max_tokens.",
+)
+NO_PARTING_WORDS = Notice(
+    "halt_value_dropped",
+    "rules",
+    "A halt ended the reply, but another rule keeps its value out there. Change that value.",
+)
+HELD_TEXT_DROPPED = Notice(
+    "held_text_dropped",
+    "rules",
+    "The reply was cut in a text that could still have become a match, so that text is left out. "
+    "Raise max_tokens, or change what cut it.",
+)
+MARKER_BLOCKED_BY_SERVER = Notice(
+    "marker_blocked",
+    "rules",
+    "The server's rules name one of the model's markers, so the model cannot write it.",
+)
+
+
+def of_missing(phrase: str, origin: str) -> Notice:
+    """`phrase` is as the client may see it."""
+    message = f"The format or the other rules left no place for the required {phrase}."
+    return Notice("requirement_unmet", origin, f"{message} Loosen them.")
+
+
+def of_dead_end(value: str, param: str) -> Notice:
+    """For a reply that ends at a value which the schema in the field `param` refuses."""
+    message = f"The reply ends early because the model could only write {value}."
+    return Notice("no_token_left", param, f"{message} Loosen the schema.")
+
+
+def of_blocked(marker: str) -> Notice:
+    message = f"A rule names the marker {quote(marker)}, so the model cannot write it."
+    return Notice("marker_blocked", "rules", f"{message} Drop that entry, unless it is meant.")
+
+
+def of_long_match(entry: str, origin: str) -> Notice:
+    """`entry` is as the client may see it."""
+    message = (
+        f"The reply ends early because more text than may be held back could still become a match "
+        f"of {entry}. Bound its repeats, as in .{{0,200}}, or raise "
+        "--limit held."
+    )
+    return Notice("match_too_long", origin, message)

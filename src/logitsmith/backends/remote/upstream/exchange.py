@@ -1,0 +1,87 @@
+"""What is asked of an upstream and what comes back, in no server's own format."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from logitsmith.api.parts import Part
+from logitsmith.api.replies import ToolCall
+
+# The likeliest tokens at a position, as the upstream spelt them. Few are ever read, so they stay
+# as they came: a list of objects, or in the older format an object from text to logprob.
+Top = Sequence[Mapping[str, Any]] | Mapping[str, float]
+
+
+class Said(NamedTuple):
+    """The reply so far. It goes on in `part`, or with None, it has not begun."""
+
+    reasoning: str = ""
+    answer: str = ""
+    part: Part | None = None
+
+    @property
+    def open_text(self) -> str:
+        return self.reasoning if self.part == "reasoning" else self.answer
+
+
+class Line:
+    """One stream, apart from its text.
+
+    Its reader can tell the upstream to stop, and still read what is on its way. The prompt's
+    length is noted here as soon as the upstream tells it, since a stream may never be read out.
+    """
+
+    def __init__(self) -> None:
+        self.prompt_tokens = self.cached_tokens = 0
+        self.is_hung_up = False
+        self.half_close: Callable[[], bool] = lambda: False  # set once there is a connection
+
+    def hang_up(self) -> None:
+        self.is_hung_up = self.is_hung_up or self.half_close()
+
+
+class Ask(NamedTuple):
+    """One request to the upstream."""
+
+    model: str
+    messages: Sequence[Mapping[str, Any]] | None  # None for a completion
+    prompt: str | Sequence[int] = ""
+    fields: Mapping[str, Any] = {}  # samplers, tools and all else that is passed on
+    said: Said = Said()
+    max_tokens: int | None = None
+    alternatives: int | None = None  # how many for each token; None asks for no logprobs
+    line: Line | None = None
+
+
+class Piece(NamedTuple):
+    """Whole characters of a reply: one token where the upstream shows its tokens, or else a word.
+
+    A piece with no text only counts as work that the upstream did.
+    """
+
+    text: str
+    part: Part = "answer"
+    tokens: int = 1
+    logprob: float | None = None
+    top: Top | None = None  # at the position where it begins
+    id: int = -1  # few upstreams tell it
+
+
+class Ending(NamedTuple):
+    """The last thing in a stream."""
+
+    reason: str  # "stop", "length" or the upstream's own "content_filter"
+    calls: Sequence[ToolCall] = ()
+    top: Top | None = None  # at the end token
+    tokens: int | None = None  # that it wrote, by its own count
+
+
+Batch = list[Piece | Ending]  # what one read from the network brought
+
+
+class Manners(NamedTuple):
+    """How one model's server wants to be asked."""
+
+    limit: str = "max_tokens"  # the field's name
+    tells_usage: bool = True  # whether it takes `stream_options`
+    continuation: Mapping[str, Any] | None = None  # the fields with which it continues a message
+    repeats_prefill: bool = False

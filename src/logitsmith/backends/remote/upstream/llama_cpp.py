@@ -1,0 +1,46 @@
+"""llama-server, which continues a last assistant message, and in newer builds a thought too."""
+
+from logitsmith.backends.backend import Description
+from logitsmith.backends.remote.upstream.connection import Json
+from logitsmith.backends.remote.upstream.exchange import Ask, Manners
+from logitsmith.backends.remote.upstream.openai import Upstream, assistant_message, text_in
+from logitsmith.backends.remote.upstream.thoughts import TAGS
+from logitsmith.errors import Notice
+
+
+class LlamaServer(Upstream):
+    """`Upstream` describes its methods."""
+
+    name = "llama-server"
+    keeps_prompts = True
+    export_target = "llama.cpp"
+    # It notices a closed stream only after its next token. A request that came sooner would find
+    # the slot busy, and read the whole prompt again in another.
+    takes_hang_up = True
+    usage_fields = {**Upstream.usage_fields, "return_progress": True}  # noqa: RUF012
+    # It gives no logprobs for a token that ends inside a character, so it should draw any other.
+    peek_fields = {"temperature": 100, "top_k": 20, "top_p": 1, "min_p": 0}  # noqa: RUF012
+    rendered_fields = {"preserved_tokens": TAGS}  # noqa: RUF012
+
+    def fields(self, samplers: Json, given: Json) -> tuple[Json, list[Notice]]:
+        return samplers | given, []
+
+    async def render(self, ask: Ask) -> str:
+        body = {**ask.fields, "model": ask.model, "messages": ask.messages}
+        url = f"{self.connection.root}/apply-template"
+        return text_in(await self.connection.json(url, body), "prompt")
+
+    async def describe(self) -> Description:
+        found = await self.connection.json(f"{self.connection.root}/props")
+        return Description(*(str(found.get(name) or "") for name in Description._fields))
+
+    def _continuation(self, ask: Ask, manners: Manners) -> Json:
+        said = ask.said
+        if said.part == "answer" and said.reasoning and not said.answer:
+            # It would take such a message for a thought that is still open.
+            return {
+                "messages": [*(ask.messages or ()), assistant_message(said)],
+                "continue_final_message": "content",
+                "add_generation_prompt": False,
+            }
+        return super()._continuation(ask, manners)

@@ -1,0 +1,86 @@
+"""Ollama. Its own route continues a raw text; its /v1/completions would apply the template."""
+
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+
+from logitsmith.backends.remote.upstream.connection import Json
+from logitsmith.backends.remote.upstream.exchange import Ask, Line, Manners
+from logitsmith.backends.remote.upstream.openai import Upstream, text_in
+from logitsmith.errors import Notice, RequestError, listed
+from logitsmith.grammar.grammar import schema_of
+from logitsmith.sampling.samplers import Settings
+
+_OPTIONS = {"temperature", "top_k", "top_p", "min_p", "typical_p", "repeat_penalty"}
+_OPTIONS |= {"repeat_last_n", "frequency_penalty", "presence_penalty", "seed"}
+_DEFAULTS = {"temperature": 1, "top_p": 1}  # as on its OpenAI routes
+_LACKING = ("grammar", "ignore_eos", "min_tokens")
+
+
+class Ollama(Upstream):
+    """`Upstream` describes its methods."""
+
+    name = "Ollama"
+    keeps_prompts = True
+    alternatives_cost = 0.8
+    lacks_in_chats = ("top_k", "min_p", "typical_p", "repeat_penalty", "repeat_last_n")
+    must_finish = True  # 0.24 stops answering after a few dozen streams that were closed early
+    # It gives no logprobs for the end token, so it should draw any other.
+    peek_fields = {"temperature": 100, "top_k": 20, "top_p": 1, "min_p": 0}  # noqa: RUF012
+
+    def fields(self, samplers: Json, given: Json) -> tuple[Json, list[Notice]]:
+        if lacking := next((name for name in _LACKING if given.get(name)), None):
+            message = f"Ollama has no {lacking}. Leave it out."
+            raise RequestError(message, param=lacking, code="unsupported")
+        is_set = (k for k, v in samplers.items() if v != Settings.model_fields[k].default)
+        unused = [name for name in is_set if name not in _OPTIONS]
+        message = f"Ollama has no {listed(unused)}, so that has no effect."
+        return samplers | given, [Notice("sampler_unused", name, message) for name in unused[:1]]
+
+    async def render(self, ask: Ask) -> str:
+        body = {**ask.fields, "model": ask.model, "messages": ask.messages, "stream": False}
+        # A version that does not know the flag writes a reply, which should be short.
+        body |= {"_debug_render_only": True, "max_tokens": 1}
+        response = await self.connection.json(f"{self.connection.api}/chat/completions", body)
+        return text_in(response, "_debug_info", "rendered_template")
+
+    def _request(self, ask: Ask, manners: Manners) -> tuple[str, Json]:
+        if ask.messages is not None:
+            return super()._request(ask, manners)
+        if not (isinstance(ask.prompt, str) and ask.prompt):  # with none, it only loads the model
+            message = "prompt: Ollama takes only a text that is not empty. Give one."
+            raise RequestError(message, param="prompt")
+        body = dict(ask.fields)
+        own = body.pop("options", None)
+        if (schema := schema_of(body.pop("response_format", {}))) is not None:
+            body["format"] = schema
+        options = _DEFAULTS | {name: body.pop(name) for name in _OPTIONS if name in body}
+        options |= own if isinstance(own, dict) else {}
+        options["num_predict"] = -1 if ask.max_tokens is None else ask.max_tokens
+        body |= {"model": ask.model, "prompt": ask.prompt + ask.said.answer, "options": options}
+        body |= {"raw": True, "think": False}  # or it would take the thought out of the text
+        if ask.alternatives is not None:
+            body |= {"logprobs": True, "top_logprobs": ask.alternatives}
+        return f"{self.connection.root}/api/generate", body
+
+    async def _chunks(self, url: str, body: Json, line: Line | None) -> AsyncGenerator[list[Json]]:
+        async with aclosing(super()._chunks(url, body, line)) as reads:
+            async for lines in reads:
+                yield [*map(_as_chunk, lines)]
+
+    async def _whole(self, url: str, body: Json) -> Json:
+        return _as_chunk(await super()._whole(url, body))
+
+
+def _as_chunk(line: Json) -> Json:
+    """Returns a line of /api/generate in OpenAI's shape, and any other as it is."""
+    if "done" not in line:
+        return line
+    choice = {"text": line.get("response"), "logprobs": {"content": line.get("logprobs")}}
+    if not line["done"]:
+        return {"choices": [choice]}
+    choice["finish_reason"] = line.get("done_reason") or "stop"
+    usage = {
+        "prompt_tokens": line.get("prompt_eval_count"),
+        "completion_tokens": line.get("eval_count"),
+    }
+    return {"choices": [choice], "usage": usage}

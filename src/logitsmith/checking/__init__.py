@@ -1,0 +1,1 @@
+"""Judges a text by rules, as it grows. It needs no vocabulary and no logits."""

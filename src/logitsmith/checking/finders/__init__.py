@@ -1,0 +1,1 @@
+"""Each finder says which spans of a text match, and from where text must be held."""

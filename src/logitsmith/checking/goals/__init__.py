@@ -1,0 +1,1 @@
+"""Each goal says whether a reply may end, whether it must, and what it still lacks."""

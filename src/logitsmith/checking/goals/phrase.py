@@ -1,0 +1,57 @@
+"""The goal of a `require` rule: one of its phrases is in the answer."""
+
+from collections.abc import Sequence
+
+from logitsmith.api import notices
+from logitsmith.checking.checker import Checker
+from logitsmith.checking.disclosure import shown
+from logitsmith.checking.goals.goal import Debt, Goal, Payment, ReplySoFar, Shortfall
+
+
+class PhraseGoal(Goal):
+    """Looks for the phrases with a checker of its own, as if they were banned, until one comes."""
+
+    def __init__(self, debt: Debt, reply: ReplySoFar) -> None:
+        start = reply.checker.boundaries[0]
+        prefill = reply.checker.text[: start.chars]
+        self._debt = debt
+        self._checker = Checker(
+            {"answer": debt.matcher}, start=start.place.state, prefill=prefill, may_lag=False
+        )
+        self._payment: Payment | None = None  # once it is certain
+
+    def consume(self, piece: bytes, *, is_last: bool) -> None:
+        if self._payment:
+            return
+        for match in self._checker.consume(piece, is_last=is_last).matches:
+            if match.entry.selector != "schema":
+                self._payment = Payment(len(self._checker.boundaries) - 1, match)
+                return
+
+    def rollback(self, count: int) -> None:
+        if not self._is_certain(count):
+            self._payment = None
+            self._checker.rollback(count)
+
+    def may_end(self, count: int) -> bool:
+        return self._is_certain(count) or not self._checker.boundaries[count].clean
+
+    def may_stop(self, count: int) -> bool:
+        return self.may_end(count - 1) and self._is_certain(count)
+
+    def debts(self, count: int) -> Sequence[Debt]:
+        return () if self.may_end(count) else (self._debt,)
+
+    def payments(self, count: int) -> Sequence[Payment]:
+        if self._payment and self._is_certain(count):
+            return (self._payment,)
+        return (Payment(count, None),) if self.may_end(count) else ()
+
+    def shortfall(self, count: int) -> Shortfall | None:
+        if self.may_end(count):
+            return None
+        phrase = self._debt.phrases[0]
+        return Shortfall(phrase, notices.of_missing(shown(self._debt, [phrase]), self._debt.origin))
+
+    def _is_certain(self, count: int) -> bool:
+        return self._payment is not None and self._payment.count <= count

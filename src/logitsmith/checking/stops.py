@@ -1,0 +1,35 @@
+"""Stop strings in a growing text."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from logitsmith.checking.finders.phrases import Keys
+
+
+class Stop(NamedTuple):
+    """The result of a search for stop strings."""
+
+    at: int  # where a stop string begins, or else where one still could
+    reached: bool
+
+
+class Stops:
+    """A request's stop strings, which are matched exactly."""
+
+    def __init__(self, stops: Iterable[str]) -> None:
+        self._keys = Keys(stops)
+
+    def scan(self, text: str, start: int) -> Stop:
+        """Searches from `start`, which is the `at` of the last scan."""
+        stops, hold = self._keys, len(text)
+        for at in range(start, len(text)) if stops.keys else ():
+            if text[at] in stops.initials:
+                if any(stops.prefixes_of(text[at : at + stops.longest])):
+                    return Stop(at, reached=True)
+                if at < hold and stops.continues(text[at:]):
+                    hold = at
+        return Stop(hold, reached=False)
+
+    def at(self, text: str, start: int) -> str | None:
+        """Returns the stop string that begins at a place in a text: of several, the shortest."""
+        return min(self._keys.prefixes_of(text[start:]), key=len, default=None)

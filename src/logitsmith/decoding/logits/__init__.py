@@ -1,0 +1,1 @@
+"""Draws a reply's tokens from a model's logits: masks, grammars, markers and forced tokens."""

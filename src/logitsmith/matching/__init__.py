@@ -1,1 +1,0 @@
-"""Finds phrases, patterns, characters and stop strings in text. It knows no rule and no token."""

@@ -1,0 +1,1 @@
+"""The page at `/`. Its own routes are not public API."""

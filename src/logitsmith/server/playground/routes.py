@@ -1,0 +1,73 @@
+"""Serves the page, and answers what it asks about lists and pasted texts."""
+
+from pathlib import Path
+
+from fastapi import FastAPI
+from pydantic import BaseModel
+from starlette.responses import FileResponse, Response
+from starlette.staticfiles import StaticFiles
+
+from logitsmith.chat.fields import validated
+from logitsmith.errors import blame
+from logitsmith.rules.lists import documents, files
+from logitsmith.rules.rule import to_json
+from logitsmith.rules.rules import Rules, rules_of
+from logitsmith.rules.violations import soft_matches
+from logitsmith.server.limits import Limits
+from logitsmith.server.reader import Json
+
+_STATIC = Path(__file__).with_name("static")
+_POLICY = "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+_MOST_SHOWN = 1000  # violations
+_SHOWN = ("start", "end", "entry", "replacement")
+
+
+class Pasted(BaseModel):
+    """A text to try rules on."""
+
+    text: str
+
+
+def mount_page(app: FastAPI) -> None:
+    async def page() -> Response:
+        return FileResponse(_STATIC / "index.html", headers={"Content-Security-Policy": _POLICY})
+
+    app.add_api_route("/", page, methods=["GET", "HEAD"], include_in_schema=False)
+    app.mount("/static", StaticFiles(directory=_STATIC))
+
+
+def read_list(data: bytes, name: str, format: str | None, limits: Limits) -> Json:
+    with blame("file"):
+        limits.check("entries", data.count(b"\n") + data.count(b","), "file", "lines and commas")
+        reading = files.parse(data, name[:80], format or None)
+    return reading._asdict() | {"rules": to_json(reading.rules)}
+
+
+def saved_rules(limits: Limits, body: Json) -> Json:
+    """Returns the text of the file that `Rules.save` would write."""
+    return {"text": documents.saved_text(rules_of(_own_rules(body, limits)))}
+
+
+def violations(limits: Limits, body: Json) -> Json:
+    """Judges a pasted text by the request's rules alone. `keep` is a match's chance to stay.
+
+    The server's rules are left out: by trying guesses, a client could read a protected text.
+    """
+    text = validated(Pasted, body).text
+    limits.check("pasted", len(text), "text", "characters")
+    with blame("text"):
+        rules = _own_rules(body, limits)
+        found = [(violation, 0.0) for violation in rules.violations(text)]
+        found += soft_matches(rules_of(rules).in_part("answer"), text)
+    shown = [
+        {name: getattr(violation, name) for name in _SHOWN} | {"keep": keep}
+        for violation, keep in sorted(found)[:_MOST_SHOWN]
+    ]
+    return {"violations": shown, "count": len(found)}
+
+
+def _own_rules(body: Json, limits: Limits) -> Rules:
+    limits.check_rules(body)
+    rules = Rules(body.get("rules") or [])
+    limits.check_parsed(rules_of(rules))
+    return rules

@@ -1,0 +1,1 @@
+"""Characters and the forms in which texts are compared. It knows no rule and no model."""
