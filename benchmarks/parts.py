@@ -13,8 +13,8 @@ from benchmarks.peers import Setup
 from benchmarks.rounds import alone, compared, in_turns, seconds
 from logitsmith import Model, Rules, Vocabulary
 from logitsmith.checking.checker import Checker
-from logitsmith.decoding.decoder import Decoder
-from logitsmith.decoding.logits.plan import Plan
+from logitsmith.decoding.logits.plan import LocalPlan
+from logitsmith.decoding.logits.reply import LocalReply
 from logitsmith.decoding.options import Options
 from logitsmith.formats.sections import JsonSpec, State
 from logitsmith.rules.compiled import text_rules
@@ -32,9 +32,9 @@ from support.sources import real_vocabulary, vocabulary_file
 RECORD = np.dtype([("id", np.int32), ("logit", np.float32), ("p", np.float32)])
 
 
-def plan_for(rules: tuple[Rule, ...], vocabulary: TokenTable, **options: object) -> Plan:
+def plan_for(rules: tuple[Rule, ...], vocabulary: TokenTable, **options: object) -> LocalPlan:
     everything = np.ones(len(vocabulary), np.bool_)
-    return Plan(Options(**options), Constraints(RuleSet(rules), vocabulary), everything)
+    return LocalPlan(Options(**options), Constraints(RuleSet(rules), vocabulary), everything)
 
 
 def story() -> list[int]:
@@ -100,8 +100,8 @@ def sampling(setup: Setup) -> None:
     fresh, records = np.zeros(size, RECORD), np.zeros(size, RECORD)
     fresh["id"], fresh["logit"] = np.arange(size), logits
 
-    def ours(plan: Plan) -> float:
-        choice = Decoder(plan, [0], 0, 999)
+    def ours(plan: LocalPlan) -> float:
+        choice = LocalReply(plan, [0], 0, 999)
         return 1e6 * seconds(lambda: choice.advance(logits), 100)
 
     def their_step(chain: object) -> None:

@@ -13,8 +13,8 @@ from benchmarks.serving import SAMPLING, STORIES
 from logitsmith import Model
 from logitsmith.backends.local.scheduler import Scheduler
 from logitsmith.checking.checker import Checker
-from logitsmith.decoding.decoder import Decoder
-from logitsmith.decoding.logits.proposer import Proposer
+from logitsmith.decoding.logits.masks import Masks
+from logitsmith.decoding.logits.reply import LocalReply
 from logitsmith.decoding.speculation.drafter import Drafter
 from logitsmith.engines.llama_cpp import LlamaEngine
 from logitsmith.sampling.chain import Chain
@@ -25,9 +25,9 @@ TOKENS = 64
 PARTS = {
     "llama.cpp's decode": (LlamaEngine, "decode"),
     "the samplers": (Chain, "sample"),
-    "the rules on logits": (Proposer, "propose"),
+    "the rules on logits": (Masks, "with_rules"),
     "the checker": (Checker, "consume"),
-    "the rest of the decoder": (Decoder, "advance"),
+    "the rest of the decoder": (LocalReply, "advance"),
     "drafting": (Drafter, "draft"),
     "the scheduler": (Scheduler, "_step"),
 }

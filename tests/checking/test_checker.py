@@ -21,7 +21,7 @@ def test_however_a_text_is_cut_into_pieces_it_gets_the_oracles_verdict():
         checker, matches = Checker({"answer": matcher_for(Rules([rule])._rules)}), []
         for start, end in zip([0, *cuts], [*cuts, None], strict=True):
             checker.consume(b"cat" if not checker.last.pending else b"")  # and taken back
-            checker.rollback(len(checker.boundaries) - 2)
+            checker.rollback(checker.count - 1)
             matches += checker.consume(data[start:end], is_last=end is None).matches
         assert checker.text == case.target
         assert bool(matches) == breaks(case.target, rule), case

@@ -127,3 +127,14 @@ def test_thousands_on_a_real_model(model):
     reply = model.chat("What is the capital of France?", temperature=0, max_tokens=20, rules=rules)
     assert reply.rewinds
     assert not rules.violations(reply.text)
+
+
+@pytest.mark.parametrize(
+    "pattern", [r"not .*? but", r"not [^.]+?, but", r"(?i)NOT .{0,900}? but", r"not (?:\w| )*?but"]
+)
+def test_a_lazy_repeat_holds_nothing_past_where_it_can_reach(pattern):
+    checker = Checker({"answer": matcher_of([pattern])})
+    checker.consume(b"It is not so")
+    assert checker.last.hold == len("It is ")
+    checker.consume(b".\nAnd yet.")
+    assert checker.last.hold == len(checker.text)

@@ -219,7 +219,6 @@ REPLACEMENTS = [
         ["Yes| —| no|.", "Yes|,| no|."],
         Rules().replace(", ", chars="—"),
         Result("Yes, no.", rewinds=1),
-        faults={"retry": "A text that is edited afterwards keeps the space after the mark."},
     ),
     Case(
         "each match is replaced",
@@ -241,7 +240,6 @@ REPLACEMENTS = [
         gap=0.5,
         # Without alternatives, it is not known that the model has something else to say.
         differs={("redraw", "retry"): Result("My user user.", rewinds=1)},
-        faults={"rewind": "Alternatives are fetched for a ban, but not for a replacement."},
     ),
 ]
 

@@ -9,7 +9,6 @@ CAT = "I| saw| a| cat|.| It| ran|."
 DOG = "I| saw| a| dog|.| It| ran|."
 NO_CAT = Rules().ban(words=["cat"])
 
-NO_LATER_STOP = {"retry": "Once a stop string has come too early, later ones are ignored too."}
 STOPS = [
     Case("a stop string", [CAT], Rules(), Result("I saw a cat", stop_string="."), {"stop": ["."]}),
     Case(
@@ -67,7 +66,6 @@ STOPS = [
         Rules().require(words=["It"]),
         Result("I saw a cat. It ran", stop_string="."),
         {"stop": ["."]},
-        faults=NO_LATER_STOP,
     ),
     Case(
         "a stop string waits for min_tokens",
@@ -75,7 +73,6 @@ STOPS = [
         Rules(),
         Result("I saw a cat. It ran", stop_string="."),
         {"stop": ["."], "min_tokens": 6},
-        faults=NO_LATER_STOP,
         upstream={"is_picky": False},
     ),
 ]
@@ -193,7 +190,6 @@ PREFILLS = [
         Result("Yes.", " dog?", rewinds=1),
         begun("", reasoning_content="A"),
         differs=CANNOT_CONTINUE,
-        faults={"rewind": "A rendered prompt loses the thought, unless its template opens one."},
     ),
 ]
 
@@ -233,7 +229,6 @@ WARNINGS = [
         Rules().require(words=["one two three four five six"]),
         Refusal("no_room"),
         {"max_tokens": 2},
-        faults={PROXY: "It is not refused; the phrase is written in past max_tokens, or missed."},
     ),
     Case(
         "a picture",

@@ -47,7 +47,6 @@ THOUGHTS = [
         NO_CAT,
         Result("Dog.", "Hm.", rewinds=1),
         {"max_tokens": 100},
-        faults={"redraw": "An empty answer is not continued, so each redraw thinks anew."},
     ),
     Case(
         "ban in the answer after a thought",
@@ -92,7 +91,6 @@ THOUGHTS = [
         CAT_OR_DOG_IN_THOUGHT,
         Rules().add(-30, words=["cat"], scope=["reasoning"]),
         Result("Yes.", "A dog?", rewinds=1),
-        faults={CONTINUING: "Soft rules are ignored in a thought that is held."},
         upstream={"kind": "other", "continues_thought": False},
     ),
     Case(
@@ -173,7 +171,6 @@ CALLS = [
         HALT,
         Result("Wait.[no]", finish_reason="content_filter", warnings=["tool_call_cut"]),
         WITH_TOOL,
-        faults={PROXY: "The call is left out with no warning."},
     ),
     Case(
         "halt in a second call",
@@ -186,7 +183,6 @@ CALLS = [
             warnings=["tool_call_cut"],
         ),
         WITH_TOOL,
-        faults={PROXY: "The whole calls before the halt are dropped too."},
     ),
     Case(
         "a bias spares a call by default",
@@ -201,7 +197,6 @@ CALLS = [
         Rules().add(-30, words=["cat"], scope=["tools"]),
         calls("a dog", rewinds=1),
         WITH_TOOL,
-        faults={CONTINUING: "Soft rules are ignored in a call."},
     ),
     Case(
         "a call waives a requirement",

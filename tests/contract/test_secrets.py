@@ -8,7 +8,7 @@ from collections import Counter
 import pytest
 
 from logitsmith import Rules
-from logitsmith.checking import checker
+from logitsmith.checking import cuts
 from logitsmith.decoding import rewind
 
 from support import codes, schema, tool
@@ -42,7 +42,7 @@ def random_secret(rng):
     key = made_up_key(rng, rng.choice([60, 400, 1900, 3000]))
     selectors = [{"regex": [BLOCK]}, {"regex": [r"KEY-----[A-Za-z0-9+/]{40,}"]}]
     if len(key) <= 2000:
-        selectors.append({"substrings": [KEY]})
+        selectors.append({"substrings": [key]})
     return key, f"-----BEGIN KEY-----{key}-----END KEY-----", rng.choice(selectors)
 
 
@@ -100,7 +100,7 @@ def test_no_part_of_a_secret_comes_back(models, backend):
 
 @pytest.mark.parametrize("backend", BACKENDS)
 def test_the_trial_notices_a_cut_that_frees_held_text(models, backend, monkeypatch):
-    monkeypatch.setattr(checker, "is_dropped_at_cut", lambda *_: False)
+    monkeypatch.setattr(cuts, "is_dropped_at_cut", lambda *_: False)
     with pytest.raises(AssertionError, match="leak"):
         [trial(models, backend, seed) for seed in range(50)]
 
@@ -157,15 +157,22 @@ def test_a_long_text_that_turns_out_to_be_no_match_is_returned_whole(models, bac
         (Rules().ban(words=["not the wind that blows"]), "It is not the wind that", []),
         (Rules().add(-9, substrings=["not the wind that blows"]), "It is not the wind that", []),
         (Rules().ban(substrings=["nd that blows"]), "It is not the wind that", []),  # 7 characters
-        (Rules().ban(substrings=["ind that blows"]), "It is not the w", ["held_text_dropped"]),
+        (Rules().ban(substrings=["ind that blew it"]), "It is not the w", ["held_text_dropped"]),
         (Rules().halt(regex=["not .{0,99} but"]), "It is ", ["held_text_dropped"]),
     ],
 )
 @pytest.mark.parametrize("cut", [{"max_tokens": 6}, {"stop": [" blew"]}], ids=str)
 def test_what_a_cut_drops(models, backend, rules, text, warnings, cut):
-    reply = reply_of(models, backend, ["It| is| not| the| wind| that| blew|."], rules, **cut)
+    reply = reply_of(models, backend, ["It| is| not| the| wind| that| blew| on|."], rules, **cut)
     assert (reply.text, codes(reply)) == (text, warnings)
     assert reply.finish_reason == ("stop" if "stop" in cut else "length")
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_a_stop_string_that_rules_a_match_out_drops_nothing(models, backend):
+    rules = Rules().halt(regex=[r"Total: [\d ]{20}"])
+    reply = reply_of(models, backend, ["Total|:| 12| 345|\n|More"], rules, stop=["\n"])
+    assert (reply.text, codes(reply)) == ("Total: 12 345", [])
 
 
 @pytest.mark.parametrize("backend", BACKENDS)

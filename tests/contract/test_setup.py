@@ -17,13 +17,7 @@ def test_a_request_with_too_many_patterns_is_refused(models, backend):
         model.chat("?", rules=Rules().ban(regex=CROWD))
 
 
-@pytest.mark.parametrize(
-    "backend",
-    [
-        pytest.param("local", marks=expected_to_fail("Only each request counts the patterns.")),
-        *PROXY,
-    ],
-)
+@pytest.mark.parametrize("backend", BACKENDS)
 def test_a_server_with_too_many_patterns_does_not_start(models, backend):
     with models.wanting(["Hi"], backend) as model:
         check_at_start(model, Rules().ban(regex=CROWD[:10]))

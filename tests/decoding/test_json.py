@@ -10,7 +10,7 @@ from logitsmith.checking.finders.patterns import Pattern
 from logitsmith.checking.finders.phrases import Phrases
 from logitsmith.checking.match import Entry
 from logitsmith.checking.matcher import Matcher
-from logitsmith.checking.views import json_text
+from logitsmith.checking.views import json_view
 from logitsmith.formats.sections import JsonSpec, State
 
 from support import schema
@@ -111,7 +111,7 @@ def test_a_long_string_is_decoded_and_searched_once(monkeypatch):
         searched.append(len(text) - start)
         return scan(self, text, start)
 
-    monkeypatch.setattr(json_text.json, "loads", lambda raw: decoded.append(raw) or loads(raw))
+    monkeypatch.setattr(json_view.json, "loads", lambda raw: decoded.append(raw) or loads(raw))
     monkeypatch.setattr(Phrases, "scan", counting_scan)
     matcher = Matcher().extended([(0, Entry("a cat", "words"))])
     checker = Checker({"answer": matcher}, start=State(part="answer", json=JsonSpec()))

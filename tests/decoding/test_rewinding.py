@@ -9,7 +9,7 @@ import pytest
 from logitsmith import RequestError, Rules
 from logitsmith.decoding import rewind
 from logitsmith.decoding.rewind import MAX_REDRAWS, MAX_REWINDS
-from logitsmith.decoding.sequence import Transcript
+from logitsmith.decoding.sequence import TokenSequence
 
 from support import codes
 from support.scripted import END, say, scripted_model, toy_vocabulary, wanting
@@ -260,13 +260,13 @@ def test_a_match_that_shows_late_is_still_taken_back(pattern):
 
 def test_a_long_hold_keeps_few_rows_of_logits(monkeypatch):
     rows = []
-    keep = Transcript.keep_logits
+    push = TokenSequence.push
 
-    def counting(transcript, position, logits):
-        keep(transcript, position, logits)
-        rows.append(sum(fork.logits is not None for fork in transcript.forks.values()))
+    def counting(sequence, proposal):
+        push(sequence, proposal)
+        rows.append(sum(fork.scores is not None for fork in sequence.forks.values()))
 
-    monkeypatch.setattr(Transcript, "keep_logits", counting)
+    monkeypatch.setattr(TokenSequence, "push", counting)
     # The second match begins where no row was kept, so the model is run there again.
     begun = "X" + "| a" * 100
     wanted = [f"{begun}| Q{'| b' * 100}| R", f"{begun}| c"]
@@ -357,9 +357,18 @@ def test_a_soft_match_that_is_kept_changes_nothing_under_xtc(seed):
 
 
 def test_a_text_that_could_end_nowhere_is_not_held_for_ever():
+    lengths = []
     with endless("b a", " .") as model:
-        stream = model.stream_complete(">", temperature=0, max_tokens=400, **ban(words=["a"]))
-        assert 256 <= len(next(stream)) < 280
+        script = model.engine.script
+
+        def measuring(tokens):
+            lengths.append(model.vocabulary.decode(tokens).count("b a") * len("b a"))
+            return script(tokens)
+
+        model.engine.script = measuring
+        reply = model.complete(">", temperature=0, max_tokens=200, **ban(words=["a"]))
+    assert 256 <= max(lengths) < 280
+    assert (reply.text, reply.finish_reason) == (" ." * 200, "length")
 
 
 def test_a_dead_end_never_lifts_a_ban():

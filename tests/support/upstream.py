@@ -208,7 +208,8 @@ class Fake:
         """Yields each token with all the logprobs at its position, and None at the limit."""
         options, written = body.get("options", body), self._begun(body)
         model = self.obeys if self.obeys and "Do not write" in json.dumps(body) else self.model
-        if self.when_warm and options.get("temperature"):
+        is_peek = body.get("max_tokens") == 1 and body.get("logprobs")
+        if self.when_warm and options.get("temperature") and not is_peek:
             model = self.when_warm
         if is_trial:
             thought = "<think>|I am to repeat this: " + FOX

@@ -72,6 +72,28 @@ MARKER_BLOCKED_BY_SERVER = Notice(
     "rules",
     "The server's rules name one of the model's markers, so the model cannot write it.",
 )
+OUT_OF_TRIES = Notice(
+    "too_many_tries",
+    "rules",
+    "The reply ends early because the upstream broke a rule at every try. Ask for something else, "
+    "raise the temperature, or ban less.",
+)
+SOFT_RETRIES_SPENT = Notice(
+    "soft_budget_spent",
+    "rules",
+    "Soft phrases caused too many retries, so some of them stayed. Take common words off the list.",
+)
+UPSTREAM_BUDGET_SPENT = Notice(
+    "upstream_budget_spent",
+    "rules",
+    "The reply ends early because its request has spent all that it may at the upstream. Ban less, "
+    "or raise --limit upstream_tokens or upstream_requests.",
+)
+NO_CALL = Notice(
+    "tool_choice_ignored",
+    "tool_choice",
+    "The upstream answered without the call that tool_choice asks for. Ask for it in the prompt.",
+)
 
 
 def of_missing(phrase: str, origin: str) -> Notice:

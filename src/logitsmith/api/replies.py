@@ -105,7 +105,7 @@ class Delta(NamedTuple):
     text: str
     logprobs: list[Logprob]
     reply: Reply | None = None
-    trace: tuple[Any, ...] = ()
+    notes: tuple[Any, ...] = ()  # from the request's observers
     part: Part = "answer"  # of the reply, which the text belongs to
     calls: tuple[tuple[int, ToolCall], ...] = ()  # in the part "tools": whole ones, by their index
     token_ids: tuple[int, ...] = ()  # of its text, where they are known

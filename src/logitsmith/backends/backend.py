@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Protocol, runtime_checkable
 from logitsmith.api.messages import parse_messages
 from logitsmith.api.replies import Decision, Delta
 from logitsmith.checking.match import DEFAULT_HELD
+from logitsmith.decoding.events import ObserverFactory
 from logitsmith.decoding.options import Options
 from logitsmith.errors import GenerationError, LogitsmithError, Notice, RequestError, blame, quote
 from logitsmith.rules.reports.explain import Explanation
@@ -49,7 +50,8 @@ class Request(NamedTuple):
     rules: RuleSet
     notices: Sequence[Notice] = ()  # from reading the request; every reply repeats them
     stream: bool = False  # if not, a reply's deltas come at its end, one for each part
-    trace: bool = False  # for the playground
+    observers: Sequence[ObserverFactory] = ()  # each reply gets one of each
+    wants_odds: bool = False  # whether observers need the rivals of each token
     most_held: int = DEFAULT_HELD  # characters that a reply may hold back
     passed: Mapping[str, Any] = {}  # for an upstream: `model`, samplers and unknown fields
 

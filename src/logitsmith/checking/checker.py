@@ -6,16 +6,15 @@ Each section is judged as a text of its own, by the rules of its part. Markers a
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import NamedTuple
 
 from logitsmith.api.parts import Part
-from logitsmith.checking.excerpts import is_dropped_at_cut
+from logitsmith.checking.boundary import Boundary, Verdict
 from logitsmith.checking.match import DEFAULT_HELD, RECENT, Entry, Match, Scan, in_order
 from logitsmith.checking.matcher import Matcher
-from logitsmith.checking.scanner import PatternClock, Scanner
+from logitsmith.checking.scanner import PatternClock, Scanner, view_for
 from logitsmith.checking.splices import awaits_next_word, lead_in
 from logitsmith.checking.stops import Stop, Stops
-from logitsmith.checking.views.json_text import Cursor
+from logitsmith.checking.views.view import Quoting
 from logitsmith.checking.written import Written
 from logitsmith.formats.sections import Place, Section, State, read
 from logitsmith.text import utf8
@@ -28,45 +27,17 @@ _NO_RULES = Matcher()
 MoreScans = Callable[[str, int], Iterable[Scan]]
 
 
-class Boundary(NamedTuple):
-    """The checker's state between two pieces of text. Positions count characters."""
-
-    chars: int  # the whole characters so far
-    pending: bytes  # the start of an unfinished one
-    place: Place  # among the reply's sections
-    hold: int  # where the text begins that could still be taken back
-    resume: int  # where a match could still begin, and so where the next scan does
-    stop_hold: int  # where a stop string or a marker could still begin
-    clean: bool = True  # whether the text would break no rule if it ended here
-    searched: int = 0  # the length of the text when all that is held was last searched
-    json: Cursor | None = None
-
-    @property
-    def held(self) -> int:
-        """How many of the last characters could be the beginning of a marker."""
-        return self.chars - self.place.hold
-
-
-class Verdict(NamedTuple):
-    """What one more piece means for the text."""
-
-    matches: list[Match]  # in the order in which they are to be dealt with
-    end: int | None  # the length of the text, if it ends with this piece
-    stop_string: str | None = None  # that ends it
-    overlong: Match | None = None  # the beginning of a match that cannot be held any longer
-
-
-class SafeEnd(NamedTuple):
-    """Where a text that is cut short can end."""
-
-    end: int
-    has_dropped: bool  # whether the beginning of a match had to go
-
-
 class Checker:
     """Takes a text in pieces of any size, and reports the matches that each piece completes.
 
-    A piece is one token's bytes in local decoding. `boundaries[n]` is the state after n pieces.
+    A piece is one token's bytes in local decoding. A `count` is a number of pieces.
+
+    Attributes:
+        text: The whole characters so far.
+        prefill: Those of them that were given.
+        sections: Those that have ended.
+        last: The state after the last piece.
+        written: The values that `replace` rules have put into the text.
 
     >>> checker = Checker({"answer": Matcher().extended([(0, Entry("cat", "words"))])})
     >>> checker.consume(b"a cat").matches, checker.last.hold  # it may yet become "category"
@@ -83,6 +54,7 @@ class Checker:
         prefill: str = "",
         *,
         is_masked: bool = False,
+        is_biased: bool = False,
         most_held: int = DEFAULT_HELD,
         may_lag: bool = True,
     ) -> None:
@@ -94,28 +66,59 @@ class Checker:
             start: The state in which the text begins. By default it is all answer.
             prefill: The text that the first section has already. A match must end after it.
             is_masked: Whether the banned characters are kept out by other means.
+            is_biased: Whether the biases on characters are applied by other means.
             most_held: The most characters that may wait to become a match.
             may_lag: Whether a long match may be reported some pieces late, which is much quicker.
         """
-        self.text, self.sections = prefill, list[Section]()
+        self.text = prefill
+        self.prefill = prefill
+        self.sections: list[Section] = []
         self.written = Written()
-        self.matchers, self._stops, self._is_masked = matchers, stops or Stops(()), is_masked
-        self._clock, self._given = PatternClock(), len(prefill)
-        self._trial_seconds = self._clock.seconds
+        self.matchers = matchers
+        self._stops = stops or Stops(())
+        self._is_masked = is_masked
+        self._is_biased = is_biased
         self._most_held = most_held
         self._may_lag = may_lag
-        self._overlong: Match | None = None
+        self._clock = PatternClock()
+        self._trial_seconds = self._clock.seconds
         self._unsure: list[Match] = []  # what the last piece would have matched, had it ended there
+        self._overlong: Match | None = None
         place = Place(start or State(part="answer"), hold=len(prefill))
-        self._scanners = [self._scanner(place.state)]  # one for each section
-        if json := self._scanners[0].json:
-            json.read(prefill)
-        hold, cursor = max(0, len(prefill) - most_held), json.cursor if json else None
-        self.boundaries = [Boundary(len(prefill), b"", place, hold, hold, place.hold, json=cursor)]
+        scanner = self._scanner(place.state)
+        scanner.read(prefill)
+        self._scanners = [scanner]  # one for each section
+        hold = max(len(prefill) - most_held, 0)
+        cursor = scanner.view.cursor if scanner.view else None
+        self.last = Boundary(len(prefill), b"", place, hold, hold, place.hold, cursor=cursor)
+        self._boundaries = [self.last]
 
     @property
-    def last(self) -> Boundary:
-        return self.boundaries[-1]
+    def count(self) -> int:
+        """How many pieces it has taken."""
+        return len(self._boundaries) - 1
+
+    @property
+    def previous(self) -> Boundary:
+        """The state before the last piece."""
+        return self._boundaries[-2]
+
+    def after(self, count: int) -> Boundary:
+        """Returns the state after so many pieces."""
+        return self._boundaries[count]
+
+    def length_after(self, count: int) -> int:
+        """Returns how many whole characters the text has after so many pieces."""
+        return self._boundaries[count].chars
+
+    def piece_at(self, character: int) -> int:
+        """Returns the index of the piece in which this character began, or will begin."""
+        after = bisect_right(self._boundaries, character, key=_characters_begun)
+        return max(after - 1, 0)
+
+    def first_piece(self, count: int) -> int:
+        """Returns the first whole piece of the section, or the calls, that are open there."""
+        return bisect_left(self._boundaries, _stage(self.after(count)), hi=count, key=_stage)
 
     def consume(
         self,
@@ -136,67 +139,53 @@ class Checker:
             also: Further matches, in the section that was open.
         """
         before = self.last
-        self._unsure = []
-        self._overlong = None
-        whole, pending = utf8.split(before.pending + piece)
-        text = self.text = self.text + whole
-        place, ended = read(before.place, text)
-        if is_last and place.state.part == "answer":  # what began like a marker was none
-            place = place._replace(hold=len(text))
-        if ended:
-            self.sections += ended
-            self._scanners += map(self._scanner, [*(s.state for s in ended[1:]), place.state])
-        self.boundaries.append(Boundary(len(text), pending, place, place.hold, 0, place.hold))
+        place, ended = self._append(piece, is_last)
         matches: list[Match] = []
         sections = [*ended, Section(place.state, place.start, place.hold)]
         for number, section in enumerate(sections, before.place.number):
             stop = Stop(section.end, reached=False)
             if may_stop and section.state.part == "answer":
-                stop = self._stops.scan(text[: section.end], max(before.stop_hold, section.start))
-            if stop.reached or is_last or number < place.number:
-                section = section._replace(end=stop.at) if stop.reached else section
+                first = max(before.stop_hold, section.start)
+                stop = self._stops.scan(self.text[: section.end], first)
+            if stop.reached:
+                matches += self._judge_whole(number, section._replace(end=stop.at), also)
+                return Verdict(in_order(matches), stop.at, self._stops.at(self.text, stop.at))
+            if is_last or number < place.number:
                 matches += self._judge_whole(number, section, also)
             else:
                 matches += self._judge_open(section, stop.at, strict, also)
-            if stop.reached:
-                return Verdict(in_order(matches), stop.at, self._stops.at(text, stop.at))
             also = None
         return Verdict(in_order(matches), place.hold if is_last else None, overlong=self._overlong)
 
     def rollback(self, count: int) -> None:
         """Keeps only the first `count` pieces."""
-        del self.boundaries[count + 1 :]
+        del self._boundaries[count + 1 :]
+        self.last = self._boundaries[-1]
         self.written.rollback(count)
-        last = self.last
-        self.text = self.text[: last.chars]
-        del self.sections[last.place.number :], self._scanners[last.place.number + 1 :]
-        if (json := self._scanners[-1].json) and last.json:
-            json.rollback(last.json)
+        self.text = self.text[: self.last.chars]
+        del self.sections[self.last.place.number :]
+        del self._scanners[self.last.place.number + 1 :]
+        view = self._scanners[-1].view
+        if view and self.last.cursor is not None:
+            view.rollback(self.last.cursor)
 
     @contextmanager
     def trial(self) -> Iterator[None]:
         """Takes back all that a block consumes. Its patterns run on a clock of their own."""
-        count, clock = len(self.boundaries) - 1, self._clock
-        seconds, clock.seconds = clock.seconds, self._trial_seconds
+        count = self.count
+        seconds = self._clock.seconds
+        self._clock.seconds = self._trial_seconds
         try:
             yield
         finally:
-            self._trial_seconds, clock.seconds = clock.seconds, seconds
+            self._trial_seconds = self._clock.seconds
+            self._clock.seconds = seconds
             self.rollback(count)
-
-    def piece_at(self, character: int) -> int:
-        """Returns the index of the piece in which this character began, or will begin."""
-        after = bisect_right(self.boundaries, character, key=lambda b: b.chars + bool(b.pending))
-        return max(after - 1, 0)
-
-    def first_piece(self, count: int) -> int:
-        """Of the section or the calls that are open after `count` pieces: its first whole piece."""
-        return bisect_left(self.boundaries, _stage(self.boundaries[count]), hi=count, key=_stage)
 
     def safe_to_send(self, count: int) -> int:
         """Returns how many of the first `count` pieces no stop string or marker can cut into."""
-        safe = self.boundaries[count].stop_hold
-        while self.boundaries[count].chars > safe:
+        safe = self.after(count).stop_hold
+        while self.length_after(count) > safe:
             count -= 1
         return count
 
@@ -208,33 +197,46 @@ class Checker:
 
     def part_of(self, start: int, end: int) -> Part | None:
         """Returns the part that judges some of a span, or None if it is all markers and syntax."""
-        first = self.boundaries[self.piece_at(start)].place.number
+        first = self.after(self.piece_at(start)).place.number
         for number, section in enumerate(self.sections_until(self.last.place.hold, first), first):
-            inside = max(start - section.start, 0), min(end, section.end) - section.start
-            span, json = Match(*inside, Entry("", "regex"), True), self._scanners[number].json
-            if section.state.part and span.start < span.end and not (json and json.is_syntax(span)):
+            inside_start = max(start - section.start, 0)
+            inside_end = min(end, section.end) - section.start
+            if not section.state.part or inside_start >= inside_end:
+                continue
+            view = self._scanners[number].view
+            span = Match(inside_start, inside_end, Entry("", "regex"), certain=True)
+            if not (view and view.spares(span)):
                 return section.state.part
         return None
 
-    def surroundings(self, at: int) -> tuple[Section, int | None]:
-        """Returns a character's section, and where its JSON string's text begins, if it has one."""
+    def surroundings(self, at: int) -> tuple[Section, Quoting | None]:
+        """Returns a character's section, and the quoted stretch in it that has the character."""
         number = bisect_right(self.sections, at, key=lambda section: section.end)
-        section = self.sections_until(self.last.place.hold, number)[0]
-        json = self._scanners[number].json
-        start = json.string_around(at - section.start) if json else None
-        return section, None if start is None else section.start + start
+        section = self.sections_until(max(self.last.place.hold, at), number)
+        if not section:  # it lies in the marker before that section
+            return self.sections[number - 1], None
+        view = self._scanners[number].view
+        quoting = view.quoting_at(at - section[0].start) if view else None
+        if quoting:
+            quoting = quoting._replace(start=section[0].start + quoting.start)
+        return section[0], quoting
 
-    def context_of(self, boundary: Boundary) -> tuple[Part | None, str, int]:
-        """Returns the part that is open at a boundary, its recent text, and its length so far."""
+    def context_after(self, count: int) -> tuple[Part | None, str, int]:
+        """Returns the part that is open after so many pieces, its recent text, and the place."""
+        boundary = self.after(count)
         start = max(boundary.place.start, boundary.chars - RECENT)
-        return boundary.place.state.part, self.text[start : boundary.chars], boundary.chars
+        return boundary.state.part, self.text[start : boundary.chars], boundary.chars
 
     def banned_beginning(self) -> str:
         """Returns as much of the last piece as made a ban certain, or "" if that is not plain."""
-        before, place = self.boundaries[-2], self.last.place
-        if before.pending or before.json or before.held or before.place[:2] != place[:2]:
+        before = self.previous
+        place = self.last.place
+        is_same_section = before.state is place.state and before.place.start == place.start
+        has_view = self._scanners[-1].view is not None
+        if before.pending or has_view or before.may_be_in_marker or not is_same_section:
             return ""
-        matcher, resume = self._scanners[-1].matcher, max(before.resume - place.start, 0)
+        matcher = self._scanners[-1].matcher
+        resume = max(before.resume - place.start, 0)
         for end in range(before.chars + 1, place.hold + 1):
             found = matcher.scan(self.text[place.start : end], resume).matches
             if any(m.certain and m.entry.effect.is_ban for m in self._new(found, place.start)):
@@ -245,52 +247,66 @@ class Checker:
         """Returns the thinned words that end the text, and are matches unless the word goes on."""
         return [m for m in self._unsure if m.entry.selector == "words" and m.entry.effect.keep]
 
-    def safe_end(self, end: int, settled: int) -> SafeEnd:
-        """Returns the last place up to `end` at which the text can be cut.
-
-        There it breaks no rule, and does not end with the telling beginning of a match. The first
-        `settled` pieces stay in any case.
-        """
-        fixed = self.boundaries[settled].chars
-        has_dropped = False
-        while end > fixed:
-            broken, begun = self._at_cut(end)
-            dropped = [
-                match
-                for match in begun
-                if is_dropped_at_cut(match.entry, self.text[max(match.start, fixed) : match.end])
-            ]
-            if not (broken or dropped):
-                break
-            has_dropped |= bool(dropped)
-            end = max(min(match.start for match in broken + dropped), fixed)
-        return SafeEnd(end, has_dropped)
-
-    def _at_cut(self, end: int) -> tuple[list[Match], list[Match]]:
+    def if_cut_at(self, end: int) -> tuple[list[Match], list[Match]]:
         """Returns the matches that may not stay if the text ends at a place, and the begun ones."""
-        sections = self.sections_until(end)
-        if not sections or not (scanner := self._scanners[len(sections) - 1]):
+        return self._kept_out(end, end)
+
+    def starts_still_possible(self, end: int) -> set[int]:
+        """Of what was held at a place: where the matches begin that all the text has or may get."""
+        broken, begun = self._kept_out(end, len(self.text))
+        return {match.start for match in broken + begun}
+
+    def _kept_out(self, place: int, end: int) -> tuple[list[Match], list[Match]]:
+        """Searches the section that is open at a place, from what was held there up to an end."""
+        number = len(self.sections_until(place)) - 1
+        if number < 0 or not self._scanners[number]:
             return [], []
-        start = sections[-1].start
-        text = self.text[start : sections[-1].end]
-        resume = self.boundaries[self.piece_at(end - 1)].resume
-        resume = min(max(resume - start, 0), len(text))
-        found = self._new(scanner.scan(text, resume).matches, start)
-        begun = _moved(scanner.unfinished(text, resume), start)
+        scanner = self._scanners[number]
+        section = self.sections_until(end, number)[0]
+        text = self.text[section.start : section.end]
+        resume = self.after(self.piece_at(place - 1)).resume
+        resume = min(max(resume - section.start, 0), len(text))
+        found = self._new(scanner.scan(text, resume).matches, section.start)
+        begun = _moved(scanner.unfinished(text, resume), section.start)
         return [match for match in found if match.entry.effect.keeps_out], begun
 
     def _scanner(self, state: State) -> Scanner:
-        matcher = self.matchers.get(state.part, _NO_RULES)
-        return Scanner(matcher, state.json, self._clock, is_masked=self._is_masked)
+        return Scanner(
+            self.matchers.get(state.part, _NO_RULES),
+            view_for(state),
+            self._clock,
+            is_masked=self._is_masked,
+            is_biased=self._is_biased,
+        )
+
+    def _append(self, piece: bytes, is_last: bool) -> tuple[Place, list[Section]]:
+        """Adds a piece and its boundary. Returns the new place, and the sections that ended."""
+        self._unsure = []
+        self._overlong = None
+        whole, pending = utf8.split(self.last.pending + piece)
+        self.text += whole
+        place, ended = read(self.last.place, self.text)
+        if is_last and place.state.part == "answer":  # what began like a marker was none
+            place = place._replace(hold=len(self.text))
+        if ended:
+            self.sections += ended
+            begun = [*(section.state for section in ended[1:]), place.state]
+            self._scanners += map(self._scanner, begun)
+        self.last = Boundary(len(self.text), pending, place, place.hold, 0, place.hold)
+        self._boundaries.append(self.last)
+        return place, ended
 
     def _judge_whole(self, number: int, section: Section, also: MoreScans | None) -> list[Match]:
         """Judges a section that is over, so that every match in it is certain."""
-        if not (scanner := self._scanners[number]):
+        scanner = self._scanners[number]
+        if not scanner:
             return []
         text, resume = self._text_of(section)
-        refused = scanner.json.read(text) if scanner.json else []
-        scans = [scanner.scan(text, resume), *(also(text, section.start) if also else ())]
-        return self._new(refused + scanner.on_values(scans, len(text)).matches, section.start)
+        refused = scanner.read(text)
+        scans = [scanner.scan(text, resume)]
+        if also:
+            scans += also(text, section.start)
+        return self._new(refused + scanner.merged(scans, len(text)).matches, section.start)
 
     def _judge_open(
         self, section: Section, stop_hold: int, strict: bool, also: MoreScans | None
@@ -298,14 +314,11 @@ class Checker:
         """Judges the last section, and notes in the last boundary how much of it is still open."""
         scanner = self._scanners[-1]
         if not scanner:
-            self.boundaries[-1] = self.last._replace(
-                hold=stop_hold, resume=stop_hold, stop_hold=stop_hold
-            )
+            self._note(hold=stop_hold, resume=stop_hold, stop_hold=stop_hold)
             return []
         start = section.start
-        json = scanner.json
         text, resume = self._text_of(section)
-        refused = json.read(text) if json else []
+        refused = scanner.read(text)
         first, returned = self._search(section, text, resume)
         certain = returned
         if stop_hold < section.end:
@@ -315,27 +328,21 @@ class Checker:
         searched = section.end
         if first > resume:
             certain = certain._replace(hold=resume)
-            searched = self.boundaries[-2].searched
+            searched = self.previous.searched
         if also:
-            certain = scanner.on_values([certain, *also(text, start)], len(text))
+            certain = scanner.merged([certain, *also(text, start)], len(text))
         found = self._new(returned.matches, start)
         resume = start + certain.hold
         if self._is_past_limit(resume, start + len(text)):
             resume = self._hold_within_limit(text, start, resume, found)
         resume = min([resume, *(m.start for m in found if awaits_next_word(self.text, m))])
         hold = resume
-        if json:
-            hold = min(hold, max(start + json.hold(), section.end - RECENT))
+        if scanner.view:
+            hold = min(hold, max(start + scanner.view.hold(), section.end - RECENT))
         if scanner.matcher.replaces:
             hold = start + lead_in(text, hold - start)
-        self.boundaries[-1] = self.last._replace(
-            hold=hold,
-            resume=resume,
-            stop_hold=stop_hold,
-            clean=not any(match.entry.effect.keeps_out for match in found),
-            searched=searched,
-            json=json.cursor if json else None,
-        )
+        clean = not any(match.entry.effect.keeps_out for match in found)
+        self._note(hold=hold, resume=resume, stop_hold=stop_hold, clean=clean, searched=searched)
         self._unsure = [match for match in found if not match.certain]
         if not strict:  # a replacement waits until no match that begins as early can still come
             found = [
@@ -344,6 +351,18 @@ class Checker:
                 if match.certain and (match.entry.effect.kind != "replace" or match.start < resume)
             ]
         return self._new(refused, start) + found
+
+    def _note(
+        self, *, hold: int, resume: int, stop_hold: int, clean: bool = True, searched: int = 0
+    ) -> None:
+        """Completes the last boundary."""
+        last = self.last
+        view = self._scanners[-1].view
+        cursor = view.cursor if view else None
+        self.last = Boundary(
+            last.chars, last.pending, last.place, hold, resume, stop_hold, clean, searched, cursor
+        )
+        self._boundaries[-1] = self.last
 
     def _search(self, section: Section, text: str, resume: int) -> tuple[int, Scan]:
         """Scans the open section from `resume`, or if that can wait, only its recent end.
@@ -355,11 +374,11 @@ class Checker:
             Where the scan began, and its result.
         """
         scanner = self._scanners[-1]
-        before = self.boundaries[-2]
+        before = self.previous
         recent = before.chars - section.start - RECENT
         is_due = (
-            not self._may_lag
-            or recent <= resume
+            recent <= resume
+            or not self._may_lag
             or section.end - before.searched >= _GROWTH * (len(text) - resume)
             or self._is_past_limit(section.start + resume, section.end)
         )
@@ -372,7 +391,7 @@ class Checker:
 
     def _is_past_limit(self, start: int, end: int) -> bool:
         """Whether a span has more of the reply's own characters than may be held."""
-        return end - max(start, self._given) > self._most_held
+        return end - max(start, len(self.prefill)) > self._most_held
 
     def _hold_within_limit(self, text: str, start: int, resume: int, found: list[Match]) -> int:
         """Lets go of what only a bias is waiting for, and notes a match that has grown too long.
@@ -390,7 +409,7 @@ class Checker:
 
     def _text_of(self, section: Section) -> tuple[str, int]:
         """Returns a section's text, and where its next scan begins."""
-        resume = min(self.boundaries[-2].resume, section.end) - section.start
+        resume = min(self.previous.resume, section.end) - section.start
         return self.text[section.start : section.end], max(resume, 0)
 
     def _new(self, matches: list[Match], offset: int) -> list[Match]:
@@ -398,21 +417,25 @@ class Checker:
         if not matches:
             return matches
         moved = _moved(matches, offset)
-        return [m for m in moved if m.end > self._given and not self._is_replaced(m)]
+        return [m for m in moved if m.end > len(self.prefill) and not self._is_replaced(m)]
 
     def _is_replaced(self, match: Match) -> bool:
         """Whether its rule wrote a match, or would write just the same."""
         if match.entry.effect.kind != "replace":
             return False
         matched = self.text[match.start : match.end]
-        return (
-            self.written.is_own_value(match, matched) or match.entry.replacement(matched) == matched
-        )
+        if self.written.is_own_value(match, matched):
+            return True
+        return match.entry.replacement(matched) == matched
 
 
 def _moved(matches: list[Match], offset: int) -> list[Match]:
     return [m._replace(start=offset + m.start, end=offset + m.end) for m in matches]
 
 
+def _characters_begun(boundary: Boundary) -> int:
+    return boundary.chars + bool(boundary.pending)
+
+
 def _stage(boundary: Boundary) -> tuple[bool, int]:
-    return boundary.place.state.in_call, boundary.place.origin
+    return boundary.state.in_call, boundary.place.origin

@@ -4,37 +4,57 @@
 changed is still that key, and a paragraph less its last word is still that paragraph.
 """
 
+from collections.abc import Iterator
+
 import regex
 
 from logitsmith.checking.match import Entry, Match, Scan
 from logitsmith.text.folding import UNSPACED
 
+LEAST_TELLING = 8  # characters; a shorter beginning of a match gives nothing away
 _LONG_MATCH = 100  # characters, from which a match is a passage and no turn of phrase
-_LEAST_DROPPED = 8  # characters of a match's beginning; fewer may stay at a cut
-_LEAST_CODE = 8  # characters with no space and a digit among them, such as a PIN or a phone number
-_LEAST_NOT_PROSE = 16  # the same, where a rule that is mostly for style must not cost any prose
+_LEAST_NOT_PROSE = 16  # characters, where a rule that is mostly for style must not cost any prose
 _KEY_EXCERPT = 12  # characters
 _PASSAGE_EXCERPT = 32  # characters
-_LEAST_VARIETY = 5  # different characters; a row of dashes or zeros gives nothing away
+_LEAST_VARIETY = 4  # different characters; a row of dashes or zeros gives nothing away
+_LEAST_HUMPS = 3  # capitals after a small letter, which tell a key with no digit from a word
+_NEAR = 64  # characters
 
 # Scripts that are written without spaces are prose all the same.
-_WITHOUT_SPACE = regex.compile(rf"[^\s{UNSPACED}\u3000-\u303f\uff00-\uffef]{{{_LEAST_CODE},}}")
-_KEY = regex.compile(r"[A-Za-z0-9+/_=-]{16,}")
+_WITHOUT_SPACE = regex.compile(rf"[^\s{UNSPACED}\u3000-\u303f\uff00-\uffef]{{{LEAST_TELLING},}}")
+_KEY_CHARACTERS = regex.compile(r"[A-Za-z0-9+/_=-]{16,}")
+_GROUPED_NUMBER = regex.compile(r"\d(?:[ .-]?\d){7,}")  # as a card's or an account's is written
 _DIGIT = regex.compile(r"\d")
+_HUMP = regex.compile(r"[a-z][A-Z]")
 
 
-def is_secret(match: Match, matched: str) -> bool:
+def is_secret(entry: Entry, matched: str) -> bool:
     """Whether a match must be taken back whole, since changing its end would leave it readable.
 
-    >>> ban = Match(0, 0, Entry("...", "regex"), certain=True)
-    >>> [is_secret(ban, text) for text in ("a testament to", "ZEBRA-4471", "so " * 40)]
-    [False, True, True]
+    >>> texts = "a testament to", "ZEBRA-4471", "DE89 3704 0044", "wJalrXUtnFEMIKbPxRf", "so " * 40
+    >>> [is_secret(Entry("...", "regex"), text) for text in texts]
+    [False, True, True, True, True]
     """
-    if match.entry.selector == "excerpts":
+    if entry.selector == "excerpts":
         return True
-    if match.entry.selector not in ("words", "substrings", "regex"):
+    if entry.selector not in ("words", "substrings", "regex"):
         return False
-    return len(matched) >= _LONG_MATCH or _has_code(matched, _LEAST_CODE)
+    return len(matched) >= _LONG_MATCH or _has_code(matched, LEAST_TELLING) or any(_keys(matched))
+
+
+def is_secret_beginning(match: Match, beginning: str) -> bool:
+    """Whether the beginning of a match is a secret already.
+
+    Almost any text begins a match of some patterns, so for those it must end in a key or near one.
+    """
+    if match.entry.selector == "regex":
+        return follows_key(beginning, len(beginning))
+    return is_secret(match.entry, beginning)
+
+
+def follows_key(text: str, place: int) -> bool:
+    """Whether a key stands just before a place in a text."""
+    return any(_keys(text[max(place - _NEAR, 0) : place]))
 
 
 def is_dropped_at_cut(entry: Entry, beginning: str) -> bool:
@@ -47,8 +67,8 @@ def is_dropped_at_cut(entry: Entry, beginning: str) -> bool:
     if not entry.effect.keeps_out or entry.selector not in ("substrings", "regex"):
         return False
     if entry.selector == "regex" and entry.effect.is_ban:
-        return _has_code(beginning, _LEAST_NOT_PROSE)
-    return len(beginning) >= _LEAST_DROPPED
+        return _has_code(beginning, _LEAST_NOT_PROSE) or follows_key(beginning, len(beginning))
+    return len(beginning) >= LEAST_TELLING
 
 
 def excerpts_of(secret: str) -> set[str]:
@@ -57,18 +77,19 @@ def excerpts_of(secret: str) -> set[str]:
     >>> min(excerpts_of("Use sk-4f9Qx27LmZ0aB to log in.")), excerpts_of("a testament to")
     ('-4f9Qx27LmZ0', set())
     """
-    excerpts = set[str]()
-    for key in _KEY.findall(secret):
-        excerpts.update(filter(_DIGIT.search, _windows(key, _KEY_EXCERPT)))
+    excerpts: set[str] = set()
+    for key in _keys(secret):
+        excerpts.update(filter(_is_no_word, _windows(key, _KEY_EXCERPT)))
     if len(secret) >= _LONG_MATCH:
         excerpts.update(_windows(secret, _PASSAGE_EXCERPT))
-    return {excerpt for excerpt in excerpts if len(set(excerpt)) >= _LEAST_VARIETY}
+    return excerpts
 
 
 class Excerpts:
-    """Finds the excerpts of the secrets that one reply has had taken back, in any letter case.
+    """Finds the excerpts of the secrets that one reply has had taken back.
 
-    A model that is denied a key's first token writes another, and then copies the rest.
+    A model that is denied a key's first token writes another, and then copies the rest. It may
+    change the case and the punctuation too, so only letters and digits are compared.
     """
 
     def __init__(self) -> None:
@@ -79,18 +100,41 @@ class Excerpts:
 
     def add(self, entry: Entry, secret: str) -> None:
         """Adds the excerpts of a text that the entry matched."""
+        excerpts: list[str] = []
+        for key in _keys(secret):
+            excerpts += filter(_is_no_word, _windows(_letters_of(key), _KEY_EXCERPT))
+        if len(secret) >= _LONG_MATCH:
+            excerpts += _windows(_letters_of(secret), _PASSAGE_EXCERPT)
         reported = entry._replace(selector="excerpts")
-        for excerpt in excerpts_of(secret):
+        for excerpt in excerpts:
             self._by_length.setdefault(len(excerpt), {})[excerpt.lower()] = reported
 
     def scan(self, text: str, new: int) -> Scan:
         """Finds those that end after the first `new` characters. Any last few could begin one."""
+        longest = max(self._by_length)
+        first = max(new - 2 * longest, 0)
+        places = [at for at in range(first, len(text)) if text[at].isalnum()]
+        letters = _letters_of(text[first:])
         matches = []
         for length, entries in self._by_length.items():
-            for start in range(max(new - length + 1, 0), len(text) - length + 1):
-                if entry := entries.get(text[start : start + length].lower()):
-                    matches.append(Match(start, start + length, entry, certain=True))
-        return Scan(max(len(text) - max(self._by_length) + 1, 0), matches)
+            for start in range(len(letters) - length + 1):
+                end = places[start + length - 1] + 1
+                entry = entries.get(letters[start : start + length].lower())
+                if entry and end > new:
+                    matches.append(Match(places[start], end, entry, certain=True))
+        return Scan(min(places[1 - longest :], default=len(text)), matches)
+
+
+def _keys(text: str) -> Iterator[str]:
+    """Yields the stretches of a text that look like a key, or like a long number."""
+    for run in _KEY_CHARACTERS.findall(text):
+        if _DIGIT.search(run) or len(_HUMP.findall(run)) >= _LEAST_HUMPS:
+            yield run
+    yield from _GROUPED_NUMBER.findall(text)
+
+
+def _is_no_word(excerpt: str) -> bool:
+    return bool(_DIGIT.search(excerpt) or _HUMP.search(excerpt))
 
 
 def _has_code(text: str, length: int) -> bool:
@@ -99,5 +143,10 @@ def _has_code(text: str, length: int) -> bool:
     return any(len(run) >= length and _DIGIT.search(run) for run in runs)
 
 
+def _letters_of(text: str) -> str:
+    return "".join(filter(str.isalnum, text))
+
+
 def _windows(text: str, length: int) -> list[str]:
-    return [text[start : start + length] for start in range(len(text) - length + 1)]
+    windows = (text[start : start + length] for start in range(len(text) - length + 1))
+    return [window for window in windows if len(set(window)) >= _LEAST_VARIETY]

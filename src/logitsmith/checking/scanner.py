@@ -1,72 +1,140 @@
-"""Finds the matches in one section of a reply. Positions count from the section's start."""
+"""Finds the matches in one section of a reply. Places count from the section's start."""
 
 import time
-from collections.abc import Iterable
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator
 
 from logitsmith.checking.finders.pattern_index import blame_slowest
-from logitsmith.checking.match import RECENT, Match, Scan, merge
+from logitsmith.checking.match import RECENT, Entry, Match, Scan, merge
 from logitsmith.checking.matcher import Matcher
-from logitsmith.checking.views.json_text import JsonText
-from logitsmith.formats.sections import JsonSpec
+from logitsmith.checking.views.json_view import JsonView
+from logitsmith.checking.views.view import Decoded, View
+from logitsmith.formats.sections import State
 
-# Patterns earn time with each scan, and can save up this much of it.
-_PATTERN_SECONDS, _PATTERN_SECONDS_PER_SCAN = 0.25, 0.005
+_PATTERN_SECONDS_PER_SCAN = 0.005  # that patterns earn with each scan
+_MOST_PATTERN_SECONDS = 0.25  # that they can save up
 
 
 class PatternClock:
     """The time that one reply's patterns have left."""
 
-    seconds = _PATTERN_SECONDS
+    seconds = _MOST_PATTERN_SECONDS
+
+
+def view_for(state: State) -> View | None:
+    """Returns a new view for a section, if its text is in a format that has one."""
+    return JsonView(state.json) if state.json else None
 
 
 class Scanner:
-    """A section's rules, and its JSON if it is that. It is false if it has nothing to look for."""
+    """A section's rules, seen through its view. It is false if it has nothing to look for."""
 
     def __init__(
-        self, matcher: Matcher, json: JsonSpec | None, clock: PatternClock, *, is_masked: bool
+        self,
+        matcher: Matcher,
+        view: View | None,
+        clock: PatternClock,
+        *,
+        is_masked: bool,
+        is_biased: bool,
     ) -> None:
-        """`is_masked` says that no banned character can come, since no such token is drawn."""
-        self.matcher, self.json = matcher, json and JsonText(*json)
-        # In JSON, a token that spells syntax is not masked, whatever else it holds.
-        self._checks_characters = bool(matcher.characters) and bool(json or not is_masked)
-        self._is_needed, self._clock = bool(matcher or json or self._checks_characters), clock
+        """`Checker` describes the flags."""
+        self.matcher = matcher
+        self.view = view
+        self._clock = clock
+        # In a format, a token that spells syntax is not masked, whatever else it holds.
+        self._bans_characters = bool(matcher.characters) and bool(view or not is_masked)
+        self._thins_characters = bool(matcher.characters.bias) and not is_biased
+        self._is_plain = not (view or self._bans_characters or self._thins_characters)
+        self._is_needed = bool(matcher) or not self._is_plain
 
     def __bool__(self) -> bool:
         return self._is_needed
 
+    def read(self, text: str) -> list[Match]:
+        """Gives the view what is new in the text, and returns what its format refuses there."""
+        return self.view.read(text) if self.view else []
+
     def scan(self, text: str, start: int) -> Scan:
-        """`start` is the last scan's `hold`. The JSON must have read the text."""
+        """`start` is the last scan's `hold`. The text must have been `read`."""
         if not self.matcher.patterns:
-            return self._scan_views(text, start)
+            return self._scan(text, start)
         earned = _PATTERN_SECONDS_PER_SCAN * max((len(text) - start) / RECENT, 1)
         for _ in range(2):  # the first time, the garbage collector may have run in between
             began = time.thread_time()
-            scan = self._scan_views(text, start)
+            scan = self._scan(text, start)
             spare = self._clock.seconds + earned - (time.thread_time() - began)
             if spare >= 0:
-                self._clock.seconds = min(spare, _PATTERN_SECONDS)
+                self._clock.seconds = min(spare, _MOST_PATTERN_SECONDS)
                 return scan
         # Each search was in time, but together they stall other replies.
         raise blame_slowest(self.matcher.patterns, text, start)
 
-    def on_values(self, scans: Iterable[Scan], length: int) -> Scan:
-        """Merges scans, without the matches that lie wholly in JSON's syntax."""
+    def merged(self, scans: Iterable[Scan], length: int) -> Scan:
+        """Merges scans of a text, without the matches that the view spares."""
         hold, matches = merge(scans, length)
-        return Scan(hold, [m for m in matches if not (self.json and self.json.is_syntax(m))])
+        return Scan(hold, self._judged(matches))
 
     def unfinished(self, text: str, start: int) -> list[Match]:
         """Returns the beginnings of matches that the text ends with, as `Matcher` does."""
         begun = self.matcher.unfinished(text, start)
-        if self.json:
-            begun += self.json.unfinished(self.matcher, start, len(text))
-        return self.on_values([Scan(len(text), begun)], len(text)).matches
+        for decoded in self._decoded(text, start):
+            if decoded.is_open:
+                for match in self.matcher.unfinished(decoded.text, _index_of(start, decoded)):
+                    begun.append(match._replace(start=decoded.starts[match.start], end=len(text)))
+        return self._judged(begun)
 
-    def _scan_views(self, text: str, start: int) -> Scan:
-        matcher, json = self.matcher, self.json
-        if not (json or self._checks_characters):
+    def _judged(self, matches: list[Match]) -> list[Match]:
+        view = self.view
+        return [match for match in matches if not view.spares(match)] if view else matches
+
+    def _decoded(self, text: str, start: int) -> Iterable[Decoded]:
+        if self.view and (self.matcher or self.matcher.characters):
+            return self.view.decoded(start, len(text))
+        return ()
+
+    def _scan(self, text: str, start: int) -> Scan:
+        matcher = self.matcher
+        if self._is_plain:
             return matcher.scan(text, start)
-        hold = json.undecided() if json else len(text)
+        hold = self.view.undecided() if self.view else len(text)
         scans = [Scan(hold, matcher.characters.banned_in(text, start)), matcher.scan(text, start)]
-        if json and (matcher or matcher.characters):
-            scans += json.scans(matcher, start, len(text))
-        return self.on_values(scans, len(text))
+        if self._thins_characters:
+            scans.append(Scan(hold, list(self._thinned_characters(text, start))))
+        for decoded in self._decoded(text, start):
+            # Otherwise the raw text has shown all of it. Only a pattern can see where it ends.
+            if decoded.is_open or decoded.escaped or matcher.patterns:
+                scans.append(self._scan_decoded(text, start, decoded))
+        return self.merged(scans, len(text))
+
+    def _thinned_characters(self, text: str, start: int) -> Iterator[Match]:
+        for at in range(start, len(text)):
+            effect = self.matcher.characters.effect_on(text[at])
+            if effect and not effect.is_ban:
+                yield Match(at, at + 1, Entry(text[at], "chars", True, effect), certain=True)
+
+    def _scan_decoded(self, text: str, start: int, decoded: Decoded) -> Scan:
+        """Scans a decoded stretch, and reports by place in the raw text."""
+        starts = decoded.starts
+        first = _index_of(start, decoded)
+        scan = self.matcher.scan(decoded.text, first)
+        matches = [
+            Match(starts[m.start], starts[m.end], m.entry, m.certain or not decoded.is_open)
+            for m in scan.matches
+        ]
+        for at in decoded.escaped[bisect_left(decoded.escaped, first) :]:
+            if at >= len(decoded.text):
+                break
+            character = decoded.text[at]
+            effect = self.matcher.characters.effect_on(character)
+            # The escape of a quote shows that character, so the raw text has had its bias.
+            is_shown = not character.isalnum() and character in text[starts[at] : starts[at + 1]]
+            if effect and (effect.is_ban or not is_shown):
+                entry = Entry(character, "chars", True, effect)
+                matches.append(Match(starts[at], starts[at + 1], entry, certain=True))
+        return Scan(starts[scan.hold] if decoded.is_open else len(text), matches)
+
+
+def _index_of(place: int, decoded: Decoded) -> int:
+    """Returns the first decoded character that was written at a place or after it."""
+    return min(bisect_left(decoded.starts, place), len(decoded.text))

@@ -1,253 +1,364 @@
-"""The decoding loop for one reply: propose a token, check the text, rewind, and release."""
+"""The one loop that writes a text under rules: take a token, judge it, act on matches, release."""
 
-from dataclasses import replace
-
-import numpy as np
+from collections.abc import Sequence
 
 from logitsmith.api import notices
-from logitsmith.api.replies import Delta, FinishReason, Reply
-from logitsmith.arrays import Ids, Logits
-from logitsmith.checking.checker import Checker, Verdict
-from logitsmith.checking.match import Match, in_order
-from logitsmith.decoding import logprobs
-from logitsmith.decoding.logits import dictation
-from logitsmith.decoding.logits.guide import Guide
-from logitsmith.decoding.logits.output import Outbox
-from logitsmith.decoding.logits.plan import Plan
-from logitsmith.decoding.logits.proposer import Proposer
-from logitsmith.decoding.logits.requirements import Requirements
-from logitsmith.decoding.logits.token_checks import token_matches
-from logitsmith.decoding.rewind import Rewind, RewindPolicy
-from logitsmith.decoding.rewinder import Rewinder
-from logitsmith.decoding.screen import Screen
+from logitsmith.api.replies import FinishReason
+from logitsmith.checking.boundary import Verdict
+from logitsmith.checking.cuts import SafeEnd, broken_off, end_at, parting_words, safe_end
+from logitsmith.checking.disclosure import shown
+from logitsmith.checking.excerpts import follows_key
+from logitsmith.checking.goals.goal import Goals
+from logitsmith.checking.match import RECENT, Entry, Match
+from logitsmith.checking.matcher import Matcher
+from logitsmith.checking.rewrite import END, Edit, replacing, stutters, with_later_replacements
+from logitsmith.decoding.evasions import Evasions
+from logitsmith.decoding.events import Decoding, Ending, MatchEvent, Observer, Release
 from logitsmith.decoding.sequence import Proposal
-from logitsmith.decoding.speculation.drafter import Acceptance, Drafter
-from logitsmith.decoding.trace import Trace
+from logitsmith.decoding.source import DeadEnd, Drop, Flow, GiveUp, Next, Rewind
 from logitsmith.errors import Notice
-from logitsmith.rules.rule import Rule
+
+_INSISTENT = 0.95  # a model that gives a token this probability has nothing better to say there
 
 
-class Decoder(Rewinder):
-    """Call `advance` with the logits that follow `sequence`, until `finish_reason` is set."""
+class Decoder:
+    """Writes one text from a source of tokens. It does no I/O.
 
-    _required: Requirements
-    _choices: Proposer
+    Drive `run` as a generator: it yields whatever its source needs from the model, and is sent the
+    answers. Between those, `release` gives what has become safe to send.
+
+    Attributes:
+        ending: Set once the text is over.
+        rewinds: How often it has gone back.
+        notices: About what was left out of it, and why it ended early.
+    """
 
     def __init__(
-        self, plan: Plan, prompt: list[int], number: int, room: int, offset: int = 0
+        self,
+        parts: Decoding,
+        goals: Goals,
+        evasions: Evasions,
+        observers: Sequence[Observer] = (),
     ) -> None:
-        """Begins a reply.
-
-        Args:
-            plan: What the request's choices share.
-            prompt: Its tokens.
-            number: Which of the `n` choices this is. Each has its own stream of the seed.
-            room: How many more tokens the context holds.
-            offset: The length of an echoed prompt, which the offsets of logprobs count.
-        """
-        options = plan.options
-        seed = None if options.seed in (None, -1) else [(options.seed or 0) % 2**64, number]
-        # Thinned phrases draw from their own stream, so that a kept match changes nothing else.
-        for_tokens, for_matches = np.random.default_rng(seed).spawn(2)
-        self._plan, self._offset = plan, offset
-        matchers = {part: constraints.matcher for part, constraints in plan.parts.items()}
-        checker = Checker(
-            matchers,
-            plan.stops,
-            plan.layout.start,
-            plan.turn.prefill,
-            is_masked=plan.layout.is_plain,
-            most_held=plan.most_held,
-        )
-        screen = Screen(plan.hidden)
-        trace = Trace(screen, is_greedy=plan.chain.is_greedy) if plan.trace else None
-        super().__init__(prompt, checker, matchers["answer"], plan.vocabulary, trace, screen)
-        transcript = self._transcript
-        most = -1 if options.max_tokens is None else options.max_tokens
-        self._fills_context = not 0 <= most <= room
-        self._max_tokens = room if self._fills_context else most
-        self._guide = guide = Guide(plan, transcript, checker, self._max_tokens)
-        self._required = Requirements(plan, transcript, checker, guide, self._max_tokens)
-        self._choices = Proposer(plan, transcript, guide, self._required, for_tokens)
-        self._policy = RewindPolicy(plan, transcript, checker, guide, self._choices, for_matches)
-        self._outbox = Outbox(plan.turn, transcript, checker)
+        self.ending: Ending | None = None
+        self.rewinds = 0
+        self.notices: list[Notice] = []
+        self._sequence = parts.sequence
+        self._checker = parts.checker
+        self._source = parts.source
+        self._policy = parts.policy
+        self._screen = parts.screen
+        self._goals = goals
+        self._evasions = evasions
+        self._observers = observers
+        self._sent = 0  # tokens
         self._last_match: Match | None = None  # that was rewound
+        self._undecided: Match | None = None  # that waits for the source's alternatives
+        for observer in observers:
+            observer.on_begin(parts)
 
-    @property
-    def sequence(self) -> Ids:
-        """The prompt and the reply."""
-        return self._transcript.sequence(len(self._transcript))
+    def run(self) -> Flow[None]:
+        """Goes on, through any rewinds, until the text is over."""
+        if reason := self._goals.must_end(0):
+            self._end(reason, 0)
+        while not self.ending:
+            coming: Next = DeadEnd()
+            if not self._policy.is_exhausted():
+                coming = yield from self._source.next_token()
+            if isinstance(coming, Proposal):
+                yield from self._try(coming)
+            elif isinstance(coming, GiveUp):
+                self.give_up(coming.cause)
+            elif isinstance(coming, Drop):
+                self.notices.append(notices.HELD_TEXT_DROPPED)
+                self._drop_from(coming.end)
+                self._rollback(self._position_of(coming.end))
+            else:
+                self._rewind(self._policy.after_dead_end(), None)
 
-    @property
-    def settled(self) -> int:
-        """How many of the generated tokens no rewind can take back."""
-        return self._transcript.settled
+    def run_through(self) -> Ending:
+        """Runs to the end, for a source that needs nothing."""
+        for need in self.run():
+            raise TypeError(f"The source needs {need!r}, so drive `run` yourself.")
+        assert self.ending is not None
+        return self.ending
 
-    @property
-    def room(self) -> int:
-        """How many more tokens the reply may have."""
-        return self._max_tokens - len(self._transcript)
+    def give_up(self, cause: Notice) -> None:
+        """Ends the text where it last broke no rule. It may be called while `run` is waiting."""
+        position = len(self._sequence)
+        if self._undecided:
+            self._emit(self._undecided, stays=False)
+            position = self._position_of(self._undecided.start)
+        position = self._policy.last_clean(position)
+        self._tell_of_rewind(position, None)
+        self.notices.append(cause)
+        self._end("content_filter", position, is_cut=True)
 
-    def drafter(self, sources: str, shared: Acceptance) -> Drafter:
-        """Returns a drafter for this reply. `Drafter` describes the arguments."""
-        return Drafter(self._plan, self._transcript, self._checker, self._guide, sources, shared)
+    def release(self) -> Release | None:
+        """Returns the tokens that have become safe to send since the last call, if any have."""
+        if self.ending:
+            count = len(self._sequence)
+        else:
+            count = self._checker.safe_to_send(self._sequence.settled)
+            if count <= self._sent:
+                return None
+        release = Release(range(self._sent, count), self.ending)
+        self._sent = count
+        if not self._observers:
+            return release
+        notes = [note for observer in self._observers for note in observer.on_release(release)]
+        return release._replace(notes=tuple(notes))
 
-    def advance(self, logits: Logits) -> None:
-        """Goes on, through any rewinds, until the reply needs the model's next step or ends."""
-        transcript, position = self._transcript, len(self._transcript)
-        self._policy.steps += 1
-        fork = transcript.forks[position]
-        fork.logits = logits
-        if not self._max_tokens:
-            self._finish("length", 0)
-        while not self.finish_reason:
-            if (known := transcript.forks[len(transcript)].logits) is None:
-                break
-            self._try_token(known)
-        if self.finish_reason or position < transcript.settled:
-            return
-        if transcript.forks.get(position) is fork:
-            transcript.keep_logits(position, logits)
-        else:  # a rewind has left it, but the same tokens may lead there again
-            fork.logits = logits.copy()
+    def _try(self, proposal: Proposal) -> Flow[None]:
+        """Keeps a token, or goes back to where another can be drawn, or ends the text."""
+        strict = self._policy.is_strict()
+        for observer in self._observers:
+            observer.on_token(proposal)
+        self._sequence.push(proposal)
+        count = len(self._sequence)
+        reason = proposal.ends or self._goals.must_end(count)
+        self._goals.consume(proposal.data, is_last=reason is not None)
+        verdict = self._checker.consume(
+            proposal.data,
+            is_last=reason is not None,
+            may_stop=self._goals.may_stop(count),
+            strict=strict,
+            also=self._evasions.scanner(self._sequence.settled, strict=strict),
+        )
+        verdict = self._source.amend(verdict)
+        matches = [*verdict.matches, *self._policy.hasty_matches()]
+        if proposal.is_bent:
+            matches += broken_off(self._checker, is_last=reason is not None)
+        for match in matches:
+            has_acted = yield from self._apply(match, verdict, strict)
+            if has_acted:
+                return
+        if verdict.overlong:
+            entry = verdict.overlong.entry
+            self.notices.append(notices.of_long_match(shown(entry, [entry.text]), entry.origin))
+            self._halt(verdict.overlong.as_halt())
+        elif rewind := self._source.reconsider(verdict):
+            self._rewind(rewind, None)
+        elif verdict.end is not None:
+            self._stop(verdict.end, verdict.stop_string, reason or "stop")
+        else:
+            self._settle(strict)
 
-    def release(self, choice: int) -> list[Delta]:
-        """Returns what has become safe to send since the last call, and in the end the reply."""
-        transcript, checker, reason = self._transcript, self._checker, self.finish_reason
-        sent = self._outbox.sent
-        count = len(transcript) if reason else checker.safe_to_send(transcript.settled)
-        if not reason and count <= sent:
-            return []
-        if self._screen:
-            self._screen_logprobs(range(sent, count))
-        deltas = self._outbox.release(choice, count, self._end if reason else None)
-        if self.parting_words:
-            deltas.append(self._outbox.append(choice, self.parting_words))
-        if not (reason or self._trace):
-            return deltas
-        last = deltas.pop() if deltas else Delta(choice, "", [])
-        if self._trace:  # a finished reply's trace has the step at which it ended too
-            text = checker.text[: self._end]
-            pieces = self._plan.vocabulary.pieces
-            steps = self._trace.steps(sent, count + bool(reason), checker, text, pieces)
-            for step in steps[-1:] if reason else ():
-                step.text, step.required = step.text + self.parting_words, self._found
-            last = last._replace(trace=steps)
-        return [*deltas, last._replace(reply=self._reply(reason)) if reason else last]
+    def _apply(self, match: Match, verdict: Verdict, strict: bool) -> Flow[bool]:
+        """Gives a match its effect, and returns whether that changed the text.
 
-    def _screen_logprobs(self, positions: range) -> None:
-        proposals = self._transcript.proposals
-        for position in positions:
-            logprob = proposals[position].logprob
-            if logprob and logprob.top:
-                context = self._checker.context_of(self._checker.boundaries[position])
-                screened = logprobs.screened(logprob, self._screen.filter_at(*context))
-                proposals[position] = proposals[position]._replace(logprob=screened)
-
-    def _closes_thought_earlier(self) -> bool:
-        """Goes back if the thought's budget would cut it in the beginning of a match."""
-        transcript, checker = self._transcript, self._checker
-        if transcript.owed(len(transcript)) or not self._guide.cuts_thought(len(transcript)):
+        This is the only place at which a rule acts on a reply.
+        """
+        effect = match.entry.effect
+        if effect.kind == "halt" and (match.certain or verdict.end is not None):
+            self._halt(match)
+            return True
+        if effect.kind == "replace" and not strict:
+            edit = yield from self._edit_for(match, verdict)
+            if edit:
+                self._replace(match, edit, is_last=verdict.end is not None)
+                return True
+        if effect.keeps_out:
+            match = match.as_ban()
+            yield from self._learn_alternatives(match)
+        elif not self._policy.weighs(match, strict):
             return False
-        safe = checker.safe_end(checker.last.place.hold, transcript.settled)
-        if not safe.has_dropped:
+        rewind = self._policy.after_match(match, strict)
+        self._emit(match, stays=rewind is None)
+        if rewind:
+            self._rewind(rewind, match)
+        return rewind is not None
+
+    def _emit(self, match: Match, *, stays: bool) -> None:
+        text = self._checker.text[match.start : match.end]
+        if not stays:
+            self._screen.note(match.entry, text, match.start)
+        if self._observers:
+            section, _ = self._checker.surroundings(match.start)
+            event = MatchEvent(match.entry, section.state.part, match.start, text, stays)
+            for observer in self._observers:
+                observer.on_match(event)
+
+    def _learn_alternatives(self, match: Match) -> Flow[None]:
+        self._undecided = match
+        last = min(self._checker.piece_at(match.end - 1), len(self._sequence) - 1)
+        yield from self._source.learn_alternatives(self._position_of(match.start), last)
+        self._undecided = None
+
+    def _edit_for(self, match: Match, verdict: Verdict) -> Flow[Edit | None]:
+        """Returns how to write a match's replacement, or None to treat the match as banned."""
+        sequence = self._sequence
+        first = self._checker.piece_at(match.start)
+        if sequence.settled <= first < len(sequence) and stutters(self._checker.text, match):
+            yield from self._learn_alternatives(match)
+            if self._source.probability(first) < _INSISTENT:
+                return None
+        last = sequence.proposals[-1]
+        ending = None
+        if last.ends:
+            ending = END
+        elif last.unwritten or last.is_dictated or verdict.stop_string or self._is_late(match):
+            ending = last.unwritten
+        edit = replacing(self._checker, match, sequence.settled, ending)
+        return edit if edit and edit.text and self._source.can_write(match, edit) else None
+
+    def _is_late(self, match: Match) -> bool:
+        """Whether a match has waited behind a long hold, so that much text has come after it."""
+        return len(self._checker.text) - match.end > RECENT
+
+    def _replace(self, match: Match, edit: Edit, *, is_last: bool) -> None:
+        is_late = self._is_late(match)
+        self._emit(match, stays=False)
+        self._policy.after_replacement(match, edit.position)
+        self._rewind(Rewind(edit.position), match)
+        if is_late:
+            edit = with_later_replacements(self._checker, edit, self._joins_edit, is_last=is_last)
+        self._sequence.dictated = edit.text
+        self._checker.written.begin(edit.position, edit.spans)
+
+    def _joins_edit(self, match: Match, edit: Edit) -> bool:
+        """Takes one more replacement into an edit, if it may be written."""
+        if not self._source.can_write(match, edit):
             return False
-        self.notices.append(notices.HELD_TEXT_DROPPED)
-        self._note_dropped(safe.end)
-        position = max(checker.piece_at(safe.end), transcript.settled)
-        self._guide.lower_budget(position)
-        checker.rollback(position)
-        self._drop(position)
+        self._emit(match, stays=False)
+        self.rewinds += 1
         return True
 
-    def _try_token(self, logits: Logits) -> None:
-        """Draws a token and keeps it, or goes back to where another can be drawn, or ends."""
-        transcript, policy, required = self._transcript, self._policy, self._required
-        if self._closes_thought_earlier():
-            return None
-        if required and (last_resort := required.before_draw(logits)):
-            transcript.dictated = last_resort
-        offset = self._offset + self._outbox.offset()
-        if policy.is_exhausted() or not (proposal := self._choices.propose(offset)):
-            return self._carry_out(policy.after_dead_end(), None)
-        strict = policy.is_strict()
-        if self._trace:
-            self._trace_drawn(self._trace, proposal)
-        transcript.push(proposal)
-        verdict = self._check(proposal, strict)
-        if self._deal_with([*verdict.matches, *policy.hasty_matches()], verdict, strict):
-            return None
-        chance = required.way_back(is_ending=verdict.end is not None) if required else None
-        if chance is not None:
-            self._carry_out(Rewind(chance), None)
-            transcript.dictated = required.on_return()
-        elif verdict.end is None:
-            position = policy.after_clean_token(strict)
-            held = required.hold(position) if required and not strict else position
-            transcript.settle(max(held, transcript.settled))
-        else:
-            self._stop(verdict, "stop" if proposal.is_end else "length", self._outbox.sent)
-        return None
-
-    def _trace_drawn(self, trace: Trace, proposal: Proposal) -> None:
-        plan, position = self._plan, len(self._transcript)
-        is_written = dictation.is_firm(self._transcript.owed(position))  # and not just favoured
-        marks = {"is_changed": proposal.is_changed, "is_dictated": is_written}
-        trace.drawn(position, proposal.token, proposal.odds, **marks)
-        if not self._policy.soft_budget_spent:  # or the logits have the thinning already
-            trace.foresee(position, self._checker, plan.vocabulary.pieces)
-
-    def _check(self, proposal: Proposal, strict: bool) -> Verdict:
-        plan, count = self._plan, len(self._transcript)
-        piece = b"" if proposal.is_end else plan.vocabulary.pieces[proposal.token]
-        is_last = proposal.is_end or count == self._max_tokens
-        may_stop = not self._guide.is_too_short(count - 1)
-        if self._required:
-            self._required.consume(piece, is_last=is_last)
-            may_stop &= self._required.may_stop(count)
-        verdict = self._checker.consume(
-            piece, is_last=is_last, may_stop=may_stop, strict=strict, also=self._watched(strict)
+    def _halt(self, match: Match) -> None:
+        """Ends the text before a match, or earlier if that cut would break a rule."""
+        checker = self._checker
+        settled = self._sequence.settled
+        self._emit(match, stays=False)
+        self._tell_of_rewind(self._position_of(match.start), match.entry)
+        section, quoting = checker.surroundings(match.start)
+        safe = safe_end(checker, max(match.start, checker.length_after(settled)), settled)
+        self.notices += safe.notices()
+        if safe.has_dropped:
+            self._drop_from(safe.end)
+        self._forget(end_at(checker, safe.end, settled))
+        length = checker.last.place.hold
+        answers = [s for s in checker.sections_until(length) if s.state.part == "answer"]
+        answer = "".join(checker.text[s.start : s.end] for s in answers)
+        words = parting_words(checker.matchers.get("answer", Matcher()), answer, match.entry.effect)
+        if words and quoting and section.state.part == "answer":
+            words = quoting.encode(words)
+        self.ending = Ending(
+            "content_filter",
+            length,
+            halt=match.entry.effect,
+            parting_words=words,
+            payments=self._goals.payments(len(self._sequence)),
         )
-        if found := token_matches(plan, self._transcript, self._checker, self._guide):
-            others = () if found[0].entry.effect.is_ban else verdict.matches
-            return verdict._replace(matches=in_order([*found, *others]))
-        return verdict
 
-    def _carry_out(self, rewind: Rewind, match: Match | None) -> None:
+    def _rewind(self, rewind: Rewind, match: Match | None) -> None:
+        """Goes back for a match, or with none, out of a dead end."""
+        position = rewind.position
         self._last_match = match or self._last_match
-        super()._carry_out(rewind, match)
+        if rewind.is_counted:
+            self._tell_of_rewind(position, match.entry if match else None)
+        if rewind.gives_up:
+            is_exhausted = self._policy.is_exhausted()
+            self.notices.append(self._source.why_stuck(self._last_match, is_exhausted=is_exhausted))
+            self._end("content_filter", position, is_cut=True)
+            return
+        if rewind.is_counted:
+            self.rewinds += 1
+        denied = match if match and not match.entry.effect.writes else None
+        denial = self._evasions.denial(denied, position) if denied else None
+        self._sequence.rule_out(position, rewind.shifts, rewind.also_forbidden)
+        self._rollback(position)
+        if denial:
+            self._evasions.watch(denial)
 
-    def _why_it_gives_up(self) -> Notice:
-        plan, match = self._plan, self._last_match
-        if match and match.entry.selector == "schema" and match.end >= len(self._checker.text):
-            in_call = self._checker.last.place.state.in_call
-            return notices.of_dead_end(match.entry.text, "tools" if in_call else "response_format")
-        if self._policy.is_exhausted():
-            return notices.TOO_MANY_TRIES
-        is_complete = plan.has_grammar and self._guide.may_end(len(self._transcript))
-        return (
-            notices.END_IGNORED
-            if plan.options.ignore_eos and is_complete
-            else notices.NO_TOKEN_LEFT
+    def _settle(self, strict: bool) -> None:
+        position = self._policy.after_clean_token(strict)
+        if not strict:
+            held = self._source.hold(position)
+            if held < position:
+                position = self._policy.last_clean(held)
+        if position > self._sequence.settled:
+            self._sequence.settle(position)
+
+    def _stop(self, length: int, stop_string: str | None, reason: FinishReason) -> None:
+        """Ends the text where the checker did: at a stop string, or else for the `reason`."""
+        count = len(self._sequence)
+        kept = count - 1 if self._sequence.proposals[-1].ends else count
+        is_cut = reason != "stop" or stop_string is not None or self._was_bent_in_hold()
+        if stop_string:  # the tokens that lie wholly in it are not kept
+            reason = "stop"
+            while kept > self._sent and self._checker.length_after(kept - 1) >= length:
+                kept -= 1
+        shortfalls = self._goals.shortfalls(count)
+        payments = self._goals.payments(count)
+        ending = self._end(reason, kept, length, is_cut=is_cut)
+        if ending.length < length:  # a required phrase may have gone with what was dropped
+            shortfalls = self._goals.shortfalls(len(self._sequence))
+            payments = list(ending.payments)
+        self.ending = ending._replace(
+            reason="content_filter" if shortfalls else reason,
+            stop_string=stop_string,
+            shortfalls=shortfalls,
+            payments=payments,
         )
 
-    def _reply(self, reason: FinishReason) -> Reply:
-        plan = self._plan
-        reply = self._outbox.reply(reason, with_logprobs=plan.options.alternatives is not None)
-        warnings = [*plan.notices, *[notices.SOFT_BUDGET] * self._policy.soft_budget_spent]
-        if reply.reasoning_tokens and any(map(_cramps, plan.parts["reasoning"].tokens.selected)):
-            warnings.append(notices.THOUGHT_CRAMPED)
-        if self._required.was_written_in:
-            warnings.append(notices.WRITTEN_IN)
-        if self._guide.has_spent_budget():
-            warnings.append(notices.THOUGHT_CLOSED)
-        warnings += dict.fromkeys(self.notices)
-        if reason == "length" and self._fills_context:
-            warnings.append(notices.CONTEXT_FULL)
-        warnings += reply.warnings
-        return replace(reply, warnings=warnings, rewinds=self.rewinds, stop_string=self.stop_string)
+    def _was_bent_in_hold(self) -> bool:
+        """Whether a rule has turned the model from its way, in a key that is still held."""
+        checker = self._checker
+        held = range(self._sequence.settled, len(self._sequence))
+        bent = (position for position in held if self._sequence.proposals[position].is_bent)
+        return any(follows_key(checker.text, checker.length_after(position)) for position in bent)
 
+    def _end(
+        self, reason: FinishReason, kept: int, length: int | None = None, *, is_cut: bool = False
+    ) -> Ending:
+        """Ends the text after `kept` tokens, or at a `length` inside the last of them.
 
-def _cramps(rule: Rule) -> bool:
-    """Whether a rule is an allow-list that covers the thought without having been asked to."""
-    return rule.action == "only" and not rule.scope
+        If it `is_cut`, the model would have gone on.
+        """
+        checker = self._checker
+        settled = self._sequence.settled
+        if length is None:
+            length = checker.after(kept).place.hold
+        safe = safe_end(checker, length, settled) if is_cut else SafeEnd(length, has_dropped=False)
+        self.notices += safe.notices()
+        checker.rollback(kept)
+        if safe.end < length or self._runs_into_secret(length):
+            length = safe.end
+            self._drop_from(length)
+            kept = end_at(checker, length, settled)
+        self._forget(kept)
+        self.ending = Ending(reason, length, payments=self._goals.payments(kept))
+        return self.ending
+
+    def _runs_into_secret(self, length: int) -> bool:
+        """Whether the text ends inside its last token, whose logprob would show a banned rest."""
+        text = self._checker.text
+        return len(text) > length and self._screen.cause_to_hide(text, length, None) is not None
+
+    def _drop_from(self, place: int) -> None:
+        """Tells of text that is about to go with no match in it, since it may begin a secret."""
+        text = self._checker.text
+        if hidden := self._screen.cause_to_hide(text, place, None):
+            self._screen.note(hidden, text[place:], place)
+        self._tell_of_rewind(self._position_of(place), None)
+
+    def _tell_of_rewind(self, position: int, cause: Entry | None) -> None:
+        if position < len(self._sequence):
+            for observer in self._observers:
+                observer.on_rewind(position, cause)
+
+    def _position_of(self, character: int) -> int:
+        """Returns that of the token in which a character began, or the first that is not final."""
+        return max(self._checker.piece_at(character), self._sequence.settled)
+
+    def _rollback(self, position: int) -> None:
+        self._checker.rollback(position)
+        self._forget(position)
+
+    def _forget(self, position: int) -> None:
+        """Takes back the tokens from a position on, in all but the checker."""
+        self._policy.rollback(position)
+        self._evasions.rollback(position)
+        self._goals.rollback(position)
+        self._source.rollback(position)
+        self._sequence.rollback(position)

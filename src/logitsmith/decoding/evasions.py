@@ -1,17 +1,36 @@
-"""After a rewind the model may try the word again in disguise: "ofParis", "París"."""
+"""After a rewind the model may try the text again in disguise: "ofParis", "París", half a key."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
-from logitsmith.checking.checker import Checker
+from logitsmith.api.parts import Part
+from logitsmith.checking.checker import Checker, MoreScans
+from logitsmith.checking.excerpts import Excerpts, is_secret
 from logitsmith.checking.finders.accents import scan_without_accents
 from logitsmith.checking.finders.phrases import Phrases
-from logitsmith.checking.match import Entry, Match, Scan
+from logitsmith.checking.match import RECENT, Entry, Match, Scan
 from logitsmith.text import folding
 from logitsmith.vocab.table import TokenTable
 
 _WATCHED_TOKENS = 8  # beyond those that the rewind took back
 _LONG_NAME = 8  # letters; the stem of a shorter one belongs to many other words
+
+
+class Denial(NamedTuple):
+    """A match that is about to be taken back.
+
+    Attributes:
+        entry: That matched.
+        matched: Its text.
+        part: Of the reply, which it is in.
+        undone: How many tokens go with it.
+    """
+
+    entry: Entry
+    matched: str
+    part: Part | None
+    undone: int
 
 
 class _Watch(NamedTuple):
@@ -32,23 +51,28 @@ class Evasions:
         self._checker = checker
         self._vocabulary = vocabulary
         self._stack: list[tuple[int, list[_Watch]]] = []  # each rewind's position and watches
+        self._excerpts: dict[Part | None, Excerpts] = {}
+        self._accented: dict[Entry, Phrases] = {}  # those that are watched throughout
 
-    def watching(self, position: int) -> list[_Watch]:
-        """Returns the watches that cover a position."""
-        if not self._stack:
-            return []
-        section = self._checker.last.place.number
-        return [w for w in self._stack[-1][1] if position <= w.last + 1 and w.section == section]
+    def denial(self, match: Match, position: int) -> Denial:
+        """Describes a match for `watch`, before the reply goes back to a position."""
+        checker = self._checker
+        section, _ = checker.surroundings(match.start)
+        matched = checker.text[match.start : match.end]
+        return Denial(match.entry, matched, section.state.part, checker.count - position)
 
-    def watch(self, entry: Entry, matched: str, undone: int) -> None:
-        """Begins to watch, just after `undone` tokens were taken back for the `matched` text."""
-        position = len(self._checker.boundaries) - 1
+    def watch(self, denial: Denial) -> None:
+        """Begins to watch, just after the reply has gone back."""
+        entry = denial.entry
+        matched = denial.matched
+        self._note_secret(entry, matched, denial.part)
+        position = self._checker.count
         if entry.selector == "regex" and r"\b" in entry.text and matched.strip():
             entry = Entry(matched, "words", True, entry.effect)
         if entry.selector not in ("words", "substrings"):
             return
-        last = position + undone + _WATCHED_TOKENS
-        watches = self.watching(position)
+        last = position + denial.undone + _WATCHED_TOKENS
+        watches = self._watching(position)
         earlier = next((watch for watch in watches if watch.entry == entry), None)
         if earlier:
             latest = earlier._replace(last=last)
@@ -59,25 +83,63 @@ class Evasions:
         others = [watch for watch in watches if watch is not earlier]
         self._stack.append((position, [*others, latest]))
 
+    def watch_throughout(self, entry: Entry, matched: str, part: Part) -> None:
+        """Watches all of a text that was written anew, because an earlier try had a match."""
+        self._note_secret(entry, matched, part)
+        if entry.selector in ("words", "substrings") and entry not in self._accented:
+            self._accented[entry] = _unaccented(entry)
+
     def rollback(self, position: int) -> None:
         while self._stack and self._stack[-1][0] > position:
             self._stack.pop()
 
-    def scans(self, watches: list[_Watch], settled: int, text: str, offset: int) -> Iterator[Scan]:
-        """Looks for disguises after the `settled` tokens, in a section that begins at `offset`."""
-        boundaries = self._checker.boundaries
-        start = min(max(boundaries[-2].hold, boundaries[settled].chars, offset) - offset, len(text))
+    def scanner(self, settled: int, *, strict: bool) -> MoreScans | None:
+        """Returns the scans for the checker's next piece, if anything is being watched.
+
+        A word that is glued to another is a guess, so a `strict` reply, which could end over it, is
+        spared those.
+        """
+        if not (self._stack or self._excerpts or self._accented):
+            return None
+        watches = self._watching(self._checker.count + 1)
+        if not (watches or self._excerpts or self._accented):
+            return None
+        return partial(self._scans, watches, settled, strict)
+
+    def _note_secret(self, entry: Entry, matched: str, part: Part | None) -> None:
+        if entry.effect.is_ban and is_secret(entry, matched):
+            self._excerpts.setdefault(part, Excerpts()).add(entry, matched)
+
+    def _watching(self, position: int) -> list[_Watch]:
+        """Returns the watches that cover a position."""
+        if not self._stack:
+            return []
+        section = self._checker.last.place.number
+        _, watches = self._stack[-1]
+        return [w for w in watches if position <= w.last + 1 and w.section == section]
+
+    def _scans(
+        self, watches: list[_Watch], settled: int, strict: bool, text: str, offset: int
+    ) -> Iterator[Scan]:
+        """Looks after the `settled` tokens, in a section's text, which begins at `offset`."""
+        checker = self._checker
+        before = checker.previous
+        if excerpts := self._excerpts.get(before.state.part):
+            yield excerpts.scan(text, max(before.stop_hold - offset, 0))
+        recent = max(settled, checker.piece_at(before.chars - RECENT))
+        start = min(max(before.hold, checker.length_after(recent), offset) - offset, len(text))
+        for entry, unaccented in self._accented.items():
+            yield _as_entry(entry, scan_without_accents(unaccented, text, start, ()))
         for watch in watches:
-            watched = boundaries[watch.first : watch.last + 1]
-            edges = {boundary.chars - offset for boundary in watched}
-            disguised = watch.disguises.scan(text, start, edges)
-            accented = scan_without_accents(watch.unaccented, text, start, edges)
-            matches = list(accented.matches)
-            for match in disguised.matches:
-                if match.entry.selector == "words" or not self._is_token(match, offset):
-                    matches.append(match)
-            hold = min(disguised.hold, accented.hold)
-            yield Scan(hold, [match._replace(entry=watch.entry) for match in matches])
+            watched = range(max(watch.first, recent), min(watch.last, checker.count) + 1)
+            edges = set() if strict else {checker.length_after(n) - offset for n in watched}
+            yield _as_entry(watch.entry, scan_without_accents(watch.unaccented, text, start, edges))
+            if not strict:
+                hold, found = watch.disguises.scan(text, start, edges)
+                kept = [
+                    m for m in found if m.entry.selector == "words" or not self._is_token(m, offset)
+                ]
+                yield _as_entry(watch.entry, Scan(hold, kept))
 
     def _disguises(self, entry: Entry, matched: str) -> Phrases:
         """Returns a word, and for a long name its near misses at either end, as "Shakespeares".
@@ -115,8 +177,13 @@ class Evasions:
         """A word that is one token is no misspelling: " Australian" beside "Australia"."""
         checker = self._checker
         position = checker.piece_at(offset + match.start)
-        begins_word = checker.text[checker.boundaries[position].chars] == " "
+        begins_word = checker.text[checker.length_after(position)] == " "
         return begins_word and checker.piece_at(offset + match.end - 1) == position
+
+
+def _as_entry(entry: Entry, scan: Scan) -> Scan:
+    """Reports disguises as matches of the entry that they disguise."""
+    return Scan(scan.hold, [match._replace(entry=entry) for match in scan.matches])
 
 
 def _unaccented(entry: Entry) -> Phrases:

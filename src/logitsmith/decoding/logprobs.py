@@ -15,7 +15,8 @@ def measure(
     logits: Logits, token: int, alternatives: int, vocabulary: TokenTable, offset: int
 ) -> Logprob:
     """Returns the token's log-probability, with that many of the likeliest `alternatives`."""
-    total, pieces = log_sum_exp(logits), vocabulary.pieces
+    total = log_sum_exp(logits)
+    pieces = vocabulary.pieces
 
     def value(i: int) -> float:
         return min(0.0, float(logits[i]) - total)
@@ -33,7 +34,9 @@ def screened(logprob: Logprob, may_show: Filter) -> Logprob:
 
 def offsets(ids: Sequence[int], text: str, vocabulary: TokenTable) -> list[int]:
     """Where each token begins in `text`, which lacks any BOS or dummy prefix that they have."""
-    starts, length, pending = [], 0, b""
+    starts = []
+    length = 0
+    pending = b""
     for token in ids:
         starts.append(length)
         whole, pending = utf8.split(pending + vocabulary.pieces[token], "replace")

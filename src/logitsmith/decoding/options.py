@@ -48,9 +48,9 @@ class Options(Settings):
     @classmethod
     def _stop_list(cls, stop: object) -> object:
         stops = [stop] if isinstance(stop, str) else stop
-        return (
-            [s for s in stops if s not in ("", None)] if isinstance(stops, list | tuple) else stop
-        )
+        if not isinstance(stops, list | tuple):
+            return stop
+        return [text for text in stops if text not in ("", None)]
 
     @field_validator("prediction", mode="before", json_schema_input_type=str | dict[str, Any])
     @classmethod

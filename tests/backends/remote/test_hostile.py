@@ -71,6 +71,7 @@ def test_bans_hold_and_spare_the_rest(kind):
 @pytest.mark.parametrize("kind", ["alternatives", "only continues", "neither"])
 def test_the_trial_notices_an_end_that_is_not_judged(kind, monkeypatch):
     monkeypatch.setattr(Checker, "_judge_whole", lambda *_: [])
+    monkeypatch.setattr(Checker, "if_cut_at", lambda *_: ([], []))
     with connected(**KINDS[kind]) as model, pytest.raises(AssertionError, match="leak"):
         [trial(model, seed) for seed in range(CASES)]
 

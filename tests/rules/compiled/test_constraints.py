@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from logitsmith import RequestError, Rules, Vocabulary
-from logitsmith.decoding.logits import proposer
+from logitsmith.decoding.logits import biases
 from logitsmith.rules.compiled.character_filter import utf8_filter
 from logitsmith.rules.compiled.constraints import Constraints
 from logitsmith.rules.compiled.token_rules import TokenRules
@@ -30,9 +30,9 @@ def changes(rules, vocabulary=TOY, generated=(), pending=b"", base=1.0):
     def run(rules):
         tokens = Constraints(rules_of(rules), vocabulary).tokens
         raw, logits, at_once = np.full((3, len(vocabulary)), base, np.float32)
-        proposer.add_biases(tokens, raw, logits, generated, pending)
-        logits[~proposer.unbanned(tokens, pending)] = BANNED
-        proposer.add_biases(tokens, raw, at_once, generated, pending, with_bans=True)
+        biases.add_biases(tokens, raw, logits, generated, pending)
+        logits[~biases.unbanned(tokens, pending)] = BANNED
+        biases.add_biases(tokens, raw, at_once, generated, pending, with_bans=True)
         assert pending or np.array_equal(logits, at_once)
         return logits
 

@@ -20,7 +20,7 @@ from logitsmith.backends.local.scheduler import Scheduler
 from logitsmith.chat.template import ChatTemplate
 from logitsmith.checking.finders.pattern_index import refuse_crowds
 from logitsmith.decoding.logits.markers import Markers
-from logitsmith.decoding.logits.plan import Plan
+from logitsmith.decoding.logits.plan import LocalPlan
 from logitsmith.decoding.options import Options
 from logitsmith.decoding.speculation.drafter import Acceptance
 from logitsmith.engines.engine import Engine, Resources
@@ -104,13 +104,14 @@ class LocalBackend:
                 self._prompts.check_room(max(lengths) + max(options.min_tokens, 1))
         turn = prompts[0].turn if is_chat else self._prompts.raw_turn(options.stop)
         notices = [*request.notices, *prompts[0].notices]
-        plan = Plan(
+        plan = LocalPlan(
             options,
             constraints,
             self._generatable,
             notices,
             turn=turn,
-            trace=request.trace,
+            observers=request.observers,
+            wants_odds=request.wants_odds,
             most_held=request.most_held,
         )
         plan.check_room(self.context - max(lengths))

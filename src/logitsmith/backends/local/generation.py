@@ -14,8 +14,8 @@ from logitsmith.backends.local.job import Task
 from logitsmith.backends.local.prompts import Prompt
 from logitsmith.checking.match import RECENT
 from logitsmith.decoding import logprobs
-from logitsmith.decoding.decoder import Decoder
-from logitsmith.decoding.logits.plan import Plan
+from logitsmith.decoding.logits.plan import LocalPlan
+from logitsmith.decoding.logits.reply import LocalReply
 from logitsmith.decoding.screen import Screen
 from logitsmith.decoding.speculation import ngrams
 from logitsmith.decoding.speculation.drafter import Acceptance, Draft, Drafter
@@ -30,7 +30,7 @@ class Prefill:
 
     def __init__(
         self,
-        plan: Plan,
+        plan: LocalPlan,
         prompt: Prompt,
         index: int,
         context: Context,
@@ -49,9 +49,13 @@ class Prefill:
         """
         self.tokens: Ids = np.array(prompt.ids, np.intp)
         self.wanted = len(prompt.ids) - 1
-        self.prompt_length = self.settled = len(prompt.ids)
-        self._plan, self._prompt = plan, prompt
-        self._first, self._context, self._stream = index * plan.options.n, context, stream
+        self.prompt_length = len(prompt.ids)
+        self.settled = len(prompt.ids)
+        self._plan = plan
+        self._prompt = prompt
+        self._first_choice = index * plan.options.n
+        self._context = context
+        self._stream = stream
         self._waiting = range(plan.options.n)
         self._acceptance = acceptance
         self._sources = ngrams.sources(prompt.ids, plan.predicted) if acceptance else ""
@@ -65,14 +69,17 @@ class Prefill:
             self.wanted = 0
 
     def take(self, rows: Logits, emit: Emit) -> Sequence[Task]:
-        plan = self._plan
         for row in rows:
-            self.wanted = at = self.wanted + 1
-            if at < len(self.tokens):  # the prompt is echoed with its logprobs
-                details = (plan.options.alternatives or 0, plan.vocabulary, self._offsets[at])
-                score = logprobs.measure(row, self._prompt.ids[at], *details)
-                self._scores.append(self._screened(score))
+            self.wanted += 1
+            if self.wanted < len(self.tokens):  # the prompt is echoed with its logprobs
+                self._scores.append(self._screened(self._measured(row, self.wanted)))
         return [self] if self.wanted < len(self.tokens) else self._fork(rows[-1:], emit)
+
+    def _measured(self, row: Logits, at: int) -> Logprob:
+        plan = self._plan
+        alternatives = plan.options.alternatives or 0
+        token = self._prompt.ids[at]
+        return logprobs.measure(row, token, alternatives, plan.vocabulary, self._offsets[at])
 
     def _screened(self, score: Logprob) -> Logprob:
         """The prompt is the client's, but what the model would have written in its place is not."""
@@ -86,15 +93,18 @@ class Prefill:
         tasks: list[Task] = []
         room = self._context.size - self.prompt_length
         for number in self._waiting[:_BEGUN_AT_ONCE]:
-            decoder = Decoder(self._plan, self._prompt.ids, number, room, len(self._echo))
-            echo = Delta(self._first + number, self._echo, self._scores)
+            reply = LocalReply(self._plan, self._prompt.ids, number, room, len(self._echo))
+            echo = Delta(self._first_choice + number, self._echo, self._scores)
             if self._stream and self._plan.options.echo:
                 emit(echo)
-            drafter = decoder.drafter(self._sources, self._acceptance) if self._acceptance else None
-            tasks += _Decode(decoder, drafter, echo, self._context, self._stream).take(rows, emit)
+            drafter = None
+            if self._acceptance:
+                drafter = Drafter(self._plan, reply, self._sources, self._acceptance)
+            tasks += _Decode(reply, drafter, echo, self._context, self._stream).take(rows, emit)
         if waiting := self._waiting[_BEGUN_AT_ONCE:]:
             rest = copy(self)
-            rest._waiting, rest.wanted = waiting, len(self.tokens) - 1
+            rest._waiting = waiting
+            rest.wanted = len(self.tokens) - 1
             tasks.append(rest)
         return tasks
 
@@ -103,39 +113,57 @@ class _Decode:
     """The task that writes one choice."""
 
     def __init__(
-        self, decoder: Decoder, drafter: Drafter | None, echo: Delta, context: Context, stream: bool
+        self,
+        reply: LocalReply,
+        drafter: Drafter | None,
+        echo: Delta,
+        context: Context,
+        stream: bool,
     ) -> None:
-        self.tokens, self.draft, self._drafter = decoder.sequence, Draft(), drafter
-        self.prompt_length = self.settled = self.wanted = len(self.tokens)
-        self._decoder, self._echo, self._context, self._stream = decoder, echo, context, stream
+        self.tokens = reply.tokens
+        self.draft = Draft()
+        self.prompt_length = len(self.tokens)
+        self.settled = len(self.tokens)
+        self.wanted = len(self.tokens)
+        self._reply = reply
+        self._drafter = drafter
+        self._echo = echo
+        self._context = context
+        self._stream = stream
 
     def take(self, rows: Logits, emit: Emit) -> Sequence[Task]:
-        decoder, drafter = self._decoder, self._drafter
-        read = [*self.tokens[self.settled :].tolist(), *self.draft.tokens] if len(rows) > 1 else []
-        for done, row in enumerate(rows[: 1 + len(self.draft.tokens)]):  # the rest is padding
-            # A further row is of use only if the reply is now just what the model has read.
-            length = len(self.tokens) - self.settled + done
-            if done and decoder.sequence[self.settled :].tolist() != read[:length]:
-                break
-            decoder.advance(row)
-            if drafter:
-                drafter.learn()
-            if decoder.finish_reason:
-                break
-        self.tokens, self.settled = decoder.sequence, self.prompt_length + decoder.settled
+        reply = self._reply
+        self._advance(rows[: 1 + len(self.draft.tokens)])  # the rest is padding
+        self.tokens = reply.tokens
+        self.settled = self.prompt_length + reply.sequence.settled
         self.wanted = len(self.tokens) - 1
-        if self._stream or decoder.finish_reason:
-            for delta in decoder.release(self._echo.choice):
+        if self._stream or reply.is_over:
+            for delta in reply.release(self._echo.choice):
                 emit(self._completed(delta))
-        if decoder.finish_reason:
+        if reply.is_over:
             return ()
-        if drafter:
-            self.draft = drafter.draft(decoder.room - 1)
+        if self._drafter:
+            self.draft = self._drafter.draft(reply.room - 1)
         return (self,)
+
+    def _advance(self, rows: Logits) -> None:
+        """Gives the reply the first row, and each further one as long as the draft was right."""
+        reply = self._reply
+        unsettled = self.tokens[self.settled :]
+        read = [*unsettled.tolist(), *self.draft.tokens] if len(rows) > 1 else []
+        for done, row in enumerate(rows):
+            if done and reply.tokens[self.settled :].tolist() != read[: len(unsettled) + done]:
+                return
+            reply.advance(row)
+            if self._drafter:
+                self._drafter.learn()
+            if reply.is_over:
+                return
 
     def _completed(self, delta: Delta) -> Delta:
         """Gives a finished reply its echoed prompt, and the warning about its length."""
-        if not (reply := delta.reply):
+        reply = delta.reply
+        if not reply:
             return delta
         scores = None if reply.logprobs is None else self._echo.logprobs + reply.logprobs
         warnings = reply.warnings + self._context.warnings(len(self.tokens))

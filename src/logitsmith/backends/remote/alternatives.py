@@ -1,4 +1,4 @@
-"""Draws a token here, among the upstream's alternatives. It is the rewind policy's `Choices`."""
+"""Draws a token here, among the upstream's alternatives. This is what the method *rewind* adds."""
 
 import math
 from typing import cast
@@ -6,136 +6,103 @@ from typing import cast
 import numpy as np
 
 from logitsmith.api.parts import Part
-from logitsmith.arrays import NO_IDS, Ids
-from logitsmith.backends.remote.extent import Extent
-from logitsmith.backends.remote.plan import Plan
+from logitsmith.arrays import NO_IDS
+from logitsmith.backends.remote.plan import RemotePlan
+from logitsmith.backends.remote.tokens import END_TOKEN, Lexicon, UpstreamSequence
 from logitsmith.backends.remote.upstream.exchange import Piece
 from logitsmith.backends.remote.upstream.top import alternatives_in, candidates
-from logitsmith.decoding.sequence import Transcript
-from logitsmith.decoding.trace import Odds
+from logitsmith.checking.goals.goal import Goals
+from logitsmith.decoding.sequence import Odds
 from logitsmith.sampling.history import History
 from logitsmith.vocab.table import TokenTable
 
-END_TOKEN = 0
-_UNKNOWN_TOKEN = 1  # whatever the upstream writes when it is asked again
-_ASKED_AGAIN = 2  # times at one position, before a reply goes further back
 _RIVALS = 5
 
 
-class Lexicon:
-    """Numbers the texts that one passage meets, so that they can stand for a vocabulary."""
-
-    end_ids = frozenset({END_TOKEN})
-
-    def __init__(self) -> None:
-        self.pieces = [b"", b"\xfe"]
-        self._ids = {"": END_TOKEN}
-
-    def id_of(self, text: str) -> int:
-        if (token := self._ids.setdefault(text, len(self.pieces))) == len(self.pieces):
-            self.pieces.append(text.encode())
-        return token
-
-    def starting_with(self, prefix: bytes) -> Ids:
-        return np.array([i for i, p in enumerate(self.pieces) if p.startswith(prefix)], np.intp)
-
-
 class Alternatives:
-    """What else could stand at each position of one passage.
-
-    Attributes:
-        furthest: The last position at which the upstream may be asked to write again. After a
-            match's first token it would only finish the match.
-        is_spent: Whether the passage must stop trying.
-    """
+    """What else could stand at each position of one text, as far as the upstream has told."""
 
     def __init__(
         self,
-        plan: Plan,
+        plan: RemotePlan,
         part: Part,
-        transcript: Transcript,
+        sequence: UpstreamSequence,
+        lexicon: Lexicon,
+        goals: Goals,
         random: np.random.Generator,
-        extent: Extent,
     ) -> None:
-        self.vocabulary = Lexicon()
-        self.furthest, self.is_spent = 0, False
-        self._plan, self._part, self._transcript = plan, part, transcript
-        self._random, self._extent = random, extent
+        self._plan = plan
+        self._part = part
+        self._sequence = sequence
+        self._lexicon = lexicon
+        self._goals = goals
+        self._random = random
         self._temperature = 1.0 if plan.chain.is_greedy else plan.options.temperature
 
     def draw(self, position: int) -> Piece | None:
         """Returns a token for a position, or None if none is known. The end token has no text."""
-        if not (logits := self._ruled(position)):
+        logits = self._ruled(position)
+        if not logits:
             return None
         # These samplers never look at the vocabulary.
         history = History(NO_IDS, 0, cast(TokenTable, None), self._random, 0.0)
         index = self._plan.chain.sample(np.array([*logits.values()], np.float32), history)
-        text, top = [*logits][index or 0], self._transcript.forks[position].top
+        text = list(logits)[index or 0]
+        top = self._sequence.forks[position].scores
         logprob, token = candidates(top, self._part)[text]
-        return Piece(text, self._part, int(bool(text)), logprob, top, token)
+        return Piece(text, self._part, tokens=1 if text else 0, logprob=logprob, top=top, id=token)
 
-    def alternatives(self, position: int) -> Ids:
-        transcript = self._transcript
-        if self.is_spent or not self._extent.has_room(position):
-            return NO_IDS
-        others = {*map(self.vocabulary.id_of, self._ruled(position))}
-        others.discard(transcript.tokens[position])
-        is_worn = len(transcript.forks[position].forbidden) >= _ASKED_AGAIN
-        if (
-            not others
-            and position <= self.furthest
-            and (position == transcript.settled or not is_worn)
-        ):
-            others = {_UNKNOWN_TOKEN}
-        return np.array(sorted(others), np.intp)
+    def others(self, position: int) -> set[int]:
+        """Returns the tokens that could be drawn at a position instead of the one that was."""
+        known = set(map(self._lexicon.id_of, self._ruled(position)))
+        return known - {self._sequence.tokens[position]}
+
+    def may_end(self, position: int) -> bool:
+        """Whether the end token may stand at a position."""
+        is_endless = self._part == "answer" and self._plan.options.ignore_eos
+        return not is_endless and self._goals.may_end(position)
 
     def probability(self, position: int) -> float:
-        logits, text = self._ruled(position), self._text_at(position)
-        return self._shares(position, logits, self._temperature).get(text, 1.0)
+        shares = self._shares(position, self._ruled(position), self._temperature)
+        return shares.get(self._text_at(position), 1.0)
 
     def still_wins(self, position: int, shift: float) -> bool:
         logits = self._ruled(position)
-        if (own := logits.pop(self._text_at(position), None)) is None:
+        own = logits.pop(self._text_at(position), None)
+        if own is None:
             return self._random.random() < math.exp(shift)
         return own + shift >= max(logits.values(), default=-math.inf)
 
-    def bias_thinned_phrases(self) -> None:
-        """There is no bias to fall back on, so from now on they stay."""
-
     def odds(self, position: int, text: str) -> list[Odds]:
-        """For the playground: the odds of a text that is about to be kept, and of its rivals."""
-        known = candidates(self._transcript.forks[position].top, self._part)
+        """Returns the odds of a text that is about to be kept, and of its rivals."""
+        known = candidates(self._sequence.forks[position].scores, self._part)
         before = {other: math.exp(logprob) for other, (logprob, _) in known.items()}
         after = self._shares(position, self._ruled(position), 1.0)
-        rivals = [
-            sorted(odds, key=odds.__getitem__, reverse=True)[:_RIVALS] for odds in (before, after)
-        ]
         return [
-            Odds(self.vocabulary.id_of(other), before[other], after.get(other, 0.0))
-            for other in dict.fromkeys([*rivals[0], *rivals[1], text])
+            Odds(self._lexicon.id_of(other), before[other], after.get(other, 0.0))
+            for other in dict.fromkeys([*_likeliest(before), *_likeliest(after), text])
             if other in before
         ]
 
     def _text_at(self, position: int) -> str:
-        return self.vocabulary.pieces[self._transcript.tokens[position]].decode()
+        return self._sequence.proposals[position].piece.text
 
     def _ruled(self, position: int) -> dict[str, float]:
         """Returns the logits that the rules on tokens and the rewinds leave at a position."""
-        fork, (_, shifts, others) = self._transcript.forks[position], self._plan.tokens
+        shifts = self._plan.tokens.shifts
         if shifts is None:
             return {}
+        fork = self._sequence.forks[position]
         forbidden = {token for tried in fork.forbidden for token in tried.tolist()}
-        if not self._extent.may_end(position):
+        if not self.may_end(position):
             forbidden.add(END_TOKEN)
         logits = {}
-        for text, (logprob, _) in candidates(fork.top, self._part).items():
-            token, shift = self.vocabulary.id_of(text), shifts.get(text, others)
+        for text, (logprob, _) in candidates(fork.scores, self._part).items():
+            token = self._lexicon.id_of(text)
+            shift = shifts.get(text, self._plan.tokens.others)
             # A prefill is cut before its last space, so a lone one would change nothing.
-            if (
-                token not in forbidden
-                and shift > -math.inf
-                and (text.strip(" ") or not text or not forbidden)
-            ):
+            is_idle = bool(forbidden and text) and not text.strip(" ")
+            if token not in forbidden and shift > -math.inf and not is_idle:
                 logits[text] = logprob + shift + fork.lowered.get(token, 0.0) * self._temperature
         return logits
 
@@ -143,9 +110,13 @@ class Alternatives:
         self, position: int, logits: dict[str, float], temperature: float
     ) -> dict[str, float]:
         """The tokens beyond the alternatives keep their mass, unless a low temperature takes it."""
-        known = alternatives_in(self._transcript.forks[position].top)
+        known = alternatives_in(self._sequence.forks[position].scores)
         beyond = 1 - sum(math.exp(logprob) for _, logprob, _ in known)
         values = [logit / temperature for logit in logits.values()]
         rest = [math.log(beyond)] if beyond > 0 and temperature >= 1 else []
         total = np.logaddexp.reduce([*values, *rest], initial=-np.inf)
         return {text: math.exp(value - total) for text, value in zip(logits, values, strict=True)}
+
+
+def _likeliest(odds: dict[str, float]) -> list[str]:
+    return sorted(odds, key=odds.__getitem__, reverse=True)[:_RIVALS]

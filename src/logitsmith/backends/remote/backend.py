@@ -22,16 +22,16 @@ from logitsmith.backends.backend import (
 )
 from logitsmith.backends.remote.choose import Scoring
 from logitsmith.backends.remote.job import Budget, Meter, RemoteJob, without_matches
-from logitsmith.backends.remote.outbox import Outbox
-from logitsmith.backends.remote.plan import Plan, matchers_for
+from logitsmith.backends.remote.output import RemoteOutput
+from logitsmith.backends.remote.plan import RemotePlan, matchers_for
 from logitsmith.backends.remote.relay import RelayJob
 from logitsmith.backends.remote.resuming import ResumingWriter
-from logitsmith.backends.remote.retries import Retries
+from logitsmith.backends.remote.retry import RetryWriter
 from logitsmith.backends.remote.token_rules import NEEDS_VOCABULARY
+from logitsmith.backends.remote.tries import Tries
 from logitsmith.backends.remote.upstream import probe
 from logitsmith.backends.remote.upstream.connection import Connection, Json
 from logitsmith.backends.remote.upstream.thoughts import Markers
-from logitsmith.backends.remote.whole import WholeWriter
 from logitsmith.cache import Cache
 from logitsmith.decoding.options import parse_options
 from logitsmith.errors import (
@@ -209,16 +209,16 @@ class RemoteBackend:
             raise RequestError(message, param="model")
         return model
 
-    def _plan(self, request: Request) -> Plan:
+    def _plan(self, request: Request) -> RemotePlan:
         model = self._model(request.passed)
         abilities = self._abilities_under(request)
-        return Plan(request, model, self._upstream, abilities, self._vocabulary)
+        return RemotePlan(request, model, self._upstream, abilities, self._vocabulary)
 
     def _abilities_under(self, request: Request) -> probe.Abilities:
         with _judging_errors(request.rules.hidden(), request.passed):
             return self._abilities_for(self._model(request.passed))
 
-    def _job(self, plan: Plan) -> RemoteJob:
+    def _job(self, plan: RemotePlan) -> RemoteJob:
         job = RemoteJob(prompt_tokens=0, upstream=self._upstream, budget=self._budget)
         job.model, job.may_be_refused = plan.asks[0].model, True
         job.rules = plan.rules
@@ -296,13 +296,13 @@ class RemoteBackend:
         self._loop.call_soon(self._loop.stop)
 
 
-async def _write(plan: Plan, job: RemoteJob, choice: int) -> None:
+async def _write(plan: RemotePlan, job: RemoteJob, choice: int) -> None:
     ask = plan.asks[choice // plan.options.n]
     meter = Meter(job, plan.route(), counts_prompt=not choice % plan.options.n)
-    outbox = Outbox(plan, job, choice, ask)
-    writer = ResumingWriter if plan.way.resumes else WholeWriter
-    reason = await writer(plan, job, ask, meter, outbox, Retries(plan, choice)).write()
-    outbox.finish(reason, meter.tokens)
+    output = RemoteOutput(plan, job, choice, ask)
+    writer = ResumingWriter if plan.way.resumes else RetryWriter
+    reason = await writer(plan, job, ask, meter, output, Tries(plan, choice)).write()
+    output.finish(reason, meter.tokens)
 
 
 @contextmanager

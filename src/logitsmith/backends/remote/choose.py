@@ -6,7 +6,7 @@ from collections import defaultdict
 from logitsmith.api.replies import Decision
 from logitsmith.backends.options import checked_options, decision, of_rules
 from logitsmith.backends.remote.job import Meter, RemoteJob
-from logitsmith.backends.remote.plan import Plan
+from logitsmith.backends.remote.plan import RemotePlan
 from logitsmith.backends.remote.upstream.top import candidates
 from logitsmith.errors import Notice, RequestError, UpstreamError, blame, listed
 from logitsmith.rules.rule_set import RuleSet
@@ -18,7 +18,7 @@ _NEGLIGIBLE = 1e-9  # a beginning that is less likely is not followed
 class Scoring:
     """One `choose`. A banned option gets probability 0, and so does one that is out of sight."""
 
-    def __init__(self, plan: Plan, options: object, rules: RuleSet) -> None:
+    def __init__(self, plan: RemotePlan, options: object, rules: RuleSet) -> None:
         if "answer" not in plan.way.resumes or not plan.draws_here:
             raise RequestError(
                 "choose needs an upstream that continues a text and gives logprobs, and this one "

@@ -11,18 +11,11 @@ from logitsmith.backends.backend import Job
 from logitsmith.backends.remote.upstream.exchange import Ask, Batch, Ending, Line, Top
 from logitsmith.backends.remote.upstream.openai import Upstream
 from logitsmith.backends.remote.upstream.route import Route
-from logitsmith.errors import LogitsmithError, Notice, RequestError, UpstreamError
+from logitsmith.errors import LogitsmithError, RequestError, UpstreamError
 from logitsmith.rules.masking import MASK, masked
 from logitsmith.rules.rule_set import RuleSet
 
 _AFTER_HANG_UP = 8  # reads; an upstream that goes on longer has not noticed
-
-BUDGET_SPENT = Notice(
-    "upstream_budget_spent",
-    "rules",
-    "The reply ends early because its request has spent all that it may at the upstream. Ban less, "
-    "or raise --limit upstream_tokens or upstream_requests.",
-)
 
 
 class Budget(NamedTuple):
@@ -107,22 +100,30 @@ class Meter:
         self._spend(1)
         return await self._route.peek(ask)
 
-    async def read(self, ask: Ask, take: Callable[[Batch], bool], given: int = 0) -> None:
+    async def read(
+        self, ask: Ask, take: Callable[[Batch], Awaitable[bool]], given: int = 0
+    ) -> None:
         """Makes a request, and gives `take` its batches until that returns False.
 
         `given` is how many of the prompt's tokens are the reply's own.
         """
-        job, is_wanted, before, spare = self._job, True, self.tokens, _AFTER_HANG_UP
+        job = self._job
         job.requests += 1
-        self._line = line = Line()
+        line = Line()
+        self._line = line
+        before = self.tokens
+        is_wanted = True
+        spare = _AFTER_HANG_UP
         async with aclosing(self._while_alive(ask._replace(line=line))) as batches:
             async for batch in batches:
                 self._count(batch, before)
                 if self._counts_prompt and line.prompt_tokens:
                     self._count_prompt(line, given)
-                if is_wanted and not (is_wanted := not job.is_over and take(batch)):
+                if is_wanted:
+                    is_wanted = not job.is_over and await take(batch)
+                if not is_wanted:
                     self.hang_up()
-                spare -= not is_wanted
+                    spare -= 1
                 goes_on = is_wanted or job.upstream.must_finish or (line.is_hung_up and spare)
                 if job.tokens > job.budget.tokens or not goes_on:
                     break

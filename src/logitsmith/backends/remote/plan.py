@@ -1,6 +1,7 @@
 """A request for an upstream, checked and compiled. All that can be refused is refused here."""
 
 from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import Any
 
 from logitsmith.api import notices
@@ -18,14 +19,18 @@ from logitsmith.backends.remote.upstream.probe import Abilities
 from logitsmith.backends.remote.upstream.route import Route, way_for
 from logitsmith.chat.fields import ChatFields, offer_of, parse_fields
 from logitsmith.checking.finders.pattern_index import refuse_crowds
+from logitsmith.checking.goals.goal import debts_of
+from logitsmith.checking.goals.length import MinTokens
 from logitsmith.checking.matcher import Matcher
 from logitsmith.checking.stops import Stops
 from logitsmith.decoding.screen import HiddenRules, hidden_rules
+from logitsmith.decoding.urgency import check_room_for_debts
 from logitsmith.errors import Notice, RequestError, blame, quote
 from logitsmith.grammar.grammar import schema_of
 from logitsmith.pacing import paced
-from logitsmith.rules.compiled.conflicts import check_values, requirements_for
+from logitsmith.rules.compiled.conflicts import check_values
 from logitsmith.rules.compiled.forms import with_forms
+from logitsmith.rules.compiled.goals import goals_for
 from logitsmith.rules.compiled.text_rules import matcher_for
 from logitsmith.rules.reports.warnings import slips_in
 from logitsmith.rules.rule import Rule
@@ -38,7 +43,7 @@ _PASSED_OPTIONS = ("min_tokens", "ignore_eos", "grammar")
 _FOR_OWN_DRAWS = ("temperature", "top_k", "top_p", "min_p")  # they need no history
 
 
-class Plan:
+class RemotePlan:
     """What all the choices of a request share.
 
     Attributes:
@@ -48,6 +53,7 @@ class Plan:
         matchers: The rules on each part's text.
         most_held: The characters that a reply may hold back.
         hidden: The server's rules for each part, if more than the judged text can be returned.
+        goals: The answer's.
         writes: Whether any of those replaces or halts.
         tokens: The rules on tokens.
         draws_here: Whether a token can be drawn among the upstream's alternatives.
@@ -68,17 +74,23 @@ class Plan:
     ) -> None:
         self.options = options = request.options
         self.upstream, self.abilities, self.vocabulary = upstream, abilities, vocabulary
-        self.is_streamed, self.trace = request.stream, request.trace
+        self.is_streamed = request.stream
+        self.observers = request.observers
+        self.wants_odds = request.wants_odds
         first = request.prompts[0]
         rules = with_forms(with_messages_of(first, request.rules))
         self.rules = rules
         self.matchers = matchers_for(rules)
         self.most_held = request.most_held
         self.hidden: dict[Part, HiddenRules] = {}
-        if request.trace or options.stop or options.alternatives is not None:
+        if request.observers or options.stop or options.alternatives is not None:
             self.hidden = hidden_rules(rules, self.matchers, vocabulary)
         self.writes = rules.has(Rule.writes)
-        self.stops, self.required = Stops(options.stop), requirements_for(rules)
+        self.stops = Stops(options.stop)
+        self.goals = goals_for(rules)
+        debts = debts_of(self.goals)
+        if options.min_tokens:
+            self.goals = [*self.goals, partial(MinTokens, options.min_tokens)]
         own: Json = {name: getattr(options, name) for name in _FOR_OWN_DRAWS}
         self.chain = Chain(Settings(**own))
         with blame("response_format"):
@@ -102,11 +114,15 @@ class Plan:
         )
         self.draws_here = bool(offer.alternatives) and self.tokens.shifts is not None
         self.may_stream_alternatives = self.draws_here and offer.streams_them and self.way.resumes
-        self._weighs_every_token = self.required or options.lookback or rules.has(Rule.thins)
+        self._weighs_every_token = debts or options.lookback or rules.has(Rule.thins)
         budget, is_ours = chat.reasoning_budget_tokens, "reasoning" in self.way.resumes
         self.thought_budget = budget if is_ours and budget is not None and budget >= 0 else None
         self.asks = [*map(self._completed, self.asks)]
         self._check()
+        if self.max_tokens is not None and not self.must_call:
+            # No token spans two words, so this many are needed with any tokenizer.
+            words = sum(min(len(phrase.split()) for phrase in debt.phrases) for debt in debts)
+            check_room_for_debts(words, self.max_tokens)
         self.notices = [
             *request.notices,
             *about_fields,
@@ -126,7 +142,9 @@ class Plan:
         if part != "answer":
             return reviewer
         has_grammar = bool(self.options.grammar)
-        return reviewer._replace(json=self.json, has_grammar=has_grammar, stops=self.stops)
+        return reviewer._replace(
+            json=self.json, has_grammar=has_grammar, stops=self.stops, goals=self.goals
+        )
 
     def route(self) -> Route:
         return Route(self.upstream, self.abilities, self.way)
@@ -172,7 +190,7 @@ class Plan:
             del fields["reasoning_budget_tokens"]
         count, offer = self.options.alternatives, self.way.offer
         is_due = self._weighs_every_token or not self.upstream.keeps_prompts
-        if (offer.streams_them and self.trace) or (self.may_stream_alternatives and is_due):
+        if (offer.streams_them and self.wants_odds) or (self.may_stream_alternatives and is_due):
             count = offer.alternatives
         return ask._replace(fields=fields, max_tokens=self.max_tokens, alternatives=count)
 

@@ -1,61 +1,77 @@
 """Writes a reply that the upstream can continue: it streams, and each rewind is a new request."""
 
+import asyncio
 import math
+from collections.abc import Sequence
 from typing import cast
 
 from logitsmith.api import notices
+from logitsmith.api.parts import Part
 from logitsmith.api.replies import FinishReason
-from logitsmith.backends.remote.job import BUDGET_SPENT, Meter, RemoteJob
-from logitsmith.backends.remote.outbox import Outbox
-from logitsmith.backends.remote.passage import OUT_OF_TRIES, Passage
-from logitsmith.backends.remote.plan import Plan
-from logitsmith.backends.remote.retries import MAX_TRIES, Retries, review_calls, warmer
+from logitsmith.backends.remote.calls import ReviewedCalls, review_calls
+from logitsmith.backends.remote.job import Meter, RemoteJob
+from logitsmith.backends.remote.output import RemoteOutput
+from logitsmith.backends.remote.passage import Passage
+from logitsmith.backends.remote.plan import RemotePlan
 from logitsmith.backends.remote.review import Review
+from logitsmith.backends.remote.source import REDRAWN_TOKENS, NeedAlternatives, StreamEnd
+from logitsmith.backends.remote.tries import MAX_TRIES, Tries, warmer
 from logitsmith.backends.remote.upstream.exchange import Ask, Batch, Ending, Piece, Said, Top
-from logitsmith.backends.remote.whole import send_reviewed
-from logitsmith.checking.match import Effect
-from logitsmith.checking.rewrite import parting_words
 from logitsmith.errors import Notice
 
-_REDRAW = 4  # tokens at a raised temperature, which is enough for any one character
 _REQUEST_COST = 5  # what a request takes beside its tokens, as the time of so many
-_SHORTEST_STEP, _LONGEST_STEP = 8, 96
+# The tokens of one request to an upstream whose streams cannot be closed early.
+_SHORTEST_STEP = 8
+_LONGEST_STEP = 96
 _NO_LIMIT = 1 << 62
 
 
 class ResumingWriter:
-    """One reply: a thought, an answer and calls, in that order.
+    """Writes one reply: a thought, an answer and calls, in that order.
 
     Calls are held and asked for again whole, and so is a thought that the upstream cannot continue.
     """
 
     def __init__(
-        self, plan: Plan, job: RemoteJob, ask: Ask, meter: Meter, outbox: Outbox, retries: Retries
+        self,
+        plan: RemotePlan,
+        job: RemoteJob,
+        ask: Ask,
+        meter: Meter,
+        output: RemoteOutput,
+        tries: Tries,
     ) -> None:
-        self._plan, self._job, self._first, self._ask = plan, job, ask, ask
-        self._meter, self._outbox, self._retries = meter, outbox, retries
+        self._plan = plan
+        self._job = job
+        self._first = ask
+        self._ask = ask  # with the advice so far
+        self._meter = meter
+        self._output = output
+        self._tries = tries
         self._reason: FinishReason | None = None
         self._passage: Passage | None = None  # the one that is open
         self._held: list[Piece] = []  # of a thought
         self._thought = ask.said.reasoning  # once it is closed
         self._used = 0  # tokens, other than the open passage's
-        self._call_tokens = self._failures = self._restarts = 0
+        self._call_tokens = 0
+        self._failures = 0  # of texts that were judged whole
+        self._has_retried_for_bias = False
+        self._restarts = 0  # streams that were given up
         self._step: int | None = None  # the last request's limit, if that was below the reply's
-        if ask.said.part == "answer":
-            self._open_answer()
-        elif ask.said.part:
-            self._open_thought()
+        if ask.said.part:
+            self._open(ask.said.part)
 
     async def write(self) -> FinishReason:
         while not (self._reason or self._job.is_over):
             passage = self._passage
             if self._job.is_spent:
-                self._give_up(BUDGET_SPENT)
-            elif passage and (text := passage.wants_alternatives_after) is not None:
-                passage.supply(await self._alternatives(self._said(text)))
+                self._give_up(notices.UPSTREAM_BUDGET_SPENT)
+            elif passage and isinstance(passage.need, NeedAlternatives):
+                passage.send(await self._alternatives(self._said(passage.need.text)))
                 self._flush()
             else:
-                self._held, self._call_tokens = [], 0
+                self._held = []
+                self._call_tokens = 0
                 await self._meter.read(self._next_ask(), self._take, given=self._kept())
         return self._reason or "content_filter"
 
@@ -65,10 +81,10 @@ class ResumingWriter:
         return await self._meter.peek(self._ask._replace(said=said))
 
     def _kept(self) -> int:
-        return self._used + (self._passage.tokens if self._passage else 0)
+        return self._used + (self._passage.source.tokens if self._passage else 0)
 
     def _room(self) -> int:
-        """The tokens that the open passage may have, or the next one."""
+        """Returns the tokens that the open passage may have, or the next one."""
         return (self._plan.max_tokens or _NO_LIMIT) - self._used
 
     def _said(self, text: str) -> Said:
@@ -80,20 +96,22 @@ class ResumingWriter:
         return Said(self._thought, text, "answer")
 
     def _next_ask(self) -> Ask:
-        plan, passage, kept = self._plan, self._passage, self._kept()
-        ask = self._retries.seeded(self._ask)._replace(
-            said=self._said(passage.text if passage else "")
-        )
+        plan = self._plan
+        passage = self._passage
+        kept = self._kept()
+        said = self._said(passage.text if passage else "")
+        ask = self._tries.seeded(self._ask)._replace(said=said)
         is_cheaper = kept * plan.upstream.alternatives_cost < self._restarts * _REQUEST_COST
         if plan.may_stream_alternatives and is_cheaper:
             ask = ask._replace(alternatives=plan.way.offer.alternatives)
         left = None if plan.max_tokens is None else max(plan.max_tokens - kept, 1)
         limits = [] if left is None else [left]
-        if passage and passage.is_stuck:
-            ask = warmer(ask, plan, passage.stalls)
-            limits += [_REDRAW] * (
-                ask.fields.get("temperature") != self._ask.fields.get("temperature")
-            )
+        if passage and passage.source.is_stuck:
+            ask = warmer(ask, plan, passage.source.stalls)
+            is_warm = ask.fields.get("temperature") != self._ask.fields.get("temperature")
+            may_think_again = said.reasoning and not said.open_text
+            if is_warm and not may_think_again:
+                limits.append(REDRAWN_TOKENS)
         if plan.upstream.must_finish and (plan.way.is_rendered or ask.messages is None):
             # Short requests waste time on their start, and long ones on the tokens after a match.
             best = math.sqrt(2 * _REQUEST_COST * (kept + 64) / (self._restarts + 0.5))
@@ -105,154 +123,186 @@ class ResumingWriter:
             ask = ask._replace(fields={**ask.fields, "min_tokens": least})
         return ask._replace(max_tokens=most)
 
-    def _take(self, batch: Batch) -> bool:
+    async def _take(self, batch: Batch) -> bool:
         """Returns whether the stream is still wanted."""
-        fits = all(self._end(e) if isinstance(e, Ending) else self._piece(e) for e in batch)
-        self._restarts += not (fits or isinstance(batch[-1], Ending))
+        fits = True
+        for event in batch:
+            if isinstance(event, Ending):
+                await self._take_ending(event)
+                fits = False
+            else:
+                fits = await self._take_piece(event)
+            if not fits:
+                break
+        if not (fits or isinstance(batch[-1], Ending)):
+            self._restarts += 1
         if fits and self._passage and self._passage.is_suspect:
             self._meter.hang_up()  # the deciding token is on its way already
         self._flush()
         return fits
 
-    def _piece(self, piece: Piece) -> bool:
+    async def _take_piece(self, piece: Piece) -> bool:
         if not piece.text:
-            self._call_tokens += piece.tokens * (piece.part == "tools")
+            if piece.part == "tools":
+                self._call_tokens += piece.tokens
             return True
         if piece.part == "answer":
-            answer = self._answer()
-            return bool(answer and answer.take(piece))
+            answer = await self._answer()
+            return answer is not None and answer.send(piece)
         if "reasoning" not in self._plan.way.resumes:
             self._held.append(piece)
             return True
-        return (self._passage or self._open_thought()).take(piece)
+        return (self._passage or self._open("reasoning")).send(piece)
 
-    def _end(self, ending: Ending) -> bool:
-        plan, passage = self._plan, self._passage
+    async def _take_ending(self, ending: Ending) -> None:
         reason = cast(FinishReason, ending.reason)
-        if reason == "length" and self._was_a_step(ending):
-            self._used += (unseen := max(self._meter.unseen, 0))
-            self._outbox.other_tokens += unseen
-            if passage:
-                passage.extent.room = min(passage.extent.room, self._room())
-            if self._kept() < (plan.max_tokens or _NO_LIMIT):
-                return False
-            self._meter.unseen = 0
-        if reason != "stop" and passage and passage.part == "reasoning":
-            passage.end(reason)
+        if reason == "length" and self._goes_on_after_step(ending):
+            return
+        if reason != "stop" and self._passage and self._passage.part == "reasoning":
+            self._passage.send(StreamEnd(reason))
+            return
+        answer = await self._answer(is_cut=reason != "stop" and not ending.calls)
+        if answer is None:
+            return
+        calls = ReviewedCalls()
+        if ending.calls:
+            calls = await asyncio.to_thread(review_calls, self._plan, ending, self._tries.denied)
+        if self._asks_again(calls.reviews):
+            return
+        answer.send(StreamEnd(reason, ending.top, has_calls=bool(calls.reviews)))
+        end = answer.decoder.ending
+        if end is None or end.stop_string:
+            return
+        self._output.other_tokens += self._meter.unseen + self._call_tokens
+        self._flush()
+        if end.reason == "content_filter":
+            calls.calls.clear()
+            self._output.send_calls(calls)
+        else:
+            self._output.send_calls(calls)
+            self._accept(calls.reviews, answer.text)
+
+    def _goes_on_after_step(self, ending: Ending) -> bool:
+        """Whether a stream ended at a limit of ours, short of the request's and the context's."""
+        if self._step is None or (ending.tokens or self._step) < self._step - 1:
             return False
-        if not (answer := self._answer(is_cut=reason != "stop" and not ending.calls)):
-            return False
-        calls = review_calls(plan, ending)
-        fault = next((one for one in calls.reviews if one.banned or one.halt), None)
-        if fault and fault.banned:
-            self._ask_again(calls.reviews)
-        elif (
-            answer.end(reason, ending.top, is_waived=bool(calls.reviews)) and not answer.stop_string
-        ):
-            self._outbox.other_tokens += self._meter.unseen + self._call_tokens
-            self._outbox.notices += [notices.CALL_CUT] * calls.is_cut
-            is_clean = answer.finish_reason != "content_filter"
-            self._flush()
-            if is_clean and fault and fault.halt:
-                self._outbox.notices += fault.notices
-                self._halt(fault.halt, answer.text)
-            elif is_clean:
-                self._outbox.rewinds += sum(len(one.replaced) for one in calls.reviews)
-                self._outbox.send_calls(calls.calls)
+        unseen = max(self._meter.unseen, 0)
+        self._used += unseen
+        self._output.other_tokens += unseen
+        if self._passage:
+            self._passage.source.room = min(self._passage.source.room, self._room())
+        if self._kept() < (self._plan.max_tokens or _NO_LIMIT):
+            return True
+        self._meter.unseen = 0
         return False
 
-    def _was_a_step(self, ending: Ending) -> bool:
-        """Whether a stream ended at a limit of ours, not at the request's or at the context's."""
-        return self._step is not None and (ending.tokens or self._step) >= self._step - 1
-
-    def _answer(self, *, is_cut: bool = False) -> Passage | None:
+    async def _answer(self, *, is_cut: bool = False) -> Passage | None:
         """Returns the answer's passage, or None if the thought before it could not end so.
 
         `is_cut` says that the upstream's reply was cut short, perhaps still in a held thought.
         """
         passage = self._passage
-        if passage and passage.part == "answer":
+        if passage is None:
+            return self._open("answer") if await self._release_thought(is_cut) else None
+        if passage.part == "answer":
             return passage
-        if passage:
-            text = passage.text
-            passage.end("stop")
-            fits = passage.finish_reason == "stop" and passage.text == text
-            self._flush()
-            return self._passage if fits else None
-        return self._open_answer() if self._release_thought(is_cut) else None
+        text = passage.text
+        passage.send(StreamEnd("stop"))
+        ending = passage.decoder.ending
+        fits = ending is not None and ending.reason == "stop" and passage.text == text
+        self._flush()
+        return self._passage if fits else None
 
-    def _release_thought(self, is_cut: bool) -> bool:
+    async def _release_thought(self, is_cut: bool) -> bool:
         """Judges a thought that was held, and returns whether the answer may follow it."""
-        plan, held = self._plan, self._held
-        made = plan.reviewer("reasoning").review("".join(p.text for p in held), is_cut=is_cut)
-        self._outbox.note_taken_back([made])
-        if made.banned:
-            self._ask_again([made])
+        held = self._held
+        review = Review()
+        if held:
+            reviewer = self._plan.reviewer("reasoning")._replace(denied=self._tries.denied)
+            text = "".join(piece.text for piece in held)
+            review = await asyncio.to_thread(reviewer.review, text, is_cut=is_cut)
+        if self._asks_again([review]):
             return False
-        send_reviewed(self._outbox, plan, "reasoning", held, made.text)
-        self._outbox.rewinds += len(made.replaced)
-        self._outbox.notices += made.notices
-        self._thought, self._used = made.text, sum(piece.tokens for piece in held)
-        if made.halt:
-            self._halt(made.halt, "")
-        return not made.halt
+        self._output.send_reviewed("reasoning", held, review.text)
+        self._thought = review.text
+        self._used = sum(piece.tokens for piece in held)
+        self._accept([review], "")
+        return not review.halt
 
-    def _ask_again(self, reviews: list[Review]) -> None:
+    def _asks_again(self, reviews: Sequence[Review]) -> bool:
+        """Whether texts that were judged whole are thrown away. A bias gets one more try alone."""
+        self._output.report(reviews)
+        banned = [event for review in reviews for event in review.banned]
+        unwanted = self._tries.unwanted(reviews)
+        if not banned:
+            if not unwanted:
+                return False
+            if self._has_retried_for_bias or self._failures + 1 >= MAX_TRIES:
+                self._output.notices.append(notices.SOFT_RETRIES_SPENT)
+                return False
+            self._has_retried_for_bias = True
         self._failures += 1
-        self._outbox.rewinds += 1
+        self._output.rewinds += 1
         if self._failures >= MAX_TRIES:
-            return self._give_up(OUT_OF_TRIES)
-        avoid = [text for one in reviews for text, _ in one.banned]
-        self._ask = warmer(self._retries.advised(self._first, avoid), self._plan, self._failures)
-        return None
+            self._give_up(notices.OUT_OF_TRIES)
+        else:
+            advised = self._tries.advised(self._first, banned + unwanted)
+            self._ask = warmer(advised, self._plan, self._failures)
+        return True
 
-    def _open_thought(self) -> Passage:
-        budget, given = self._plan.thought_budget, self._first.said.reasoning
-        room = self._room() if budget is None else min(max(budget, 1), self._room())
-        self._passage = Passage(
-            self._plan, "reasoning", given, room, self._retries.random, self._outbox.screen
-        )
-        return self._passage
+    def _accept(self, reviews: Sequence[Review], answer: str) -> None:
+        """Notes what the rules did to texts that have been sent. One may have a halt."""
+        for review in reviews:
+            self._output.rewinds += len(review.replaced)
+            self._output.notices += review.notices
+            if review.halt:
+                self._output.send_halt(review.halt, answer)
+                self._reason = "content_filter"
 
-    def _open_answer(self) -> Passage:
-        given = self._first.said.answer
+    def _open(self, part: Part) -> Passage:
+        room = self._room()
+        prefill = self._first.said.answer
+        if part == "reasoning":
+            prefill = self._first.said.reasoning
+            if self._plan.thought_budget is not None:
+                room = min(max(self._plan.thought_budget, 1), room)
+        output = self._output
         self._passage = Passage(
-            self._plan, "answer", given, self._room(), self._retries.random, self._outbox.screen
+            self._plan, part, prefill, room, self._tries.random, output.screen, output.observers
         )
         return self._passage
 
     def _flush(self) -> None:
         """Sends what is safe. If the open passage is over, the next begins or the reply ends."""
-        passage, outbox = self._passage, self._outbox
+        passage = self._passage
+        output = self._output
         if not passage:
             return
-        outbox.send(passage.part, *passage.release())
-        if not (reason := passage.finish_reason):
+        output.send(passage.part, *passage.release())
+        ending = passage.decoder.ending
+        if not ending:
             return
-        had_room_to_spare = passage.extent.room < self._room()
-        self._passage, self._used = None, self._used + passage.tokens
-        outbox.notices += passage.notices
-        outbox.rewinds += passage.rewinds
-        outbox.stop_string = passage.stop_string
-        outbox.send_parting_words(passage.parting_words)
-        is_closed = reason == "length" and passage.is_full and had_room_to_spare
-        if passage.part == "reasoning" and (reason == "stop" or is_closed):
-            outbox.notices += [notices.THOUGHT_CLOSED] * is_closed
-            self._thought = passage.text
-            self._open_answer()
-        else:
-            self._reason = reason
-
-    def _halt(self, halt: Effect, answer: str) -> None:
-        value = parting_words(self._plan.matchers["answer"], answer, halt)
-        self._outbox.notices += [notices.NO_PARTING_WORDS] * (value is None)
-        self._outbox.send_parting_words(value or "")
-        self._reason = "content_filter"
+        had_budget = passage.source.room < self._room()
+        self._passage = None
+        self._used += passage.source.tokens
+        output.notices += passage.notices()
+        output.rewinds += passage.decoder.rewinds
+        output.stop_string = ending.stop_string
+        if ending.parting_words:
+            output.send("answer", [Piece(ending.parting_words, tokens=0)])
+        is_closed = ending.reason == "length" and passage.source.is_full and had_budget
+        if passage.part == "answer" or not (ending.reason == "stop" or is_closed):
+            self._reason = ending.reason
+            return
+        if is_closed:
+            output.notices.append(notices.THOUGHT_CLOSED)
+        self._thought = passage.text
+        self._open("answer")
 
     def _give_up(self, cause: Notice) -> None:
         if self._passage:
             self._passage.give_up(cause)
             self._flush()
         else:
-            self._outbox.notices.append(cause)
+            self._output.notices.append(cause)
             self._reason = "content_filter"

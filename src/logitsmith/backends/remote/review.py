@@ -1,21 +1,37 @@
-"""Judges a whole text that the upstream cannot continue. What can be mended is mended in place."""
+"""Judges a whole text that the upstream cannot continue. What can be mended is mended in place.
+
+The text goes through a decoder like any other, word by word. Its policy lets each ban stay, so
+that all of them are known when the model is asked again.
+"""
 
 import json
 import re
+from bisect import bisect_right
 from collections import deque
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import NamedTuple
 
-from logitsmith.api import notices
 from logitsmith.api.parts import Part
+from logitsmith.api.replies import FinishReason
+from logitsmith.arrays import NO_IDS, Ids
 from logitsmith.backends.remote.json_format import JsonFormat, begins_json
 from logitsmith.backends.remote.upstream.chunks import words_of
-from logitsmith.checking.checker import Checker, Verdict
-from logitsmith.checking.disclosure import shown
-from logitsmith.checking.match import DEFAULT_HELD, Effect, Entry, Match, Scan
+from logitsmith.checking.checker import Checker
+from logitsmith.checking.cuts import safe_end
+from logitsmith.checking.goals.goal import Debt, GoalFactory, Goals, ReplySoFar, Shortfall
+from logitsmith.checking.match import DEFAULT_HELD, Effect, Match
 from logitsmith.checking.matcher import Matcher
-from logitsmith.checking.rewrite import END, Edit, halting, replacing
+from logitsmith.checking.rewrite import END, Edit
 from logitsmith.checking.stops import Stops
+from logitsmith.decoding.decoder import Decoder
+from logitsmith.decoding.evasions import Evasions
+from logitsmith.decoding.events import Decoding, MatchEvent, Observer
+from logitsmith.decoding.policy import Policy
+from logitsmith.decoding.screen import Screen
+from logitsmith.decoding.sequence import Proposal, TokenSequence
+from logitsmith.decoding.source import Flow, Next, TokenSource
 from logitsmith.errors import Notice
 from logitsmith.formats.sections import State
 
@@ -29,20 +45,39 @@ class Review:
     Attributes:
         text: With its replacements, and cut at a stop string or a halt. While there are `banned`
             matches it is only the beginning, which breaks no rule.
-        banned: The texts that may not stay, each with its entry.
-        thinned: Those that may stay by chance.
-        replaced: Those for which a value was written.
+        events: Each match in it, once.
         halt: The effect that ended it, if one did.
+        stop_string: The one that ended it, if any did.
+        debts: The phrases that it lacks.
+        shortfalls: What its goals have to report.
         notices: About what was left out of it.
     """
 
     text: str = ""
-    banned: list[tuple[str, Entry]] = field(default_factory=list)
-    thinned: list[tuple[str, Entry]] = field(default_factory=list)
-    replaced: list[tuple[str, Entry]] = field(default_factory=list)
+    events: list[MatchEvent] = field(default_factory=list)
     halt: Effect | None = None
     stop_string: str | None = None
+    debts: Sequence[Debt] = ()
+    shortfalls: Sequence[Shortfall] = ()
     notices: list[Notice] = field(default_factory=list)
+
+    @property
+    def banned(self) -> list[MatchEvent]:
+        """The matches that may not stay."""
+        return self._of_kind("ban")
+
+    @property
+    def thinned(self) -> list[MatchEvent]:
+        """The matches that may stay by chance."""
+        return self._of_kind("thin")
+
+    @property
+    def replaced(self) -> list[MatchEvent]:
+        """The matches for which a value was written."""
+        return self._of_kind("replace")
+
+    def _of_kind(self, kind: str) -> list[MatchEvent]:
+        return [event for event in self.events if event.entry.effect.kind == kind]
 
 
 class Reviewer(NamedTuple):
@@ -56,7 +91,10 @@ class Reviewer(NamedTuple):
         has_grammar: Whether it has a grammar that only the upstream can check. No value is written
             into such a text.
         stops: The stop strings.
+        goals: Those of an answer.
         prefill: What the client gave of the text.
+        token_ends: Where each of the upstream's tokens ends in the text, for the goals.
+        denied: The bans that earlier tries broke. The model may now try those in disguise.
     """
 
     part: Part
@@ -65,7 +103,10 @@ class Reviewer(NamedTuple):
     json: JsonFormat | None = None
     has_grammar: bool = False
     stops: Stops | None = None
+    goals: Sequence[GoalFactory] = ()
     prefill: str = ""
+    token_ends: Sequence[int] = ()
+    denied: Sequence[MatchEvent] = ()
 
     def review(self, text: str, *, is_cut: bool = False) -> Review:
         """Judges a text. If it `is_cut`, the model would have gone on with it."""
@@ -80,11 +121,42 @@ class Reviewer(NamedTuple):
         return self._review(text, is_cut, may_replace=False)
 
     def _review(self, text: str, is_cut: bool, *, may_replace: bool) -> Review:
-        made = _Reading(self, text, is_cut, may_replace).read(until_banned=False)
+        given = len(self.prefill)
+        sequence = TokenSequence[Proposal]()
+        state = State(part=self.part, json=self.json.spec if self.json else None)
+        checker = Checker(
+            {self.part: self.matcher}, self.stops, state, self.prefill, most_held=self.most_held
+        )
+
+        def answer_tokens(count: int) -> int:
+            return bisect_right(self.token_ends, checker.length_after(count) - given)
+
+        goals = Goals(self.goals, ReplySoFar(checker, answer_tokens))
+        words = _words_in(text, self.token_ends)
+        source = _TextSource(words, sequence, checker, is_cut=is_cut, may_replace=may_replace)
+        evasions = Evasions(checker, None)
+        for event in self.denied:
+            if event.part == self.part:
+                evasions.watch_throughout(event.entry, event.text, self.part)
+        collector = _Collector()
+        parts = Decoding(sequence, checker, source, Policy(), Screen({}))
+        decoder = Decoder(parts, goals, evasions, [collector])
+        ending = decoder.run_through()
+        made = Review(
+            text=checker.text[given : ending.length],
+            events=collector.events(),
+            halt=ending.halt,
+            stop_string=ending.stop_string,
+            debts=goals.debts(len(sequence)) if ending.shortfalls else (),
+            shortfalls=ending.shortfalls,
+            notices=decoder.notices,
+        )
         if made.banned:
-            beginning = _Reading(self, text, is_cut, may_replace).read(until_banned=True)
-            made.text = beginning.text
+            first = min(ending.length, *(event.start for event in made.banned))
+            safe = safe_end(checker, max(first, given), 0)
+            made.text = checker.text[given : safe.end]
             made.halt = None
+            made.notices = safe.notices()
         return made
 
     def _review_broken_json(self, text: str, is_cut: bool) -> Review:
@@ -92,121 +164,98 @@ class Reviewer(NamedTuple):
         made = self._replace(json=None).review(text, is_cut=is_cut)
         given = _unescaped(self.prefill)
         decoded = _unescaped(self.prefill + made.text)
-        if decoded != given + made.text:
-            for match in self.matcher.banned_in(decoded):
-                if match.end > len(given):
-                    made.banned.append((decoded[match.start : match.end], match.entry))
-                    made.text = ""
+        if decoded == given + made.text:
+            return made
+        for match in self.matcher.banned_in(decoded):
+            if match.end > len(given):
+                matched = decoded[match.start : match.end]
+                entry = match.as_ban().entry
+                made.events.append(MatchEvent(entry, self.part, match.start, matched, stays=True))
+                made.text = ""
         return made
+
+
+class _TextSource(TokenSource):
+    """Gives a finished text word by word. `TokenSource` describes its methods."""
+
+    def __init__(
+        self,
+        words: Sequence[str],
+        sequence: TokenSequence[Proposal],
+        checker: Checker,
+        *,
+        is_cut: bool,
+        may_replace: bool,
+    ) -> None:
+        self._unread = deque(words)
+        self._sequence = sequence
+        self._checker = checker
+        self._is_cut = is_cut
+        self._replacements_left = sum(map(len, words)) + 1 if may_replace else 0
+        self._last_word = ""
+
+    def next_token(self) -> Flow[Next]:
+        """Each token counts as dictated, since all that follows a replacement must be kept."""
+        yield from ()
+        due = self._sequence.unwritten(len(self._sequence)) or self._next_word()
+        data = due.removesuffix(END)
+        if not data:
+            reason: FinishReason = "length" if self._is_cut else "stop"
+            return Proposal(token=0, data=b"", ends=reason, is_dictated=True)
+        return Proposal(token=0, data=data, is_dictated=True, unwritten=due[len(data) :])
+
+    def alternatives(self, position: int, *, is_in_match: bool) -> Ids:
+        return NO_IDS
+
+    def can_write(self, match: Match, edit: Edit) -> bool:
+        if not self._replacements_left or not self._stays_json(match, edit):
+            return False
+        self._replacements_left -= 1
+        return True
+
+    def _next_word(self) -> bytes:
+        """A value's last space stands for the one with which the next word begins."""
+        if not self._unread:
+            return END
+        word = self._unread.popleft()
+        has_space = self._checker.text.endswith(" ") and not self._last_word.endswith(" ")
+        follows_value = bool(self._last_word) and has_space
+        self._last_word = word
+        if follows_value and word != " ":
+            word = word.removeprefix(" ")
+        return word.encode()
+
+    def _stays_json(self, match: Match, edit: Edit) -> bool:
+        checker = self._checker
+        if not checker.last.state.json:
+            return True
+        _, quoting = checker.surroundings(match.start)
+        matched = checker.text[match.start : match.end]
+        if quoting and '"' not in matched and "\\" not in matched:
+            return True  # inside a string, the value is escaped
+        before = checker.text[: checker.length_after(edit.position)]
+        return begins_json(before + edit.text.removesuffix(END).decode() + "".join(self._unread))
+
+
+class _Collector(Observer):
+    """Keeps the matches of one text. One that stays is reported more than once."""
+
+    def __init__(self) -> None:
+        self._events: dict[object, MatchEvent] = {}
+
+    def on_match(self, event: MatchEvent) -> None:
+        key = (event.start, event.entry) if event.stays else len(self._events)
+        self._events[key] = event
+
+    def events(self) -> list[MatchEvent]:
+        return list(self._events.values())
+
+
+def _words_in(text: str, token_ends: Sequence[int]) -> list[str]:
+    """Cuts a text before each space and after each token."""
+    stretches = (text[start:end] for start, end in pairwise([0, *token_ends, len(text)]))
+    return [word.text for stretch in stretches for word in words_of(stretch, "answer")]
 
 
 def _unescaped(text: str) -> str:
     return _ESCAPES.sub(lambda escapes: json.loads(f'"{escapes[0]}"'), text)
-
-
-def thinned_characters(matcher: Matcher, text: str, start: int) -> Scan:
-    """Finds the characters that a bias is against. On our own engines that acts on the logits."""
-    places = range(start, len(text)) if matcher.characters.bias else ()
-    effects = ((at, matcher.characters.effect_on(text[at])) for at in places)
-    matches = [
-        Match(at, at + 1, Entry(text[at], "chars", True, effect), certain=True)
-        for at, effect in effects
-        if effect and not effect.is_ban
-    ]
-    return Scan(len(text), matches)
-
-
-class _Reading:
-    """One pass through a text, word by word, so that a replacement need not begin it again."""
-
-    def __init__(self, reviewer: Reviewer, text: str, is_cut: bool, may_replace: bool) -> None:
-        self._matcher = reviewer.matcher
-        self._is_json = reviewer.json is not None
-        self._checker = Checker(
-            {reviewer.part: reviewer.matcher},
-            reviewer.stops,
-            State(part=reviewer.part, json=reviewer.json.spec if reviewer.json else None),
-            reviewer.prefill,
-            most_held=reviewer.most_held,
-        )
-        self._given = len(reviewer.prefill)
-        self._is_cut = is_cut
-        self._most_replaced = len(text) + 1 if may_replace else 0
-        self._made = Review()
-        self._unread = deque(word.text.encode() for word in words_of(text, reviewer.part))
-        self._unread.append(END)
-        self._noted: dict[tuple[int, Entry], str] = {}
-
-    def read(self, *, until_banned: bool) -> Review:
-        """Reads to the end, or with `until_banned`, to the first match that may not stay."""
-        end = None
-        while end is None:
-            piece = self._unread.popleft()
-            verdict = self._checker.consume(piece.removesuffix(END), is_last=piece.endswith(END))
-            end = self._act_on(verdict, piece, until_banned)
-        return self._result(end)
-
-    def _act_on(self, verdict: Verdict, piece: bytes, until_banned: bool) -> int | None:
-        """Returns the length of the text, if it is over."""
-        for match in verdict.matches:
-            kind = match.entry.effect.kind
-            if kind == "replace" and self._replace(match, piece):
-                return None
-            if kind == "halt" or (until_banned and kind != "thin"):
-                return self._halt(match)
-            self._noted[match.start, match.entry] = self._checker.text[match.start : match.end]
-        if verdict.overlong:
-            self._made.notices.append(
-                notices.of_long_match(
-                    shown(verdict.overlong.entry, [verdict.overlong.entry.text]),
-                    verdict.overlong.entry.origin,
-                )
-            )
-            return self._halt(verdict.overlong.as_halt())
-        self._made.stop_string = verdict.stop_string
-        if verdict.end is None or not (self._is_cut or verdict.stop_string):
-            return verdict.end
-        safe = self._checker.safe_end(verdict.end, 0)
-        if safe.has_dropped:
-            self._made.notices.append(notices.HELD_TEXT_DROPPED)
-        return safe.end
-
-    def _halt(self, match: Match) -> int:
-        self._made.halt = match.entry.effect
-        halt = halting(self._checker, match, 0, self._matcher)
-        if halt.has_dropped:
-            self._made.notices.append(notices.HELD_TEXT_DROPPED)
-        return halt.end
-
-    def _replace(self, match: Match, piece: bytes) -> bool:
-        checker = self._checker
-        if len(self._made.replaced) >= self._most_replaced:
-            return False
-        edit = replacing(checker, match, 0, END if piece.endswith(END) else b"")
-        if not edit or (self._is_json and not self._stays_json(match, edit)):
-            return False
-        self._made.replaced.append((checker.text[match.start : match.end], match.entry))
-        checker.rollback(edit.position)
-        checker.written.begin(edit.position, edit.spans)
-        self._unread.appendleft(edit.text)
-        return True
-
-    def _stays_json(self, match: Match, edit: Edit) -> bool:
-        checker = self._checker
-        _, string_start = checker.surroundings(match.start)
-        matched = checker.text[match.start : match.end]
-        if string_start is not None and '"' not in matched and "\\" not in matched:
-            return True  # inside a string, the value is escaped
-        before = checker.text[: checker.boundaries[edit.position].chars]
-        after = b"".join([edit.text, *self._unread]).removesuffix(END)
-        return begins_json(before + after.decode())
-
-    def _result(self, end: int) -> Review:
-        made = self._made
-        text = self._checker.text[:end]
-        made.text = text[self._given :]
-        for (_, entry), matched in self._noted.items():
-            (made.banned if entry.effect.keeps_out else made.thinned).append((matched, entry))
-        characters = thinned_characters(self._matcher, text, self._given).matches
-        made.thinned += [(match.entry.text, match.entry) for match in characters]
-        return made

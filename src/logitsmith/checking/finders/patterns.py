@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable
 from functools import partial
+from itertools import pairwise
 from typing import TypeVar
 
 import regex
@@ -28,6 +29,7 @@ _LOOKS_AHEAD = regex.compile(r"\(\?[=!>(]|.*[*+?}]\+|\\[XR]|\(\?\w*w[\w-]*[:)]")
 _LOOKS_AT_EDGE = regex.compile(r"\$|\\[bmMzZ]")
 _FLAGS = regex.compile(r"\(\?[a-zA-Z]+\)")
 _ONE_CHARACTER = regex.compile(r"\.|\[.*\]|\\[dDsSwW]|\\[pP]\{.*\}", regex.DOTALL)
+_REPEAT = regex.compile(r"[*+?]|\{\d*,?\d*\}")
 _UNBOUNDED = regex.compile(r"(?:[*+]|\{\d*,\})\+?")
 
 
@@ -54,7 +56,7 @@ class Pattern:
         if (hastened := _skipping_runs(syntax, source)) != source:
             self._whole = regex.compile(hastened, cache_pattern=False)
         # An attempt that succeeds before it meets the text's end is decided, and is passed over.
-        undecided = f"(?>{_waiting_at_edges(syntax)})(*SKIP)(*FAIL)"
+        undecided = f"(?>{_for_growing_text(syntax)})(*SKIP)(*FAIL)"
         self._attempts = Attempts(source, _skipping_runs(syntax, undecided))
         self.nbytes = 2000 + sys.getsizeof(self._whole) + self._attempts.nbytes
         self.looks_ahead = any(map(_LOOKS_AHEAD.fullmatch, syntax))
@@ -101,7 +103,7 @@ class Attempts:
     @staticmethod
     def of_head(head: str) -> "Attempts":
         """For the beginning of some patterns. Any of the ways in which it matches may go on."""
-        return Attempts(head, f"(?:{_waiting_at_edges(syntax_of(head))})(?s:.)(*FAIL)")
+        return Attempts(head, f"(?:{_for_growing_text(syntax_of(head))})(?s:.)(*FAIL)")
 
     def first_unfinished(self, text: str, start: int) -> int:
         """Returns where the first such attempt begins, or else the text's length."""
@@ -110,10 +112,19 @@ class Attempts:
         return attempt.start() if attempt else len(text)
 
 
-def _waiting_at_edges(syntax: list[str]) -> str:
-    """At the end of a growing text an edge may yet come or go, so a test for one must wait."""
-    waiting = (rf"(?:\Z(?s:.)|{p})" if _LOOKS_AT_EDGE.fullmatch(p) else p for p in syntax)
-    return "".join(waiting)
+def _for_growing_text(syntax: list[str]) -> str:
+    """Spells a pattern so that a partial search stops just where more text could bear on it."""
+    parts = []
+    for before, part in pairwise(["", *syntax]):
+        if _LOOKS_AT_EDGE.fullmatch(part):  # at the text's end, an edge may yet come or go
+            parts.append(rf"(?:\Z(?s:.)|{part})")
+        elif part == "?" and _REPEAT.fullmatch(before):
+            # After a lazy repeat, `regex` seeks the next literal through all the text, even where
+            # the repeat cannot reach, and reports a partial match. An empty choice prevents that.
+            parts.append("?(?:|(*FAIL))")
+        else:
+            parts.append(part)
+    return "".join(parts)
 
 
 def _skipping_runs(syntax: list[str], searched: str) -> str:

@@ -34,11 +34,11 @@ class Payment(NamedTuple):
     """A debt that the answer has met.
 
     Attributes:
-        count: How many pieces the answer had by then.
+        position: How many pieces the reply had by then.
         match: Where it stands, or None while more text could still undo it, as "s" would "refund".
     """
 
-    count: int
+    position: int
     match: Match | None
 
 
@@ -156,7 +156,7 @@ class Goals:
         return [lack for goal in self._goals if (lack := goal.shortfall(count))]
 
     def _is_in_call(self, count: int) -> bool:
-        return self._checker.boundaries[count].place.state.in_call
+        return self._checker.after(count).state.in_call
 
 
 def debts_of(factories: Iterable[GoalFactory]) -> list[Debt]:

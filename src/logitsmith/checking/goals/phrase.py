@@ -12,11 +12,12 @@ class PhraseGoal(Goal):
     """Looks for the phrases with a checker of its own, as if they were banned, until one comes."""
 
     def __init__(self, debt: Debt, reply: ReplySoFar) -> None:
-        start = reply.checker.boundaries[0]
-        prefill = reply.checker.text[: start.chars]
         self._debt = debt
         self._checker = Checker(
-            {"answer": debt.matcher}, start=start.place.state, prefill=prefill, may_lag=False
+            {"answer": debt.matcher},
+            start=reply.checker.after(0).state,
+            prefill=reply.checker.prefill,
+            may_lag=False,
         )
         self._payment: Payment | None = None  # once it is certain
 
@@ -25,7 +26,7 @@ class PhraseGoal(Goal):
             return
         for match in self._checker.consume(piece, is_last=is_last).matches:
             if match.entry.selector != "schema":
-                self._payment = Payment(len(self._checker.boundaries) - 1, match)
+                self._payment = Payment(self._checker.count, match)
                 return
 
     def rollback(self, count: int) -> None:
@@ -34,7 +35,7 @@ class PhraseGoal(Goal):
             self._checker.rollback(count)
 
     def may_end(self, count: int) -> bool:
-        return self._is_certain(count) or not self._checker.boundaries[count].clean
+        return self._is_certain(count) or not self._checker.after(count).clean
 
     def may_stop(self, count: int) -> bool:
         return self.may_end(count - 1) and self._is_certain(count)
@@ -54,4 +55,4 @@ class PhraseGoal(Goal):
         return Shortfall(phrase, notices.of_missing(shown(self._debt, [phrase]), self._debt.origin))
 
     def _is_certain(self, count: int) -> bool:
-        return self._payment is not None and self._payment.count <= count
+        return self._payment is not None and self._payment.position <= count

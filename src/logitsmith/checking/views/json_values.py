@@ -29,7 +29,8 @@ class Container(NamedTuple):
 
     def after(self, text: str, start: int, end: int, refused: list[Match]) -> "Container":
         """Takes a bracket, a comma or a whole scalar. Appends to `refused` if it is at fault."""
-        if (first := text[start]) in "[{":
+        first = text[start]
+        if first in "[{":
             hold = start if self.outer_hold is None and self._may_repeat() else self.outer_hold
             step = 0 if first == "[" else None
             return Container(self, self._child(), start, step, outer_hold=hold)
@@ -47,13 +48,16 @@ class Container(NamedTuple):
         return start if self._may_repeat() or (child and child.checks_text) else end
 
     def _with_value(self, text: str, start: int, end: int, refused: list[Match]) -> "Container":
-        child, seen, cause = self._child(), self.seen, None
+        child = self._child()
+        seen = self.seen
+        cause = None
         is_checked = child and child.checks_text and text[start] == '"'
         if child and is_checked and not child.accepts(json.loads(text[start:end])):
             cause = "a string that the schema's pattern refuses"
         if self.shape and self.shape.is_unique and not isinstance(self.step, str):
             seen |= {comparable(json.loads(text[start:end]))}
-            cause = "a repeat" if len(seen) == len(self.seen) else cause
+            if len(seen) == len(self.seen):
+                cause = "a repeat"
         if cause:
             refused.append(Match(start, end, Entry(cause, "schema"), certain=True))
         step = json.loads(text[start:end]) if self.step is None else self.step

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from logitsmith.arrays import NO_IDS, Ids, Mask
-from logitsmith.checking.views.json_text import Cursor, keys_from
+from logitsmith.checking.views.json_view import JsonCursor, keys_from
 from logitsmith.rules.compiled.constraints import Constraints
 from logitsmith.rules.compiled.token_rules import TokenRules
 from logitsmith.text import utf8
@@ -32,8 +32,10 @@ class SyntaxTokens:
     """
 
     def __init__(self, constraints: Constraints, rules: TokenRules) -> None:
-        self.rules, self._vocabulary = rules, constraints.vocabulary
-        characters, tokens = constraints.matcher.characters, characters_of(constraints.vocabulary)
+        self.rules = rules
+        self._vocabulary = constraints.vocabulary
+        characters = constraints.matcher.characters
+        tokens = characters_of(constraints.vocabulary)
         ruled = np.zeros(utf8.CODE_POINTS, np.bool_)
         ruled[[ord(c) for c in _JUDGED_OUTSIDE_STRINGS if characters.bears_on(c)]] = True
         self._outside = _structural(self._vocabulary) & ~tokens.holding(ruled)
@@ -41,7 +43,7 @@ class SyntaxTokens:
         for token, before in _with_closing_quote(self._vocabulary).items():
             self._closing[token] = not any(map(characters.bears_on, before))
 
-    def at(self, cursor: Cursor, pending: bytes, keys: Sequence[str]) -> Mask:
+    def at(self, cursor: JsonCursor, pending: bytes, keys: Sequence[str]) -> Mask:
         """Returns them for the place after a cursor, and any bytes of an unfinished character."""
         if not cursor.in_string:
             return self._outside
@@ -55,13 +57,17 @@ class SyntaxTokens:
         return syntax
 
 
-def overlong(text: str, cursor: Cursor, vocabulary: TokenTable) -> Ids:
+def overlong(text: str, cursor: JsonCursor, vocabulary: TokenTable) -> Ids:
     """Returns the tokens that would give the open number, if there is one, too many digits."""
     if cursor.in_string or cursor.start is None:
         return NO_IDS
     exponent, digits = _OPEN_DIGITS.findall(text, cursor.start, cursor.at)[0]
-    room = (MAX_EXPONENT_DIGITS + ("-" in exponent) if exponent else MAX_DIGITS) - len(digits)
-    if "." in (number := text[cursor.start : cursor.at]) and number.endswith("999"):
+    most = MAX_DIGITS
+    if exponent:
+        most = MAX_EXPONENT_DIGITS + 1 if "-" in exponent else MAX_EXPONENT_DIGITS
+    room = most - len(digits)
+    number = text[cursor.start : cursor.at]
+    if "." in number and number.endswith("999"):
         room = sys.float_info.dig + 1 - len(number)  # or it is read as 1, where less than 1 is due
     ids, lengths = _digit_tokens(vocabulary)
     return ids[lengths > room]

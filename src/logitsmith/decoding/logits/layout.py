@@ -34,6 +34,11 @@ class Turn(NamedTuple):
     is_inline: bool = False
     raw_markers: tuple[str, ...] | None = None
 
+    @property
+    def returns_markers(self) -> bool:
+        """Whether the answer's text is all that the model writes before a call."""
+        return self.is_inline or self.raw_markers is not None
+
 
 class Layout:
     """A turn as a graph of states.
@@ -64,8 +69,11 @@ class Layout:
         """
         self.blocked: list[str] = []
         self.closer = ""
-        self._turn, self._is_blocked, self._json = turn, is_blocked, json
-        self._has_grammar, self._thought = has_grammar, turn.thought or Thought("", "")
+        self._turn = turn
+        self._is_blocked = is_blocked
+        self._json = json
+        self._has_grammar = has_grammar
+        self._thought = turn.thought or Thought("", "")
         self._triggers = self._unblocked(turn.calls.triggers if turn.calls else {})
         if turn.must_call and turn.calls and not self._triggers:
             message = "A rule bans the marker that begins a call. Drop it."
@@ -74,10 +82,10 @@ class Layout:
         self.parts: list[Part] = ["answer"]
         if self._triggers:
             self.parts.append("tools")
-        if turn.begins_in == "answer":
-            self.start = (
-                self._answer({}, "") if turn.prefill else self._choice({}, "", is_open=True)
-            )
+        if turn.begins_in == "answer" and turn.prefill:
+            self.start = self._answer({}, "")
+        elif turn.begins_in == "answer":
+            self.start = self._choice({}, "", is_open=True)
         elif may_think:
             self.parts.append("reasoning")
             thinking = self._thinking(skips)
@@ -85,8 +93,9 @@ class Layout:
             self.start = thinking if turn.begins_in else self._choice(self._unblocked(opener), "")
         else:
             self.start = self._choice({}, "")
-        for marker in filter(lambda marker: not is_blocked(marker), turn.raw_markers or ()):
-            self.start.exits[marker] = self.start
+        for marker in turn.raw_markers or ():
+            if not is_blocked(marker):
+                self.start.exits[marker] = self.start
 
     @property
     def is_plain(self) -> bool:
@@ -103,9 +112,13 @@ class Layout:
         return State(part="reasoning", exits=_spaced(exits), skips="\n")
 
     def _choice(self, thoughts: dict[str, State], skips: str, *, is_open: bool = False) -> State:
-        """Returns the state in which the model chooses what comes next: one of the `thoughts`, an
-        answer, or calls. If an answer `is_open`, the prompt has its marker already."""
-        openers = () if is_open else self._thought.answers[: None if self._triggers else 1]
+        """Returns the state in which the model chooses one of the `thoughts`, an answer, or calls.
+
+        If an answer `is_open`, the prompt has its marker already.
+        """
+        openers = () if is_open else self._thought.answers
+        if not self._triggers:  # the others begin a remark before a call
+            openers = openers[:1]
         if self._turn.must_call:
             return State(first=_spaced(thoughts | self._triggers))
         if openers:
@@ -116,7 +129,8 @@ class Layout:
     def _answer(self, first: dict[str, State], skips: str) -> State:
         first = first if self._has_grammar else _spaced(first)
         answer = State(part="answer", first=first, skips=skips, json=self._json)
-        calls, thought = self._turn.calls, self._thought
+        calls = self._turn.calls
+        thought = self._thought
         if not (calls and self._triggers) or self._has_grammar:
             return answer
         if thought.ends:  # after it, the reply ends or begins another message

@@ -29,7 +29,8 @@ class Markers:
     """The markers' tokens under one request's rules."""
 
     def __init__(self, constraints: Constraints) -> None:
-        self._constraints, self._vocabulary = constraints, constraints.vocabulary
+        self._constraints = constraints
+        self._vocabulary = constraints.vocabulary
         self._onward: dict[tuple[State, bytes, bool, bool], Onward] = {}
         self._named: TokenRules | None = None
 
@@ -61,32 +62,38 @@ class Markers:
             is_first: Whether the section has no text yet.
             may_skip: Whether the spacing that follows a marker is due.
         """
-        if (key := (state, held, is_first, may_skip)) not in self._onward:
-            markers = [*state.first, *state.exits] if is_first else state.exits
-            has_control = self._vocabulary.control_names.search(held.decode(errors="ignore"))
-            is_forced = not state.in_call and (not state.part or bool(has_control))
-            ids = {
-                token
-                for marker in markers
-                if marker.encode().startswith(held)
-                for token in self._continuing(marker, len(held), may_overrun=is_forced)
-            }
-            for spacing in (b"\n", b"\n\n") if may_skip and "\n" in state.skips else ():
-                ids.update(self._vocabulary.ids_of(spacing))
-            self._onward[key] = Onward(np.array(sorted(ids), np.intp), is_forced)
+        key = (state, held, is_first, may_skip)
+        if key not in self._onward:
+            self._onward[key] = self._find_onward(*key)
         return self._onward[key]
 
     def spell(self, text: str) -> list[int]:
         """Returns the tokens in which a model would write markers."""
-        vocabulary, data, ids, done = self._vocabulary, text.encode(), list[int](), 0
+        vocabulary = self._vocabulary
+        data = text.encode()
+        ids: list[int] = []
+        done = 0
         for start, token in tags_in(text, vocabulary).items():
             ids += [*vocabulary.encode(data[done:start].decode()), token]
             done = start + len(vocabulary.pieces[token])
         return ids + vocabulary.encode(data[done:].decode())
 
+    def _find_onward(self, state: State, held: bytes, is_first: bool, may_skip: bool) -> Onward:
+        markers = [*state.first, *state.exits] if is_first else state.exits
+        has_control = self._vocabulary.control_names.search(held.decode(errors="ignore"))
+        is_forced = not state.in_call and (not state.part or bool(has_control))
+        ids: set[int] = set()
+        for marker in markers:
+            if marker.encode().startswith(held):
+                ids.update(self._continuing(marker, len(held), may_overrun=is_forced))
+        if may_skip and "\n" in state.skips:
+            ids.update(self._vocabulary.ids_of(b"\n"), self._vocabulary.ids_of(b"\n\n"))
+        return Onward(np.array(sorted(ids), np.intp), is_forced)
+
     def _continuing(self, marker: str, done: int, *, may_overrun: bool) -> Iterator[int]:
         """Yields the tokens that can follow the first `done` bytes. A tag comes only whole."""
-        vocabulary, data = self._vocabulary, marker.encode()
+        vocabulary = self._vocabulary
+        data = marker.encode()
         tags = tags_in(marker, vocabulary)
         if done in tags:
             yield tags[done]

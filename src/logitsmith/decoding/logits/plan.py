@@ -1,6 +1,6 @@
 """A request, checked and compiled. All that can be refused is refused here, before any step."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import chain
 
 import numpy as np
@@ -10,14 +10,17 @@ from logitsmith.api.parts import Part
 from logitsmith.arrays import Logits, Mask
 from logitsmith.checking.disclosure import shown
 from logitsmith.checking.finders.pattern_index import refuse_crowds
+from logitsmith.checking.goals.goal import Debt, debts_of
 from logitsmith.checking.match import DEFAULT_HELD
 from logitsmith.checking.stops import Stops
+from logitsmith.decoding.events import ObserverFactory
 from logitsmith.decoding.logits.json_tokens import SyntaxTokens
 from logitsmith.decoding.logits.layout import Layout, Turn
 from logitsmith.decoding.logits.markers import Markers, names_marker, tags_in
-from logitsmith.decoding.logits.wanted import Wanted, tokens_for
+from logitsmith.decoding.logits.spelt_debt import SpeltDebt, tokens_for
 from logitsmith.decoding.options import Options
 from logitsmith.decoding.screen import HiddenRules, hidden_rules
+from logitsmith.decoding.urgency import check_room_for_debts
 from logitsmith.errors import Notice, RequestError, blame
 from logitsmith.formats.sections import JsonSpec
 from logitsmith.grammar.contents import Contents, contents_of
@@ -34,19 +37,19 @@ _ALL_ANSWER = Turn()
 _MOST_PREDICTED = 1 << 18  # characters; the rest of a prediction is not used
 
 
-class Plan:
+class LocalPlan:
     """What all the choices of a request share.
 
     Attributes:
         parts: The rules of each part that a reply can have. Under None there are none.
+        goals: Those of the answer's rules.
+        tokens_for_debts: The room that it takes to write in all that those ask for.
+        has_free_strings: If they ask for anything, whether a schema has strings to say it in.
         syntax: For a part that can be JSON, the tokens that its rules must spare there.
         suppressed: The tokens that are never drawn as text, whatever the rules say.
         marker_bias: What the rules add to a token when it is drawn as a marker.
         may_fail_in_grammar: Whether text that a grammar fixes can run into a match.
-        wanted: What the `require` rules ask of the answer.
-        has_free_strings: If anything is wanted, whether a schema has strings to say it in.
         predicted: The tokens of the request's `prediction`.
-        most_held: The characters that a reply may hold back.
         hidden: The server's rules for each part, if more than the judged text can be returned.
         notices: The warnings that are known before the first step.
     """
@@ -59,14 +62,19 @@ class Plan:
         notices: Iterable[Notice] = (),
         *,
         turn: Turn = _ALL_ANSWER,
-        trace: bool = False,
         most_held: int = DEFAULT_HELD,
+        observers: Sequence[ObserverFactory] = (),
+        wants_odds: bool = False,
     ) -> None:
-        """`generatable` is the tokens that the engine may write. `trace` is for the playground."""
+        """`generatable` is the tokens that the engine may write. `Request` describes the rest."""
         refuse_crowds(constraints.matcher.patterns)
-        self.options, self.turn, self.trace = options, turn, trace
+        vocabulary = constraints.vocabulary
+        self.options = options
+        self.turn = turn
         self.most_held = most_held
-        self.vocabulary = vocabulary = constraints.vocabulary
+        self.observers = observers
+        self.wants_odds = wants_odds
+        self.vocabulary = vocabulary
         self.stops = Stops(options.stop)
         with blame("prediction"):
             self.predicted = vocabulary.encode(check_text(options.prediction[:_MOST_PREDICTED]))
@@ -74,13 +82,13 @@ class Plan:
         self.grammar = compile_grammar(options.response_format, options.grammar, vocabulary)
         self.has_grammar = bool(self.grammar or turn.calls)
         schema = self.grammar.schema if self.grammar else None
+        json = JsonSpec(schema.keys, schema.shape) if schema else None
         self.markers = Markers(constraints)
-        json, skips = JsonSpec(schema.keys, schema.shape) if schema else None, self._skips()
-        self.layout = Layout(turn, self.markers.is_blocked, json, bool(self.grammar), skips)
+        self.layout = Layout(turn, self.markers.is_blocked, json, bool(self.grammar), self._skips())
         self.parts: dict[Part | None, Constraints] = {None: Constraints(RuleSet(), vocabulary)}
         self.parts |= {part: constraints.in_part(part) for part in self.layout.parts}
         self.hidden: dict[Part, HiddenRules] = {}
-        if trace or options.stop or options.alternatives is not None:
+        if observers or options.stop or options.alternatives is not None:
             matchers = {part: self.parts[part].matcher for part in self.layout.parts}
             self.hidden = hidden_rules(constraints.rules, matchers, vocabulary)
         answer = self.parts["answer"]
@@ -89,55 +97,68 @@ class Plan:
             or (self.grammar and answer.rules.has(Rule.keeps_out))
             or (schema and schema.shape)
         )
-        required = () if turn.must_call else answer.required
-        self.wanted = [Wanted(one, vocabulary, in_json=bool(schema)) for one in paced(required)]
+        self._in_json = schema is not None
+        self._spelt: dict[int, SpeltDebt] = {}
+        self.goals = [] if turn.must_call else answer.goals
+        debts = [self.spelt(debt) for debt in paced(debts_of(self.goals))]
+        self.tokens_for_debts = tokens_for(debts)
         self.has_free_strings = False
-        if schema and self.wanted:
-            self._check_contents(contents_of(schema.schema))
+        if schema and debts:
+            self._check_contents(contents_of(schema.schema), debts)
         self.syntax: dict[Part | None, SyntaxTokens] = {}
         if schema and answer.matcher.characters:
             self.syntax["answer"] = SyntaxTokens(answer, answer.without_characters())
-        if (tools := self.parts.get("tools")) and tools.tokens.selected:
+        tools = self.parts.get("tools")
+        if tools and tools.tokens.selected:
             self.syntax["tools"] = SyntaxTokens(tools, self.markers.named)
         possible = self._suppress(generatable)
         self.notices = [*notices, *self._notices(constraints, generatable)]
-        self.notices += schema.notices if schema else []
+        if schema:
+            self.notices += schema.notices
         if not turn.must_call:
             self._check_first_step(possible)
 
-    def check_room(self, room: int) -> None:
-        """Refuses a reply that has too few tokens for what is required. `room` is the context's."""
-        most = self.options.max_tokens
-        room = room if most is None or most < 0 else min(most, room)
-        if (needed := tokens_for(self.wanted)) > room:
-            raise RequestError(
-                f"The required phrases take {needed:,} tokens, and the reply has room for "
-                f"{room:,}. Raise max_tokens, or require less.",
-                param="max_tokens",
-                code="no_room",
-            )
+    def spelt(self, debt: Debt) -> SpeltDebt:
+        """Returns a debt in this model's tokens."""
+        spelt = self._spelt.get(id(debt))
+        if spelt is None:
+            spelt = SpeltDebt(debt, self.vocabulary, in_json=self._in_json)
+            self._spelt[id(debt)] = spelt  # which keeps the debt, and so its id
+        return spelt
 
-    def _check_contents(self, contents: Contents) -> None:
-        shortest = min(len(wanted.phrases[0]) for wanted in self.wanted)
+    def check_room(self, room: int) -> None:
+        """Refuses a reply that has too few tokens for its debts. `room` is the context's."""
+        most = self.options.max_tokens
+        if most is not None and most >= 0:
+            room = min(most, room)
+        check_room_for_debts(self.tokens_for_debts, room)
+
+    def _check_contents(self, contents: Contents, debts: Sequence[SpeltDebt]) -> None:
+        shortest = min(len(spelt.phrases[0]) for spelt in debts)
         self.has_free_strings = shortest < contents.longest_string
-        if unfit := next((wanted for wanted in self.wanted if not wanted.may_fit(contents)), None):
-            raise RequestError(
-                f"{unfit.origin}: no value of the schema can hold the required "
-                f"{shown(unfit, unfit.phrases[:1])}. Add a string for it, or drop the rule.",
-                param=unfit.origin,
-                code="conflicting_rules",
-            )
+        for spelt in debts:
+            if not spelt.may_fit(contents):
+                raise RequestError(
+                    f"{spelt.debt.origin}: no value of the schema can hold the required "
+                    f"{shown(spelt.debt, spelt.phrases[:1])}. Add a string for it, or drop the "
+                    "rule.",
+                    param=spelt.debt.origin,
+                    code="conflicting_rules",
+                )
 
     def _skips(self) -> str:
         """Returns the spacing that is dropped before an answer: none that its grammar wants."""
         if not (self.grammar and self.turn.thought):
             return " \n"
-        allowed, starting_with = self.grammar.allowed([]), self.vocabulary.starting_with
+        allowed = self.grammar.allowed([])
+        starting_with = self.vocabulary.starting_with
         return "".join(c for c in " \n" if not allowed[starting_with(c.encode())].any())
 
     def _suppress(self, generatable: Mask) -> Mask:
         """Notes the suppressed tokens, and returns those that can be an answer's text."""
-        vocabulary, turn, possible = self.vocabulary, self.turn, generatable.copy()
+        vocabulary = self.vocabulary
+        turn = self.turn
+        possible = generatable.copy()
         possible[vocabulary.ends] &= not self.options.ignore_eos
         if turn.calls:
             self.suppressed_in_calls = np.setdiff1d(
@@ -158,18 +179,21 @@ class Plan:
         for marker in dict.fromkeys(self.layout.blocked):
             is_hidden = names_marker(constraints.rules.hidden(), marker, self.vocabulary)
             yield known.MARKER_BLOCKED_BY_SERVER if is_hidden else known.of_blocked(marker)
-        yield from self.turn.calls.notices if self.turn.calls else ()
+        if self.turn.calls:
+            yield from self.turn.calls.notices
         if self.turn.raw_markers is not None and self.parts["answer"] is not constraints:
             yield known.NO_PARTS
 
     def _check_first_step(self, possible: Mask) -> None:
-        answer, turn = self.parts["answer"], self.turn
+        answer = self.parts["answer"]
+        turn = self.turn
         if answer.has_bans:
             answer.check_first_token(possible, is_last=self.options.max_tokens == 1)
         given = turn.prefill if turn.begins_in == "answer" else ""
         if not self.grammar or not (answer.has_bans or given):
             return
-        allowed, param = self.grammar.copy().allowed([], head=given.encode()), self.grammar.param
+        allowed = self.grammar.copy().allowed([], head=given.encode())
+        param = self.grammar.param
         if not allowed.any():
             message = f"The message that is to be continued does not fit {param}. Change one."
             raise RequestError(message, param=param)

@@ -7,26 +7,24 @@ only spares the step after a token that it foresaw.
 from bisect import bisect_right
 from collections import Counter, deque
 from collections.abc import Iterator
-from itertools import chain, pairwise
+from itertools import chain, islice, pairwise
 from os.path import commonprefix
 from typing import NamedTuple
 
 import numpy as np
 
 from logitsmith.arrays import Mask
-from logitsmith.checking.checker import Checker
 from logitsmith.checking.rewrite import END
 from logitsmith.decoding.logits import dictation
-from logitsmith.decoding.logits.guide import Guide
-from logitsmith.decoding.logits.plan import Plan
-from logitsmith.decoding.sequence import Transcript
+from logitsmith.decoding.logits.masks import NARROW
+from logitsmith.decoding.logits.plan import LocalPlan
+from logitsmith.decoding.logits.reply import LocalReply
 from logitsmith.decoding.speculation import ngrams
 from logitsmith.errors import RequestError
 from logitsmith.text import utf8
 
 MAX_DRAFT = 15  # tokens
 _LEAST_ODDS = 0.2  # that a draft is right so far; below them, it goes no further
-_NARROW = 512  # tokens that a grammar allows, where it is about to write syntax
 _FIXED_TOKENS = 2  # of a fixed text, after which it is plain how the tokenizer would begin it
 _RECENT = 64  # tokens, in which the habits of its syntax are looked for
 _PRIOR_TRIES = 8  # that a rate is worth before any guess has been tried
@@ -58,7 +56,8 @@ class Acceptance:
 
     def __init__(self, shared: "Acceptance | None" = None) -> None:
         self.rates: dict[str, float] = dict(shared.rates if shared else _PRIORS)
-        self._shared, self._least_weight = shared, 0.08 if shared else 0.02
+        self._shared = shared
+        self._least_weight = 0.08 if shared else 0.02
         self._counts = Counter[str]()
 
     def record(self, kind: str, is_right: bool) -> None:
@@ -73,32 +72,32 @@ class Drafter:
     """Drafts for one reply. It learns from every guess, also from those that no step verified."""
 
     def __init__(
-        self,
-        plan: Plan,
-        transcript: Transcript,
-        checker: Checker,
-        guide: Guide,
-        sources: str,
-        shared: Acceptance,
+        self, plan: LocalPlan, reply: LocalReply, sources: str, shared: Acceptance
     ) -> None:
         """`sources` is what `ngrams.sources` gave for the prompt."""
-        self._plan, self._transcript, self._checker, self._guide = plan, transcript, checker, guide
+        self._plan = plan
+        self._sequence = reply.sequence
+        self._checker = reply.checker
+        self._guide = reply.guide
         self._acceptance = Acceptance(shared)
-        self._context, self._settled = sources, 0  # with that many of the reply's tokens
+        self._context = sources
+        self._settled = 0  # of the reply's tokens, which the context has too
         self._open: deque[tuple[int, Guess]] = deque()  # each with its position
         self._has_given_up = False
 
     def draft(self, room: int) -> Draft:
         """Returns at most `room` tokens to follow the reply."""
-        position, rates = len(self._transcript), self._acceptance.rates
         self._open.clear()
         if self._has_given_up:
             return Draft()
+        position = len(self._sequence)
         tokens: list[int] = []
         odds: list[float] = []
-        for _, guess in zip(range(min(room, MAX_DRAFT)), self._guesses(tokens), strict=False):
+        so_far = 1.0
+        for guess in islice(self._guesses(tokens), max(min(room, MAX_DRAFT), 0)):
             self._open.append((position + len(tokens), guess))
-            if (so_far := rates[guess.kind] * (odds[-1] if odds else 1)) < _LEAST_ODDS:
+            so_far *= self._acceptance.rates[guess.kind]
+            if so_far < _LEAST_ODDS:
                 break
             tokens.append(guess.token)
             odds.append(so_far)
@@ -106,33 +105,38 @@ class Drafter:
             try:
                 del tokens[self._lawful(tokens) :]
             except RequestError:  # a pattern is too slow, on a text that may never be written
-                self._has_given_up, tokens = True, []
+                self._has_given_up = True
+                return Draft()
         return Draft(tuple(tokens), tuple(odds[: len(tokens)]))
 
     def learn(self) -> None:
         """Compares the token that was just drawn with the guess for its position, if any."""
-        if self._open:
-            (position, guess), tokens = self._open.popleft(), self._transcript.tokens
-            is_right = tokens[position:] == [guess.token]
-            self._acceptance.record(guess.kind, is_right)
-            if not is_right:
-                self._open.clear()
+        if not self._open:
+            return
+        position, guess = self._open.popleft()
+        is_right = self._sequence.tokens[position:] == [guess.token]
+        self._acceptance.record(guess.kind, is_right)
+        if not is_right:
+            self._open.clear()
 
     def _guesses(self, drafted: list[int]) -> Iterator[Guess]:
         """Yields the next token after `drafted`, to which the caller adds each one."""
-        transcript, vocabulary = self._transcript, self._plan.vocabulary
-        position = len(transcript)
-        if dictation.is_firm(owed := transcript.owed(position)):
-            text = owed.rstrip(b" " + END)[: MAX_DRAFT * 8].decode(errors="ignore")
+        sequence = self._sequence
+        vocabulary = self._plan.vocabulary
+        position = len(sequence)
+        unwritten = sequence.unwritten(position)
+        if dictation.is_firm(unwritten):
+            text = unwritten.rstrip(b" " + END)[: MAX_DRAFT * 8].decode(errors="ignore")
             yield from (Guess(token, "dictated") for token in vocabulary.encode(text))
             return
         if forced := self._guide.forced(position):
             yield from (Guess(token, "dictated") for token in forced)
             return
-        self._context += ngrams.as_text(transcript.tokens[self._settled : transcript.settled])
-        self._settled = transcript.settled
-        context = self._context + ngrams.as_text(transcript.tokens[self._settled :])
-        length, copied = 0, ""
+        self._context += ngrams.as_text(sequence.tokens[self._settled : sequence.settled])
+        self._settled = sequence.settled
+        context = self._context + ngrams.as_text(sequence.tokens[self._settled :])
+        length = 0
+        copied = ""
         while True:
             if not copied:
                 length, copied = ngrams.lookup(context + ngrams.as_text(drafted))
@@ -142,26 +146,30 @@ class Drafter:
             if not guess or guess.token in vocabulary.control_ids:
                 return
             yield guess
-            length, copied = length + 1, copied[1:] if copied[:1] == chr(guess.token) else ""
+            length += 1
+            copied = copied[1:] if copied[:1] == chr(guess.token) else ""
 
     def _in_grammar(self, guess: Guess | None, drafted: list[int]) -> Guess | None:
         """Corrects a guess by the grammar, if one is in force."""
-        if (allowed := self._guide.allowed_after(drafted)) is None:
+        allowed = self._guide.allowed_after(drafted)
+        if allowed is None:
             return guess
         # The last token of a fixed text may take in more, as '":' does the quote after a key.
         spelt = self._plan.vocabulary.encode(self._fixed(drafted, allowed).decode(errors="ignore"))
         if len(spelt) > 1 and allowed[spelt[0]]:
             return Guess(spelt[0], "fixed")
-        if np.count_nonzero(allowed) <= _NARROW:
-            usual = (token for token in self._usual_syntax(drafted) if allowed[token])
-            if (token := next(usual, None)) is not None:
-                return Guess(token, "syntax")
+        if np.count_nonzero(allowed) <= NARROW:
+            for token in self._usual_syntax(drafted):
+                if allowed[token]:
+                    return Guess(token, "syntax")
         return guess if guess and guess.token < len(allowed) and allowed[guess.token] else None
 
     def _fixed(self, drafted: list[int], allowed: Mask | None) -> bytes:
         """Returns the beginning of the text that the grammar fixes after a draft, if it does."""
-        pieces, fixed, ahead = self._plan.vocabulary.pieces, b"", list(drafted)
-        while allowed is not None and 0 < np.count_nonzero(allowed) <= _NARROW:
+        pieces = self._plan.vocabulary.pieces
+        fixed = b""
+        ahead = list(drafted)
+        while allowed is not None and 0 < np.count_nonzero(allowed) <= NARROW:
             ways = sorted((pieces[token], token) for token in np.flatnonzero(allowed).tolist())
             longest = [a for a, b in pairwise([*ways, (b"", 0)]) if not b[0].startswith(a[0])]
             fixed += commonprefix([piece for piece, _ in longest]) or b""  # noqa: RUF071
@@ -176,17 +184,20 @@ class Drafter:
 
         That is what last followed the same characters, and after it the latest punctuation.
         """
-        vocabulary, recent = self._plan.vocabulary, self._transcript.tokens[-_RECENT:] + drafted
+        vocabulary = self._plan.vocabulary
+        recent = self._sequence.tokens[-_RECENT:] + drafted
         text = vocabulary.decode(recent)
         as_before = vocabulary.encode(ngrams.lookup(text)[1])[:1]
-        for token in as_before if text[-1:].isspace() else chain(as_before, reversed(recent)):
+        latest = () if text[-1:].isspace() else reversed(recent)
+        for token in chain(as_before, latest):
             if not any(map(str.isalnum, vocabulary[token].text)):
                 yield token
 
     def _lawful(self, tokens: list[int]) -> int:
         """Returns how many of the tokens come before any that a rule is likely to take back."""
-        checker, position = self._checker, len(self._transcript)
-        rules = self._plan.parts[checker.last.place.state.part]
+        checker = self._checker
+        position = len(self._sequence)
+        rules = self._plan.parts[checker.last.state.part]
         if not rules.rules:
             return len(tokens)
         with checker.trial():

@@ -7,6 +7,7 @@ no index to undo.
 from collections.abc import Iterable, Sequence
 
 LENGTHS = (1, 2, 3, 4, 6, 8, 12)  # of the n-grams that are looked for
+_MOST_COPIED = 32  # tokens, from one place
 _BREAK = "\U0010ffff"  # no token has this id
 
 
@@ -29,9 +30,14 @@ def lookup(context: str) -> tuple[int, str]:
     >>> lookup("a cat, a hat, the ca")
     (3, 't, a hat, the ca')
     """
-    matched, end = 0, len(context) - 1
+    matched = 0
+    end = len(context) - 1
     for length in LENGTHS:
-        if (start := context.rfind(context[-length:], 0, end)) < 0:
+        start = context.rfind(context[-length:], 0, end)
+        if start < 0:
             break
-        matched, end = length, start + length
-    return matched, context[end : end + 32].partition(_BREAK)[0] if matched else ""
+        matched = length
+        end = start + length
+    if not matched:
+        return 0, ""
+    return matched, context[end : end + _MOST_COPIED].partition(_BREAK)[0]

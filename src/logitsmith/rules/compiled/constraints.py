@@ -9,6 +9,7 @@ from logitsmith.errors import RequestError
 from logitsmith.rules.compiled import spellings
 from logitsmith.rules.compiled.conflicts import check_values, requirements_for
 from logitsmith.rules.compiled.forms import with_forms
+from logitsmith.rules.compiled.goals import goals_for
 from logitsmith.rules.compiled.text_rules import matcher_for
 from logitsmith.rules.compiled.token_rules import TokenRules, token_rules_for
 from logitsmith.rules.rule import Rule
@@ -35,6 +36,7 @@ class Constraints:
         self.tokens = token_rules_for(rules, vocabulary)
         check_values(rules)
         self.required = requirements_for(rules)
+        self.goals = goals_for(rules)
         self.has_bans = rules.has(Rule.restricts)
         self.nbytes = self.tokens.nbytes + 4 * rules.nbytes
         # Made now, because a reply that needs them would hold up the engine's thread.

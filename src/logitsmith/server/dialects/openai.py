@@ -10,15 +10,13 @@ from pydantic import BaseModel
 
 from logitsmith.api.parts import Part
 from logitsmith.api.replies import Delta, Logprob, Reply
-from logitsmith.backends.backend import Backend, Chat, Completion
+from logitsmith.backends.backend import Chat, Completion
 from logitsmith.chat.fields import validated
-from logitsmith.checking.disclosure import is_visible
-from logitsmith.checking.match import Entry
-from logitsmith.decoding.trace import Step, Undone
 from logitsmith.errors import LogitsmithError
 from logitsmith.pacing import paced
 from logitsmith.server.dialects.dialect import Dialect
 from logitsmith.server.http.errors import error_body
+from logitsmith.server.playground.trace import Trace
 from logitsmith.server.reader import Json, Reader, extension
 
 _IMPOSSIBLE = -9999.0  # OpenAI's stand-in for -inf
@@ -51,7 +49,12 @@ class OpenAIDialect(Dialect):
         delivery = validated(Delivery, fields)
         prompts, fields = self._read(reader, fields)
         request = reader.request(prompts, fields, notices)
-        super().__init__(reader, request._replace(stream=delivery.stream, trace=trace))
+        super().__init__(
+            reader,
+            request._replace(
+                stream=delivery.stream, observers=[Trace] if trace else [], wants_odds=trace
+            ),
+        )
         self._with_logprobs = request.options.alternatives is not None
         self._with_usage = bool(delivery.stream_options.include_usage)
         self._choices = request.options.n * len(prompts)
@@ -77,11 +80,11 @@ class OpenAIDialect(Dialect):
         return {**self._head, "choices": choices, "usage": self._usage(), **self._extension()}
 
     def events(self, delta: Delta) -> Iterator[Json]:
-        if delta.text or delta.logprobs or delta.calls or delta.trace:
+        if delta.text or delta.logprobs or delta.calls or delta.notes:
             scores = {delta.part: delta.logprobs} if delta.logprobs else None
             chunk = self._chunk(delta.choice, self._of_delta(delta), scores)
-            if delta.trace:
-                chunk["trace"] = [_traced(step, self._backend) for step in delta.trace]
+            if delta.notes:
+                chunk["trace"] = delta.notes
             yield chunk
         if reply := delta.reply:
             self.replies[delta.choice] = reply
@@ -152,33 +155,3 @@ def with_alternatives(scores: list[Logprob]) -> list[Json]:
     return [
         token_entry(s) | {"top_logprobs": [*map(token_entry, s.top)]} for s in paced(scores, 16)
     ]
-
-
-def _traced(step: Step, backend: Backend) -> Json:
-    """For the playground."""
-    vocabulary = step.vocabulary or backend.vocabulary
-    return {
-        "undone": [*map(_undone, step.undone)],
-        "thinned": [{"id": own.id, "cause": _cause(e)} for own, e in step.thinned.values()],
-        "required": [{"start": match.start, "end": match.end} for match in step.required],
-        "is_changed": step.is_changed,
-        "is_dictated": step.is_dictated,
-        "in_call": step.in_call,
-        "token": step.token,
-        "text": step.text,
-        "in_thought": step.in_thought,
-        "is_marker": step.is_marker,
-        "ends": step.token in vocabulary.end_ids,
-        "odds": [o._asdict() | {"bytes": list(vocabulary.pieces[o.id])} for o in step.odds],
-    }
-
-
-def _undone(undone: Undone) -> Json:
-    cause = undone.cause and _cause(undone.cause)
-    return {"text": undone.text, "is_cut": undone.is_cut, "cause": cause}
-
-
-def _cause(entry: Entry) -> Json:
-    if not is_visible(entry):
-        return {"effect": "server"}
-    return {"effect": entry.effect.kind, "text": entry.text, "keep": entry.effect.keep}

@@ -6,7 +6,7 @@ from functools import cache
 
 from logitsmith.api.parts import Part
 from logitsmith.backends.remote.upstream.exchange import Batch, Ending, Piece, Said
-from logitsmith.formats.families import THOUGHTS
+from logitsmith.formats.families import THINK, THOUGHTS
 from logitsmith.formats.sections import Place, Section, State, Thought, read
 
 _TAG = re.compile(r"<[^\s<>]+>|\[/?[A-Z]+]")
@@ -29,6 +29,8 @@ class Markers:
         """Returns what follows the prompt."""
         if said.part is None:
             return ""
+        if said.reasoning and not self.thought:  # the client began it, so no marker has been seen
+            self.thought = THINK
         if not (thought := self.thought) or not (said.reasoning or self._is_opened):
             return self.before.get("answer", "") + said.answer
         text = self.before.get("reasoning", "" if self._is_opened else thought.opens)

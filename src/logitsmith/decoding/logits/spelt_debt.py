@@ -1,33 +1,38 @@
-"""A `require` rule for one vocabulary: the tokens in which a model would write its phrases."""
+"""A debt for one vocabulary: the tokens in which a model would write its phrases."""
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from logitsmith.arrays import Ids
-from logitsmith.checking.rewrite import escaped
+from logitsmith.checking.goals.goal import Debt
+from logitsmith.checking.views.json_view import escaped
+from logitsmith.decoding.urgency import FAVOURED
 from logitsmith.grammar.contents import Contents
-from logitsmith.rules.compiled.requirements import Requirement
 from logitsmith.text.folding import in_word
 from logitsmith.vocab.table import TokenTable, per_vocabulary
 
-_FAVOURED = 16  # of a rule's phrases; any other one meets it too
 _BEFORE_SENTENCE = '.!?\n"“*'
 _OPENERS = "\"“'‘([*"  # a word follows these without a space
 
 
-class Wanted:
+class _Spelling(NamedTuple):
+    ids: list[int]
+    is_as_typed: bool  # and not capitalised to begin a sentence
+
+
+class SpeltDebt:
     """One of some phrases, which the answer must have.
 
     Attributes:
+        debt: That it spells.
         phrases: Those that are favoured, the shortest first.
-        matcher: Finds any of them.
         cost: The tokens that it takes to write one in, with what parts it from its neighbour.
     """
 
-    def __init__(self, requirement: Requirement, vocabulary: TokenTable, *, in_json: bool) -> None:
-        self.matcher, self.origin = requirement.matcher, requirement.origin
-        self.from_server = requirement.from_server
+    def __init__(self, debt: Debt, vocabulary: TokenTable, *, in_json: bool) -> None:
+        self.debt = debt
         self._vocabulary = vocabulary
 
         def spell(text: str) -> list[int]:
@@ -36,20 +41,19 @@ class Wanted:
         def cost(phrase: str) -> int:
             return max(len(spell(phrase)), len(spell(f" {phrase}")))
 
-        self.phrases = sorted(requirement.phrases[:_FAVOURED], key=cost)
+        self.phrases = sorted(debt.phrases[:FAVOURED], key=cost)
         self.cost = cost(self.phrases[0]) + 1
         cases = (case for p in self.phrases for case in (p, p[:1].upper() + p[1:]))
-        fitting = [case for case in dict.fromkeys(cases) if requirement.is_met(case)]
-        # Each spelling with whether it is as typed, and not capitalised to begin a sentence.
-        self._spaced = [(spell(f" {text}"), text in self.phrases) for text in fitting]
-        self._bare = [(spell(text), text in self.phrases) for text in fitting]
+        fitting = [case for case in dict.fromkeys(cases) if debt.is_in(case)]
+        self._spaced = [_Spelling(spell(f" {text}"), text in self.phrases) for text in fitting]
+        self._bare = [_Spelling(spell(text), text in self.phrases) for text in fitting]
 
     def may_fit(self, contents: Contents) -> bool:
         """Whether a schema's values could hold one of the phrases."""
         return (
             min(map(len, self.phrases)) <= contents.longest_string
             or (contents.has_numbers and any(not p.strip("0123456789.-") for p in self.phrases))
-            or bool(self.matcher.scan("\n".join(contents.fixed)).matches)
+            or self.debt.is_in("\n".join(contents.fixed))
         )
 
     def openings(self, tokens: list[int], previous: str, room: int) -> Iterator[tuple[int, bytes]]:
@@ -70,9 +74,9 @@ class Wanted:
                     yield ids[done], self._vocabulary.join(ids[done + 1 :])
 
 
-def tokens_for(wanted: Sequence[Wanted]) -> int:
+def tokens_for(debts: Sequence[SpeltDebt]) -> int:
     """Returns the room that it takes to write in a phrase of each."""
-    return max(sum(one.cost for one in wanted) - 1, 0)
+    return max(sum(debt.cost for debt in debts) - 1, 0)
 
 
 @per_vocabulary

@@ -1,0 +1,165 @@
+"""One reply of a model in this process: a decoder, put together for logits, and its driver."""
+
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from logitsmith.api import notices
+from logitsmith.api.replies import Delta, Reply
+from logitsmith.arrays import Ids, Logits
+from logitsmith.checking.checker import Checker
+from logitsmith.checking.goals.goal import GoalFactory, Goals, ReplySoFar
+from logitsmith.checking.goals.length import MaxTokens, MinTokens
+from logitsmith.decoding.decoder import Decoder
+from logitsmith.decoding.evasions import Evasions
+from logitsmith.decoding.events import Decoding, Ending
+from logitsmith.decoding.logits.drawn import DrawnSequence
+from logitsmith.decoding.logits.guide import Guide
+from logitsmith.decoding.logits.masks import Masks
+from logitsmith.decoding.logits.output import LocalOutput
+from logitsmith.decoding.logits.plan import LocalPlan
+from logitsmith.decoding.logits.source import LogitsSource
+from logitsmith.decoding.logits.steering import Steering
+from logitsmith.decoding.rewind import RewindPolicy
+from logitsmith.decoding.screen import Screen
+from logitsmith.errors import Notice
+from logitsmith.rules.rule import Rule
+
+
+class LocalReply:
+    """Call `advance` with the logits that follow `tokens`, until it `is_over`.
+
+    Attributes:
+        sequence: Its tokens so far.
+        checker: Their text.
+        guide: What its format asks for.
+    """
+
+    def __init__(
+        self, plan: LocalPlan, prompt: list[int], number: int, room: int, echo_length: int = 0
+    ) -> None:
+        """Begins a reply.
+
+        Args:
+            plan: What the request's choices share.
+            prompt: Its tokens.
+            number: Which of the `n` choices this is. Each has its own stream of the seed.
+            room: How many more tokens the context holds.
+            echo_length: That of an echoed prompt, which the offsets of logprobs count.
+        """
+        options = plan.options
+        most = -1 if options.max_tokens is None else options.max_tokens
+        self._plan = plan
+        self._fills_context = not 0 <= most <= room
+        self._max_tokens = room if self._fills_context else most
+        seed = None if options.seed in (None, -1) else [(options.seed or 0) % 2**64, number]
+        # Thinned phrases draw from their own stream, so that a kept match changes nothing else.
+        for_tokens, for_matches = np.random.default_rng(seed).spawn(2)
+
+        sequence = DrawnSequence(prompt)
+        checker = _checker_for(plan)
+        guide = Guide(plan, sequence, checker, self._max_tokens)
+        factories: list[GoalFactory] = [*plan.goals, partial(MaxTokens, self._max_tokens)]
+        if options.min_tokens:
+            factories.append(partial(MinTokens, options.min_tokens))
+        goals = Goals(factories, ReplySoFar(checker, guide.answer_tokens))
+        steering = None
+        if goals.has_debts:
+            steering = Steering(plan, sequence, checker, guide, goals, self._max_tokens)
+        masks = Masks(plan, sequence, checker, guide, goals, steering)
+        source = LogitsSource(
+            plan, sequence, checker, guide, masks, steering, for_tokens, echo_length
+        )
+        policy = RewindPolicy(sequence, checker, source, options.lookback, for_matches)
+        screen = Screen(plan.hidden)
+        self._decoder = Decoder(
+            Decoding(sequence, checker, source, policy, screen),
+            goals,
+            Evasions(checker, plan.vocabulary),
+            [make_observer() for make_observer in plan.observers],
+        )
+
+        self.sequence = sequence
+        self.checker = checker
+        self.guide = guide
+        self._steering = steering
+        self._policy = policy
+        self._output = LocalOutput(plan.turn, sequence, checker, screen)
+        self._flow = self._decoder.run()
+        next(self._flow, None)
+
+    @property
+    def tokens(self) -> Ids:
+        """The prompt and the reply."""
+        return self.sequence.with_prompt(len(self.sequence))
+
+    @property
+    def room(self) -> int:
+        """How many more tokens the reply may have."""
+        return self._max_tokens - len(self.sequence)
+
+    @property
+    def is_over(self) -> bool:
+        return self._decoder.ending is not None
+
+    def advance(self, logits: Logits) -> None:
+        """Goes on, through any rewinds, until the reply needs the model's next step or ends."""
+        with suppress(StopIteration):
+            self._flow.send(logits)
+
+    def release(self, choice: int) -> list[Delta]:
+        """Returns what has become safe to send since the last call, and in the end the reply."""
+        release = self._decoder.release()
+        if release is None:
+            return []
+        deltas = self._output.deltas(choice, release)
+        if release.notes or release.ending:
+            last = deltas.pop() if deltas else Delta(choice, "", [])
+            reply = self._reply(release.ending) if release.ending else None
+            deltas.append(last._replace(notes=release.notes, reply=reply))
+        return deltas
+
+    def _reply(self, ending: Ending) -> Reply:
+        with_logprobs = self._plan.options.alternatives is not None
+        reply = self._output.reply(ending.reason, with_logprobs=with_logprobs)
+        return replace(
+            reply,
+            warnings=self._warnings(reply, ending),
+            rewinds=self._decoder.rewinds,
+            stop_string=ending.stop_string,
+        )
+
+    def _warnings(self, reply: Reply, ending: Ending) -> list[Notice]:
+        plan = self._plan
+        warnings = list(plan.notices)
+        if self._policy.soft_budget_spent:
+            warnings.append(notices.SOFT_BUDGET)
+        if reply.reasoning_tokens and any(map(_cramps, plan.parts["reasoning"].tokens.selected)):
+            warnings.append(notices.THOUGHT_CRAMPED)
+        if self._steering and self._steering.has_written_in:
+            warnings.append(notices.WRITTEN_IN)
+        if self.guide.has_spent_budget():
+            warnings.append(notices.THOUGHT_CLOSED)
+        warnings += dict.fromkeys([*self._decoder.notices, *ending.notices()])
+        if ending.reason == "length" and self._fills_context:
+            warnings.append(notices.CONTEXT_FULL)
+        return warnings + reply.warnings
+
+
+def _checker_for(plan: LocalPlan) -> Checker:
+    return Checker(
+        {part: constraints.matcher for part, constraints in plan.parts.items()},
+        plan.stops,
+        plan.layout.start,
+        plan.turn.prefill,
+        is_masked=plan.layout.is_plain,
+        is_biased=True,
+        most_held=plan.most_held,
+    )
+
+
+def _cramps(rule: Rule) -> bool:
+    """Whether a rule is an allow-list that covers the thought without having been asked to."""
+    return rule.action == "only" and not rule.scope

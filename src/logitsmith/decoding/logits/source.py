@@ -1,0 +1,289 @@
+"""The `TokenSource` for a model in this process: it draws each token from a row of logits."""
+
+import math
+from collections.abc import Sequence
+from copy import deepcopy
+from typing import NamedTuple
+
+import numpy as np
+
+from logitsmith.api import notices
+from logitsmith.arrays import NO_IDS, Ids, Logits
+from logitsmith.checking.boundary import Verdict
+from logitsmith.checking.checker import Checker
+from logitsmith.checking.cuts import safe_end
+from logitsmith.checking.excerpts import LEAST_TELLING
+from logitsmith.checking.match import Match, in_order
+from logitsmith.checking.rewrite import END
+from logitsmith.decoding import logprobs
+from logitsmith.decoding.logits import dictation
+from logitsmith.decoding.logits.drawn import DrawnSequence, DrawnToken
+from logitsmith.decoding.logits.guide import Guide
+from logitsmith.decoding.logits.masks import Masks, Ruled
+from logitsmith.decoding.logits.plan import LocalPlan
+from logitsmith.decoding.logits.steering import Steering
+from logitsmith.decoding.logits.token_checks import token_matches
+from logitsmith.decoding.sequence import Fork, Odds
+from logitsmith.decoding.source import DeadEnd, Drop, Flow, Next, Rewind, TokenSource
+from logitsmith.errors import Notice
+from logitsmith.sampling.candidates import log_sum_exp, top_positions
+from logitsmith.sampling.history import History
+
+_FIRST_ROWS = 20  # positions after the settled ones that keep their logits, as a match begins there
+_LAST_ROWS = 48  # and those at the end, for the short matches inside a long hold
+_RIVALS = 5
+
+
+class NeedLogits(NamedTuple):
+    """Asks for the logits that follow the sequence. They need last only until the next request."""
+
+
+class LogitsSource(TokenSource):
+    """`TokenSource` describes its methods.
+
+    A position that may be drawn again keeps its logits in its fork, so that a rewind costs no step.
+    The middle of a long hold keeps none, and there the model is asked again.
+    """
+
+    def __init__(
+        self,
+        plan: LocalPlan,
+        sequence: DrawnSequence,
+        checker: Checker,
+        guide: Guide,
+        masks: Masks,
+        steering: Steering | None,
+        random: np.random.Generator,
+        echo_length: int = 0,
+    ) -> None:
+        """The offsets of logprobs count an echoed prompt of `echo_length` characters too."""
+        self.is_greedy = plan.chain.is_greedy
+        self.may_run_into_ban = plan.may_fail_in_grammar
+        self._plan = plan
+        self._sequence = sequence
+        self._checker = checker
+        self._guide = guide
+        self._masks = masks
+        self._steering = steering
+        self._random = random
+        self._echo_length = echo_length
+        self._borrowed: tuple[int, Fork] | None = None  # whose logits are still the engine's
+
+    def next_token(self) -> Flow[Next]:
+        sequence = self._sequence
+        position = len(sequence)
+        if self._steering:
+            self._steering.before_step()
+        fork = sequence.forks[position]
+        if fork.scores is None:
+            self._copy_borrowed_logits()
+            fork.scores = yield NeedLogits()
+            self._borrowed = (position, fork)
+            self.steps += 1
+        if drop := self._cut_thought(position):
+            return drop
+        if self._steering:
+            self._steering.before_draw(fork.scores)
+        return self._draw(position, fork.scores) or DeadEnd()
+
+    def alternatives(self, position: int, *, is_in_match: bool) -> Ids:
+        raw = self._sequence.forks[position].scores
+        if raw is None:  # level logits still show which tokens the rules leave
+            raw = np.zeros(len(self._plan.vocabulary), np.float32)
+        ruled = self._masks.with_rules(position, raw)
+        if ruled is None:
+            return NO_IDS
+        ruled.logits[self._sequence.tokens[position]] = -np.inf
+        return np.flatnonzero(ruled.logits > -np.inf)
+
+    def probability(self, position: int) -> float:
+        ruled = self._ruled_again(position)
+        if ruled is None:
+            return 1.0
+        logits = ruled.logits / np.float32(self._masks.temperature)
+        return math.exp(float(logits[self._sequence.tokens[position]]) - log_sum_exp(logits))
+
+    def still_wins(self, position: int, shift: float) -> bool:
+        ruled = self._ruled_again(position)
+        if ruled is None:
+            return True
+        drawn = self._sequence.proposals[position]
+        ruled.logits[drawn.token] += shift
+        history = self._history(position)
+        history.coin = drawn.coin
+        survivors = self._plan.chain.narrow(ruled.logits, history)
+        return survivors is None or survivors.best().id_at(0) == drawn.token
+
+    def bytes_of(self, token: int) -> bytes:
+        return self._plan.vocabulary.pieces[token]
+
+    def is_end(self, token: int) -> bool:
+        return token in self._plan.vocabulary.end_ids
+
+    def spelling(self, token: int) -> bytes:
+        if self.is_end(token):
+            return END
+        piece = self.bytes_of(token)
+        return b"".join(piece.split()) if self._plan.has_grammar else piece  # spacing is no way out
+
+    def starting_with(self, prefix: bytes) -> Ids:
+        return self._plan.vocabulary.starting_with(prefix)
+
+    def may_end(self, position: int) -> bool:
+        return self._guide.may_end(position)
+
+    def amend(self, verdict: Verdict) -> Verdict:
+        found = token_matches(self._plan, self._sequence, self._checker, self._guide)
+        if not found:
+            return verdict
+        others = () if found[0].entry.effect.is_ban else verdict.matches
+        return verdict._replace(matches=in_order([*found, *others]))
+
+    def reconsider(self, verdict: Verdict) -> Rewind | None:
+        if not self._steering:
+            return None
+        return self._steering.way_back(is_ending=verdict.end is not None)
+
+    def hold(self, position: int) -> int:
+        return self._steering.hold(position) if self._steering else position
+
+    def rollback(self, position: int) -> None:
+        if self._steering:
+            self._steering.rollback(position)
+
+    def bias_thinned_phrases(self) -> None:
+        self._masks.bias_thinned_phrases()
+
+    def why_stuck(self, last_match: Match | None, *, is_exhausted: bool) -> Notice:
+        plan = self._plan
+        checker = self._checker
+        is_at_fault = last_match is not None and last_match.end >= len(checker.text)
+        if last_match and is_at_fault and last_match.entry.selector == "schema":
+            param = "tools" if checker.last.state.in_call else "response_format"
+            return notices.of_dead_end(last_match.entry.text, param)
+        if is_exhausted:
+            return notices.TOO_MANY_TRIES
+        is_complete = plan.has_grammar and self._guide.may_end(len(self._sequence))
+        if plan.options.ignore_eos and is_complete:
+            return notices.END_IGNORED
+        return notices.NO_TOKEN_LEFT
+
+    def _copy_borrowed_logits(self) -> None:
+        """Keeps the last step's logits if a rewind could need them, and frees older ones."""
+        if self._borrowed is None:
+            return
+        sequence = self._sequence
+        position, fork = self._borrowed
+        self._borrowed = None
+        if position < sequence.settled:
+            return
+        fork.scores = fork.scores.copy()
+        old = position - _LAST_ROWS
+        if old >= sequence.settled + _FIRST_ROWS and sequence.forks.get(position) is fork:
+            sequence.forks[old].scores = None
+
+    def _cut_thought(self, position: int) -> Drop | None:
+        """Closes the thought earlier, if its budget would cut it in the beginning of a match."""
+        if not self._guide.cuts_thought(position) or self._sequence.unwritten(position):
+            return None
+        checker = self._checker
+        settled = self._sequence.settled
+        safe = safe_end(checker, checker.last.place.hold, settled)
+        if not safe.has_dropped:
+            return None
+        self._guide.lower_budget(max(checker.piece_at(safe.end), settled))
+        return Drop(safe.end)
+
+    def _ruled_again(self, position: int) -> Ruled | None:
+        raw = self._sequence.forks[position].scores
+        return None if raw is None else self._masks.with_rules(position, raw)
+
+    def _draw(self, position: int, raw: Logits) -> DrawnToken | None:
+        plan = self._plan
+        ruled = self._masks.with_rules(position, raw)
+        if ruled is None:
+            return None
+        alternatives = plan.options.alternatives
+        measures_ruled = alternatives is not None and plan.options.logprobs_mode == "rules"
+        unsampled = ruled.logits.copy() if plan.wants_odds or measures_ruled else ruled.logits
+        unruled = None
+        if plan.wants_odds and not ruled.forced:
+            unruled = self._draw_without_rules(position, raw)
+        is_bent = self._is_bent(raw, ruled.logits)
+        history = self._history(position)
+        token = plan.chain.sample(ruled.logits, history)
+        if token is None:
+            return None
+        is_changed = unruled not in (None, token)
+        forced = ruled.forced
+        is_end = not forced and token not in ruled.spared and self._guide.is_end(position, token)
+        if is_end and (forced := self._guide.closing(position)):  # an answer is still due
+            token = forced[0]
+            is_end = False
+        logprob = None
+        if alternatives is not None:
+            measured = unsampled if measures_ruled else raw
+            logprob = logprobs.measure(
+                measured, token, alternatives, plan.vocabulary, self._offset()
+            )
+        piece = plan.vocabulary.pieces[token]
+        unwritten = self._sequence.unwritten(position)
+        is_written = dictation.is_firm(unwritten)
+        return DrawnToken(
+            token=token,
+            data=b"" if is_end else piece,
+            ends="stop" if is_end else None,
+            is_dictated=is_written or token in ruled.favoured,
+            is_favoured=token in ruled.favoured,
+            is_bent=is_bent,
+            unwritten=unwritten[len(piece) :] if is_written else ruled.favoured.get(token, b""),
+            is_narrow=ruled.is_narrow,
+            odds=_odds(token, raw, unsampled) if plan.wants_odds else (),
+            is_changed=is_changed,
+            mu=history.mu,
+            coin=history.coin,
+            logprob=logprob,
+            shift_as_text=ruled.spared.get(token, 0.0),
+            closing_rest=forced[1:],
+        )
+
+    def _is_bent(self, raw: Logits, ruled: Logits) -> bool:
+        last = self._checker.last
+        if last.chars - last.resume < LEAST_TELLING or last.may_be_in_marker:
+            return False
+        return bool(raw.argmax() != ruled.argmax())
+
+    def _draw_without_rules(self, position: int, raw: Logits) -> int | None:
+        """Returns the token that the coming draw would give without rules, where it is text."""
+        logits = self._masks.without_rules(position, raw)
+        if logits is None:
+            return None
+        history = self._history(position)
+        history.random = deepcopy(self._random)
+        return self._plan.chain.sample(logits, history)
+
+    def _history(self, position: int) -> History:
+        plan = self._plan
+        sequence = self._sequence
+        mu = sequence.proposals[position - 1].mu if position else plan.chain.first_mu
+        tokens = sequence.with_prompt(position)
+        return History(tokens, sequence.prompt_length, plan.vocabulary, self._random, mu)
+
+    def _offset(self) -> int:
+        """Returns where the next token will begin in the returned text of its part."""
+        last = self._checker.last
+        is_inline = self._plan.turn.returns_markers and not last.state.in_call
+        origin = 0 if is_inline else last.place.origin
+        return self._echo_length + last.chars - max(origin, len(self._checker.prefill))
+
+
+def _odds(token: int, raw: Logits, ruled: Logits) -> Sequence[Odds]:
+    """Returns the odds of the token, and of the likeliest ones before and after the rules."""
+    raw_rivals = top_positions(raw[: len(ruled)], _RIVALS).tolist()
+    ruled_rivals = top_positions(ruled, _RIVALS).tolist()
+    raw_total = log_sum_exp(raw)
+    ruled_total = log_sum_exp(ruled)
+    return [
+        Odds(i, math.exp(float(raw[i]) - raw_total), math.exp(float(ruled[i]) - ruled_total))
+        for i in dict.fromkeys([*raw_rivals, *ruled_rivals, token])
+    ]

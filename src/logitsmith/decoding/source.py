@@ -1,0 +1,143 @@
+"""The seam between the decoder and whatever supplies tokens: what comes next, and what else could?
+
+A source does no I/O either. Where it needs the model, it yields a request of its own kind. That
+passes through the decoder to whoever drives it, and the answer is sent back in.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Generator, Sequence
+from typing import Any, NamedTuple, TypeAlias, TypeVar
+
+from logitsmith.api import notices
+from logitsmith.arrays import NO_IDS, Ids
+from logitsmith.checking.boundary import Verdict
+from logitsmith.checking.match import Match
+from logitsmith.checking.rewrite import END, Edit
+from logitsmith.decoding.sequence import Proposal
+from logitsmith.errors import Notice
+
+T = TypeVar("T")
+
+# Work that may yield requests, is sent their answers, and in the end returns a value.
+Flow: TypeAlias = Generator[Any, Any, T]
+
+
+class Rewind(NamedTuple):
+    """Return to a position, and draw another token there.
+
+    Attributes:
+        position: How many tokens are kept.
+        gives_up: Whether to end the reply there instead.
+        also_forbidden: Tokens that would fail there just as the drawn one did.
+        shifts: For the tokens from the position on that are only made less likely, the logarithm
+            of the share that each keeps. The one after them is forbidden.
+        is_counted: Whether it is a rewind to a user. Passing over a draw at once is none.
+    """
+
+    position: int
+    gives_up: bool = False
+    also_forbidden: Ids = NO_IDS
+    shifts: Sequence[float] = ()
+    is_counted: bool = True
+
+
+class DeadEnd(NamedTuple):
+    """No token can come next. The policy decides whether to go back or to end."""
+
+
+class GiveUp(NamedTuple):
+    """The source cannot go on, and going back would not help."""
+
+    cause: Notice
+
+
+class Drop(NamedTuple):
+    """The text from a place on must go, through no fault of its tokens, as its section is cut."""
+
+    end: int
+
+
+Next: TypeAlias = Proposal | DeadEnd | GiveUp | Drop
+
+
+class TokenSource(ABC):
+    """Supplies one text's tokens. Two methods are required; the rest make a reply better.
+
+    Attributes:
+        steps: How many tokens the model has written for it, kept or not.
+        is_greedy: Whether its draws have no chance in them.
+        may_run_into_ban: Whether text that a grammar fixes can complete a match.
+    """
+
+    steps = 0
+    is_greedy = False
+    may_run_into_ban = False
+
+    @abstractmethod
+    def next_token(self) -> Flow[Next]:
+        """Returns what comes at the sequence's end. It must heed `unwritten` and the forks."""
+
+    @abstractmethod
+    def alternatives(self, position: int, *, is_in_match: bool) -> Ids:
+        """Returns the tokens that could be drawn at a position instead of the one that was.
+
+        If the position `is_in_match`, a match has begun before it.
+        """
+
+    def learn_alternatives(self, first: int, last: int) -> Flow[None]:
+        """Gets ready to be asked about the positions from `first` to `last`."""
+        yield from ()
+
+    def probability(self, position: int) -> float:
+        """Returns that of the token at a position, at the request's temperature."""
+        return 1.0
+
+    def still_wins(self, position: int, shift: float) -> bool:
+        """Whether a greedy draw picks the same token there when `shift` is added to its logit."""
+        return True
+
+    def bytes_of(self, token: int) -> bytes:
+        """Returns a token's text."""
+        return b""
+
+    def is_end(self, token: int) -> bool:
+        """Whether a token is one that ends a reply."""
+        return False
+
+    def spelling(self, token: int) -> bytes:
+        """Returns the part of a token's text by which it is a real choice among others."""
+        return END if self.is_end(token) else self.bytes_of(token)
+
+    def starting_with(self, prefix: bytes) -> Ids:
+        """Returns the tokens whose bytes begin with a prefix."""
+        return NO_IDS
+
+    def may_end(self, position: int) -> bool:
+        """Whether the reply's format would be complete if it ended there."""
+        return True
+
+    def can_write(self, match: Match, edit: Edit) -> bool:
+        """Whether the reply's format may take a replacement. If not, the match is banned."""
+        return True
+
+    def amend(self, verdict: Verdict) -> Verdict:
+        """Adds the matches that the text does not show, since they lie in how it is cut up."""
+        return verdict
+
+    def reconsider(self, verdict: Verdict) -> Rewind | None:
+        """Returns a rewind of its own, after a token that the rules have let pass."""
+        return None
+
+    def hold(self, position: int) -> int:
+        """Returns how far the reply may be settled, if the rules allow it up to a position."""
+        return position
+
+    def rollback(self, position: int) -> None:  # noqa: B027 (it is optional)
+        """Is told that the tokens from a position on are about to be taken back."""
+
+    def bias_thinned_phrases(self) -> None:  # noqa: B027 (it is optional)
+        """Is told that thinned phrases may cause no more rewinds."""
+
+    def why_stuck(self, last_match: Match | None, *, is_exhausted: bool) -> Notice:
+        """Returns the warning for a reply that found no way on, after some rewind's match."""
+        return notices.TOO_MANY_TRIES if is_exhausted else notices.NO_TOKEN_LEFT
