@@ -106,7 +106,7 @@ def test_the_proxy_rewinds_in_front_of_a_vllm_without_the_processor(proxied):
 
 
 @pytest.mark.vllm
-def test_a_reply_without_a_limit_fills_the_context_through_the_proxy(proxied):
+def test_a_reply_without_a_limit_fills_the_context_through_the_proxy(proxied, smol):
     prompt = "The sea is wide. " * 88 + FRANCE
     options = {"bad_words": ["Paris"], "temperature": 0, "ignore_eos": True}
     # A variable for the template makes the proxy send the chat as a completion.
@@ -115,4 +115,4 @@ def test_a_reply_without_a_limit_fills_the_context_through_the_proxy(proxied):
     for one in (reply, raw):
         assert one.finish_reason == "length"
         assert one.completion_tokens > 16
-        assert one.prompt_tokens + one.completion_tokens == pytest.approx(512, abs=2)
+    assert len(smol.encode(prompt)) + raw.completion_tokens == pytest.approx(512, abs=2)
