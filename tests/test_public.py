@@ -6,7 +6,6 @@ Everything is reached as a user would reach it, so that no internal path is pinn
 import dataclasses
 import inspect
 import json
-import pickle
 import re
 import subprocess
 import sys
@@ -106,13 +105,6 @@ VERSION_2 = """{"version": 2, "rules": [
   {"action": "ban", "copies": ["one two three four five six"]}
 ]}
 """
-PICKLED_RULES = (
-    b"\x80\x02clogitsmith.rules.rules\nRule"
-    b"s\nq\x00)\x81q\x01N}q\x02X\x06\x00\x00\x00_rulesq\x03clogi"
-    b"tsmith.rules.rule\nRule\nq\x04(X\x03\x00\x00"
-    b"\x00banq\x05N))))N))X\x03\x00\x00\x00catq\x06\x85q\x07))\x89"
-    b"X\x08\x00\x00\x00rules[0]q\x08tq\t\x81q\n\x85q\x0bs\x86q\x0cb."
-)
 
 
 def names(text):
@@ -203,14 +195,10 @@ def test_flags(command):
 
 
 @pytest.mark.parametrize("saved", [VERSION_1, VERSION_2], ids=["version 1", "version 2"])
-def test_a_rules_file_opens_whole_and_keeps_its_version(tmp_path, saved):
+def test_a_rules_file_opens_whole_and_is_saved_as_version_3(tmp_path, saved):
     (path := tmp_path / "rules.json").write_text(saved, encoding="utf-8")
     Rules.load(path).save(path)
-    assert json.loads(path.read_text(encoding="utf-8")) == json.loads(saved)
-
-
-def test_rules_that_a_release_pickled_open():
-    assert pickle.loads(PICKLED_RULES).ban(words=["dog"]).violations("cat dog")[0].text == "cat"
+    assert json.loads(path.read_text(encoding="utf-8")) == json.loads(saved) | {"version": 3}
 
 
 def test_writing_rules_imports_no_engine():

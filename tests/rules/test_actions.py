@@ -26,7 +26,7 @@ NONE = Rules()
 SECRET = "Our door opens when the night guard whistles twice."
 NEW = [
     {"action": "replace", "value": "sign in", "words": ["log in"], "chars": "—"},
-    {"action": "halt", "value": "", "regex": ["a+b"]},
+    {"action": "halt", "regex": ["a+b"]},
     {"action": "require", "words": ["refund"], "substrings": ["repay"], "exact": True},
     {"action": "ban", "copies": [SECRET]},
     {"action": "scale", "value": 0.5, "copies_of": ["assistant"], "run": 4},
@@ -51,9 +51,9 @@ def spans(rules, text, part="answer"):
 
 
 @pytest.mark.parametrize("rule", NEW, ids=str)
-def test_each_is_saved_as_version_2_and_comes_back(rule, tmp_path):
+def test_each_is_saved_and_comes_back(rule, tmp_path):
     (rules := Rules([rule])).save(path := tmp_path / "rules.json")
-    assert json.loads(path.read_bytes()) == {"version": 2, "rules": [rule]}
+    assert json.loads(path.read_bytes()) == {"version": 3, "rules": [rule]}
     assert Rules.load(path) == pickle.loads(pickle.dumps(rules)) == eval(repr(rules)) == rules
 
 
@@ -259,7 +259,7 @@ def test_messages_do_not_cost_other_rules_their_indexes():
     assert rules_of(words).with_messages([{"role": "user", "content": "a"}]) is rules_of(words)
     server = Rules([*words.to_json(), {"action": "ban", "copies_of": ["user"], "words": ["x"]}])
     first, second = (compiled(NONE, server, [{"role": "user", "content": c}]) for c in "ab")
-    assert [rule.messages for rule in second.rules] == [None, ("b",)]
+    assert [rule.messages for rule in second.rules] == [None, (("user", "b"),)]
     assert first.rules.parts[0] is second.rules.parts[0]
     assert first.matcher.phrases == second.matcher.phrases
 

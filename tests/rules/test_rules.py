@@ -184,7 +184,7 @@ def test_saved_rules_load_again(tmp_path):
         {"action": "set", "value": 0, "ids": [42]},
     ]
     Rules(listing).save(path := tmp_path / "rules.json")
-    assert json.loads(path.read_bytes()) == {"version": 1, "rules": listing}
+    assert json.loads(path.read_bytes()) == {"version": 3, "rules": listing}
     assert Rules.load(path) == Rules(listing)
 
 

@@ -52,11 +52,12 @@ def test_violations_go_by_the_rules_of_one_part():
         rules.violations("a", part="thought")
 
 
-def test_a_file_is_version_2_only_with_a_scope(tmp_path):
-    for scope, version in ((None, 1), (["answer"], 2)):
-        (rules := Rules().ban(ids=[1]).ban(words=["a"], scope=scope)).save(tmp_path / "r.json")
-        assert json.loads((tmp_path / "r.json").read_text())["version"] == version
-        assert Rules.load(tmp_path / "r.json") == rules
+def test_a_scope_is_saved_only_if_it_was_given(tmp_path):
+    rules = Rules().ban(words=["a"]).ban(words=["b"], scope=EVERY_PART)
+    rules.save(tmp_path / "r.json")
+    saved = json.loads((tmp_path / "r.json").read_text())["rules"]
+    assert [rule.get("scope") for rule in saved] == [None, list(EVERY_PART)]
+    assert Rules.load(tmp_path / "r.json") == rules
 
 
 def test_a_request_in_a_file_gives_its_scope_to_its_rules(tmp_path):

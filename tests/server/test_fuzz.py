@@ -11,7 +11,8 @@ from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi.checks import response_schema_conformance
 
 from logitsmith.decoding.options import Options
-from logitsmith.rules.rule import ACTIONS, SELECTORS
+from logitsmith.rules.actions.table import ACTIONS
+from logitsmith.rules.selectors.table import SELECTORS
 from logitsmith.rules.shorthands import RULE_FIELDS
 from logitsmith.server.fields import ALIASES
 from logitsmith.server.http.encoding import to_json, to_json_in_parts
@@ -62,10 +63,10 @@ RULES = st.lists(
             {"action": st.sampled_from(["replace", "halt"]), "value": st.sampled_from(WORDS)}
         )
         | st.fixed_dictionaries(
-            {"action": st.sampled_from(ACTIONS[2:]), "value": st.sampled_from(NUMBERS)}
+            {"action": st.sampled_from(list(ACTIONS)[2:]), "value": st.sampled_from(NUMBERS)}
         ),
         st.dictionaries(
-            st.sampled_from(SELECTORS),
+            st.sampled_from(list(SELECTORS)),
             st.lists(st.sampled_from(WORDS), max_size=2),
             min_size=1,
             max_size=2,

@@ -55,7 +55,7 @@ class Request(NamedTuple):
 
 
 def with_messages_of(prompt: Chat | Completion, rules: RuleSet) -> RuleSet:
-    """Returns the rules, with a chat's messages given to those that have `copies_of`."""
+    """Returns the rules, with a chat's messages given to those that read them."""
     if not (isinstance(prompt, Chat) and rules.needs_messages()):
         return rules
     with blame("messages"):

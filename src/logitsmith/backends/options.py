@@ -17,7 +17,7 @@ _LOW_COVERAGE = Notice(
 
 
 def checked_options(options: object, spaced: bool) -> Sequence[str]:
-    """With `spaced`, options that differ only by a leading space are the same."""
+    """Returns the options, or raises. With `spaced`, a leading space makes no other option."""
     if isinstance(options, Iterable) and not isinstance(options, str | Mapping):
         options = list(options)
     if not isinstance(options, list) or not options:
@@ -27,14 +27,17 @@ def checked_options(options: object, spaced: bool) -> Sequence[str]:
         if not isinstance(option, str) or not option.strip():
             raise RequestError(f"each option is a text that is not blank, unlike {quote(option)}.")
         check_text(option)
-        if (key := option.lstrip(" ") if spaced else option) in seen:
+        key = option.lstrip(" ") if spaced else option
+        if key in seen:
             raise RequestError(f"{quote(option)} is there twice. Remove one.")
         seen.add(key)
     return options
 
 
 def decision(shares: dict[str, float], coverage: float, notices: list[Notice]) -> Decision:
-    notices = notices + [_LOW_COVERAGE] * (coverage < _LEAST_COVERAGE)
+    """Picks the likeliest option. `coverage` is the probability of all the options together."""
+    if coverage < _LEAST_COVERAGE:
+        notices = [*notices, _LOW_COVERAGE]
     return Decision(max(shares, key=shares.__getitem__), shares, coverage, notices)
 
 

@@ -29,6 +29,7 @@ class Effect(NamedTuple):
 
     @staticmethod
     def keeping(keep: float) -> "Effect":
+        """Returns the effect that lets a match stay at these odds, which is a ban if they are 0."""
         return Effect("thin", keep) if keep else BAN
 
     @property
@@ -82,7 +83,10 @@ class Entry(NamedTuple):
         ['sign in', 'Sign in', 'SIGN IN']
         """
         value = self.effect.value
-        if self.effect.kind != "replace" or not matched[_first_letter(matched) :][:1].isupper():
+        if self.effect.kind != "replace":
+            return value
+        first = _first_letter(matched)
+        if not matched[first : first + 1].isupper():
             return value
         if matched.isupper() and sum(map(str.isupper, matched)) > 1:
             return value.upper()
@@ -109,6 +113,7 @@ class Match(NamedTuple):
         return self._replace(entry=self.entry._replace(effect=effect))
 
     def keeping(self, keep: float) -> "Match":
+        """Returns it as a match that stays at these odds, which is a ban if they are 0."""
         effect = Effect.keeping(keep)._replace(from_server=self.entry.from_server)
         return self._replace(entry=self.entry._replace(effect=effect))
 
@@ -122,7 +127,8 @@ class Scan(NamedTuple):
 
 def merge(scans: Iterable[Scan], length: int) -> Scan:
     """Combines the scans of one text, which has `length` characters."""
-    hold, matches = length, []
+    hold = length
+    matches = []
     for scan in scans:
         hold = min(hold, scan.hold)
         matches += scan.matches
@@ -138,11 +144,14 @@ def in_order(matches: list[Match]) -> list[Match]:
         return matches
 
     def rank(match: Match) -> tuple[int, tuple[bool, bool, int, float], int]:
-        start, end, entry, _ = match
-        if entry.effect.writes:
-            stronger = (m for m in matches if m.entry.effect.precedence < entry.effect.precedence)
-            start = max([start, *(m.start for m in stronger if m.start < end)])
-        return start, entry.effect.precedence, -end * entry.effect.writes
+        precedence = match.entry.effect.precedence
+        if not match.entry.effect.writes:
+            return match.start, precedence, 0
+        start = match.start
+        for other in matches:
+            if other.entry.effect.precedence < precedence and other.start < match.end:
+                start = max(start, other.start)
+        return start, precedence, -match.end
 
     return sorted(matches, key=rank)
 

@@ -1,4 +1,4 @@
-"""Puts a replacement into a text, and mends the seams: spacing, markup, and English "a" or "an"."""
+"""Puts a replacement into a text, and mends the spacing, markup and English "a" or "an"."""
 
 import re
 import string

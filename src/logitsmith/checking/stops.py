@@ -21,8 +21,11 @@ class Stops:
 
     def scan(self, text: str, start: int) -> Stop:
         """Searches from `start`, which is the `at` of the last scan."""
-        stops, hold = self._keys, len(text)
-        for at in range(start, len(text)) if stops.keys else ():
+        stops = self._keys
+        hold = len(text)
+        if not stops.keys:
+            return Stop(hold, reached=False)
+        for at in range(start, len(text)):
             if text[at] in stops.initials:
                 if any(stops.prefixes_of(text[at : at + stops.longest])):
                     return Stop(at, reached=True)

@@ -27,7 +27,9 @@ def _app(arguments: list[str]) -> typer.Typer:
         rich_markup_mode=None,
         context_settings={"help_option_names": ["-h", "--help"]},
     )
-    for name in [name for name in arguments[:1] if name in _COMMANDS] or _COMMANDS:
+    is_named = bool(arguments) and arguments[0] in _COMMANDS
+    names = arguments[:1] if is_named else _COMMANDS
+    for name in names:
         module = import_module(f"logitsmith.cli.{name}")
         app.command(
             cls=getattr(module, "Command", None),

@@ -56,7 +56,8 @@ def batch(
         from logitsmith.server.batch.run import Summary, outcomes
     from logitsmith.server.reader import Reader
 
-    own, limits = rules.gather(), Limits.parse(limit or ())
+    own = rules.gather()
+    limits = Limits.parse(limit or ())
     config = Config(rules_of(own), strict=strict, repeatable=repeatable, limits=limits)
     lines = read_lines(requests, limits)
     if replies.exists() and replies.samefile(requests):
@@ -73,7 +74,8 @@ def batch(
                 say(f"{replies.name} has {summary.resumed:,} of the {len(lines):,} answers.")
             with progress("Answering", summary.total, "request", summary.resumed) as advance:
                 for outcome in outcomes(Reader(backend, config), left):
-                    output.add(written := outcome.line.answer(setting, outcome.result))
+                    written = outcome.line.answer(setting, outcome.result)
+                    output.add(written)
                     summary.add(outcome)
                     if written["error"] and summary.failed <= _ERRORS_SHOWN:
                         say(f"error: {written['error']['message']}")

@@ -14,9 +14,12 @@ from logitsmith.cli.terminal import counted, harmless, progress, say
 from logitsmith.cli.text_options import AsJson, Field, or_standard_input
 from logitsmith.corpus.files import CorpusPassage, name_of, read_passages
 from logitsmith.errors import RequestError, blame, quote
-from logitsmith.rules.rule import Rule, parse_part
+from logitsmith.rules.actions.table import is_goal
+from logitsmith.rules.options import parse_part
+from logitsmith.rules.rule import Rule
 from logitsmith.rules.rule_set import RuleSet
 from logitsmith.rules.rules import rules_of
+from logitsmith.rules.selectors.table import finder_selectors_of
 from logitsmith.rules.violations import Violation, soft_matches, violations
 
 EXAMPLES = """\b
@@ -52,7 +55,8 @@ def check(
                 passages = read_passages(path, rules.encoding, field)
             except RequestError as error:
                 say(f"error: {error}")
-                passages, unread = [], unread + 1
+                unread += 1
+                passages = []
             for passage in passages:
                 findings += _findings(checkable, passage, name_of(path))
             advance()
@@ -61,42 +65,54 @@ def check(
     if as_json:
         print(json.dumps({"violations": broken, "soft": soft}))
     else:
-        heading = ["Soft phrases, which are no violations:"] if soft else []
-        lines = [*map(_line, broken), *[""] * bool(broken and soft), *heading, *map(_line, soft)]
-        sys.stdout.writelines(f"{harmless(line)}\n" for line in lines)
+        sys.stdout.writelines(f"{harmless(line)}\n" for line in _lines(broken, soft))
     sys.stdout.flush()
     also = f" and {counted(len(soft), 'soft phrase')}" if soft else ""
     say(f"{counted(len(broken), 'violation')}{also} in {counted(len(paths) - unread, 'file')}.")
-    raise Exit(2 if unread else 1 if broken else 0)
+    if unread:
+        raise Exit(2)
+    raise Exit(1 if broken else 0)
 
 
 def _checkable(rules: RuleSet, part: str) -> RuleSet:
     """Returns the rules that a text can break, and warns of what it leaves out."""
     with blame("--part"):
         covering = rules.in_part(parse_part(part))
-    against = [r for r in covering if r.keeps_out() or r.thins() or r.requires()]
-    skipped = {
-        f"A scope leaves out the {part}; see --part": [r for r in rules if part not in r.parts],
-        "Rules on tokens need a model; use words or chars": [r for r in covering if r.on_tokens],
-        "copies_of needs a chat; give the texts under copies": [r for r in against if r.copies_of],
-    }
-    for reason, some in skipped.items():
-        if some:
-            say(f"warning: {some[0].origin} is not checked in full. {reason}.")
-
-    def judges_text(rule: Rule) -> bool:
-        is_mixed = rule.action == "only" and rule.on_tokens  # a token may spell any character
-        on_phrases = rule.words or rule.substrings or rule.regex or rule.copies
-        return bool(on_phrases or (rule.on_characters and not is_mixed))
-
-    if not any(map(judges_text, against)):
+    against = [rule for rule in covering if rule.keeps_out() or rule.thins() or is_goal(rule)]
+    unchecked: dict[str, Rule] = {}  # for each reason, the first rule
+    for rule in rules:
+        if part not in rule.parts:
+            unchecked.setdefault(f"A scope leaves out the {part}; see --part", rule)
+    for rule in covering:
+        if rule.on_tokens:
+            unchecked.setdefault("Rules on tokens need a model; use words or chars", rule)
+    for rule in against:
+        for selector in finder_selectors_of(rule):
+            if selector.roles_read(rule):
+                reason = f"{selector.name} needs a chat; give the texts under {selector.stand_in}"
+                unchecked.setdefault(reason, rule)
+    for reason, rule in unchecked.items():
+        say(f"warning: {rule.origin} is not checked in full. {reason}.")
+    if not any(map(_judges_text_alone, against)):
         raise RequestError("No text could break these rules. Ban words, patterns or characters.")
     return covering.with_messages(())
 
 
+def _judges_text_alone(rule: Rule) -> bool:
+    """Whether a text can break the rule, with no model and no chat."""
+    if is_goal(rule) or rule.words or rule.substrings or rule.regex:
+        return True
+    if any(not selector.roles_read(rule) for selector in finder_selectors_of(rule)):
+        return True
+    is_mixed = rule.action == "only" and rule.on_tokens  # a token may spell any character
+    return rule.on_characters and not is_mixed
+
+
 def _findings(rules: RuleSet, passage: CorpusPassage, path: str) -> Iterator[_Finding]:
     text = passage.text
-    starts = [0, *(end.end() for end in re.finditer("\n", text) if passage.line is None)]
+    starts = [0]  # of the lines; a record of JSON Lines is reported as one line
+    if passage.line is None:
+        starts += (line_end.end() for line_end in re.finditer("\n", text))
 
     def located(span: Violation) -> _Finding:
         at = min(span.start, len(text.rstrip("\n"))) if not span.text else span.start
@@ -112,11 +128,21 @@ def _findings(rules: RuleSet, passage: CorpusPassage, path: str) -> Iterator[_Fi
             yield located(span) | {"odds": odds}
 
 
+def _lines(broken: list[_Finding], soft: list[_Finding]) -> Iterator[str]:
+    yield from map(_line, broken)
+    if broken and soft:
+        yield ""
+    if soft:
+        yield "Soft phrases, which are no violations:"
+        yield from map(_line, soft)
+
+
 def _line(finding: _Finding) -> str:
     place = f"{finding['path']}:{finding['line']}:{finding['column']}:"
     if not finding["text"]:
         return f"{place} the required {quote(finding['entry'])} is missing"
     line = f"{place} {quote(finding['text'])} matches {quote(finding['entry'])}"
-    if (replacement := finding["replacement"]) is not None:
+    replacement = finding["replacement"]
+    if replacement is not None:
         return f"{line}; write {replacement!r}" if replacement else f"{line}; delete it"
     return f"{line} (odds × {finding['odds']:.2g})" if "odds" in finding else line

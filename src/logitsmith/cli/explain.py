@@ -19,7 +19,10 @@ Examples:
   logitsmith explain --vocab HuggingFaceTB/SmolLM2-135M-Instruct --ban delve --ban-chars "—"
   logitsmith explain --vocab model.gguf --rules slop.txt --json
 """
-_RULES_SHOWN, _TOKENS_SHOWN, _SPELLINGS_SHOWN, _FORMS_SHOWN = 20, 16, 8, 40
+_RULES_SHOWN = 20
+_TOKENS_SHOWN = 16
+_SPELLINGS_SHOWN = 8
+_FORMS_SHOWN = 40
 
 
 def explain(
@@ -41,20 +44,23 @@ def explain(
         for note in explanation["notes"]:
             console.print(f"Note: {harmless(note)}", style="yellow")
         console.print()
-    if (more := len(explanations) - _RULES_SHOWN) > 0:
+    more = len(explanations) - _RULES_SHOWN
+    if more > 0:
         console.print(f"And {more:,} more rules, which --json lists.")
 
 
 def _title(rule: dict[str, Any]) -> str:
     words = [rule["action"]]
-    if (value := rule.get("value")) is not None:
+    value = rule.get("value")
+    if value is not None:
         words.append(f"with {quote(value)}:" if isinstance(value, str) else f"{value:g}")
     selectors = [
         f"{name} {listed(entries if isinstance(entries, list) else [entries], 5)}"
         for name, entries in rule.items()
         if name not in ("action", "value", "scope")
     ]
-    selectors += [f"in the {' and '.join(rule['scope'])}"] if "scope" in rule else []
+    if "scope" in rule:
+        selectors.append(f"in the {' and '.join(rule['scope'])}")
     return harmless(f"{' '.join(words)} {'; '.join(selectors)}")
 
 
@@ -62,12 +68,15 @@ def _table(explanation: Explanation) -> Table:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False)
     for heading in ("", "Text", "Token ids"):
         table.add_column(heading, overflow="fold")
-    count, tokens = explanation["token_count"], explanation["tokens"][:_TOKENS_SHOWN]
+    count = explanation["token_count"]
+    tokens = explanation["tokens"][:_TOKENS_SHOWN]
     label = counted(count, "token")
     for row, token in enumerate(tokens):
         table.add_row("" if row else label, _text([token]), str(token["id"]))
-    if count > len(tokens) or not count:
-        table.add_row("" if count else label, f"… {count - len(tokens):,} more" if count else "")
+    if not count:
+        table.add_row(label, "")
+    elif count > len(tokens):
+        table.add_row("", f"… {count - len(tokens):,} more")
     for row, spelling in enumerate(explanation["spellings"][:_SPELLINGS_SHOWN]):
         ids = " ".join(str(token["id"]) for token in spelling["tokens"])
         table.add_row("" if row else "spelt as", _text(spelling["tokens"]), ids)

@@ -10,19 +10,23 @@ from typing import Any
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     """Returns the command for typer: each parameter that is a dataclass becomes its fields."""
     parameters = inspect.signature(command).parameters
-    groups: dict[str, Any] = {
-        n: p.annotation for n, p in parameters.items() if is_dataclass(p.annotation)
-    }
-    members = {name: inspect.signature(group).parameters for name, group in groups.items()}
+    groups: dict[str, Any] = {}
+    flat: list[inspect.Parameter] = []
+    for name, parameter in parameters.items():
+        if is_dataclass(parameter.annotation):
+            groups[name] = parameter.annotation
+            flat += inspect.signature(groups[name]).parameters.values()
+        else:
+            flat.append(parameter)
 
     @wraps(command)
     def spread(**given: Any) -> None:
-        made = {
-            n: group(**{key: given.pop(key) for key in members[n]}) for n, group in groups.items()
-        }
+        made = {}
+        for name, group in groups.items():
+            members = {member: given.pop(member) for member in inspect.signature(group).parameters}
+            made[name] = group(**members)
         command(**given, **made)
 
-    flat = [p for name in parameters for p in members.get(name, {name: parameters[name]}).values()]
     spread.__signature__ = inspect.Signature([p.replace(kind=p.KEYWORD_ONLY) for p in flat])  # type: ignore[attr-defined]
     spread.__annotations__ = {p.name: p.annotation for p in flat}
     return spread

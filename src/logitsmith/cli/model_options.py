@@ -90,8 +90,10 @@ class ModelOptions:
                 "--repeatable is not for --upstream, which keeps its own caches and batches. "
                 "Leave it out, and unset LOGITSMITH_REPEATABLE."
             )
-        for name in _FOR_UPSTREAM if self.upstream is None else _FOR_ENGINE:
-            value, origin = getattr(self, name), self.invocation.get_parameter_source(name)
+        unusable = _FOR_UPSTREAM if self.upstream is None else _FOR_ENGINE
+        for name in unusable:
+            value = getattr(self, name)
+            origin = self.invocation.get_parameter_source(name)
             if value != getattr(ModelOptions, name) and origin and origin.name == "COMMANDLINE":
                 flag = ("--no-" if value is False else "--") + name.replace("_", "-")
                 if self.upstream is None:

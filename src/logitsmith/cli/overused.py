@@ -113,8 +113,10 @@ def _read(paths: list[str], encoding: str | None, field: str | None) -> list[Cor
     size = 0
     with progress("Reading", len(paths), "file") as advance:
         for path in paths:
-            passages += (new := read_passages(path, encoding, field))
-            if (size := size + sum(len(passage.text) for passage in new)) > MOST_BYTES:
+            new = read_passages(path, encoding, field)
+            passages += new
+            size += sum(len(passage.text) for passage in new)
+            if size > MOST_BYTES:
                 raise RequestError(f"The texts are over {MOST_BYTES >> 20} MiB. Give fewer.")
             advance()
     return [passage for passage in passages if passage.text.strip()]
@@ -122,15 +124,17 @@ def _read(paths: list[str], encoding: str | None, field: str | None) -> list[Cor
 
 def _enough(replies: list[CorpusPassage]) -> list[CorpusPassage]:
     """Replies are often pasted into one file, so too few are split into their paragraphs."""
+    if len(replies) >= LEAST_REPLIES:
+        return replies
     for unit, gap in (("paragraph", r"\n\s*\n"), ("line", r"\n")):
-        if len(replies) < LEAST_REPLIES:
-            pieces = ((r, text) for r in replies for text in re.split(gap, r.text) if text.strip())
-            if len(split := [r._replace(text=text) for r, text in pieces]) >= LEAST_REPLIES:
-                say(f"warning: the texts are too few, so each {unit} counts as a reply.")
-                replies = split
-    if len(replies) < LEAST_REPLIES:
-        raise RequestError(f"Give {LEAST_REPLIES} replies or more; some dozens are better.")
-    return replies
+        split = []
+        for reply in replies:
+            texts = re.split(gap, reply.text)
+            split += [reply._replace(text=text) for text in texts if text.strip()]
+        if len(split) >= LEAST_REPLIES:
+            say(f"warning: the texts are too few, so each {unit} counts as a reply.")
+            return split
+    raise RequestError(f"Give {LEAST_REPLIES} replies or more; some dozens are better.")
 
 
 def _baseline(
@@ -149,8 +153,12 @@ def _baseline(
 
 def _table(found: list[Overuse]) -> list[str]:
     width = max(len("Phrase"), *(len(finding.phrase) for finding in found))
-    rows = [("Replies", "Uses", "Ratio", "Phrase", "Example")]
+
+    def line(replies: str, uses: str, ratio: str, phrase: str, example: str) -> str:
+        return harmless(f"{replies:>7}  {uses:>5}  {ratio:>5}  {phrase:<{width}}  {example}")
+
+    lines = [line("Replies", "Uses", "Ratio", "Phrase", "Example")]
     for phrase, replies, uses, ratio, example in found:
         times = f"{ratio:.0f}×" if ratio < 1000 else ">999×"
-        rows.append((f"{replies:,}", f"{uses:,}", times, phrase, example))
-    return [harmless(f"{a:>7}  {b:>5}  {c:>5}  {d:<{width}}  {e}") for a, b, c, d, e in rows]
+        lines.append(line(f"{replies:,}", f"{uses:,}", times, phrase, example))
+    return lines

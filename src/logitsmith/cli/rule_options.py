@@ -11,8 +11,11 @@ from typer import Option
 from logitsmith.cli.terminal import say
 from logitsmith.errors import RequestError, blame, quote
 from logitsmith.rules.lists.formats import FORMATS
-from logitsmith.rules.rule import action_for_bias, parse_option, parse_rule, parse_scope
+from logitsmith.rules.options import parse_scope
+from logitsmith.rules.parsing import parse_rule
 from logitsmith.rules.rules import Rules, rules_of
+from logitsmith.rules.selectors.phrases import parse_language
+from logitsmith.rules.values import action_for_bias
 
 _Texts = list[str] | None
 ListFormat = Annotated[
@@ -90,18 +93,8 @@ class RuleOptions:
         for text in self.ban or ():
             if "." in text and os.path.isfile(text):  # noqa: PTH113 (Path.is_file can raise)
                 say(f"warning: --ban bans the text {quote(text)}. To read that file, use --rules.")
-        given: list[tuple[str, dict[str, object]]] = [
-            ("--ban", {"action": "ban", "words": self.ban or []}),
-            ("--ban-chars", {"action": "ban", "chars": self.ban_chars or []}),
-            ("--ban-class", {"action": "ban", "classes": self.ban_class or []}),
-            ("--ban-regex", {"action": "ban", "regex": self.ban_regex or []}),
-        ]
-        for old, new in map(_replacement, self.replace or ()):
-            given.append(("--replace", {"action": "replace", "value": new, "words": [old]}))
-        given += [("--require", {"action": "require", "words": [w]}) for w in self.require or ()]
-        for text, value in map(_bias, self.bias or ()):
-            given.append(("--bias", {**action_for_bias(value), "words": [text]}))
-        own = Rules._of(rule for flag, fields in given if (rule := parse_rule(fields, flag)))
+        parsed = (parse_rule(fields, flag) for flag, fields in self._fields_by_flag())
+        own = Rules._of(rule for rule in parsed if rule)
         loaded = (Rules.load(p, self.format, encoding=self.encoding) for p in self.rules or ())
         rules = sum(loaded, own)
         if required and not rules:
@@ -112,10 +105,26 @@ class RuleOptions:
         with blame("--scope"):
             return Rules._of(rules_of(rules).with_scope(parse_scope(parts or None)))
 
+    def _fields_by_flag(self) -> list[tuple[str, dict[str, object]]]:
+        """Returns the JSON form of each rule that the flags spell, after its flag."""
+        given: list[tuple[str, dict[str, object]]] = [
+            ("--ban", {"action": "ban", "words": self.ban or []}),
+            ("--ban-chars", {"action": "ban", "chars": self.ban_chars or []}),
+            ("--ban-class", {"action": "ban", "classes": self.ban_class or []}),
+            ("--ban-regex", {"action": "ban", "regex": self.ban_regex or []}),
+        ]
+        for old, new in map(_replacement, self.replace or ()):
+            given.append(("--replace", {"action": "replace", "value": new, "words": [old]}))
+        for phrase in self.require or ():
+            given.append(("--require", {"action": "require", "words": [phrase]}))
+        for text, value in map(_bias, self.bias or ()):
+            given.append(("--bias", {**action_for_bias(value), "words": [text]}))
+        return given
+
 
 def _with_forms(rules: Rules, language: str) -> Rules:
     with blame("--forms"):
-        parse_option("forms", language)
+        parse_language(language)
         if not any(rule.words for rule in rules_of(rules)):
             raise RequestError("no rule has words to inflect. Give some, as with --ban.")
     return Rules._of(

@@ -12,12 +12,12 @@ _SECONDS_BETWEEN_REPORTS = 10
 
 
 def harmless(text: str) -> str:
-    """Control characters, except newline and tab, as escapes."""
+    """Returns the text with escapes for its control characters, except newline and tab."""
     return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 def visible(piece: bytes) -> str:
-    """A token with ␣ for its spaces, and escapes for raw bytes and all that cannot be seen."""
+    """Returns a token with ␣ for its spaces, and escapes for raw bytes and what cannot be seen."""
     text = piece.replace(b"\\", b"\\\\").decode(errors="backslashreplace").replace(" ", "␣")
     return "".join(
         c if c.isprintable() and c not in "\ufe0e\ufe0f" else ascii(c)[1:-1] for c in text
@@ -25,13 +25,15 @@ def visible(piece: bytes) -> str:
 
 
 def say(message: str) -> None:
-    """One line on standard error, which leaves standard output to the result."""
+    """Prints one line on standard error, which leaves standard output to the result."""
     print(harmless(" ".join(message.splitlines())), file=sys.stderr, flush=True)
 
 
 def counted(number: int, noun: str, plural: str = "") -> str:
-    """A number and its noun, as in "1 file" and "2,000 files"."""
-    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+    """Returns a number and its noun, as in "1 file" and "2,000 files"."""
+    if number != 1:
+        noun = plural or f"{noun}s"
+    return f"{number:,} {noun}"
 
 
 @contextmanager

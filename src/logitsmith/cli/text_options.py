@@ -36,7 +36,8 @@ def prompt_of(prompt: str | None, system: str | None, raw: bool) -> str | list[d
 
 
 def _read_prompt() -> str:
-    if sys.stdin.isatty() or not (data := sys.stdin.buffer.read()):
+    data = b"" if sys.stdin.isatty() else sys.stdin.buffer.read()
+    if not data:
         raise RequestError("Give a prompt as the last argument, or on standard input.")
     try:
         return data.decode("utf-8-sig")

@@ -17,7 +17,7 @@ from logitsmith.integrations.masking.maskable import refuse_unmaskable
 from logitsmith.integrations.masking.masker import masker_for
 from logitsmith.integrations.masking.torch_masker import TorchMasker
 from logitsmith.integrations.vllm import VLLM_FIELD
-from logitsmith.rules.rule import parse_rules
+from logitsmith.rules.parsing import parse_rules
 from logitsmith.rules.rule_set import RuleSet
 from logitsmith.vocab.huggingface import as_list
 from logitsmith.vocab.table import TokenTable

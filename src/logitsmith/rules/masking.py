@@ -26,11 +26,13 @@ def masked(text: str, rules: RuleSet, sent: object = None) -> str:
     >>> masked("Bluefinch is in Paris.", rules, [{"role": "user", "content": "In Paris?"}])
     '[withheld] is in Paris.'
     """
-    if not (matcher := matcher_for(rules.where(_keeps_phrases_out))):
+    matcher = matcher_for(rules.where(_keeps_phrases_out))
+    matches = _matches_in(text, matcher) if matcher else []
+    if not matches:
         return text
-    if not (matches := _matches_in(text, matcher)):
-        return text
-    known = {own[m.start : m.end] for own in _texts_in(sent) for m in _matches_in(own, matcher)}
+    known = set()
+    for sent_text in _texts_in(sent):
+        known |= {sent_text[match.start : match.end] for match in _matches_in(sent_text, matcher)}
     pieces = []
     done = 0
     for match in sorted(matches, key=lambda match: match.start):

@@ -8,11 +8,15 @@ from typing import Any
 
 from logitsmith.api.parts import Part
 from logitsmith.checking.disclosure import is_visible
-from logitsmith.rules.rule import SELECTORS, Rule
+from logitsmith.rules.actions.table import is_goal
+from logitsmith.rules.rule import ChatText, Rule
+from logitsmith.rules.selectors.table import roles_read_by
 
 _SMALL_BYTES = 32 << 10  # about 300 words; neighbouring parts below this become one
 _MOST_PARTS = 8  # each is searched on its own at every token
-_TEXTS = attrgetter("messages", *(name for name in SELECTORS if name not in ("ids", "where")))
+_TEXT_FIELDS = attrgetter(
+    "tokens", "pieces", "token_regex", "chars", "classes", "words", "substrings", "regex"
+)
 
 
 class RuleSet(tuple[Rule, ...]):
@@ -26,11 +30,15 @@ class RuleSet(tuple[Rule, ...]):
 
     @staticmethod
     def join(*sets: Iterable[Rule]) -> "RuleSet":
+        """Returns all the rules in order. Large parts stay as they are, and small ones merge."""
         parts: list[RuleSet] = []
         for rules in sets:
-            for part in (rules if isinstance(rules, RuleSet) else RuleSet(rules)).parts:
-                is_small = parts and max(parts[-1].nbytes, part.nbytes) < _SMALL_BYTES
-                parts.append(RuleSet(parts.pop() + part) if is_small else part)
+            rule_set = rules if isinstance(rules, RuleSet) else RuleSet(rules)
+            for part in rule_set.parts:
+                if parts and max(parts[-1].nbytes, part.nbytes) < _SMALL_BYTES:
+                    parts[-1] = RuleSet(parts[-1] + part)
+                else:
+                    parts.append(part)
         if len(parts) > _MOST_PARTS:
             parts[:-1] = [RuleSet(chain(*parts[:-1]))]
         if len(parts) == 1:
@@ -41,7 +49,9 @@ class RuleSet(tuple[Rule, ...]):
 
     @property
     def parts(self) -> tuple["RuleSet", ...]:
-        return self._parts or ((self,) if self else ())
+        if self._parts or not self:
+            return self._parts
+        return (self,)
 
     def where(self, test: Callable[[Rule], object]) -> "RuleSet":
         """Returns the rules that pass a test. It must be a named function: its result is kept."""
@@ -63,7 +73,7 @@ class RuleSet(tuple[Rule, ...]):
         """Gives a scope, unless it is empty, to the rules that have none and can take any."""
 
         def scoped(rule: Rule) -> Rule:
-            return rule if rule.scope or rule.requires() else rule._replace(scope=scope)
+            return rule if rule.scope or is_goal(rule) else rule._replace(scope=scope)
 
         return self._derived(scope, lambda rules: map(scoped, rules)) if scope else self
 
@@ -85,24 +95,25 @@ class RuleSet(tuple[Rule, ...]):
         return frozenset(chain.from_iterable(rule.ids for rule in self.where(_bans_ids)))
 
     def needs_messages(self) -> bool:
-        return self.has(_copies_messages)
+        """Whether any rule has a selector that reads a chat's messages."""
+        return self.has(_reads_messages)
 
     def with_messages(self, messages: Iterable[Mapping[str, Any]]) -> "RuleSet":
-        """Gives each `copies_of` the `content` of the messages that have one of its roles."""
+        """Gives each rule the `content` of those messages whose `role` its selectors read."""
         if not self.needs_messages():
             return self
-        texts = [(m["role"], m["content"]) for m in messages if m.get("content")]
-
-        def resolved(rule: Rule) -> Rule:
-            roles = {"system" if role == "developer" else role for role in rule.copies_of}
-            chosen = [(role, text) for role, text in texts if role in roles]
-            return rule._replace(
-                messages=tuple(text for _, text in chosen),
-                system_messages=tuple(text for role, text in chosen if role == "system"),
-            )
-
-        runs = chain(*(part._runs if part.needs_messages() else [part] for part in self.parts))
-        return RuleSet.join(*(map(resolved, run) if run[0].copies_of else run for run in runs))
+        texts = [ChatText(m["role"], m["content"]) for m in messages if m.get("content")]
+        runs: list[Iterable[Rule]] = []
+        for part in self.parts:
+            if not part.needs_messages():
+                runs.append(part)
+                continue
+            for run in part._runs:
+                if _reads_messages(run[0]):
+                    runs.append([_with_messages(rule, texts) for rule in run])
+                else:
+                    runs.append(run)
+        return RuleSet.join(*runs)
 
     def _derived(self, key: object, change: Callable[["RuleSet"], Iterable[Rule]]) -> "RuleSet":
         """Changes each part once. What stays the same is not copied, so it keeps its indexes."""
@@ -113,14 +124,19 @@ class RuleSet(tuple[Rule, ...]):
             made = RuleSet(change(self))
             is_same = len(made) == len(self) and all(map(is_, made, self))
             self._subsets[key] = None if is_same else made
-        return self if (kept := self._subsets[key]) is None else kept
+        kept = self._subsets[key]
+        return self if kept is None else kept
 
     @cached_property
     def nbytes(self) -> int:
         """Roughly the memory that the rules take."""
         if self._parts:
             return sum(part.nbytes for part in self._parts)
-        texts = [*chain.from_iterable(filter(None, chain.from_iterable(map(_TEXTS, self))))]
+        fields = chain.from_iterable(map(_TEXT_FIELDS, self))
+        texts = list(chain.from_iterable(filter(None, fields)))
+        for rule in filter(attrgetter("selections"), self):
+            texts += (str(entry) for _, entries in rule.selections for entry in entries)
+            texts += (message.text for message in rule.messages or ())
         ids = sum(len(rule.ids) for rule in self)
         patterns = 1000 * sum(len(rule.regex) for rule in self)  # each is costly to index
         return patterns + 256 * len(self) + 72 * ids + 80 * len(texts) + 4 * sum(map(len, texts))
@@ -145,11 +161,12 @@ class RuleSet(tuple[Rule, ...]):
 
     @cached_property
     def _runs(self) -> list["RuleSet"]:
-        """Sets the rules with `copies_of` apart, so that those around them keep their indexes."""
-        return [RuleSet(run) for _, run in groupby(self, _copies_messages)]
+        """Sets apart the rules that read messages, so that those around them keep their indexes."""
+        return [RuleSet(run) for _, run in groupby(self, _reads_messages)]
 
     @cached_property
     def _subsets(self) -> dict[object, "RuleSet | None"]:
+        """What `_derived` has made, by its key. None stands for these rules themselves."""
         return {}
 
 
@@ -161,5 +178,10 @@ def _bans_ids(rule: Rule) -> bool:
     return rule.action == "ban" and bool(rule.ids)
 
 
-def _copies_messages(rule: Rule) -> bool:
-    return bool(rule.copies_of)
+def _reads_messages(rule: Rule) -> bool:
+    return bool(rule.selections and roles_read_by(rule))
+
+
+def _with_messages(rule: Rule, messages: list[ChatText]) -> Rule:
+    roles = roles_read_by(rule)
+    return rule._replace(messages=tuple(message for message in messages if message.role in roles))

@@ -12,10 +12,13 @@ from logitsmith.api.parts import Part
 from logitsmith.atomic import atomic_write
 from logitsmith.errors import RequestError, quote
 from logitsmith.rules.compiled.constraints import Constraints
+from logitsmith.rules.json_form import fields_of, to_json
 from logitsmith.rules.lists import documents, files
+from logitsmith.rules.options import parse_part
+from logitsmith.rules.parsing import parse_rule, parse_rules
 from logitsmith.rules.reports.explain import Explanation, explain
 from logitsmith.rules.reports.export import Export, export
-from logitsmith.rules.rule import Rule, parse_part, parse_rule, parse_rules, to_json
+from logitsmith.rules.rule import Rule
 from logitsmith.rules.rule_set import RuleSet
 from logitsmith.rules.violations import Violation, violations
 from logitsmith.vocab.table import Token
@@ -164,8 +167,8 @@ class Rules:
             value: The text to end with.
             **selectors: The phrases or characters to stop at.
 
-        >>> Rules().halt("[withheld]", copies_of=["system"]).to_json()
-        [{'action': 'halt', 'value': '[withheld]', 'copies_of': ['system']}]
+        >>> Rules().halt("[withheld]", words=["Bluefinch"]).to_json()
+        [{'action': 'halt', 'value': '[withheld]', 'words': ['Bluefinch']}]
         """
         return self._with("halt", value, unnamed, selectors)
 
@@ -213,7 +216,8 @@ class Rules:
         try:
             target = _as_path(path)
             # A pipe or a device is written to, not replaced. A link that loops is an error.
-            with atomic_write(target) if _is_replaceable(target) else nullcontext(target) as draft:
+            writing = atomic_write(target) if _is_replaceable(target) else nullcontext(target)
+            with writing as draft:
                 draft.write_text(text, encoding="utf-8")
         except OSError as error:
             raise RequestError(f"Cannot write {path}: {error.strerror}.") from error
@@ -267,10 +271,6 @@ class Rules:
         )
         return Rules._of(self._rules, moved)
 
-    def __setstate__(self, state: tuple[None, dict[str, tuple[Rule, ...]]]) -> None:
-        """In a pickle from the first release, the rules are a plain tuple."""
-        self._rules = RuleSet(state[1]["_rules"])
-
     def __len__(self) -> int:
         return len(self._rules)
 
@@ -322,9 +322,12 @@ def _is_numbered(rule: Rule) -> bool:
 
 
 def _as_call(rule: Rule) -> str:
-    fields = rule.to_json()
-    action, values = fields.pop("action"), [quote(fields.pop("value"))] if "value" in fields else []
-    return f".{action}({', '.join(values + [f'{k}={quote(v)}' for k, v in fields.items()])})"
+    """Returns the call of a method of `Rules` that would add the rule."""
+    fields = fields_of(rule)
+    action = fields.pop("action")
+    arguments = [quote(fields.pop("value"))] if "value" in fields else []
+    arguments += [f"{name}={quote(value)}" for name, value in fields.items()]
+    return f".{action}({', '.join(arguments)})"
 
 
 def _is_replaceable(path: Path) -> bool:

@@ -5,11 +5,17 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 from logitsmith.errors import RequestError, blame, quote
-from logitsmith.rules.rule import Rule, parse_rule
+from logitsmith.rules.parsing import parse_rule
+from logitsmith.rules.rule import Rule
 from logitsmith.vocab.table import is_id
 
-_TEXT_FIELDS = {"bad_words": "words", "banned_phrases": "words", "banned_strings": "substrings"}
-_TEXT_FIELDS |= {"banned_regex": "regex"}
+# The selector that each field stands for.
+_TEXT_FIELDS = {
+    "bad_words": "words",
+    "banned_phrases": "words",
+    "banned_strings": "substrings",
+    "banned_regex": "regex",
+}
 LIST_FIELDS = ("allowed_token_ids", "custom_token_bans", "banned_tokens", *_TEXT_FIELDS)
 RULE_FIELDS = ("rules", "scope", "logit_bias", "logit_bias_type", "bad_words_ids", *LIST_FIELDS)
 
@@ -18,37 +24,49 @@ _INTEGER = re.compile(r"-?[0-9]{1,100}")
 
 def rules_from_lists(fields: Mapping[str, Any]) -> list[Rule]:
     """Returns a rule for each of the `LIST_FIELDS` that is given."""
-    given = (name for name in LIST_FIELDS if fields.get(name) is not None)
-    return [rule for name in given if (rule := _rule(name, fields[name]))]
+    rules = (_rule(name, fields[name]) for name in LIST_FIELDS if fields.get(name) is not None)
+    return [rule for rule in rules if rule]
 
 
 def read_logit_bias(fields: Mapping[str, Any]) -> tuple[list[int | str], list[Any]]:
     """Returns the keys of `logit_bias`, each a token id or a text, and their unchecked values."""
-    bias, kind = fields.get("logit_bias"), fields.get("logit_bias_type")
+    bias = fields.get("logit_bias")
+    kind = fields.get("logit_bias_type")
     if kind not in (None, "input_ids", "tokens"):
         message = f'logit_bias_type must be "input_ids" or "tokens", not {quote(kind)}.'
         raise RequestError(message, param="logit_bias_type")
     all_text = kind == "tokens"
+    if bias is None:
+        return [], []
     with blame("logit_bias"):
         if isinstance(bias, Mapping):
-            if not all_text and _are_ids(bias):
-                return list(map(int, bias)), list(bias.values())
-            is_id_text = (lambda _: False) if all_text else _INTEGER.fullmatch
-            keys = [int(k) if type(k) is str and is_id_text(k) else _key(k, all_text) for k in bias]
-            return keys, list(bias.values())
-        if not isinstance(bias, list | tuple | None):
+            return _keys_of_object(bias, all_text), list(bias.values())
+        if not isinstance(bias, list | tuple):
             raise RequestError(f'give {{"id": bias}} or [[id or text, bias]], not {quote(bias)}.')
-        for pair in bias or ():
+        for pair in bias:
             if not isinstance(pair, list | tuple) or len(pair) != 2:
                 raise RequestError(f"each item is a pair [id or text, bias], not {quote(pair)}.")
-        return [_key(key, all_text) for key, _ in bias or ()], [value for _, value in bias or ()]
+        return [_key(key, all_text) for key, _ in bias], [value for _, value in bias]
+
+
+def _keys_of_object(bias: Mapping[Any, Any], all_text: bool) -> list[int | str]:
+    """JSON's keys are strings, so one that spells a whole number is an id, unless `all_text`."""
+    if all_text:
+        return [_key(key, all_text) for key in bias]
+    if _are_ids(bias):
+        return list(map(int, bias))
+    return [
+        int(key) if type(key) is str and _INTEGER.fullmatch(key) else _key(key, all_text)
+        for key in bias
+    ]
 
 
 def _are_ids(keys: Collection[Any]) -> bool:
     """Tells for all the keys at once, since there may be one for every token."""
-    if {*map(type, keys)} != {str} or not {*map(len, keys)} <= {*range(1, 10)}:
+    if set(map(type, keys)) != {str} or not all(0 < size < 10 for size in set(map(len, keys))):
         return False
-    return (digits := "".join(keys)).isascii() and digits.isdigit()
+    digits = "".join(keys)
+    return digits.isascii() and digits.isdigit()
 
 
 def _key(key: Any, all_text: bool) -> int | str:

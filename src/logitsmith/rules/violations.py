@@ -3,17 +3,19 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from logitsmith.checking.finders.character_rules import CharacterRules
+from logitsmith.checking.goals.goal import shortfalls_in
 from logitsmith.checking.match import Entry, Match
-from logitsmith.rules.compiled.forms import with_forms
-from logitsmith.rules.compiled.requirements import Requirement
+from logitsmith.rules.compiled.goals import goals_as_written
 from logitsmith.rules.compiled.text_rules import matcher_for
 from logitsmith.rules.rule import Rule
 from logitsmith.rules.rule_set import RuleSet
+from logitsmith.rules.selectors.table import SELECTORS
 
 
 @dataclass(frozen=True, slots=True, order=True)
 class Violation:
-    """A span of a text that breaks a rule. A required phrase that is missing has an empty span.
+    """A span of a text that breaks a rule. What the text lacks has an empty span at its end.
 
     Attributes:
         start: The index of its first character.
@@ -31,16 +33,18 @@ class Violation:
 
 
 def violations(rules: RuleSet, text: str) -> list[Violation]:
+    """Returns what is kept out and stands in the text, and what it lacks, in order."""
     found: dict[Violation, None] = {}  # of two that are equal, the first stays
     matches = matcher_for(rules.where(Rule.keeps_out)).banned_in(text)
-    for start, end, entry, _ in sorted(_joined(matches), key=lambda m: m.entry.effect.precedence):
-        span = text[start:end]
+    for match in sorted(_joined(matches), key=lambda match: match.entry.effect.precedence):
+        entry = match.entry
+        span = text[match.start : match.end]
         replacement = entry.replacement(span) if entry.effect.kind == "replace" else None
         if replacement != span:  # "GitHub" is right under a rule that turns "github" into it
-            found[Violation(start, end, span, entry.text, replacement)] = None
-    for required in map(Requirement.of, with_forms(rules.where(Rule.requires))):
-        if not required.is_met(text):
-            found[Violation(len(text), len(text), "", required.phrases[0])] = None
+            found[Violation(match.start, match.end, span, entry.text, replacement)] = None
+    if goals := goals_as_written(rules):
+        for shortfall in shortfalls_in(text, goals):
+            found[Violation(len(text), len(text), "", shortfall.entry)] = None
     return sorted(found)
 
 
@@ -48,27 +52,36 @@ def soft_matches(rules: RuleSet, text: str) -> list[tuple[Violation, float]]:
     """Returns the spans that a bias is against, each with the odds at which it would stay."""
     matcher = matcher_for(rules.where(Rule.thins))
     matches = matcher.scan(text).matches
-    on_characters = matcher.characters
-    effects = {c: on_characters.effect_on(c) for c in set(text)} if on_characters else {}
-    for at, character in enumerate(text if any(effects.values()) else ""):
-        if effect := effects[character]:
-            matches.append(Match(at, at + 1, Entry(character, "chars", True, effect), True))
+    if matcher.characters:
+        matches += _thinned_characters(matcher.characters, text)
     found: dict[Violation, float] = {}
-    for start, end, entry, _ in _joined(matches):
-        span = Violation(start, end, text[start:end], entry.text)
-        found[span] = min(entry.effect.keep, found.get(span, 1.0))
+    for match in _joined(matches):
+        span = Violation(match.start, match.end, text[match.start : match.end], match.entry.text)
+        found[span] = min(match.entry.effect.keep, found.get(span, 1.0))
     return sorted(found.items())
 
 
+def _thinned_characters(rules: CharacterRules, text: str) -> Iterator[Match]:
+    effects = {character: rules.effect_on(character) for character in set(text)}
+    if not any(effects.values()):
+        return
+    for at, character in enumerate(text):
+        if effect := effects[character]:
+            yield Match(at, at + 1, Entry(character, "chars", True, effect), certain=True)
+
+
 def _joined(matches: list[Match]) -> Iterator[Match]:
-    """Makes one match of a long copy, in which every word begins a run."""
-    copies: dict[Entry, Match] = {}
+    """Makes one match of an entry's overlapping ones, where its selector asks for that."""
+    growing: dict[Entry, Match] = {}
     for match in matches:
-        if match.entry.selector != "copies":
+        if not SELECTORS[match.entry.selector].joins_overlaps:
             yield match
-        elif (last := copies.get(match.entry)) and last.start <= match.start < last.end:
-            copies[match.entry] = last._replace(end=max(last.end, match.end))
-        else:
-            yield from [last] if last else ()
-            copies[match.entry] = match
-    yield from copies.values()
+            continue
+        last = growing.get(match.entry)
+        if last and last.start <= match.start < last.end:
+            growing[match.entry] = last._replace(end=max(last.end, match.end))
+            continue
+        if last:
+            yield last
+        growing[match.entry] = match
+    yield from growing.values()

@@ -25,5 +25,5 @@ class Config:
     is_local: bool = True  # bound to a loopback address
 
     def __post_init__(self) -> None:
-        # A raw completion has no messages, so there the server's `copies_of` has nothing to guard.
+        # A raw completion has no messages, so there a rule that reads them finds none.
         object.__setattr__(self, "rules", self.rules.as_servers().with_messages(()))

@@ -1,13 +1,18 @@
 """How much one request may ask for."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields
 from itertools import chain
+from operator import attrgetter
 from typing import Any
 
 from logitsmith.checking.match import DEFAULT_HELD
 from logitsmith.errors import RequestError, quote, suggestion
-from logitsmith.rules.rule import SELECTORS, Rule
+from logitsmith.rules.actions.table import ACTIONS, is_goal
+from logitsmith.rules.rule import Rule
+from logitsmith.rules.selectors.selector import CharacterLimit
+from logitsmith.rules.selectors.table import SELECTORS, all_options, finder_selectors_of
 from logitsmith.rules.shorthands import RULE_FIELDS
 
 
@@ -53,7 +58,8 @@ class Limits:
 
     def check(self, limit: str, amount: int, param: str | None, what: str) -> None:
         """Refuses an `amount` of `what`, in the field `param`, if it is over the named limit."""
-        if amount > (most := getattr(self, limit)):
+        most = getattr(self, limit)
+        if amount > most:
             raise RequestError(
                 f"{param or 'The body'}: {amount:,} {what} is over the limit of {most:,}. "
                 f"Send fewer, or start the server with --limit {limit}={amount}.",
@@ -64,34 +70,75 @@ class Limits:
     def check_rules(self, given: Mapping[str, Any]) -> None:
         """Checks the sizes of the rule fields before they are parsed, which already costs time."""
         listing = given.get("rules")
-        rules = [r for r in listing if isinstance(r, dict)] if isinstance(listing, list) else []
+        if not isinstance(listing, list):
+            listing = []
+        rules = [rule for rule in listing if isinstance(rule, dict)]
         self.check("rules", len(rules), "rules", "rules")
-        sizes = {name: _size(given.get(name)) for name in RULE_FIELDS}
-        if isinstance(ids := given.get("custom_token_bans"), str):
-            sizes["custom_token_bans"] = ids.count(",") + 1
-        if isinstance(sequences := given.get("bad_words_ids"), list):
-            sizes["bad_words_ids"] = sum(map(_size, sequences))
-        sizes["rules"] = sum(_size(v) for r in rules for k, v in r.items() if k in SELECTORS)
-        sizes["rules"] += sum(_characters(rule.get("chars")) for rule in rules)
-        self.check("entries", sum(sizes.values()), max(sizes, key=sizes.__getitem__), "entries")
+
+        entries = _entries_by_field(given, rules)
+        largest = max(entries, key=entries.__getitem__)
+        self.check("entries", sum(entries.values()), largest, "entries")
+
         regexes = sum(_size(rule.get("regex")) for rule in rules)
-        param = "rules" if regexes > sizes["banned_regex"] else "banned_regex"
-        self.check("regexes", regexes + sizes["banned_regex"], param, "regexes")
-        patterns = sum(_size(rule.get("token_regex")) for rule in rules)
-        patterns += sum(not {"copies", "copies_of", "forms"}.isdisjoint(rule) for rule in rules)
-        patterns += sum(_size(rule.get("classes")) or bool(rule.get("chars")) for rule in rules)
-        self.check("patterns", patterns, "rules", "token patterns, classes and other costly rules")
+        param = "rules" if regexes > entries["banned_regex"] else "banned_regex"
+        self.check("regexes", regexes + entries["banned_regex"], param, "regexes")
+
+        what = "token patterns, classes and other costly rules"
+        self.check("patterns", _count_costly(rules), "rules", what)
 
     def check_parsed(self, rules: tuple[Rule, ...]) -> None:
+        """Checks the sizes that only parsed rules show, before they are compiled."""
+        goal_actions = " and ".join(name for name, action in ACTIONS.items() if action.goal)
+        self.check("required", sum(map(is_goal, rules)), "rules", f"{goal_actions} rules")
+        characters = Counter[CharacterLimit]()
+        for rule in filter(attrgetter("selections"), rules):
+            for selector in finder_selectors_of(rule):
+                if limit := selector.character_limit:
+                    characters[limit] += sum(map(len, rule.entries(selector.name)))
+        for limit, count in characters.items():
+            self.check(limit.name, count, "rules", limit.counted)
+        self._check_spelt(rules)
+
+    def _check_spelt(self, rules: tuple[Rule, ...]) -> None:
         """Checks what must be tokenized, which costs a hundred times as much as a banned phrase."""
         for_pieces = ((rule, len(rule.pieces)) for rule in rules if rule.pieces)
         boosts = ((r, len(r.words) + len(r.substrings)) for r in rules if r.shift > 0)
-        self.check("required", sum(map(Rule.requires, rules)), "rules", "require rules")
-        copied = sum(len(text) for rule in rules for text in rule.copies)
-        self.check("copied", copied, "rules", "characters under copies")
         total = 0
         for rule, count in chain(for_pieces, boosts):
-            self.check("spelt", total := total + count, rule.origin, "boosted phrases and pieces")
+            total += count
+            self.check("spelt", total, rule.origin, "boosted phrases and pieces")
+
+
+def _entries_by_field(given: Mapping[str, Any], rules: list[dict[str, Any]]) -> dict[str, int]:
+    """Counts the entries in each of a request's rule fields. `rules` are the objects in one."""
+    counts = {name: _size(given.get(name)) for name in RULE_FIELDS}
+    ids = given.get("custom_token_bans")
+    if isinstance(ids, str):
+        counts["custom_token_bans"] = ids.count(",") + 1
+    sequences = given.get("bad_words_ids")
+    if isinstance(sequences, list):
+        counts["bad_words_ids"] = sum(map(_size, sequences))
+    counts["rules"] = 0
+    for rule in rules:
+        counts["rules"] += sum(_size(rule[name]) for name in rule if name in SELECTORS)
+        counts["rules"] += _characters(rule.get("chars"))
+    return counts
+
+
+def _count_costly(rules: list[dict[str, Any]]) -> int:
+    """Counts what needs a pass over the vocabulary or Unicode, or an index of its own."""
+    costly_fields = {name for name, selector in SELECTORS.items() if selector.is_costly}
+    costly_fields |= {name for name, option in all_options().items() if option.is_costly}
+    count = 0
+    for rule in rules:
+        count += _size(rule.get("token_regex"))
+        if rule.get("classes"):
+            count += _size(rule["classes"])
+        elif rule.get("chars"):
+            count += 1
+        if not costly_fields.isdisjoint(rule):
+            count += 1
+    return count
 
 
 def _characters(chars: object) -> int:

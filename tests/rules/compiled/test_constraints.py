@@ -12,6 +12,7 @@ from logitsmith.rules.compiled.character_filter import utf8_filter
 from logitsmith.rules.compiled.constraints import Constraints
 from logitsmith.rules.compiled.token_rules import TokenRules
 from logitsmith.rules.fields import rules_from_fields
+from logitsmith.rules.json_form import fields_of
 from logitsmith.rules.rules import rules_of
 
 from support import GPT2, PARIS
@@ -231,7 +232,7 @@ def test_list_fields_choose_their_selector():
         "banned_strings": "c",
         "allowed_token_ids": [1],
     }
-    assert [rule.to_json() for rule in rules_from_fields(given, TOY)[0]] == [
+    assert [fields_of(rule) for rule in rules_from_fields(given, TOY)[0]] == [
         {"action": "only", "ids": [1]},
         {"action": "ban", "substrings": ["a"]},
         {"action": "ban", "words": ["b"]},
@@ -274,7 +275,7 @@ def test_a_clients_ids_are_read_through_their_bytes(smol):
     (rule,), (notice,) = rules_from_fields(
         {"logit_bias": [[gpt2.encode(" 2016")[0], -100]]}, smol, gpt2
     )
-    assert rule.to_json() == {"action": "ban", "substrings": [" 2016"], "exact": True}
+    assert fields_of(rule) == {"action": "ban", "substrings": [" 2016"], "exact": True}
     assert notice.code == "split_into_pieces"
 
 

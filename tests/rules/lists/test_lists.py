@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from logitsmith import RequestError, Rules
+from logitsmith.rules.json_form import fields_of
 from logitsmith.rules.lists import files
 
 
@@ -16,7 +17,7 @@ def read(content, name="list", format=None):
     data = content if isinstance(content, bytes) else content.encode()
     effects = {}
     for rule in files.parse(data, name, format).rules:
-        fields = rule.to_json()
+        fields = fields_of(rule)
         action, value = fields.pop("action"), fields.pop("value", None)
         for selector, entries in fields.items():
             for entry in entries:
@@ -370,7 +371,7 @@ def test_encodings(encoding):
         ('[["a", 0.5], "b"]', "entry 2: 'b' is no pair"),
         ('"a"\n[1, two]', "line 2: .* not a list of ids"),
         ('{"allowed": ["a"]}', "no list that logitsmith knows"),
-        ('{"version": 3, "rules": []}', "Upgrade logitsmith"),
+        ('{"version": 4, "rules": []}', "Upgrade logitsmith"),
         ('{"version": 1, "rules": [{"action": "ban", "words": ["a"], "words": ["b"]}]}', "twice"),
     ],
 )

@@ -5,6 +5,7 @@ import re
 import pytest
 
 from logitsmith import RequestError, Rules
+from logitsmith.rules.json_form import fields_of
 from logitsmith.rules.lists import files
 
 PAIRS = {"utilise": "use", "in order to": "to"}
@@ -75,7 +76,7 @@ def test_numbers_in_a_row_are_no_index_if_they_are_named_as_the_entries(name):
 
 def test_entries_with_one_preferred_word_share_a_rule():
     reading = parse("avoid,use\nutilise,use\nleverage,use\nten,10")
-    assert [rule.to_json() for rule in reading.rules] == [
+    assert [fields_of(rule) for rule in reading.rules] == [
         {"action": "replace", "value": "use", "words": ["utilise", "leverage"]},
         {"action": "replace", "value": "10", "words": ["ten"]},
     ]

@@ -47,7 +47,8 @@ class CharacterBias:
         if first >= end:  # no character begins so; such bytes must not dodge the bias
             return self.settled(prefix[:-1], without) if len(prefix) > 1 else 0.0
         after, last = self._starts.searchsorted([first, end - 1], "right")
-        starts, values = self._starts[after - 1 : last], self._values[after - 1 : last]
+        starts = self._starts[after - 1 : last]
+        values = self._values[after - 1 : last]
         for shift, edges in without:
             values = values - shift * (edges.searchsorted(starts, "right") % 2)
         return round(float(np.clip(0, values.min(), values.max())), _DECIMALS)

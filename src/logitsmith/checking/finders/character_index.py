@@ -5,11 +5,12 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from logitsmith.arrays import Mask
+from logitsmith.checking.finders.finder import Finder
 from logitsmith.checking.match import Entry, Match, Scan
 from logitsmith.text.utf8 import CODE_POINTS
 
 
-class CharacterIndex:
+class CharacterIndex(Finder):
     """For each code point, the first entry that selects it."""
 
     def __init__(self, entries: Sequence[Entry], selections: Iterable[Mask]) -> None:
@@ -21,13 +22,10 @@ class CharacterIndex:
         self.nbytes = self._owners.nbytes
 
     def scan(self, text: str, start: int) -> Scan:
-        matches = [
-            Match(at, at + 1, self._entries[owner - 1]._replace(text=character), certain=True)
-            for at, character in enumerate(text[start:], start)
-            if (owner := self._owners.item(ord(character)))
-        ]
+        matches = []
+        for at, character in enumerate(text[start:], start):
+            owner = self._owners.item(ord(character))
+            if owner:
+                entry = self._entries[owner - 1]._replace(text=character)
+                matches.append(Match(at, at + 1, entry, certain=True))
         return Scan(len(text), matches)
-
-    def unfinished(self, text: str, start: int) -> Iterable[Match]:
-        """Returns nothing, since one character is a whole match."""
-        return ()

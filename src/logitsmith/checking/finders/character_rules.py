@@ -29,9 +29,11 @@ class CharacterRules(NamedTuple):
         return self.surely_allowed is not None or self.bias is not None
 
     def banned_in(self, text: str, start: int = 0) -> list[Match]:
+        """Returns a match for each character from `start` on that may not be written."""
         if self.allowed is None:
             return []
-        positions = (start + np.flatnonzero(~self.allowed[utf8.code_points(text[start:])])).tolist()
+        is_banned = ~self.allowed[utf8.code_points(text[start:])]
+        positions = (start + np.flatnonzero(is_banned)).tolist()
         return [Match(at, at + 1, Entry(text[at], "chars"), certain=True) for at in positions]
 
     def bears_on(self, character: str) -> bool:

@@ -7,6 +7,7 @@ from itertools import accumulate, chain
 from typing import Literal, NamedTuple
 
 from logitsmith.cache import Cache
+from logitsmith.checking.finders.finder import Finder
 from logitsmith.checking.finders.readings import scan_readings
 from logitsmith.checking.match import Entry, Match, Scan
 from logitsmith.pacing import paced
@@ -41,7 +42,7 @@ class _Word(NamedTuple):
     is_optional: bool  # whether it is a list's number, or could still become one
 
 
-class Copies:
+class Copies(Finder):
     """An index of every `run` consecutive words of some texts, and of shorter texts as a whole.
 
     Each run is a key: its folded words, each followed by a space. The keys are sorted, so one

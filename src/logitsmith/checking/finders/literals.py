@@ -14,10 +14,12 @@ import regex
 from logitsmith.checking.finders.patterns import nesting_of, syntax_of
 
 _MOST = 256  # literals at one place in a pattern
-_MOST_PLACES, _LONGEST_HEAD = 8, 1000
+_MOST_PLACES = 8  # in one pattern, at which a literal may begin
+_LONGEST_HEAD = 1000  # characters
 _LETTER = regex.compile(r"[^\W_]")
 _LOOKALIKES = str.maketrans("013457l", "oieasti")  # so that `[e3]+` repeats a single letter
-_DOUBLED, _RUN = re.compile(r"(.)(?=\1)"), re.compile(r"([^ ])(?: *\1)*")
+_DOUBLED = re.compile(r"(.)(?=\1)")
+_RUN = re.compile(r"([^ ])(?: *\1)*")
 _PLAIN_GROUP = re.compile(r"\(|\(\?[imsu-]*:|\(\?P?<\w+>")
 _ZERO_WIDTH = re.compile(r"\^|\\[AbmM]|\(\?<?[=!]|\(\?[imsu-]+\)")
 _REPEAT = re.compile(r"[*+?]\+?|\{\d*,?\d*\}\+?")
@@ -27,6 +29,7 @@ _SET_WITHOUT_RANGES = re.compile(r"\[-?(?:\\[^b]|[^\\^[-])*-?\]")
 _UNSURE = re.compile(r"\{|\(\?(?!<?[=!]|[imsu-]*[:)]|P?<\w+>).*|\\[0-9gLxuUN].*")
 
 Item = tuple[str, ...]  # an atom or a whole group, together with its repeat
+_OR: Item = ("|",)
 
 
 class Skeleton:
@@ -60,13 +63,10 @@ def required_literals(source: str) -> list[tuple[str, set[str]]]:
     if any(map(_UNSURE.fullmatch, syntax)):
         return []
     items = list(_items(tuple(syntax)))
-    # A literal may begin after an item that ends one, or that would multiply its spellings.
-    places = (
-        n for n, (texts, whole) in enumerate(map(_of_item, items), 1) if not whole or len(texts) > 2
-    )
     ways = []
-    for place in [0] if ("|",) in items else [0, *islice(places, _MOST_PLACES)]:
-        head, texts = "".join(map("".join, items[:place])), _beginnings(items[place:])[0]
+    for place in _places(items):
+        head = "".join(map("".join, items[:place]))
+        texts, _ = _beginnings(items[place:])
         if _LAZY_WITHOUT_BOUND.search(head):  # as a head it would hold the text after a match too
             break
         if len(head) <= _LONGEST_HEAD and all(map(str.strip, texts)):
@@ -75,7 +75,22 @@ def required_literals(source: str) -> list[tuple[str, set[str]]]:
     return ways
 
 
+def _places(items: list[Item]) -> list[int]:
+    """Returns the numbers of the items with which a literal may begin."""
+    places = [0]
+    if _OR in items:
+        return places
+    for number, item in enumerate(items, 1):
+        texts, is_whole = _of_item(item)
+        if not is_whole or len(texts) > 2:  # it ends a literal, or would multiply its spellings
+            places.append(number)
+            if len(places) > _MOST_PLACES:
+                break
+    return places
+
+
 def _items(syntax: Item) -> Iterator[Item]:
+    """Groups a pattern's parts into its outermost items."""
     item: list[str] = []
     depth = 0
     for part in syntax:
@@ -84,7 +99,8 @@ def _items(syntax: Item) -> Iterator[Item]:
             item = []
         item.append(part)
         depth += nesting_of(part)
-    yield from [tuple(item)] if item else []
+    if item:
+        yield tuple(item)
 
 
 def _beginnings(items: list[Item]) -> tuple[set[str], bool]:
@@ -92,38 +108,50 @@ def _beginnings(items: list[Item]) -> tuple[set[str], bool]:
 
     One begins with a space if the match has something else before its first letter.
     """
-    found, texts, is_whole, all_whole = set[str](), {""}, True, True
-    for item in [*items, ("|",)]:
-        if item == ("|",):
-            found, texts, is_whole, all_whole = found | texts, {""}, True, all_whole and is_whole
+    found: set[str] = set()
+    are_all_whole = True
+    texts = {""}  # of the alternative that is being read
+    is_whole = True
+    for item in [*items, _OR]:
+        if item == _OR:
+            found |= texts
+            are_all_whole = are_all_whole and is_whole
+            texts = {""}
+            is_whole = True
         elif is_whole:
             following, is_whole = _of_item(item)
             if len(texts) * len(following) > _MOST and len(following) > 1 and texts != {""}:
-                following, is_whole = {""}, False
-            texts = {_joined(text, more) for text in texts for more in following}
-    return found, all_whole
+                is_whole = False
+            else:
+                texts = {_joined(text, more) for text in texts for more in following}
+    return found, are_all_whole
 
 
 def _joined(text: str, more: str) -> str:
+    """Joins two skeletons. A letter that ends one and begins the other is written once."""
     return text + more.lstrip().removeprefix(text[-1]) if text else more
 
 
 def _of_item(item: Item) -> tuple[set[str], bool]:
-    first, last = item[0], item[-1]
+    """Does as `_beginnings`, for one item."""
+    first = item[0]
+    last = item[-1]
     if len(item) > 1 and _REPEAT.fullmatch(last):
         texts, is_whole = _of_item(item[:-1])
         if last == "?" and len(item) > 2 and _REPEAT.fullmatch(item[-2]):  # it makes that one lazy
             return texts, is_whole
         is_optional = re.match(r"[*?]|\{0*[,}]", last)
         adds_nothing = last[0] == "?" or len({*"".join(texts)} - {" "}) <= 1
-        return texts | {""} if is_optional else texts, is_whole and adds_nothing
+        if is_optional:
+            texts = texts | {""}
+        return texts, is_whole and adds_nothing
     if _ZERO_WIDTH.fullmatch(first):
         return {""}, True
     if _PLAIN_GROUP.fullmatch(first):
         return _beginnings(list(_items(item[1:-1])))
-    members = (
-        re.findall(r"(?s)\\.|.", first[1:-1]) if _SET_WITHOUT_RANGES.fullmatch(first) else [first]
-    )
+    members = [first]
+    if _SET_WITHOUT_RANGES.fullmatch(first):
+        members = re.findall(r"(?s)\\.|.", first[1:-1])
     letters = set()
     for member in members:
         if member in (r"\s", r"\W", r"\n", r"\r", r"\t", r"[^\w]"):

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 from logitsmith.checking.disclosure import shown
+from logitsmith.checking.finders.finder import Finder
 from logitsmith.checking.finders.literals import Skeleton, required_literals
 from logitsmith.checking.finders.patterns import Attempts, Pattern, pattern_for, too_slow
 from logitsmith.checking.finders.phrases import Keys
@@ -21,7 +22,7 @@ _MOST_AT_ONCE = 256  # patterns at one token. More would use up the time that a 
 Member = tuple[Pattern, Entry]
 
 
-class PatternIndex:
+class PatternIndex(Finder):
     """Groups patterns by their head: what comes before their literal, which for most is nothing.
 
     Attributes:
@@ -36,7 +37,8 @@ class PatternIndex:
         for member, (head, literals) in zip(members, _cheapest_ways(entries), strict=True):
             for literal in literals:
                 groups[head, member[0].looks_ahead][literal].append(member)
-            self._always += [] if literals else [member]
+            if not literals:
+                self._always.append(member)
         self._groups = [
             _Group(head, found, looks_ahead=looks_ahead)
             for (head, looks_ahead), found in paced(groups.items())
@@ -47,7 +49,8 @@ class PatternIndex:
     def scan(self, text: str, start: int) -> Scan:
         """Finds the matches in the text, and unless a rule is exact, in its plain typography."""
         scan = self._scan_view(text, start)
-        if (plain := _plain_view(text, start)) is None:
+        plain = _plain_view(text, start)
+        if plain is None:
             return scan
         hold, matches = merge([scan, self._scan_view(plain, start, is_plain=True)], len(text))
         return Scan(hold, list(dict.fromkeys(matches)))
@@ -55,7 +58,8 @@ class PatternIndex:
     def unfinished(self, text: str, start: int) -> Iterator[Match]:
         """Yields the beginnings of matches that the text ends with, from `start` on."""
         yield from self._unfinished_in(text, start)
-        if (plain := _plain_view(text, start)) is not None:
+        plain = _plain_view(text, start)
+        if plain is not None:
             yield from (m for m in self._unfinished_in(plain, start) if not m.entry.exact)
 
     def candidates(self, text: str, start: int) -> tuple[int, list[Member]]:
@@ -93,7 +97,9 @@ def _cheapest_ways(entries: Sequence[Entry]) -> Iterator[tuple[str, set[str]]]:
     A way's cost is in runs of a pattern for each token. A head runs once for all who share it. A
     literal costs more if it is short, and so common, and if it sets off many patterns together.
     """
-    ways = [required_literals(e.text) if len(entries) > _FEW else [] for e in paced(entries)]
+    if len(entries) <= _FEW:
+        return (("", set()) for _ in entries)
+    ways = [required_literals(entry.text) for entry in paced(entries)]
     heads = Counter(head for own in ways for head, _ in own)
     sharing = Counter(text for own in paced(ways) for _, texts in own for text in texts)
 
@@ -119,14 +125,18 @@ class _Group:
 
     def search(self, text: str, start: int, found: dict[Member, None]) -> int:
         """Adds the members with a literal in the text. Returns where another could still begin."""
-        literals, first = self._literals, max(0, start - self._reach)
-        skeleton, hold = Skeleton(text[first:]), len(text)
-        tail, size, openings = skeleton.text, self._shortest, self._openings
+        literals = self._literals
+        openings = self._openings
+        size = self._shortest
+        first = max(0, start - self._reach)
+        skeleton = Skeleton(text[first:])
+        tail = skeleton.text
         for at in range(len(tail)):
             if tail[at : at + _OPENING] not in openings and tail[at : at + size] not in openings:
                 continue
             for literal in literals.prefixes_of(tail[at : at + literals.longest]):
                 found |= dict.fromkeys(self._members[literal])
+        hold = len(text)
         for at in range(max(0, len(tail) - literals.longest), len(tail)):
             if literals.continues(tail[at:]):
                 hold = first + skeleton.place_of(at)

@@ -51,8 +51,9 @@ class Pattern:
         probe = f"{source} a1\n"  # holds the pattern's own literals, to set off its lookarounds
         if any(start == end for text in ("", probe) for start, end in self._spans(text, 0)):
             raise RequestError(f"{quote(source)} matches empty text. Make it need a character.")
-        if (hastened := _skipping_runs(syntax, source)) != source:
-            self._whole = regex.compile(hastened, cache_pattern=False)
+        quicker = _skipping_runs(syntax, source)
+        if quicker != source:
+            self._whole = regex.compile(quicker, cache_pattern=False)
         # An attempt that succeeds before it meets the text's end is decided, and is passed over.
         undecided = f"(?>{_waiting_at_edges(syntax)})(*SKIP)(*FAIL)"
         self._attempts = Attempts(source, _skipping_runs(syntax, undecided))
@@ -187,7 +188,8 @@ def compile_for_search(source: str) -> regex.Pattern[str]:
 
 def without_assertions(source: str) -> str:
     """Returns the pattern without its lookarounds and word edges. It matches all that it did."""
-    kept, depth = [], 0
+    kept = []
+    depth = 0
     for part in syntax_of(source):
         if depth or part in ("(?=", "(?!", "(?<=", "(?<!"):
             depth += nesting_of(part)

@@ -9,6 +9,7 @@ from itertools import chain
 import numpy as np
 
 from logitsmith.arrays import Mask
+from logitsmith.checking.finders.finder import Finder
 from logitsmith.checking.finders.readings import other_readings, scan_readings
 from logitsmith.checking.match import Effect, Entry, Match, Scan
 from logitsmith.pacing import paced
@@ -59,7 +60,7 @@ class Table(Keys):
         self.at_edge = at_edge  # every key needs an edge before it
 
 
-class Phrases:
+class Phrases(Finder):
     """An index of words and substrings, either all exact or all folded.
 
     Folded entries are also looked for in the text's other readings, across markup and through

@@ -4,9 +4,11 @@ import logging
 from collections.abc import Iterable
 
 from logitsmith.checking.excerpts import excerpts_of
-from logitsmith.errors import RequestError, listed, quote
+from logitsmith.errors import RequestError, listed
+from logitsmith.rules.actions.table import ACTIONS
 from logitsmith.rules.rule import Rule
 from logitsmith.rules.rule_set import RuleSet
+from logitsmith.rules.selectors.table import selectors_of
 
 _LOG = logging.getLogger("logitsmith")
 
@@ -49,15 +51,11 @@ def refuse_unmaskable(rules: Iterable[Rule]) -> None:
 
 
 def _why_unmaskable(rule: Rule) -> str | None:
-    if rule.regex:
-        return (
-            f"the regex {quote(rule.regex[0])} needs rewinding, which a processor cannot do. List "
-            "its texts under words"
-        )
-    if rule.copies or rule.copies_of:
-        return "a processor does not look for copies. List the phrases to keep out under words"
-    if rule.requires():
-        return "a processor cannot write a required phrase. Boost it with add"
+    for selector in selectors_of(rule):
+        if cause := selector.why_unmaskable(rule):
+            return cause
+    if goal := ACTIONS[rule.action].goal:
+        return goal.why_unmaskable
     if rule.is_narrowed:
         return (
             f"a processor cannot tell the parts of a reply apart, so it cannot keep to the scope "

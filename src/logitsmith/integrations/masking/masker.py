@@ -28,7 +28,9 @@ _SKIPPED = "\u2064"  # invisible; it stands for a token that the host leaves out
 _MARKER = b"\0"  # stands for a reasoning marker that stays in the text; no phrase spans it
 _NOTHING = Shifts.of({})
 # What a token follows. Denied " Paris", a model writes "ofParis", so a capital begins a word too.
-_AT_EDGE, _IN_WORD, _AFTER_LOWER_CASE = range(3)
+_AT_EDGE = 0
+_IN_WORD = 1
+_AFTER_LOWER_CASE = 2
 _WHITESPACE = regex.compile(r"[ \n\t]{2,}")
 _HUMP = regex.compile(r"(?<=\p{Ll})\p{Lu}")
 
@@ -48,7 +50,7 @@ class _Beginning(NamedTuple):
 State = tuple[_Beginning, ...]
 
 
-class Edit(NamedTuple):
+class LogitsEdit(NamedTuple):
     """What to do to one row of logits.
 
     Add `Masker.dense[dense]`, then `shifts`. If `dense` is None, ban all tokens but those.
@@ -91,13 +93,13 @@ class Masker:
         if markers:
             self._spare(markers, rules_on_markers(rules, vocabulary))
 
-    def edit(self, generated: Sequence[int]) -> Edit:
+    def edit(self, generated: Sequence[int]) -> LogitsEdit:
         """Returns the edit for the logits that follow the `generated` tokens."""
         rules = self.tokens
         shifts = rules.boosts.due(generated)
         text, pending = self._tail(generated) if self._reads_text else ("", b"")
         if pending and self._keeps_utf8:
-            return Edit(None, self._inside_character(text, pending, shifts))
+            return LogitsEdit(None, self._inside_character(text, pending, shifts))
         if pending:
             ids, biases, _ = rules.characters.continuations(pending)
             for token, bias in zip(ids, biases, strict=True):
@@ -111,7 +113,7 @@ class Masker:
             completing = self._states.get(state, build, lambda found: 12 * len(found.ids))
         for token, shift in self._reordering(text).items():
             shifts[token] = shifts.get(token, 0.0) + shift
-        return Edit(_kind_of_position(text), _summed(completing, shifts))
+        return LogitsEdit(_kind_of_position(text), _summed(completing, shifts))
 
     def apply(self, logits: Logits, generated: Sequence[int]) -> None:
         """Edits the logits in place. If no token is left, an end token is, and no ban is lifted."""

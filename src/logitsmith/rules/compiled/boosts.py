@@ -20,6 +20,14 @@ class Boost(NamedTuple):
     skipped: frozenset[int]  # tokens that have its bias already, or must never have it
 
 
+class _BoostedRule(NamedTuple):
+    """What `Boosts` keeps of a `Boost`, beside its spellings."""
+
+    value: float
+    first_tokens: frozenset[int]
+    skipped: frozenset[int]
+
+
 class Boosts:
     """Finds the biases that continue a boosted phrase. First tokens have theirs at every step.
 
@@ -30,7 +38,7 @@ class Boosts:
 
     def __init__(self, boosts: Sequence[Boost]) -> None:
         self._rules = [
-            (value, frozenset(ids[0] for ids in spellings) - skipped, skipped)
+            _BoostedRule(value, frozenset(ids[0] for ids in spellings) - skipped, skipped)
             for value, spellings, skipped in boosts
         ]
         # Sorted, so that the spellings with one start are neighbours. Each has its rule's number.
@@ -45,7 +53,7 @@ class Boosts:
         self._known = Cache(_KNOWN_BYTES)
         sets = sum(500 + 60 * (len(firsts) + len(skipped)) for _, firsts, skipped in self._rules)
         spellings = sum(150 + 40 * len(ids) for ids, _ in self._spellings)
-        self.nbytes = sets + spellings + _KNOWN_BYTES * bool(self)
+        self.nbytes = sets + spellings + (_KNOWN_BYTES if self else 0)
 
     def __bool__(self) -> bool:
         return bool(self._spellings)
@@ -53,20 +61,26 @@ class Boosts:
     def due(self, generated: Sequence[int]) -> dict[int, float]:
         """Returns what to add to some tokens' logits, after the `generated` ones."""
         following: dict[int, set[int]] = defaultdict(set)  # by rule
-        longest: dict[int, tuple[int, ...]] = {}
+        longest: dict[int, tuple[int, ...]] = {}  # by rule, the longest start that is under way
         for length in range(min(self._longest, len(generated)), 0, -1):
-            if generated[-length] in self._starts:
-                start = tuple(generated[-length:])
-                find = partial(self._following, start)
-                for number, token in self._known.get(start, find, lambda found: 100 * len(found)):
-                    if longest.setdefault(number, start) is start or token not in longest[number]:
-                        following[number].add(token)
+            if generated[-length] not in self._starts:
+                continue
+            start = tuple(generated[-length:])
+            find = partial(self._following, start)
+            for number, token in self._known.get(start, find, lambda found: 100 * len(found)):
+                under_way = longest.setdefault(number, start)
+                if under_way is start or token not in under_way:
+                    following[number].add(token)
         biases: dict[int, float] = {}
         for number, tokens in following.items():
-            value, firsts, skipped = self._rules[number]
-            paused = firsts if len(firsts) <= _MOST_PAUSED else firsts & {longest[number][0]}
-            for changed, amount in ((tokens - firsts - skipped, value), (paused - tokens, -value)):
-                biases |= {token: biases.get(token, 0.0) + amount for token in changed}
+            rule = self._rules[number]
+            paused = rule.first_tokens
+            if len(paused) > _MOST_PAUSED:
+                paused &= {longest[number][0]}
+            for token in tokens - rule.first_tokens - rule.skipped:
+                biases[token] = biases.get(token, 0.0) + rule.value
+            for token in paused - tokens:
+                biases[token] = biases.get(token, 0.0) - rule.value
         return biases
 
     def _following(self, start: tuple[int, ...]) -> set[tuple[int, int]]:

@@ -60,10 +60,14 @@ class CharacterFilter:
             counted: For a token that is not whole characters, the biases that it has already.
             listed: The characters that `only` rules give one by one.
         """
-        self._tokens = tokens = characters_of(vocabulary)
-        lists = [*allow_lists, *([] if rules.allowed is None else [AllowList(rules.allowed)])]
+        tokens = characters_of(vocabulary)
+        self._tokens = tokens
+        lists = list(allow_lists)
+        if rules.allowed is not None:
+            lists.append(AllowList(rules.allowed))
         self._lists = [AllowList(allowed & assigned(), exempt) for allowed, exempt in lists]
-        self._bias, self._counted = rules.bias, counted or {}
+        self._bias = rules.bias
+        self._counted = counted or {}
         self._listed = np.unique(utf8.code_points(listed))
         self.nbytes = 2 * utf8.CODE_POINTS * len(lists) + (rules.bias.nbytes if rules.bias else 0)
         self.valid = np.ones(len(vocabulary), np.bool_)
@@ -71,9 +75,9 @@ class CharacterFilter:
         for allowed, exempt in self._lists:
             spoilt = tokens.holding(~allowed)
             self.valid &= ~spoilt if exempt is None else ~spoilt | exempt
-        for token, _, _, tail in tokens.fragments:
-            if tail and not self._can_become_allowed(tail, token):
-                self.valid[token] = False
+        for fragment in tokens.fragments:
+            if fragment.tail and not self._can_become_allowed(fragment.tail, fragment.id):
+                self.valid[fragment.id] = False
         self.after_character: Mask = self.valid.copy()
         self.after_character[[f.id for f in tokens.fragments if f.head]] = False
         # Not lru_cache on the method: that cycle would keep an evicted filter's tables alive.
@@ -102,15 +106,18 @@ class CharacterFilter:
 
     def add_bias_of_beginnings(self, bias: Logits) -> None:
         """For each token that ends inside a character, adds the bias that its bytes settle."""
-        for token, _, _, tail in self._tokens.fragments if self._bias else ():
-            if tail:
-                bias[token] += self._settled(tail, token)
+        if not self._bias:
+            return
+        for fragment in self._tokens.fragments:
+            if fragment.tail:
+                bias[fragment.id] += self._settled(fragment.tail, fragment.id)
 
     def _find(self, pending: bytes) -> Continuations:
         fits = [f for f in self._tokens.fragments if self.valid[f.id] and _fits(pending, f)]
         banned = {f.id for f in fits if not self._can_become_allowed(pending + f.head, f.id)}
         if self._leads_only_to_listed(pending):  # then masking forces a wanted character, not junk
-            fits, banned = [f for f in fits if f.id not in banned], set()
+            fits = [f for f in fits if f.id not in banned]
+            banned = set()
         biases = [
             self._settled(pending + f.head, f.id) - self._settled(pending, f.id) for f in fits
         ]
@@ -122,6 +129,7 @@ class CharacterFilter:
         return self._bias.settled(prefix, self._counted.get(token, ())) if self._bias else 0.0
 
     def _leads_only_to_listed(self, pending: bytes) -> bool:
+        """Whether each allowed character that begins so is one that an `only` rule lists."""
         if not len(self._listed):
             return False
         span = utf8.completions(pending)

@@ -9,6 +9,7 @@ from logitsmith.errors import RequestError
 from logitsmith.rules.compiled import spellings
 from logitsmith.rules.compiled.conflicts import check_values, requirements_for
 from logitsmith.rules.compiled.forms import with_forms
+from logitsmith.rules.compiled.goals import goals_for
 from logitsmith.rules.compiled.text_rules import matcher_for
 from logitsmith.rules.compiled.token_rules import TokenRules, token_rules_for
 from logitsmith.rules.rule import Rule
@@ -25,15 +26,18 @@ class Constraints:
         rules: Those given, with their words' forms.
         tokens: The masks and biases, which apply before a token is drawn.
         matcher: The phrases, patterns and characters, which are looked for after.
+        goals: What judges the answer as a whole.
         required: What the answer must hold, one for each `require` rule.
     """
 
     def __init__(self, rules: RuleSet, vocabulary: TokenTable) -> None:
-        self.rules = rules = with_forms(rules)
+        rules = with_forms(rules)
+        self.rules = rules
         self.vocabulary = vocabulary
         self.matcher = matcher_for(rules)
         self.tokens = token_rules_for(rules, vocabulary)
         check_values(rules)
+        self.goals = goals_for(rules)
         self.required = requirements_for(rules)
         self.has_bans = rules.has(Rule.restricts)
         self.nbytes = self.tokens.nbytes + 4 * rules.nbytes
@@ -72,7 +76,8 @@ class Constraints:
         """
         tokens = self.tokens
         left = tokens.mask & generatable
-        left[tokens.spared_ends if tokens.has_allow_list else self.vocabulary.ends] = False
+        cannot_begin = tokens.spared_ends if tokens.has_allow_list else self.vocabulary.ends
+        left[cannot_begin] = False
         if np.count_nonzero(left) <= _FEW and self._are_banned_texts(left, is_last):
             origins = dict.fromkeys(rule.origin for rule in self.rules if rule.restricts())
             raise RequestError(

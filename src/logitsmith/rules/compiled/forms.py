@@ -34,11 +34,13 @@ def _expanded(rule: Rule) -> Rule:
     with blame(rule.origin):
         with turn_of(_LOADING):
             language = _load(rule.forms)
-        phrases, room = dict.fromkeys(rule.words), _MOST_CHARACTERS
+        phrases = dict.fromkeys(rule.words)
+        room = _MOST_CHARACTERS
         for phrase in paced(rule.words, 16):
             for form in _inflected(phrase, language, rule.exact):
                 phrases[form] = None
-                if (room := room - len(form)) < 0:
+                room -= len(form)
+                if room < 0:
                     raise RequestError(
                         f"the forms of its words pass {_MOST_CHARACTERS:,} characters. Use forms "
                         "for fewer words and shorter phrases."

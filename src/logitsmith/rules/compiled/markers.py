@@ -7,6 +7,7 @@ or on "<" would leave a model no way to end its thought.
 import numpy as np
 
 from logitsmith.arrays import Ids
+from logitsmith.rules.actions.table import is_goal
 from logitsmith.rules.rule import Rule
 from logitsmith.rules.rule_set import RuleSet
 from logitsmith.vocab.table import TokenTable, per_vocabulary
@@ -40,12 +41,21 @@ def blocks_marker(rules: RuleSet, marker: str, vocabulary: TokenTable) -> bool:
 
 def rules_on_markers(rules: RuleSet, vocabulary: TokenTable) -> RuleSet:
     """Returns rules that give each one-token marker the bans and biases that name it, by its id."""
+    if not markers_of(vocabulary):
+        return RuleSet()
     on_markers = []
-    for rule in rules.where(_may_name_one) if markers_of(vocabulary) else ():
-        if rule.action not in ("only", "require") and (ids := _named(rule, vocabulary)):
-            action, value = ("ban", None) if rule.writes() else (rule.action, rule.value)
-            by_id = isinstance(value, tuple)  # such a rule has only ids, and a value for each
-            on_markers.append(rule if by_id else Rule(action, value, ids, origin=rule.origin))
+    for rule in rules.where(_may_name_one):
+        if rule.action == "only" or is_goal(rule):
+            continue
+        ids = _named(rule, vocabulary)
+        if not ids:
+            continue
+        if isinstance(rule.value, tuple):  # such a rule has only ids, and a value for each
+            on_markers.append(rule)
+        elif rule.writes():
+            on_markers.append(Rule("ban", ids=ids, origin=rule.origin))
+        else:
+            on_markers.append(Rule(rule.action, rule.value, ids, origin=rule.origin))
     return RuleSet(on_markers)
 
 

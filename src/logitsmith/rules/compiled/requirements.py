@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from logitsmith.checking.matcher import Matcher
-from logitsmith.rules.compiled.text_rules import entries_of
+from logitsmith.rules.entries import entries_of
 from logitsmith.rules.rule import Rule
 
 

@@ -13,8 +13,9 @@ from logitsmith.checking.matcher import Matcher
 from logitsmith.errors import RequestError, listed, quote
 from logitsmith.pacing import paced
 from logitsmith.rules.compiled import spellings
-from logitsmith.rules.compiled.text_rules import entries_of
-from logitsmith.rules.rule import Rule, check_value
+from logitsmith.rules.entries import entries_of
+from logitsmith.rules.rule import Rule
+from logitsmith.rules.values import check_value
 from logitsmith.vocab.fragments import characters_of
 from logitsmith.vocab.table import Token, TokenTable
 
@@ -44,8 +45,10 @@ def select(rule: Rule, vocabulary: TokenTable) -> Ids:
 
 def reach(rule: Rule, vocabulary: TokenTable) -> Ids:
     """Returns what `select` does, and the tokens that alone spell a phrase that it is against."""
-    phrases = Matcher().extended(entries_of([rule])).phrases if rule.shift < 0 else ()
-    spelt = [token for index in phrases for token in spellings.spelling_tokens(index, vocabulary)]
+    spelt: list[int] = []
+    if rule.shift < 0:
+        for phrases in Matcher().extended(entries_of([rule])).phrases:
+            spelt += spellings.spelling_tokens(phrases, vocabulary)
     return union(select(rule, vocabulary), spelt)
 
 
@@ -56,12 +59,14 @@ def union(*parts: Ids | list[int]) -> Ids:
 
 def values_for(rule: Rule, ids: Ids, vocabulary: TokenTable) -> float | Logits:
     """What an add or scale rule adds to each of its `ids`, or what a set rule writes there."""
-    function = rule.value
-    if isinstance(function, tuple):
-        totals = np.bincount(rule.ids, function, len(vocabulary))
+    if isinstance(rule.value, tuple):
+        totals = np.bincount(rule.ids, rule.value, len(vocabulary))
         return totals[ids].astype(np.float32)
-    if not callable(function):
-        return function if rule.action == "set" and isinstance(function, float) else rule.shift
+    if rule.action == "set" and isinstance(rule.value, float):
+        return rule.value
+    if not callable(rule.value):
+        return rule.shift
+    function = rule.value
 
     def evaluate() -> Logits:
         results = (_call(function, vocabulary[token]) for token in ids.tolist())
@@ -100,7 +105,8 @@ def _matching(source: str, vocabulary: TokenTable) -> Ids:
 
 
 def _search(source: str, vocabulary: TokenTable) -> Iterator[int]:
-    pattern, pieces = patterns.compile_pattern(source), vocabulary.pieces
+    pattern = patterns.compile_pattern(source)
+    pieces = vocabulary.pieces
     deadline = time.thread_time() + 0.5 + _SECONDS_PER_TOKEN * len(vocabulary)
     for count, token in enumerate(paced(vocabulary.ordinary_ids, 256)):
         if count % 64 == 0 and time.thread_time() > deadline:

@@ -1,6 +1,6 @@
 """Compiles the rules that are judged on text into a matcher. This needs no vocabulary."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
@@ -8,30 +8,31 @@ from logitsmith.cache import Cache
 from logitsmith.checking.finders.character_bias import CharacterBias, Runs
 from logitsmith.checking.finders.character_index import CharacterIndex
 from logitsmith.checking.finders.character_rules import CharacterRules
-from logitsmith.checking.finders.copies import Copies, Source
+from logitsmith.checking.finders.finder import Finder
 from logitsmith.checking.match import Entry
 from logitsmith.checking.matcher import Matcher
 from logitsmith.errors import RequestError
 from logitsmith.pacing import paced
 from logitsmith.rules.compiled.forms import with_forms
-from logitsmith.rules.rule import DEFAULT_RUN, Rule
+from logitsmith.rules.entries import entries_of
+from logitsmith.rules.rule import Rule
 from logitsmith.rules.rule_set import RuleSet
-from logitsmith.text import characters, folding
+from logitsmith.rules.selectors.table import finder_selectors_of
+from logitsmith.text import characters
 from logitsmith.text.utf8 import CODE_POINTS
 
 _CACHE = Cache(128 << 20)
 
 
 def matcher_for(rules: RuleSet) -> Matcher:
-    """Indexes the largest part first, and extends that index by the others. Each step is cached."""
-    others: list[Copies | CharacterIndex] = [*map(copies_for, paced(rules.where(_has_copies)))]
+    """Returns the finders for all that the rules are against."""
+    others: list[Finder] = []
+    for rule in paced(rules.where(_has_own_finders)):
+        others += _own_finders(rule)
     indexed = rules.where(_has_entries)
-    indexed = with_forms(indexed.changed(_without_copies) if others else indexed)
-    parts = sorted(indexed.parts, key=lambda part: -part.nbytes)
-    matcher = Matcher()
-    for count, part in enumerate(parts, 1):
-        build = partial(matcher.extended, entries_of(part))
-        matcher = _CACHE.get(tuple(parts[:count]), build, partial(_index_bytes, part))
+    if others:
+        indexed = indexed.changed(_without_selections)
+    matcher = _indexed(with_forms(indexed))
     writing = rules.where(_writes_for_characters)
     if writing:
         key = (CharacterIndex, writing.parts)
@@ -45,25 +46,8 @@ def matcher_for(rules: RuleSet) -> Matcher:
     )
 
 
-def copies_for(rule: Rule) -> Copies:
-    """Returns the index for a rule's `copies` and `copies_of`."""
-    if rule.copies_of and rule.messages is None:
-        raise RequestError(
-            f"{rule.origin}: copies_of needs the messages of a chat, and here there are none. "
-            "Give the texts themselves under copies.",
-            param=rule.origin,
-        )
-    run = rule.run or DEFAULT_RUN
-    # The entry shows in warnings and errors, so it must not give a protected text away.
-    entry = Entry(f"{run} copied words", "copies", False, rule.effect, rule.origin)
-    sources = [Source(text, "listed") for text in rule.copies]
-    system_messages = set(rule.system_messages)
-    for text in rule.messages or ():
-        sources.append(Source(text, "system" if text in system_messages else "message"))
-    return Copies(sources, run, entry)
-
-
 def character_rules_for(rules: RuleSet) -> CharacterRules:
+    """Returns the sum of the bans, allow-lists and biases on characters."""
     chosen = rules.where(_has_characters)
     return _CACHE.get(
         (CharacterRules, chosen.parts),
@@ -72,20 +56,28 @@ def character_rules_for(rules: RuleSet) -> CharacterRules:
     )
 
 
-def entries_of(rules: Iterable[Rule]) -> Iterator[tuple[int, Entry]]:
-    """Yields what a matcher must look for, each after the number of its rule."""
-    for number, rule in enumerate(rules):
-        effect = rule.effect
-        origin = rule.origin
-        for selector, texts in (("words", rule.words), ("substrings", rule.substrings)):
-            for text in texts:
-                exact = rule.exact or folding.needs_exact(text)
-                yield number, Entry(text, selector, exact, effect, origin)
-        if rule.chars:
-            for sequence in characters.sequences(rule.chars):
-                yield number, Entry(sequence, "chars", True, effect, origin)
-        for pattern in dict.fromkeys(rule.regex):
-            yield number, Entry(pattern, "regex", rule.exact, effect, origin)
+def _indexed(rules: RuleSet) -> Matcher:
+    """Indexes the largest part first, and extends that index by the others. Each step is cached."""
+    parts = sorted(rules.parts, key=lambda part: -part.nbytes)
+    matcher = Matcher()
+    for count, part in enumerate(parts, 1):
+        build = partial(matcher.extended, entries_of(part))
+        matcher = _CACHE.get(tuple(parts[:count]), build, partial(_index_bytes, part))
+    return matcher
+
+
+def _own_finders(rule: Rule) -> Iterator[Finder]:
+    """Yields the finders of those selectors that share no index with other rules."""
+    for selector in finder_selectors_of(rule):
+        if rule.messages is None and selector.roles_read(rule):
+            raise RequestError(
+                f"{rule.origin}: {selector.name} needs the messages of a chat, and here there are "
+                f"none. Give the texts themselves under {selector.stand_in}.",
+                param=rule.origin,
+            )
+        finder = selector.finder(rule)
+        if finder is not None:
+            yield finder
 
 
 def _character_rules(rules: RuleSet) -> CharacterRules:
@@ -110,16 +102,17 @@ def _character_index(rules: RuleSet) -> CharacterIndex:
     return CharacterIndex(entries, map(Rule.code_points, paced(ordered)))
 
 
-def _without_copies(rule: Rule) -> Rule:
+def _without_selections(rule: Rule) -> Rule:
     """Each turn of a chat changes a rule's `messages`. Its words must keep their index."""
-    if not _has_copies(rule):
-        return rule
-    return rule._replace(copies=(), messages=None, system_messages=())
+    return rule._replace(selections=(), messages=None) if rule.selections else rule
 
 
 def _index_bytes(part: RuleSet, matcher: Matcher) -> int:
     """Weighs what a part added to a matcher. If it has patterns, theirs is the last index."""
-    return 3 * part.nbytes + (matcher.patterns[-1].nbytes if any(r.regex for r in part) else 0)
+    nbytes = 3 * part.nbytes
+    if any(rule.regex for rule in part):
+        nbytes += matcher.patterns[-1].nbytes
+    return nbytes
 
 
 def _has_entries(rule: Rule) -> bool:
@@ -138,5 +131,5 @@ def _writes_for_characters(rule: Rule) -> bool:
     return rule.writes() and rule.on_characters
 
 
-def _has_copies(rule: Rule) -> bool:
-    return bool(rule.copies or rule.copies_of) and rule.shift < 0
+def _has_own_finders(rule: Rule) -> bool:
+    return bool(rule.selections) and rule.shift < 0

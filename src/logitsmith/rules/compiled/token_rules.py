@@ -85,7 +85,8 @@ class TokenRules:
         else:
             if rule.on_characters:
                 self._note_fragments(rule, ids)
-            if rule.shift > 0 and (spelt := spellings.boosted_tokens(rule, vocabulary)):
+            spelt = spellings.boosted_tokens(rule, vocabulary) if rule.shift > 0 else []
+            if spelt:
                 skipped = frozenset((*ids.tolist(), *vocabulary.ids_of(b" ")))
                 self._boosts.append(Boost(rule.shift, spelt, skipped))
                 ids = selection.union(ids, [tokens[0] for tokens in spelt])
@@ -94,7 +95,8 @@ class TokenRules:
 
     def _keep_only(self, rule: Rule, ids: Ids) -> None:
         kept = np.zeros(len(self._vocabulary), np.bool_)
-        kept[ids] = kept[self._vocabulary.ends] = True
+        kept[ids] = True
+        kept[self._vocabulary.ends] = True
         if not rule.on_characters:
             self.allowed &= kept
         elif rule.on_tokens:

@@ -10,8 +10,10 @@ from logitsmith.api.parts import Part
 from logitsmith.errors import RequestError, listed, quote
 from logitsmith.pacing import paced
 from logitsmith.rules.lists.syntax import BLANK, ListEntry, number_in
-from logitsmith.rules.rule import MAX_BIAS, Rule, check_text, check_value, is_ban, parse_selector
+from logitsmith.rules.rule import Rule
 from logitsmith.rules.rule_set import RuleSet
+from logitsmith.rules.selectors.table import SELECTORS
+from logitsmith.rules.values import MAX_BIAS, check_text, check_value, is_ban
 from logitsmith.text import folding
 
 _BAN = Rule("ban")  # here, a rule without selectors stands for what is done to an entry
@@ -108,7 +110,7 @@ class Collector:
 
     def _keep_strongest(self, selector: str, text: Any, action: Rule) -> None:
         """Adds an entry. Of several with the same folded text, the strongest action wins."""
-        (text,) = parse_selector(selector, [text])
+        (text,) = SELECTORS[selector].parse([text])
         folded = folding.fold(text) if selector in ("words", "substrings") else ""
         key = (selector, folded if folded.strip() else text)
         kept = self._entries.get(key)

@@ -9,11 +9,15 @@ from typing import Any
 
 from logitsmith.errors import RequestError, listed, quote
 from logitsmith.pacing import paced
+from logitsmith.rules.json_form import to_json
 from logitsmith.rules.lists import frontends, layouts, patterns
 from logitsmith.rules.lists.collector import Collector
 from logitsmith.rules.lists.numbers import meaning_of
 from logitsmith.rules.lists.syntax import ListEntry, as_id, lines_of
-from logitsmith.rules.rule import SELECTORS, Rule, parse_rules, parse_scope, to_json
+from logitsmith.rules.options import parse_scope
+from logitsmith.rules.parsing import parse_rules
+from logitsmith.rules.rule import Rule
+from logitsmith.rules.selectors.table import SELECTORS
 from logitsmith.rules.shorthands import LIST_FIELDS, RULE_FIELDS, read_logit_bias, rules_from_lists
 
 _STARTS_AS_JSON = re.compile(r"""\s*(?:\{\s*["'}]|\[\s*["'\[\]{]|[\[{]\s*?\n)""")
@@ -30,10 +34,9 @@ _READ_FIELDS = {*RULE_FIELDS} - {"bad_words_ids"}  # which needs a model
 
 
 def saved_text(rules: Sequence[Rule]) -> str:
-    """Returns a rules file, of the lowest version that holds them, for older releases to read."""
-    version = 1 if all(map(Rule.is_version_1, rules)) else 2
+    """Returns the text of a rules file."""
     listing = ",\n".join(f"  {json.dumps(rule, ensure_ascii=False)}" for rule in to_json(rules))
-    text = f'{{"version": {version}, "rules": [\n{listing}\n]}}\n'
+    text = f'{{"version": 3, "rules": [\n{listing}\n]}}\n'
     # Unescaped, these two would read as signs of a broken encoding.
     return text.replace("\ufeff", "\\ufeff").replace("\ufffd", "\\ufffd")
 
@@ -41,13 +44,15 @@ def saved_text(rules: Sequence[Rule]) -> str:
 def read_document(collector: Collector, text: str, format: str | None) -> str | None:
     """Reads JSON or a list in code. Returns None if the text is not to be read as either."""
     match _parsed(text, must_parse=format not in ("lines", "commas", "regexes")):
-        case {"version": 1 | 2, "rules": rules, **unknown}:  # whatever format is named
+        case {"version": 1 | 2 | 3, "rules": rules, **unknown}:  # whatever format is named
             if unknown:
                 raise RequestError(f"a rules file has no {listed(unknown)}. Remove that.")
             collector.whole_rules += parse_rules(rules)
             return "rules"
         case {"version": version, "rules": _}:
-            raise RequestError(f"its version is {quote(version)}, not 1 or 2. Upgrade logitsmith.")
+            raise RequestError(
+                f"its version is {quote(version)}, not 1, 2 or 3. Upgrade logitsmith."
+            )
         case list() if format == "sillytavern" and frontends.ID_LIST.fullmatch(text.strip()):
             return None  # a ban box of one line
         case list(items) if format not in ("lines", "commas"):
@@ -163,7 +168,7 @@ def _read_object(collector: Collector, fields: dict[str, Any], format: str | Non
     if kobold:
         formats = [frontends.read_kobold(collector, part) for part in kobold]
         return formats[0]
-    if fields.keys() & SELECTORS and isinstance(fields.get("action"), str):
+    if fields.keys() & SELECTORS.keys() and isinstance(fields.get("action"), str):
         return _read_list(collector, [fields], format)
     if fields.keys() & {"logit_bias", *LIST_FIELDS} or isinstance(fields.get("rules"), list):
         return _read_request(collector, fields)

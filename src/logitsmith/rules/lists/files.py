@@ -7,12 +7,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from logitsmith.errors import RequestError, quote, suggestion
+from logitsmith.rules.actions.table import ACTIONS
 from logitsmith.rules.lists import documents, doubts, lines
 from logitsmith.rules.lists.collector import Collector
 from logitsmith.rules.lists.formats import FORMATS
 from logitsmith.rules.lists.numbers import MEANINGS
 from logitsmith.rules.lists.syntax import CSV_QUOTED
-from logitsmith.rules.rule import SELECTORS, Rule
+from logitsmith.rules.rule import Rule
+from logitsmith.rules.selectors.table import selectors_of
 from logitsmith.text.charsets import USE_UTF8, decode
 
 _LOG = logging.getLogger("logitsmith")
@@ -25,28 +27,6 @@ _CELL_OR_COMMENT = re.compile(
 _FENCED = re.compile(r"\A(\s*)```\w*[ \t]*(\n(?:(?!```).*\n)+)```\s*\Z")
 # Excel's `sep=`, or the name that code gives a list.
 _PREAMBLE = re.compile(r"""\A(\s*+)(?:sep=.(?=\n)|(?:\w+ )?\w+ *= *(?=[\[{]\s*["'\[]))""")
-# What a summary calls each action, and one entry of each selector.
-_VERBS = {
-    "ban": "bans",
-    "only": "allows only",
-    "add": "biases",
-    "scale": "scales",
-    "set": "sets",
-    "replace": "replaces",
-    "halt": "halts at",
-    "require": "requires",
-}
-_NOUNS = {
-    "ids": "token id",
-    "words": "phrase",
-    "regex": "pattern",
-    "pieces": "verbatim text",
-    "token_regex": "token pattern",
-    "chars": "character set",
-    "classes": "character set",
-    "copies": "copied text",
-    "copies_of": "copied role",
-}
 
 
 class Reading(NamedTuple):
@@ -145,12 +125,10 @@ def _described_effects(rules: tuple[Rule, ...]) -> str:
     """Says what the rules do, as in "bans 3 phrases, biases 1 token id"."""
     counts: Counter[tuple[str, str]] = Counter()
     for rule in rules:
-        for selector in SELECTORS:
-            if entries := getattr(rule, selector):
-                noun = _NOUNS.get(selector, selector[:-1])  # or else the selector without its s
-                counts[rule.action, noun] += len(entries)
+        for selector in selectors_of(rule):
+            counts[rule.action, selector.noun] += len(rule.entries(selector.name))
     parts = []
     for (action, noun), count in counts.items():
         plural = "" if count == 1 else "s"
-        parts.append(f"{_VERBS[action]} {count:,} {noun}{plural}")
+        parts.append(f"{ACTIONS[action].verb} {count:,} {noun}{plural}")
     return ", ".join(parts) or "no rules"

@@ -5,7 +5,7 @@ import re
 from logitsmith.errors import quote
 from logitsmith.rules.lists.collector import Collector, ambiguous, as_number
 from logitsmith.rules.lists.syntax import BLANK, ListEntry
-from logitsmith.rules.rule import MAX_BIAS
+from logitsmith.rules.values import MAX_BIAS
 
 MEANINGS = ("biases", "multipliers", "counts")
 _DOUBT = "The numbers were read as %s. If not so, name the format: %s."

@@ -8,16 +8,18 @@ import numpy as np
 
 from logitsmith.arrays import NO_IDS, Mask
 from logitsmith.checking.finders.character_rules import CharacterRules
-from logitsmith.errors import RequestError, listed
+from logitsmith.errors import RequestError
 from logitsmith.pacing import paced
 from logitsmith.rules.compiled import selection, spellings
 from logitsmith.rules.compiled.character_filter import CharacterFilter
 from logitsmith.rules.compiled.constraints import Constraints
 from logitsmith.rules.compiled.forms import with_forms
 from logitsmith.rules.compiled.markers import sparing_markers
+from logitsmith.rules.json_form import fields_of
 from logitsmith.rules.reports import warnings
 from logitsmith.rules.rule import Rule
 from logitsmith.rules.rule_set import RuleSet
+from logitsmith.rules.selectors.table import finder_selectors_of
 from logitsmith.vocab.table import TokenTable
 
 _TOKENS_SHOWN = 100
@@ -70,7 +72,9 @@ def explain(
     constraints: Constraints, generatable: Mask | None = None, first: int = 0
 ) -> list[Explanation]:
     """Explains each rule from the `first` on, for an engine that may write `generatable`."""
-    allowed = constraints.tokens.allowed & (True if generatable is None else generatable)
+    allowed = constraints.tokens.allowed
+    if generatable is not None:
+        allowed = allowed & generatable
     rules = constraints.rules[first:]
     room = _CHARACTERS_SPELT // max(len(rules), 25)
     return [_explain(constraints, rule, allowed, room) for rule in paced(rules)]
@@ -90,7 +94,7 @@ def _on_text(rule: Rule, notes: list[str]) -> Explanation:
     written = set(rule.written or rule.words)
     forms = list(islice((word for word in rule.words if word not in written), _FORMS_SHOWN))
     return Explanation(
-        rule=rule.to_json(), token_count=0, tokens=[], spellings=[], forms=forms, notes=notes
+        rule=fields_of(rule), token_count=0, tokens=[], spellings=[], forms=forms, notes=notes
     )
 
 
@@ -109,8 +113,8 @@ def _explain(constraints: Constraints, rule: Rule, allowed: Mask, room: int) -> 
         remarks.append("No token holds these characters whole; the rule follows their bytes.")
     if rule.action == "ban" and (rule.words or rule.substrings):
         remarks.append(_MASKING)
-    if rule.copies_of:
-        remarks.append(f"It protects each chat's messages from {listed(rule.copies_of)}.")
+    for selector in finder_selectors_of(rule):
+        remarks += selector.notes(rule)
     return _on_text(rule, remarks) | {
         "token_count": len(ids),
         "tokens": [_shown(token, vocabulary) for token in ids[:_TOKENS_SHOWN].tolist()],

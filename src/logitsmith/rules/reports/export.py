@@ -1,7 +1,7 @@
 """The part of the rules that a static request to another API can carry."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any, NamedTuple, TypedDict
@@ -14,10 +14,11 @@ from logitsmith.rules.compiled.constraints import Constraints
 from logitsmith.rules.compiled.markers import markers_of
 from logitsmith.rules.compiled.spellings import usual_spellings
 from logitsmith.rules.reports import static
-from logitsmith.rules.rule import MAX_BIAS
+from logitsmith.rules.values import MAX_BIAS
 
 # vLLM takes 128 sequences of 1,024 tokens in all, and makes up to two sequences of each word.
-_BAD_WORDS, _BAD_WORD_TOKENS = 64, 1024
+_BAD_WORDS = 64
+_BAD_WORD_TOKENS = 1024
 
 
 class Loss(TypedDict):
@@ -77,13 +78,21 @@ def export(
     return made
 
 
+def llama_cpp_pairs(biases: Iterable[tuple[int, float]]) -> list[list[int | float]]:
+    """Returns ids and their biases as llama.cpp's `logit_bias` has them, where false is a ban."""
+    return [[token, False if value == -math.inf else value] for token, value in biases]
+
+
 class _Exporter:
     """Sums the rules into one bias for each token, and fits that to a target."""
 
     def __init__(self, constraints: Constraints, name: str, max_entries: int | None) -> None:
-        self._rules, self._tokens = constraints.rules, constraints.tokens
-        self._vocabulary = vocabulary = constraints.vocabulary
-        self._name, self._target = name, TARGETS[name]
+        vocabulary = constraints.vocabulary
+        self._rules = constraints.rules
+        self._tokens = constraints.tokens
+        self._vocabulary = vocabulary
+        self._name = name
+        self._target = TARGETS[name]
         self._cap = max_entries or self._target.cap or len(vocabulary)
         self._parts = [static.as_static(rule, vocabulary) for rule in self._rules]
         self._losses: list[Loss] = []
@@ -107,7 +116,8 @@ class _Exporter:
 
     def _allow_list(self) -> dict[str, Any]:
         """Names the few tokens that are allowed, where the many that are not would not fit."""
-        bias, exists = self._bias, np.array([*map(bool, self._vocabulary.pieces)])
+        bias = self._bias
+        exists = np.array([bool(piece) for piece in self._vocabulary.pieces])
         bias[~exists] = 0
         is_banned = bias == -np.inf
         allowed = np.flatnonzero(exists & ~is_banned)
@@ -132,7 +142,9 @@ class _Exporter:
         return {}
 
     def _fit_values(self) -> None:
-        bias, largest = self._bias, self._target.largest
+        """Clamps and rounds the biases to the numbers that the target takes."""
+        bias = self._bias
+        largest = self._target.largest
         bias[:] = bias.round(6)
         beyond = np.flatnonzero(np.isfinite(bias) & (np.abs(bias) > largest))
         bias[beyond] = np.copysign(largest, bias[beyond])
@@ -146,11 +158,12 @@ class _Exporter:
     def _logit_bias(self, ids: Ids) -> dict[str, Any]:
         pairs = zip(ids.tolist(), self._bias[ids].tolist(), strict=True)
         if self._name == "llama.cpp":
-            return {"logit_bias": [[i, value > -math.inf and value] for i, value in pairs]}
+            return {"logit_bias": llama_cpp_pairs(pairs)}
         number = int if self._target.whole_numbers else float
         return {"logit_bias": {str(i): number(max(value, -MAX_BIAS)) for i, value in pairs}}
 
     def _bad_words(self) -> list[str]:
+        """Returns as many banned spellings as vLLM's `bad_words` holds."""
         owners = dict(self._banned_spellings())
         words = list(owners)
         if len(words) > _BAD_WORDS:  # single tokens are in logit_bias already
@@ -165,17 +178,22 @@ class _Exporter:
         return words[:count]
 
     def _banned_spellings(self) -> Iterator[tuple[str, int]]:
+        """Yields each usual spelling of what is kept out, with the position of its rule."""
         for index, rule in enumerate(self._rules):
+            if not rule.keeps_out():
+                continue
             # vLLM strips the spaces before a word, which would widen a substring such as " a".
             texts = (*rule.words, *(text for text in rule.substrings if not text[0].isspace()))
-            for text in texts if rule.keeps_out() else ():
+            for text in texts:
                 for spelling in usual_spellings(text, exact=rule.exact, word=True):
                     yield spelling.lstrip(), index
 
     def _lose(self, ids: Ids, code: str, message: str) -> None:
-        """A loss for each rule that reaches one of the tokens."""
+        """Records a loss for each rule that reaches one of the tokens."""
+        if not len(ids):
+            return
         lost = np.zeros(len(self._bias), np.bool_)
         lost[ids] = True
-        for index, part in enumerate(self._parts if len(ids) else ()):
+        for index, part in enumerate(self._parts):
             if count := int(lost[part.ids].sum()):
                 self._losses.append(Loss(rule=index, code=code, message=f"{count:,} {message}"))

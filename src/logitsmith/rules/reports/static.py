@@ -7,9 +7,11 @@ import numpy as np
 
 from logitsmith.arrays import NO_IDS, Ids, Logits, Mask
 from logitsmith.errors import listed, quote
+from logitsmith.rules.actions.table import ACTIONS
 from logitsmith.rules.compiled import selection, spellings
 from logitsmith.rules.compiled.markers import markers_of, sparing_markers
 from logitsmith.rules.rule import Rule
+from logitsmith.rules.selectors.table import selectors_of
 from logitsmith.text import characters, utf8
 from logitsmith.vocab.fragments import characters_of
 from logitsmith.vocab.table import TokenTable
@@ -26,8 +28,9 @@ class StaticRule(NamedTuple):
 
 
 def as_static(rule: Rule, vocabulary: TokenTable) -> StaticRule:
-    if rule.requires():
-        return StaticRule(NO_IDS, 0, [("require", "A bias cannot make sure of a phrase.")])
+    """Returns as much of a rule as a bias can do, if that is the same at every step."""
+    if goal := ACTIONS[rule.action].goal:
+        return StaticRule(NO_IDS, 0, [(rule.action, goal.export_loss)])
     static = _without_scope(rule, vocabulary)
     if rule.writes():
         message = f"A bias cannot write {quote(rule.value)}, so what the rule selects is banned."
@@ -51,13 +54,15 @@ def _without_scope(rule: Rule, vocabulary: TokenTable) -> StaticRule:
         ids = selection.union(ids, [i for text in texts for i in vocabulary.ids_of(text.encode())])
     if rule.on_characters:
         holders, missed = _holders(rule.code_points(), vocabulary)
-        ids, losses = selection.union(ids, holders), losses + missed
+        ids = selection.union(ids, holders)
+        losses += missed
     ids = sparing_markers(rule, ids, vocabulary)
     return StaticRule(ids, selection.values_for(rule, ids, vocabulary), losses)
 
 
 def _allow_list(rule: Rule, named: Ids, vocabulary: TokenTable) -> StaticRule:
-    banned, losses = np.arange(len(vocabulary)), Losses()
+    banned = np.arange(len(vocabulary))
+    losses: Losses = []
     if rule.on_characters:
         others = ~rule.code_points()
         banned, losses = _holders(others, vocabulary)
@@ -73,23 +78,28 @@ def _allow_list(rule: Rule, named: Ids, vocabulary: TokenTable) -> StaticRule:
 
 def _holders(chosen: Mask, vocabulary: TokenTable) -> tuple[Ids, Losses]:
     """The tokens that hold a chosen character, or can lead to nothing else."""
-    spelt, assigned = characters_of(vocabulary), characters.assigned()
-    tokens, by_bytes = spelt.holding(chosen), False
-    for token, _, _, tail in spelt.fragments:
-        if tail and not tokens[token]:
-            span = utf8.completions(tail)
-            fates = chosen[span][assigned[span]]
-            tokens[token] = fates.any() and fates.all()
-            by_bytes |= bool(fates.any() and not tokens[token])
+    spelt = characters_of(vocabulary)
+    assigned = characters.assigned()
+    tokens = spelt.holding(chosen)
+    can_be_spelt = False
+    for fragment in spelt.fragments:
+        if not fragment.tail or tokens[fragment.id]:
+            continue
+        span = utf8.completions(fragment.tail)
+        are_chosen = chosen[span][assigned[span]]
+        if not are_chosen.any():
+            continue
+        if are_chosen.all():
+            tokens[fragment.id] = True
+        else:
+            can_be_spelt = True
     message = "It reaches whole tokens only; the model can still spell its characters from bytes."
-    return np.flatnonzero(tokens), [("characters_as_bytes", message)] if by_bytes else []
+    return np.flatnonzero(tokens), [("characters_as_bytes", message)] if can_be_spelt else []
 
 
 def _phrase_losses(rule: Rule, vocabulary: TokenTable) -> Iterator[tuple[str, str]]:
-    if rule.regex:
-        yield "regex", f"A bias cannot match a pattern, so {listed(rule.regex, 3)} is left out."
-    if rule.copies or rule.copies_of:
-        yield "copies", "A bias cannot tell a copy from other uses of its words, so it is left out."
+    left_out = (selector.export_loss(rule) for selector in selectors_of(rule))
+    yield from dict.fromkeys(filter(None, left_out))
     if rule.shift > 0:
         split = [s for s in spellings.phrase_spellings(rule) if not vocabulary.ids_of(s.encode())]
         if split:

@@ -1,63 +1,27 @@
 """Where a rule probably does not do what its author meant."""
 
-import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
-from typing import NamedTuple
 
 from logitsmith.arrays import NO_IDS, Ids, Mask
 from logitsmith.checking.disclosure import is_visible
 from logitsmith.checking.finders.patterns import pattern_for
 from logitsmith.errors import Notice, listed, quote
 from logitsmith.pacing import paced
+from logitsmith.rules.actions.table import is_goal
 from logitsmith.rules.compiled.constraints import Constraints
-from logitsmith.rules.compiled.text_rules import copies_for, matcher_for
+from logitsmith.rules.compiled.text_rules import matcher_for
 from logitsmith.rules.compiled.token_rules import token_rules_for, token_rules_in
+from logitsmith.rules.reports.slips import MOST_TYPED, taken_literally
 from logitsmith.rules.rule import Rule
 from logitsmith.rules.rule_set import RuleSet
+from logitsmith.rules.selectors.table import finder_selectors_of
 from logitsmith.text import characters, folding
 from logitsmith.vocab.table import TokenTable
 
 _MOST_WARNINGS = 16
 _MOST_CHECKED = 200  # phrases of one rule
-_MOST_TYPED = 16
 _COMMON = 20_000  # BPE numbers its tokens in the order of their frequency
-
-
-class _Slip(NamedTuple):
-    """A mistake that shows in an entry's text, such as another tool's syntax."""
-
-    selectors: tuple[str, ...]
-    syntax: str
-    remark: str
-    applies: Callable[[Rule], object] = lambda rule: True
-
-
-_LITERAL = "is taken literally."
-_SLIPS = (
-    _Slip(
-        ("words", "substrings"),
-        r'[^\W\d][,\n][^\W\d]|^(\w+), (?!\1$)\w+(?:, \w+)*$|^\[".*"\]$',
-        f"{_LITERAL} If it is several entries, give each on its own.",
-    ),
-    _Slip(
-        ("substrings",),
-        r"\A *[\n\t]\s*\S|\S *[\n\t]\s*\Z",
-        'matches any whitespace there, a space too. A rule with "exact": true does not.',
-        lambda rule: not rule.exact and rule.shift < 0,
-    ),
-    _Slip(("words",), r"^\w+\*$", f"{_LITERAL} There are no wildcards; use substrings or regex."),
-    _Slip(("regex",), r"^/.+/[a-z]*$", f"{_LITERAL} Leave out the slashes; write flags as (?i)."),
-    _Slip(("regex",), "\b", "holds a backspace. In JSON, write a word edge as \\\\b."),
-    _Slip(("chars",), r"a-z|A-Z|0-9", f"{_LITERAL} There are no ranges; use classes or regex."),
-    _Slip(("chars",), r"\\[nrtux]", f"{_LITERAL} There are no escapes; give the character itself."),
-    _Slip(
-        ("chars",),
-        r"\S,? \S|([ -~]).*\1",
-        "selects each of its characters, spaces and commas too. For a text, use substrings.",
-        lambda rule: rule.shift < 0,
-    ),
-)
 
 
 def warnings_for(constraints: Constraints, generatable: Mask) -> list[Notice]:
@@ -101,7 +65,8 @@ def of_text(rule: Rule) -> Iterator[tuple[str, str]]:
     """Yields a code and a message for each doubt that a rule's text alone raises."""
     for message in taken_literally(rule):
         yield "read_literally", message
-    if endless := [source for source in rule.regex[:_MOST_CHECKED] if pattern_for(source).runs_on]:
+    endless = [source for source in rule.regex[:_MOST_CHECKED] if pattern_for(source).runs_on]
+    if endless:
         yield (
             "holds_stream",
             f"{listed(endless, 3)} can hold a stream back without bound, since any words may "
@@ -109,25 +74,19 @@ def of_text(rule: Rule) -> Iterator[tuple[str, str]]:
         )
 
 
-def taken_literally(rule: Rule) -> Iterator[str]:
-    """Yields remarks on entries in another tool's syntax, in lists short enough to be typed."""
-    for selectors, syntax, remark, applies in _SLIPS:
-        entries = [getattr(rule, name) for name in selectors]
-        if 0 < sum(map(len, entries)) <= _MOST_TYPED and applies(rule):
-            short = (text for text in chain(*entries) if len(text) < 1000)
-            if odd := [text for text in short if re.search(syntax, text)]:
-                yield f"{listed(odd, 3)} {remark}"
-
-
 def of_spellings(
     rule: Rule, words: Iterable[str], vocabulary: TokenTable
 ) -> Iterator[tuple[str, str]]:
     """Yields a code and a message where words match less, or more, than their author may think."""
-    foreign = [word for word in words if not word.isascii()] if rule.shift < 0 else []
+    if rule.shift >= 0:
+        return
+    foreign = [word for word in words if not word.isascii()]
     if korean := [word for word in foreign if "가" <= word[-1] <= "힣"]:
         cause = "is missed when a particle follows it, which is usual in Korean"
         yield "misses_particles", f"{listed(korean, 3)} {cause}. Use substrings."
-    for word in () if rule.exact else foreign:
+    if rule.exact:
+        return
+    for word in foreign:
         form = folding.spellings(word)[-1]  # without its accents
         ids = [i for text in (form, form.title()) for i in vocabulary.ids_of(f" {text}".encode())]
         if form != folding.fold(word) and min(ids, default=_COMMON) < _COMMON:
@@ -142,9 +101,8 @@ def without_effect(
     ids = constraints.tokens.selected.get(rule, NO_IDS)
     if (rule.token_regex or rule.where) and not len(ids):
         yield "selects_nothing", "It selects no token of this model."
-    if rule.copies and (short := _too_short(rule)):
-        cause = "a copy is two words or more. Use words or substrings."
-        yield "selects_nothing", f"{short} of its texts cannot be copied: {cause}"
+    for selector in finder_selectors_of(rule):
+        yield from selector.warnings(rule)
     if rule.written and len(rule.words) == len(set(rule.written)):
         yield "selects_nothing", f"None of its words has other forms in {quote(rule.forms)}."
     if rule.action == "only" and (clusters := characters.clusters(rule.chars)):
@@ -155,10 +113,11 @@ def without_effect(
         message = f"{listed(split)} is several tokens, of which it raises only the last."
         yield "last_byte_only", f"{message} Use substrings to raise them all."
     if (rule.on_tokens or rule.on_characters) and len(ids):
-        dead = ids[~(allowed[ids] & constraints.tokens.characters.valid[ids])]
-        named = not (rule.token_regex or rule.where or rule.on_characters or len(ids) > 1000)
-        if len(dead) == len(ids) or (len(dead) and named):
-            yield "overridden", f"A ban overrides it for {_named_tokens(constraints, rule, dead)}."
+        banned_ids = ids[~(allowed[ids] & constraints.tokens.characters.valid[ids])]
+        is_broad = rule.token_regex or rule.where or rule.on_characters or len(ids) > 1000
+        if len(banned_ids) == len(ids) or (len(banned_ids) and not is_broad):
+            tokens = _named_tokens(constraints, rule, banned_ids)
+            yield "overridden", f"A ban overrides it for {tokens}."
     if banned := _banned_texts(constraints, rule):
         yield "overridden", f"A ban on the text overrides it for {listed(banned)}."
 
@@ -168,20 +127,27 @@ def likely_mistakes(constraints: Constraints, rule: Rule) -> Iterator[str]:
     vocabulary = constraints.vocabulary
     yield from (message for _, message in islice(of_spellings(rule, rule.words, vocabulary), 8))
     for text in paced(rule.pieces[:_MOST_CHECKED]):
-        if len(ids := vocabulary.encode(text)) > 1:
-            # BPE numbers its tokens in the order of their frequency.
-            common = [vocabulary[i].text for i in ids if i < len(vocabulary) // 4]
-            if common := [piece for piece in common if piece.strip().isalpha()]:
-                yield (
-                    f"{quote(text)} includes {listed(common)}, common in other words too. "
-                    "Use words to affect only this text."
-                )
+        if common := _common_pieces(text, vocabulary):
+            yield (
+                f"{quote(text)} includes {listed(common)}, common in other words too. "
+                "Use words to affect only this text."
+            )
     if rule.action == "ban" and (rule.tokens or rule.pieces):
         yield "The model can spell the same text with other tokens. Use words to ban the text."
     if rule.shift < 0 and (short := [text for text in rule.substrings if _is_short_word(text)]):
         yield f"{listed(short)} also matches inside longer words. Use words to spare those."
     if rule.thins() and (banned := _banned_texts(constraints, rule)):
         yield f"A ban overrides it for {listed(banned)}."
+
+
+def _common_pieces(text: str, vocabulary: TokenTable) -> list[str]:
+    """Returns the tokens of letters, among several that spell a text, that other words use too."""
+    ids = vocabulary.encode(text)
+    if len(ids) < 2:
+        return []
+    # BPE numbers its tokens in the order of their frequency.
+    frequent = [vocabulary[token].text for token in ids if token < len(vocabulary) // 4]
+    return [piece for piece in frequent if piece.strip().isalpha()]
 
 
 def _named_tokens(constraints: Constraints, rule: Rule, banned: Ids) -> str:
@@ -195,18 +161,13 @@ def _named_tokens(constraints: Constraints, rule: Rule, banned: Ids) -> str:
 
 def _may_miss(rule: Rule) -> bool:
     """Whether a rule on text alone may do less than it says."""
-    return bool(rule.copies) or rule.requires()
-
-
-def _too_short(rule: Rule) -> int:
-    """Counts the texts that have fewer than two words. They may be secret, so none is quoted."""
-    alone = (Rule("ban", copies=(text,), run=rule.run) for text in rule.copies[:_MOST_CHECKED])
-    return sum(not copies_for(one).keys for one in alone)
+    return bool(rule.selections) or is_goal(rule)
 
 
 def _banned_texts(constraints: Constraints, rule: Rule) -> list[str]:
     """Returns those of the rule's own texts that some ban forbids."""
-    vocabulary, matcher = constraints.vocabulary, constraints.matcher
+    vocabulary = constraints.vocabulary
+    matcher = constraints.matcher
     if not (matcher or matcher.characters):
         return []
     whole = constraints.tokens.characters.after_character
@@ -216,7 +177,8 @@ def _banned_texts(constraints: Constraints, rule: Rule) -> list[str]:
         servers = matcher_for(hidden)
         texts = [text for text in texts if not servers.banned_in(text, is_whole=False)]
     texts += rule.words + rule.substrings
-    texts += characters.singles(rule.chars) if rule.action != "only" else []
+    if rule.action != "only":
+        texts += characters.singles(rule.chars)
     texts += [text for text in rule.tokens if not matcher.characters.banned_in(text)]
     ends = {vocabulary[token].text for token in vocabulary.end_ids}
     return [
@@ -225,8 +187,10 @@ def _banned_texts(constraints: Constraints, rule: Rule) -> list[str]:
 
 
 def _in_bytes(rule: Rule, vocabulary: TokenTable) -> list[str]:
-    """The characters of a short `chars` that have no token, with or without a space."""
-    typed = characters.singles(rule.chars) if sum(map(len, rule.chars)) <= _MOST_TYPED else []
+    """Returns the characters of a short `chars` that have no token, with or without a space."""
+    if sum(map(len, rule.chars)) > MOST_TYPED:
+        return []
+    typed = characters.singles(rule.chars)
     return [c for c in typed if not any(vocabulary.ids_of(s.encode()) for s in (c, f" {c}"))]
 
 

@@ -2,6 +2,7 @@
 
 from logitsmith.chat.fields import ChatFields
 from logitsmith.decoding.options import Options
+from logitsmith.rules.json_form import rule_schema
 from logitsmith.server.dialects import llama_cpp
 from logitsmith.server.dialects.openai import Delivery, StreamOptions
 from logitsmith.server.dialects.responses_input import Reasoning, ResponseFields, Text
@@ -24,9 +25,10 @@ _BAN = [{"action": "ban", "words": ["Paris"]}]
 
 def request_bodies() -> dict[str, Schema]:
     """Returns the `requestBody` of each route, by its path."""
+    rule_fields = {"rules": list_of(rule_schema()), **RULE_FIELDS}
     options = Options.model_json_schema()["properties"]
     options |= Delivery.model_json_schema()["properties"]
-    options |= {"stream_options": StreamOptions.model_json_schema(), "model": TEXT, **RULE_FIELDS}
+    options |= {"stream_options": StreamOptions.model_json_schema(), "model": TEXT, **rule_fields}
     options["stop"] = {"anyOf": [TEXT, TEXTS]}
     without_echo = {name: schema for name, schema in options.items() if name != "echo"}
     for_chat = without_echo | (chat_fields := ChatFields.model_json_schema()["properties"])
@@ -64,7 +66,7 @@ def request_bodies() -> dict[str, Schema]:
             object_of(choosing, "options"),
             {"prompt": "The capital of France is", "options": ["Paris", "Lyon"]},
         ),
-        "/v1/rules/explain": (object_of(RULE_FIELDS), {"rules": _BAN}),
+        "/v1/rules/explain": (object_of(rule_fields), {"rules": _BAN}),
         "/tokenize": (Tokenize.model_json_schema(), {"content": "Hello", "with_pieces": True}),
         "/detokenize": (Detokenize.model_json_schema(), {"tokens": [100, 200]}),
     }

@@ -3,7 +3,6 @@
 from typing import Any
 
 from logitsmith.api.parts import PARTS
-from logitsmith.rules.rule import ACTIONS, ROLES, SELECTORS
 
 Schema = dict[str, Any]
 
@@ -27,16 +26,7 @@ IDS = list_of({"type": "integer", "minimum": 0})
 _BIAS = {"anyOf": [{"type": "number", "minimum": -100, "maximum": 100}, {"const": False}]}
 _PAIR = {"type": "array", "prefixItems": [{"type": ["integer", "string"]}, _BIAS], "maxItems": 2}
 _SCOPE = list_of({"enum": list(PARTS)})
-RULE = object_of(
-    {name: TEXTS for name in SELECTORS if name != "where"}
-    | {"action": {"enum": list(ACTIONS)}, "value": {"type": ["number", "string"]}}
-    | {"run": {"type": "integer", "minimum": 2, "maximum": 24}, "forms": TEXT}
-    | {"copies_of": list_of({"enum": [*ROLES, "developer"]})}
-    | {"ids": IDS, "chars": TEXT, "exact": {"type": "boolean"}, "scope": _SCOPE},
-    "action",
-)
-RULE_FIELDS = {
-    "rules": list_of(RULE),
+RULE_FIELDS = {  # beside `rules` itself
     "rule_sets": TEXTS,
     "scope": _SCOPE,
     "logit_bias": {"anyOf": [{"type": "object", "additionalProperties": _BIAS}, list_of(_PAIR)]},

@@ -9,8 +9,8 @@ from starlette.staticfiles import StaticFiles
 
 from logitsmith.chat.fields import validated
 from logitsmith.errors import blame
+from logitsmith.rules.json_form import to_json
 from logitsmith.rules.lists import documents, files
-from logitsmith.rules.rule import to_json
 from logitsmith.rules.rules import Rules, rules_of
 from logitsmith.rules.violations import soft_matches
 from logitsmith.server.limits import Limits

@@ -1,0 +1,36 @@
+"""The seam for all that looks for spans in a reply: which match, and from where to hold text."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+
+from logitsmith.checking.match import Match, Scan
+
+
+class Finder(ABC):
+    """Looks for matches in a text that may still grow.
+
+    A finder keeps no state between calls. So replies can share it, and a rewind has nothing to
+    undo in it.
+    """
+
+    @abstractmethod
+    def scan(self, text: str, start: int) -> Scan:
+        """Returns the matches that begin at `start` or later, and where text must be held from.
+
+        Args:
+            text: All of the text so far.
+            start: The `hold` of the last scan, or 0. No new match can begin before it.
+
+        Returns:
+            A scan whose `hold` is the first place at which more text could complete a match or
+            change one. Where there is no such place, it is the text's length.
+        """
+
+    def unfinished(self, text: str, start: int) -> Iterable[Match]:
+        """Returns the beginnings of matches that the text ends with, from `start` on.
+
+        They are asked for when a reply is cut, to drop a beginning that gives its match away, and
+        to keep such a beginning out of what a client sees of the model's alternatives. A finder
+        that reports none lets those stay. It still never lets a whole match through.
+        """
+        return ()

@@ -1,0 +1,1 @@
+"""The actions, which say what a rule does. `table.py` lists them."""

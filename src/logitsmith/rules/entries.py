@@ -1,0 +1,23 @@
+"""A rule's words, substrings and patterns, in the form that a matcher indexes."""
+
+from collections.abc import Iterable, Iterator
+
+from logitsmith.checking.match import Entry
+from logitsmith.rules.rule import Rule
+from logitsmith.text import characters, folding
+
+
+def entries_of(rules: Iterable[Rule]) -> Iterator[tuple[int, Entry]]:
+    """Yields what a matcher must look for, each after the number of its rule."""
+    for number, rule in enumerate(rules):
+        effect = rule.effect
+        origin = rule.origin
+        for selector, texts in (("words", rule.words), ("substrings", rule.substrings)):
+            for text in texts:
+                exact = rule.exact or folding.needs_exact(text)
+                yield number, Entry(text, selector, exact, effect, origin)
+        if rule.chars:
+            for sequence in characters.sequences(rule.chars):
+                yield number, Entry(sequence, "chars", True, effect, origin)
+        for pattern in dict.fromkeys(rule.regex):
+            yield number, Entry(pattern, "regex", rule.exact, effect, origin)

@@ -1,0 +1,55 @@
+"""The fields of a rule that say how its selectors are read, and the two that any rule takes."""
+
+from collections.abc import Callable, Hashable, Mapping
+from typing import Any, NamedTuple
+
+from logitsmith.api.parts import PARTS, Part
+from logitsmith.errors import RequestError, listed, quote, suggestion
+
+
+class Option(NamedTuple):
+    """One such field. A selector lists those that belong to it.
+
+    Attributes:
+        parse: Validates what was given, and returns the value for the rule.
+        schema: Its JSON Schema.
+        default: What holds if it is not given. A rule does not keep this value, so none saves it.
+        purpose: Begins the error for a rule that has the option and none of its selectors.
+        is_costly: Whether a rule with it counts towards the server's limit `patterns`.
+    """
+
+    name: str
+    parse: Callable[[Any], Hashable]
+    schema: Mapping[str, Any]
+    default: Hashable = None
+    purpose: str = "has nothing to act on"
+    is_costly: bool = False
+
+
+def parse_scope(given: object) -> tuple[Part, ...]:
+    """Validates a list of a reply's parts. None gives (), which stands for the default."""
+    if given is None:
+        return ()
+    names = [given] if isinstance(given, str) else given
+    if not isinstance(names, list | tuple) or not names:
+        raise RequestError(f"a scope lists one or more of {listed(PARTS)}, unlike {quote(given)}.")
+    chosen = set(map(parse_part, names))
+    return tuple(part for part in PARTS if part in chosen)
+
+
+def parse_part(name: object) -> Part:
+    """Validates the name of one of a reply's parts."""
+    if name not in PARTS:
+        raise RequestError(f"a reply has no part {quote(name)}. {suggestion(name, PARTS)}")
+    return PARTS[PARTS.index(name)]
+
+
+def _parse_exact(given: object) -> bool:
+    if not isinstance(given, bool):
+        raise RequestError(f"exact must be true or false, not {quote(given)}.")
+    return given
+
+
+EXACT = Option("exact", _parse_exact, {"type": "boolean"}, default=False)
+SCOPE = Option("scope", parse_scope, {"type": "array", "items": {"enum": list(PARTS)}}, default=())
+COMMON_OPTIONS = {option.name: option for option in (EXACT, SCOPE)}

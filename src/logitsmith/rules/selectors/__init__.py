@@ -1,0 +1,1 @@
+"""The selectors, which say what a rule acts on. `table.py` lists them."""

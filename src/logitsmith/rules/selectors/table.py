@@ -1,0 +1,48 @@
+"""The table of selectors. Parsing, limits, compiling, reports and OpenAPI all read it."""
+
+from typing import cast
+
+from logitsmith.rules.options import COMMON_OPTIONS, Option
+from logitsmith.rules.rule import Rule
+from logitsmith.rules.selectors import characters, copies, phrases, tokens
+from logitsmith.rules.selectors.selector import FinderSelector, Selector
+
+_ROWS = (
+    tokens.IdsSelector(),
+    tokens.TokensSelector(),
+    tokens.PiecesSelector(),
+    tokens.TokenRegexSelector(),
+    tokens.WhereSelector(),
+    characters.CharsSelector(),
+    characters.ClassesSelector(),
+    phrases.WordsSelector(),
+    phrases.SubstringsSelector(),
+    phrases.RegexSelector(),
+    copies.CopiesSelector(),
+    copies.CopiesOfSelector(),
+)
+SELECTORS: dict[str, Selector] = {selector.name: selector for selector in _ROWS}
+
+
+def all_options() -> dict[str, Option]:
+    """Returns every option by its name."""
+    options = dict(COMMON_OPTIONS)
+    for selector in SELECTORS.values():
+        for option in selector.options:
+            options[option.name] = option
+    return options
+
+
+def selectors_of(rule: Rule) -> list[Selector]:
+    """Returns the selectors under which a rule has entries."""
+    return [selector for name, selector in SELECTORS.items() if rule.entries(name)]
+
+
+def finder_selectors_of(rule: Rule) -> list[FinderSelector]:
+    """Returns those of a rule's selectors that have a finder of their own."""
+    return [cast(FinderSelector, SELECTORS[name]) for name, _ in rule.selections]
+
+
+def roles_read_by(rule: Rule) -> set[str]:
+    """Returns the roles whose messages a rule's selectors need."""
+    return {role for selector in finder_selectors_of(rule) for role in selector.roles_read(rule)}
