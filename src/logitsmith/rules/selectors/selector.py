@@ -68,8 +68,7 @@ class Selector:
     def parse(self, given: Any) -> Any:
         """Validates what a rule gives under this name, and returns the entries."""
         entries = self.as_tuple(given)
-        for entry in paced(entries, 1024):
-            self._check_text(entry)
+        self._check_texts(entries)
         self.check_entries(entries)
         return entries
 
@@ -97,21 +96,24 @@ class Selector:
     def blank_entry_error(self, entry: str) -> RequestError:
         return RequestError(f"{self.name} has a blank entry, {quote(entry)}. Remove it.")
 
-    def _check_text(self, entry: object) -> None:
+    def _check_texts(self, entries: tuple[Any, ...]) -> None:
         name = self.name
-        if not isinstance(entry, str):
-            raise RequestError(f"{name} holds strings, not {quote(entry)}. Token ids go in ids.")
-        if not entry:
-            raise self.blank_entry_error(entry)
-        if self.longest and len(entry) > self.longest:
-            raise RequestError(
-                f"{name} has an entry of {len(entry):,} characters, and the most is "
-                f"{self.longest:,}. Give each phrase on its own."
-            )
-        if not entry.isascii() and characters.NOT_TEXT.search(entry):
-            raise RequestError(
-                f"{name} has {quote(entry)}, with a lone surrogate or a pile of accents. Remove it."
-            )
+        longest = self.longest
+        for entry in paced(entries, 1024):
+            if not isinstance(entry, str):
+                raise RequestError(
+                    f"{name} holds strings, not {quote(entry)}. Token ids go in ids."
+                )
+            if not entry:
+                raise self.blank_entry_error(entry)
+            if longest and len(entry) > longest:
+                raise RequestError(
+                    f"{name} has an entry of {len(entry):,} characters, and the most is "
+                    f"{longest:,}. Give each phrase on its own."
+                )
+            if not entry.isascii() and characters.NOT_TEXT.search(entry):
+                cause = "with a lone surrogate or a pile of accents"
+                raise RequestError(f"{name} has {quote(entry)}, {cause}. Remove it.")
 
 
 class FinderSelector(Selector, ABC):
