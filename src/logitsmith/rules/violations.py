@@ -21,7 +21,7 @@ class Violation:
         start: The index of its first character.
         end: The index after its last.
         text: The span itself.
-        entry: The word, pattern or character at fault, or the first phrase of a `require`.
+        entry: The word, pattern or character at fault, or what is missing.
         replacement: What a `replace` rule would write there.
     """
 
