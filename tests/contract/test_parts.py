@@ -3,7 +3,7 @@
 from logitsmith import Rules
 
 from support import schema, tool
-from support.contract import CONTINUING, PROXY, Case, Result, on_every_backend
+from support.contract import PROXY, Case, Result, on_every_backend
 
 WITH_TOOL = {"tools": [tool("send", body={"type": "string"})]}
 NO_CAT = Rules().ban(words=["cat"])
