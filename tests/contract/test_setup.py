@@ -42,9 +42,6 @@ def test_parallel_tool_calls_reaches_the_upstream(models, backend, is_parallel):
         assert model.fake.bodies[-1].get("parallel_tool_calls") is is_parallel
 
 
-UNKNOWN_MARKER = expected_to_fail("Among alternatives, this marker is not known to end a thought.")
-
-
 @pytest.mark.parametrize(
     ("opening", "closing"),
     [
@@ -52,20 +49,16 @@ UNKNOWN_MARKER = expected_to_fail("Among alternatives, this marker is not known 
         pytest.param(["[THINK]"], ["[/THINK]"], id="Mistral"),
         pytest.param(["<seed:think>"], ["</seed:think>"], id="Seed"),
         pytest.param(["<|START_THINKING|>"], ["<|END_THINKING|>", "<|START_TEXT|>"], id="Cohere"),
-        pytest.param(
-            ["<|inner_prefix|>"], ["<|inner_suffix|>"], id="Apertus", marks=UNKNOWN_MARKER
-        ),
+        pytest.param(["<|inner_prefix|>"], ["<|inner_suffix|>"], id="Apertus"),
         pytest.param(
             ["<|open|>", "think", "<|sep|>"],
             ["<|close|>", "think", "<|sep|>", "<|open|>", "response", "<|sep|>"],
             id="Kimi",
-            marks=UNKNOWN_MARKER,
         ),
         pytest.param(
             [" to=self", "<|message|>"],
             ["<|eom|>", "<|start|>", "assistant", " to=user", "<|message|>"],
             id="Muse",
-            marks=UNKNOWN_MARKER,
         ),
     ],
 )

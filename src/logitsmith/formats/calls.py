@@ -58,18 +58,24 @@ class CallFormat(NamedTuple):
     leads: bool = False
 
     def triggers_for(self, names: Iterable[str]) -> list[str]:
+        """Returns the texts that show that a call to one of these tools has begun."""
         triggers = self.triggers or pieces(self.start or self.heads[0])[:1]
-        return [*dict.fromkeys(t.replace("$NAME", name) for name in names for t in triggers)]
+        spelt = (trigger.replace("$NAME", name) for name in names for trigger in triggers)
+        return list(dict.fromkeys(spelt))
 
     def spellings(self) -> list[str]:
         """Returns all of its texts."""
-        notation = self.notation
-        inner = notation[:2] if isinstance(notation, Tags) else [GEMMA_QUOTE] * (notation != "json")
+        inner = []
+        if isinstance(self.notation, Tags):
+            inner = [self.notation.open, self.notation.close]
+        elif self.notation == "gemma":
+            inner = [GEMMA_QUOTE]
         return [self.start, *self.heads, *inner, *self.tails, self.between, self.end]
 
     def write(self, calls: Iterable[tuple[str, str]]) -> str:
         """Spells calls in a format whose notation is JSON. Each is a name and its arguments."""
-        head, tail = self.heads[0], self.tails[0]
+        head = self.heads[0]
+        tail = self.tails[0]
         spelt = (head.replace("$NAME", name) + arguments + tail for name, arguments in calls)
         return self.start + self.between.join(spelt) + self.end
 
@@ -105,7 +111,8 @@ def calls_in(sections: Iterable[Section], text: str) -> Iterator[tuple[str, str]
     """Yields the name and the JSON arguments of each call that is whole."""
     written: list[str] = []
     for state, start, end, marker in sections:
-        if state.writes and (piece := state.writes(text[start:end], marker)):
+        piece = state.writes(text[start:end], marker) if state.writes else ""
+        if piece:
             written.append(piece)
         if state.finishes:
             yield state.finishes(written)
@@ -125,14 +132,18 @@ class _CallStates:
             heads = _pattern([lead + head for head in format.heads], signatures) + ahead
             return _frame(heads, lambda found: arguments(found["NAME"]), keeps_marker=True)
 
-        self.first, self._later = heads_after(format.start), heads_after(format.between)
+        self.first = heads_after(format.start)
+        self._later = heads_after(format.between)
 
     def _arguments(self, signature: Signature) -> State:
-        notation, tail = self._format.notation, _pattern(self._format.tails)
+        """Returns the state that reads one tool's arguments, and then the call's tail."""
+        notation = self._format.notation
+        tail = _pattern(self._format.tails)
 
         def finish(written: list[str]) -> tuple[str, str]:
-            is_listed = isinstance(notation, Tags)
-            return signature.name, f"{{{', '.join(written)}}}" if is_listed else "".join(written)
+            if isinstance(notation, Tags):  # each piece is one member of the object
+                return signature.name, "{" + ", ".join(written) + "}"
+            return signature.name, "".join(written)
 
         finished = Frame(pattern=regex.compile(""), then=lambda _: self._later, finishes=finish)
         if isinstance(notation, Tags):
@@ -144,19 +155,23 @@ class _CallStates:
 
 
 def _tagged(tags: Tags, signature: Signature, tail: str, finished: State) -> State:
-    closers = [*dict.fromkeys([tags.padding + tags.close, tags.close])]
+    """Returns the state that reads arguments between tags, until the pattern `tail` matches."""
+    closers = list(dict.fromkeys([tags.padding + tags.close, tags.close]))
     before, after = tags.wrapper
 
     @cache
     def value(key: str) -> State:
-        (brackets, is_json), (keys, shape) = signature.parameters[key], signature.json
+        brackets, is_json = signature.parameters[key]
+        keys, shape = signature.json
 
         def write(text: str, marker: str) -> str:
+            if not marker:
+                return ""
             whole = (text + marker).removesuffix(tags.close).removesuffix(tags.padding)
             literal = LITERALS.get(whole, whole).strip()
             if whole.startswith(before) and whole.endswith(after):
                 whole = whole.removeprefix(before).removesuffix(after)
-            return marker and f"{_dumps(key)}: {literal if is_json(literal) else _dumps(whole)}"
+            return f"{_dumps(key)}: {literal if is_json(literal) else _dumps(whole)}"
 
         nested = JsonValue(
             then=_frame(_pattern([tags.close]), lambda _: member),
@@ -207,5 +222,8 @@ def _pattern(spellings: Iterable[str], names: Iterable[str] = ()) -> str:
     """Returns a regex for any of the spellings, with the `names` for their `$NAME` or `$KEY`."""
     choice = "|".join(map(regex.escape, sorted(names, key=len, reverse=True))) or "(?!)"
     known = IGNORED | {SPACE: r"\s*", "$NAME": f"(?P<NAME>{choice})", "$KEY": f"(?P<KEY>{choice})"}
-    each = ("".join(known.get(p) or regex.escape(p) for p in pieces(s)) for s in spellings)
-    return f"(?:{'|'.join(each)})"
+    patterns = []
+    for spelling in spellings:
+        parts = (known.get(piece) or regex.escape(piece) for piece in pieces(spelling))
+        patterns.append("".join(parts))
+    return f"(?:{'|'.join(patterns)})"

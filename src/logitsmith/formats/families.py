@@ -1,7 +1,7 @@
 """How each family of models marks its thoughts and spells its tool calls.
 
-`habits.py` finds a model's rows here from its template. To add a family, add its row: the parser
-and the grammar both come from it. `calls.py` explains the spelling.
+`chat/capabilities.py` finds a model's rows here from its template. To add a family, add its row:
+the parser, the grammar and `markers.py` all come from it. `calls.py` explains the spelling.
 """
 
 from logitsmith.formats.calls import CallFormat, Tags
@@ -53,10 +53,14 @@ _LLAMA = (
 
 
 def _json_list(name: str, start: str, end: str, head: str = _NAMED) -> CallFormat:
-    return CallFormat(name, (head,), ("}",), f"{start}\n[\n", ",\n", f"\n]\n{end}")
+    """Returns a format whose calls are the items of one JSON list."""
+    return CallFormat(
+        name, (head,), ("}",), start=f"{start}\n[\n", between=",\n", end=f"\n]\n{end}"
+    )
 
 
 def _invoke(name: str, block: str, prefix: str = "", flag: str = "") -> CallFormat:
+    """Returns a format with `<invoke>` and `<parameter>` tags, inside one `block` tag."""
     return CallFormat(
         name,
         (f'<{prefix}invoke name="$NAME">',),
@@ -68,6 +72,7 @@ def _invoke(name: str, block: str, prefix: str = "", flag: str = "") -> CallForm
 
 
 def _arg_keys(name: str, tag: str = "{}", after_name: str = "", block: str = "") -> CallFormat:
+    """Returns a format with `<arg_key>` and `<arg_value>` tags, whose names follow `tag`."""
     call, key, value = map(tag.format, ("tool_call", "arg_key", "arg_value"))
     return CallFormat(
         name,
@@ -80,14 +85,19 @@ def _arg_keys(name: str, tag: str = "{}", after_name: str = "", block: str = "")
 
 
 def _functions(name: str, tag: str, padding: str) -> CallFormat:
+    """Returns a format with `<function=...>` and `<parameter=...>` tags."""
     notation = Tags("<parameter=$KEY>", "</parameter>", padding)
-    head, tail = f"<{tag}>\n<function=$NAME>", f"</function>\n</{tag}>"
+    head = f"<{tag}>\n<function=$NAME>"
+    tail = f"</function>\n</{tag}>"
     return CallFormat(name, (head,), (tail,), notation=notation)
 
 
 def _deepseek(name: str, head: str, tail: str) -> CallFormat:
-    heads, tails = (f"<｜tool▁call▁begin｜>{head}",), (f"{tail}<｜tool▁call▁end｜>",)
-    return CallFormat(name, heads, tails, "<｜tool▁calls▁begin｜>", end="<｜tool▁calls▁end｜>")
+    heads = (f"<｜tool▁call▁begin｜>{head}",)
+    tails = (f"{tail}<｜tool▁call▁end｜>",)
+    return CallFormat(
+        name, heads, tails, start="<｜tool▁calls▁begin｜>", end="<｜tool▁calls▁end｜>"
+    )
 
 
 HERMES = CallFormat("Hermes", (f"<tool_call>\n{_NAMED}",), ("}\n</tool_call>",))
@@ -161,7 +171,7 @@ CALLS = (
         ("</function>",),
         notation=Tags('<param name="$KEY">', "</param>", wrapper=("<![CDATA[", "]]>")),
     ),
-    CallFormat("MiniMax-M1", (_NAMED,), ("}",), "<tool_calls>\n", end="\n</tool_calls>"),
+    CallFormat("MiniMax-M1", (_NAMED,), ("}",), start="<tool_calls>\n", end="\n</tool_calls>"),
     _invoke("MiniMax-M2", "minimax:tool_call"),
     CallFormat(
         "Muse",

@@ -118,14 +118,20 @@ class State:
 
     def step(self, place: Place, text: str) -> Place | Exit:
         """Reads on from a place in this state, to the section's end or else the text's."""
-        start, hold = place.start, place.hold
+        start = place.start
+        hold = place.hold
         while start == hold < len(text) and text[start] in self.skips:
-            start = hold = start + 1
-        for at in range(hold, len(text)) if self.exits or (self.first and start == hold) else ():
-            if text[at] in self._initials:
+            start += 1
+            hold += 1
+        if self.exits or (self.first and start == hold):
+            for at in range(hold, len(text)):
+                if text[at] not in self._initials:
+                    continue
                 markers = self.first | self.exits if at == start else self.exits
-                if whole := next((m for m in markers if text.startswith(m, at)), None):
-                    return Exit(at, whole, markers[whole])
+                for marker, following in markers.items():
+                    if text.startswith(marker, at):
+                        return Exit(at, marker, following)
+                # The text may end in the beginning of a marker, which is then held.
                 if any(marker.startswith(text[at : at + len(marker)]) for marker in markers):
                     return Place(self, start, at, place.number, place.calls_start)
         return Place(self, start, len(text), place.number, place.calls_start)
@@ -159,7 +165,9 @@ class JsonValue(State):
     keeps_marker: bool = True
 
     def step(self, place: Place, text: str) -> Place | Exit:
-        depth, in_string, hold = place.depth, place.in_string, len(text)
+        depth = place.depth
+        in_string = place.in_string
+        hold = len(text)
         for found in _JSON_NESTING.finditer(text, place.hold):
             if found[0] == "\\":  # what it escapes is still to come
                 hold -= 1
@@ -184,12 +192,21 @@ def read(place: Place, text: str) -> tuple[Place, list[Section]]:
     ((0, 3), 'answer', 12)
     """
     ended = []
-    while isinstance(found := place.state.step(place, text), Exit):
-        state, start, (end, marker, then) = place.state, place.start, found
-        while start < end and text[start] in state.skips:
+    while True:
+        state = place.state
+        found = state.step(place, text)
+        if not isinstance(found, Exit):
+            return found, ended
+        start = place.start
+        while start < found.at and text[start] in state.skips:
             start += 1
-        marker = "" if then.keeps_marker else marker
-        ended.append(Section(state, start, end, marker))
-        calls_start, start = place.calls_start if state.in_call else end, end + len(marker)
-        place = Place(then, start, start, place.number + 1, calls_start)
-    return found, ended
+        marker = "" if found.then.keeps_marker else found.marker
+        ended.append(Section(state, start, found.at, marker))
+        after_marker = found.at + len(marker)
+        place = Place(
+            found.then,
+            start=after_marker,
+            hold=after_marker,
+            number=place.number + 1,
+            calls_start=place.calls_start if state.in_call else found.at,
+        )

@@ -1,17 +1,15 @@
 """Reasoning markers are spared unless a rule names them."""
 
 import dataclasses
-import re
 
 import numpy as np
 import pytest
 
 from logitsmith import Rules, Vocabulary
 from logitsmith.decoding.logits.markers import Markers
-from logitsmith.formats.families import THOUGHTS
 from logitsmith.integrations.masking.masker import Masker
 from logitsmith.rules.compiled.constraints import Constraints
-from logitsmith.rules.compiled.markers import MARKERS, markers_of
+from logitsmith.rules.compiled.markers import markers_of
 from logitsmith.rules.rules import rules_of
 
 from support.scripted import toy_vocabulary
@@ -48,9 +46,7 @@ def blocks_marker(rules, marker, vocabulary):
     return Markers(Constraints(rules_of(rules), vocabulary)).is_blocked(marker)
 
 
-def test_the_markers_are_those_of_the_families():
-    written = " ".join(" ".join([t.opens, t.closes, *t.answers, t.ends, t.again]) for t in THOUGHTS)
-    assert set(re.findall(r"<[^<>\s]+>|\[/?\w+\]", written)) == MARKERS
+def test_an_end_token_is_no_marker():
     ending = dataclasses.replace(PLAIN, end_ids=frozenset({OPEN}))
     assert markers_of(ending) == {CLOSE: "</think>"}
 

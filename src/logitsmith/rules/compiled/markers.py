@@ -7,26 +7,16 @@ or on "<" would leave a model no way to end its thought.
 import numpy as np
 
 from logitsmith.arrays import Ids
+from logitsmith.formats.markers import THOUGHT_TAGS
 from logitsmith.rules.rule import Rule
 from logitsmith.rules.rule_set import RuleSet
 from logitsmith.vocab.table import TokenTable, per_vocabulary
-
-# What the families in `formats/families.py` write round a thought. A test keeps the two in step.
-_NAMES = """
-    <think> </think> [THINK] [/THINK] <seed:think> </seed:think> <ifm|think> </ifm|think>
-    <mm:think> </mm:think> <think:opensource> </think:opensource> <|channel> <channel|>
-    <|channel|> <|message|> <|start|> <|end|> <|eom|> <|think|> <|content|> <|begin|>
-    <|START_THINKING|> <|END_THINKING|> <|START_TEXT|> <|START_RESPONSE|> <|open|> <|close|> <|sep|>
-    <|content_thinking|> <|content_text|> <|end_message|> <|message_model|>
-    <|inner_prefix|> <|inner_suffix|>
-"""
-MARKERS = frozenset(_NAMES.split())
 
 
 @per_vocabulary
 def markers_of(vocabulary: TokenTable) -> dict[int, str]:
     """Returns the spelling of each of a vocabulary's markers by its id. End tokens are left out."""
-    found = {token: name for name in MARKERS for token in vocabulary.ids_of(name.encode())}
+    found = {token: name for name in THOUGHT_TAGS for token in vocabulary.ids_of(name.encode())}
     return {token: found[token] for token in sorted(found.keys() - vocabulary.end_ids)}
 
 

@@ -4,8 +4,8 @@ from logitsmith.backends.backend import Description
 from logitsmith.backends.remote.upstream.connection import Json
 from logitsmith.backends.remote.upstream.exchange import Ask, Manners
 from logitsmith.backends.remote.upstream.openai import Upstream, assistant_message, text_in
-from logitsmith.backends.remote.upstream.thoughts import TAGS
 from logitsmith.errors import Notice
+from logitsmith.formats.markers import THOUGHT_TAGS
 
 
 class LlamaServer(Upstream):
@@ -20,7 +20,8 @@ class LlamaServer(Upstream):
     usage_fields = {**Upstream.usage_fields, "return_progress": True}  # noqa: RUF012
     # It gives no logprobs for a token that ends inside a character, so it should draw any other.
     peek_fields = {"temperature": 100, "top_k": 20, "top_p": 1, "min_p": 0}  # noqa: RUF012
-    rendered_fields = {"preserved_tokens": TAGS}  # noqa: RUF012
+    # It leaves special tokens out of the text unless it is told to keep them.
+    rendered_fields = {"preserved_tokens": sorted(THOUGHT_TAGS)}  # noqa: RUF012
 
     def fields(self, samplers: Json, given: Json) -> tuple[Json, list[Notice]]:
         return samplers | given, []

@@ -1,6 +1,5 @@
 """Finds the thought in a chat's reply that comes as raw text, and writes such text again."""
 
-import re
 from collections.abc import Iterator
 from functools import cache
 
@@ -8,12 +7,6 @@ from logitsmith.api.parts import Part
 from logitsmith.backends.remote.upstream.exchange import Batch, Ending, Piece, Said
 from logitsmith.formats.families import THOUGHTS
 from logitsmith.formats.sections import Place, Section, State, Thought, read
-
-_TAG = re.compile(r"<[^\s<>]+>|\[/?[A-Z]+]")
-# The tokens of all families' markers. Servers leave them out of the text unless they are told.
-TAGS = sorted(
-    {tag for t in THOUGHTS for tag in _TAG.findall(" ".join((*t[:2], *t.answers, t.again)))}
-)
 
 
 class Markers:

@@ -6,11 +6,10 @@ from typing import Any
 
 from logitsmith.api.parts import Part
 from logitsmith.backends.remote.upstream.exchange import Top
+from logitsmith.formats.markers import CLOSING_TAGS, TAG
 
 # Alternatives do not say which tokens are special, so those are told by their spelling.
-_SPECIAL = re.compile(r"<[^\s<>]+>|\[/?[A-Z_]+]")
 _ENDS_TURN = re.compile(r"(?i)^$|^<(?:/s>|turn\||\W*(?:im_end|end(?!\W*think)|eo[mst]|return))")
-_ENDS_THOUGHT = re.compile(r"(?i)^[<\[](?:/.*think|channel\||\|end[|_])")
 
 
 def alternatives_in(top: Top | None) -> Iterator[tuple[str, float, int]]:
@@ -32,8 +31,9 @@ def candidates(top: Top | None, part: Part) -> dict[str, tuple[float, int]]:
     """Returns the logprob and the id of each text among some alternatives. The end's is ""."""
     found: dict[str, tuple[float, int]] = {}
     for text, logprob, token in alternatives_in(top):
-        if not text or _SPECIAL.fullmatch(text):
-            if not (_ENDS_THOUGHT if part == "reasoning" else _ENDS_TURN).match(text):
+        if not text or TAG.fullmatch(text):
+            is_end = text in CLOSING_TAGS if part == "reasoning" else _ENDS_TURN.match(text)
+            if not is_end:
                 continue
             text = ""
         found.setdefault(text, (logprob, token))
