@@ -77,17 +77,18 @@ class Notice:
 
 _LONGEST_QUOTED = 500
 _BRIEF = reprlib.Repr()
-_BRIEF.maxstring = _BRIEF.maxother = 80
+_BRIEF.maxstring = 80
+_BRIEF.maxother = 80
 _BRIEF.maxlevel = 3
 
 
 def quote(value: object) -> str:
-    """A user's value, short and with control characters escaped, for use in a message."""
+    """Returns a user's value for a message: short, and with control characters escaped."""
     return _BRIEF.repr(value)
 
 
 def as_sentence(said: str) -> str:
-    """Another program's message, short and on one line, to end one of ours."""
+    """Returns another program's message, short and on one line, to end one of ours."""
     text = " ".join(said[:_LONGEST_QUOTED].split())
     return text.encode(errors="replace").decode().rstrip(".") + "."
 
@@ -100,7 +101,7 @@ def listed(values: Iterable[object], most: int = 8) -> str:
 
 
 def suggestion(name: object, known: Iterable[str]) -> str:
-    """The sentence that follows "unknown name": its closest match, or else all the choices."""
+    """Returns the sentence after "unknown name": its closest match, or else all the choices."""
     choices = list(known)
     if close := difflib.get_close_matches(str(name)[:80], choices, n=1):
         return f"Did you mean {quote(close[0])}?"
@@ -109,7 +110,7 @@ def suggestion(name: object, known: Iterable[str]) -> str:
 
 @contextmanager
 def blame(param: str) -> Iterator[None]:
-    """Attribute the request errors raised inside to one field."""
+    """Attributes the request errors raised inside to one field."""
     try:
         yield
     except RequestError as error:
@@ -121,7 +122,7 @@ def blame(param: str) -> Iterator[None]:
 
 @contextmanager
 def needs_extra(extra: str, purpose: str) -> Iterator[None]:
-    """Turn a failed import of an optional dependency into its install line."""
+    """Turns a failed import of an optional dependency into its install line."""
     try:
         yield
     except ImportError as error:

@@ -7,6 +7,7 @@ from queue import SimpleQueue
 from typing import Any, Unpack, cast, overload
 
 from logitsmith import hub
+from logitsmith.api.messages import Message, parse_messages
 from logitsmith.api.parts import Part
 from logitsmith.api.replies import Decision, Delta, Reply
 from logitsmith.backends.backend import (
@@ -276,7 +277,8 @@ class Model(AbstractContextManager["Model"]):
         prompt = Completion(messages) if raw else _chat(messages)
         request = Request([prompt], parse_options({"repeatable": repeatable}), RuleSet())
         job = self._backend.choose(request, options)
-        list(_run(self._backend, job))
+        for _ in _run(self._backend, job):
+            pass  # the job has its decision once it has ended
         return cast(Decision, job.decision)
 
     def close(self) -> None:
@@ -297,33 +299,43 @@ class Model(AbstractContextManager["Model"]):
             raise RequestError("echo is for complete, not chat. Leave it out.", param="echo")
         if "stream" in fields:
             raise RequestError("To stream, call stream_chat or stream_complete.", param="stream")
+        chat_fields = {name: fields[name] for name in CHAT_FIELDS if fields.get(name) is not None}
         if isinstance(prompt, Chat):
-            prompt = prompt._replace(fields={k: fields[k] for k in CHAT_FIELDS if k in fields})
+            # As in a request to the server, an empty list or dictionary counts as absent.
+            given = {
+                name: value for name, value in chat_fields.items() if value not in ([], (), {})
+            }
+            prompt = prompt._replace(fields=given)
             fields = {name: value for name, value in fields.items() if name not in CHAT_FIELDS}
-        elif stray := next((name for name in CHAT_FIELDS if fields.get(name) is not None), None):
+        elif chat_fields:
+            stray = next(iter(chat_fields))
             raise RequestError(f"{stray} is for chat, not complete. Leave it out.", param=stray)
-        if isinstance(shape := fields.get("response_format"), type):
-            fields = {**fields, "response_format": response_format_of(shape)}
+        if isinstance(fields.get("response_format"), type):
+            fields = {**fields, "response_format": response_format_of(fields["response_format"])}
         options = parse_options(fields if isinstance(prompt, Chat) else for_completion(fields))
         if stream and options.n > 1:
             raise RequestError("A stream is one reply. Leave out n, or open several.", param="n")
         rules, notices = rules_from_fields(fields, known_vocabulary(self._backend))
-        passed = {k: getattr(options, k) for k in SAMPLER_FIELDS if fields.get(k) is not None}
-        request = Request([prompt], options, rules, notices, stream, passed=passed)
+        samplers = [name for name in SAMPLER_FIELDS if fields.get(name) is not None]
+        passed = {name: getattr(options, name) for name in samplers}
+        request = Request([prompt], options, rules, notices, stream=stream, passed=passed)
         return self._backend.generate(request)
 
     def _replies(self, prompt: Chat | Completion, fields: dict[str, Any]) -> Reply | list[Reply]:
         deltas = _run(self._backend, self._job(prompt, fields, stream=False))
-        replies = [d.reply for d in sorted(deltas, key=lambda delta: delta.choice) if d.reply]
+        in_order = sorted(deltas, key=lambda delta: delta.choice)
+        replies = [delta.reply for delta in in_order if delta.reply]
         return replies[0] if fields.get("n") is None else replies
 
 
 def _chat(messages: Messages) -> Chat:
-    return Chat([{"role": "user", "content": messages}] if isinstance(messages, str) else messages)
+    if isinstance(messages, str):
+        return Chat([Message("user", messages)])
+    return Chat(parse_messages(messages))
 
 
 def _run(backend: Backend, job: Job) -> Iterator[Delta]:
-    """The work begins with the first `next`; the job can be ended before that."""
+    """Returns a job's deltas. It starts at the first `next`, and can be ended before that."""
     events: SimpleQueue[Event] = SimpleQueue()
     job.emit = events.put
 

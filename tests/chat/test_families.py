@@ -13,7 +13,7 @@ from typing import NamedTuple
 import pytest
 
 from logitsmith import RequestError
-from logitsmith.chat.habits import Habits
+from logitsmith.chat.capabilities import TemplateCapabilities
 from logitsmith.chat.template import ChatTemplate
 from logitsmith.formats.families import GENERIC
 
@@ -64,15 +64,15 @@ class Sample(NamedTuple):
 
 
 @cache
-def habits_of(name):
+def capabilities_of(name):
     vocabulary = toy_vocabulary(template=chat_template(name))
     template = ChatTemplate(vocabulary)
-    return template, Habits(template, vocabulary)
+    return template, TemplateCapabilities(template, vocabulary)
 
 
 def is_usable(name):
     with suppress(RequestError):
-        return QUESTION in habits_of(name)[0].render(user(QUESTION))
+        return QUESTION in capabilities_of(name)[0].render(user(QUESTION))
     return False
 
 
@@ -92,17 +92,17 @@ ONE_OF_EACH = [
 
 def sample(name):
     """Has the template write a turn, and cuts off what the prompt has of it already."""
-    template, habits = habits_of(name)
+    template, capabilities = capabilities_of(name)
     with answering(chat_template(name), "") as model:
         model.chat(QUESTION, **REQUEST)
         opened = model.prompt().rpartition(QUESTION)[2]
-    native, turn = habits.calls, {"role": "assistant", "content": TEXT}
+    native, turn = capabilities.calls, {"role": "assistant", "content": TEXT}
     calls = CALLS if not native or native.several else CALLS[1:]
     if native:
         functions = ({"name": name, "arguments": arguments} for name, arguments in calls)
         made = [{"id": f"abcdefgh{n}", "function": f} for n, f in enumerate(functions)]
         turn = native.message(turn | {"tool_calls": [m | {"type": "function"} for m in made]})
-    thought = {"reasoning_content": THOUGHT} if habits.thought else {}
+    thought = {"reasoning_content": THOUGHT} if capabilities.thought else {}
     variables = {"enable_thinking": True, "thinking": True, "reasoning_effort": "high"}
     settings = {"opens_turn": False, "tools": TOOLS if native else (), "variables": variables}
     whole = template.render([*user(QUESTION), turn | thought], **settings)
@@ -110,7 +110,7 @@ def sample(name):
         other = template.render([*user(QUESTION), turn | thought | {"content": ""}], **settings)
         whole = other if THOUGHT in other or "<SPECIAL_11>" in other else whole
     whole = whole.rpartition(QUESTION)[2].replace(repr(PLACE_VALUE), json.dumps(PLACE_VALUE))
-    opens = habits.thought.opens.strip() if habits.thought else "\0"
+    opens = capabilities.thought.opens.strip() if capabilities.thought else "\0"
     in_thought = opened.rstrip().endswith(opens)
     opened = opened.rpartition(opens)[0] if in_thought else opened
     text = whole[len(os.path.commonprefix([opened, whole])) :]  # noqa: RUF071
@@ -119,7 +119,7 @@ def sample(name):
         text = f"{text.partition(TEXT)[0] if THOUGHT in text else ''}{TEXT}\n{written}"
     if in_thought:  # where the history has none, the model still has to end it
         text = text.removeprefix("<think></think>").removeprefix(opens)
-        text = text if THOUGHT in text else THOUGHT + habits.thought.closes + text
+        text = text if THOUGHT in text else THOUGHT + capabilities.thought.closes + text
     has_text = -1 < text.find(TEXT) < text.find("get")
     return Sample(text, THOUGHT if THOUGHT in text else "", TEXT if has_text else "", calls)
 
@@ -216,9 +216,11 @@ def test_every_template_shows_the_model_a_whole_tool_loop(name):
     assert [text for text in wanted if text not in model.prompt()] == []
 
 
-@pytest.mark.parametrize("name", [name for name in USABLE if habits_of(name)[1].marked_thought])
+@pytest.mark.parametrize(
+    "name", [name for name in USABLE if capabilities_of(name)[1].marked_thought]
+)
 def test_with_thinking_off_the_first_token_is_the_answers(name):
-    thought = habits_of(name)[1].thought
+    thought = capabilities_of(name)[1].thought
     with answering(chat_template(name), "7", words=[thought.opens]) as model:
         reply = model.chat(QUESTION, max_tokens=1, temperature=0)
     assert (reply.text, reply.reasoning) == ("7", "")
@@ -227,6 +229,6 @@ def test_with_thinking_off_the_first_token_is_the_answers(name):
 
 def test_the_manual_names_the_templates_that_get_the_generic_format():
     text = " ".join(MANUAL.read_text(encoding="utf-8").split())
-    generic = [name for name in USABLE if not habits_of(name)[1].calls]
+    generic = [name for name in USABLE if not capabilities_of(name)[1].calls]
     assert f"{len(USABLE) - len(generic)} of the {len(NAMES)} templates" in text
     assert {name for name in NAMES if f"`{name}`" in text} == {*NAMES} - {*USABLE} | {*generic}

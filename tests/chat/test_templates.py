@@ -3,6 +3,7 @@ from dataclasses import replace
 import pytest
 
 from logitsmith import RequestError
+from logitsmith.api.messages import parse_messages
 from logitsmith.backends.backend import Chat, Completion
 from logitsmith.backends.local.prompts import PromptEncoder
 from logitsmith.chat.template import ChatTemplate
@@ -23,7 +24,9 @@ def with_template(name, template):
 
 
 def encode(vocabulary, messages):
-    return PromptEncoder(vocabulary, 4096, len(vocabulary)).encode(Chat(messages)).ids
+    return (
+        PromptEncoder(vocabulary, 4096, len(vocabulary)).encode(Chat(parse_messages(messages))).ids
+    )
 
 
 @pytest.mark.parametrize(("name", "template", "end"), REAL)

@@ -250,7 +250,6 @@ WARNINGS = [
         Refusal("unsupported"),
         {"messages": WITH_PICTURE},
         differs={PROXY: Result("I saw a dog. It ran.", rewinds=1)},
-        faults={PROXY: "Reading the messages for copies_of refuses the picture."},
     ),
 ]
 

@@ -32,14 +32,33 @@ def test_a_server_with_too_many_patterns_does_not_start(models, backend):
 
 
 @pytest.mark.parametrize("backend", PROXY)
-@pytest.mark.parametrize(
-    "is_parallel",
-    [False, pytest.param(True, marks=expected_to_fail("It is left out for being our default."))],
-)
+@pytest.mark.parametrize("is_parallel", [False, True])
 def test_parallel_tool_calls_reaches_the_upstream(models, backend, is_parallel):
     with models.wanting(["Hi"], backend) as model:
         model.chat("?", tools=[tool("send")], parallel_tool_calls=is_parallel, bad_words=["cat"])
         assert model.fake.bodies[-1].get("parallel_tool_calls") is is_parallel
+
+
+DEFAULTS = {
+    "tool_choice": "auto",
+    "reasoning_format": "auto",
+    "add_generation_prompt": True,
+    "continue_final_message": False,
+}
+
+
+@pytest.mark.parametrize("backend", ["rewind", "redraw"])
+def test_a_field_at_our_default_reaches_the_upstream_but_undoes_no_rewind(models, backend):
+    with models.wanting(["A| cat|.", "A| dog|."], backend) as model:
+        model.chat("?", bad_words=["fox"], tools=[])
+        assert not model.fake.bodies[-1].keys() & {*DEFAULTS, "tools"}
+        model.fake.bodies.clear()
+        assert model.chat("?", bad_words=["cat"], temperature=0, **DEFAULTS).text == "A dog."
+        first, *_, last = model.fake.bodies
+    assert first.items() >= DEFAULTS.items()
+    assert last["messages"][-1]["role"] == "assistant"
+    assert last.get("add_generation_prompt") is not True
+    assert last.get("continue_final_message") is not False
 
 
 @pytest.mark.parametrize(

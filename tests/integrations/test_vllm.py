@@ -7,8 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from logitsmith import Model, ModelError, RequestError, Rules, Vocabulary, hub
+from logitsmith.api.messages import Message
 from logitsmith.backends.backend import Chat
 from logitsmith.integrations import vllm
+from logitsmith.rules.rule_set import RuleSet
 
 from support import FRANCE, SMOL, TEMPTATIONS, user
 from support.examples import assert_keeps_the_rules, run_example
@@ -102,7 +104,7 @@ def proxied():
 def test_the_proxy_rewinds_in_front_of_a_vllm_without_the_processor(proxied):
     assert_bans_hold(proxied)
     assert_the_other_rules_hold(proxied)
-    assert "Paris" in proxied._backend.render(Chat(user("Paris")))[0]
+    assert "Paris" in proxied._backend.render(Chat([Message("user", "Paris")]), RuleSet())[0]
 
 
 @pytest.mark.vllm

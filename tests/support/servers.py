@@ -20,6 +20,7 @@ from logitsmith.errors import RequestError
 from logitsmith.rules.rule_set import RuleSet
 from logitsmith.server.app import create_app
 from logitsmith.server.config import Config
+from logitsmith.server.dialects import DIALECTS
 from logitsmith.server.reader import Reader
 from logitsmith.server.serving import reserve
 
@@ -93,9 +94,9 @@ def serving(*arguments, command=COMMAND, **popen):
 
 
 @contextmanager
-def serving_model(model, **config):
+def serving_model(model, dialects=DIALECTS, **config):
     settings = uvicorn.Config(
-        create_app(model._backend, Config(**config)),
+        create_app(model._backend, Config(**config), dialects),
         http="h11",
         ws="none",
         lifespan="off",

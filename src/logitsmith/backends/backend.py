@@ -5,11 +5,12 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
-from logitsmith.api.messages import parse_messages
+from logitsmith.api.messages import Message, known_role, readable_text
 from logitsmith.api.replies import Decision, Delta
 from logitsmith.checking.match import DEFAULT_HELD
 from logitsmith.decoding.options import Options
 from logitsmith.errors import GenerationError, LogitsmithError, Notice, RequestError, blame, quote
+from logitsmith.pacing import paced
 from logitsmith.rules.reports.explain import Explanation
 from logitsmith.rules.rule_set import RuleSet
 from logitsmith.vocab.table import TokenTable, check_text, is_id
@@ -21,9 +22,9 @@ DEFAULT_TIMEOUT = 300  # seconds that an upstream may be silent; a CPU reads a l
 
 
 class Chat(NamedTuple):
-    """A conversation to answer, and the fields that shape its prompt, as the client gave them."""
+    """A conversation to answer, and those of the fields that shape its prompt which were set."""
 
-    messages: object
+    messages: Sequence[Message]
     fields: Mapping[str, Any] = {}
 
 
@@ -33,7 +34,9 @@ class Completion(NamedTuple):
     prompt: object
 
     def checked(self) -> str | list[int]:
-        if isinstance(prompt := self.prompt, str):
+        """Returns the text or the ids, and refuses anything else."""
+        prompt = self.prompt
+        if isinstance(prompt, str):
             return check_text(prompt)
         ids = prompt.tolist() if hasattr(prompt, "tolist") else prompt  # numpy or torch
         if not isinstance(ids, list | tuple) or not ids or not all(map(is_id, ids)):
@@ -59,7 +62,11 @@ def with_messages_of(prompt: Chat | Completion, rules: RuleSet) -> RuleSet:
     if not (isinstance(prompt, Chat) and rules.needs_messages()):
         return rules
     with blame("messages"):
-        return rules.with_messages(parse_messages(prompt.messages))
+        texts = [
+            {"role": known_role(message.role), "content": check_text(readable_text(message))}
+            for message in paced(prompt.messages, 256)
+        ]
+        return rules.with_messages(texts)
 
 
 @dataclass(eq=False, kw_only=True)
@@ -184,7 +191,10 @@ class Relay(Protocol):
 
 
 def reportable(error: BaseException | None) -> LogitsmithError:
-    """Another library's message may hold paths or prompts, so it goes to the log alone."""
+    """Returns the error that a client may see.
+
+    Another library's message may hold paths or prompts, so it goes to the log alone.
+    """
     if isinstance(error, LogitsmithError):
         return error
     logging.getLogger("logitsmith").error("A reply failed", exc_info=error)
@@ -194,6 +204,7 @@ def reportable(error: BaseException | None) -> LogitsmithError:
 
 
 def known_vocabulary(backend: Backend) -> TokenTable | None:
+    """Returns the model's tokens, or None behind a proxy that was not given them."""
     try:
         return backend.vocabulary
     except RequestError:

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Mapping
-from functools import partial
 from typing import Any, Literal, NamedTuple, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
@@ -11,7 +10,7 @@ from logitsmith.decoding.options import explained
 from logitsmith.errors import RequestError, blame, quote, suggestion
 from logitsmith.grammar.calls import Tool
 
-Shape = TypeVar("Shape", bound=BaseModel)
+Fields = TypeVar("Fields", bound=BaseModel)
 
 _NAME = re.compile(r"[\w.:/-]{1,128}")
 _EXAMPLE = '{"type": "function", "function": {"name": "get_weather", "parameters": {...}}}'
@@ -36,7 +35,7 @@ class ChatFields(BaseModel):
 CHAT_FIELDS = tuple(ChatFields.model_fields)
 
 
-class Offer(NamedTuple):
+class OfferedTools(NamedTuple):
     """The tools of a request."""
 
     definitions: list[dict[str, Any]]  # for the prompt, in OpenAI's shape
@@ -45,43 +44,58 @@ class Offer(NamedTuple):
     several: bool  # whether a reply may make more than one call
 
 
-def validated(shape: type[Shape], fields: Mapping[str, Any]) -> Shape:
-    """Validates those of a request's fields that `shape` has, and reads None as absent."""
+def validated(model: type[Fields], fields: Mapping[str, Any]) -> Fields:
+    """Validates those of a request's fields that `model` has, and reads None as absent."""
+    given = {name: value for name, value in fields.items() if value is not None}
     try:
-        return shape.model_validate({k: v for k, v in fields.items() if v is not None})
+        return model.model_validate(given)
     except ValidationError as invalid:
         raise explained(invalid) from None
 
 
-parse_fields = partial(validated, ChatFields)
+def parse_fields(fields: Mapping[str, Any]) -> ChatFields:
+    return validated(ChatFields, fields)
 
 
-def offer_of(fields: ChatFields) -> Offer:
+def offered_tools(fields: ChatFields) -> OfferedTools:
     """Reads `tools` and the fields that narrow them down."""
-    definitions, tools = [], dict[str, Tool]()
     with blame("tools"):
-        for given in fields.tools:
-            function, name = _function(given), _name(given)
-            if name in tools:
-                raise RequestError(f"{quote(name)} is there twice. Give each tool its own name.")
-            about = function.get("description") or ""
-            parameters = function.get("parameters") or {"type": "object", "properties": {}}
-            if not (isinstance(about, str) and isinstance(parameters, dict)):
-                raise RequestError(f"{quote(name)} needs a text as its description, and a schema.")
-            shown = {"name": name, "description": about, "parameters": parameters}
-            definitions.append({"type": "function", "function": shown})
-            tools[name] = Tool(name, parameters, function.get("strict") is True)
+        definitions, tools = _read_tools(fields.tools)
     with blame("tool_choice"):
-        mode, names = _choice(fields.tool_choice, [*tools])
-        if unknown := next((name for name in names if name not in tools), None):
-            fix = suggestion(unknown, tools) if tools else "Send it there."
-            raise RequestError(f"{quote(unknown)} is not among the tools. {fix}")
+        mode, names = _choice(fields.tool_choice, list(tools))
+        for name in names:
+            if name not in tools:
+                fix = suggestion(name, tools) if tools else "Send it there."
+                raise RequestError(f"{quote(name)} is not among the tools. {fix}")
         if mode == "none":
-            return Offer([], [], must_call=False, several=False)
+            return OfferedTools(definitions=[], callable=[], must_call=False, several=False)
         if mode != "auto" and not names:
             raise RequestError("it asks for a call, but no tool is offered. Send tools.")
-    chosen, several = [tools[n] for n in dict.fromkeys(names)], fields.parallel_tool_calls
-    return Offer(definitions, chosen, mode != "auto", several and mode != "function")
+    return OfferedTools(
+        definitions=definitions,
+        callable=[tools[name] for name in dict.fromkeys(names)],
+        must_call=mode != "auto",
+        several=fields.parallel_tool_calls and mode != "function",
+    )
+
+
+def _read_tools(given: list[dict[str, Any]]) -> tuple[list[dict[str, Any]], dict[str, Tool]]:
+    """Returns the tools' definitions for the prompt, and the tools by name."""
+    definitions = []
+    tools: dict[str, Tool] = {}
+    for tool in given:
+        function = _function(tool)
+        name = _name(tool)
+        if name in tools:
+            raise RequestError(f"{quote(name)} is there twice. Give each tool its own name.")
+        description = function.get("description") or ""
+        parameters = function.get("parameters") or {"type": "object", "properties": {}}
+        if not (isinstance(description, str) and isinstance(parameters, dict)):
+            raise RequestError(f"{quote(name)} needs a text as its description, and a schema.")
+        shown = {"name": name, "description": description, "parameters": parameters}
+        definitions.append({"type": "function", "function": shown})
+        tools[name] = Tool(name, parameters, function.get("strict") is True)
+    return definitions, tools
 
 
 def _choice(choice: str | dict[str, Any], names: list[str]) -> tuple[str, list[str]]:
@@ -92,7 +106,7 @@ def _choice(choice: str | dict[str, Any], names: list[str]) -> tuple[str, list[s
         return "function", [_name(choice)]
     match choice:
         case {"allowed_tools": {"mode": "auto" | "required" as mode, "tools": [*allowed]}}:
-            return mode, [*map(_name, allowed)]
+            return mode, list(map(_name, allowed))
     named = '{"type": "function", "function": {"name": ...}}'
     raise RequestError(f'give "none", "auto", "required" or {named}, not {quote(choice)}.')
 
@@ -108,6 +122,7 @@ def _function(tool: object) -> dict[str, Any]:
 
 
 def _name(tool: object) -> str:
-    if isinstance(name := _function(tool).get("name"), str) and _NAME.fullmatch(name):
+    name = _function(tool).get("name")
+    if isinstance(name, str) and _NAME.fullmatch(name):
         return name
     raise RequestError(f"a name is up to 128 letters, digits and _ - . : /, unlike {quote(name)}.")

@@ -15,15 +15,15 @@ from jinja2.nodes import Node
 from jinja2.parser import Parser
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
-from logitsmith.api.messages import Message
-from logitsmith.chat.veil import prefixes_after_control
+from logitsmith.chat.escaping import prefixes_after_control
+from logitsmith.chat.template_messages import TemplateMessage
 from logitsmith.errors import RequestError
 from logitsmith.vocab.table import TokenTable
 
 QUESTION = {"role": "user", "content": "Question0"}
 ANSWER = "Answer0"
 # Templates differ in where they look for an assistant's reasoning.
-REASONED: tuple[Message, ...] = (
+REASONED: tuple[TemplateMessage, ...] = (
     {"content": ANSWER, "reasoning_content": "Why"},
     {"content": [{"type": "thinking", "thinking": "Why"}, {"type": "text", "text": ANSWER}]},
 )
@@ -57,7 +57,7 @@ class ChatTemplate:
 
     def render(
         self,
-        messages: Sequence[Message],
+        messages: Sequence[TemplateMessage],
         *,
         opens_turn: bool = True,
         tools: Sequence[dict[str, Any]] = (),
@@ -87,8 +87,9 @@ class ChatTemplate:
 
     def check_variables(self, variables: Mapping[str, Any]) -> None:
         """Refuses variables that would replace what the template is given anyway."""
-        for name in variables.keys() & {*_OWN_VARIABLES, *self._tokens}:
-            raise RequestError(f"it cannot replace {name}. Leave that out.")
+        for name in variables:
+            if name in _OWN_VARIABLES or name in self._tokens:
+                raise RequestError(f"it cannot replace {name}. Leave that out.")
 
     def end_of_turn(self) -> set[int]:
         """The control token that the template puts right after an answer, if there is one."""
@@ -122,9 +123,11 @@ class ChatTemplate:
             opened = self.render([QUESTION])
             whole = self.render([QUESTION, {"role": "assistant", **answer}], opens_turn=False)
             shared = len(os.path.commonprefix([opened, whole]))  # noqa: RUF071 (not paths)
-            split = (m.start() for m in self._names_in(whole) if m.start() < shared < m.end())
+            for name in self._names_in(whole):
+                if name.start() < shared < name.end():  # two names begin alike
+                    shared = name.start()
             if ANSWER in whole:
-                return whole[min(next(split, shared), whole.index(ANSWER)) :]
+                return whole[min(shared, whole.index(ANSWER)) :]
         return ""
 
     def _names_in(self, text: str) -> Iterator[re.Match[str]]:
@@ -149,12 +152,18 @@ def _compiled(source: str) -> jinja2.Template:
     return environment.from_string(source)
 
 
-def _with_and_without_reasoning(messages: Sequence[Message]) -> Iterator[list[Message]]:
-    """Templates differ in what they call it. Some refuse it in places, and some insist on it."""
+def _with_and_without_reasoning(
+    messages: Sequence[TemplateMessage],
+) -> Iterator[list[TemplateMessage]]:
+    """Yields variants to try. Some templates refuse reasoning in places, and some insist on it."""
     key = "reasoning_content"
-    yield [m | dict.fromkeys(_REASONING_FIELDS, m[key]) if key in m else m for m in messages]
-    yield [{k: v for k, v in m.items() if k != key} for m in messages]
-    yield [{key: ""} | m if m["role"] == "assistant" else m for m in messages]
+    # First under all of its names, then without it, and then with at least an empty one.
+    yield [
+        turn | dict.fromkeys(_REASONING_FIELDS, turn[key]) if key in turn else turn
+        for turn in messages
+    ]
+    yield [{name: value for name, value in turn.items() if name != key} for turn in messages]
+    yield [{key: ""} | turn if turn["role"] == "assistant" else turn for turn in messages]
 
 
 def _to_json(value: object, ensure_ascii: bool = False, **options: Any) -> str:

@@ -31,6 +31,10 @@ def _closing_tags() -> frozenset[str]:
     return frozenset(tag[0] for tag in first_tags if tag)
 
 
+# The whole markers that open or close some family's thought, without the line breaks beside them.
+THOUGHT_MARKERS = frozenset(
+    marker.strip() for thought in THOUGHTS for marker in (thought.opens, thought.closes)
+)
 # Every tag that some family writes round a thought, or between a thought and its answer.
 THOUGHT_TAGS = _thought_tags()
 # The tags with which some family begins to close a thought.

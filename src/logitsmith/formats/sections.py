@@ -191,7 +191,7 @@ def read(place: Place, text: str) -> tuple[Place, list[Section]]:
     >>> (ended.start, ended.end), place.state.part, place.start
     ((0, 3), 'answer', 12)
     """
-    ended = []
+    ended: list[Section] = []
     while True:
         state = place.state
         found = state.step(place, text)

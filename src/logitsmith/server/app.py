@@ -1,6 +1,9 @@
-"""Assembles the ASGI application."""
+"""Assembles the ASGI application from the dialects and the server's own routes."""
 
-from collections.abc import Awaitable, Callable
+import inspect
+import time
+from collections.abc import Sequence
+from functools import partial
 from importlib.metadata import version
 from typing import Any
 
@@ -12,83 +15,79 @@ from starlette.responses import Response
 
 from logitsmith.backends.backend import Backend
 from logitsmith.server.config import Config
+from logitsmith.server.dialect import Dialect, Endpoint, PathIndex
+from logitsmith.server.dialects import DIALECTS
 from logitsmith.server.http.admission import Admission
-from logitsmith.server.http.errors import HttpError, error_response
+from logitsmith.server.http.conventions import Conventions
+from logitsmith.server.http.errors import HttpError
 from logitsmith.server.http.workers import Workers
 from logitsmith.server.metrics import Metrics
-from logitsmith.server.openapi.replies import ERROR, reply_bodies
-from logitsmith.server.openapi.requests import request_bodies
-from logitsmith.server.playground.routes import mount_page
-from logitsmith.server.routes import Routes
+from logitsmith.server.openapi.document import complete_document
+from logitsmith.server.playground import routes as playground
+from logitsmith.server.reader import Reader
+from logitsmith.server.responder import Responder, Services
+from logitsmith.server.routes import own_endpoints
 from logitsmith.server.warning_log import WarningLog
 
 
 class _App(FastAPI):
+    """FastAPI's application, with the routes of some dialects."""
+
+    def __init__(self, dialects: Sequence[Dialect], services: Services) -> None:
+        super().__init__(
+            title="logitsmith",
+            version=version("logitsmith"),
+            redoc_url=None,
+            swagger_ui_oauth2_redirect_url=None,
+        )
+        self._dialects = dialects
+        self._services = services
+        for dialect in dialects:
+            for endpoint in dialect.endpoints:
+                self._add_endpoint(endpoint, dialect.conventions)
+
     def openapi(self) -> dict[str, Any]:
-        """The routes read their bodies themselves, so FastAPI cannot see the schemas."""
         document = super().openapi()
-        for path, body in request_bodies().items():
-            document["paths"][path]["post"]["requestBody"] = body
-        for path, schema in reply_bodies().items():
-            for operation in document["paths"][path].values():
-                operation["responses"] = {
-                    "200": _response("The whole reply, unless a stream was asked for.", schema),
-                    "default": _response("An error, which names its cause and the fix.", ERROR),
-                }
-        document["components"] = {"securitySchemes": {"key": {"type": "http", "scheme": "bearer"}}}
-        document["security"] = [{"key": []}, {}]  # needed with --api-key
+        complete_document(document, self._dialects)
         return document
 
+    def _add_endpoint(self, endpoint: Endpoint, conventions: Conventions) -> None:
+        async def handle(request: Request) -> Response:
+            return await endpoint.handler(Responder(request, self._services, conventions))
 
-def _response(description: str, schema: dict[str, Any]) -> dict[str, Any]:
-    return {"description": description, "content": {"application/json": {"schema": schema}}}
+        self.add_api_route(
+            endpoint.path,
+            handle,
+            methods=[endpoint.method],
+            name=endpoint.handler.__name__,
+            description=inspect.getdoc(endpoint.handler),
+            include_in_schema=endpoint.is_listed,
+        )
+        if endpoint.method == "GET":
+            self.add_api_route(endpoint.path, handle, methods=["HEAD"], include_in_schema=False)
 
 
-def create_app(backend: Backend, config: Config) -> FastAPI:
+def create_app(backend: Backend, config: Config, dialects: Sequence[Dialect] = DIALECTS) -> FastAPI:
     """Returns the application, with its routes and middleware."""
     room = backend.parallel + config.limits.queue
     workers = Workers(room, backend.check_open)
     metrics = Metrics(backend, workers)
-    routes = Routes(backend, config, metrics, workers)
-    app = _App(
-        title="logitsmith",
-        version=version("logitsmith"),
-        redoc_url=None,
-        swagger_ui_oauth2_redirect_url=None,
-    )
-    posts = {
-        "/v1/chat/completions": routes.chat,
-        "/v1/completions": routes.complete,
-        "/v1/responses": routes.respond,
-        "/completion": routes.llama_complete,
-        "/apply-template": routes.apply_template,
-        "/v1/choose": routes.choose,
-        "/v1/rules/explain": routes.explain,
-        "/tokenize": routes.tokenize,
-        "/detokenize": routes.detokenize,
-        "/playground/trace": routes.trace,
-        "/playground/list": routes.read_list,
-        "/playground/save": routes.saved_rules,
-        "/playground/violations": routes.violations,
-    }
-    gets: dict[str, Callable[..., Awaitable[Response]]] = {
-        "/v1/models": routes.models,
-        "/v1/models/{name:path}": routes.model,
-        "/props": routes.properties,
-        "/health": routes.health,
-        "/metrics": routes.metrics,
-    }
-    for path, post in posts.items():
-        app.post(path, include_in_schema=not path.startswith("/playground/"))(post)
-    mount_page(app)
-    for path, get in gets.items():
-        app.get(path)(get)
-        app.head(path, include_in_schema=False)(get)
-    app.exception_handler(HTTPException)(_no_such_route)
-    observers = metrics.observe, WarningLog().observe
+    # The server's own routes are served as a part of the first dialect.
+    first, *others = dialects
+    endpoints = [*first.endpoints, *own_endpoints(metrics.registry), *playground.ENDPOINTS]
+    dialects = [first._replace(endpoints=endpoints), *others]
+    index = PathIndex(dialects)
+    app = _App(dialects, Services(Reader(backend, config), workers, int(time.time())))
+    playground.mount_page(app)
+    app.exception_handler(HTTPException)(partial(_no_such_route, dialects, index))
     # By keyword, which is all that the Starlette of FastAPI 0.115 can pass on.
     app.add_middleware(
-        Admission, config=config, observers=observers, room=room, routes={*posts, *gets}
+        Admission,
+        config=config,
+        observers=(metrics.observe, WarningLog().observe),
+        room=room,
+        routes=index.paths,
+        conventions_of=index.conventions_of,
     )
     if config.cors_origins:
         app.add_middleware(
@@ -100,18 +99,22 @@ def create_app(backend: Backend, config: Config) -> FastAPI:
     return app
 
 
-async def _no_such_route(request: Request, error: HTTPException) -> Response:
+async def _no_such_route(
+    dialects: Sequence[Dialect], index: PathIndex, request: Request, error: HTTPException
+) -> Response:
+    """Refuses an unknown path, or a method that a route does not take, and says what to do."""
     path = request.scope["path"]
-    fix = "this server speaks OpenAI's API and part of llama-server's, and no other"
-    if any(route.path_regex.match(f"/v1{path}") for route in request.app.routes):
-        fix = "OpenAI clients need /v1 in their base URL"
-    if path.startswith("/v1/"):
-        fix = "of OpenAI's, this server has responses, chat completions, completions and models"
-    if path.startswith("/v1/responses/"):
-        fix = "this server stores no responses"
-    if allowed := (error.headers or {}).get("Allow"):
+    dialect = index.dialect_of(path)
+    headers = error.headers or {}
+    if allowed := headers.get("Allow"):
         fix = f"this one takes {allowed}"
+    elif dialect.advice and (advice := dialect.advice(path, index.is_route)):
+        fix = advice
+    else:
+        titles = " and ".join(spoken.title for spoken in dialects)
+        fix = f"this server speaks {titles}, and no other"
     message = f"{error.detail}. /docs lists the routes; {fix}."
-    response = error_response(HttpError(error.status_code, "no_such_route", message))
-    response.headers.update(error.headers or {})
+    refusal = HttpError(error.status_code, "no_such_route", message)
+    response = dialect.conventions.error_response(refusal)
+    response.headers.update(headers)
     return response

@@ -122,9 +122,7 @@ def canonical(
     _refuse_unsupported(given, fields.get("n", 1))
     about_unknown = _check_unknown(given, controls, strict)
     if passes_on:
-        samplers = (name for name in body if ALIASES.get(name, name) in SAMPLER_FIELDS)
-        spelt = {k: _translated(k, body[k]) for k in samplers if not _is_absent(k, body[k])}
-        fields["passed"] = given | spelt
+        fields["passed"] = given | _samplers_as_spelt(body)
     else:
         notices += about_unknown
     if "samplers" in fields:
@@ -142,7 +140,8 @@ def without_rules(
     if any(name in given for name in ours):
         return None
     named = {*known, *ALIASES, *_UNSUPPORTED, *controls, "best_of"}
-    _check_unknown({k: v for k, v in given.items() if k not in named}, controls, strict)
+    unknown = {name: value for name, value in given.items() if name not in named}
+    _check_unknown(unknown, controls, strict)
     return {name: value for name, value in body.items() if name not in ours}
 
 
@@ -151,9 +150,18 @@ def unsupported(name: str, instead: str) -> RequestError:
     return RequestError(f"{name} is not supported. {instead}", param=name, code="unsupported")
 
 
+def _samplers_as_spelt(body: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        name: _translated(name, value)
+        for name, value in body.items()
+        if ALIASES.get(name, name) in SAMPLER_FIELDS and not _is_absent(name, value)
+    }
+
+
 def _check_unknown(given: dict[str, Any], controls: frozenset[str], strict: bool) -> list[Notice]:
     """Refuses the unknown fields that were meant as controls, and warns about the rest."""
-    if not (names := [name for name in given if name not in _INERT]):
+    names = [name for name in given if name not in _INERT]
+    if not names:
         return []
     for name in names[:_MOST_NAMED]:
         if name in controls:
@@ -184,6 +192,7 @@ def _is_absent(name: str, value: object) -> bool:
 
 
 def _translated(name: str, value: Any) -> Any:
+    """Returns a value in the shape that our own field of that meaning takes."""
     if name == "json_schema":
         return {"type": "json_schema", "json_schema": {"schema": value}}
     if name == "n_probs":
@@ -197,7 +206,9 @@ def _translated(name: str, value: Any) -> Any:
 
 
 def _refuse_unsupported(given: dict[str, Any], n: object) -> None:
-    for name, (inert, instead) in {**_UNSUPPORTED, "best_of": ((1, n), "Use n.")}.items():
+    """Takes the unsupported fields out of `given`, and refuses one that asks for something."""
+    refused = {**_UNSUPPORTED, "best_of": ((1, n), "Use n.")}
+    for name, (inert, instead) in refused.items():
         if name in given and given.pop(name) not in inert:
             raise unsupported(name, instead)
 
@@ -211,9 +222,20 @@ def _misspelt(name: str, controls: frozenset[str]) -> str | None:
     typed = re.sub(r"[\W_]", "", name.lower())
     for control in sorted(controls):
         letters = control.replace("_", "")
-        slips = "e<=2" if len(letters) >= 9 else "e<=1" if len(letters) >= 6 else "1i+1d+2s<=1"
-        if len(letters) >= 4 and (
-            sorted(typed) == sorted(letters) or regex.fullmatch(f"(?:{letters}){{{slips}}}", typed)
-        ):
+        if len(letters) >= 4 and _is_slip(typed, letters):
             return ALIASES.get(control, control)
     return None
+
+
+def _is_slip(typed: str, letters: str) -> bool:
+    """Whether a name has the letters in another order, or differs from them by a few edits."""
+    if sorted(typed) == sorted(letters):
+        return True
+    # These are the `regex` module's limits on fuzzy matching.
+    if len(letters) >= 9:
+        edits = "e<=2"
+    elif len(letters) >= 6:
+        edits = "e<=1"
+    else:
+        edits = "1i+1d+2s<=1"  # a letter may be added or dropped, but not changed
+    return regex.fullmatch(f"(?:{letters}){{{edits}}}", typed) is not None

@@ -22,8 +22,10 @@ class Metrics(Collector):
     """What `/metrics` shows."""
 
     def __init__(self, backend: Backend, workers: Workers) -> None:
-        self._backend, self._workers = backend, workers
-        self.registry = registry = CollectorRegistry()
+        self._backend = backend
+        self._workers = workers
+        registry = CollectorRegistry()
+        self.registry = registry
         registry.register(self)
         ProcessCollector(registry=registry)
 
@@ -43,7 +45,8 @@ class Metrics(Collector):
 
     def observe(self, record: RequestRecord) -> None:
         """Counts a finished request, and logs its line."""
-        now, job = time.monotonic(), record.job
+        now = time.monotonic()
+        job = record.job
         self._requests.labels(record.route, record.status).inc()
         line = f"{record.method} {record.route} {record.status} {now - record.began:.3f}s"
         if job and job.first_logits_at:
@@ -63,7 +66,8 @@ class Metrics(Collector):
 
     def collect(self) -> Iterator[Metric]:
         """Yields the metrics that are read from the backend at each scrape."""
-        stats, vocabulary = self._backend.stats(), known_vocabulary(self._backend)
+        stats = self._backend.stats()
+        vocabulary = known_vocabulary(self._backend)
         cache = Cache(0) if vocabulary is None else vocabulary.cache
         for name, about, level in (
             ("requests_preparing", "Requests being read or compiled.", self._workers.busy),

@@ -2,12 +2,10 @@
 
 import logging
 import re
-from collections.abc import Iterable
-from itertools import chain
 
 from logitsmith.chat.fields import CHAT_FIELDS
 from logitsmith.errors import Notice
-from logitsmith.server.dialects import llama_cpp
+from logitsmith.server.dialects.llama_cpp.settings import IDLE_AT
 from logitsmith.server.http.admission import RequestRecord
 from logitsmith.server.reader import GENERATION
 
@@ -62,19 +60,23 @@ class WarningLog:
 
     def observe(self, record: RequestRecord) -> None:
         """Logs the warnings of a finished request that are of a new kind."""
-        decision = record.job.decision if record.job else None
-        replies = (reply.warnings for reply in record.replies.values())
-        for notice in dict.fromkeys(chain(decision.warnings if decision else (), *replies)):
-            if (line := _line(notice)) not in self._logged and len(self._logged) < _MOST_LINES:
+        notices = [notice for reply in record.replies.values() for notice in reply.warnings]
+        if record.job and record.job.decision:
+            notices += record.job.decision.warnings
+        for notice in dict.fromkeys(notices):
+            line = _line(notice)
+            if line not in self._logged and len(self._logged) < _MOST_LINES:
                 self._logged.add(line)
                 _LOG.warning("%s (Logged once.)", line)
 
 
 def _line(notice: Notice) -> str:
+    """Returns what the log says of a warning, which quotes nothing of the request."""
     if notice.code in _SAFE_TO_LOG:
         return f"{notice.code}: {notice.message}"
-    fields: Iterable[str] = _FIELDS & {re.split(r"[\[.]", notice.param or "")[0]}
+    field = re.split(r"[\[.]", notice.param or "")[0]
+    fields = [field] if field in _FIELDS else []
     if notice.code == "unknown_fields":
-        fields = [name for name in llama_cpp.IDLE_AT if f"'{name}'" in notice.message]
+        fields = [name for name in IDLE_AT if f"'{name}'" in notice.message]
     where = f" ({', '.join(fields)})" if fields else ""
     return f"{notice.code}{where}: {_SUMMARIES.get(notice.code, _SEE_RESPONSE)}"

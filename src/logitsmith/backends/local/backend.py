@@ -64,7 +64,7 @@ class LocalBackend:
         Constraints(RuleSet(), self.vocabulary)
         self.vocabulary.encoder.start_ids()
         Options.model_rebuild()
-        self.formats = self._prompts.habits.summary()
+        self.formats = self._prompts.capabilities.summary()
         self._acceptance = Acceptance() if drafts else None
         self._scheduler = Scheduler(engine, cache_ram << 20)
 
@@ -94,7 +94,7 @@ class LocalBackend:
         options, rules = request.options, with_messages_of(request.prompts[0], request.rules)
         constraints = Constraints(rules, self.vocabulary)
         is_chat = isinstance(request.prompts[0], Chat)
-        thought = self._prompts.habits.thought if is_chat else None
+        thought = self._prompts.capabilities.thought if is_chat else None
         may_think = not (thought and Markers(constraints).is_blocked(thought.opens.strip()))
         encode = partial(self._prompts.encode, max_tokens=options.max_tokens, may_think=may_think)
         prompts = [*map(encode, paced(request.prompts))]

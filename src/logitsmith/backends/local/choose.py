@@ -36,32 +36,33 @@ class ChooseJob(LocalJob):
         vocabulary = constraints.vocabulary
         self._scorings: dict[str, list[_Scoring]] = {}
         for option in paced(checked_options(options, spaced)):
-            texts = [option.lstrip(" "), " " + option.lstrip(" ")] if spaced else [option]
-            spellings = [] if constraints.matcher.banned_in(option) else texts
-            ending = _word_enders(vocabulary) if not chat and in_word(option[-1]) else None
-            self._scorings[option] = [
-                _Scoring(prompt, ids, vocabulary.ends if chat else ending)
-                for ids in map(vocabulary.encode, spellings)
-                if constraints.tokens.allowed[ids].all()
-            ]
+            self._scorings[option] = []
+            if constraints.matcher.banned_in(option):
+                continue
+            ending = _ending_of(option, vocabulary, chat=chat)
+            bare = option.lstrip(" ")
+            spellings = [bare, " " + bare] if spaced else [option]
+            for ids in map(vocabulary.encode, spellings):
+                if constraints.tokens.allowed[ids].all():
+                    self._scorings[option].append(_Scoring(prompt, ids, ending))
         everything = [scoring for group in self._scorings.values() for scoring in group]
         banned = [option for option, group in self._scorings.items() if not group]
         self.notices = of_rules(constraints.rules, self._scorings, banned)
         self.length = len(prompt) + max(scoring.length for scoring in everything)
-        super().__init__([_Prefill(prompt, everything)], False, prompt_tokens=len(prompt))
+        super().__init__([_FirstTokens(prompt, everything)], False, prompt_tokens=len(prompt))
 
     def end(self, error: LogitsmithError | None = None) -> None:
-        scores = [
-            np.logaddexp.reduce([scoring.total for scoring in group], initial=-np.inf)
-            for group in self._scorings.values()
-        ]
-        total = np.logaddexp.reduce(scores)
-        shares = {o: math.exp(s - total) for o, s in zip(self._scorings, scores, strict=True)}
+        scores = {
+            option: np.logaddexp.reduce([scoring.total for scoring in group], initial=-np.inf)
+            for option, group in self._scorings.items()
+        }
+        total = np.logaddexp.reduce(list(scores.values()))
+        shares = {option: math.exp(score - total) for option, score in scores.items()}
         self.decision = decision(shares, math.exp(total), self.notices)
         super().end(error)
 
 
-class _Prefill:
+class _FirstTokens:
     """The task that reads the prompt, and scores each option's first token."""
 
     draft = Draft()
@@ -69,7 +70,8 @@ class _Prefill:
     def __init__(self, prompt: list[int], scorings: list["_Scoring"]) -> None:
         self.tokens: Ids = np.array(prompt, np.intp)
         self.wanted = len(prompt) - 1
-        self.prompt_length = self.settled = len(prompt)
+        self.prompt_length = len(prompt)
+        self.settled = len(prompt)
         self._scorings = scorings
 
     def take(self, rows: Logits, emit: Emit) -> Sequence[Task]:
@@ -90,7 +92,8 @@ class _Scoring:
         self.wanted = len(prompt) - 1
         self._sequence: Ids = np.array(prompt + ids, np.intp)
         self.tokens = self._sequence[:-1] if ending is None else self._sequence
-        self.prompt_length, self.settled = len(prompt), len(self.tokens)
+        self.prompt_length = len(prompt)
+        self.settled = len(self.tokens)
         self._ending = ending
 
     def take(self, rows: Logits, emit: Emit) -> Sequence[Task]:
@@ -99,11 +102,19 @@ class _Scoring:
         return (self,) if self.wanted < len(self.tokens) else ()
 
     def score(self, row: Logits, row_total: float) -> None:
+        """Adds the logprob of the next token, or after the last one, that of any ending."""
         self.wanted += 1
         following = self._sequence[self.wanted : self.wanted + 1]
         if not len(following) and self._ending is not None:
             following = self._ending[self._ending < len(row)]
         self.total += log_sum_exp(row[following]) - row_total
+
+
+def _ending_of(option: str, vocabulary: TokenTable, *, chat: bool) -> Ids | None:
+    """Returns the tokens that may follow an option, or None if any may."""
+    if chat:
+        return vocabulary.ends
+    return _word_enders(vocabulary) if in_word(option[-1]) else None
 
 
 @per_vocabulary

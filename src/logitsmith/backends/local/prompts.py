@@ -5,15 +5,15 @@ from contextlib import contextmanager
 from functools import cached_property
 from typing import NamedTuple
 
-from logitsmith.api.messages import parse_messages
 from logitsmith.backends.backend import Chat, Completion
+from logitsmith.chat.capabilities import TemplateCapabilities
 from logitsmith.chat.fields import parse_fields
-from logitsmith.chat.habits import Habits
 from logitsmith.chat.template import ChatTemplate
+from logitsmith.chat.template_messages import template_messages
 from logitsmith.chat.turns import TurnWriter
 from logitsmith.decoding.logits.layout import Turn
 from logitsmith.errors import Notice, RequestError, blame, quote
-from logitsmith.formats.families import THOUGHTS
+from logitsmith.formats.markers import THOUGHT_MARKERS
 from logitsmith.vocab.table import TokenTable
 
 _TOO_LONG = "context_length_exceeded"
@@ -33,7 +33,7 @@ class PromptEncoder:
 
     def __init__(self, vocabulary: TokenTable, context: int, width: int) -> None:
         self.template = ChatTemplate(vocabulary)
-        self.habits = Habits(self.template, vocabulary)
+        self.capabilities = TemplateCapabilities(self.template, vocabulary)
         self._vocabulary = vocabulary
         self._context = context
         self._width = width
@@ -41,32 +41,42 @@ class PromptEncoder:
     def encode(
         self, given: Chat | Completion, max_tokens: int | None = None, *, may_think: bool = True
     ) -> Prompt:
-        """`max_tokens` is the reply's, of which a thought may take only a share."""
+        """Returns the prompt. Of the reply's `max_tokens`, a thought may take only a share."""
         if isinstance(given, Completion):
             return self._raw(given)
-        fields, most = parse_fields(given.fields), self._context
-        most = most if max_tokens is None or max_tokens < 0 else max_tokens
-        with blame("messages"), _blaming_long_tools(fields.tools, given.messages):
-            messages = parse_messages(given.messages)
+        fields = parse_fields(given.fields)
+        if given.messages[-1].is_prefix:
+            fields = fields.model_copy(update={"continue_final_message": True})
+
+        def room_after(prompt_length: int) -> int:
+            room = self._context - len(self._start_ids) - prompt_length
+            return room if max_tokens is None or max_tokens < 0 else min(max_tokens, room)
+
+        with blame("messages"):
+            messages = template_messages(given.messages)
+        with blame("messages"), _blaming_long_tools(fields.tools, messages):
             self._check_size(_characters([messages, fields.tools, fields.chat_template_kwargs]))
-            writer = TurnWriter(self.template, self.habits, self._vocabulary, messages, fields)
-            room = self._context - len(self._start_ids)
-            ids, turn, notices, text = writer.write(
-                lambda used: min(most, room - used), may_think=may_think
+            writer = TurnWriter(
+                self.template, self.capabilities, self._vocabulary, messages, fields
             )
-            return Prompt(self._checked(self._started(ids)), text, turn, notices)
+            prompt = writer.write(room_after, may_think=may_think)
+            ids = self._checked(self._started(prompt.ids))
+        return Prompt(ids, prompt.text, prompt.turn, prompt.notices)
 
     def raw_turn(self, stops: Sequence[str]) -> Turn:
         """A raw completion spares each reasoning marker of one token, unless a stop needs it."""
-        markers = {marker.strip() for thought in THOUGHTS for marker in thought[:2]}
-        single = [m for m in sorted(markers) if self._vocabulary.ids_of(m.encode())]
-        free = (m for m in single if not any(_overlap(m, stop) for stop in stops))
-        return Turn(raw_markers=tuple(free))
+        spared = []
+        for marker in sorted(THOUGHT_MARKERS):
+            is_one_token = self._vocabulary.ids_of(marker.encode())
+            if is_one_token and not any(_overlap(marker, stop) for stop in stops):
+                spared.append(marker)
+        return Turn(raw_markers=tuple(spared))
 
     def _raw(self, given: Completion) -> Prompt:
-        """A text, in which control tokens count as such, or a list of ids."""
+        """Encodes a text, in which control tokens count as such, or checks a list of ids."""
         with blame("prompt"):
-            if not isinstance(prompt := given.checked(), str):
+            prompt = given.checked()
+            if not isinstance(prompt, str):
                 return Prompt(self._checked(prompt))
             self._check_size(len(prompt))
             ids = self._started(self._vocabulary.encoder.encode(prompt, special=True))
@@ -77,6 +87,7 @@ class PromptEncoder:
             raise self._too_long(f"{tokens:,} tokens do")
 
     def _started(self, ids: list[int]) -> list[int]:
+        """Puts the tokenizer's start tokens first, unless they are there."""
         start = self._start_ids
         return ids if ids[: len(start)] == start else start + ids
 
@@ -126,15 +137,18 @@ def _blaming_long_tools(tools: object, messages: object) -> Iterator[None]:
 
 
 def _characters(value: object) -> int:
-    """Counts those of the texts in JSON data, and one for each item."""
-    if isinstance(value, Mapping | list | tuple):
-        return sum(
-            1 + _characters(v) for v in (value.values() if isinstance(value, Mapping) else value)
-        )
+    """Counts the characters of the texts in JSON data, and one for each item."""
+    if isinstance(value, Mapping):
+        value = list(value.values())
+    if isinstance(value, list | tuple):
+        return sum(1 + _characters(item) for item in value)
     return len(value) if isinstance(value, str) else 0
 
 
 def _overlap(first: str, second: str) -> bool:
     """Whether two texts can share characters where they occur in a third."""
-    pairs = ((first, second), (second, first))
-    return any(a[at : at + len(b)] == b[: len(a) - at] for a, b in pairs for at in range(len(a)))
+    return _can_begin_inside(first, second) or _can_begin_inside(second, first)
+
+
+def _can_begin_inside(text: str, other: str) -> bool:
+    return any(text.startswith(other[at : at + len(text)]) for at in range(len(other)))

@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any, TypeVar, cast
 
+from logitsmith.api.messages import Message
 from logitsmith.backends.backend import (
     DEFAULT_TIMEOUT,
     Chat,
@@ -110,7 +111,7 @@ class RemoteBackend:
         if self.is_open_to_any_model:
             matchers_for(rules)
         else:
-            prompt = Chat([{"role": "user", "content": "Hello"}])
+            prompt = Chat([Message("user", "Hello")])
             self._plan(Request([prompt], parse_options({}), rules))
         return list(slips_in(rules, most_rules=len(rules)))
 

@@ -4,9 +4,8 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from logitsmith.api import notices
-from logitsmith.api.messages import call_as_json, parse_messages
+from logitsmith.api.messages import Message, message_as_json
 from logitsmith.api.parts import PARTS, Part
-from logitsmith.api.replies import ToolCall
 from logitsmith.backends.backend import Chat, Completion, Request, with_messages_of
 from logitsmith.backends.remote.json_format import JsonFormat
 from logitsmith.backends.remote.review import Reviewer
@@ -16,12 +15,13 @@ from logitsmith.backends.remote.upstream.exchange import Ask, Said
 from logitsmith.backends.remote.upstream.openai import Upstream
 from logitsmith.backends.remote.upstream.probe import Abilities
 from logitsmith.backends.remote.upstream.route import Route, way_for
-from logitsmith.chat.fields import ChatFields, offer_of, parse_fields
+from logitsmith.chat.fields import ChatFields, offered_tools, parse_fields
+from logitsmith.chat.template_messages import template_messages
 from logitsmith.checking.finders.pattern_index import refuse_crowds
 from logitsmith.checking.matcher import Matcher
 from logitsmith.checking.stops import Stops
 from logitsmith.decoding.screen import HiddenRules, hidden_rules
-from logitsmith.errors import Notice, RequestError, blame, quote
+from logitsmith.errors import Notice, RequestError, blame
 from logitsmith.grammar.grammar import schema_of
 from logitsmith.pacing import paced
 from logitsmith.rules.compiled.conflicts import check_values, requirements_for
@@ -87,7 +87,7 @@ class Plan:
 
         fields, about_fields = self._fields(request.passed)
         chat = parse_fields(first.fields if isinstance(first, Chat) else {})
-        offered = offer_of(chat)
+        offered = offered_tools(chat)
         self.tools = {tool.name: JsonFormat(tool.parameters) for tool in offered.callable}
         self.must_call = offered.must_call
         self.asks = [self._ask(model, prompt, fields, chat) for prompt in paced(request.prompts)]
@@ -147,24 +147,26 @@ class Plan:
         if isinstance(given, Completion):
             with blame("prompt"):
                 return Ask(model, None, given.checked(), fields)
-        with blame("messages"):
-            messages = _messages(given.messages)
-        said, last = Said(), messages[-1]
-        is_asked = chat.continue_final_message or last.get("prefix") is True
-        if is_asked and (last["role"] != "assistant" or last.get("tool_calls")):
+        *earlier, last = given.messages
+        is_asked = chat.continue_final_message or last.is_prefix
+        is_continuable = last.role == "assistant" and not last.calls
+        if is_asked and not is_continuable:
             message = "Only an assistant's text can be continued. End the messages with one."
             raise RequestError(message, param="continue_final_message")
         # An upstream that continues any last message of the assistant's will do so here too.
-        is_usual = self.abilities.manners.continuation == {} and not last.get("tool_calls")
-        if last["role"] == "assistant" and (is_asked or is_usual):
-            with blame("messages"):
-                (begun,) = parse_messages([messages.pop()])
-            thought, text = begun.get("reasoning_content", ""), begun["content"]
-            said = Said(thought, text, "answer" if text else "reasoning" if thought else None)
-        own = chat.model_dump(exclude_defaults=True, exclude={"continue_final_message"})
+        is_usual = self.abilities.manners.continuation == {}
+        # What the client set goes on even at our default, since the upstream's may be another.
+        own = chat.model_dump(exclude_unset=True)
+        messages = given.messages
+        said = Said()
+        if is_continuable and (is_asked or is_usual):
+            messages = earlier
+            said = _begun_in(last)
+            own.pop("continue_final_message", None)
         if said.part:
             own.pop("add_generation_prompt", None)
-        return Ask(model, messages, fields=fields | own, said=said)
+        spelt = [message_as_json(message) for message in paced(messages, 256)]
+        return Ask(model, spelt, fields=fields | own, said=said)
 
     def _completed(self, ask: Ask) -> Ask:
         fields = {**ask.fields, **self.tokens.fields}
@@ -232,16 +234,11 @@ def matchers_for(rules: RuleSet) -> dict[Part, Matcher]:
     return {part: matcher_for(rules.in_part(part)) for part in PARTS}
 
 
-def _messages(given: object) -> list[Json]:
-    """Checks only the outline, since the upstream may take more than we do, such as images."""
-    if not isinstance(given, list | tuple) or not given:
-        parse_messages(given)
-    messages = []
-    for message in paced(given if isinstance(given, list | tuple) else (), 256):
-        if not (isinstance(message, Mapping) and isinstance(message.get("role"), str)):
-            raise RequestError(f"each message has a role and content, unlike {quote(message)}.")
-        messages.append(dict(message))
-        if isinstance(calls := message.get("tool_calls"), list | tuple):
-            spelt = [call_as_json(call) if isinstance(call, ToolCall) else call for call in calls]
-            messages[-1]["tool_calls"] = spelt
-    return messages
+def _begun_in(message: Message) -> Said:
+    """Returns the beginning of the reply, which the client has written as a message."""
+    with blame("messages"):
+        (begun,) = template_messages([message])
+    thought = begun.get("reasoning_content", "")
+    if begun["content"]:
+        return Said(thought, begun["content"], "answer")
+    return Said(thought, "", "reasoning" if thought else None)

@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from logitsmith.errors import LogitsmithError, RequestError, quote, suggestion
+from logitsmith.server.dialects.openai.conventions import error_body
 from logitsmith.server.http.body import parse_body
-from logitsmith.server.http.errors import error_body, status_of
+from logitsmith.server.http.errors import status_of
 from logitsmith.server.limits import Limits
 from logitsmith.server.reader import GENERATION, Json
 

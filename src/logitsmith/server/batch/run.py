@@ -11,18 +11,18 @@ from logitsmith.api.replies import Decision, Delta, Reply
 from logitsmith.backends.backend import Event, Job
 from logitsmith.errors import GenerationError, LogitsmithError, Notice
 from logitsmith.server.batch.lines import InputLine
-from logitsmith.server.dialects.chat import ChatDialect
-from logitsmith.server.dialects.completions import CompletionsDialect
-from logitsmith.server.dialects.dialect import Dialect
-from logitsmith.server.dialects.responses import ResponsesDialect
+from logitsmith.server.dialects.openai.chat import ChatExchange
+from logitsmith.server.dialects.openai.completions import CompletionsExchange
+from logitsmith.server.dialects.openai.responses import ResponsesExchange
+from logitsmith.server.exchange import Exchange
 from logitsmith.server.http.errors import status_of
 from logitsmith.server.reader import Json, Reader, decided
 
 _LOG = logging.getLogger("logitsmith")
-_DIALECTS: dict[str, Callable[[Reader, Json], Dialect]] = {
-    "/v1/chat/completions": ChatDialect,
-    "/v1/completions": CompletionsDialect,
-    "/v1/responses": ResponsesDialect,
+_EXCHANGES: dict[str, Callable[[Reader, Json], Exchange]] = {
+    "/v1/chat/completions": ChatExchange,
+    "/v1/completions": CompletionsExchange,
+    "/v1/responses": ResponsesExchange,
 }
 _JOBS_A_SLOT = 2  # one runs and one waits, so that a slot is filled again at the next step
 _MOST_FAILURES = 16  # in a row, that are not the fault of their lines
@@ -90,17 +90,17 @@ class _RunningLine:
         url, body = line.request()
         self.line = line
         self.deltas: list[Delta] = []
-        self._dialect = _DIALECTS[url](reader, body) if url in _DIALECTS else None
-        self.job: Job = self._dialect.job if self._dialect else reader.choose(body)
+        self._exchange = _EXCHANGES[url](reader, body) if url in _EXCHANGES else None
+        self.job: Job = self._exchange.job if self._exchange else reader.choose(body)
         self.job.emit = lambda event: events.put((self, event))
         reader.backend.start(self.job)
 
     def outcome(self) -> Outcome:
-        if self._dialect is None:
+        if self._exchange is None:
             decision = cast(Decision, self.job.decision)
             return Outcome(self.line, decided(decision), warnings=decision.warnings)
-        response = cast(Json, self._dialect.whole(self.deltas))
-        replies = list(self._dialect.replies.values())
+        response = cast(Json, self._exchange.whole(self.deltas))
+        replies = list(self._exchange.replies.values())
         warnings = [notice for reply in replies for notice in reply.warnings]
         return Outcome(self.line, response, replies=replies, warnings=warnings)
 

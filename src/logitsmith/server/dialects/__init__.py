@@ -1,1 +1,10 @@
-"""The wire formats, one to a file. `dialect.py` has their base class."""
+"""The wire formats that the server speaks, one folder each."""
+
+from logitsmith.server.dialects.llama_cpp.dialect import LLAMA_CPP
+from logitsmith.server.dialects.openai.dialect import OPENAI
+
+# The server's own routes, and paths that no dialect claims, follow the first one's conventions.
+DIALECTS = (
+    OPENAI,
+    LLAMA_CPP,
+)

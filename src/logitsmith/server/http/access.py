@@ -3,25 +3,29 @@
 import hashlib
 import hmac
 import ipaddress
+from collections.abc import Sequence
 from contextlib import suppress
 from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers
 
 from logitsmith.server.config import Config
+from logitsmith.server.http.conventions import Credential
 from logitsmith.server.http.errors import HttpError
 
 _OPEN_PATHS = ("/", "/health", "/docs", "/openapi.json")
 
 
-def check_access(config: Config, method: str, path: str, headers: Headers) -> None:
-    """Raises `HttpError` for a request that may not be served."""
+def check_access(
+    config: Config, method: str, path: str, headers: Headers, credentials: Sequence[Credential]
+) -> None:
+    """Raises `HttpError` for a request that may not be served. `credentials` may hold the key."""
     if config.api_key is None:
         _check_browser(config, headers)
         return
     is_open_path = path in _OPEN_PATHS or path.startswith("/static/")
     if not (is_open_path and method in ("GET", "HEAD")):
-        _check_key(config.api_key, headers)
+        _check_key(config.api_key, headers, credentials)
 
 
 def is_loopback(host: str) -> bool:
@@ -30,14 +34,18 @@ def is_loopback(host: str) -> bool:
     return host == "localhost" or host.endswith(".localhost")
 
 
-def _check_key(key: str, headers: Headers) -> None:
-    scheme, _, offered = headers.get("authorization", "").partition(" ")
+def _check_key(key: str, headers: Headers, credentials: Sequence[Credential]) -> None:
     # Digests have one length, so the comparison does not reveal the key's.
     expected_digest = hashlib.sha256(key.encode()).digest()
-    offered_digest = hashlib.sha256(offered.strip().encode("latin-1")).digest()
-    if not hmac.compare_digest(expected_digest, offered_digest) or scheme.lower() != "bearer":
-        message = "The API key is missing or wrong. Send it as `Authorization: Bearer KEY`."
-        raise HttpError(401, "invalid_api_key", message)
+    for credential in credentials:
+        offered = credential.key_in(headers)
+        if offered is None:
+            continue
+        offered_digest = hashlib.sha256(offered.encode("latin-1")).digest()
+        if hmac.compare_digest(expected_digest, offered_digest):
+            return
+    message = f"The API key is missing or wrong. Send it as `{credentials[0].example()}`."
+    raise HttpError(401, "invalid_api_key", message)
 
 
 def _check_browser(config: Config, headers: Headers) -> None:

@@ -14,7 +14,8 @@ from logitsmith.backends.backend import Job
 from logitsmith.errors import LogitsmithError
 from logitsmith.server.config import Config
 from logitsmith.server.http.access import check_access
-from logitsmith.server.http.errors import HttpError, error_response
+from logitsmith.server.http.conventions import Conventions
+from logitsmith.server.http.errors import HttpError
 
 _LOG = logging.getLogger("logitsmith")
 _CLIENT_LEFT = 499
@@ -46,6 +47,7 @@ class Admission:
     observers: Collection[Callable[[RequestRecord], None]]
     room: int
     routes: Collection[str]
+    conventions_of: Callable[[str], Conventions]  # by a request's path
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -54,6 +56,7 @@ class Admission:
         route = scope["path"] if scope["path"] in self.routes else "other"
         record = RequestRecord(scope["method"], route)
         scope["logitsmith.record"] = record
+        conventions = self.conventions_of(scope["path"])
 
         async def noting_status(message: Message) -> None:
             if message["type"] == "http.response.start":
@@ -61,7 +64,7 @@ class Admission:
             await send(message)
 
         try:
-            await self._admit(scope, receive, noting_status)
+            await self._admit(scope, receive, noting_status, conventions)
         except ClientDisconnect:
             record.status = _CLIENT_LEFT
         except Exception as error:
@@ -69,13 +72,16 @@ class Admission:
                 _LOG.exception("A request failed")
                 error = LogitsmithError("The server failed on this request; its log has the cause.")
             if not record.status:
-                await error_response(error)(scope, receive, noting_status)
+                await conventions.error_response(error)(scope, receive, noting_status)
         finally:
             for observe in self.observers:
                 observe(record)
 
-    async def _admit(self, scope: Scope, receive: Receive, send: Send) -> None:
-        check_access(self.config, scope["method"], scope["path"], Headers(scope=scope))
+    async def _admit(
+        self, scope: Scope, receive: Receive, send: Send, conventions: Conventions
+    ) -> None:
+        headers = Headers(scope=scope)
+        check_access(self.config, scope["method"], scope["path"], headers, conventions.credentials)
         if scope["method"] != "POST":  # it does no work, so it takes no room
             await self.app(scope, receive, send)
             return

@@ -15,8 +15,9 @@ from logitsmith.api.replies import Delta
 from logitsmith.backends.backend import Backend, Event, Job, Relayed
 from logitsmith.errors import LogitsmithError
 from logitsmith.server.http.admission import record_of
+from logitsmith.server.http.conventions import Conventions, Encode, Framing
 from logitsmith.server.http.encoding import to_json, to_json_in_parts
-from logitsmith.server.http.errors import error_body, status_of
+from logitsmith.server.http.errors import status_of
 from logitsmith.server.http.workers import disconnected
 
 _Queue = asyncio.Queue[Event | ClientDisconnect]
@@ -50,7 +51,8 @@ _MAILBOXES = WeakKeyDictionary[asyncio.AbstractEventLoop, _Mailbox]()
 @contextmanager
 def running(backend: Backend, job: Job, receive: Receive) -> Iterator[AsyncIterator[Delta]]:
     """Starts the job and gives its deltas. They queue here, so the engine waits for no reader."""
-    loop, events = asyncio.get_running_loop(), _Queue()
+    loop = asyncio.get_running_loop()
+    events = _Queue()
 
     async def watch() -> None:
         await disconnected(receive)
@@ -75,21 +77,25 @@ async def _deltas(events: _Queue) -> AsyncIterator[Delta]:
 
 
 class EventStream(Response):
-    """Runs a job, and sends what a dialect makes of its deltas as server-sent events."""
-
-    media_type = "text/event-stream"
+    """Runs a job, and sends the events that a route makes of its deltas, in a dialect's framing."""
 
     def __init__(
         self,
         backend: Backend,
         job: Job,
+        framing: Framing,
         events: Callable[[Delta], Iterable[object]],
         last_events: Callable[[LogitsmithError | None], Iterable[object]],
     ) -> None:
         self.status_code = 200
+        self.media_type = framing.media_type
         self.background = None
         self.init_headers({"Cache-Control": "no-cache", "X-Accel-Buffering": "no"})
-        self._backend, self._job, self._events, self._last = backend, job, events, last_events
+        self._backend = backend
+        self._job = job
+        self._frame = framing.frame
+        self._events = events
+        self._last_events = last_events
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         with running(self._backend, self._job, receive) as deltas:
@@ -104,12 +110,12 @@ class EventStream(Response):
             except LogitsmithError as error:
                 record_of(scope).status = status_of(error)
                 failure = error
-            body = b"".join(_event(data, to_json) for data in self._last(failure))
+            body = b"".join(self._frame(data, to_json) for data in self._last_events(failure))
             await send({"type": "http.response.body", "body": body})
 
     async def _encode(self, delta: Delta) -> bytes:
-        def encoded(encode: Callable[[object], bytes]) -> bytes:
-            return b"".join(_event(chunk, encode) for chunk in self._events(delta))
+        def encoded(encode: Encode) -> bytes:
+            return b"".join(self._frame(data, encode) for data in self._events(delta))
 
         # An echoed prompt's logprobs, or a whole reply's again at its end, would hold up the loop.
         if len((delta.reply or delta).logprobs or ()) > _FEW_LOGPROBS:
@@ -122,9 +128,11 @@ class EventStream(Response):
 class RelayedResponse(Response):
     """Runs a job that asks an upstream directly, and sends its response as it comes."""
 
-    def __init__(self, backend: Backend, job: Relayed) -> None:
+    def __init__(self, backend: Backend, job: Relayed, conventions: Conventions) -> None:
         self.background = None
-        self._backend, self._job = backend, job
+        self._backend = backend
+        self._job = job
+        self._conventions = conventions
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         with running(self._backend, self._job, receive) as deltas:
@@ -139,11 +147,8 @@ class RelayedResponse(Response):
                     await send({"type": "http.response.body", "body": body, "more_body": True})
             except LogitsmithError as error:  # only a stream fails so late
                 record_of(scope).status = status_of(error)
-                ending = b"\n\n" + _event(error_body(error), to_json)
+                framing = self._conventions.framing
+                ending = framing.terminator + framing.frame(
+                    self._conventions.error_body(error), to_json
+                )
             await send({"type": "http.response.body", "body": ending})
-
-
-def _event(data: object, encode: Callable[[object], bytes]) -> bytes:
-    """Bytes are sent as they are. An object's `type` is also the name of its event."""
-    name = f"event: {data['type']}\n" if isinstance(data, dict) and "type" in data else ""
-    return name.encode() + b"data: " + (data if isinstance(data, bytes) else encode(data)) + b"\n\n"

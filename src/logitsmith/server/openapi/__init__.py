@@ -1,1 +1,1 @@
-"""Bodies for the OpenAPI document, which FastAPI cannot see: the routes read their own."""
+"""The OpenAPI document, and the schemas from which the dialects describe their routes."""

@@ -47,24 +47,14 @@ RULE_FIELDS = {
     "bad_words_ids": list_of(IDS),
 } | dict.fromkeys(("bad_words", "banned_phrases", "banned_regex", "banned_strings"), TEXTS)
 _PART = object_of({"type": {"const": "text"}, "text": TEXT}, "type", "text")
-_ROLE = {"enum": ["system", "developer", "user", "assistant", "tool"]}
+ROLE = {"enum": ["system", "developer", "user", "assistant", "tool"]}
 _FUNCTION = object_of({"name": TEXT, "arguments": TEXT}, "name")
 CALL = object_of({"id": TEXT, "type": {"const": "function"}, "function": _FUNCTION}, "function")
-MESSAGE = {"role": _ROLE, "content": {"anyOf": [TEXT, list_of(_PART), {"type": "null"}]}}
+MESSAGE = {"role": ROLE, "content": {"anyOf": [TEXT, list_of(_PART), {"type": "null"}]}}
 MESSAGE |= {"reasoning_content": TEXT, "tool_calls": list_of(CALL), "tool_call_id": TEXT}
 MESSAGES = list_of(object_of(MESSAGE | {"prefix": {"type": "boolean"}}, "role"))
 COUNT: Schema = {"type": "integer"}
 FLAG: Schema = {"type": "boolean"}
 OBJECT: Schema = {"type": "object"}
-_TEXT_PART = object_of({"type": TEXT, "text": TEXT}, "type", "text")
-_CONTENT = {"anyOf": [TEXT, list_of(_TEXT_PART)]}
-ITEMS = list_of(  # of the Responses API
-    {
-        "anyOf": [
-            object_of({"role": _ROLE, "content": _CONTENT}, "role", "content"),
-            object_of({"type": {"const": "reasoning"}, "content": _CONTENT}, "type"),
-            all_of(type={"const": "function_call"}, call_id=TEXT, name=TEXT, arguments=TEXT),
-            all_of(type={"const": "function_call_output"}, call_id=TEXT, output=_CONTENT),
-        ]
-    }
-)
+NUMBER: Schema = {"type": "number"}
+TEXT_OR_NULL: Schema = {"type": ["string", "null"]}

@@ -1,5 +1,6 @@
-"""Serves the page, and answers what it asks about lists and pasted texts."""
+"""Serves the page, and answers what it asks about replies, lists and pasted texts."""
 
+from functools import partial
 from pathlib import Path
 
 from fastapi import FastAPI
@@ -13,8 +14,11 @@ from logitsmith.rules.lists import documents, files
 from logitsmith.rules.rule import to_json
 from logitsmith.rules.rules import Rules, rules_of
 from logitsmith.rules.violations import soft_matches
+from logitsmith.server.dialect import Endpoint
 from logitsmith.server.limits import Limits
-from logitsmith.server.reader import Json
+from logitsmith.server.playground.tracing import TracedChat, TracedCompletions
+from logitsmith.server.reader import Json, Reader
+from logitsmith.server.responder import Responder
 
 _STATIC = Path(__file__).with_name("static")
 _POLICY = "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
@@ -36,27 +40,60 @@ def mount_page(app: FastAPI) -> None:
     app.mount("/static", StaticFiles(directory=_STATIC))
 
 
-def read_list(data: bytes, name: str, format: str | None, limits: Limits) -> Json:
+async def trace(responder: Responder) -> Response:
+    """Generates as OpenAI's routes do, and streams what happened at each token too."""
+    is_raw = "raw" in responder.request.query_params
+    return await responder.generate(TracedCompletions if is_raw else TracedChat)
+
+
+async def read_list(responder: Responder) -> Response:
+    """Reads the rules in a file, whose bytes are the body."""
+    data = await responder.body()
+    query = responder.request.query_params
+    name = query.get("name", "list")
+    work = partial(_read_list, data, name, query.get("format"), responder.reader.limits)
+    return await responder.compute(work, len(data))
+
+
+async def save(responder: Responder) -> Response:
+    """Gives a request's rules as a file's text."""
+    return await responder.answer(_saved_rules)
+
+
+async def violations(responder: Responder) -> Response:
+    """Says where a pasted text breaks a request's rules."""
+    return await responder.answer(_violations)
+
+
+ENDPOINTS = (
+    Endpoint("POST", "/playground/trace", trace, is_listed=False),
+    Endpoint("POST", "/playground/list", read_list, is_listed=False),
+    Endpoint("POST", "/playground/save", save, is_listed=False),
+    Endpoint("POST", "/playground/violations", violations, is_listed=False),
+)
+
+
+def _read_list(data: bytes, name: str, format: str | None, limits: Limits) -> Json:
     with blame("file"):
         limits.check("entries", data.count(b"\n") + data.count(b","), "file", "lines and commas")
         reading = files.parse(data, name[:80], format or None)
     return reading._asdict() | {"rules": to_json(reading.rules)}
 
 
-def saved_rules(limits: Limits, body: Json) -> Json:
+def _saved_rules(reader: Reader, body: Json) -> Json:
     """Returns the text of the file that `Rules.save` would write."""
-    return {"text": documents.saved_text(rules_of(_own_rules(body, limits)))}
+    return {"text": documents.saved_text(rules_of(_own_rules(body, reader.limits)))}
 
 
-def violations(limits: Limits, body: Json) -> Json:
+def _violations(reader: Reader, body: Json) -> Json:
     """Judges a pasted text by the request's rules alone. `keep` is a match's chance to stay.
 
     The server's rules are left out: by trying guesses, a client could read a protected text.
     """
     text = validated(Pasted, body).text
-    limits.check("pasted", len(text), "text", "characters")
+    reader.limits.check("pasted", len(text), "text", "characters")
     with blame("text"):
-        rules = _own_rules(body, limits)
+        rules = _own_rules(body, reader.limits)
         found = [(violation, 0.0) for violation in rules.violations(text)]
         found += soft_matches(rules_of(rules).in_part("answer"), text)
     shown = [

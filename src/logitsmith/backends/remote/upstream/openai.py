@@ -87,7 +87,11 @@ class Upstream:
         else:
             route, limit, body["messages"] = "chat/completions", manners.limit, ask.messages
             logprobs = {"logprobs": True, "top_logprobs": ask.alternatives}
-            body |= self._continuation(ask, manners)
+            if continuation := self._continuation(ask, manners):
+                # The client set these for a new message, and they would undo the continuation.
+                body.pop("add_generation_prompt", None)
+                body.pop("continue_final_message", None)
+                body |= continuation
         if ask.max_tokens is not None:
             body[limit] = ask.max_tokens
         return f"{self.connection.api}/{route}", body | (

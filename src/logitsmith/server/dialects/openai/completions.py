@@ -4,15 +4,17 @@ from logitsmith.api.replies import Delta, Logprob, Reply
 from logitsmith.backends.backend import Completion
 from logitsmith.decoding.options import for_completion
 from logitsmith.pacing import paced
-from logitsmith.server.dialects.openai import OpenAIDialect, Scores, number
+from logitsmith.server.dialects.openai.choices import ChoicesExchange, Scores, json_logprob
 from logitsmith.server.reader import GENERATION, Json, Reader
 
 
-class CompletionsDialect(OpenAIDialect):
+class CompletionsExchange(ChoicesExchange):
     """`/v1/completions`."""
 
     known = ("prompt", *GENERATION)
-    id_prefix, objects = "cmpl", ("text_completion", "text_completion")
+    id_prefix = "cmpl"
+    whole_object = "text_completion"
+    chunk_object = "text_completion"
 
     def _read(self, reader: Reader, fields: Json) -> tuple[list[Completion], Json]:
         return prompts_of(fields.get("prompt")), for_completion(fields)
@@ -27,7 +29,7 @@ class CompletionsDialect(OpenAIDialect):
         scores = by_part["answer"]
         return {
             "tokens": list(map(_name, scores)),
-            "token_logprobs": list(map(number, scores)),
+            "token_logprobs": list(map(json_logprob, scores)),
             "top_logprobs": list(map(_alternatives, paced(scores, 16))),
             "text_offset": [score.offset for score in scores],
         }
@@ -36,7 +38,7 @@ class CompletionsDialect(OpenAIDialect):
 def prompts_of(given: object) -> list[Completion]:
     """Reads `prompt`, which is a text, a list of token ids, or a list of either."""
     if isinstance(given, list) and given and isinstance(given[0], str | list):
-        return [*map(Completion, given)]
+        return list(map(Completion, given))
     return [Completion(given)]
 
 
@@ -46,11 +48,12 @@ def _alternatives(score: Logprob) -> Json | None:
         return None
     best: Json = {}
     for option in (*score.top, score):
-        best.setdefault(_name(option), number(option))
+        best.setdefault(_name(option), json_logprob(option))
     return best
 
 
 def _name(score: Logprob) -> str:
+    """Returns a token's text, or its bytes in OpenAI's spelling if it is part of a character."""
     if score.text.encode() == score.bytes:
         return score.text
     return "bytes:" + "".join(f"\\x{byte:02x}" for byte in score.bytes)

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from logitsmith.api.messages import text_of
+from logitsmith.api.messages import Message, PastCall, parse_content, text_of, unknown_role
 from logitsmith.errors import Notice, RequestError, blame, quote
 from logitsmith.pacing import paced
 from logitsmith.server.fields import unsupported
@@ -102,18 +102,25 @@ def refuse_stored(body: Json) -> None:
             raise unsupported(name, instead)
 
 
-def as_chat(fields: Json, own: ResponseFields) -> Json:
-    """Returns the fields of the chat request. What it cannot read is left for later checks."""
+def messages_of(fields: Json, own: ResponseFields) -> list[Message]:
+    """Returns the conversation: the instructions, and then the turns of `input`."""
     with blame("input"):
         messages = _messages(fields.get("input"))
-    system = [{"role": "system", "content": own.instructions}] if own.instructions else []
-    chat = fields | {"messages": system + messages}
-    if isinstance(tools := fields.get("tools"), list):
-        chat["tools"] = [*map(_nested, tools)]
+        if own.instructions:
+            messages.insert(0, Message("system", own.instructions))
+        if not messages:
+            raise RequestError("none of its items has any text. Send a message.")
+    return messages
+
+
+def chat_fields_of(fields: Json, own: ResponseFields) -> Json:
+    """Returns the fields as a chat request has them. What it cannot read is for later checks."""
+    chat = dict(fields)
+    if isinstance(fields.get("tools"), list):
+        chat["tools"] = list(map(_nested, fields["tools"]))
     match fields.get("tool_choice"):
         case {"type": "allowed_tools", "tools": [*allowed], "mode": mode}:
-            tools = [*map(_nested, allowed)]
-            details = {"mode": mode, "tools": tools}
+            details = {"mode": mode, "tools": list(map(_nested, allowed))}
             chat["tool_choice"] = {"type": "allowed_tools", "allowed_tools": details}
         case dict(choice):
             chat["tool_choice"] = _nested(choice)
@@ -142,7 +149,8 @@ def own_names() -> Iterator[None]:
     except RequestError as error:
         if error.param not in _NAMES:
             raise
-        name, message = _NAMES[error.param], str(error)
+        name = _NAMES[error.param]
+        message = str(error)
         if message.startswith(error.param):
             message = name + message.removeprefix(error.param)
         raise RequestError(message, param=name, code=error.code) from error
@@ -156,71 +164,77 @@ def _nested(flat: object) -> object:
     """
     match flat:
         case {"type": "function" | "json_schema" as kind, **details} if kind not in details:
-            known = {key: details.get(key) for key in _CHAT_KEYS[kind]}
-            return {"type": kind, kind: _without_nulls(known)}
+            given = [key for key in _CHAT_KEYS[kind] if details.get(key) is not None]
+            return {"type": kind, kind: {key: details[key] for key in given}}
     return flat
 
 
-def _without_nulls(fields: Json) -> Json:
-    return {key: value for key, value in fields.items() if value is not None}
-
-
-def _messages(given: object) -> list[Json]:
+def _messages(given: object) -> list[Message]:
     """An assistant's turn is several items here: its reasoning, its text, and then each call."""
     if isinstance(given, str):
-        return [{"role": "user", "content": given}]
+        return [Message("user", given)]
     if not isinstance(given, list) or not given:
         raise RequestError(f"give a text or a list of messages, not {quote(given)}.")
-    messages: list[Json] = []
-    for message in filter(None, map(_message, paced(given, 256))):
-        last = messages[-1] if messages else {}
-        is_same_turn = last.get("role") == message["role"] == "assistant"
-        if is_same_turn and "tool_calls" in message:
-            last.setdefault("tool_calls", []).extend(message["tool_calls"])
-        elif is_same_turn and "content" in message and "content" not in last:
-            last |= message
+    turns: list[list[Message]] = []  # for each turn, its items
+    has_text = False  # whether the last turn has an item with text
+    for item in paced(given, 256):
+        piece = _item_as_message(item)
+        if piece is None:
+            continue
+        follows_assistant = bool(turns) and turns[-1][0].role == piece.role == "assistant"
+        is_text = piece.content is not None
+        if follows_assistant and (piece.calls or (is_text and not has_text)):
+            turns[-1].append(piece)
+            has_text = has_text or is_text
         else:
-            messages.append(message)
-    for message in messages:
-        if "tool_calls" not in message:
-            message.setdefault("content", "")  # llama-server refuses a thought that stands alone
-    for message in messages[:-1]:
-        message.pop("prefix", None)  # only the last message can be continued
-    return messages
+            turns.append([piece])
+            has_text = is_text
+    return [_joined(pieces, is_last=pieces is turns[-1]) for pieces in paced(turns, 256)]
 
 
-def _message(item: object) -> Json | None:
-    """Returns an item as a chat message, or None for a thought whose text is not there."""
+def _joined(pieces: list[Message], *, is_last: bool) -> Message:
+    """Makes one message of a turn's items. Only the last message can be continued."""
+    calls = [call for piece in pieces for call in piece.calls]
+    content = next((piece.content for piece in pieces if piece.content is not None), None)
+    if content is None and not calls:
+        content = ""  # llama-server refuses a thought that stands alone
+    is_prefix = is_last and any(piece.is_prefix for piece in pieces)
+    return pieces[0]._replace(content=content, calls=calls, is_prefix=is_prefix)
+
+
+def _item_as_message(item: object) -> Message | None:
+    """Returns an item as a message of its own, or None for a thought whose text is not there."""
     if not isinstance(item, dict):
         raise RequestError(f'an item is {{"role": "user", "content": "..."}}, not {quote(item)}.')
-    match item.get("type") or ("message" if "role" in item or "id" not in item else None):
+    is_reference = "id" in item and "role" not in item
+    match item.get("type") or ("item_reference" if is_reference else "message"):
         case "message" if item.get("tool_calls") or item.get("role") == "tool":
             fix = "Send function_call and function_call_output items"
             raise RequestError(f"a message cannot hold a call or its result here. {fix}.")
         case "message":
-            turn = {"role": item.get("role"), "content": text_of(item.get("content"), _TEXT_PARTS)}
-            if item.get("prefix") is True:
-                turn["prefix"] = True
-            return turn
+            text = _text(item.get("content"))
+            if not isinstance(item.get("role"), str):
+                raise unknown_role(item.get("role"))
+            return Message(item["role"], text, is_prefix=item.get("prefix") is True)
         case "reasoning":
-            thought = text_of(item.get("content") or item.get("summary") or "", _TEXT_PARTS)
-            return {"role": "assistant", "reasoning_content": thought} if thought else None
+            thought = _text(item.get("content") or item.get("summary") or "")
+            return Message("assistant", thought=thought) if thought else None
         case "function_call":
-            return {"role": "assistant", "tool_calls": [_call(item)]}
+            return Message("assistant", calls=[_call(item)])
         case "function_call_output":
-            result = text_of(item.get("output"), _TEXT_PARTS)
-            turn = {"role": "tool", "tool_call_id": item.get("call_id"), "content": result}
-            return _without_nulls(turn)
-        case "item_reference" | None:
+            return Message("tool", _text(item.get("output")), call_id=item.get("call_id"))
+        case "item_reference":
             raise RequestError(f"an item cannot be looked up. {_SEND_IT_ALL}", code="unsupported")
     message = f"{quote(item['type'])} items are not supported. Send text and function calls."
     raise RequestError(message, code="unsupported")
 
 
-def _call(item: Json) -> Json:
-    """Returns a `function_call` item as one of a chat message's `tool_calls`."""
+def _text(content: object) -> str:
+    return text_of(parse_content(content, _TEXT_PARTS), _TEXT_PARTS)
+
+
+def _call(item: Json) -> PastCall:
     name = item.get("name")
     if not isinstance(name, str):
         raise RequestError(f"a tool call needs its function's name, not {quote(name)}.")
-    function = {"name": name, "arguments": item.get("arguments") or "{}"}
-    return _without_nulls({"id": item.get("call_id"), "type": "function", "function": function})
+    return PastCall(name, item.get("arguments") or "{}", item.get("call_id"))

@@ -1,4 +1,4 @@
-"""What OpenAI's two formats, chat and completions, have in common."""
+"""What OpenAI's two routes with `choices`, chat and completions, have in common."""
 
 import secrets
 import time
@@ -10,15 +10,12 @@ from pydantic import BaseModel
 
 from logitsmith.api.parts import Part
 from logitsmith.api.replies import Delta, Logprob, Reply
-from logitsmith.backends.backend import Backend, Chat, Completion
+from logitsmith.backends.backend import Chat, Completion, Request
 from logitsmith.chat.fields import validated
-from logitsmith.checking.disclosure import is_visible
-from logitsmith.checking.match import Entry
-from logitsmith.decoding.trace import Step, Undone
 from logitsmith.errors import LogitsmithError
 from logitsmith.pacing import paced
-from logitsmith.server.dialects.dialect import Dialect
-from logitsmith.server.http.errors import error_body
+from logitsmith.server.dialects.openai.conventions import error_body
+from logitsmith.server.exchange import Exchange
 from logitsmith.server.reader import Json, Reader, extension
 
 _IMPOSSIBLE = -9999.0  # OpenAI's stand-in for -inf
@@ -32,33 +29,33 @@ class StreamOptions(BaseModel):
     include_usage: bool | None = None
 
 
-class Delivery(BaseModel):
+class StreamFields(BaseModel):
     """The fields that say how the reply is sent."""
 
     stream: bool = False
     stream_options: StreamOptions = StreamOptions()
 
 
-class OpenAIDialect(Dialect):
-    """A `Dialect` with `choices` and `usage`. A subclass says what a choice looks like."""
+class ChoicesExchange(Exchange):
+    """An `Exchange` with `choices` and `usage`. A subclass says what a choice looks like."""
 
     known: tuple[str, ...]  # the fields that it reads
     id_prefix: str
-    objects: tuple[str, str]  # the value of `object` in a whole response, and in a chunk
+    whole_object: str  # the value of `object` in a whole response
+    chunk_object: str  # and in a chunk
 
-    def __init__(self, reader: Reader, body: Json, *, trace: bool = False) -> None:
+    def __init__(self, reader: Reader, body: Json) -> None:
         fields, notices = reader.fields(body, self.known)
-        delivery = validated(Delivery, fields)
+        streaming = validated(StreamFields, fields)
         prompts, fields = self._read(reader, fields)
-        request = reader.request(prompts, fields, notices)
-        super().__init__(reader, request._replace(stream=delivery.stream, trace=trace))
+        request = reader.request(prompts, fields, notices)._replace(stream=streaming.stream)
+        super().__init__(reader, self._adjusted(request))
         self._with_logprobs = request.options.alternatives is not None
-        self._with_usage = bool(delivery.stream_options.include_usage)
+        self._with_usage = bool(streaming.stream_options.include_usage)
         self._choices = request.options.n * len(prompts)
-        self._backend = reader.backend
         self._head = {
             "id": f"{self.id_prefix}-{secrets.token_hex(12)}",
-            "object": self.objects[delivery.stream],
+            "object": self.chunk_object if streaming.stream else self.whole_object,
             "created": int(time.time()),
             "model": self._model,
         }
@@ -77,11 +74,7 @@ class OpenAIDialect(Dialect):
         return {**self._head, "choices": choices, "usage": self._usage(), **self._extension()}
 
     def events(self, delta: Delta) -> Iterator[Json]:
-        if delta.text or delta.logprobs or delta.calls or delta.trace:
-            scores = {delta.part: delta.logprobs} if delta.logprobs else None
-            chunk = self._chunk(delta.choice, self._of_delta(delta), scores)
-            if delta.trace:
-                chunk["trace"] = [_traced(step, self._backend) for step in delta.trace]
+        if chunk := self._chunk_for(delta):
             yield chunk
         if reply := delta.reply:
             self.replies[delta.choice] = reply
@@ -107,7 +100,19 @@ class OpenAIDialect(Dialect):
         """Returns the text of a chunk's choice. None is for the chunk that finishes it."""
 
     @abstractmethod
-    def _logprobs(self, scores: Scores) -> Json: ...
+    def _logprobs(self, scores: Scores) -> Json:
+        """Returns a choice's `logprobs`."""
+
+    def _adjusted(self, request: Request) -> Request:
+        """Returns what goes to the backend. A subclass may ask for more than the client did."""
+        return request
+
+    def _chunk_for(self, delta: Delta) -> Json | None:
+        """Returns the chunk with what a delta adds to its choice, if it adds anything."""
+        if not (delta.text or delta.logprobs or delta.calls):
+            return None
+        scores = {delta.part: delta.logprobs} if delta.logprobs else None
+        return self._chunk(delta.choice, self._of_delta(delta), scores)
 
     def _chunk(
         self, index: int, content: Json, scores: Scores | None = None, reason: str | None = None
@@ -120,7 +125,8 @@ class OpenAIDialect(Dialect):
         return {"index": index, **content, "logprobs": logprobs, "finish_reason": reason}
 
     def _usage(self) -> Json:
-        job, replies = self.job, self.replies.values()
+        job = self.job
+        replies = self.replies.values()
         written = sum(reply.completion_tokens for reply in replies)
         thought = sum(reply.reasoning_tokens for reply in replies)
         return {
@@ -137,48 +143,19 @@ class OpenAIDialect(Dialect):
         return extension(notices, *replies)
 
 
-def number(score: Logprob) -> float | None:
+def json_logprob(score: Logprob) -> float | None:
     """Returns a logprob as JSON can carry it."""
     return None if score.logprob is None else max(score.logprob, _IMPOSSIBLE)
 
 
 def token_entry(score: Logprob) -> Json:
     """Returns a token with its logprob, as every format but completions writes it."""
-    return {"token": score.text, "logprob": number(score), "bytes": list(score.bytes)}
+    return {"token": score.text, "logprob": json_logprob(score), "bytes": list(score.bytes)}
 
 
 def with_alternatives(scores: list[Logprob]) -> list[Json]:
     """Returns such an entry for each token, with those of the likeliest tokens at its position."""
     return [
-        token_entry(s) | {"top_logprobs": [*map(token_entry, s.top)]} for s in paced(scores, 16)
+        token_entry(score) | {"top_logprobs": list(map(token_entry, score.top))}
+        for score in paced(scores, 16)
     ]
-
-
-def _traced(step: Step, backend: Backend) -> Json:
-    """For the playground."""
-    vocabulary = step.vocabulary or backend.vocabulary
-    return {
-        "undone": [*map(_undone, step.undone)],
-        "thinned": [{"id": own.id, "cause": _cause(e)} for own, e in step.thinned.values()],
-        "required": [{"start": match.start, "end": match.end} for match in step.required],
-        "is_changed": step.is_changed,
-        "is_dictated": step.is_dictated,
-        "in_call": step.in_call,
-        "token": step.token,
-        "text": step.text,
-        "in_thought": step.in_thought,
-        "is_marker": step.is_marker,
-        "ends": step.token in vocabulary.end_ids,
-        "odds": [o._asdict() | {"bytes": list(vocabulary.pieces[o.id])} for o in step.odds],
-    }
-
-
-def _undone(undone: Undone) -> Json:
-    cause = undone.cause and _cause(undone.cause)
-    return {"text": undone.text, "is_cut": undone.is_cut, "cause": cause}
-
-
-def _cause(entry: Entry) -> Json:
-    if not is_visible(entry):
-        return {"effect": "server"}
-    return {"effect": entry.effect.kind, "text": entry.text, "keep": entry.effect.keep}

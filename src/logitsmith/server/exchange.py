@@ -1,4 +1,4 @@
-"""What the routes need of a wire format."""
+"""What the server needs of a route that generates text."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
@@ -9,20 +9,23 @@ from logitsmith.errors import LogitsmithError
 from logitsmith.server.reader import Json, Reader
 
 
-class Dialect(ABC):
-    """One request and its response, in one wire format.
+class Exchange(ABC):
+    """One request for generated text and its response, in one route's format.
 
     A subclass is made from a `Reader` and a body, on a worker thread, and raises `RequestError` for
     a body that cannot be served. The response is then written either by `whole`, or by `events` for
     each delta and finally `last_events`.
 
     Attributes:
+        job: The backend's work on the request, which has not been started yet.
+        is_streamed: Whether the client asked for a stream.
         is_large: Whether writing the whole response could hold up the event loop.
         replies: The finished ones that have been written, by choice, for the log and the metrics.
     """
 
     def __init__(self, reader: Reader, request: Request) -> None:
-        self.job, self.is_streamed = reader.generate(request), request.stream
+        self.job = reader.generate(request)
+        self.is_streamed = request.stream
         self.is_large = request.options.alternatives is not None
         self.replies: dict[int, Reply] = {}
         self._model = self.job.model or reader.backend.name
@@ -33,7 +36,7 @@ class Dialect(ABC):
 
     @abstractmethod
     def events(self, delta: Delta) -> Iterator[Json]:
-        """Yields the data of the server-sent events for one delta. Its `type`, if any, names it."""
+        """Yields the data of a stream's events for one delta. The dialect frames them."""
 
     @abstractmethod
     def last_events(self, error: LogitsmithError | None) -> list[Json | bytes]:

@@ -9,11 +9,11 @@ from itertools import chain, count
 from logitsmith.api.replies import Delta, Reply, ToolCall
 from logitsmith.chat.fields import CHAT_FIELDS, validated
 from logitsmith.errors import LogitsmithError
-from logitsmith.server.dialects import responses_input
-from logitsmith.server.dialects.dialect import Dialect
-from logitsmith.server.dialects.openai import Delivery, with_alternatives
-from logitsmith.server.dialects.responses_input import ResponseFields
-from logitsmith.server.http.errors import error_body
+from logitsmith.server.dialects.openai import responses_input
+from logitsmith.server.dialects.openai.choices import StreamFields, with_alternatives
+from logitsmith.server.dialects.openai.conventions import error_body
+from logitsmith.server.dialects.openai.responses_input import ResponseFields
+from logitsmith.server.exchange import Exchange
 from logitsmith.server.reader import GENERATION, Json, Reader, extension
 
 _WHY_INCOMPLETE = {"length": "max_output_tokens", "content_filter": "content_filter"}
@@ -53,7 +53,7 @@ class _TextItem:
         return item | {"type": "message", "role": "assistant"}
 
 
-class ResponsesDialect(Dialect):
+class ResponsesExchange(Exchange):
     """`/v1/responses`. The whole response is the one that the last event carries."""
 
     known = (
@@ -65,13 +65,18 @@ class ResponsesDialect(Dialect):
 
     def __init__(self, reader: Reader, body: Json) -> None:
         responses_input.refuse_stored(body)
-        body = body | {"background": None} | ({"n": None} if body.get("n") == 1 else {})
+        body = body | {"background": None}  # it is false by now, which asks for nothing
+        if body.get("n") == 1:
+            body["n"] = None
         fields, notices = reader.fields(body, self.known)
-        own, delivery = validated(ResponseFields, fields), validated(Delivery, fields)
-        chat = responses_input.as_chat(fields, own)
+        own = validated(ResponseFields, fields)
+        streaming = validated(StreamFields, fields)
+        messages = responses_input.messages_of(fields, own)
+        chat_fields = responses_input.chat_fields_of(fields, own)
         with responses_input.own_names():
-            request = reader.request([reader.chat(chat)], chat, [*notices, *own.unused()])
-            super().__init__(reader, request._replace(stream=delivery.stream))
+            chat = reader.chat(messages, chat_fields)
+            request = reader.request([chat], chat_fields, [*notices, *own.unused()])
+            super().__init__(reader, request._replace(stream=streaming.stream))
         options = request.options
         self._head = {
             "id": _new_id("resp"),
@@ -83,7 +88,7 @@ class ResponsesDialect(Dialect):
             "metadata": own.metadata,
             "parallel_tool_calls": fields.get("parallel_tool_calls", True),
             "previous_response_id": None,
-            "reasoning": {"effort": chat.get("reasoning_effort"), "summary": None},
+            "reasoning": {"effort": chat_fields.get("reasoning_effort"), "summary": None},
             "store": False,
             "temperature": options.temperature,
             "text": {"format": own.text.format or {"type": "text"}},
@@ -118,7 +123,7 @@ class ResponsesDialect(Dialect):
             body["error"] | body | {"type": "error"},
             {"type": "response.failed", "response": failed},
         ]
-        return [*map(self._numbered, events)]
+        return [self._numbered(event) for event in events]
 
     def _numbered(self, event: Json) -> Json:
         return event | {"sequence_number": next(self._numbers)}
@@ -142,24 +147,30 @@ class ResponsesDialect(Dialect):
 
     def _write(self, delta: Delta) -> Iterator[Json]:
         """Adds text to the open item, or to a new one if it belongs to another part."""
-        is_thought, item = delta.part == "reasoning", self._open
+        is_thought = delta.part == "reasoning"
+        item = self._open
         if item is None or item.is_thought != is_thought:
             yield from self._close()
-            name = _new_id("rs" if is_thought else "msg")
-            self._open = item = _TextItem(is_thought, len(self._output), name)
+            item_id = _new_id("rs" if is_thought else "msg")
+            item = _TextItem(is_thought, len(self._output), item_id)
+            self._open = item
             yield self._about_item("added", item.item("in_progress", []))
             yield item.event("content_part.added", part=item.part())
         item.texts.append(delta.text)
         if is_thought:
             yield item.event("reasoning_text.delta", delta=delta.text)
         else:
-            item.logprobs += (logprobs := with_alternatives(delta.logprobs))
+            logprobs = with_alternatives(delta.logprobs)
+            item.logprobs += logprobs
             yield item.event("output_text.delta", delta=delta.text, logprobs=logprobs)
 
     def _close(self, status: str = "completed") -> Iterator[Json]:
-        if (item := self._open) is None:
+        """Ends the open item, if there is one."""
+        item = self._open
+        if item is None:
             return
-        self._open, part = None, item.part()
+        self._open = None
+        part = item.part()
         if item.is_thought:
             yield item.event("reasoning_text.done", text=part["text"])
         else:
@@ -183,7 +194,8 @@ class ResponsesDialect(Dialect):
         if not (reply.text or reply.tool_calls):  # clients look for a message
             yield from self._write(Delta(0, "", []))
         yield from self._close(status)
-        job, written = self.job, reply.completion_tokens
+        job = self.job
+        written = reply.completion_tokens
         usage = {
             "input_tokens": job.prompt_tokens,
             "input_tokens_details": {"cached_tokens": job.cached_tokens, "cache_write_tokens": 0},
@@ -191,7 +203,8 @@ class ResponsesDialect(Dialect):
             "output_tokens_details": {"reasoning_tokens": reply.reasoning_tokens},
             "total_tokens": job.prompt_tokens + written,
         }
-        response = self._response(status, incomplete_details=why and {"reason": why}, usage=usage)
+        details = {"reason": why} if why else None
+        response = self._response(status, incomplete_details=details, usage=usage)
         response |= extension(map(responses_input.renamed, reply.warnings), reply)
         yield {"type": f"response.{status}", "response": response}
 

@@ -1,0 +1,1 @@
+"""Part of llama-server's own API, which front ends such as SillyTavern use."""
