@@ -46,7 +46,7 @@ __all__ = [
 
 # Imported on first use, so that writing rules does not wait for the engines.
 _HOMES = {
-    "decoding.reply": ("Decision", "Logprob", "Reply", "ToolCall"),
+    "api.replies": ("Decision", "Logprob", "Reply", "ToolCall"),
     "model": ("Model", "Stream"),
     "rules.reports.explain": ("Explanation",),
     "rules.reports.export": ("Export",),
