@@ -55,7 +55,16 @@ class UpstreamError(GenerationError):
         self.said = said
 
     def reword(self, said: str) -> None:
-        """Quotes other words in place of the upstream's own."""
+        """Quotes other words in place of the upstream's own.
+
+        Args:
+            said: The new words, such as the old ones with a rule's matches masked.
+
+        >>> error = UpstreamError("The upstream answered 400: no Paris.", said="no Paris")
+        >>> error.reword("no [withheld]")
+        >>> print(error)
+        The upstream answered 400: no [withheld].
+        """
         self.args = (str(self).replace(as_sentence(self.said), as_sentence(said)),)
         self.said = said
 
