@@ -203,6 +203,12 @@ REPLACEMENTS = [
         Result("Fox!", rewinds=1),
     ),
     Case(
+        "a mask is written as it was typed",
+        ["CAT| and| Cat|!", "[pet]| and| Cat|!", "[pet]| and| [pet]|!"],
+        Rules().replace("[pet]", words=["cat"]),
+        Result("[pet] and [pet]!", rewinds=2),
+    ),
+    Case(
         "an article suits the value",
         ["I| saw| a| cat|.", "I| saw| an| owl|."],
         Rules().replace("owl", words=["cat"]),

@@ -5,7 +5,7 @@ import pytest
 from logitsmith import RequestError, Rules
 
 from support import tool
-from support.contract import BACKENDS, PROXY, check_at_start, expected_to_fail
+from support.contract import BACKENDS, PROXY, check_at_start
 
 # None of these has a few letters in a row, so all of them would run at every token.
 CROWD = [rf"\d{{{digits}}}\W{{{marks}}}" for digits in range(1, 21) for marks in range(1, 16)]
@@ -26,17 +26,33 @@ def test_a_server_with_too_many_patterns_does_not_start(models, backend):
 
 
 @pytest.mark.parametrize("backend", PROXY)
-@pytest.mark.parametrize(
-    "is_parallel",
-    [False, pytest.param(True, marks=expected_to_fail("It is left out for being our default."))],
-)
+@pytest.mark.parametrize("is_parallel", [False, True])
 def test_parallel_tool_calls_reaches_the_upstream(models, backend, is_parallel):
     with models.wanting(["Hi"], backend) as model:
         model.chat("?", tools=[tool("send")], parallel_tool_calls=is_parallel, bad_words=["cat"])
         assert model.fake.bodies[-1].get("parallel_tool_calls") is is_parallel
 
 
-UNKNOWN_MARKER = expected_to_fail("Among alternatives, this marker is not known to end a thought.")
+DEFAULTS = {
+    "tool_choice": "auto",
+    "reasoning_format": "auto",
+    "add_generation_prompt": True,
+    "continue_final_message": False,
+}
+
+
+@pytest.mark.parametrize("backend", ["rewind", "redraw"])
+def test_a_field_at_our_default_reaches_the_upstream_but_undoes_no_rewind(models, backend):
+    with models.wanting(["A| cat|.", "A| dog|."], backend) as model:
+        model.chat("?", bad_words=["fox"], tools=[])
+        assert not model.fake.bodies[-1].keys() & {*DEFAULTS, "tools"}
+        model.fake.bodies.clear()
+        assert model.chat("?", bad_words=["cat"], temperature=0, **DEFAULTS).text == "A dog."
+        first, *_, last = model.fake.bodies
+    assert first.items() >= DEFAULTS.items()
+    assert last["messages"][-1]["role"] == "assistant"
+    assert last.get("add_generation_prompt") is not True
+    assert last.get("continue_final_message") is not False
 
 
 @pytest.mark.parametrize(
@@ -46,20 +62,16 @@ UNKNOWN_MARKER = expected_to_fail("Among alternatives, this marker is not known 
         pytest.param(["[THINK]"], ["[/THINK]"], id="Mistral"),
         pytest.param(["<seed:think>"], ["</seed:think>"], id="Seed"),
         pytest.param(["<|START_THINKING|>"], ["<|END_THINKING|>", "<|START_TEXT|>"], id="Cohere"),
-        pytest.param(
-            ["<|inner_prefix|>"], ["<|inner_suffix|>"], id="Apertus", marks=UNKNOWN_MARKER
-        ),
+        pytest.param(["<|inner_prefix|>"], ["<|inner_suffix|>"], id="Apertus"),
         pytest.param(
             ["<|open|>", "think", "<|sep|>"],
             ["<|close|>", "think", "<|sep|>", "<|open|>", "response", "<|sep|>"],
             id="Kimi",
-            marks=UNKNOWN_MARKER,
         ),
         pytest.param(
             [" to=self", "<|message|>"],
             ["<|eom|>", "<|start|>", "assistant", " to=user", "<|message|>"],
             id="Muse",
-            marks=UNKNOWN_MARKER,
         ),
     ],
 )

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from logitsmith import RequestError, Rules, Vocabulary
+from logitsmith.checking.goals.goal import debts_of
 from logitsmith.cli.rule_options import RuleOptions
 from logitsmith.integrations.masking.masker import Masker
 from logitsmith.integrations.vllm import xargs
@@ -91,7 +92,7 @@ def test_default_scopes():
     assert spans(rules, "a b") == ["a", "b", ""]
     assert spans(rules, "a b", "reasoning") == spans(rules, "a b", "tools") == ["a", "b"]
     narrowed = Constraints(rules_of(rules).with_scope(("reasoning",)), TOY)
-    assert [len(narrowed.in_part(part).required) for part in ("reasoning", "answer")] == [0, 1]
+    assert [len(narrowed.in_part(part).goals) for part in ("reasoning", "answer")] == [0, 1]
 
 
 @pytest.mark.parametrize(
@@ -199,7 +200,7 @@ def test_a_value_that_can_stand_somewhere_is_taken():
 def test_requirements_are_apart_from_what_is_kept_out():
     rules = Rules().require(words=["cat"], substrings=["og"]).require(words=["sleep"], forms="en")
     constraints = compiled(rules)
-    first, second = constraints.required
+    first, second = debts_of(constraints.goals)
     assert first.phrases == ("cat", "og")
     assert (second.phrases[0], "slept" in second.phrases) == ("sleep", True)
     assert [(m.start, m.end) for m in first.matcher.scan("cats, Cat, dogs").matches] == [
@@ -227,7 +228,7 @@ def test_a_required_phrase_that_cannot_be_said(other):
     with pytest.raises(RequestError, match="the required 'cat' cannot be written"):
         compiled(Rules().require(words=["cat"]) + other)
     constraints = compiled(Rules().require(words=["cat", "42"]) + other)
-    assert constraints.required[0].phrases == ("42",)
+    assert debts_of(constraints.goals)[0].phrases == ("42",)
 
 
 def test_a_required_phrase_with_a_spelling_left_is_taken():

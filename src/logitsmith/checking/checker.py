@@ -245,7 +245,7 @@ class Checker:
 
     def unfinished_words(self) -> list[Match]:
         """Returns the thinned words that end the text, and are matches unless the word goes on."""
-        return [m for m in self._unsure if m.entry.selector == "words" and m.entry.effect.keep]
+        return [m for m in self._unsure if m.entry.is_word and m.entry.effect.keep]
 
     def if_cut_at(self, end: int) -> tuple[list[Match], list[Match]]:
         """Returns the matches that may not stay if the text ends at a place, and the begun ones."""

@@ -19,6 +19,7 @@ _PASSAGE_EXCERPT = 32  # characters
 _LEAST_VARIETY = 4  # different characters; a row of dashes or zeros gives nothing away
 _LEAST_HUMPS = 3  # capitals after a small letter, which tell a key with no digit from a word
 _NEAR = 64  # characters
+_EXCERPTS = "excerpts"  # stands for the selector of an entry whose excerpt has matched
 
 # Scripts that are written without spaces are prose all the same.
 _WITHOUT_SPACE = regex.compile(rf"[^\s{UNSPACED}\u3000-\u303f\uff00-\uffef]{{{LEAST_TELLING},}}")
@@ -35,9 +36,9 @@ def is_secret(entry: Entry, matched: str) -> bool:
     >>> [is_secret(Entry("...", "regex"), text) for text in texts]
     [False, True, True, True, True]
     """
-    if entry.selector == "excerpts":
+    if entry.selector == _EXCERPTS:
         return True
-    if entry.selector not in ("words", "substrings", "regex"):
+    if entry.is_character or entry.is_schema_fault:
         return False
     return len(matched) >= _LONG_MATCH or _has_code(matched, LEAST_TELLING) or any(_keys(matched))
 
@@ -47,7 +48,7 @@ def is_secret_beginning(match: Match, beginning: str) -> bool:
 
     Almost any text begins a match of some patterns, so for those it must end in a key or near one.
     """
-    if match.entry.selector == "regex":
+    if match.entry.is_pattern:
         return follows_key(beginning, len(beginning))
     return is_secret(match.entry, beginning)
 
@@ -64,9 +65,9 @@ def is_dropped_at_cut(entry: Entry, beginning: str) -> bool:
     >>> is_dropped_at_cut(style, "not the wind"), is_dropped_at_cut(style, "not MIIEvQIBADANBgk9")
     (False, True)
     """
-    if not entry.effect.keeps_out or entry.selector not in ("substrings", "regex"):
+    if not entry.effect.keeps_out or entry.is_word:
         return False
-    if entry.selector == "regex" and entry.effect.is_ban:
+    if entry.is_pattern and entry.effect.is_ban:
         return _has_code(beginning, _LEAST_NOT_PROSE) or follows_key(beginning, len(beginning))
     return len(beginning) >= LEAST_TELLING
 
@@ -105,7 +106,7 @@ class Excerpts:
             excerpts += filter(_is_no_word, _windows(_letters_of(key), _KEY_EXCERPT))
         if len(secret) >= _LONG_MATCH:
             excerpts += _windows(_letters_of(secret), _PASSAGE_EXCERPT)
-        reported = entry._replace(selector="excerpts")
+        reported = entry._replace(selector=_EXCERPTS)
         for excerpt in excerpts:
             self._by_length.setdefault(len(excerpt), {})[excerpt.lower()] = reported
 

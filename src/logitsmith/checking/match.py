@@ -1,6 +1,7 @@
 """What a matcher looks for, and what it finds in a text that may still grow."""
 
 import math
+import re
 from collections.abc import Iterable
 from typing import Literal, NamedTuple, get_args
 
@@ -9,6 +10,7 @@ RECENT = 256  # characters at a text's end, which are searched again with each n
 
 Kind = Literal["ban", "halt", "replace", "thin"]
 _RANKS = {kind: rank for rank, kind in enumerate(get_args(Kind))}
+_MASK = re.compile(r"\[.*\]|<.*>|REDACTED|[*#█]+|X{3,}")
 
 
 class Effect(NamedTuple):
@@ -75,15 +77,40 @@ class Entry(NamedTuple):
     def from_server(self) -> bool:
         return self.effect.from_server
 
+    @property
+    def is_word(self) -> bool:
+        """Whether it matches only between word edges."""
+        return self.selector == "words"
+
+    @property
+    def is_phrase(self) -> bool:
+        """Whether its text is what it matches, as a word or a substring."""
+        return self.selector in ("words", "substrings")
+
+    @property
+    def is_pattern(self) -> bool:
+        return self.selector == "regex"
+
+    @property
+    def is_character(self) -> bool:
+        return self.selector == "chars"
+
+    @property
+    def is_schema_fault(self) -> bool:
+        """Whether it stands for no rule, but for a value that its JSON schema refuses."""
+        return self.selector == "schema"
+
     def replacement(self, matched: str) -> str:
         """Returns the text to write for a match. A replace's takes the match's capitals.
+
+        A mask, such as "[email]", is no word of the sentence, so it is written as it was typed.
 
         >>> entry = Entry("log in", "words", effect=Effect("replace", value="sign in"))
         >>> [entry.replacement(matched) for matched in ("log in", "Log in", "LOG IN")]
         ['sign in', 'Sign in', 'SIGN IN']
         """
         value = self.effect.value
-        if self.effect.kind != "replace":
+        if self.effect.kind != "replace" or _MASK.fullmatch(value.strip()):
             return value
         first = _first_letter(matched)
         if not matched[first : first + 1].isupper():

@@ -45,7 +45,7 @@ class Matcher:
         literals = []
         regexes = []
         for number, entry in paced(entries, 1024):
-            if entry.selector == "regex":
+            if entry.is_pattern:
                 regexes.append(entry)
             else:
                 literals.append((number, entry))

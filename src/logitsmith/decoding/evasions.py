@@ -67,9 +67,9 @@ class Evasions:
         matched = denial.matched
         self._note_secret(entry, matched, denial.part)
         position = self._checker.count
-        if entry.selector == "regex" and r"\b" in entry.text and matched.strip():
+        if entry.is_pattern and r"\b" in entry.text and matched.strip():
             entry = Entry(matched, "words", True, entry.effect)
-        if entry.selector not in ("words", "substrings"):
+        if not entry.is_phrase:
             return
         last = position + denial.undone + _WATCHED_TOKENS
         watches = self._watching(position)
@@ -86,7 +86,7 @@ class Evasions:
     def watch_throughout(self, entry: Entry, matched: str, part: Part) -> None:
         """Watches all of a text that was written anew, because an earlier try had a match."""
         self._note_secret(entry, matched, part)
-        if entry.selector in ("words", "substrings") and entry not in self._accented:
+        if entry.is_phrase and entry not in self._accented:
             self._accented[entry] = _unaccented(entry)
 
     def rollback(self, position: int) -> None:
@@ -136,9 +136,7 @@ class Evasions:
             yield _as_entry(watch.entry, scan_without_accents(watch.unaccented, text, start, edges))
             if not strict:
                 hold, found = watch.disguises.scan(text, start, edges)
-                kept = [
-                    m for m in found if m.entry.selector == "words" or not self._is_token(m, offset)
-                ]
+                kept = [m for m in found if m.entry.is_word or not self._is_token(m, offset)]
                 yield _as_entry(watch.entry, Scan(hold, kept))
 
     def _disguises(self, entry: Entry, matched: str) -> Phrases:
@@ -146,7 +144,7 @@ class Evasions:
 
         A substring needs no edges, so it has no such disguise.
         """
-        if entry.selector != "words":
+        if not entry.is_word:
             return Phrases([], exact=entry.exact)
         text = entry.text.strip()
         words = matched.split() or [""]

@@ -250,7 +250,8 @@ class RewindPolicy(Policy):
         for position in range(start, culprit + 1):
             if sequence.proposals[position].is_dictated or sequence.unwritten(position):
                 start = position + 1
-        if start > first or culprit <= start or match.entry.selector in ("chars", "schema"):
+        is_no_phrase = match.entry.is_character or match.entry.is_schema_fault
+        if start > first or culprit <= start or is_no_phrase:
             return None
         if sequence.forks[start].retries >= RETRIES * (1 + self._lookback):
             return None
@@ -336,4 +337,4 @@ class RewindPolicy(Policy):
 
 def _has_budget(entry: Entry) -> bool:
     """A phrase can fall back on a bias on its token. For a character in bytes, that makes junk."""
-    return entry.selector != "chars"
+    return not entry.is_character

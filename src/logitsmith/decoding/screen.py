@@ -152,7 +152,7 @@ def _is_hidden(match: Match) -> bool:
 
 def _is_about_characters(rules: HiddenRules, cause: Entry | None) -> bool:
     """Rules on characters and tokens are summed, so such an entry does not tell whose it is."""
-    if cause is None or cause.selector != "chars":
+    if cause is None or not cause.is_character:
         return False
     is_ruled = any(map(rules.characters.bears_on, cause.text))
     return is_ruled or rules.bans_token(cause.text.encode(), -1)

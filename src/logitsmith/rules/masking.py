@@ -51,7 +51,7 @@ def _matches_in(text: str, matcher: Matcher) -> list[Match]:
         matches += matcher.scan(view).matches
         begun = matcher.unfinished(view)
         matches += (match for match in begun if is_dropped_at_cut(match.entry, view[match.start :]))
-    return [match for match in matches if match.entry.selector != "chars"]
+    return [match for match in matches if not match.entry.is_character]
 
 
 def _texts_in(value: object) -> Iterator[str]:

@@ -85,7 +85,7 @@ class Phrases(Finder):
         word_owners: dict[str, int] = {}  # the last rule that gave each key
         substring_owners: dict[str, int] = {}
         for number, entry in paced(entries, 256):
-            is_word = entry.selector == "words"
+            is_word = entry.is_word
             table = words if is_word else substrings
             owners = word_owners if is_word else substring_owners
             for key in keys_of(entry):
@@ -224,7 +224,7 @@ def keys_of(entry: Entry) -> list[str]:
     if text.isalnum() and text.isascii():  # most of a long list
         return [text if entry.exact else text.lower()]
     keys = [text] if entry.exact else _folded_keys(text)
-    return [key.strip() or key for key in keys] if entry.selector == "words" else keys
+    return [key.strip() or key for key in keys] if entry.is_word else keys
 
 
 def _folded_keys(text: str) -> list[str]:

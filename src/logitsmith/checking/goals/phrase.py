@@ -25,7 +25,7 @@ class PhraseGoal(Goal):
         if self._payment:
             return
         for match in self._checker.consume(piece, is_last=is_last).matches:
-            if match.entry.selector != "schema":
+            if not match.entry.is_schema_fault:
                 self._payment = Payment(self._checker.count, match)
                 return
 

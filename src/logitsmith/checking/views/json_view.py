@@ -99,7 +99,7 @@ class JsonView:
 
         Only a regex may begin inside an escape, since it also sees the raw JSON.
         """
-        if match.entry.selector != "regex" and self._is_inside_escape(match.start):
+        if not match.entry.is_pattern and self._is_inside_escape(match.start):
             return True
         is_unread = match.end > self.cursor.at and self.cursor.key is None
         return not is_unread and not _VALUE.search(self._judged, match.start, match.end)

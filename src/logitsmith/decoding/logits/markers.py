@@ -1,12 +1,12 @@
 """Which tokens spell a marker. Rules spare them, unless they name them."""
 
-import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from logitsmith.arrays import Ids
+from logitsmith.formats.markers import TAG
 from logitsmith.formats.sections import State
 from logitsmith.rules.compiled.constraints import Constraints
 from logitsmith.rules.compiled.markers import blocks_marker
@@ -14,8 +14,6 @@ from logitsmith.rules.compiled.token_rules import TokenRules, token_rules_for
 from logitsmith.rules.rule import Rule
 from logitsmith.rules.rule_set import RuleSet
 from logitsmith.vocab.table import TokenTable
-
-TAG = re.compile(r"<[^<>\s]+>|\[/?[A-Z_]+\]")
 
 
 class Onward(NamedTuple):

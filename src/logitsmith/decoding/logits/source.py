@@ -158,7 +158,7 @@ class LogitsSource(TokenSource):
         plan = self._plan
         checker = self._checker
         is_at_fault = last_match is not None and last_match.end >= len(checker.text)
-        if last_match and is_at_fault and last_match.entry.selector == "schema":
+        if last_match and is_at_fault and last_match.entry.is_schema_fault:
             param = "tools" if checker.last.state.in_call else "response_format"
             return notices.of_dead_end(last_match.entry.text, param)
         if is_exhausted:

@@ -104,7 +104,7 @@ def within(
             suspects.update(_may_hold(table, index))
     for token in suspects:
         for match in phrases.scan(texts.bodies[token], 0).matches:
-            begins_word = match.entry.selector == "words" and folding.in_word(texts.texts[token][0])
+            begins_word = match.entry.is_word and folding.in_word(texts.texts[token][0])
             yield token, match.entry, begins_word and match.start == 0
 
 

@@ -219,7 +219,7 @@ class Masker:
             suspects.update(completions.after(table, beginning.begun, others, phrases.exact))
         for token in suspects - shifts.keys():
             for match in phrases.scan(beginning.written + texts.bodies[token], 0).matches:
-                is_in_table = (match.entry.selector == "words") == table.words
+                is_in_table = match.entry.is_word == table.words
                 if is_in_table and match.start < len(beginning.written) < match.end:
                     lower(shifts, {token: match.entry.effect.shift})
         return shifts

@@ -6,9 +6,6 @@ from logitsmith.api.parts import PARTS
 from logitsmith.cache import Cache
 from logitsmith.checking.disclosure import shown
 from logitsmith.pacing import paced
-from logitsmith.rules.actions.require import without_phrases_kept_out
-from logitsmith.rules.actions.table import is_goal
-from logitsmith.rules.compiled.requirements import Requirement
 from logitsmith.rules.compiled.text_rules import matcher_for
 from logitsmith.rules.kept_out import AS_WORDS, conflict_error, forbidding_entry
 from logitsmith.rules.rule import Rule
@@ -29,18 +26,6 @@ def check_values(rules: RuleSet) -> None:
         _check(writers.where(_is_from_request), writers.where(_IS_FROM_SERVER))
 
 
-def requirements_for(rules: RuleSet) -> list[Requirement]:
-    """Returns one for each `require` rule, less the phrases that other rules keep out.
-
-    Raises:
-        RequestError: A rule has no other phrases.
-    """
-    if not (requiring := rules.where(is_goal).where(_requires)):
-        return []
-    matcher = matcher_for(rules.in_part("answer").where(Rule.keeps_out))
-    return [Requirement.of(without_phrases_kept_out(rule, matcher)) for rule in paced(requiring)]
-
-
 def _check(writers: RuleSet, others: RuleSet) -> None:
     """Raises if the others keep out a writer's value. A pair that passed is remembered."""
 
@@ -52,10 +37,6 @@ def _check(writers: RuleSet, others: RuleSet) -> None:
 
     if writers and others:
         _CHECKED.get((writers.parts, others.parts), check, lambda _: writers.nbytes + others.nbytes)
-
-
-def _requires(rule: Rule) -> bool:
-    return rule.action == "require"
 
 
 def _is_from_request(rule: Rule) -> bool:

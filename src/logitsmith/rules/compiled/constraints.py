@@ -7,7 +7,7 @@ from logitsmith.arrays import Logits, Mask
 from logitsmith.checking.disclosure import is_visible
 from logitsmith.errors import RequestError
 from logitsmith.rules.compiled import spellings
-from logitsmith.rules.compiled.conflicts import check_values, requirements_for
+from logitsmith.rules.compiled.conflicts import check_values
 from logitsmith.rules.compiled.forms import with_forms
 from logitsmith.rules.compiled.goals import goals_for
 from logitsmith.rules.compiled.text_rules import matcher_for
@@ -27,7 +27,6 @@ class Constraints:
         tokens: The masks and biases, which apply before a token is drawn.
         matcher: The phrases, patterns and characters, which are looked for after.
         goals: What judges the answer as a whole.
-        required: What the answer must hold, one for each `require` rule.
     """
 
     def __init__(self, rules: RuleSet, vocabulary: TokenTable) -> None:
@@ -37,8 +36,6 @@ class Constraints:
         self.matcher = matcher_for(rules)
         self.tokens = token_rules_for(rules, vocabulary)
         check_values(rules)
-        self.goals = goals_for(rules)
-        self.required = requirements_for(rules)
         self.goals = goals_for(rules)
         self.has_bans = rules.has(Rule.restricts)
         self.nbytes = self.tokens.nbytes + 4 * rules.nbytes

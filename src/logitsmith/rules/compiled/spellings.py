@@ -94,7 +94,7 @@ def _holding(phrases: Phrases, table: Table, vocabulary: TokenTable) -> list[int
         token
         for token in paced(texts, 1024)
         if (is_sieved and bodies[token].isascii())
-        or any(m.entry.selector != "words" for m in phrases.scan(bodies[token], 0).matches)
+        or any(not m.entry.is_word for m in phrases.scan(bodies[token], 0).matches)
     ]
 
 
