@@ -100,7 +100,8 @@ def for_completion(fields: Mapping[str, Any]) -> dict[str, Any]:
 def explained(invalid: ValidationError) -> RequestError:
     """Returns pydantic's first complaint as one of our errors."""
     first = invalid.errors(include_url=False)[0]
-    if isinstance(cause := first.get("ctx", {}).get("error"), RequestError):
+    cause = first.get("ctx", {}).get("error")
+    if isinstance(cause, RequestError):
         return cause
     name = str(first["loc"][0]) if first["loc"] else None
     if first["type"] == "extra_forbidden" and len(first["loc"]) > 1:

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from logitsmith import Rules, Vocabulary
-from logitsmith.decoding.logits.markers import Markers
+from logitsmith.decoding.logits.markers import MarkerTokens
 from logitsmith.integrations.masking.masker import Masker
 from logitsmith.rules.compiled.constraints import Constraints
 from logitsmith.rules.compiled.markers import markers_of
@@ -43,7 +43,7 @@ def exported(rules, vocabulary, target="llama.cpp"):
 
 
 def blocks_marker(rules, marker, vocabulary):
-    return Markers(Constraints(rules_of(rules), vocabulary)).is_blocked(marker)
+    return MarkerTokens(Constraints(rules_of(rules), vocabulary)).is_blocked(marker)
 
 
 def test_an_end_token_is_no_marker():

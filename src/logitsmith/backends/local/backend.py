@@ -19,7 +19,7 @@ from logitsmith.backends.local.prompts import PromptEncoder
 from logitsmith.backends.local.scheduler import Scheduler
 from logitsmith.chat.template import ChatTemplate
 from logitsmith.checking.finders.pattern_index import refuse_crowds
-from logitsmith.decoding.logits.markers import Markers
+from logitsmith.decoding.logits.markers import MarkerTokens
 from logitsmith.decoding.logits.plan import LocalPlan
 from logitsmith.decoding.options import Options
 from logitsmith.decoding.speculation.drafter import Acceptance
@@ -50,7 +50,9 @@ class LocalBackend:
         drafts: bool = False,
     ) -> None:
         template = ChatTemplate(vocabulary)
-        self.name, self.context, self.parallel = name, engine.context, engine.slots
+        self.name = name
+        self.context = engine.context
+        self.parallel = engine.slots
         self.vocabulary = replace(vocabulary, end_ids=vocabulary.end_ids | template.end_of_turn())
         self._generatable = self.vocabulary.ordinary_or_end.copy()
         self._generatable[list(template.markers())] = True
@@ -80,7 +82,8 @@ class LocalBackend:
         name = os.fspath(source)
         is_local = Path(name).expanduser().exists()
         name = Path(os.path.abspath(path)).name if is_local else name  # noqa: PTH100 (keeps links)
-        vocabulary, engine = from_path(path), start_engine(path, resources)
+        vocabulary = from_path(path)
+        engine = start_engine(path, resources)
         return LocalBackend(name, vocabulary, engine, resources.cache_ram, resources.drafts)
 
     def check(self, rules: RuleSet) -> list[Notice]:
@@ -91,13 +94,14 @@ class LocalBackend:
         return hints_for_operator(constraints, self._generatable)
 
     def generate(self, request: Request) -> Job:
-        options, rules = request.options, with_messages_of(request.prompts[0], request.rules)
+        options = request.options
+        rules = with_messages_of(request.prompts[0], request.rules)
         constraints = Constraints(rules, self.vocabulary)
         is_chat = isinstance(request.prompts[0], Chat)
         thought = self._prompts.capabilities.thought if is_chat else None
-        may_think = not (thought and Markers(constraints).is_blocked(thought.opens.strip()))
+        may_think = not (thought and MarkerTokens(constraints).is_blocked(thought.opens.strip()))
         encode = partial(self._prompts.encode, max_tokens=options.max_tokens, may_think=may_think)
-        prompts = [*map(encode, paced(request.prompts))]
+        prompts = [encode(prompt) for prompt in paced(request.prompts)]
         lengths = [len(prompt.ids) for prompt in prompts]
         if options.max_tokens != 0:
             with blame("min_tokens" if options.min_tokens else "max_tokens"):
@@ -116,15 +120,19 @@ class LocalBackend:
         )
         plan.check_room(self.context - max(lengths))
         # A draft changes a step's size, and with it the rounding.
-        shared = self._context, request.stream, None if options.repeatable else self._acceptance
-        tasks = [Prefill(plan, prompt, n, *shared) for n, prompt in enumerate(prompts)]
+        acceptance = None if options.repeatable else self._acceptance
+        tasks = [
+            Prefill(plan, prompt, number, self._context, request.stream, acceptance)
+            for number, prompt in enumerate(prompts)
+        ]
         return LocalJob(
             tasks, options.repeatable, prompt_tokens=sum(lengths), prompt_lengths=lengths
         )
 
     def choose(self, request: Request, candidates: object) -> Job:
         (given,) = request.prompts
-        prompt, chat = self._prompts.encode(given, may_think=False), isinstance(given, Chat)
+        prompt = self._prompts.encode(given, may_think=False)
+        chat = isinstance(given, Chat)
         spaced = (
             not chat or bool(prompt.turn.prefill) or self._prompts.template.answers_after_space()
         )
@@ -142,12 +150,14 @@ class LocalBackend:
         return explain(Constraints(rules, self.vocabulary), self._generatable, first)
 
     def render(self, chat: Chat, rules: RuleSet) -> tuple[str, Sequence[Notice]]:
-        prompt, start = self._prompts.encode(chat), self.vocabulary.encoder.start_ids()
+        prompt = self._prompts.encode(chat)
+        start = self.vocabulary.encoder.start_ids()
         return (prompt.text or "").removeprefix(self.vocabulary.decode(start)), prompt.notices
 
     def describe(self, rules: RuleSet) -> Description:
-        tokens = (self.vocabulary.template_tokens.get(f"{n}_token", "") for n in ("bos", "eos"))
-        return Description(self.vocabulary.chat_template or "", *tokens)
+        tokens = self.vocabulary.template_tokens
+        template = self.vocabulary.chat_template or ""
+        return Description(template, tokens.get("bos_token", ""), tokens.get("eos_token", ""))
 
     def start(self, job: Job) -> None:
         self._scheduler.submit(cast(LocalJob, job))

@@ -32,7 +32,7 @@ from logitsmith.backends.remote.token_rules import NEEDS_VOCABULARY
 from logitsmith.backends.remote.tries import Tries
 from logitsmith.backends.remote.upstream import probe
 from logitsmith.backends.remote.upstream.connection import Connection, Json
-from logitsmith.backends.remote.upstream.thoughts import Markers
+from logitsmith.backends.remote.upstream.thoughts import ThoughtMarkers
 from logitsmith.cache import Cache
 from logitsmith.decoding.options import parse_options
 from logitsmith.errors import (
@@ -79,20 +79,24 @@ class RemoteBackend:
         if not (isinstance(timeout, int | float) and 0 < timeout < 1e9 and parallel > 0):
             raise RequestError("The upstream's timeout and parallel must be above 0. Raise them.")
         self._connection = Connection(url, key, timeout)
-        self.is_open_to_any_model, self.parallel = model is None, parallel
-        self._vocabulary, self._budget = vocabulary, budget
+        self.is_open_to_any_model = model is None
+        self.parallel = parallel
+        self._vocabulary = vocabulary
+        self._budget = budget
         self._abilities = Cache(1 << 20)  # by model; it only saves trying again
         self._trials: dict[str, asyncio.Task[probe.Abilities]] = {}
         self._slots = asyncio.Semaphore(parallel)
         self._jobs: dict[RemoteJob, int] = {}  # each with how many of its tasks have a slot
-        self._requests = self._tokens = 0
-        self._lock, self._is_closed = threading.Lock(), False
+        self._requests = 0
+        self._tokens = 0
+        self._lock = threading.Lock()
+        self._is_closed = False
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, name="logitsmith-upstream")
         self._thread.daemon = True
         self._thread.start()
         try:
-            self._meet(model, context)
+            self._connect(model, context)
         except BaseException as error:
             self.close()
             if isinstance(error, UpstreamError):
@@ -118,7 +122,7 @@ class RemoteBackend:
     def generate(self, request: Request) -> Job:
         plan = self._plan(request)
         job = self._job(plan)
-        choices = range(len(plan.asks) * plan.options.n)
+        choices = range(len(plan.requests) * plan.options.n)
         job.work = [partial(_write, plan, job, choice) for choice in choices]
         return job
 
@@ -137,7 +141,8 @@ class RemoteBackend:
         job = RelayJob(prompt_tokens=0, upstream=self._upstream, budget=self._budget)
         job.rules = rules
         job.sent = body
-        job.work, job.may_be_refused = [partial(job.run, path, body)], True
+        job.work = [partial(job.run, path, body)]
+        job.may_be_refused = True
         return job
 
     def explain(self, rules: RuleSet, first: int) -> list[Explanation]:
@@ -148,9 +153,9 @@ class RemoteBackend:
     def render(self, chat: Chat, rules: RuleSet) -> tuple[str, Sequence[Notice]]:
         rules = with_messages_of(chat, rules)
         with _judging_errors(rules, chat):
-            (ask,) = self._plan(Request([chat], parse_options({}), RuleSet())).asks
-            prompt = self._wait(self._upstream.render(ask))
-        return masked(prompt, rules, chat) + Markers(prompt).spell(ask.said), []
+            (first,) = self._plan(Request([chat], parse_options({}), RuleSet())).requests
+            prompt = self._wait(self._upstream.render(first))
+        return masked(prompt, rules, chat) + ThoughtMarkers(prompt).spell(first.written), []
 
     def describe(self, rules: RuleSet) -> Description:
         with _judging_errors(rules):
@@ -173,7 +178,8 @@ class RemoteBackend:
 
     def close(self) -> None:
         with self._lock:
-            was_closed, self._is_closed = self._is_closed, True
+            was_closed = self._is_closed
+            self._is_closed = True
         if was_closed:
             return
         asyncio.run_coroutine_threadsafe(self._shut_down(), self._loop)
@@ -181,7 +187,7 @@ class RemoteBackend:
             self._thread.join()
             self._loop.close()
 
-    def _meet(self, model: str | None, context: int | None) -> None:
+    def _connect(self, model: str | None, context: int | None) -> None:
         self._upstream, models = self._wait(probe.identify(self._connection))
         names = [entry["id"] for entry in models]
         self.name = self._checked(model) if model is not None else "".join(names[:1])
@@ -221,9 +227,10 @@ class RemoteBackend:
 
     def _job(self, plan: RemotePlan) -> RemoteJob:
         job = RemoteJob(prompt_tokens=0, upstream=self._upstream, budget=self._budget)
-        job.model, job.may_be_refused = plan.asks[0].model, True
+        job.model = plan.requests[0].model
+        job.may_be_refused = True
         job.rules = plan.rules
-        job.sent = [(ask.messages, ask.prompt, ask.said, ask.fields) for ask in plan.asks]
+        job.sent = [(one.messages, one.prompt, one.written, one.fields) for one in plan.requests]
         return job
 
     def _abilities_for(self, model: str) -> probe.Abilities:
@@ -233,7 +240,8 @@ class RemoteBackend:
         """Requests that come while a model is being tried wait for that one trial."""
         if trial := self._trials.get(model):
             return await trial
-        trial = self._trials[model] = asyncio.create_task(probe.try_out(self._upstream, model))
+        trial = asyncio.create_task(probe.try_out(self._upstream, model))
+        self._trials[model] = trial
         try:
             abilities = await trial
         finally:
@@ -268,7 +276,8 @@ class RemoteBackend:
         try:
             await asyncio.wait(tasks)
         finally:
-            job.interrupt, job.work = lambda: None, ()
+            job.interrupt = lambda: None
+            job.work = ()
             del self._jobs[job]
             self._requests += job.requests
             self._tokens += job.tokens
@@ -298,11 +307,11 @@ class RemoteBackend:
 
 
 async def _write(plan: RemotePlan, job: RemoteJob, choice: int) -> None:
-    ask = plan.asks[choice // plan.options.n]
+    request = plan.requests[choice // plan.options.n]
     meter = Meter(job, plan.route(), counts_prompt=not choice % plan.options.n)
-    output = RemoteOutput(plan, job, choice, ask)
-    writer = ResumingWriter if plan.way.resumes else RetryWriter
-    reason = await writer(plan, job, ask, meter, output, Tries(plan, choice)).write()
+    output = RemoteOutput(plan, job, choice, request)
+    writer = ResumingWriter if plan.routing.resumes else RetryWriter
+    reason = await writer(plan, job, request, meter, output, Tries(plan, choice)).write()
     output.finish(reason, meter.tokens)
 
 

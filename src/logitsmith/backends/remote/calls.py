@@ -9,7 +9,7 @@ from logitsmith.api.replies import ToolCall
 from logitsmith.backends.remote.json_format import JsonFormat, is_valid_json
 from logitsmith.backends.remote.plan import RemotePlan
 from logitsmith.backends.remote.review import Review
-from logitsmith.backends.remote.upstream.exchange import Ending
+from logitsmith.backends.remote.upstream.exchange import Finish
 from logitsmith.decoding.events import MatchEvent
 
 _CALL_ID = re.compile(r"[\w.:-]{1,128}", re.ASCII)
@@ -30,7 +30,7 @@ class ReviewedCalls:
     is_cut: bool = False
 
 
-def review_calls(plan: RemotePlan, ending: Ending, denied: Sequence[MatchEvent]) -> ReviewedCalls:
+def review_calls(plan: RemotePlan, ending: Finish, denied: Sequence[MatchEvent]) -> ReviewedCalls:
     """`denied` is as for `Reviewer`."""
     made = ReviewedCalls()
     reviewer = plan.reviewer("tools")._replace(denied=denied)

@@ -8,7 +8,13 @@ from typing import NamedTuple
 
 from logitsmith.api.replies import Delta
 from logitsmith.backends.backend import Job
-from logitsmith.backends.remote.upstream.exchange import Ask, Batch, Ending, Line, Top
+from logitsmith.backends.remote.upstream.exchange import (
+    Batch,
+    Finish,
+    StreamHandle,
+    TopLogprobs,
+    UpstreamRequest,
+)
 from logitsmith.backends.remote.upstream.openai import Upstream
 from logitsmith.backends.remote.upstream.route import Route
 from logitsmith.errors import LogitsmithError, RequestError, UpstreamError
@@ -44,7 +50,8 @@ class RemoteJob(Job):
         return self.tokens >= self.budget.tokens or self.requests >= self.budget.requests
 
     def cancel(self) -> None:
-        was_over, self.is_over = self.is_over, True
+        was_over = self.is_over
+        self.is_over = True
         if not was_over:
             self.interrupt()
 
@@ -91,17 +98,20 @@ class Meter:
     """
 
     def __init__(self, job: RemoteJob, route: Route, *, counts_prompt: bool) -> None:
-        self.tokens = self.unseen = 0
-        self._line = Line()
-        self._job, self._route, self._counts_prompt = job, route, counts_prompt
+        self.tokens = 0
+        self.unseen = 0
+        self._handle = StreamHandle()
+        self._job = job
+        self._route = route
+        self._counts_prompt = counts_prompt
 
-    async def peek(self, ask: Ask) -> Top | None:
+    async def peek(self, request: UpstreamRequest) -> TopLogprobs | None:
         self._job.requests += 1
         self._spend(1)
-        return await self._route.peek(ask)
+        return await self._route.peek(request)
 
     async def read(
-        self, ask: Ask, take: Callable[[Batch], Awaitable[bool]], given: int = 0
+        self, request: UpstreamRequest, take: Callable[[Batch], Awaitable[bool]], given: int = 0
     ) -> None:
         """Makes a request, and gives `take` its batches until that returns False.
 
@@ -109,36 +119,37 @@ class Meter:
         """
         job = self._job
         job.requests += 1
-        line = Line()
-        self._line = line
+        handle = StreamHandle()
+        self._handle = handle
         before = self.tokens
         is_wanted = True
         spare = _AFTER_HANG_UP
-        async with aclosing(self._while_alive(ask._replace(line=line))) as batches:
+        async with aclosing(self._while_alive(request._replace(handle=handle))) as batches:
             async for batch in batches:
                 self._count(batch, before)
-                if self._counts_prompt and line.prompt_tokens:
-                    self._count_prompt(line, given)
+                if self._counts_prompt and handle.prompt_tokens:
+                    self._count_prompt(handle, given)
                 if is_wanted:
                     is_wanted = not job.is_over and await take(batch)
                 if not is_wanted:
                     self.hang_up()
                     spare -= 1
-                goes_on = is_wanted or job.upstream.must_finish or (line.is_hung_up and spare)
+                goes_on = is_wanted or job.upstream.must_finish or (handle.is_hung_up and spare)
                 if job.tokens > job.budget.tokens or not goes_on:
                     break
 
     def hang_up(self) -> None:
         """Ends the current stream after the token that is being written, where that is possible."""
         if self._job.upstream.takes_hang_up:
-            self._line.hang_up()
+            self._handle.hang_up()
 
-    async def _while_alive(self, ask: Ask) -> AsyncGenerator[Batch]:
+    async def _while_alive(self, request: UpstreamRequest) -> AsyncGenerator[Batch]:
         """An upstream that hangs may still send comments, or chunks with nothing in them."""
-        job, connection = self._job, self._job.upstream.connection
+        job = self._job
+        connection = job.upstream.connection
         last = time.monotonic()
         try:
-            async with aclosing(self._route.write(ask)) as batches:
+            async with aclosing(self._route.write(request)) as batches:
                 async for batch in batches:
                     job.accept()
                     if batch:
@@ -148,12 +159,12 @@ class Meter:
                     elif time.monotonic() - last > connection.timeout:
                         raise connection.silence()
         except UpstreamError as error:
-            if not (self._line.is_hung_up and error.code == "upstream_cut_off"):
+            if not (self._handle.is_hung_up and error.code == "upstream_cut_off"):
                 raise
 
     def _count(self, batch: Batch, before: int) -> None:
         for event in batch:
-            if isinstance(event, Ending):
+            if isinstance(event, Finish):
                 seen = self.tokens - before
                 self.unseen = 0 if event.tokens is None else event.tokens - seen
                 self._spend(self.unseen)
@@ -164,7 +175,8 @@ class Meter:
         self.tokens += tokens
         self._job.tokens += tokens
 
-    def _count_prompt(self, line: Line, given: int) -> None:
-        self._counts_prompt, prompt = False, max(line.prompt_tokens - given, 0)
+    def _count_prompt(self, handle: StreamHandle, given: int) -> None:
+        self._counts_prompt = False
+        prompt = max(handle.prompt_tokens - given, 0)
         self._job.prompt_tokens += prompt
-        self._job.cached_tokens += 0 if given else min(line.cached_tokens, prompt)
+        self._job.cached_tokens += 0 if given else min(handle.cached_tokens, prompt)

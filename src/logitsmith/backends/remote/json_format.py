@@ -26,7 +26,8 @@ class JsonFormat:
         self._has_key_patterns = False
         keys = set[str]()
         for subschema in _objects_in(schema):
-            if isinstance(named := subschema.get("properties"), Mapping):
+            named = subschema.get("properties")
+            if isinstance(named, Mapping):
                 keys.update(map(str, named))
             self._has_key_patterns |= "patternProperties" in subschema
         self.spec = JsonSpec(sorted(keys))

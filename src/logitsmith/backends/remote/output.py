@@ -13,7 +13,7 @@ from logitsmith.backends.remote.job import RemoteJob
 from logitsmith.backends.remote.plan import RemotePlan
 from logitsmith.backends.remote.review import Review
 from logitsmith.backends.remote.upstream.chunks import words_of
-from logitsmith.backends.remote.upstream.exchange import Ask, Piece
+from logitsmith.backends.remote.upstream.exchange import Piece, UpstreamRequest
 from logitsmith.backends.remote.upstream.top import alternatives_in
 from logitsmith.checking.cuts import parting_words
 from logitsmith.checking.match import RECENT, Effect
@@ -32,7 +32,9 @@ class RemoteOutput:
         other_tokens: Those that were kept but are in no piece: markers, calls and the end.
     """
 
-    def __init__(self, plan: RemotePlan, job: RemoteJob, choice: int, ask: Ask) -> None:
+    def __init__(
+        self, plan: RemotePlan, job: RemoteJob, choice: int, request: UpstreamRequest
+    ) -> None:
         self.screen = Screen(plan.hidden)
         self.observers = [make_observer() for make_observer in plan.observers]
         self.notices: list[Notice] = []
@@ -48,9 +50,12 @@ class RemoteOutput:
         self._logprobs: list[Logprob] = []  # the answer's
         self._calls: list[ToolCall] = []
         self._kept: list[Delta] = []  # for a client that does not stream
-        self._echo = str(ask.prompt) if plan.options.echo else ""
+        self._echo = str(request.prompt) if plan.options.echo else ""
         # For the screen: the end of each part's text, and its length, with what the client gave.
-        self._recent: dict[Part, str] = {"reasoning": ask.said.reasoning, "answer": ask.said.answer}
+        self._recent: dict[Part, str] = {
+            "reasoning": request.written.reasoning,
+            "answer": request.written.answer,
+        }
         self._places = {part: len(text) for part, text in self._recent.items()}
         self._places["answer"] -= len(self._echo)
 

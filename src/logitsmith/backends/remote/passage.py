@@ -11,7 +11,7 @@ from logitsmith.api.parts import Part
 from logitsmith.backends.remote.plan import RemotePlan
 from logitsmith.backends.remote.source import NeedAlternatives, NeedPiece, StreamEnd, UpstreamSource
 from logitsmith.backends.remote.tokens import UpstreamSequence, tokens_before
-from logitsmith.backends.remote.upstream.exchange import Piece, Top
+from logitsmith.backends.remote.upstream.exchange import Piece, TopLogprobs
 from logitsmith.checking.checker import Checker
 from logitsmith.checking.goals.goal import Goals, ReplySoFar
 from logitsmith.decoding.decoder import Decoder
@@ -81,7 +81,7 @@ class Passage:
         checker = self._checker
         return checker.count > 0 and not checker.last.clean and checker.previous.clean
 
-    def send(self, answer: Piece | StreamEnd | Top | None) -> bool:
+    def send(self, answer: Piece | StreamEnd | TopLogprobs | None) -> bool:
         """Gives it what it needs. Returns whether the upstream's stream is still of use to it."""
         try:
             self.need = self._flow.send(answer)

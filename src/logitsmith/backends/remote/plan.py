@@ -12,10 +12,10 @@ from logitsmith.backends.remote.json_format import JsonFormat
 from logitsmith.backends.remote.review import Reviewer
 from logitsmith.backends.remote.token_rules import token_fields
 from logitsmith.backends.remote.upstream.connection import Json
-from logitsmith.backends.remote.upstream.exchange import Ask, Said
+from logitsmith.backends.remote.upstream.exchange import PartialReply, UpstreamRequest
 from logitsmith.backends.remote.upstream.openai import Upstream
 from logitsmith.backends.remote.upstream.probe import Abilities
-from logitsmith.backends.remote.upstream.route import Route, way_for
+from logitsmith.backends.remote.upstream.route import Route, routing_for
 from logitsmith.chat.fields import ChatFields, offered_tools, parse_fields
 from logitsmith.chat.template_messages import template_messages
 from logitsmith.checking.finders.pattern_index import refuse_crowds
@@ -47,8 +47,8 @@ class RemotePlan:
     """What all the choices of a request share.
 
     Attributes:
-        asks: The first request for each prompt. Its `said` is a message that the client began.
-        way: What the upstream can do for them.
+        requests: The first one for each prompt. Its `written` is a message that the client began.
+        routing: What the upstream can do for them.
         rules: The server's and the request's.
         matchers: The rules on each part's text.
         most_held: The characters that a reply may hold back.
@@ -72,8 +72,11 @@ class RemotePlan:
         abilities: Abilities,
         vocabulary: TokenTable | None,
     ) -> None:
-        self.options = options = request.options
-        self.upstream, self.abilities, self.vocabulary = upstream, abilities, vocabulary
+        options = request.options
+        self.options = options
+        self.upstream = upstream
+        self.abilities = abilities
+        self.vocabulary = vocabulary
         self.is_streamed = request.stream
         self.observers = request.observers
         self.wants_odds = request.wants_odds
@@ -102,22 +105,26 @@ class RemotePlan:
         offered = offered_tools(chat)
         self.tools = {tool.name: JsonFormat(tool.parameters) for tool in offered.callable}
         self.must_call = offered.must_call
-        self.asks = [self._ask(model, prompt, fields, chat) for prompt in paced(request.prompts)]
-        self.way = min(
-            (way_for(ask, upstream, abilities) for ask in self.asks), key=lambda w: len(w.resumes)
-        )
-        offer = self.way.offer
+        self.requests = [
+            self._first_request(model, prompt, fields, chat) for prompt in paced(request.prompts)
+        ]
+        routings = [routing_for(one, upstream, abilities) for one in self.requests]
+        self.routing = min(routings, key=lambda routing: len(routing.resumes))
+        features = self.routing.features
         self.tokens = token_fields(
             rules if isinstance(first, Chat) else rules.in_part("answer"),
             vocabulary,
-            upstream.export_target if offer.takes_bias else None,
+            upstream.export_target if features.takes_bias else None,
         )
-        self.draws_here = bool(offer.alternatives) and self.tokens.shifts is not None
-        self.may_stream_alternatives = self.draws_here and offer.streams_them and self.way.resumes
+        self.draws_here = bool(features.alternatives) and self.tokens.shifts is not None
+        self.may_stream_alternatives = (
+            self.draws_here and features.streams_them and self.routing.resumes
+        )
         self._weighs_every_token = debts or options.lookback or rules.has(Rule.thins)
-        budget, is_ours = chat.reasoning_budget_tokens, "reasoning" in self.way.resumes
+        budget = chat.reasoning_budget_tokens
+        is_ours = "reasoning" in self.routing.resumes
         self.thought_budget = budget if is_ours and budget is not None and budget >= 0 else None
-        self.asks = [*map(self._completed, self.asks)]
+        self.requests = [self._completed(one) for one in self.requests]
         self._check()
         if self.max_tokens is not None and not self.must_call:
             # No token spans two words, so this many are needed with any tokenizer.
@@ -147,7 +154,7 @@ class RemotePlan:
         )
 
     def route(self) -> Route:
-        return Route(self.upstream, self.abilities, self.way)
+        return Route(self.upstream, self.abilities, self.routing)
 
     def _fields(self, passed: Mapping[str, Any]) -> tuple[Json, list[Notice]]:
         options = self.options
@@ -161,10 +168,12 @@ class RemotePlan:
             given["response_format"] = options.response_format
         return self.upstream.fields(samplers, given)
 
-    def _ask(self, model: str, given: Chat | Completion, fields: Json, chat: ChatFields) -> Ask:
+    def _first_request(
+        self, model: str, given: Chat | Completion, fields: Json, chat: ChatFields
+    ) -> UpstreamRequest:
         if isinstance(given, Completion):
             with blame("prompt"):
-                return Ask(model, None, given.checked(), fields)
+                return UpstreamRequest(model, None, given.checked(), fields)
         *earlier, last = given.messages
         is_asked = chat.continue_final_message or last.is_prefix
         is_continuable = last.role == "assistant" and not last.calls
@@ -172,38 +181,40 @@ class RemotePlan:
             message = "Only an assistant's text can be continued. End the messages with one."
             raise RequestError(message, param="continue_final_message")
         # An upstream that continues any last message of the assistant's will do so here too.
-        is_usual = self.abilities.manners.continuation == {}
+        is_usual = self.abilities.style.continuation == {}
         # What the client set goes on even at our default, since the upstream's may be another.
         own = chat.model_dump(exclude_unset=True)
         messages = given.messages
-        said = Said()
+        written = PartialReply()
         if is_continuable and (is_asked or is_usual):
             messages = earlier
-            said = _begun_in(last)
+            written = _begun_in(last)
             own.pop("continue_final_message", None)
-        if said.part:
+        if written.part:
             own.pop("add_generation_prompt", None)
         spelt = [message_as_json(message) for message in paced(messages, 256)]
-        return Ask(model, spelt, fields=fields | own, said=said)
+        return UpstreamRequest(model, spelt, fields=fields | own, written=written)
 
-    def _completed(self, ask: Ask) -> Ask:
-        fields = {**ask.fields, **self.tokens.fields}
+    def _completed(self, request: UpstreamRequest) -> UpstreamRequest:
+        fields = {**request.fields, **self.tokens.fields}
         if self.thought_budget is not None:
             del fields["reasoning_budget_tokens"]
-        count, offer = self.options.alternatives, self.way.offer
+        count = self.options.alternatives
+        features = self.routing.features
         is_due = self._weighs_every_token or not self.upstream.keeps_prompts
-        if (offer.streams_them and self.wants_odds) or (self.may_stream_alternatives and is_due):
-            count = offer.alternatives
-        return ask._replace(fields=fields, max_tokens=self.max_tokens, alternatives=count)
+        if (features.streams_them and self.wants_odds) or (self.may_stream_alternatives and is_due):
+            count = features.alternatives
+        return request._replace(fields=fields, max_tokens=self.max_tokens, alternatives=count)
 
     def _doubts(self) -> Iterator[Notice]:
         """Warns of the controls that may be lost on the route that the request takes."""
-        ask = self.asks[0]
-        if ask.messages is not None and not self.way.is_rendered:
-            for name in filter(ask.fields.__contains__, self.upstream.lacks_in_chats):
+        request = self.requests[0]
+        if request.messages is not None and not self.routing.is_rendered:
+            for name in filter(request.fields.__contains__, self.upstream.lacks_in_chats):
                 message = f"{name} has no effect: the upstream's route for this request lacks it."
                 yield Notice("sampler_unused", name, message)
-        if (name := "reasoning_budget_tokens") in ask.fields:
+        name = "reasoning_budget_tokens"
+        if name in request.fields:
             message = "This thought cannot be closed here, so its budget is left to the upstream."
             yield Notice("budget_passed_on", name, message)
 
@@ -214,14 +225,16 @@ class RemotePlan:
 
     def _limits(self) -> Iterator[tuple[str, object, str]]:
         options = self.options
-        offer, said, wanted = self.way.offer, self.asks[0].said, options.alternatives
+        features = self.routing.features
+        written = self.requests[0].written
+        wanted = options.alternatives
         here = "it needs the model in this process. Leave it out"
         yield "processors", options.processors, here
         yield "samplers", any(map(callable, options.samplers)), here
         yield "repeatable", options.repeatable, here
         yield "logprobs_mode", options.logprobs_mode == "rules", here
         yield "max_tokens", options.max_tokens == 0, "an upstream cannot write 0 tokens. Raise it"
-        has_ids = any(not isinstance(ask.prompt, str) for ask in self.asks)
+        has_ids = any(not isinstance(request.prompt, str) for request in self.requests)
         yield (
             "echo",
             options.echo and (wanted is not None or has_ids),
@@ -229,18 +242,18 @@ class RemotePlan:
         )
         yield (
             "logprobs",
-            wanted is not None and not offer.streams_them,
+            wanted is not None and not features.streams_them,
             "the upstream does not stream them for such a request. Leave them out",
         )
         yield (
             "top_logprobs",
-            (wanted or 0) > offer.alternatives,
-            f"the upstream gives {offer.alternatives} at most. Ask for fewer",
+            (wanted or 0) > features.alternatives,
+            f"the upstream gives {features.alternatives} at most. Ask for fewer",
         )
-        continues = self.abilities.manners.continuation is not None and said.part == "answer"
+        continues = self.abilities.style.continuation is not None and written.part == "answer"
         yield (
             "continue_final_message",
-            said.part and not (said.part in self.way.resumes or continues),
+            written.part and not (written.part in self.routing.resumes or continues),
             "the upstream cannot continue such a message. Put its text in the user's",
         )
 
@@ -252,11 +265,11 @@ def matchers_for(rules: RuleSet) -> dict[Part, Matcher]:
     return {part: matcher_for(rules.in_part(part)) for part in PARTS}
 
 
-def _begun_in(message: Message) -> Said:
+def _begun_in(message: Message) -> PartialReply:
     """Returns the beginning of the reply, which the client has written as a message."""
     with blame("messages"):
         (begun,) = template_messages([message])
     thought = begun.get("reasoning_content", "")
     if begun["content"]:
-        return Said(thought, begun["content"], "answer")
-    return Said(thought, "", "reasoning" if thought else None)
+        return PartialReply(thought, begun["content"], "answer")
+    return PartialReply(thought, "", "reasoning" if thought else None)

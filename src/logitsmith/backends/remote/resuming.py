@@ -16,7 +16,14 @@ from logitsmith.backends.remote.plan import RemotePlan
 from logitsmith.backends.remote.review import Review
 from logitsmith.backends.remote.source import REDRAWN_TOKENS, NeedAlternatives, StreamEnd
 from logitsmith.backends.remote.tries import MAX_TRIES, Tries, warmer
-from logitsmith.backends.remote.upstream.exchange import Ask, Batch, Ending, Piece, Said, Top
+from logitsmith.backends.remote.upstream.exchange import (
+    Batch,
+    Finish,
+    PartialReply,
+    Piece,
+    TopLogprobs,
+    UpstreamRequest,
+)
 from logitsmith.errors import Notice
 
 _REQUEST_COST = 5  # what a request takes beside its tokens, as the time of so many
@@ -36,30 +43,30 @@ class ResumingWriter:
         self,
         plan: RemotePlan,
         job: RemoteJob,
-        ask: Ask,
+        request: UpstreamRequest,
         meter: Meter,
         output: RemoteOutput,
         tries: Tries,
     ) -> None:
         self._plan = plan
         self._job = job
-        self._first = ask
-        self._ask = ask  # with the advice so far
+        self._first = request
+        self._request = request  # with the advice so far
         self._meter = meter
         self._output = output
         self._tries = tries
         self._reason: FinishReason | None = None
         self._passage: Passage | None = None  # the one that is open
         self._held: list[Piece] = []  # of a thought
-        self._thought = ask.said.reasoning  # once it is closed
+        self._thought = request.written.reasoning  # once it is closed
         self._used = 0  # tokens, other than the open passage's
         self._call_tokens = 0
         self._failures = 0  # of texts that were judged whole
         self._has_retried_for_bias = False
         self._restarts = 0  # streams that were given up
         self._step: int | None = None  # the last request's limit, if that was below the reply's
-        if ask.said.part:
-            self._open(ask.said.part)
+        if request.written.part:
+            self._open(request.written.part)
 
     async def write(self) -> FinishReason:
         while not (self._reason or self._job.is_over):
@@ -67,18 +74,18 @@ class ResumingWriter:
             if self._job.is_spent:
                 self._give_up(notices.UPSTREAM_BUDGET_SPENT)
             elif passage and isinstance(passage.need, NeedAlternatives):
-                passage.send(await self._alternatives(self._said(passage.need.text)))
+                passage.send(await self._alternatives(self._written(passage.need.text)))
                 self._flush()
             else:
                 self._held = []
                 self._call_tokens = 0
-                await self._meter.read(self._next_ask(), self._take, given=self._kept())
+                await self._meter.read(self._next_request(), self._take, given=self._kept())
         return self._reason or "content_filter"
 
-    async def _alternatives(self, said: Said) -> Top | None:
-        if not said.open_text and (said.part == "reasoning" or said.reasoning):
+    async def _alternatives(self, written: PartialReply) -> TopLogprobs | None:
+        if not written.open_text and (written.part == "reasoning" or written.reasoning):
             return None  # the next token might be a marker, and not the part's first
-        return await self._meter.peek(self._ask._replace(said=said))
+        return await self._meter.peek(self._request._replace(written=written))
 
     def _kept(self) -> int:
         return self._used + (self._passage.source.tokens if self._passage else 0)
@@ -87,54 +94,54 @@ class ResumingWriter:
         """Returns the tokens that the open passage may have, or the next one."""
         return (self._plan.max_tokens or _NO_LIMIT) - self._used
 
-    def _said(self, text: str) -> Said:
+    def _written(self, text: str) -> PartialReply:
         """Returns the reply, with a text as that of the open passage."""
         if not self._passage:
-            return Said()
+            return PartialReply()
         if self._passage.part == "reasoning":
-            return Said(text, "", "reasoning")
-        return Said(self._thought, text, "answer")
+            return PartialReply(text, "", "reasoning")
+        return PartialReply(self._thought, text, "answer")
 
-    def _next_ask(self) -> Ask:
+    def _next_request(self) -> UpstreamRequest:
         plan = self._plan
         passage = self._passage
         kept = self._kept()
-        said = self._said(passage.text if passage else "")
-        ask = self._tries.seeded(self._ask)._replace(said=said)
+        written = self._written(passage.text if passage else "")
+        request = self._tries.seeded(self._request)._replace(written=written)
         is_cheaper = kept * plan.upstream.alternatives_cost < self._restarts * _REQUEST_COST
         if plan.may_stream_alternatives and is_cheaper:
-            ask = ask._replace(alternatives=plan.way.offer.alternatives)
+            request = request._replace(alternatives=plan.routing.features.alternatives)
         left = None if plan.max_tokens is None else max(plan.max_tokens - kept, 1)
         limits = [] if left is None else [left]
         if passage and passage.source.is_stuck:
-            ask = warmer(ask, plan, passage.source.stalls)
-            is_warm = ask.fields.get("temperature") != self._ask.fields.get("temperature")
-            may_think_again = said.reasoning and not said.open_text
+            request = warmer(request, plan, passage.source.stalls)
+            is_warm = request.fields.get("temperature") != self._request.fields.get("temperature")
+            may_think_again = written.reasoning and not written.open_text
             if is_warm and not may_think_again:
                 limits.append(REDRAWN_TOKENS)
-        if plan.upstream.must_finish and (plan.way.is_rendered or ask.messages is None):
+        if plan.upstream.must_finish and (plan.routing.is_rendered or request.messages is None):
             # Short requests waste time on their start, and long ones on the tokens after a match.
             best = math.sqrt(2 * _REQUEST_COST * (kept + 64) / (self._restarts + 0.5))
             limits.append(min(max(round(best), _SHORTEST_STEP), _LONGEST_STEP))
         most = min(limits, default=None)
         self._step = None if most == left else most
-        if least := ask.fields.get("min_tokens"):
+        if least := request.fields.get("min_tokens"):
             least = max(min(least - kept, most or least), 0)
-            ask = ask._replace(fields={**ask.fields, "min_tokens": least})
-        return ask._replace(max_tokens=most)
+            request = request._replace(fields={**request.fields, "min_tokens": least})
+        return request._replace(max_tokens=most)
 
     async def _take(self, batch: Batch) -> bool:
         """Returns whether the stream is still wanted."""
         fits = True
         for event in batch:
-            if isinstance(event, Ending):
+            if isinstance(event, Finish):
                 await self._take_ending(event)
                 fits = False
             else:
                 fits = await self._take_piece(event)
             if not fits:
                 break
-        if not (fits or isinstance(batch[-1], Ending)):
+        if not (fits or isinstance(batch[-1], Finish)):
             self._restarts += 1
         if fits and self._passage and self._passage.is_suspect:
             self._meter.hang_up()  # the deciding token is on its way already
@@ -149,12 +156,12 @@ class ResumingWriter:
         if piece.part == "answer":
             answer = await self._answer()
             return answer is not None and answer.send(piece)
-        if "reasoning" not in self._plan.way.resumes:
+        if "reasoning" not in self._plan.routing.resumes:
             self._held.append(piece)
             return True
         return (self._passage or self._open("reasoning")).send(piece)
 
-    async def _take_ending(self, ending: Ending) -> None:
+    async def _take_ending(self, ending: Finish) -> None:
         reason = cast(FinishReason, ending.reason)
         if reason == "length" and self._goes_on_after_step(ending):
             return
@@ -182,7 +189,7 @@ class ResumingWriter:
             self._output.send_calls(calls)
             self._accept(calls.reviews, answer.text)
 
-    def _goes_on_after_step(self, ending: Ending) -> bool:
+    def _goes_on_after_step(self, ending: Finish) -> bool:
         """Whether a stream ended at a limit of ours, short of the request's and the context's."""
         if self._step is None or (ending.tokens or self._step) < self._step - 1:
             return False
@@ -247,7 +254,7 @@ class ResumingWriter:
             self._give_up(notices.OUT_OF_TRIES)
         else:
             advised = self._tries.advised(self._first, banned + unwanted)
-            self._ask = warmer(advised, self._plan, self._failures)
+            self._request = warmer(advised, self._plan, self._failures)
         return True
 
     def _accept(self, reviews: Sequence[Review], answer: str) -> None:
@@ -261,9 +268,9 @@ class ResumingWriter:
 
     def _open(self, part: Part) -> Passage:
         room = self._room()
-        prefill = self._first.said.answer
+        prefill = self._first.written.answer
         if part == "reasoning":
-            prefill = self._first.said.reasoning
+            prefill = self._first.written.reasoning
             if self._plan.thought_budget is not None:
                 room = min(max(self._plan.thought_budget, 1), room)
         output = self._output

@@ -14,12 +14,12 @@ from logitsmith.backends.remote.output import RemoteOutput
 from logitsmith.backends.remote.plan import RemotePlan
 from logitsmith.backends.remote.review import Review
 from logitsmith.backends.remote.tries import MAX_TRIES, Tries, warmer
-from logitsmith.backends.remote.upstream.exchange import Ask, Batch, Ending, Piece
+from logitsmith.backends.remote.upstream.exchange import Batch, Finish, Piece, UpstreamRequest
 from logitsmith.checking.disclosure import is_visible
 from logitsmith.checking.goals.goal import Shortfall
 from logitsmith.decoding.events import MatchEvent
 
-_BUDGET_SPENT = "spent"  # as an `Ending`'s reason, for a stream that was not read to its end
+_BUDGET_SPENT = "spent"  # as an `Finish`'s reason, for a stream that was not read to its end
 
 
 class _Faults(NamedTuple):
@@ -40,7 +40,7 @@ class _Try(NamedTuple):
     """
 
     pieces: list[Piece]
-    ending: Ending
+    ending: Finish
     thought: Review
     answer: Review
     calls: ReviewedCalls
@@ -64,32 +64,34 @@ class RetryWriter:
         self,
         plan: RemotePlan,
         job: RemoteJob,
-        ask: Ask,
+        request: UpstreamRequest,
         meter: Meter,
         output: RemoteOutput,
         tries: Tries,
     ) -> None:
         self._plan = plan
         self._job = job
-        self._first = ask
+        self._first = request
         self._meter = meter
         self._output = output
         self._tries = tries
 
     async def write(self) -> FinishReason:
-        ask = self._first
+        request = self._first
         made: list[_Try] = []
         while len(made) < MAX_TRIES and not (self._job.is_over or self._job.is_spent):
-            last = await self._try(self._tries.seeded(ask))
+            last = await self._try(self._tries.seeded(request))
             made.append(last)
             self._output.report(last.reviews)
             usable = [one for one in made if not (one.banned or one.shortfalls)]
             if not any(last.faults) or len(usable) > 1:  # soft phrases get one more try alone
                 break
             wanted = [debt.phrases[0] for debt in last.answer.debts] if last.shortfalls else []
-            ask = self._tries.advised(self._first, last.banned + last.unwanted, wanted)
-            if not ask.messages or "temperature" in ask.fields:  # some models refuse that field
-                ask = warmer(ask, self._plan, len(made))
+            request = self._tries.advised(self._first, last.banned + last.unwanted, wanted)
+            if (
+                not request.messages or "temperature" in request.fields
+            ):  # some models refuse that field
+                request = warmer(request, self._plan, len(made))
         if not made:
             self._output.notices.append(notices.UPSTREAM_BUDGET_SPENT)
             return "content_filter"
@@ -100,19 +102,19 @@ class RetryWriter:
                 self._discard(other)
         return self._send(best)
 
-    async def _try(self, ask: Ask) -> _Try:
+    async def _try(self, request: UpstreamRequest) -> _Try:
         events: Batch = []
 
         async def take(batch: Batch) -> bool:
             events.extend(batch)
             return True
 
-        await self._meter.read(ask, take)
+        await self._meter.read(request, take)
         pieces = [event for event in events if isinstance(event, Piece) and event.text]
-        ending = events[-1] if events and isinstance(events[-1], Ending) else Ending(_BUDGET_SPENT)
+        ending = events[-1] if events and isinstance(events[-1], Finish) else Finish(_BUDGET_SPENT)
         return await asyncio.to_thread(self._judge, pieces, ending)  # a long reply takes a while
 
-    def _judge(self, pieces: list[Piece], ending: Ending) -> _Try:
+    def _judge(self, pieces: list[Piece], ending: Finish) -> _Try:
         plan = self._plan
         denied = self._tries.denied
         texts = _texts(pieces, "answer")
@@ -120,7 +122,7 @@ class RetryWriter:
         reviewer = plan.reviewer("reasoning")._replace(denied=denied)
         thought = reviewer.review("".join(_texts(pieces, "reasoning")), is_cut=is_cut and not texts)
         reviewer = plan.reviewer("answer")._replace(
-            prefill=self._first.said.answer,
+            prefill=self._first.written.answer,
             token_ends=list(accumulate(map(len, texts))),  # a piece is as a rule one token
             denied=denied,
         )
@@ -161,7 +163,7 @@ class RetryWriter:
         if has_answer and not best.answer.halt:
             output.send_calls(best.calls)
         if halt := best.reviews[-1].halt:
-            output.send_halt(halt, self._first.said.answer + answer)
+            output.send_halt(halt, self._first.written.answer + answer)
             return "content_filter"
         output.notices += [shortfall.notice for shortfall in best.shortfalls]
         output.stop_string = best.answer.stop_string

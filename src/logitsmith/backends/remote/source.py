@@ -25,7 +25,7 @@ from logitsmith.backends.remote.tokens import (
     estimated_tokens,
     tokens_before,
 )
-from logitsmith.backends.remote.upstream.exchange import Piece, Top
+from logitsmith.backends.remote.upstream.exchange import Piece, TopLogprobs
 from logitsmith.checking.boundary import Verdict
 from logitsmith.checking.checker import Checker
 from logitsmith.checking.goals.goal import Goals
@@ -51,7 +51,7 @@ class NeedPiece(NamedTuple):
 
 
 class NeedAlternatives(NamedTuple):
-    """Asks for the alternatives after a beginning of the text. The answer is a `Top`, or None."""
+    """Asks for the `TopLogprobs` after a beginning of the text. The answer may be None."""
 
     text: str
 
@@ -66,7 +66,7 @@ class StreamEnd(NamedTuple):
     """
 
     reason: FinishReason
-    top: Top | None = None
+    top: TopLogprobs | None = None
     has_calls: bool = False
 
 

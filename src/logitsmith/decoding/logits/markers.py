@@ -23,7 +23,7 @@ class Onward(NamedTuple):
     is_forced: bool  # whether nothing else can come there
 
 
-class Markers:
+class MarkerTokens:
     """The markers' tokens under one request's rules."""
 
     def __init__(self, constraints: Constraints) -> None:

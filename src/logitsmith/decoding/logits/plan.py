@@ -16,7 +16,7 @@ from logitsmith.checking.stops import Stops
 from logitsmith.decoding.events import ObserverFactory
 from logitsmith.decoding.logits.json_tokens import SyntaxTokens
 from logitsmith.decoding.logits.layout import Layout, Turn
-from logitsmith.decoding.logits.markers import Markers, names_marker, tags_in
+from logitsmith.decoding.logits.markers import MarkerTokens, names_marker, tags_in
 from logitsmith.decoding.logits.spelt_debt import SpeltDebt, tokens_for
 from logitsmith.decoding.options import Options
 from logitsmith.decoding.screen import HiddenRules, hidden_rules
@@ -83,7 +83,7 @@ class LocalPlan:
         self.has_grammar = bool(self.grammar or turn.calls)
         schema = self.grammar.schema if self.grammar else None
         json = JsonSpec(schema.keys, schema.shape) if schema else None
-        self.markers = Markers(constraints)
+        self.markers = MarkerTokens(constraints)
         self.layout = Layout(turn, self.markers.is_blocked, json, bool(self.grammar), self._skips())
         self.parts: dict[Part | None, Constraints] = {None: Constraints(RuleSet(), vocabulary)}
         self.parts |= {part: constraints.in_part(part) for part in self.layout.parts}

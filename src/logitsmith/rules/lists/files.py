@@ -29,7 +29,7 @@ _FENCED = re.compile(r"\A(\s*)```\w*[ \t]*(\n(?:(?!```).*\n)+)```\s*\Z")
 _PREAMBLE = re.compile(r"""\A(\s*+)(?:sep=.(?=\n)|(?:\w+ )?\w+ *= *(?=[\[{]\s*["'\[]))""")
 
 
-class Reading(NamedTuple):
+class ReadList(NamedTuple):
     """A file's rules, a line that says how it was read, and the doubts about that."""
 
     rules: tuple[Rule, ...]
@@ -52,7 +52,7 @@ def read(path: Path, format: str | None = None, encoding: str | None = None) -> 
 
 def parse(
     data: bytes, name: str, format: str | None = None, encoding: str | None = None
-) -> Reading:
+) -> ReadList:
     """Reads a file's content. Its `name` tells only whether it is a spreadsheet's."""
     if format is not None and format not in FORMATS:
         raise RequestError(
@@ -81,7 +81,7 @@ def parse(
     if not rules and found != "rules":
         collector.warn("It has no entries.")
     summary = f"Read {name} as {FORMATS[found]} ({found}, {encoding}): {_described_effects(rules)}."
-    return Reading(rules, summary, collector.warnings())
+    return ReadList(rules, summary, collector.warnings())
 
 
 def _decode(collector: Collector, data: bytes, named: str | None) -> tuple[str, str]:

@@ -2,11 +2,18 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 from logitsmith.api.parts import Part
 from logitsmith.api.replies import ToolCall
 from logitsmith.backends.remote.upstream.connection import Json, cut_off, unreadable
-from logitsmith.backends.remote.upstream.exchange import Batch, Ending, Line, Piece, Top
+from logitsmith.backends.remote.upstream.exchange import (
+    Batch,
+    Finish,
+    Piece,
+    StreamHandle,
+    TopLogprobs,
+)
 from logitsmith.backends.remote.upstream.top import alternatives_in
 
 _WORD_START = re.compile(r"(?<=\S)(?= \S)")
@@ -15,14 +22,20 @@ _REASONS = {"length": "length", "model_length": "length", "content_filter": "con
 _FAILURES = ("error", "abort")
 
 
+class _CallFragments(NamedTuple):
+    ids: list[str]
+    name: list[str]
+    arguments: list[str]
+
+
 class ChunkReader:
     """Reads one stream in OpenAI's format, of a chat or of a completion."""
 
-    def __init__(self, line: Line) -> None:
-        self._line = line
+    def __init__(self, handle: StreamHandle) -> None:
+        self._handle = handle
         self._reason: str | None = None
         self._written: int | None = None
-        self._calls: dict[object, list[list[str]]] = {}  # the fragments of id, name and arguments
+        self._calls: dict[object, _CallFragments] = {}  # by index
         self._textless: list[Json] = []  # the tokens since the last text
         self._half = ""  # of a surrogate pair
 
@@ -32,7 +45,7 @@ class ChunkReader:
         except (AttributeError, KeyError, TypeError, ValueError):
             raise unreadable() from None
 
-    def ending(self) -> Ending:
+    def ending(self) -> Finish:
         """Call it once the stream is over. Raises if that was too soon."""
         if self._reason is None or self._reason in _FAILURES:
             raise cut_off()
@@ -41,7 +54,7 @@ class ChunkReader:
             for ids, name, arguments in self._calls.values()
         ]
         top = self._textless[0].get("top_logprobs") if len(self._textless) == 1 else None
-        return Ending(_REASONS.get(self._reason, "stop"), calls, top or None, self._written)
+        return Finish(_REASONS.get(self._reason, "stop"), calls, top or None, self._written)
 
     def _pieces(self, chunk: Json) -> Iterator[Piece]:
         if usage := chunk.get("usage"):
@@ -53,7 +66,8 @@ class ChunkReader:
         for choice in (chunk.get("choices") or ())[:1]:
             if reason := choice.get("finish_reason"):
                 self._reason = str(reason)
-            delta, tokens = choice.get("delta") or choice.get("message") or {}, tokens_of(choice)
+            delta = choice.get("delta") or choice.get("message") or {}
+            tokens = tokens_of(choice)
             thought = delta.get("reasoning_content") or delta.get("reasoning")
             answer = delta.get("content") or delta.get("refusal") or choice.get("text")
             if not (thought or answer):
@@ -67,15 +81,16 @@ class ChunkReader:
 
     def _note_prompt(self, tokens: int | None, cached: int | None) -> None:
         if tokens:
-            self._line.prompt_tokens, self._line.cached_tokens = tokens, cached or 0
+            self._handle.prompt_tokens = tokens
+            self._handle.cached_tokens = cached or 0
 
     def _text(self, text: str, part: Part, tokens: Sequence[Json]) -> Iterable[Piece]:
         if self._half or not text.isascii():
-            text, self._half = self._half + text, ""
-            if "\ud800" <= text[-1] <= "\udbff":
-                text, self._half = text[:-1], text[-1]
-            text = _whole(text)
-        tokens, self._textless = [*self._textless, *tokens], []
+            text = self._half + text
+            self._half = text[-1] if "\ud800" <= text[-1] <= "\udbff" else ""
+            text = _whole(text.removesuffix(self._half))
+        tokens = [*self._textless, *tokens]
+        self._textless = []
         if "".join([token["token"] for token in tokens]) == text and all(map(_is_whole, tokens)):
             return [
                 Piece(t["token"], part, 1, float(t["logprob"]), _top(t), int(t.get("id", -1)))
@@ -85,16 +100,17 @@ class ChunkReader:
 
     def _call(self, call: Json) -> Piece:
         """Returns a piece with no text, since a call is judged whole."""
-        function, key = call.get("function") or {}, call.get("index")
-        if key is None:
-            key = len(self._calls) - (not function.get("name") and bool(self._calls))
-        given = call.get("id"), function.get("name"), function.get("arguments")
-        for fragments, fragment in zip(
-            self._calls.setdefault(key, [[], [], []]), given, strict=True
-        ):
-            if fragment:
-                fragments.append("" + fragment)  # which raises for what is no text
-        return Piece("", "tools", 1 + len(given[2] or "") // 8)
+        function = call.get("function") or {}
+        index = call.get("index")
+        if index is None:  # then a fragment without a name goes on with the last call
+            goes_on = bool(self._calls) and not function.get("name")
+            index = len(self._calls) - 1 if goes_on else len(self._calls)
+        fragments = self._calls.setdefault(index, _CallFragments([], [], []))
+        arguments = function.get("arguments") or ""
+        _add_fragment(fragments.ids, call.get("id"))
+        _add_fragment(fragments.name, function.get("name"))
+        _add_fragment(fragments.arguments, arguments)
+        return Piece("", "tools", 1 + len(arguments) // 8)
 
 
 def tokens_of(choice: Json) -> list[Json]:
@@ -102,7 +118,8 @@ def tokens_of(choice: Json) -> list[Json]:
     logprobs = choice.get("logprobs") or {}
     if "tokens" not in logprobs:
         return logprobs.get("content") or []
-    names, numbers = logprobs["tokens"] or (), logprobs.get("token_logprobs") or ()
+    names = logprobs["tokens"] or ()
+    numbers = logprobs.get("token_logprobs") or ()
     tops = logprobs.get("top_logprobs") or [None] * len(names)
     return [
         {"token": name, "logprob": number, "top_logprobs": top}
@@ -119,7 +136,15 @@ def words_of(text: str, part: Part) -> list[Piece]:
     ]
 
 
-def _top(token: Json) -> Top | None:
+def _add_fragment(fragments: list[str], fragment: object) -> None:
+    if not fragment:
+        return
+    if not isinstance(fragment, str):
+        raise unreadable()
+    fragments.append(fragment)
+
+
+def _top(token: Json) -> TopLogprobs | None:
     top = token.get("top_logprobs")
     return top if top and isinstance(top, list | dict) else None
 

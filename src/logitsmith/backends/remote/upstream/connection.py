@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 import aiohttp
 from pydantic_core import from_json
 
-from logitsmith.backends.remote.upstream.exchange import Line
+from logitsmith.backends.remote.upstream.exchange import StreamHandle
 from logitsmith.backends.remote.upstream.key import UpstreamKey
 from logitsmith.errors import RequestError, UpstreamError, as_sentence
 
@@ -45,11 +45,13 @@ class Connection:
         async with self.accepted(url, body) as response:
             return self._parsed(await self.read(response))
 
-    async def events(self, url: str, body: Json, line: Line | None) -> AsyncGenerator[list[Json]]:
+    async def events(
+        self, url: str, body: Json, handle: StreamHandle | None
+    ) -> AsyncGenerator[list[Json]]:
         """Yields the events of a stream, be it SSE or lines of JSON: a list for each read."""
         async with self.accepted(url, body) as response:
-            if line:
-                line.half_close = partial(_half_close, response)
+            if handle:
+                handle.half_close = partial(_half_close, response)
             yield []
             if response.content_type == "application/json":  # it was asked to stream, but did not
                 yield [self._parsed(await self.read(response))]

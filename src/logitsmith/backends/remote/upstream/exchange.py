@@ -8,10 +8,10 @@ from logitsmith.api.replies import ToolCall
 
 # The likeliest tokens at a position, as the upstream spelt them. Few are ever read, so they stay
 # as they came: a list of objects, or in the older format an object from text to logprob.
-Top = Sequence[Mapping[str, Any]] | Mapping[str, float]
+TopLogprobs = Sequence[Mapping[str, Any]] | Mapping[str, float]
 
 
-class Said(NamedTuple):
+class PartialReply(NamedTuple):
     """The reply so far. It goes on in `part`, or with None, it has not begun."""
 
     reasoning: str = ""
@@ -23,7 +23,7 @@ class Said(NamedTuple):
         return self.reasoning if self.part == "reasoning" else self.answer
 
 
-class Line:
+class StreamHandle:
     """One stream, apart from its text.
 
     Its reader can tell the upstream to stop, and still read what is on its way. The prompt's
@@ -31,7 +31,8 @@ class Line:
     """
 
     def __init__(self) -> None:
-        self.prompt_tokens = self.cached_tokens = 0
+        self.prompt_tokens = 0
+        self.cached_tokens = 0
         self.is_hung_up = False
         self.half_close: Callable[[], bool] = lambda: False  # set once there is a connection
 
@@ -39,17 +40,17 @@ class Line:
         self.is_hung_up = self.is_hung_up or self.half_close()
 
 
-class Ask(NamedTuple):
+class UpstreamRequest(NamedTuple):
     """One request to the upstream."""
 
     model: str
     messages: Sequence[Mapping[str, Any]] | None  # None for a completion
     prompt: str | Sequence[int] = ""
     fields: Mapping[str, Any] = {}  # samplers, tools and all else that is passed on
-    said: Said = Said()
+    written: PartialReply = PartialReply()
     max_tokens: int | None = None
     alternatives: int | None = None  # how many for each token; None asks for no logprobs
-    line: Line | None = None
+    handle: StreamHandle | None = None
 
 
 class Piece(NamedTuple):
@@ -62,23 +63,23 @@ class Piece(NamedTuple):
     part: Part = "answer"
     tokens: int = 1
     logprob: float | None = None
-    top: Top | None = None  # at the position where it begins
+    top: TopLogprobs | None = None  # at the position where it begins
     id: int = -1  # few upstreams tell it
 
 
-class Ending(NamedTuple):
+class Finish(NamedTuple):
     """The last thing in a stream."""
 
     reason: str  # "stop", "length" or the upstream's own "content_filter"
     calls: Sequence[ToolCall] = ()
-    top: Top | None = None  # at the end token
+    top: TopLogprobs | None = None  # at the end token
     tokens: int | None = None  # that it wrote, by its own count
 
 
-Batch = list[Piece | Ending]  # what one read from the network brought
+Batch = list[Piece | Finish]  # what one read from the network brought
 
 
-class Manners(NamedTuple):
+class RequestStyle(NamedTuple):
     """How one model's server wants to be asked."""
 
     limit: str = "max_tokens"  # the field's name

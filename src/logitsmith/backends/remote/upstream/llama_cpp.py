@@ -2,7 +2,7 @@
 
 from logitsmith.backends.backend import Description
 from logitsmith.backends.remote.upstream.connection import Json
-from logitsmith.backends.remote.upstream.exchange import Ask, Manners
+from logitsmith.backends.remote.upstream.exchange import RequestStyle, UpstreamRequest
 from logitsmith.backends.remote.upstream.openai import Upstream, assistant_message, text_in
 from logitsmith.errors import Notice
 from logitsmith.formats.markers import THOUGHT_TAGS
@@ -26,8 +26,8 @@ class LlamaServer(Upstream):
     def fields(self, samplers: Json, given: Json) -> tuple[Json, list[Notice]]:
         return samplers | given, []
 
-    async def render(self, ask: Ask) -> str:
-        body = {**ask.fields, "model": ask.model, "messages": ask.messages}
+    async def render(self, request: UpstreamRequest) -> str:
+        body = {**request.fields, "model": request.model, "messages": request.messages}
         url = f"{self.connection.root}/apply-template"
         return text_in(await self.connection.json(url, body), "prompt")
 
@@ -35,13 +35,13 @@ class LlamaServer(Upstream):
         found = await self.connection.json(f"{self.connection.root}/props")
         return Description(*(str(found.get(name) or "") for name in Description._fields))
 
-    def _continuation(self, ask: Ask, manners: Manners) -> Json:
-        said = ask.said
-        if said.part == "answer" and said.reasoning and not said.answer:
+    def _continuation(self, request: UpstreamRequest, style: RequestStyle) -> Json:
+        written = request.written
+        if written.part == "answer" and written.reasoning and not written.answer:
             # It would take such a message for a thought that is still open.
             return {
-                "messages": [*(ask.messages or ()), assistant_message(said)],
+                "messages": [*(request.messages or ()), assistant_message(written)],
                 "continue_final_message": "content",
                 "add_generation_prompt": False,
             }
-        return super()._continuation(ask, manners)
+        return super()._continuation(request, style)

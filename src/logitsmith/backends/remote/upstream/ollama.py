@@ -4,7 +4,7 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 
 from logitsmith.backends.remote.upstream.connection import Json
-from logitsmith.backends.remote.upstream.exchange import Ask, Line, Manners
+from logitsmith.backends.remote.upstream.exchange import RequestStyle, StreamHandle, UpstreamRequest
 from logitsmith.backends.remote.upstream.openai import Upstream, text_in
 from logitsmith.errors import Notice, RequestError, listed
 from logitsmith.grammar.grammar import schema_of
@@ -36,34 +36,47 @@ class Ollama(Upstream):
         message = f"Ollama has no {listed(unused)}, so that has no effect."
         return samplers | given, [Notice("sampler_unused", name, message) for name in unused[:1]]
 
-    async def render(self, ask: Ask) -> str:
-        body = {**ask.fields, "model": ask.model, "messages": ask.messages, "stream": False}
+    async def render(self, request: UpstreamRequest) -> str:
+        body = {
+            **request.fields,
+            "model": request.model,
+            "messages": request.messages,
+            "stream": False,
+        }
         # A version that does not know the flag writes a reply, which should be short.
         body |= {"_debug_render_only": True, "max_tokens": 1}
         response = await self.connection.json(f"{self.connection.api}/chat/completions", body)
         return text_in(response, "_debug_info", "rendered_template")
 
-    def _request(self, ask: Ask, manners: Manners) -> tuple[str, Json]:
-        if ask.messages is not None:
-            return super()._request(ask, manners)
-        if not (isinstance(ask.prompt, str) and ask.prompt):  # with none, it only loads the model
+    def _url_and_body(self, request: UpstreamRequest, style: RequestStyle) -> tuple[str, Json]:
+        if request.messages is not None:
+            return super()._url_and_body(request, style)
+        if not (
+            isinstance(request.prompt, str) and request.prompt
+        ):  # with none, it only loads the model
             message = "prompt: Ollama takes only a text that is not empty. Give one."
             raise RequestError(message, param="prompt")
-        body = dict(ask.fields)
+        body = dict(request.fields)
         own = body.pop("options", None)
         if (schema := schema_of(body.pop("response_format", {}))) is not None:
             body["format"] = schema
         options = _DEFAULTS | {name: body.pop(name) for name in _OPTIONS if name in body}
         options |= own if isinstance(own, dict) else {}
-        options["num_predict"] = -1 if ask.max_tokens is None else ask.max_tokens
-        body |= {"model": ask.model, "prompt": ask.prompt + ask.said.answer, "options": options}
+        options["num_predict"] = -1 if request.max_tokens is None else request.max_tokens
+        body |= {
+            "model": request.model,
+            "prompt": request.prompt + request.written.answer,
+            "options": options,
+        }
         body |= {"raw": True, "think": False}  # or it would take the thought out of the text
-        if ask.alternatives is not None:
-            body |= {"logprobs": True, "top_logprobs": ask.alternatives}
+        if request.alternatives is not None:
+            body |= {"logprobs": True, "top_logprobs": request.alternatives}
         return f"{self.connection.root}/api/generate", body
 
-    async def _chunks(self, url: str, body: Json, line: Line | None) -> AsyncGenerator[list[Json]]:
-        async with aclosing(super()._chunks(url, body, line)) as reads:
+    async def _chunks(
+        self, url: str, body: Json, handle: StreamHandle | None
+    ) -> AsyncGenerator[list[Json]]:
+        async with aclosing(super()._chunks(url, body, handle)) as reads:
             async for lines in reads:
                 yield [*map(_as_chunk, lines)]
 

@@ -7,7 +7,14 @@ from typing import Any
 from logitsmith.backends.backend import Description
 from logitsmith.backends.remote.upstream.chunks import ChunkReader, tokens_of
 from logitsmith.backends.remote.upstream.connection import Connection, Json, unreadable
-from logitsmith.backends.remote.upstream.exchange import Ask, Batch, Line, Manners, Said, Top
+from logitsmith.backends.remote.upstream.exchange import (
+    Batch,
+    PartialReply,
+    RequestStyle,
+    StreamHandle,
+    TopLogprobs,
+    UpstreamRequest,
+)
 from logitsmith.errors import Notice, UpstreamError
 
 
@@ -20,7 +27,7 @@ class Upstream:
     # Then it is cheaper to fetch alternatives at a match than to get them with every token.
     keeps_prompts = False
     alternatives_cost = 0.04  # of a token's time, when they come with every token
-    takes_hang_up = False  # whether a stream is best ended by `Line.hang_up`
+    takes_hang_up = False  # whether a stream is best ended by `StreamHandle.hang_up`
     lacks_in_chats: tuple[str, ...] = ()  # the samplers that only its completions take
     # For a stream. Its `usage` comes last, so some servers are asked for an earlier count too.
     usage_fields: Mapping[str, Any] = {"stream_options": {"include_usage": True}}
@@ -41,20 +48,22 @@ class Upstream:
         """
         return given, []
 
-    async def write(self, ask: Ask, manners: Manners) -> AsyncGenerator[Batch]:
+    async def write(self, request: UpstreamRequest, style: RequestStyle) -> AsyncGenerator[Batch]:
         """Yields the reply. The first batch is empty, and says that the request was accepted."""
-        url, body = self._request(ask, manners)
-        body |= {"stream": True, **(self.usage_fields if manners.tells_usage else {})}
-        reader = ChunkReader(ask.line or Line())
-        async with aclosing(self._chunks(url, body, ask.line)) as reads:
+        url, body = self._url_and_body(request, style)
+        body["stream"] = True
+        if style.tells_usage:
+            body |= self.usage_fields
+        reader = ChunkReader(request.handle or StreamHandle())
+        async with aclosing(self._chunks(url, body, request.handle)) as reads:
             async for chunks in reads:
                 yield reader.read(chunks)
         yield [reader.ending()]
 
-    async def peek(self, ask: Ask, manners: Manners) -> Top | None:
+    async def peek(self, request: UpstreamRequest, style: RequestStyle) -> TopLogprobs | None:
         """Returns the alternatives for the next token, by a request that is not streamed."""
-        ask = ask._replace(fields={**ask.fields, **self.peek_fields}, max_tokens=1)
-        url, body = self._request(ask, manners)
+        request = request._replace(fields={**request.fields, **self.peek_fields}, max_tokens=1)
+        url, body = self._url_and_body(request, style)
         response = await self._whole(url, body | {"stream": False})
         try:
             tokens = tokens_of(response["choices"][0])
@@ -63,13 +72,13 @@ class Upstream:
             raise unreadable() from None
         return top if top and isinstance(top, list | dict) else None
 
-    async def render(self, ask: Ask) -> str:
+    async def render(self, request: UpstreamRequest) -> str:
         """Returns a chat's prompt, as a text that a completion can go on from."""
         message = "The upstream does not show its prompts. Send the messages to a chat route."
         raise UpstreamError(message, code="unsupported", status=400)
 
-    async def room_after(self, ask: Ask) -> int | None:
-        """Returns the limit with which a completion of `ask.prompt` can fill the context.
+    async def room_after(self, request: UpstreamRequest) -> int | None:
+        """Returns the limit with which a completion of `request.prompt` can fill the context.
 
         None means that the request goes without a limit.
         """
@@ -78,43 +87,58 @@ class Upstream:
     async def describe(self) -> Description:
         return Description()
 
-    def _request(self, ask: Ask, manners: Manners) -> tuple[str, Json]:
-        body = {**ask.fields, "model": ask.model}
-        if ask.messages is None:
-            prompt = ask.prompt + ask.said.answer if isinstance(ask.prompt, str) else ask.prompt
-            route, limit, body["prompt"] = "completions", "max_tokens", prompt
-            logprobs: Json = {"logprobs": ask.alternatives}
-        else:
-            route, limit, body["messages"] = "chat/completions", manners.limit, ask.messages
-            logprobs = {"logprobs": True, "top_logprobs": ask.alternatives}
-            if continuation := self._continuation(ask, manners):
-                # The client set these for a new message, and they would undo the continuation.
-                body.pop("add_generation_prompt", None)
-                body.pop("continue_final_message", None)
-                body |= continuation
-        if ask.max_tokens is not None:
-            body[limit] = ask.max_tokens
-        return f"{self.connection.api}/{route}", body | (
-            {} if ask.alternatives is None else logprobs
+    def _url_and_body(self, request: UpstreamRequest, style: RequestStyle) -> tuple[str, Json]:
+        """Returns a request's URL and its body."""
+        if request.messages is None:
+            return f"{self.connection.api}/completions", self._completion_body(request)
+        return f"{self.connection.api}/chat/completions", self._chat_body(request, style)
+
+    def _completion_body(self, request: UpstreamRequest) -> Json:
+        prompt = (
+            request.prompt + request.written.answer
+            if isinstance(request.prompt, str)
+            else request.prompt
         )
+        body = {**request.fields, "model": request.model, "prompt": prompt}
+        if request.max_tokens is not None:
+            body["max_tokens"] = request.max_tokens
+        if request.alternatives is not None:
+            body["logprobs"] = request.alternatives
+        return body
 
-    def _continuation(self, ask: Ask, manners: Manners) -> Json:
-        if not ask.said.open_text or manners.continuation is None:
+    def _chat_body(self, request: UpstreamRequest, style: RequestStyle) -> Json:
+        body = {**request.fields, "model": request.model, "messages": request.messages}
+        if continuation := self._continuation(request, style):
+            # The client set these for a new message, and they would undo the continuation.
+            body.pop("add_generation_prompt", None)
+            body.pop("continue_final_message", None)
+            body |= continuation
+        if request.max_tokens is not None:
+            body[style.limit] = request.max_tokens
+        if request.alternatives is not None:
+            body["logprobs"] = True
+            body["top_logprobs"] = request.alternatives
+        return body
+
+    def _continuation(self, request: UpstreamRequest, style: RequestStyle) -> Json:
+        if not request.written.open_text or style.continuation is None:
             return {}
-        fields = dict(manners.continuation)
-        message = assistant_message(ask.said) | fields.pop("message", {})
-        return {"messages": [*(ask.messages or ()), message], **fields}
+        fields = dict(style.continuation)
+        message = assistant_message(request.written) | fields.pop("message", {})
+        return {"messages": [*(request.messages or ()), message], **fields}
 
-    def _chunks(self, url: str, body: Json, line: Line | None) -> AsyncGenerator[list[Json]]:
-        return self.connection.events(url, body, line)
+    def _chunks(
+        self, url: str, body: Json, handle: StreamHandle | None
+    ) -> AsyncGenerator[list[Json]]:
+        return self.connection.events(url, body, handle)
 
     async def _whole(self, url: str, body: Json) -> Json:
         return await self.connection.json(url, body)
 
 
-def assistant_message(said: Said) -> Json:
-    thought = {"reasoning_content": said.reasoning} if said.reasoning else {}
-    return {"role": "assistant", "content": said.answer, **thought}
+def assistant_message(written: PartialReply) -> Json:
+    thought = {"reasoning_content": written.reasoning} if written.reasoning else {}
+    return {"role": "assistant", "content": written.answer, **thought}
 
 
 def text_in(response: Json, *path: str) -> str:

@@ -7,7 +7,12 @@ from typing import NamedTuple, TypeVar
 
 from logitsmith.api.parts import Part
 from logitsmith.backends.remote.upstream.connection import Connection, Json
-from logitsmith.backends.remote.upstream.exchange import Ask, Manners, Piece, Said
+from logitsmith.backends.remote.upstream.exchange import (
+    PartialReply,
+    Piece,
+    RequestStyle,
+    UpstreamRequest,
+)
 from logitsmith.backends.remote.upstream.llama_cpp import LlamaServer
 from logitsmith.backends.remote.upstream.ollama import Ollama
 from logitsmith.backends.remote.upstream.openai import Upstream
@@ -18,9 +23,10 @@ from logitsmith.errors import UpstreamError
 T = TypeVar("T")
 
 _KINDS = {"llamacpp": LlamaServer, "sglang": Sglang, "vllm": Vllm}  # by `owned_by`
-_BEGINNING, _REST = "The quick brown fox jumps over the", " lazy"
+_BEGINNING = "The quick brown fox jumps over the"
+_REST = " lazy"
 _QUESTION = f"Repeat this exactly: {_BEGINNING}{_REST} dog."
-_MANNERS = (Manners(), Manners("max_completion_tokens"), Manners(tells_usage=False))
+_STYLES = (RequestStyle(), RequestStyle("max_completion_tokens"), RequestStyle(tells_usage=False))
 _CONTINUATIONS: tuple[Json, ...] = (
     {},
     {"continue_final_message": True, "add_generation_prompt": False},
@@ -32,7 +38,7 @@ _GREEDY = {"temperature": 0}
 _REFUSALS = (400, 404, 405, 415, 422, 500, 501)  # any other status says nothing about an ability
 
 
-class Offer(NamedTuple):
+class RouteFeatures(NamedTuple):
     """What one route, of chats or of completions, has beside its text."""
 
     alternatives: int = 0  # the most for each token
@@ -43,24 +49,24 @@ class Offer(NamedTuple):
 class Abilities(NamedTuple):
     """What an upstream did for one model."""
 
-    manners: Manners
-    chat: Offer
-    completion: Offer
+    style: RequestStyle
+    chat: RouteFeatures
+    completion: RouteFeatures
     thinks: bool  # without being asked to
     continues_thought: bool  # in a chat
     renders: bool
 
     def summary(self) -> str:
         """Returns a sentence for the log."""
-        continues = self.manners.continuation is not None
-        offer = self.chat if continues or not self.renders else self.completion
+        continues = self.style.continuation is not None
+        features = self.chat if continues or not self.renders else self.completion
         if not (continues or self.renders):
             can = "cannot continue a text, so a reply is held, and asked for again at a match"
-        elif offer.alternatives:
+        elif features.alternatives:
             can = "continues a text and gives alternatives, so a match is rewound"
         else:
             can = "continues a text but gives no alternatives, so a match is asked for again"
-        return f"{can}; it takes {'' if offer.takes_bias else 'no '}logit_bias"
+        return f"{can}; it takes {'' if features.takes_bias else 'no '}logit_bias"
 
 
 async def identify(connection: Connection) -> tuple[Upstream, list[Json]]:
@@ -87,72 +93,90 @@ async def listed_models(connection: Connection) -> list[Json]:
 
 async def try_out(upstream: Upstream, model: str) -> Abilities:
     """Raises the upstream's own error if neither of its routes answers for the model."""
-    chat = Ask(model, [{"role": "user", "content": _QUESTION}], max_tokens=16)
-    completion = Ask(model, None, _BEGINNING, max_tokens=2)
-    manners, reply, refusal = Manners(), None, None
-    for tried in _MANNERS:
+    chat = UpstreamRequest(model, [{"role": "user", "content": _QUESTION}], max_tokens=16)
+    completion = UpstreamRequest(model, None, _BEGINNING, max_tokens=2)
+    style = RequestStyle()
+    reply = None
+    refusal = None
+    for tried in _STYLES:
         try:
-            reply, manners = await _reply(upstream, chat, tried), tried
+            reply = await _reply(upstream, chat, tried)
+            style = tried
             break
         except UpstreamError as error:
             refusal = refusal or error
             if not _is_refusal(error):
                 raise
-    completes = await _unless_refused(_reply(upstream, completion, manners)) is not None
+    completes = await _unless_refused(_reply(upstream, completion, style)) is not None
     if reply is None and not completes and refusal:
         raise refusal
     chat = chat._replace(fields=_GREEDY, max_tokens=4)
+    of_chats = RouteFeatures()
+    of_completions = RouteFeatures()
+    continues_thought = False
+    renders = False
     if reply is not None:
-        manners = await _with_continuation(upstream, chat, manners)
-    thought = Said(f"I am to repeat this: {_BEGINNING}", part="reasoning")
-    return Abilities(
-        manners,
-        Offer() if reply is None else await _offer(upstream, chat, manners),
-        await _offer(upstream, completion, manners) if completes else Offer(),
-        thinks=any(p.part == "reasoning" for p in reply or ()),
-        continues_thought=manners.continuation is not None
-        and await _goes_on(upstream, chat._replace(said=thought), manners) is not None,
-        renders=completes and _QUESTION in (await _unless_refused(upstream.render(chat)) or ""),
-    )
+        style = await _with_continuation(upstream, chat, style)
+        of_chats = await _features(upstream, chat, style)
+    if completes:
+        of_completions = await _features(upstream, completion, style)
+    if style.continuation is not None:
+        thought = PartialReply(f"I am to repeat this: {_BEGINNING}", part="reasoning")
+        repeats = await _goes_on(upstream, chat._replace(written=thought), style)
+        continues_thought = repeats is not None
+    if completes:
+        prompt = await _unless_refused(upstream.render(chat))
+        renders = _QUESTION in (prompt or "")
+    thinks = any(piece.part == "reasoning" for piece in reply or ())
+    return Abilities(style, of_chats, of_completions, thinks, continues_thought, renders)
 
 
-async def _with_continuation(upstream: Upstream, chat: Ask, manners: Manners) -> Manners:
+async def _with_continuation(
+    upstream: Upstream, chat: UpstreamRequest, style: RequestStyle
+) -> RequestStyle:
+    chat = chat._replace(written=PartialReply("", _BEGINNING, "answer"))
     for fields in _CONTINUATIONS:
-        tried, said = manners._replace(continuation=fields), Said("", _BEGINNING, "answer")
-        if (repeats := await _goes_on(upstream, chat._replace(said=said), tried)) is not None:
+        tried = style._replace(continuation=fields)
+        repeats = await _goes_on(upstream, chat, tried)
+        if repeats is not None:
             return tried._replace(repeats_prefill=repeats)
-    return manners
+    return style
 
 
-async def _goes_on(upstream: Upstream, ask: Ask, manners: Manners) -> bool | None:
+async def _goes_on(
+    upstream: Upstream, request: UpstreamRequest, style: RequestStyle
+) -> bool | None:
     """Returns None if a text is not continued, and otherwise whether it is repeated first.
 
     Some servers close the message and begin a new turn, with no error. A new turn does not begin
     with a space. It may begin with the whole sentence, but not within a limit of two tokens.
     """
-    reply = await _unless_refused(_reply(upstream, ask._replace(max_tokens=2), manners))
-    text, given = _text(reply, ask.said.part or "answer"), ask.said.open_text
+    reply = await _unless_refused(_reply(upstream, request._replace(max_tokens=2), style))
+    text = _text(reply, request.written.part or "answer")
+    given = request.written.open_text
     rest = text.lstrip().removeprefix(given) if given in text else text
     return given in text if rest.startswith(_REST[:2]) else None
 
 
-async def _offer(upstream: Upstream, ask: Ask, manners: Manners) -> Offer:
-    biased = ask._replace(fields=_GREEDY | {"logit_bias": {_BIASED_ID: 100}}, max_tokens=4)
-    reply = await _unless_refused(_reply(upstream, biased, manners))
+async def _features(
+    upstream: Upstream, request: UpstreamRequest, style: RequestStyle
+) -> RouteFeatures:
+    biased = request._replace(fields=_GREEDY | {"logit_bias": {_BIASED_ID: 100}}, max_tokens=4)
+    reply = await _unless_refused(_reply(upstream, biased, style))
     letters = "".join((_text(reply, "reasoning") + _text(reply, "answer")).split())
     takes_bias = bool(re.fullmatch(r"(.+?)\1{3}", letters[:256]))
     for count in _ALTERNATIVES:
-        reply = await _unless_refused(_reply(upstream, ask._replace(alternatives=count), manners))
+        reply = await _unless_refused(_reply(upstream, request._replace(alternatives=count), style))
         if any(piece.top for piece in reply or ()):
-            return Offer(count, True, takes_bias)
-        if await _unless_refused(upstream.peek(ask._replace(alternatives=count), manners)):
-            return Offer(count, False, takes_bias)
-    return Offer(0, False, takes_bias)
+            return RouteFeatures(count, streams_them=True, takes_bias=takes_bias)
+        if await _unless_refused(upstream.peek(request._replace(alternatives=count), style)):
+            return RouteFeatures(count, takes_bias=takes_bias)
+    return RouteFeatures(takes_bias=takes_bias)
 
 
-async def _reply(upstream: Upstream, ask: Ask, manners: Manners) -> list[Piece]:
+async def _reply(upstream: Upstream, request: UpstreamRequest, style: RequestStyle) -> list[Piece]:
     pieces: list[Piece] = []
-    async with aclosing(upstream.write(ask, manners)) as batches:
+    async with aclosing(upstream.write(request, style)) as batches:
         async for batch in batches:
             pieces += [event for event in batch if isinstance(event, Piece)]
             if len(pieces) > 1024:  # it ignores the limit

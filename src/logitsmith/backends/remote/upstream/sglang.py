@@ -1,6 +1,6 @@
 """SGLang, which has OpenAI's routes, and like OpenAI gives a completion 16 tokens by default."""
 
-from logitsmith.backends.remote.upstream.exchange import Ask
+from logitsmith.backends.remote.upstream.exchange import UpstreamRequest
 from logitsmith.backends.remote.upstream.openai import Upstream, number_in
 
 # It keeps some of the context for speculative decoding, and does not say how much.
@@ -12,13 +12,13 @@ class Sglang(Upstream):
 
     name = "SGLang"
 
-    async def room_after(self, ask: Ask) -> int | None:
+    async def room_after(self, request: UpstreamRequest) -> int | None:
         """Only new versions have /tokenize, so a completion of one token counts the prompt."""
         api = self.connection.api
         listing = await self.connection.json(f"{api}/models")
         match listing.get("data"):
             case [{"max_model_len": int(context)}, *_]:  # any others are this model's adapters
-                body = {"model": ask.model, "prompt": ask.prompt, "max_tokens": 1}
+                body = {"model": request.model, "prompt": request.prompt, "max_tokens": 1}
                 counted = await self.connection.json(f"{api}/completions", body)
                 used = number_in(counted, "usage", "prompt_tokens")
                 return context - used - _RESERVED_TOKENS

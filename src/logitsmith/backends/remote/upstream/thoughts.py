@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from functools import cache
 
 from logitsmith.api.parts import Part
-from logitsmith.backends.remote.upstream.exchange import Batch, Ending, Piece, Said
+from logitsmith.backends.remote.upstream.exchange import Batch, Finish, PartialReply, Piece
 from logitsmith.formats.families import THINK, THOUGHTS
 from logitsmith.formats.sections import Place, Section, State, Thought, read
 
 
-class Markers:
+class ThoughtMarkers:
     """The markers of one reply. Its prompt or its first words tell which family's they are."""
 
     def __init__(self, prompt: str) -> None:
@@ -18,29 +18,32 @@ class Markers:
         self._is_opened = self.thought is not None
         self.before: dict[Part, str] = {}  # each part, as the model wrote it
 
-    def spell(self, said: Said) -> str:
+    def spell(self, written: PartialReply) -> str:
         """Returns what follows the prompt."""
-        if said.part is None:
+        if written.part is None:
             return ""
-        if said.reasoning and not self.thought:  # the client began it, so no marker has been seen
+        if (
+            written.reasoning and not self.thought
+        ):  # the client began it, so no marker has been seen
             self.thought = THINK
-        if not (thought := self.thought) or not (said.reasoning or self._is_opened):
-            return self.before.get("answer", "") + said.answer
+        thought = self.thought
+        if not (thought and (written.reasoning or self._is_opened)):
+            return self.before.get("answer", "") + written.answer
         text = self.before.get("reasoning", "" if self._is_opened else thought.opens)
-        text += said.reasoning
-        if said.part == "reasoning":
+        text += written.reasoning
+        if written.part == "reasoning":
             return text
         usual = thought.closes + thought.again + "".join(thought.answers[:1])
-        return text + self.before.get("answer", usual) + said.answer
+        return text + self.before.get("answer", usual) + written.answer
 
-    def start(self, said: Said) -> State:
+    def start(self, written: PartialReply) -> State:
         """Returns the state in which the upstream goes on."""
-        if said.part == "answer":
+        if written.part == "answer":
             return State(part="answer")
-        if not (self.thought and (self._is_opened or said.reasoning)):
+        if not (self.thought and (self._is_opened or written.reasoning)):
             return _any_family()
         thinking = _thinking(self.thought)
-        return State(part="reasoning", exits=thinking.exits) if said.reasoning else thinking
+        return State(part="reasoning", exits=thinking.exits) if written.reasoning else thinking
 
     def note(self, marker: str) -> None:
         opened = (t for t in THOUGHTS if marker.strip() == t.opens.strip())
@@ -50,16 +53,19 @@ class Markers:
 class ThoughtReader:
     """Gives each piece of one stream its part, and drops the markers."""
 
-    def __init__(self, markers: Markers, said: Said) -> None:
-        self._markers, self._place = markers, Place(markers.start(said))
-        self._text, self._held = "", list[tuple[int, Piece]]()  # each after where it begins
-        self._sent, self._part = 0, said.part
+    def __init__(self, markers: ThoughtMarkers, written: PartialReply) -> None:
+        self._markers = markers
+        self._place = Place(markers.start(written))
+        self._text = ""
+        self._held: list[tuple[int, Piece]] = []  # each after where it begins
+        self._sent = 0  # characters
+        self._part = written.part
 
     def mend(self, batch: Batch) -> Batch:
         mended: Batch = []
         for event in batch:
             place = self._place
-            if isinstance(event, Ending):
+            if isinstance(event, Finish):
                 # What began like a marker was none, unless the next request is to finish it.
                 is_cut = event.reason == "length" and (place.number or place.state.exits)
                 end = place.hold if is_cut else len(self._text)
@@ -77,23 +83,26 @@ class ThoughtReader:
         for section in ended:
             self._markers.note(section.marker)
             yield from self._within(section)
-        state, start, hold, *_ = self._place
-        yield from self._within(Section(state, start, hold))
+        place = self._place
+        yield from self._within(Section(place.state, place.start, place.hold))
         self._held = [(at, held) for at, held in self._held if at + len(held.text) > self._sent]
 
     def _within(self, section: Section) -> Iterator[Piece]:
         """Yields what has not been sent of a section."""
-        if not (part := section.state.part) or section.end <= max(section.start, self._sent):
+        part = section.state.part
+        first = max(section.start, self._sent)
+        if not part or section.end <= first:
             return
         if part != self._part:
             self._markers.before.setdefault(part, self._text[self._sent : section.start])
         for at, piece in self._held:
-            text = piece.text[max(section.start, self._sent, at) - at : max(section.end - at, 0)]
+            text = piece.text[max(first - at, 0) : max(section.end - at, 0)]
             if text == piece.text:
                 yield piece._replace(part=part)
             elif text:
                 yield Piece(text, part)
-        self._sent, self._part = section.end, part
+        self._sent = section.end
+        self._part = part
 
 
 @cache

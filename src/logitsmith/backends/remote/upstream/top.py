@@ -5,14 +5,14 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from logitsmith.api.parts import Part
-from logitsmith.backends.remote.upstream.exchange import Top
+from logitsmith.backends.remote.upstream.exchange import TopLogprobs
 from logitsmith.formats.markers import CLOSING_TAGS, TAG
 
 # Alternatives do not say which tokens are special, so those are told by their spelling.
 _ENDS_TURN = re.compile(r"(?i)^$|^<(?:/s>|turn\||\W*(?:im_end|end(?!\W*think)|eo[mst]|return))")
 
 
-def alternatives_in(top: Top | None) -> Iterator[tuple[str, float, int]]:
+def alternatives_in(top: TopLogprobs | None) -> Iterator[tuple[str, float, int]]:
     """Yields the text, the logprob and the id of each token that is whole characters."""
     entries = (
         [{"token": name, "logprob": number} for name, number in top.items()]
@@ -27,7 +27,7 @@ def alternatives_in(top: Top | None) -> Iterator[tuple[str, float, int]]:
                     yield whole, float(number), known if isinstance(known, int) else -1
 
 
-def candidates(top: Top | None, part: Part) -> dict[str, tuple[float, int]]:
+def candidates(top: TopLogprobs | None, part: Part) -> dict[str, tuple[float, int]]:
     """Returns the logprob and the id of each text among some alternatives. The end's is ""."""
     found: dict[str, tuple[float, int]] = {}
     for text, logprob, token in alternatives_in(top):

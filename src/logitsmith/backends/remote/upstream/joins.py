@@ -3,13 +3,19 @@
 from collections.abc import Iterator
 
 from logitsmith.api.parts import Part
-from logitsmith.backends.remote.upstream.exchange import Batch, Ending, Piece, Said, Top
+from logitsmith.backends.remote.upstream.exchange import (
+    Batch,
+    Finish,
+    PartialReply,
+    Piece,
+    TopLogprobs,
+)
 from logitsmith.backends.remote.upstream.top import alternatives_in
 
 _NO_COINCIDENCE = 32  # characters; a reply that begins with so long a prefill is repeating it
 
 
-class Seam:
+class Join:
     """Drops what one stream repeats: its prefill, or the space at which that was cut.
 
     Attributes:
@@ -17,12 +23,16 @@ class Seam:
             with the word after it, and templates trim it.
     """
 
-    def __init__(self, said: Said, *, repeats: bool) -> None:
+    def __init__(self, written: PartialReply, *, repeats: bool) -> None:
         """`repeats` is whether the upstream is known to begin with the prefill."""
-        text, is_thought = said.open_text, said.part == "reasoning"
+        text = written.open_text
+        is_thought = written.part == "reasoning"
         sent = text.rstrip(" ")
-        self.prefill = said._replace(reasoning=sent) if is_thought else said._replace(answer=sent)
-        self._part, self._held = said.part, list[Piece]()
+        self.prefill = (
+            written._replace(reasoning=sent) if is_thought else written._replace(answer=sent)
+        )
+        self._part = written.part
+        self._held: list[Piece] = []
         self._repeated = sent.strip() if repeats or len(sent) >= _NO_COINCIDENCE else ""
         # A template may have trimmed a paragraph's end too, and then the model writes that again.
         self._gap = text[len(sent) :] or ("\n\n" if text.endswith("\n\n") else "")
@@ -33,12 +43,12 @@ class Seam:
             return batch
         return [mended for event in batch for mended in self._mend(event)]
 
-    def moved(self, top: Top | None) -> Top | None:
+    def moved(self, top: TopLogprobs | None) -> TopLogprobs | None:
         """Returns the alternatives after the prefill, as they would be after the whole text."""
         return _moved_past(top, self._gap) if self._gap.endswith(" ") else top
 
-    def _mend(self, event: Piece | Ending) -> Iterator[Piece | Ending]:
-        if isinstance(event, Ending):
+    def _mend(self, event: Piece | Finish) -> Iterator[Piece | Finish]:
+        if isinstance(event, Finish):
             yield from self._release()
             yield event._replace(top=None) if self._gap else event
         elif event.part != self._part:
@@ -50,21 +60,27 @@ class Seam:
             self._held.append(event)
             text = "".join(piece.text for piece in self._held).lstrip()
             if text.startswith(self._repeated):
-                rest, self._held = text[len(self._repeated) :], []
-                self._repeated, self._gap = "", self._whole_gap
-                yield from self._after_gap(Piece(rest, event.part)) if rest else ()
+                rest = text[len(self._repeated) :]
+                self._held = []
+                self._repeated = ""
+                self._gap = self._whole_gap
+                if rest:
+                    yield from self._after_gap(Piece(rest, event.part))
             elif not self._repeated.startswith(text):
                 yield from self._release()
 
     def _release(self) -> Iterator[Piece]:
         """What was held is no repetition after all."""
-        held, self._held = self._held, []
-        self._repeated = "" if held else self._repeated
+        held = self._held
+        self._held = []
+        if held:
+            self._repeated = ""
         for piece in held:
             yield from self._after_gap(piece)
 
     def _after_gap(self, piece: Piece) -> Iterator[Piece]:
-        gap, text = self._gap, piece.text
+        gap = self._gap
+        text = piece.text
         if not gap:
             yield piece
         elif gap.startswith(text):
@@ -74,22 +90,26 @@ class Seam:
             if text.startswith(gap) or gap.endswith(" "):
                 text = text.removeprefix(gap).lstrip(" " if gap.endswith(" ") else "")
                 piece = piece._replace(text=text, top=_moved_past(piece.top, gap))
-            yield from [piece] if piece.text else ()
+            if piece.text:
+                yield piece
 
 
-def _moved_past(top: Top | None, gap: str) -> Top | None:
-    rests = (
-        (text.removeprefix(gap), n) for text, n, _ in alternatives_in(top) if text.startswith(gap)
-    )
-    return {text: logprob for text, logprob in rests if text} or None
+def _moved_past(top: TopLogprobs | None, gap: str) -> TopLogprobs | None:
+    moved = {
+        text.removeprefix(gap): logprob
+        for text, logprob, _ in alternatives_in(top)
+        if text.startswith(gap) and text != gap
+    }
+    return moved or None
 
 
-class Order:
+class PartOrder:
     """Keeps a thought before the answer. Otherwise a match could hide in an answer's two halves."""
 
     def __init__(self, part: Part | None) -> None:
         """`part` is where the stream begins."""
-        self._has_answer, self._blanks = part == "answer", list[Piece]()
+        self._has_answer = part == "answer"
+        self._blanks: list[Piece] = []
 
     def mend(self, batch: Batch) -> Batch:
         mended: Batch = []
