@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from logitsmith.api.warning_codes import SUMMARIES
 from logitsmith.decoding.options import Options
 from logitsmith.rules.lists.formats import FORMATS
 from logitsmith.rules.shorthands import RULE_FIELDS
@@ -83,12 +84,15 @@ def test_the_readme_lists_every_page():
     assert [page.name for page in PAGES[1:] if f"(docs/{page.name}) |" not in readme] == []
 
 
-def test_every_warning_is_in_the_manual():
+def test_every_warning_is_in_the_catalogue_and_the_manual():
     source = "".join(path.read_text(encoding="utf-8") for path in (ROOT / "src").rglob("*.py"))
-    codes = set(re.findall(r'Notice\(\s*"(\w+)"', source))
+    given = set(re.findall(r'Notice\(\s*"(\w+)"', source))
     page = (ROOT / "docs" / "warnings.md").read_text(encoding="utf-8")
-    assert codes
-    assert {code for code in codes if f"`{code}`" not in page} == set()
+    table = page[page.index("| About | Code |") : page.index("## Errors")]
+    listed = " ".join(row.split("|")[2] for row in table.strip().splitlines())
+    assert given
+    assert given <= set(SUMMARIES)
+    assert set(re.findall(r"`(\w+)`", listed)) == set(SUMMARIES)
 
 
 def test_the_playground_offers_every_format():

@@ -138,3 +138,17 @@ def test_a_lazy_repeat_holds_nothing_past_where_it_can_reach(pattern):
     assert checker.last.hold == len("It is ")
     checker.consume(b".\nAnd yet.")
     assert checker.last.hold == len(checker.text)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "text", "is_found"),
+    [
+        (r"\d{3}-\d{4}", "555\u20110134", True),
+        (r"\d{3}-\d{4}", "555–0134", False),  # a dash is no hyphen
+        ("it's so", "it’s\u00a0so", True),
+        (r"it’s \d-\d", "it’s 5\u20115", True),
+        ("it’s", "it's", False),
+    ],
+)
+def test_a_pattern_sees_plain_typography_but_for_the_marks_that_it_names(pattern, text, is_found):
+    assert bool(Rules().ban(regex=[pattern]).violations(text)) == is_found

@@ -208,7 +208,9 @@ def test_the_operator_gets_the_hints_and_the_whole_error(caplog):
 PROMPT = "The vault opens when the night guard whistles twice."
 BLOCK = "BEGIN\n" + "MIIEvQIBADANBgkqhkiG9w0BAQEFAASCBKcwggSj\n" * 30 + "END"
 GUARD = rules_of(
-    Rules().ban(words=["Bluefinch"], copies=[PROMPT]).halt(regex=[r"(?s)BEGIN\n.*?END"])
+    Rules()
+    .ban(words=["Bluefinch"], substrings=["sk-live-9fQ2xW7pLm4Zr8"], copies=[PROMPT])
+    .halt(regex=[r"(?s)BEGIN\n.*?END"])
 )
 
 
@@ -220,6 +222,9 @@ GUARD = rules_of(
         (r"Cannot parse '\nBluefinch'", r"Cannot parse '\n[withheld]'."),
         (f"Cannot parse {BLOCK} at all", "Cannot parse [withheld] at all."),
         (f"Cannot parse {BLOCK[:300]}", "Cannot parse [withheld]."),
+        (r'Cannot parse "Blue\u0066inch\" is"', r'Cannot parse "[withheld]\" is".'),
+        (f"Cannot parse {BLOCK[:300]}... (cut)", "Cannot parse [withheld]."),
+        ("Bad key sk-live-9fQ2xW7pLm… at 4", "Bad key [withheld]… at 4."),
         (f"{KEY} is spent", "[key] is spent."),
     ],
 )

@@ -66,7 +66,6 @@ class Case:
         options: The other arguments of `Model.chat`, which may include `messages`.
         gap: By how much each script's logits are below those of the one before.
         differs: By backend or tuple of backends, the other result that the manual promises there.
-        faults: By backend or tuple of backends, why the result is wrong there today.
         upstream: Changes to the upstream's habits, for the proxy.
     """
 
@@ -77,26 +76,17 @@ class Case:
     options: dict = field(default_factory=dict)
     gap: float = 3.0
     differs: dict = field(default_factory=dict)
-    faults: dict = field(default_factory=dict)
     upstream: dict = field(default_factory=dict)
 
 
 def on_every_backend(cases):
-    """Parametrizes a test by `case` and `backend`. A known fault is expected to fail."""
-    parameters = []
-    for case in cases:
-        for backend in BACKENDS:
-            marks = []
-            if fault := _for_backend(case.faults, backend):
-                marks.append(expected_to_fail(fault))
-            parameters.append(pytest.param(case, backend, marks=marks, id=f"{case.name}-{backend}"))
+    """Parametrizes a test by `case` and `backend`."""
+    parameters = [
+        pytest.param(case, backend, id=f"{case.name}-{backend}")
+        for case in cases
+        for backend in BACKENDS
+    ]
     return pytest.mark.parametrize(("case", "backend"), parameters)
-
-
-def expected_to_fail(reason):
-    """Marks a known fault. Once it is mended the test fails, until the mark is taken away."""
-    wrong_result = (AssertionError, pytest.fail.Exception)
-    return pytest.mark.xfail(strict=True, raises=wrong_result, reason=reason)
 
 
 def _for_backend(table, backend):

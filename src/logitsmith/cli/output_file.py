@@ -70,7 +70,10 @@ class OutputFile:
         return False
 
     def _exists(self) -> RequestError:
-        return RequestError(f"{self.path} exists. Name another file, or overwrite it with --force.")
+        return RequestError(
+            f"{self.path} exists. If it is one of the texts, as after a wildcard, name the file to "
+            "save before it. Otherwise name another file, or overwrite it with --force."
+        )
 
     def _unwritable(self, error: OSError) -> RequestError:
         return RequestError(f"Cannot write {self.path}: {error.strerror}.")

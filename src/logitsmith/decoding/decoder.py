@@ -59,9 +59,10 @@ class Decoder:
 
     def run(self) -> Flow[None]:
         """Goes on, through any rewinds, until the text is over."""
-        if reason := self._goals.must_end(0):
-            self._end(reason, 0)
         while not self.ending:
+            if reason := self._goals.must_end(len(self._sequence)):
+                self._stop(self._checker.last.place.hold, None, reason)
+                return
             coming: Next = DeadEnd()
             if not self._policy.is_exhausted():
                 coming = yield from self._source.next_token()
@@ -116,7 +117,7 @@ class Decoder:
             observer.on_token(proposal)
         self._sequence.push(proposal)
         count = len(self._sequence)
-        reason = proposal.ends or self._goals.must_end(count)
+        reason = proposal.ends or self._goals.ends_with(count)
         self._goals.consume(proposal.data, is_last=reason is not None)
         verdict = self._checker.consume(
             proposal.data,
@@ -280,10 +281,12 @@ class Decoder:
             self._sequence.settle(position)
 
     def _stop(self, length: int, stop_string: str | None, reason: FinishReason) -> None:
-        """Ends the text where the checker did: at a stop string, or else for the `reason`."""
+        """Ends the text at a `length`: at a stop string, or else for the `reason`."""
         count = len(self._sequence)
-        kept = count - 1 if self._sequence.proposals[-1].ends else count
-        is_cut = reason != "stop" or stop_string is not None or self._was_bent_in_hold()
+        has_end_token = count > 0 and self._sequence.proposals[-1].ends is not None
+        kept = count - 1 if has_end_token else count
+        is_models_own = has_end_token and reason == "stop" and stop_string is None
+        is_cut = not is_models_own or self._was_bent_in_hold()
         if stop_string:  # the tokens that lie wholly in it are not kept
             reason = "stop"
             while kept > self._sent and self._checker.length_after(kept - 1) >= length:

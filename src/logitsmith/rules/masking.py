@@ -1,7 +1,9 @@
 """Masks the matches in a text that no model wrote for this reply, such as an upstream's error."""
 
+import json
 import re
 from collections.abc import Iterator, Mapping
+from itertools import islice
 
 from logitsmith.checking.excerpts import is_dropped_at_cut
 from logitsmith.checking.match import Match
@@ -11,14 +13,20 @@ from logitsmith.rules.rule import Rule
 from logitsmith.rules.rule_set import RuleSet
 
 MASK = "[withheld]"
-_ESCAPED_SPACE = re.compile(r"\\[nrt]")
+_ESCAPE_OR_CHARACTER = re.compile(
+    r"\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2}"  # a surrogate pair
+    r'|\\u(?![dD][89a-fA-F])[0-9a-fA-F]{4}|\\["\\/nrt]|(?s:.)'
+)
+_ELLIPSIS = re.compile(r"\.\.\.|…")
+_MOST_ELLIPSES = 16  # each takes a search of the text before it
 
 
 def masked(text: str, rules: RuleSet, sent: object = None) -> str:
     """Returns the text without the phrases that the rules keep out of any part of a reply.
 
     Args:
-        text: It may have been cut short, so the telling beginning of a match at its end goes too.
+        text: It may have been cut short, so the telling beginning of a match goes too, at its end
+            or before an ellipsis.
         rules: Those on characters do not count, since an allow-list would leave nothing to read.
         sent: What the client sent, as any JSON value. A match that stands in that is no secret.
 
@@ -45,13 +53,31 @@ def masked(text: str, rules: RuleSet, sent: object = None) -> str:
 
 
 def _matches_in(text: str, matcher: Matcher) -> list[Match]:
-    """An error may quote a text as a string literal, so an escaped line break counts as one."""
-    matches = []
-    for view in dict.fromkeys((text, _ESCAPED_SPACE.sub("  ", text))):
-        matches += matcher.scan(view).matches
-        begun = matcher.unfinished(view)
-        matches += (match for match in begun if is_dropped_at_cut(match.entry, view[match.start :]))
+    """An error may quote a text as a string literal, so its escapes are read too."""
+    matches = _matches_as_written(text, matcher)
+    unescaped, places = _unescaped(text)
+    if unescaped != text:
+        for match in _matches_as_written(unescaped, matcher):
+            matches.append(match._replace(start=places[match.start], end=places[match.end]))
+    return matches
+
+
+def _matches_as_written(text: str, matcher: Matcher) -> list[Match]:
+    matches = matcher.scan(text).matches
+    ellipses = islice(_ELLIPSIS.finditer(text), _MOST_ELLIPSES)
+    for end in [*(ellipsis.start() for ellipsis in ellipses), len(text)]:
+        begun = matcher.unfinished(text[:end])
+        matches += (m for m in begun if is_dropped_at_cut(m.entry, text[m.start : end]))
     return [match for match in matches if not match.entry.is_character]
+
+
+def _unescaped(text: str) -> tuple[str, list[int]]:
+    """Returns a text with its escapes read, and where each of its places is in the original."""
+    if "\\" not in text:
+        return text, []
+    units = list(_ESCAPE_OR_CHARACTER.finditer(text))
+    characters = (json.loads(f'"{unit[0]}"') if len(unit[0]) > 1 else unit[0] for unit in units)
+    return "".join(characters), [*(unit.start() for unit in units), len(text)]
 
 
 def _texts_in(value: object) -> Iterator[str]:

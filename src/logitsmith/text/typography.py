@@ -1,5 +1,7 @@
 """Lets a pattern that was typed on a keyboard match a text that is typeset."""
 
+from collections.abc import Container
+
 import regex
 
 _PLAIN = {
@@ -12,8 +14,13 @@ _PLAIN = {
 _TYPESET = regex.compile(f"[{''.join(_PLAIN)}]")
 
 
-def made_plain(text: str, start: int) -> str | None:
-    """Returns the text with plain quotes, hyphens and spaces from `start` on, or None if it has.
+def typeset_in(text: str) -> frozenset[str]:
+    """Returns the quotes, hyphens and spaces in a text that have a plainer form."""
+    return frozenset(_TYPESET.findall(text))
+
+
+def made_plain(text: str, start: int, kept: Container[str] = ()) -> str:
+    """Returns the text with plain quotes, hyphens and spaces from `start` on, but for the `kept`.
 
     Each character stays one, so a match has the same place in both texts.
 
@@ -21,5 +28,9 @@ def made_plain(text: str, start: int) -> str | None:
     '“It\\'s" — 555-0134'
     """
     if text.isascii() or not _TYPESET.search(text, start):
-        return None
-    return text[:start] + _TYPESET.sub(lambda found: _PLAIN[found[0]], text[start:])
+        return text
+
+    def plain(found: regex.Match[str]) -> str:
+        return found[0] if found[0] in kept else _PLAIN[found[0]]
+
+    return text[:start] + _TYPESET.sub(plain, text[start:])

@@ -13,7 +13,7 @@ from logitsmith.checking.finders.phrases import Keys
 from logitsmith.checking.match import RECENT, Entry, Match, Scan, merge
 from logitsmith.errors import RequestError
 from logitsmith.pacing import paced
-from logitsmith.text.typography import made_plain
+from logitsmith.text.typography import made_plain, typeset_in
 
 _FEW = 8  # patterns, which are as quick to run as to look up
 _OPENING = 4  # letters
@@ -32,6 +32,7 @@ class PatternIndex(Finder):
     def __init__(self, entries: Sequence[Entry]) -> None:
         members = [(pattern_for(entry.text), entry) for entry in paced(entries)]
         self.nbytes = sum(pattern.nbytes for pattern, _ in members)
+        self._typeset = typeset_in("".join(entry.text for entry in entries))
         self._always: list[Member] = []
         groups = defaultdict[tuple[str, bool], dict[str, list[Member]]](lambda: defaultdict(list))
         for member, (head, literals) in zip(members, _cheapest_ways(entries), strict=True):
@@ -49,17 +50,16 @@ class PatternIndex(Finder):
     def scan(self, text: str, start: int) -> Scan:
         """Finds the matches in the text, and unless a rule is exact, in its plain typography."""
         scan = self._scan_view(text, start)
-        plain = _plain_view(text, start)
-        if plain is None:
+        plain = [self._scan_view(view, start, is_plain=True) for view in self._plain(text, start)]
+        if not plain:
             return scan
-        hold, matches = merge([scan, self._scan_view(plain, start, is_plain=True)], len(text))
+        hold, matches = merge([scan, *plain], len(text))
         return Scan(hold, list(dict.fromkeys(matches)))
 
     def unfinished(self, text: str, start: int) -> Iterator[Match]:
         """Yields the beginnings of matches that the text ends with, from `start` on."""
         yield from self._unfinished_in(text, start)
-        plain = _plain_view(text, start)
-        if plain is not None:
+        for plain in self._plain(text, start):
             yield from (m for m in self._unfinished_in(plain, start) if not m.entry.exact)
 
     def candidates(self, text: str, start: int) -> tuple[int, list[Member]]:
@@ -67,6 +67,14 @@ class PatternIndex(Finder):
         found = dict.fromkeys(self._always)
         holds = [group.search(text, start, found) for group in self._groups]
         return min(holds, default=len(text)), list(found)
+
+    def _plain(self, text: str, start: int) -> list[str]:
+        """Returns the text in plain typography, and again with the marks that the patterns name."""
+        first = max(start - 2 * RECENT, 0)  # a scan goes back, and a pattern may look behind that
+        views = [made_plain(text, first)]
+        if self._typeset:
+            views.append(made_plain(text, first, self._typeset))
+        return [view for view in views if view != text]
 
     def _scan_view(self, text: str, start: int, *, is_plain: bool = False) -> Scan:
         hold, candidates = self.candidates(text, start)
@@ -84,11 +92,6 @@ class PatternIndex(Finder):
                 begun = pattern.unfinished_from(text, start)
             if begun < len(text):
                 yield Match(begun, len(text), entry, certain=False)
-
-
-def _plain_view(text: str, start: int) -> str | None:
-    """A scan goes back before its start, and a pattern may look behind from there."""
-    return made_plain(text, max(start - 2 * RECENT, 0))
 
 
 def _cheapest_ways(entries: Sequence[Entry]) -> Iterator[tuple[str, set[str]]]:

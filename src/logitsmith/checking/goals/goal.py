@@ -87,7 +87,14 @@ class Goal:
         return self.may_end(count - 1)
 
     def must_end(self, count: int) -> FinishReason | None:
-        """Returns the reason, if the last of so many pieces must be the reply's last."""
+        """Returns the reason, if the reply must be cut there."""
+        return None
+
+    def ends_with(self, count: int) -> FinishReason | None:
+        """Returns the reason, if the last of so many pieces must be the reply's last.
+
+        This is asked before the checker has that piece, which is then judged as the text's end.
+        """
         return None
 
     def debts(self, count: int) -> Sequence[Debt]:
@@ -139,6 +146,12 @@ class Goals:
     def must_end(self, count: int) -> FinishReason | None:
         for goal in self._goals:
             if reason := goal.must_end(count):
+                return reason
+        return None
+
+    def ends_with(self, count: int) -> FinishReason | None:
+        for goal in self._goals:
+            if reason := goal.ends_with(count):
                 return reason
         return None
 

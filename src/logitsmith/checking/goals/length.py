@@ -22,4 +22,7 @@ class MaxTokens(Goal):
         self._most = most
 
     def must_end(self, count: int) -> FinishReason | None:
+        return None if self._most else "length"
+
+    def ends_with(self, count: int) -> FinishReason | None:
         return "length" if count >= self._most else None
