@@ -76,7 +76,8 @@ def test_links_lead_somewhere(page):
         assert target.exists()
         if anchor:
             headings = re.findall(r"(?m)^#+ (.*)", target.read_text(encoding="utf-8"))
-            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+            words = (re.sub(r"[^\w -]", "", heading.lower()) for heading in headings)
+            assert anchor in [text.replace(" ", "-") for text in words]
 
 
 def test_the_readme_lists_every_page():
