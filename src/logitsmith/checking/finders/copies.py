@@ -8,10 +8,10 @@ from typing import Literal, NamedTuple
 
 from logitsmith.cache import Cache
 from logitsmith.checking.finders.finder import Finder
-from logitsmith.checking.finders.readings import scan_readings
+from logitsmith.checking.finders.readings import Alphabets, scan_readings
 from logitsmith.checking.match import Entry, Match, Scan
 from logitsmith.pacing import paced
-from logitsmith.text import folding, look_alikes, markup
+from logitsmith.text import folding, markup
 
 _CACHE = Cache(256 << 20)
 _LOOK_BACK = 8  # characters, to see whether a scan starts inside a word
@@ -60,12 +60,12 @@ class Copies(Finder):
         distinct = tuple(dict.fromkeys(sources))
         self.keys = _keys_of(distinct, run)
         self._entry = entry
-        self._scripts = look_alikes.scripts_in("".join(source.text for source in distinct))
+        self._alphabets = Alphabets(self.keys)
 
     def scan(self, text: str, start: int) -> Scan:
         """Looks for copies that begin at `start` or later."""
         return scan_readings(
-            lambda reading: self._scan_reading(reading, start), text, start, self._scripts
+            lambda reading: self._scan_reading(reading, start), text, start, self._alphabets
         )
 
     def unfinished(self, text: str, start: int) -> Iterator[Match]:
@@ -92,7 +92,9 @@ class Copies(Finder):
             begun = list(dict.fromkeys(going_on))
         for first, _ in begun:
             hold = min(hold, first)
-        return Scan(hold, sorted(set(matches), key=lambda match: (match.start, match.end)))
+        if len(matches) > 1:
+            matches = sorted(set(matches), key=lambda match: (match.start, match.end))
+        return Scan(hold, matches)
 
     def _key_starting_with(self, text: str) -> str:
         """Returns the first key that starts with a text, or "" if none does."""
@@ -112,10 +114,12 @@ def _stable(folded: str) -> str:
 
 def _words_from(text: str, start: int) -> Iterator[_Word]:
     for found in folding.WORDS.finditer(text, max(0, start - _LOOK_BACK)):
+        first = found.start()
+        if first < start:
+            continue
         written = found[0].rstrip(markup.HIDDEN)
         folded = folding.fold_word(written)
-        first = found.start()
-        if first < start or not folded:
+        if not folded:
             continue
         is_optional = _is_short_number(folded) and bool(
             _AFTER_LIST_NUMBER.match(text, found.end())

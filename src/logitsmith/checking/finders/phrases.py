@@ -4,13 +4,12 @@ import re
 from bisect import bisect_left, bisect_right
 from collections import ChainMap
 from collections.abc import Container, Iterable, Iterator, Sequence
-from itertools import chain
 
 import numpy as np
 
 from logitsmith.arrays import Mask
 from logitsmith.checking.finders.finder import Finder
-from logitsmith.checking.finders.readings import other_readings, scan_readings
+from logitsmith.checking.finders.readings import Alphabets, other_readings, scan_readings
 from logitsmith.checking.match import Effect, Entry, Match, Scan
 from logitsmith.pacing import paced
 from logitsmith.text import folding, look_alikes
@@ -99,7 +98,7 @@ class Phrases(Finder):
             Table(substrings, words=False, at_edge=False),
         )
         self.tables = [table for table in tables if table.keys]
-        self.scripts = look_alikes.scripts_in("".join(chain(words, unedged, substrings)))
+        self.alphabets = Alphabets([*words, *unedged], substrings)
         for own in self.tables:
             self._combine_with_earlier(own, earlier)
 
@@ -112,14 +111,14 @@ class Phrases(Finder):
         if self.exact:
             return self._scan_reading(text, start, edges)
         return scan_readings(
-            lambda reading: self._scan_reading(reading, start, edges), text, start, self.scripts
+            lambda reading: self._scan_reading(reading, start, edges), text, start, self.alphabets
         )
 
     def unfinished(self, text: str, start: int) -> Iterator[Match]:
         """Yields the beginnings of entries that the text ends with, from `start` on."""
         found = list(self._unfinished_in(text, start))
         if not self.exact:
-            for reading in other_readings(text, start, self.scripts):
+            for reading in other_readings(text, start, self.alphabets):
                 found += self._unfinished_in(reading.text, start)
         yield from dict.fromkeys(found)
 

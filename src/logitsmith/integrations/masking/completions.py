@@ -89,7 +89,7 @@ def other_texts_of(vocabulary: TokenTable, phrases: Phrases) -> list[Texts]:
     if phrases.exact:
         return []
     found = list(_without_markup(vocabulary))
-    for script in sorted(phrases.scripts):
+    for script in sorted(phrases.alphabets.scripts):
         found += _in_script(vocabulary, script)
     return found
 

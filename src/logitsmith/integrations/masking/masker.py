@@ -310,7 +310,7 @@ def _other_readings(phrases: Phrases, text: str) -> list[str]:
         followers += _AFTER_MARK
     found = []
     for follower in followers:
-        for reading in readings.other_readings(text + follower, 0, phrases.scripts):
+        for reading in readings.other_readings(text + follower, 0, phrases.alphabets):
             found.append(reading.text[: len(text)])
     return list(dict.fromkeys(found))
 
