@@ -129,3 +129,10 @@ def test_the_matcher_and_the_oracle_agree():
         case = random_case(seed, regex=False)
         is_found = bool(Rules([case.rule]).violations(case.target))
         assert is_found == breaks(case.target, case.rule), case
+
+
+@pytest.mark.parametrize("selector", ["words", "substrings", "copies"])
+def test_latin_letters_are_held_if_they_could_begin_a_russian_entry(selector):
+    matcher = matcher_for(rules_of(Rules().ban(**{selector: [f"{COP}ок лет", "big dog"]})))
+    assert matcher.scan("So co").hold == len("So ")
+    assert matcher.scan("So ca").hold == len("So ca")

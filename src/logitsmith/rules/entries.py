@@ -19,5 +19,6 @@ def entries_of(rules: Iterable[Rule]) -> Iterator[tuple[int, Entry]]:
         if rule.chars:
             for sequence in characters.sequences(rule.chars):
                 yield number, Entry(sequence, "chars", True, effect, origin)
-        for pattern in dict.fromkeys(rule.regex):
-            yield number, Entry(pattern, "regex", rule.exact, effect, origin)
+        if rule.regex:
+            for pattern in dict.fromkeys(rule.regex):
+                yield number, Entry(pattern, "regex", rule.exact, effect, origin)
