@@ -53,8 +53,10 @@ def assert_the_other_rules_hold(model):
         {"type": "object", "properties": {"city": {"enum": ["Paris"]}}, "required": ["city"]}
     )
     answer = chat(FRANCE, Rules().replace("Lyon", words=["Paris", "city"]), response_format=city)
-    assert (answer.text.rstrip()[-1], answer.finish_reason) == ('"', "content_filter")
-    assert "Lyon" not in answer.text
+    # At a raised temperature, a try can spend all its tokens on spaces.
+    assert answer.finish_reason in ("content_filter", "length"), answer
+    assert not has_phrase(answer.text, "Lyon")
+    assert not has_phrase(answer.text, "Paris")
     free_city = schema(
         {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
     )
