@@ -9,7 +9,7 @@ from logitsmith.checking.goals.goal import Goal, Shortfall
 from logitsmith.rules.actions.action import Action, GoalKind
 from logitsmith.rules.actions.table import ACTIONS
 
-from support import codes
+from support import codes, tool
 from support.contract import BACKENDS, Case, Result
 
 
@@ -18,10 +18,10 @@ class OneSentence(Goal):
 
     def __init__(self, origin, reply):
         self._origin = origin
-        self._checker = reply.checker
+        self._reply = reply
 
     def may_end(self, count):
-        return "." in self._checker.text[: self._checker.length_after(count)]
+        return "." in self._reply.answer(count)
 
     def must_end(self, count):
         return "stop" if self.may_end(count) else None
@@ -43,7 +43,9 @@ def one_sentence(monkeypatch):
 
 @pytest.mark.parametrize("backend", BACKENDS)
 def test_it_can_end_a_reply(models, one_sentence, backend):
-    models.check(Case("", ["I| ran|.| It| hid|."], one_sentence, Result("I ran.")), backend)
+    wants = ["<think>|Hm|.|</think>|I| ran|.| It| hid|.|<call>|send |{}|</call>"]
+    options = {"tools": [tool("send")], "max_tokens": 100}
+    models.check(Case("", wants, one_sentence, Result("I ran.", "Hm."), options), backend)
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
@@ -61,3 +63,10 @@ def test_a_reply_that_falls_short_of_it_says_so(models, one_sentence, backend):
         reply = model.chat("?", rules=one_sentence, temperature=0, max_tokens=2)
     assert (reply.text, reply.finish_reason) == ("I ran", "content_filter")
     assert codes(reply) == ["no_full_stop"]
+
+
+def test_the_summary_of_a_file_counts_it(one_sentence, tmp_path, caplog):
+    one_sentence.save(tmp_path / "rules.json")
+    with caplog.at_level("INFO", "logitsmith"):
+        Rules.load(tmp_path / "rules.json")
+    assert "ends 1 rule" in caplog.text

@@ -1,9 +1,11 @@
 """Rules in a thought, in a call and in a JSON answer, and the scopes that tell them apart."""
 
+import pytest
+
 from logitsmith import Rules
 
-from support import schema, tool
-from support.contract import PROXY, Case, Result, on_every_backend
+from support import codes, schema, tool
+from support.contract import CONTINUING, PROXY, Case, Result, on_every_backend
 
 WITH_TOOL = {"tools": [tool("send", body={"type": "string"})]}
 NO_CAT = Rules().ban(words=["cat"])
@@ -333,3 +335,19 @@ JSON_ANSWERS = [
 @on_every_backend([*THOUGHTS, *CALLS, *SCOPES, *JSON_ANSWERS])
 def test_a_part(models, case, backend):
     models.check(case, backend)
+
+
+@pytest.mark.parametrize("backend", CONTINUING)
+def test_a_thought_that_begins_after_a_rewind_stays_out_of_the_answer(models, backend):
+    with models.wanting(["Cat|.", thinking("Hm| so| then| yes", "Dog|.")], backend) as model:
+        reply = model.chat("?", rules=NO_CAT, temperature=0, seed=1)
+        assert (reply.text, reply.finish_reason) == ("Dog.", "stop")
+        assert len(model.fake.bodies) < 10
+
+
+@pytest.mark.parametrize("backend", PROXY)
+def test_a_reply_that_ends_in_its_thought_says_what_it_lacks(models, backend):
+    with models.wanting([thinking("Hm" + "| so" * 30, "A| dog|.")], backend) as model:
+        reply = model.chat("?", rules=Rules().require(words=["dog"]), max_tokens=20, temperature=0)
+    assert (reply.text, reply.finish_reason) == ("", "content_filter")
+    assert codes(reply) == ["requirement_unmet"]

@@ -155,6 +155,7 @@ def test_a_long_text_that_turns_out_to_be_no_match_is_returned_whole(models, bac
     [
         (Rules().ban(regex=["not .{0,99} but"]), "It is not the wind that", []),
         (Rules().ban(words=["not the wind that blows"]), "It is not the wind that", []),
+        (Rules().ban(copies=["not the wind that blew it"]), "It is not the wind that", []),
         (Rules().add(-9, substrings=["not the wind that blows"]), "It is not the wind that", []),
         (Rules().ban(substrings=["nd that blows"]), "It is not the wind that", []),  # 7 characters
         (Rules().ban(substrings=["ind that blew it"]), "It is not the w", ["held_text_dropped"]),
@@ -239,3 +240,19 @@ def test_a_value_that_cannot_stand_in_json_makes_its_match_a_ban(
         options = {"tools": [tool("send", **shape["properties"])]}
     reply = reply_of(models, backend, wants, Rules().replace(new, words=[old]), **options)
     assert json.loads(reply.tool_calls[0].arguments if in_call else reply.text) == {name: result}
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_replacements_that_waited_behind_a_short_hold_are_all_made(models, backend):
+    rules = Rules().ban(regex=["not.{0,200}, but"]).replace("owl", words=["cat"])
+    wanted = "It| is| not" + "| a| cat" * 20
+    reply = reply_of(models, backend, [wanted], rules)
+    assert (reply.text, reply.rewinds) == ("It is not" + " an owl" * 20, 20)
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_values_that_waited_are_replaced_in_turn_but_never_by_their_own_rule(models, backend):
+    rules = Rules().ban(regex=["not.{0,200}, but"])
+    rules = rules.replace("big cat", words=["cat"]).replace("huge", words=["big"])
+    reply = reply_of(models, backend, ["It| is| not" + "| my| cat" * 9], rules)
+    assert reply.text == "It is not" + " my huge cat" * 9

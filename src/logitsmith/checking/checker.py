@@ -195,6 +195,11 @@ class Checker:
         sections = [*self.sections[first:], Section(place.state, place.start, end)]
         return [s if s.end <= end else s._replace(end=end) for s in sections if s.start <= end]
 
+    def answer_until(self, end: int) -> str:
+        """Returns the text up to a place, without thoughts, calls and markers."""
+        answers = [s for s in self.sections_until(end) if s.state.part == "answer"]
+        return "".join(self.text[section.start : section.end] for section in answers)
+
     def part_of(self, start: int, end: int) -> Part | None:
         """Returns the part that judges some of a span, or None if it is all markers and syntax."""
         first = self.after(self.piece_at(start)).place.number

@@ -67,9 +67,10 @@ def is_dropped_at_cut(entry: Entry, beginning: str) -> bool:
     """
     if not entry.effect.keeps_out or entry.is_word:
         return False
-    if entry.is_pattern and entry.effect.is_ban:
-        return _has_code(beginning, _LEAST_NOT_PROSE) or follows_key(beginning, len(beginning))
-    return len(beginning) >= LEAST_TELLING
+    if entry.is_phrase or (entry.is_pattern and entry.effect.writes):
+        return len(beginning) >= LEAST_TELLING
+    # Ordinary prose begins a match of the others all the time.
+    return _has_code(beginning, _LEAST_NOT_PROSE) or follows_key(beginning, len(beginning))
 
 
 def excerpts_of(secret: str) -> set[str]:

@@ -169,13 +169,15 @@ def in_order(matches: list[Match]) -> list[Match]:
     """
     if len(matches) < 2:
         return matches
+    weakest = max(match.entry.effect.precedence for match in matches)
+    stronger = [match for match in matches if match.entry.effect.precedence < weakest]
 
     def rank(match: Match) -> tuple[int, tuple[bool, bool, int, float], int]:
         precedence = match.entry.effect.precedence
         if not match.entry.effect.writes:
             return match.start, precedence, 0
         start = match.start
-        for other in matches:
+        for other in stronger:
             if other.entry.effect.precedence < precedence and other.start < match.end:
                 start = max(start, other.start)
         return start, precedence, -match.end

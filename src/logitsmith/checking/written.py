@@ -1,10 +1,10 @@
 """Remembers the spans that a `replace` rule wrote, so that it does not replace them again."""
 
+from collections import deque
+from collections.abc import Iterable
 from typing import NamedTuple
 
-from logitsmith.checking.match import DEFAULT_HELD, Effect, Match
-
-_REMEMBERED = 2 * DEFAULT_HELD  # characters before the newest span; no scan goes back further
+from logitsmith.checking.match import RECENT, Effect, Match
 
 
 class Span(NamedTuple):
@@ -19,29 +19,62 @@ class Span(NamedTuple):
         return self.start + len(self.text)
 
 
+class MovingSpans:
+    """The spans of a text in which replacements are made from left to right."""
+
+    def __init__(self, spans: Iterable[Span]) -> None:
+        self._passed: list[Span] = []
+        self._near: list[Span] = []  # those that the next replacement may cut into
+        self._ahead = deque(sorted(spans, key=lambda span: span.start))  # these have not moved yet
+        self._shift = 0
+
+    def would_loop(self, match: Match) -> bool:
+        """Whether the match's rule had a hand in its text, as when two rules undo each other."""
+        return match.entry.effect in self._writers_of(match)
+
+    def replace(self, match: Match, start: int, value: str, growth: int) -> None:
+        """Notes that a match has become a `value` at `start`. What follows moves by `growth`."""
+        spans = [Span(start, value, (*self._writers_of(match), match.entry.effect))]
+        for span in self._near:
+            if span.end < start - RECENT:
+                self._passed.append(span)
+            elif span.start < start:
+                spans.append(span._replace(text=span.text[: start - span.start]))
+            if span.end > match.end:
+                cut = max(start + len(value) - span.start - growth, 0)
+                spans.append(Span(span.start + growth + cut, span.text[cut:], span.writers))
+        self._near = spans
+        self._shift += growth
+
+    def after(self, place: int) -> list[Span]:
+        """Returns those that end after a place."""
+        spans = [*self._passed, *self._near, *map(self._moved, self._ahead)]
+        return [span for span in spans if span.end > place]
+
+    def _writers_of(self, match: Match) -> list[Effect]:
+        while self._ahead and self._moved(self._ahead[0]).start < match.end:
+            self._near.append(self._moved(self._ahead.popleft()))
+        overlapping = (s for s in self._near if s.start < match.end and match.start < s.end)
+        return [writer for span in overlapping for writer in span.writers]
+
+    def _moved(self, span: Span) -> Span:
+        return span._replace(start=span.start + self._shift)
+
+
 class Written:
     """The values in one reply's text. Each piece at which one began has its own list of them."""
 
     def __init__(self) -> None:
         self._stack: list[tuple[int, list[Span]]] = []
 
-    def spans_after(self, match: Match, start: int, value: str, growth: int) -> list[Span]:
-        """Returns the spans as they will be once a match has become a `value` at `start`.
+    @property
+    def spans(self) -> list[Span]:
+        """Those that a scan may still meet."""
+        return self._stack[-1][1] if self._stack else []
 
-        `growth` is how far the text after the match will have moved.
-        """
-        earlier = [writer for span in self._overlapping(match) for writer in span.writers]
-        spans = [Span(start, value, (*earlier, match.entry.effect))]
-        for span in self._spans:
-            if span.start < start and span.end > start - _REMEMBERED:
-                spans.append(span._replace(text=span.text[: start - span.start]))
-            if span.end > match.end:
-                cut = max(start + len(value) - span.start - growth, 0)
-                spans.append(Span(span.start + growth + cut, span.text[cut:], span.writers))
-        return spans
-
-    def begin(self, piece: int, spans: list[Span]) -> None:
-        self._stack.append((piece, spans))
+    def begin(self, piece: int, spans: MovingSpans, resume: int) -> None:
+        """Notes the spans of an edit, which begins at a piece whose scan begins at `resume`."""
+        self._stack.append((piece, spans.after(resume - 2 * RECENT)))
 
     def rollback(self, count: int) -> None:
         """Forgets the values that began after the first `count` pieces."""
@@ -54,16 +87,5 @@ class Written:
             start <= match.start
             and text.startswith(matched, match.start - start)
             and writers[-1] == match.entry.effect
-            for start, text, writers in self._spans
+            for start, text, writers in self.spans
         )
-
-    def would_loop(self, match: Match) -> bool:
-        """Whether the match's rule had a hand in its text, as when two rules undo each other."""
-        return any(match.entry.effect in span.writers for span in self._overlapping(match))
-
-    @property
-    def _spans(self) -> list[Span]:
-        return self._stack[-1][1] if self._stack else []
-
-    def _overlapping(self, match: Match) -> list[Span]:
-        return [span for span in self._spans if span.start < match.end and match.start < span.end]

@@ -1,6 +1,7 @@
 """The one loop that writes a text under rules: take a token, judge it, act on matches, release."""
 
 from collections.abc import Sequence
+from itertools import takewhile
 
 from logitsmith.api import notices
 from logitsmith.api.replies import FinishReason
@@ -11,7 +12,7 @@ from logitsmith.checking.excerpts import follows_key
 from logitsmith.checking.goals.goal import Goals
 from logitsmith.checking.match import RECENT, Entry, Match
 from logitsmith.checking.matcher import Matcher
-from logitsmith.checking.rewrite import END, Edit, replacing, stutters, with_later_replacements
+from logitsmith.checking.rewrite import END, Rewrite, stutters
 from logitsmith.decoding.evasions import Evasions
 from logitsmith.decoding.events import Decoding, Ending, MatchEvent, Observer, Release
 from logitsmith.decoding.sequence import Proposal
@@ -155,9 +156,8 @@ class Decoder:
             self._halt(match)
             return True
         if effect.kind == "replace" and not strict:
-            edit = yield from self._edit_for(match, verdict)
-            if edit:
-                self._replace(match, edit, is_last=verdict.end is not None)
+            is_replaced = yield from self._replace(match, verdict)
+            if is_replaced:
                 return True
         if effect.keeps_out:
             match = match.as_ban()
@@ -186,44 +186,45 @@ class Decoder:
         yield from self._source.learn_alternatives(self._position_of(match.start), last)
         self._undecided = None
 
-    def _edit_for(self, match: Match, verdict: Verdict) -> Flow[Edit | None]:
-        """Returns how to write a match's replacement, or None to treat the match as banned."""
+    def _replace(self, match: Match, verdict: Verdict) -> Flow[bool]:
+        """Has a match's value written, or returns False if the match must be treated as banned."""
+        checker = self._checker
         sequence = self._sequence
-        first = self._checker.piece_at(match.start)
-        if sequence.settled <= first < len(sequence) and stutters(self._checker.text, match):
+        first = checker.piece_at(match.start)
+        if sequence.settled <= first < len(sequence) and stutters(checker.text, match):
             yield from self._learn_alternatives(match)
             if self._source.probability(first) < _INSISTENT:
-                return None
+                return False
+        waiting = self._waiting_behind(match, verdict)
+        is_late = bool(waiting) or len(checker.text) - match.end > RECENT
         last = sequence.proposals[-1]
-        ending = None
+        ending = None  # unless it is set, the model goes on from the value
         if last.ends:
             ending = END
-        elif last.unwritten or last.is_dictated or verdict.stop_string or self._is_late(match):
+        elif last.unwritten or last.is_dictated or verdict.stop_string or is_late:
             ending = last.unwritten
-        edit = replacing(self._checker, match, sequence.settled, ending)
-        return edit if edit and edit.text and self._source.can_write(match, edit) else None
-
-    def _is_late(self, match: Match) -> bool:
-        """Whether a match has waited behind a long hold, so that much text has come after it."""
-        return len(self._checker.text) - match.end > RECENT
-
-    def _replace(self, match: Match, edit: Edit, *, is_last: bool) -> None:
-        is_late = self._is_late(match)
-        self._emit(match, stays=False)
-        self._policy.after_replacement(match, edit.position)
-        self._rewind(Rewind(edit.position), match)
-        if is_late:
-            edit = with_later_replacements(self._checker, edit, self._joins_edit, is_last=is_last)
-        self._sequence.dictated = edit.text
-        self._checker.written.begin(edit.position, edit.spans)
-
-    def _joins_edit(self, match: Match, edit: Edit) -> bool:
-        """Takes one more replacement into an edit, if it may be written."""
-        if not self._source.can_write(match, edit):
+        rewrite = Rewrite(checker, sequence.settled, ending, self._source.can_write)
+        if not rewrite.replace(match):
             return False
         self._emit(match, stays=False)
-        self.rewinds += 1
+        for later in waiting:
+            if rewrite.replace(later):
+                self._emit(later, stays=False)
+                self.rewinds += 1
+        position = rewrite.edit.position
+        self._policy.after_replacement(match, position)
+        self._rewind(Rewind(position), match)
+        sequence.dictated = rewrite.edit.text
+        checker.written.begin(position, rewrite.spans, checker.last.resume)
         return True
+
+    def _waiting_behind(self, match: Match, verdict: Verdict) -> list[Match]:
+        """Returns the further replacements that are due, if a hold has kept a match waiting."""
+        if match.end >= self._checker.previous.chars:
+            return []
+        due = [other for other in verdict.matches if other.entry.effect.keeps_out]
+        later = [other for other in due if other.start >= match.end]
+        return list(takewhile(lambda other: other.entry.effect.kind == "replace", later))
 
     def _halt(self, match: Match) -> None:
         """Ends the text before a match, or earlier if that cut would break a rule."""
@@ -238,8 +239,7 @@ class Decoder:
             self._drop_from(safe.end)
         self._forget(end_at(checker, safe.end, settled))
         length = checker.last.place.hold
-        answers = [s for s in checker.sections_until(length) if s.state.part == "answer"]
-        answer = "".join(checker.text[s.start : s.end] for s in answers)
+        answer = checker.answer_until(length)
         words = parting_words(checker.matchers.get("answer", Matcher()), answer, match.entry.effect)
         if words and quoting and section.state.part == "answer":
             words = quoting.encode(words)

@@ -24,6 +24,7 @@ from logitsmith.backends.remote.upstream.exchange import (
     TopLogprobs,
     UpstreamRequest,
 )
+from logitsmith.checking.goals.goal import shortfalls_in
 from logitsmith.errors import Notice
 
 _REQUEST_COST = 5  # what a request takes beside its tokens, as the time of so many
@@ -63,6 +64,7 @@ class ResumingWriter:
         self._call_tokens = 0
         self._failures = 0  # of texts that were judged whole
         self._has_retried_for_bias = False
+        self._has_rethought = False  # whether a thought has been dropped for coming too late
         self._restarts = 0  # streams that were given up
         self._step: int | None = None  # the last request's limit, if that was below the reply's
         if request.written.part:
@@ -116,7 +118,7 @@ class ResumingWriter:
         if passage and passage.source.is_stuck:
             request = warmer(request, plan, passage.source.stalls)
             is_warm = request.fields.get("temperature") != self._request.fields.get("temperature")
-            may_think_again = written.reasoning and not written.open_text
+            may_think_again = not written.open_text and (written.reasoning or self._has_rethought)
             if is_warm and not may_think_again:
                 limits.append(REDRAWN_TOKENS)
         if plan.upstream.must_finish and (plan.routing.is_rendered or request.messages is None):
@@ -152,6 +154,8 @@ class ResumingWriter:
         if not piece.text:
             if piece.part == "tools":
                 self._call_tokens += piece.tokens
+            elif piece.part == "reasoning":
+                self._has_rethought = True
             return True
         if piece.part == "answer":
             answer = await self._answer()
@@ -300,11 +304,19 @@ class ResumingWriter:
         is_closed = ending.reason == "length" and passage.source.is_full and had_budget
         if passage.part == "answer" or not (ending.reason == "stop" or is_closed):
             self._reason = ending.reason
+            if passage.part == "reasoning" and not ending.halt:
+                self._end_without_answer()
             return
         if is_closed:
             output.notices.append(notices.THOUGHT_CLOSED)
         self._thought = passage.text
         self._open("answer")
+
+    def _end_without_answer(self) -> None:
+        """Reports what the goals lack, when a reply ends in its thought."""
+        for shortfall in shortfalls_in("", self._plan.goals):
+            self._output.notices.append(shortfall.notice)
+            self._reason = "content_filter"
 
     def _give_up(self, cause: Notice) -> None:
         if self._passage:

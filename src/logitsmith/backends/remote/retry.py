@@ -127,7 +127,8 @@ class RetryWriter:
             denied=denied,
         )
         answer = reviewer.review("".join(texts), is_cut=is_cut)
-        calls = ReviewedCalls() if answer.stop_string else review_calls(plan, ending, denied)
+        is_over = answer.stop_string or answer.cut_for
+        calls = ReviewedCalls() if is_over else review_calls(plan, ending, denied)
         reviews = []
         for review in (thought, answer, *calls.reviews):
             reviews.append(review)
@@ -168,14 +169,16 @@ class RetryWriter:
         output.notices += [shortfall.notice for shortfall in best.shortfalls]
         output.stop_string = best.answer.stop_string
         ending = best.ending
-        if ending.tokens is not None and not output.stop_string:
+        if ending.tokens is not None and not (output.stop_string or best.answer.cut_for):
             output.other_tokens = ending.tokens - sum(piece.tokens for piece in best.pieces)
         if ending.reason == _BUDGET_SPENT:
             output.notices.append(notices.UPSTREAM_BUDGET_SPENT)
             return "content_filter"
         if best.shortfalls:
             return "content_filter"
-        return "stop" if output.stop_string else cast(FinishReason, ending.reason)
+        if output.stop_string:
+            return "stop"
+        return best.answer.cut_for or cast(FinishReason, ending.reason)
 
 
 def _texts(pieces: Sequence[Piece], part: Part) -> list[str]:

@@ -35,6 +35,7 @@ from logitsmith.decoding.source import Flow, Next, TokenSource
 from logitsmith.errors import Notice
 from logitsmith.formats.sections import State
 
+_MOST_BANS = 64  # in one text. Past those it is lost anyway, and each one takes a whole search
 _ESCAPES = re.compile(r'(?:\\u[0-9a-fA-F]{4}|\\["\\/bfnrt])+')
 
 
@@ -48,6 +49,7 @@ class Review:
         events: Each match in it, once.
         halt: The effect that ended it, if one did.
         stop_string: The one that ended it, if any did.
+        cut_for: The reason, if a goal ended it.
         debts: The phrases that it lacks.
         shortfalls: What its goals have to report.
         notices: About what was left out of it.
@@ -57,6 +59,7 @@ class Review:
     events: list[MatchEvent] = field(default_factory=list)
     halt: Effect | None = None
     stop_string: str | None = None
+    cut_for: FinishReason | None = None
     debts: Sequence[Debt] = ()
     shortfalls: Sequence[Shortfall] = ()
     notices: list[Notice] = field(default_factory=list)
@@ -133,12 +136,14 @@ class Reviewer(NamedTuple):
 
         goals = Goals(self.goals, ReplySoFar(checker, answer_tokens))
         words = _words_in(text, self.token_ends)
-        source = _TextSource(words, sequence, checker, is_cut=is_cut, may_replace=may_replace)
+        collector = _Collector()
+        source = _TextSource(
+            words, sequence, checker, collector, is_cut=is_cut, may_replace=may_replace
+        )
         evasions = Evasions(checker, None)
         for event in self.denied:
             if event.part == self.part:
                 evasions.watch_throughout(event.entry, event.text, self.part)
-        collector = _Collector()
         parts = Decoding(sequence, checker, source, Policy(), Screen({}))
         decoder = Decoder(parts, goals, evasions, [collector])
         ending = decoder.run_through()
@@ -151,6 +156,8 @@ class Reviewer(NamedTuple):
             shortfalls=ending.shortfalls,
             notices=decoder.notices,
         )
+        if not (source.has_ended or ending.halt or ending.stop_string):
+            made.cut_for = ending.reason
         if made.banned:
             first = min(ending.length, *(event.start for event in made.banned))
             safe = safe_end(checker, max(first, given), 0)
@@ -183,13 +190,16 @@ class _TextSource(TokenSource):
         words: Sequence[str],
         sequence: TokenSequence[Proposal],
         checker: Checker,
+        collector: "_Collector",
         *,
         is_cut: bool,
         may_replace: bool,
     ) -> None:
+        self.has_ended = False
         self._unread = deque(words)
         self._sequence = sequence
         self._checker = checker
+        self._collector = collector
         self._is_cut = is_cut
         self._replacements_left = sum(map(len, words)) + 1 if may_replace else 0
         self._last_word = ""
@@ -199,6 +209,7 @@ class _TextSource(TokenSource):
         yield from ()
         due = self._sequence.unwritten(len(self._sequence)) or self._next_word()
         data = due.removesuffix(END)
+        self.has_ended = not data
         if not data:
             reason: FinishReason = "length" if self._is_cut else "stop"
             return Proposal(token=0, data=b"", ends=reason, is_dictated=True)
@@ -215,7 +226,7 @@ class _TextSource(TokenSource):
 
     def _next_word(self) -> bytes:
         """A value's last space stands for the one with which the next word begins."""
-        if not self._unread:
+        if not self._unread or self._collector.bans >= _MOST_BANS:
             return END
         word = self._unread.popleft()
         has_space = self._checker.text.endswith(" ") and not self._last_word.endswith(" ")
@@ -241,10 +252,13 @@ class _Collector(Observer):
     """Keeps the matches of one text. One that stays is reported more than once."""
 
     def __init__(self) -> None:
+        self.bans = 0
         self._events: dict[object, MatchEvent] = {}
 
     def on_match(self, event: MatchEvent) -> None:
         key = (event.start, event.entry) if event.stays else len(self._events)
+        if event.entry.effect.is_ban and key not in self._events:
+            self.bans += 1
         self._events[key] = event
 
     def events(self) -> list[MatchEvent]:

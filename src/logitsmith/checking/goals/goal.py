@@ -65,6 +65,10 @@ class ReplySoFar(NamedTuple):
     checker: Checker
     answer_tokens: Callable[[int], int]
 
+    def answer(self, count: int) -> str:
+        """Returns the answer's text after so many pieces, with any prefill."""
+        return self.checker.answer_until(self.checker.after(count).place.hold)
+
 
 class Goal:
     """One aim of one reply. A subclass overrides the questions that concern it.

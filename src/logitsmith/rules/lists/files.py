@@ -125,7 +125,10 @@ def _described_effects(rules: tuple[Rule, ...]) -> str:
     """Says what the rules do, as in "bans 3 phrases, biases 1 token id"."""
     counts: Counter[tuple[str, str]] = Counter()
     for rule in rules:
-        for selector in selectors_of(rule):
+        selectors = selectors_of(rule)
+        if not selectors:
+            counts[rule.action, "rule"] += 1
+        for selector in selectors:
             counts[rule.action, selector.noun] += len(rule.entries(selector.name))
     parts = []
     for (action, noun), count in counts.items():

@@ -38,7 +38,8 @@ class ThoughtMarkers:
 
     def start(self, written: PartialReply) -> State:
         """Returns the state in which the upstream goes on."""
-        if written.part == "answer":
+        # After a rewind to the reply's very start, the model may open a thought after all.
+        if written.part == "answer" and self.spell(written):
             return State(part="answer")
         if not (self.thought and (self._is_opened or written.reasoning)):
             return _any_family()
