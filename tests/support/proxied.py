@@ -7,7 +7,9 @@ from logitsmith import Rules
 from support import FRANCE, TEMPTATIONS, schema
 from support.oracle import has_phrase, plain
 
-SHORT = {"temperature": 0, "max_tokens": 16}
+# The proxy raises the temperature where a greedy model is stuck, so these need a seed too.
+SHORT = {"temperature": 0, "max_tokens": 16, "seed": 1}
+FOX = "Hi 🦊 there. Hi 🦊 there. Hi"
 
 
 def assert_bans_hold(model):
@@ -42,9 +44,8 @@ def assert_the_other_rules_hold(model):
     )
     assert "Paris" not in chat(FRANCE, Rules().add(-30, words=["Paris"])).text
     assert has_phrase(chat(FRANCE, Rules().require(words=["Seine"])).text, "Seine")
-    fox = "Hi 🦊 there. Hi 🦊 there. Hi"
-    assert "🦊" in model.complete(fox, bad_words=["x"], **SHORT).text
-    plain_text = model.complete(fox, rules=Rules().only(classes=["ascii"]), **SHORT)
+    assert "🦊" in model.complete(FOX, bad_words=["x"], **SHORT).text
+    plain_text = model.complete(FOX, rules=Rules().only(classes=["ascii"]), **SHORT)
     assert plain_text.text.isascii()
     assert plain_text.finish_reason != "content_filter"
     decision = model.choose("The capital of France is", ["Lyon", "Paris"], raw=True)

@@ -5,7 +5,7 @@ import pytest
 from logitsmith import Model, Rules, Vocabulary
 
 from support import FRANCE, SMOL, tool, user
-from support.proxied import SHORT, assert_bans_hold, assert_the_other_rules_hold
+from support.proxied import FOX, SHORT, assert_bans_hold, assert_the_other_rules_hold
 from support.servers import CHAT, LLAMA_SERVER, OLLAMA, foreign_server, ollama, serving
 from support.sources import official_gguf
 
@@ -85,6 +85,16 @@ def test_a_rewind_does_not_make_llama_server_read_the_prompt_again(llama_server)
         before = llama_server.metric("llamacpp:prompt_tokens_total")
         assert model.chat(prompt, bad_words=["Paris", "capital"], **SHORT).rewinds
     assert 200 < llama_server.metric("llamacpp:prompt_tokens_total") - before < 300
+
+
+def test_llama_server_gives_alternatives_where_it_would_write_half_a_character(llama_server):
+    rules = Rules().only(classes=["ascii"])
+    with Model.connect(llama_server.url, "test") as model:
+        options = {"rules": rules, "temperature": 0, "max_tokens": 16}
+        replies = [model.complete(FOX, seed=seed, **options) for seed in range(10)]
+    # They are all alike, so nothing was left to a raised temperature.
+    assert len({(reply.text, reply.rewinds) for reply in replies}) == 1
+    assert replies[0].finish_reason == "length"
 
 
 def test_rules_on_tokens_reach_llama_server(llama_server):

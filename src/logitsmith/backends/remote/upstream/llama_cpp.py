@@ -18,8 +18,9 @@ class LlamaServer(Upstream):
     # the slot busy, and read the whole prompt again in another.
     takes_hang_up = True
     usage_fields = {**Upstream.usage_fields, "return_progress": True}  # noqa: RUF012
-    # It gives no logprobs for a token that ends inside a character, so it should draw any other.
-    peek_fields = {"temperature": 100, "top_k": 20, "top_p": 1, "min_p": 0}  # noqa: RUF012
+    # It gives no logprobs for a token that ends inside a character, so it is made to draw a letter.
+    # The logprobs are those from before any bias.
+    peek_fields = {"logit_bias": [["a", 1000]], "temperature": 0}  # noqa: RUF012
     # It leaves special tokens out of the text unless it is told to keep them.
     rendered_fields = {"preserved_tokens": sorted(THOUGHT_TAGS)}  # noqa: RUF012
 
