@@ -23,7 +23,7 @@ from logitsmith.server.startup import check_rules
 from support import user
 from support.scripted import TEMPLATE, answering, wanting
 from support.servers import CHAT, COMPLETE, serving_model
-from support.upstream import error, faking
+from support.upstream import error, faking, saying
 
 WANTED = "It| is| Blue|finch| by| Okafor|,| Adaeze| for| quagga|77| ☂|."
 OTHERS = ["It| is| Bluefinch|.", "It| is| Blue|bell| by| me|.", "It| is| new| by| us|."]
@@ -286,3 +286,16 @@ def test_the_upstreams_key_is_cut_from_a_stream(key, in_reply, rules):
     text = "".join(event["choices"][0]["delta"].get("content", "") for event in events)
     assert text.startswith(f"Use {in_reply} for that.")
     assert "[key] has no credit" in last["error"]["message"]
+
+
+@pytest.mark.parametrize(
+    ("rules", "stream"), [({}, True), ({"bad_words": ["cat"]}, True), ({"bad_words": ["a"]}, False)]
+)
+def test_the_upstreams_key_is_cut_where_the_model_writes_it(rules, stream):
+    model = saying("It| is| dem|o-01|23456|789|abcde|f.| Not| demo|-0|9|.")
+    body = {"messages": user("?"), "logprobs": True, "top_logprobs": 2, **rules}
+    with faking(key=KEY, model=model, **UPSTREAMS["rewind"]) as fake, proxy(fake) as server:
+        response = server.post(CHAT, json=body | {"stream": stream}).text
+    text = "".join(re.findall(r'"content": ?"(.*?)"', response))
+    assert re.fullmatch(r"It is (dem)?\[key]\. Not demo-09\.", text)
+    assert not re.search("o-01|23456|abcde", response)

@@ -64,6 +64,7 @@ class Connection:
     async def lines(self, response: aiohttp.ClientResponse) -> AsyncGenerator[list[bytes]]:
         """Yields the lines that each read finishes, with their ends, and at last what is left."""
         unfinished = bytearray()
+        key = self.key.stream()
         async for data in response.content.iter_any():
             *ended, rest = data.split(b"\n")
             lines = [line + b"\n" for line in ended]
@@ -72,9 +73,12 @@ class Connection:
                 unfinished.clear()
             unfinished += rest
             self._check_size(len(unfinished), MAX_EVENT_BYTES)
-            yield lines
-        if unfinished:
-            yield [bytes(unfinished)]
+            yield key.cut(lines) if key else lines
+        last = [bytes(unfinished)] if unfinished else []
+        if key:
+            last = key.cut(last) + key.finish()
+        if last:
+            yield last
 
     @asynccontextmanager
     async def accepted(self, url: str, body: Json | None) -> AsyncIterator[aiohttp.ClientResponse]:
