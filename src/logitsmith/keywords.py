@@ -11,7 +11,7 @@ class _Options(TypedDict, total=False):
     """The fields of `docs/sampling.md` and `docs/http.md`. None means the default."""
 
     rules: Rules | Sequence[Mapping[str, Any]] | None
-    scope: Sequence[Literal["reasoning", "answer", "tools"]] | None
+    scope: Sequence[Literal["reasoning", "answer", "tools", "prose", "code", "links"]] | None
     bad_words: Iterable[str] | None
     bad_words_ids: Sequence[Sequence[int]] | None
     banned_phrases: Iterable[str] | None

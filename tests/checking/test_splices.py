@@ -1,6 +1,6 @@
 import pytest
 
-from logitsmith.checking.splices import splice
+from logitsmith.checking.editing.splices import splice
 
 
 def spliced(text, value):

@@ -121,3 +121,23 @@ def of_long_match(entry: str, origin: str) -> Notice:
         "--limit held."
     )
     return Notice("match_too_long", origin, message)
+
+
+def of_banned_copy(entry: str, origin: str) -> Notice:
+    """`entry` is as the client may see it."""
+    message = (
+        f"The reply ends early because the model was copying code, a link or an argument that "
+        f"holds the banned {entry}, and any other text would be a miscopy. To ban it in prose "
+        'alone, set scope to ["prose"].'
+    )
+    return Notice("banned_in_copy", origin, message)
+
+
+def of_left_match(entry: str, origin: str) -> Notice:
+    """`entry` is as the client may see it."""
+    message = (
+        f"A match of {entry} stays in code, a link or an argument, since a rewording is for prose. "
+        'To replace it there too, set scope to ["reasoning", "answer", "tools"]. With ["prose"] '
+        "this warning goes."
+    )
+    return Notice("left_outside_prose", origin, message)

@@ -4,6 +4,7 @@ A warning's own message may quote a prompt, a reply or a banned phrase, so logs 
 """
 
 SUMMARIES = {
+    "banned_in_copy": "A reply ended because a ban would have bent a copy. Give the ban a scope.",
     "bans_bare_spelling": "A banned word also matches a common word without its accents.",
     "beyond_trained_context": "The text is longer than the model was trained on. Shorten it.",
     "biases_unused": "choose does not apply the server's biases or required words.",
@@ -15,6 +16,7 @@ SUMMARIES = {
     "held_text_dropped": "A reply was cut in what could have become a match, which was left out.",
     "holds_stream": "A pattern can hold a stream back without bound. Bound its repeats.",
     "last_byte_only": "A bias on a character of several tokens raises only the last of them.",
+    "left_outside_prose": "A rewording left a match in code, a link or an argument.",
     "low_coverage": "The model would hardly say any option of a choice. Reword the prompt.",
     "marker_blocked": "A rule names one of the model's markers, so the model cannot write it.",
     "match_too_long": "A reply ended as too much text could become a match. Bound the repeats.",

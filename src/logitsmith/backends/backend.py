@@ -1,13 +1,14 @@
 """The seam between the ways to ask (Python, HTTP) and whatever writes the replies."""
 
 import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
-from logitsmith.api.messages import Message, known_role, readable_text
+from logitsmith.api.messages import Message, PastCall, TextPart, known_role, readable_text
 from logitsmith.api.replies import Decision, Delta
 from logitsmith.checking.match import DEFAULT_HELD
+from logitsmith.checking.sources import Sources, SourceText, strings_in
 from logitsmith.decoding.events import ObserverFactory
 from logitsmith.decoding.options import Options
 from logitsmith.errors import GenerationError, LogitsmithError, Notice, RequestError, blame, quote
@@ -69,6 +70,32 @@ def with_messages_of(prompt: Chat | Completion, rules: RuleSet) -> RuleSet:
             for message in paced(prompt.messages, 256)
         ]
         return rules.with_messages(texts)
+
+
+def sources_of(prompts: Sequence[Chat | Completion]) -> Sources:
+    """Returns the texts that a reply to one of the prompts could be copying from."""
+
+    def read() -> Iterator[SourceText]:
+        for prompt in prompts:
+            if isinstance(prompt, Chat):
+                for message in prompt.messages:
+                    is_own = message.role == "assistant"
+                    yield from (SourceText(text, is_own) for text in _texts_in(message))
+            elif isinstance(prompt.prompt, str):
+                yield SourceText(prompt.prompt)
+
+    return Sources(read)
+
+
+def _texts_in(message: Message) -> Iterator[str]:
+    """Yields what a message says, and the arguments of its calls. It refuses nothing."""
+    if isinstance(message.content, str):
+        yield message.content
+    elif isinstance(message.content, list):
+        yield from (part.text for part in message.content if isinstance(part, TextPart))
+    for call in message.calls:
+        if isinstance(call, PastCall):
+            yield from strings_in(call.arguments)
 
 
 @dataclass(eq=False, kw_only=True)

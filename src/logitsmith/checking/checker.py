@@ -7,12 +7,14 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 
-from logitsmith.api.parts import Part
+from logitsmith.api.parts import Part, ScopeName
 from logitsmith.checking.boundary import Boundary, Verdict
-from logitsmith.checking.match import DEFAULT_HELD, RECENT, Entry, Match, Scan, in_order
+from logitsmith.checking.editing.capitals import LOOKBACK, value_for
+from logitsmith.checking.editing.splices import awaits_next_word, lead_in
+from logitsmith.checking.match import DEFAULT_HELD, RECENT, Entry, Match, Scan, covers, in_order
 from logitsmith.checking.matcher import Matcher
-from logitsmith.checking.scanner import PatternClock, Scanner, view_for
-from logitsmith.checking.splices import awaits_next_word, lead_in
+from logitsmith.checking.scanner import PatternClock, Scanner
+from logitsmith.checking.sources import NO_SOURCES, Sources
 from logitsmith.checking.stops import Stop, Stops
 from logitsmith.checking.views.view import Quoting
 from logitsmith.checking.written import Written
@@ -57,6 +59,7 @@ class Checker:
         is_biased: bool = False,
         most_held: int = DEFAULT_HELD,
         may_lag: bool = True,
+        sources: Sources = NO_SOURCES,
     ) -> None:
         """Begins a text.
 
@@ -69,12 +72,14 @@ class Checker:
             is_biased: Whether the biases on characters are applied by other means.
             most_held: The most characters that may wait to become a match.
             may_lag: Whether a long match may be reported some pieces late, which is much quicker.
+            sources: What the model could be copying.
         """
         self.text = prefill
         self.prefill = prefill
         self.sections: list[Section] = []
         self.written = Written()
         self.matchers = matchers
+        self.sources = sources
         self._stops = stops or Stops(())
         self._is_masked = is_masked
         self._is_biased = is_biased
@@ -165,9 +170,8 @@ class Checker:
         self.text = self.text[: self.last.chars]
         del self.sections[self.last.place.number :]
         del self._scanners[self.last.place.number + 1 :]
-        view = self._scanners[-1].view
-        if view and self.last.cursor is not None:
-            view.rollback(self.last.cursor)
+        place = self.last.place
+        self._scanners[-1].rollback(place.hold - place.start, self.last.cursor)
 
     @contextmanager
     def trial(self) -> Iterator[None]:
@@ -216,7 +220,7 @@ class Checker:
 
     def surroundings(self, at: int) -> tuple[Section, Quoting | None]:
         """Returns a character's section, and the quoted stretch in it that has the character."""
-        number = bisect_right(self.sections, at, key=lambda section: section.end)
+        number = self._section_number(at)
         section = self.sections_until(max(self.last.place.hold, at), number)
         if not section:  # it lies in the marker before that section
             return self.sections[number - 1], None
@@ -250,7 +254,35 @@ class Checker:
 
     def unfinished_words(self) -> list[Match]:
         """Returns the thinned words that end the text, and are matches unless the word goes on."""
-        return [m for m in self._unsure if m.entry.is_word and m.entry.effect.keep]
+        words = [m for m in self._unsure if m.entry.is_word and m.entry.effect.keep]
+        words = [match for match in words if match.end == len(self.text)]
+        if any(match.entry.effect.reach for match in words):
+            region = self.region_after(self.count)
+            return [match for match in words if covers(match.entry.effect.reach, region)]
+        return words
+
+    def region_after(self, count: int) -> ScopeName:
+        """Returns where the text after so many pieces is likeliest to stand."""
+        place = self.after(count).place
+        regions = self._scanners[place.number].reaches.regions
+        return regions.region_at_end(self.text[place.start : place.hold])
+
+    def regions_of(self, match: Match) -> frozenset[ScopeName]:
+        """Returns the kinds of a match's text, or for an argument "tools"."""
+        number = self._section_number(match.start)
+        (section, *_) = self.sections_until(max(self.last.place.hold, match.end), number)
+        text = self.text[section.start : section.end]
+        regions = self._scanners[number].reaches.regions
+        start = section.start
+        return regions.setting_of(text, match.start - start, match.end - start).regions
+
+    def left_outside_prose(self, end: int) -> list[Match]:
+        """Returns the matches up to a place that rewordings have left alone by default."""
+        left = []
+        for scanner, section in zip(self._scanners, self.sections_until(end), strict=False):
+            found = scanner.left_outside_prose(self.text[section.start : section.end])
+            left += self._new(found, section.start)
+        return left
 
     def if_cut_at(self, end: int) -> tuple[list[Match], list[Match]]:
         """Returns the matches that may not stay if the text ends at a place, and the begun ones."""
@@ -260,6 +292,9 @@ class Checker:
         """Of what was held at a place: where the matches begin that all the text has or may get."""
         broken, begun = self._kept_out(end, len(self.text))
         return {match.start for match in broken + begun}
+
+    def _section_number(self, at: int) -> int:
+        return bisect_right(self.sections, at, key=lambda section: section.end)
 
     def _kept_out(self, place: int, end: int) -> tuple[list[Match], list[Match]]:
         """Searches the section that is open at a place, from what was held there up to an end."""
@@ -278,7 +313,8 @@ class Checker:
     def _scanner(self, state: State) -> Scanner:
         return Scanner(
             self.matchers.get(state.part, _NO_RULES),
-            view_for(state),
+            state,
+            self.sources,
             self._clock,
             is_masked=self._is_masked,
             is_biased=self._is_biased,
@@ -311,7 +347,7 @@ class Checker:
         scans = [scanner.scan(text, resume)]
         if also:
             scans += also(text, section.start)
-        return self._new(refused + scanner.merged(scans, len(text)).matches, section.start)
+        return self._new(refused + scanner.merged(scans, text).matches, section.start)
 
     def _judge_open(
         self, section: Section, stop_hold: int, strict: bool, also: MoreScans | None
@@ -335,7 +371,7 @@ class Checker:
             certain = certain._replace(hold=resume)
             searched = self.previous.searched
         if also:
-            certain = scanner.merged([certain, *also(text, start)], len(text))
+            certain = scanner.merged([certain, *also(text, start)], text)
         found = self._new(returned.matches, start)
         resume = start + certain.hold
         if self._is_past_limit(resume, start + len(text)):
@@ -422,16 +458,18 @@ class Checker:
         if not matches:
             return matches
         moved = _moved(matches, offset)
-        return [m for m in moved if m.end > len(self.prefill) and not self._is_replaced(m)]
+        new = (match for match in moved if match.end > len(self.prefill))
+        return [match for match in new if not self._is_replaced(match, offset)]
 
-    def _is_replaced(self, match: Match) -> bool:
-        """Whether its rule wrote a match, or would write just the same."""
+    def _is_replaced(self, match: Match, offset: int) -> bool:
+        """Whether its rule wrote a match, or would write the same. Its section is at `offset`."""
         if match.entry.effect.kind != "replace":
             return False
         matched = self.text[match.start : match.end]
         if self.written.is_own_value(match, matched):
             return True
-        return match.entry.replacement(matched) == matched
+        before = self.text[max(match.start - LOOKBACK, offset) : match.start]
+        return value_for(match.entry, matched, before) == matched
 
 
 def _moved(matches: list[Match], offset: int) -> list[Match]:

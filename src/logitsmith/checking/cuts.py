@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from logitsmith.api import notices
 from logitsmith.checking.checker import Checker
+from logitsmith.checking.editing.capitals import value_for
 from logitsmith.checking.excerpts import LEAST_TELLING, is_dropped_at_cut, is_secret_beginning
 from logitsmith.checking.match import Effect, Match
 from logitsmith.checking.matcher import Matcher
@@ -57,7 +58,9 @@ def broken_off(checker: Checker, *, is_last: bool) -> list[Match]:
     if before.chars - before.resume < LEAST_TELLING:
         return []
     _, begun = checker.if_cut_at(before.chars)
-    secrets = [m for m in begun if is_secret_beginning(m, checker.text[m.start : m.end])]
+    secrets = [
+        m for m in begun if is_secret_beginning(m, checker.text[m.start : m.end], checker.sources)
+    ]
     if not secrets:
         return []
     alive = set() if is_last else checker.starts_still_possible(before.chars)
@@ -84,7 +87,7 @@ def parting_words(matcher: Matcher, answer: str, halt: Effect) -> str | None:
     limit = len(value)
     for match in sorted(replaced, key=lambda m: (-m.end, m.start)):
         if match.end <= limit:
-            new = match.entry.replacement(value[match.start : match.end])
+            new = value_for(match.entry, value[match.start : match.end], value[: match.start])
             value = value[: match.start] + new + value[match.end :]
             limit = match.start
             writers.add(match.entry.effect)

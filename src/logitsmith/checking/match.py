@@ -5,12 +5,36 @@ import re
 from collections.abc import Iterable
 from typing import Literal, NamedTuple, get_args
 
+from logitsmith.api.parts import ScopeName
+
 DEFAULT_HELD = 16_384  # characters that a reply may hold back while they could become a match
 RECENT = 256  # characters at a text's end, which are searched again with each new piece
 
 Kind = Literal["ban", "halt", "replace", "thin"]
 _RANKS = {kind: rank for rank, kind in enumerate(get_args(Kind))}
 _MASK = re.compile(r"\[.*\]|<.*>|REDACTED|[*#█]+|X{3,}")
+
+
+def is_mask(value: str) -> bool:
+    """Whether a value stands for a withheld text, as "[email]" does, and is no word."""
+    return bool(_MASK.fullmatch(value.strip()))
+
+
+class Reach(NamedTuple):
+    """Where a rule acts, if it covers only some kinds of text.
+
+    Attributes:
+        regions: Those kinds, and the parts that it covers whole.
+        warns: Whether nobody asked for this scope, so that a match elsewhere gives a warning.
+    """
+
+    regions: frozenset[ScopeName]
+    warns: bool = False
+
+
+def covers(reach: Reach | None, region: ScopeName) -> bool:
+    """Whether a rule acts on a kind of text, or for "tools" on an argument."""
+    return reach is None or region in reach.regions
 
 
 class Effect(NamedTuple):
@@ -22,17 +46,23 @@ class Effect(NamedTuple):
         keep: The odds at which thinning lets it stay.
         value: The text that a halt or a replace writes.
         from_server: Whether the rule is the operator's, not a request's.
+        reach: None if it acts on every kind of text.
     """
 
     kind: Kind
     keep: float = 0.0
     value: str = ""
     from_server: bool = False
+    reach: Reach | None = None
 
     @staticmethod
     def keeping(keep: float) -> "Effect":
         """Returns the effect that lets a match stay at these odds, which is a ban if they are 0."""
         return Effect("thin", keep) if keep else BAN
+
+    def with_odds(self, keep: float) -> "Effect":
+        """Returns `keeping(keep)`, for the same owner and the same reach."""
+        return Effect.keeping(keep)._replace(from_server=self.from_server, reach=self.reach)
 
     @property
     def is_ban(self) -> bool:
@@ -100,28 +130,6 @@ class Entry(NamedTuple):
         """Whether it stands for no rule, but for a value that its JSON schema refuses."""
         return self.selector == "schema"
 
-    def replacement(self, matched: str) -> str:
-        """Returns the text to write for a match. A replace's takes the match's capitals.
-
-        A mask, such as "[email]", is no word of the sentence, so it is written as it was typed.
-
-        >>> entry = Entry("log in", "words", effect=Effect("replace", value="sign in"))
-        >>> [entry.replacement(matched) for matched in ("log in", "Log in", "LOG IN")]
-        ['sign in', 'Sign in', 'SIGN IN']
-        """
-        value = self.effect.value
-        if self.effect.kind != "replace" or _MASK.fullmatch(value.strip()):
-            return value
-        first = _first_letter(matched)
-        if not matched[first : first + 1].isupper():
-            return value
-        if matched.isupper() and sum(map(str.isupper, matched)) > 1:
-            return value.upper()
-        at = _first_letter(value)
-        if value[at + 1 : at + 2].isupper():  # as in "iPhone"
-            return value
-        return value[:at] + value[at : at + 1].title() + value[at + 1 :]
-
 
 class Match(NamedTuple):
     """An entry, found at `text[start:end]`."""
@@ -130,6 +138,7 @@ class Match(NamedTuple):
     end: int
     entry: Entry
     certain: bool  # if not, more text could clear it, as "egory" clears "cat"
+    is_copied: bool = False  # whether it is part of a copy that a ban must not bend
 
     def as_ban(self) -> "Match":
         return self.keeping(0)
@@ -141,7 +150,7 @@ class Match(NamedTuple):
 
     def keeping(self, keep: float) -> "Match":
         """Returns it as a match that stays at these odds, which is a ban if they are 0."""
-        effect = Effect.keeping(keep)._replace(from_server=self.entry.from_server)
+        effect = self.entry.effect.with_odds(keep)
         return self._replace(entry=self.entry._replace(effect=effect))
 
 
@@ -183,8 +192,3 @@ def in_order(matches: list[Match]) -> list[Match]:
         return start, precedence, -match.end
 
     return sorted(matches, key=rank)
-
-
-def _first_letter(text: str) -> int:
-    """Returns the index of the first letter or digit, or the text's length if it has none."""
-    return next((at for at, character in enumerate(text) if character.isalnum()), len(text))

@@ -3,10 +3,13 @@
 import time
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 from logitsmith.checking.finders.pattern_index import blame_slowest
 from logitsmith.checking.match import RECENT, Entry, Match, Scan, merge
 from logitsmith.checking.matcher import Matcher
+from logitsmith.checking.reach import Reaches
+from logitsmith.checking.sources import Sources
 from logitsmith.checking.views.json_view import JsonView
 from logitsmith.checking.views.view import Decoded, View
 from logitsmith.formats.sections import State
@@ -21,7 +24,7 @@ class PatternClock:
     seconds = _MOST_PATTERN_SECONDS
 
 
-def view_for(state: State) -> View | None:
+def _view_for(state: State) -> View | None:
     """Returns a new view for a section, if its text is in a format that has one."""
     return JsonView(state.json) if state.json else None
 
@@ -32,15 +35,18 @@ class Scanner:
     def __init__(
         self,
         matcher: Matcher,
-        view: View | None,
+        state: State,
+        sources: Sources,
         clock: PatternClock,
         *,
         is_masked: bool,
         is_biased: bool,
     ) -> None:
         """`Checker` describes the flags."""
+        view = _view_for(state)
         self.matcher = matcher
         self.view = view
+        self.reaches = Reaches(state.part, view, sources)
         self._clock = clock
         # In a format, a token that spells syntax is not masked, whatever else it holds.
         self._bans_characters = bool(matcher.characters) and bool(view or not is_masked)
@@ -70,10 +76,24 @@ class Scanner:
         # Each search was in time, but together they stall other replies.
         raise blame_slowest(self.matcher.patterns, text, start)
 
-    def merged(self, scans: Iterable[Scan], length: int) -> Scan:
-        """Merges scans of a text, without the matches that the view spares."""
-        hold, matches = merge(scans, length)
-        return Scan(hold, self._judged(matches))
+    def merged(self, scans: Iterable[Scan], text: str) -> Scan:
+        """Merges scans of a text, and keeps the matches that count where they stand."""
+        hold, matches = merge(scans, len(text))
+        return self.reaches.narrowed(text, Scan(hold, self._judged(matches)))
+
+    def left_outside_prose(self, text: str) -> list[Match]:
+        """Returns the matches in a finished text that rewordings have left alone by default."""
+        if not self.reaches.has_left_any:
+            return []
+        found = self._judged(merge(self._scans(text, 0), len(text)).matches)
+        warning = (m for m in found if m.entry.effect.reach and m.entry.effect.reach.warns)
+        return [match for match in warning if not self.reaches.reaches(text, match)[0]]
+
+    def rollback(self, length: int, cursor: Any) -> None:
+        """Returns to a text of so many characters, at which the view had this cursor."""
+        if self.view and cursor is not None:
+            self.view.rollback(cursor)
+        self.reaches.regions.rollback(length)
 
     def unfinished(self, text: str, start: int) -> list[Match]:
         """Returns the beginnings of matches that the text ends with, as `Matcher` does."""
@@ -82,7 +102,7 @@ class Scanner:
             if decoded.is_open:
                 for match in self.matcher.unfinished(decoded.text, _index_of(start, decoded)):
                     begun.append(match._replace(start=decoded.starts[match.start], end=len(text)))
-        return self._judged(begun)
+        return [match for match in self._judged(begun) if self.reaches.reaches(text, match)[0]]
 
     def _judged(self, matches: list[Match]) -> list[Match]:
         view = self.view
@@ -94,9 +114,14 @@ class Scanner:
         return ()
 
     def _scan(self, text: str, start: int) -> Scan:
+        if not self._is_plain:
+            return self.merged(self._scans(text, start), text)
+        scan = self.matcher.scan(text, start)
+        return self.reaches.narrowed(text, scan) if scan.matches else scan
+
+    def _scans(self, text: str, start: int) -> list[Scan]:
+        """Looks at the raw text, at its characters, and at what the view has decoded."""
         matcher = self.matcher
-        if self._is_plain:
-            return matcher.scan(text, start)
         hold = self.view.undecided() if self.view else len(text)
         scans = [Scan(hold, matcher.characters.banned_in(text, start)), matcher.scan(text, start)]
         if self._thins_characters:
@@ -105,7 +130,7 @@ class Scanner:
             # Otherwise the raw text has shown all of it. Only a pattern can see where it ends.
             if decoded.is_open or decoded.escaped or matcher.patterns:
                 scans.append(self._scan_decoded(text, start, decoded))
-        return self.merged(scans, len(text))
+        return scans
 
     def _thinned_characters(self, text: str, start: int) -> Iterator[Match]:
         for at in range(start, len(text)):

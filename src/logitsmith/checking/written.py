@@ -1,5 +1,6 @@
 """Remembers the spans that a `replace` rule wrote, so that it does not replace them again."""
 
+from bisect import bisect_left, bisect_right
 from collections import deque
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -25,7 +26,7 @@ class MovingSpans:
     def __init__(self, spans: Iterable[Span]) -> None:
         self._passed: list[Span] = []
         self._near: list[Span] = []  # those that the next replacement may cut into
-        self._ahead = deque(sorted(spans, key=lambda span: span.start))  # these have not moved yet
+        self._ahead = deque(sorted(spans, key=_start_of))  # these have not moved yet
         self._shift = 0
 
     def would_loop(self, match: Match) -> bool:
@@ -66,6 +67,7 @@ class Written:
 
     def __init__(self) -> None:
         self._stack: list[tuple[int, list[Span]]] = []
+        self._longest = 0  # characters in one span
 
     @property
     def spans(self) -> list[Span]:
@@ -74,7 +76,9 @@ class Written:
 
     def begin(self, piece: int, spans: MovingSpans, resume: int) -> None:
         """Notes the spans of an edit, which begins at a piece whose scan begins at `resume`."""
-        self._stack.append((piece, spans.after(resume - 2 * RECENT)))
+        kept = sorted(spans.after(resume - 2 * RECENT), key=_start_of)
+        self._longest = max([self._longest, *(len(span.text) for span in kept)])
+        self._stack.append((piece, kept))
 
     def rollback(self, count: int) -> None:
         """Forgets the values that began after the first `count` pieces."""
@@ -83,9 +87,14 @@ class Written:
 
     def is_own_value(self, match: Match, matched: str) -> bool:
         """Whether a match, whose text is `matched`, lies wholly in what its own rule wrote."""
+        spans = self.spans
+        first = bisect_left(spans, match.start - self._longest, key=_start_of)
+        last = bisect_right(spans, match.start, key=_start_of)
         return any(
-            start <= match.start
-            and text.startswith(matched, match.start - start)
-            and writers[-1] == match.entry.effect
-            for start, text, writers in self.spans
+            text.startswith(matched, match.start - start) and writers[-1] == match.entry.effect
+            for start, text, writers in spans[first:last]
         )
+
+
+def _start_of(span: Span) -> int:
+    return span.start

@@ -5,17 +5,21 @@ import re
 import sys
 from bisect import bisect_right
 from collections.abc import Iterator
+from functools import partial
 from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
+from logitsmith.api.parts import Part
 from logitsmith.cli.rule_options import RuleOptions
 from logitsmith.cli.terminal import counted, harmless, progress, say
 from logitsmith.cli.text_options import AsJson, Field, or_standard_input
 from logitsmith.corpus.files import CorpusPassage, name_of, read_passages
+from logitsmith.corpus.fixes import check_fixable, fix_file
 from logitsmith.errors import RequestError, blame, quote
 from logitsmith.rules.actions.table import is_goal
 from logitsmith.rules.options import parse_part
+from logitsmith.rules.replacements import with_replacements
 from logitsmith.rules.rule import Rule
 from logitsmith.rules.rule_set import RuleSet
 from logitsmith.rules.rules import rules_of
@@ -26,6 +30,7 @@ EXAMPLES = """\b
 Examples:
   logitsmith check --rules slop.txt chapter-*.md
   logitsmith check --ban delve --replace utilise=use --json < draft.txt
+  logitsmith check --fix --rules house-style.json docs/*.md
 """
 
 _Finding = dict[str, Any]
@@ -41,24 +46,32 @@ def check(
     part: Annotated[
         str, Option(metavar="NAME", help="Judge the texts as this part of a reply.")
     ] = "answer",
+    fix: Annotated[
+        bool, Option("--fix", help="First make the replacements, in Markdown and plain text files.")
+    ] = False,
     field: Field = None,
     as_json: AsJson = False,
 ) -> None:
     """Find where texts break the rules, with no model. Exits with 1 if they do."""
     checkable = _checkable(rules_of(rules.gather(required=True)), part)
     paths = or_standard_input(texts)
+    if fix:
+        _check_fixable(paths, part)
     findings: list[_Finding] = []
     unread = 0
+    fixed = 0
     with progress("Checking", len(paths), "file") as advance:
         for path in paths:
             try:
+                if fix:
+                    fixed += fix_file(path, partial(with_replacements, checkable), rules.encoding)
                 passages = read_passages(path, rules.encoding, field)
             except RequestError as error:
                 say(f"error: {error}")
                 unread += 1
                 passages = []
             for passage in passages:
-                findings += _findings(checkable, passage, name_of(path))
+                findings += _findings(checkable, passage, name_of(path), parse_part(part))
             advance()
     broken = [finding for finding in findings if "odds" not in finding]
     soft = [finding for finding in findings if "odds" in finding]
@@ -67,11 +80,21 @@ def check(
     else:
         sys.stdout.writelines(f"{harmless(line)}\n" for line in _lines(broken, soft))
     sys.stdout.flush()
+    if fix:
+        say(f"Changed {counted(fixed, 'file')}.")
     also = f" and {counted(len(soft), 'soft phrase')}" if soft else ""
     say(f"{counted(len(broken), 'violation')}{also} in {counted(len(paths) - unread, 'file')}.")
     if unread:
         raise Exit(2)
     raise Exit(1 if broken else 0)
+
+
+def _check_fixable(paths: list[str], part: str) -> None:
+    """Refuses the whole run, before any file is changed."""
+    if part != "answer":
+        raise RequestError("--fix edits a text as an answer. Leave --part out.")
+    for path in paths:
+        check_fixable(path)
 
 
 def _checkable(rules: RuleSet, part: str) -> RuleSet:
@@ -108,7 +131,7 @@ def _judges_text_alone(rule: Rule) -> bool:
     return rule.on_characters and not is_mixed
 
 
-def _findings(rules: RuleSet, passage: CorpusPassage, path: str) -> Iterator[_Finding]:
+def _findings(rules: RuleSet, passage: CorpusPassage, path: str, part: Part) -> Iterator[_Finding]:
     text = passage.text
     starts = [0]  # of the lines; a record of JSON Lines is reported as one line
     if passage.line is None:
@@ -120,10 +143,10 @@ def _findings(rules: RuleSet, passage: CorpusPassage, path: str) -> Iterator[_Fi
         place = {"path": path, "line": passage.line or row, "column": at - starts[row - 1] + 1}
         return place | {"text": span.text, "entry": span.entry, "replacement": span.replacement}
 
-    broken = violations(rules, text)
+    broken = violations(rules, text, part)
     yield from map(located, broken)
     places = {(span.start, span.end) for span in broken}
-    for span, odds in soft_matches(rules, text):
+    for span, odds in soft_matches(rules, text, part):
         if (span.start, span.end) not in places:
             yield located(span) | {"odds": odds}
 

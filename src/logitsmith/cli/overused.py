@@ -104,7 +104,7 @@ def _save(found: list[Overuse], output: OutputFile) -> None:
         say(f"Nothing was saved in {output.path}.")
         return
     with output.claimed() as path:
-        Rules().ban(words=[finding.phrase for finding in found]).save(path)
+        Rules().ban(words=[finding.phrase for finding in found], scope=["prose"]).save(path)
     say(f"Saved a ban on {counted(len(found), 'phrase')} in {output.path}.")
 
 

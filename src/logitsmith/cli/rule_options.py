@@ -78,7 +78,7 @@ class RuleOptions:
         Option(
             metavar="PARTS",
             help="The parts of a reply that these rules cover, unless one has its own scope: "
-            "reasoning, answer, tools.",
+            "reasoning, answer, tools; or of the answer, prose, code, links.",
         ),
     ] = None
     forms: Annotated[

@@ -43,8 +43,27 @@ def name_of(path: str) -> str:
     return "<stdin>" if path == STANDARD_INPUT else path
 
 
+class TextFile(NamedTuple):
+    """A file's bytes, and their text in the encoding of that name."""
+
+    data: bytes
+    text: str
+    encoding: str
+
+
 def read_text(path: str, encoding: str | None = None) -> str:
-    """Returns a file's text, or that of standard input for "-"."""
+    """Returns a file's text with plain line ends, or that of standard input for "-"."""
+    _, text, read_as = read_file(path, encoding)
+    is_guess = not (read_as.startswith("UTF") or encoding or text.isascii())
+    if is_guess:
+        example = next(word for word in re.split("[ \t\r\n]", text) if not word.isascii())
+        message = "warning: %s was read as %s, which gives %s. If that is wrong, %s."
+        _LOG.warning(message, name_of(path), read_as, quote(example), USE_UTF8)
+    return _with_plain_line_ends(text.lstrip("\ufeff"))
+
+
+def read_file(path: str, encoding: str | None) -> TextFile:
+    """Refuses a file that is too large, or is no text."""
     try:
         if path == STANDARD_INPUT:
             data = sys.stdin.buffer.read(MOST_BYTES + 1)
@@ -62,12 +81,7 @@ def read_text(path: str, encoding: str | None = None) -> str:
         text, read_as = decode(data, encoding, "a text")
     except RequestError as error:
         raise RequestError(f"{name_of(path)}: {error}") from None
-    is_guess = not (read_as.startswith("UTF") or encoding or text.isascii())
-    if is_guess:
-        example = next(word for word in re.split("[ \t\r\n]", text) if not word.isascii())
-        message = "warning: %s was read as %s, which gives %s. If that is wrong, %s."
-        _LOG.warning(message, name_of(path), read_as, quote(example), USE_UTF8)
-    return _with_plain_line_ends(text.lstrip("\ufeff"))
+    return TextFile(data, text, read_as)
 
 
 def read_passages(
@@ -121,11 +135,17 @@ def read_prompts(path: str, encoding: str | None = None) -> list[CorpusPassage]:
     return prompts
 
 
+def holds_records(path: str, text: str) -> bool:
+    """Whether a file is JSON, by its name or else by its beginning."""
+    name = path.lower()
+    if name.endswith(_PLAIN_ENDINGS):
+        return False
+    return name.endswith(_JSON_ENDINGS) or bool(_LIKE_RECORDS.match(text))
+
+
 def _records(path: str, text: str, field: str | None) -> list[tuple[int, CorpusRecord]]:
     """Returns each record with its line's number, and none if the text is plain."""
-    name = path.lower()
-    looks_like_records = _LIKE_RECORDS.match(text) and not name.endswith(_PLAIN_ENDINGS)
-    if not (looks_like_records or name.endswith(_JSON_ENDINGS)):
+    if not holds_records(path, text):
         return []
     try:
         return [(line, read_record(value, field)) for line, value in _values(text)]

@@ -152,8 +152,14 @@ class Decoder:
         This is the only place at which a rule acts on a reply.
         """
         effect = match.entry.effect
-        if effect.kind == "halt" and (match.certain or verdict.end is not None):
+        is_final = match.certain or verdict.end is not None
+        if effect.kind == "halt" and is_final:
             self._halt(match)
+            return True
+        if match.is_copied and (is_final or strict):
+            entry = match.entry
+            self.notices.append(notices.of_banned_copy(shown(entry, [entry.text]), entry.origin))
+            self._halt(match.as_halt())
             return True
         if effect.kind == "replace" and not strict:
             is_replaced = yield from self._replace(match, verdict)
@@ -211,10 +217,10 @@ class Decoder:
             if rewrite.replace(later):
                 self._emit(later, stays=False)
                 self.rewinds += 1
-        position = rewrite.edit.position
+        position, text = rewrite.edit
         self._policy.after_replacement(match, position)
         self._rewind(Rewind(position), match)
-        sequence.dictated = rewrite.edit.text
+        sequence.dictated = text
         checker.written.begin(position, rewrite.spans, checker.last.resume)
         return True
 
@@ -239,6 +245,7 @@ class Decoder:
             self._drop_from(safe.end)
         self._forget(end_at(checker, safe.end, settled))
         length = checker.last.place.hold
+        self._warn_of_left_matches(length)
         answer = checker.answer_until(length)
         words = parting_words(checker.matchers.get("answer", Matcher()), answer, match.entry.effect)
         if words and quoting and section.state.part == "answer":
@@ -330,8 +337,16 @@ class Decoder:
             self._drop_from(length)
             kept = end_at(checker, length, settled)
         self._forget(kept)
+        self._warn_of_left_matches(length)
         self.ending = Ending(reason, length, payments=self._goals.payments(kept))
         return self.ending
+
+    def _warn_of_left_matches(self, length: int) -> None:
+        left = [match.entry for match in self._checker.left_outside_prose(length)]
+        if left:
+            self.notices.append(
+                notices.of_left_match(shown(left[0], [left[0].text]), left[0].origin)
+            )
 
     def _runs_into_secret(self, length: int) -> bool:
         """Whether the text ends inside its last token, whose logprob would show a banned rest."""

@@ -107,8 +107,9 @@ class Evasions:
         return partial(self._scans, watches, settled, strict)
 
     def _note_secret(self, entry: Entry, matched: str, part: Part | None) -> None:
-        if entry.effect.is_ban and is_secret(entry, matched):
-            self._excerpts.setdefault(part, Excerpts()).add(entry, matched)
+        sources = self._checker.sources
+        if entry.effect.is_ban and is_secret(entry, matched, sources):
+            self._excerpts.setdefault(part, Excerpts()).add(entry, matched, sources)
 
     def _watching(self, position: int) -> list[_Watch]:
         """Returns the watches that cover a position."""

@@ -218,7 +218,8 @@ class RewindPolicy(Policy):
         return Rewind(way_out)
 
     def _is_secret(self, match: Match) -> bool:
-        return is_secret(match.entry, self._checker.text[match.start : match.end])
+        matched = self._checker.text[match.start : match.end]
+        return is_secret(match.entry, matched, self._checker.sources)
 
     def _before_secret(self, first: int, strict: bool) -> Rewind:
         """Goes back to a secret's `first` token or further, and never to a place inside it."""

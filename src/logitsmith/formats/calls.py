@@ -162,7 +162,8 @@ def _tagged(tags: Tags, signature: Signature, tail: str, finished: State) -> Sta
     @cache
     def value(key: str) -> State:
         brackets, is_json = signature.parameters[key]
-        keys, shape = signature.json
+        keys = signature.json.keys
+        shape = signature.json.shape
 
         def write(text: str, marker: str) -> str:
             if not marker:

@@ -52,6 +52,7 @@ class JsonSpec(NamedTuple):
 
     keys: Sequence[str] = ()  # the schema's own, sorted
     shape: Shape | None = None
+    keys_of_fixed_strings: frozenset[str] = frozenset()  # as under `enum`; they are no prose
 
 
 class Place(NamedTuple):

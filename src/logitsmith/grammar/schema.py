@@ -12,6 +12,7 @@ from typing import Any
 
 from logitsmith.checking.finders.patterns import without_assertions
 from logitsmith.errors import Notice, RequestError, listed
+from logitsmith.grammar.fixed_strings import keys_of_fixed_strings
 from logitsmith.grammar.key_names import KeyNames
 from logitsmith.grammar.one_of import kept_apart
 from logitsmith.grammar.references import bundled
@@ -57,6 +58,7 @@ class PreparedSchema:
     Attributes:
         schema: What llguidance gets.
         keys: The names of its properties, sorted. Rules do not judge those.
+        keys_of_fixed_strings: Those under which a string is no free text.
         shape: What must be checked on the text, or None.
         notices: What is not enforced.
     """
@@ -78,6 +80,7 @@ class PreparedSchema:
         if self._branches:
             self.schema[TARGETS] |= self._branches
         self.keys = sorted(self._keys)
+        self.keys_of_fixed_strings = keys_of_fixed_strings(self._root)
         self.shape: ApplicableSchemas | None = None
         if self._has_checks:
             for pattern, path in self._checked_patterns.items():

@@ -10,15 +10,19 @@ from logitsmith.text import characters, folding
 def entries_of(rules: Iterable[Rule]) -> Iterator[tuple[int, Entry]]:
     """Yields what a matcher must look for, each after the number of its rule."""
     for number, rule in enumerate(rules):
-        effect = rule.effect
         origin = rule.origin
-        for selector, texts in (("words", rule.words), ("substrings", rule.substrings)):
-            for text in texts:
-                exact = rule.exact or folding.needs_exact(text)
-                yield number, Entry(text, selector, exact, effect, origin)
+        effect = rule.effect_of("words")
+        for text in rule.words:
+            exact = rule.exact or folding.needs_exact(text)
+            yield number, Entry(text, "words", exact, effect, origin)
+        for text in rule.substrings:
+            exact = rule.exact or folding.needs_exact(text)
+            effect = rule.effect_of("substrings", text)
+            yield number, Entry(text, "substrings", exact, effect, origin)
         if rule.chars:
             for sequence in characters.sequences(rule.chars):
-                yield number, Entry(sequence, "chars", True, effect, origin)
+                yield number, Entry(sequence, "chars", True, rule.effect_of("chars"), origin)
         if rule.regex:
+            effect = rule.effect_of("regex")
             for pattern in dict.fromkeys(rule.regex):
                 yield number, Entry(pattern, "regex", rule.exact, effect, origin)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from logitsmith.api.parts import Part
+from logitsmith.api.parts import Scope
 from logitsmith.errors import Notice, RequestError, blame, quote
 from logitsmith.pacing import paced
 from logitsmith.rules.logit_bias import LogitBias, known_vocabulary
@@ -41,7 +41,7 @@ def rules_from_fields(
     return rules.with_scope(scope_of(fields)), bias.notices()
 
 
-def scope_of(fields: Mapping[str, Any]) -> tuple[Part, ...]:
+def scope_of(fields: Mapping[str, Any]) -> Scope:
     """Returns the request's scope, which is the default for its own rules and its rule sets."""
     with blame("scope"):
         return parse_scope(fields.get("scope"))

@@ -2,12 +2,12 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping
 from itertools import islice
 
 from logitsmith.checking.excerpts import is_dropped_at_cut
 from logitsmith.checking.match import Match
 from logitsmith.checking.matcher import Matcher
+from logitsmith.checking.sources import strings_in
 from logitsmith.rules.compiled.text_rules import matcher_for
 from logitsmith.rules.rule import Rule
 from logitsmith.rules.rule_set import RuleSet
@@ -39,7 +39,7 @@ def masked(text: str, rules: RuleSet, sent: object = None) -> str:
     if not matches:
         return text
     known = set()
-    for sent_text in _texts_in(sent):
+    for sent_text in strings_in(sent):
         known |= {sent_text[match.start : match.end] for match in _matches_in(sent_text, matcher)}
     pieces = []
     done = 0
@@ -78,18 +78,6 @@ def _unescaped(text: str) -> tuple[str, list[int]]:
     units = list(_ESCAPE_OR_CHARACTER.finditer(text))
     characters = (json.loads(f'"{unit[0]}"') if len(unit[0]) > 1 else unit[0] for unit in units)
     return "".join(characters), [*(unit.start() for unit in units), len(text)]
-
-
-def _texts_in(value: object) -> Iterator[str]:
-    unread = [value]
-    while unread:
-        found = unread.pop()
-        if isinstance(found, str):
-            yield found
-        elif isinstance(found, Mapping):
-            unread += found.values()
-        elif isinstance(found, list | tuple):
-            unread += found
 
 
 def _keeps_phrases_out(rule: Rule) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Mapping
 from typing import Any, NamedTuple
 
-from logitsmith.api.parts import PARTS, Part
+from logitsmith.api.parts import PARTS, SCOPE_NAMES, TEXT_KINDS, Part, Scope
 from logitsmith.errors import RequestError, listed, quote, suggestion
 
 
@@ -26,15 +26,22 @@ class Option(NamedTuple):
     is_costly: bool = False
 
 
-def parse_scope(given: object) -> tuple[Part, ...]:
-    """Validates a list of a reply's parts. None gives (), which stands for the default."""
+def parse_scope(given: object) -> Scope:
+    """Validates a list of parts and kinds of text. None gives (), which stands for the default."""
     if given is None:
         return ()
     names = [given] if isinstance(given, str) else given
     if not isinstance(names, list | tuple) or not names:
-        raise RequestError(f"a scope lists one or more of {listed(PARTS)}, unlike {quote(given)}.")
-    chosen = set(map(parse_part, names))
-    return tuple(part for part in PARTS if part in chosen)
+        raise RequestError(
+            f"a scope lists one or more of {listed(SCOPE_NAMES, 6)}, unlike {quote(given)}."
+        )
+    for name in names:
+        if name not in SCOPE_NAMES:
+            raise RequestError(
+                f"a scope cannot name {quote(name)}. {suggestion(name, SCOPE_NAMES)}"
+            )
+    implied = TEXT_KINDS if "answer" in names else ()
+    return tuple(name for name in SCOPE_NAMES if name in names and name not in implied)
 
 
 def parse_part(name: object) -> Part:
@@ -51,5 +58,7 @@ def _parse_exact(given: object) -> bool:
 
 
 EXACT = Option("exact", _parse_exact, {"type": "boolean"}, default=False)
-SCOPE = Option("scope", parse_scope, {"type": "array", "items": {"enum": list(PARTS)}}, default=())
+SCOPE = Option(
+    "scope", parse_scope, {"type": "array", "items": {"enum": list(SCOPE_NAMES)}}, default=()
+)
 COMMON_OPTIONS = {option.name: option for option in (EXACT, SCOPE)}

@@ -118,7 +118,8 @@ def _check_action(action: Action, rule: Rule, selector_names: list[str]) -> None
         for name in selector_names:
             if cause := SELECTORS[name].why_not_boosted:
                 raise RequestError(cause)
-    if action.goal and rule.parts != ("answer",):
+    rule.check_scope()
+    if action.goal and rule.scope not in ((), ("answer",)):
         raise RequestError(f"{action.name} concerns the answer alone. Leave its scope out.")
     for name in selector_names:
         if not takes(action, name):

@@ -4,11 +4,15 @@ import math
 from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
 
-from logitsmith.api.parts import PARTS, Part
+from logitsmith.api.parts import PARTS, TEXT_KINDS, Part, Scope
 from logitsmith.arrays import Mask
-from logitsmith.checking.match import Effect, Kind
+from logitsmith.checking.match import Effect, Kind, Reach, is_mask
+from logitsmith.errors import RequestError
 from logitsmith.text import characters
 from logitsmith.vocab.table import Token
+
+_PROSE = Reach(frozenset(["prose"]))
+_PROSE_WITH_WARNING = _PROSE._replace(warns=True)
 
 
 class ChatText(NamedTuple):
@@ -49,7 +53,7 @@ class Rule(NamedTuple):
     exact: bool = False
     forms: str = ""
     origin: str = "rules"
-    scope: tuple[Part, ...] = ()
+    scope: Scope = ()
     selections: tuple[tuple[str, tuple[Any, ...]], ...] = ()
     options: tuple[tuple[str, Hashable], ...] = ()
     from_server: bool = False
@@ -69,14 +73,20 @@ class Rule(NamedTuple):
     @property
     def parts(self) -> tuple[Part, ...]:
         """What keeps text out covers the whole reply by default; the rest shape the answer."""
-        if self.scope:
-            return self.scope
-        return PARTS if self.keeps_out() else ("answer",)
+        if not self.scope:
+            return PARTS if self.keeps_out() else ("answer",)
+        named = (*self.scope, "answer") if self.names_kinds else self.scope
+        return tuple(part for part in PARTS if part in named)
+
+    @property
+    def names_kinds(self) -> bool:
+        """Whether its scope has only some of the answer: its prose, its code or its links."""
+        return any(kind in self.scope for kind in TEXT_KINDS)
 
     @property
     def is_narrowed(self) -> bool:
-        """Whether it was given a scope that leaves a part out."""
-        return 0 < len(self.scope) < len(PARTS)
+        """Whether it was given a scope that leaves something out."""
+        return bool(self.scope) and self.scope != PARTS
 
     @property
     def on_tokens(self) -> bool:
@@ -90,6 +100,27 @@ class Rule(NamedTuple):
     def on_phrases(self) -> bool:
         return bool(self.words or self.substrings or self.regex or self.selections)
 
+    def check_scope(self) -> None:
+        """Raises if its scope names a kind of text, and it acts before any text is there."""
+        if self.names_kinds and (self.on_tokens or self.shift > 0):
+            raise RequestError(
+                "a boost or a rule on tokens acts before it is known whether the text is prose, "
+                'code or a link. Give it the scope ["answer"].'
+            )
+
+    def is_for_prose(self) -> bool:
+        """Whether it has entries that cover prose and not all of the answer, also by default."""
+        if self.scope:
+            return "prose" in self.scope
+        if self.thins():
+            return self.on_phrases
+        if not self.replaces():
+            return False
+        effects = [self.effect_of("substrings", text) for text in self.substrings]
+        if self.words or self.on_characters:
+            effects.append(self.effect_of("words"))
+        return any(effect.reach for effect in effects)
+
     def restricts(self) -> bool:
         """Whether it forbids anything outright."""
         return self.action in ("ban", "only")
@@ -97,6 +128,9 @@ class Rule(NamedTuple):
     def writes(self) -> bool:
         """Whether it writes its value in place of a match."""
         return self.action in ("replace", "halt")
+
+    def replaces(self) -> bool:
+        return self.action == "replace"
 
     def keeps_out(self) -> bool:
         """Whether it restricts or writes: either way, some text is never returned."""
@@ -108,12 +142,34 @@ class Rule(NamedTuple):
 
     @property
     def effect(self) -> Effect:
-        """What happens to a match, for a rule that is against what it selects."""
+        """What happens to a match, for a rule that is against what it selects.
+
+        It has the reach of the given scope. `effect_of` adds the default one.
+        """
+        reach = Reach(frozenset(self.scope)) if self.names_kinds else None
         if isinstance(self.value, str):
             kind: Kind = "halt" if self.action == "halt" else "replace"
-            return Effect(kind, 0.0, self.value, self.from_server)
-        keep = math.exp(self.shift)
-        return Effect("thin" if keep else "ban", keep, "", self.from_server)
+            return Effect(kind, 0.0, self.value, self.from_server, reach)
+        keep = 0.0 if self.restricts() else math.exp(self.shift)
+        return Effect("thin" if keep else "ban", keep, "", self.from_server, reach)
+
+    def effect_of(self, selector: str, entry: str = "") -> Effect:
+        """What happens to the matches of one entry. Some are for prose unless a scope is given.
+
+        Those are a bias against a phrase, and a *rewording*: a `replace` of words or marks by other
+        words or marks. A mask, a pattern and a substring with letters are there to keep text out.
+        """
+        effect = self.effect
+        is_on_characters = selector in ("chars", "classes")
+        if self.scope:
+            return effect
+        if effect.kind == "thin" and not is_on_characters:
+            return effect._replace(reach=_PROSE)
+        is_mark = selector == "substrings" and not any(map(str.isalnum, entry))
+        is_wording = selector == "words" or is_on_characters or is_mark
+        if effect.kind == "replace" and is_wording and not is_mask(effect.value):
+            return effect._replace(reach=_PROSE_WITH_WARNING)
+        return effect
 
     @property
     def shift(self) -> float:

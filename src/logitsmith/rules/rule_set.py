@@ -6,8 +6,9 @@ from itertools import chain, groupby
 from operator import attrgetter, is_
 from typing import Any
 
-from logitsmith.api.parts import Part
+from logitsmith.api.parts import Part, Scope
 from logitsmith.checking.disclosure import is_visible
+from logitsmith.errors import blame
 from logitsmith.rules.actions.table import is_goal
 from logitsmith.rules.rule import ChatText, Rule
 from logitsmith.rules.selectors.table import roles_read_by
@@ -69,11 +70,16 @@ class RuleSet(tuple[Rule, ...]):
         """Returns the rules that cover one part of a reply."""
         return self._derived(part, lambda rules: (rule for rule in rules if part in rule.parts))
 
-    def with_scope(self, scope: tuple[Part, ...]) -> "RuleSet":
+    def with_scope(self, scope: Scope) -> "RuleSet":
         """Gives a scope, unless it is empty, to the rules that have none and can take any."""
 
         def scoped(rule: Rule) -> Rule:
-            return rule if rule.scope or is_goal(rule) else rule._replace(scope=scope)
+            if rule.scope or is_goal(rule):
+                return rule
+            rule = rule._replace(scope=scope)
+            with blame(rule.origin):
+                rule.check_scope()
+            return rule
 
         return self._derived(scope, lambda rules: map(scoped, rules)) if scope else self
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Never, TypedDict, Unpack
 
 from logitsmith import hub
-from logitsmith.api.parts import Part
+from logitsmith.api.parts import Part, ScopeName
 from logitsmith.atomic import atomic_write
 from logitsmith.errors import RequestError, quote
 from logitsmith.rules.compiled.constraints import Constraints
@@ -16,6 +16,7 @@ from logitsmith.rules.json_form import fields_of, to_json
 from logitsmith.rules.lists import documents, files
 from logitsmith.rules.options import parse_part
 from logitsmith.rules.parsing import parse_rule, parse_rules
+from logitsmith.rules.replacements import with_replacements
 from logitsmith.rules.reports.explain import Explanation, explain
 from logitsmith.rules.reports.export import Export, export
 from logitsmith.rules.rule import Rule
@@ -48,7 +49,8 @@ class Selectors(TypedDict, total=False):
         pieces: Each token that these texts encode to.
         token_regex: The tokens whose text holds a match.
         where: The tokens for which this function is true.
-        scope: The parts of a reply that it covers, of "reasoning", "answer" and "tools".
+        scope: The parts of a reply that it covers, of "reasoning", "answer" and "tools". It may
+            also name some of the answer: "prose", "code" and "links".
     """
 
     ids: Iterable[int]
@@ -66,7 +68,7 @@ class Selectors(TypedDict, total=False):
     run: int
     forms: str
     exact: bool
-    scope: Sequence[Part]
+    scope: Sequence[ScopeName]
 
 
 class Rules:
@@ -152,7 +154,7 @@ class Rules:
         """Adds a rule that writes `value` for each match, and lets the model go on from there.
 
         Args:
-            value: The text to write. It is capitalised or in capitals if the match was.
+            value: The text to write. It gets the capitals that its place asks for.
             **selectors: The phrases or characters to replace.
 
         >>> Rules().replace("sign in", words=["log in"]).violations("Log in.")[0].replacement
@@ -242,7 +244,20 @@ class Rules:
         """
         if not isinstance(text, str):
             raise RequestError(f"violations checks a string, not {quote(text)}.")
-        return violations(self._rules.in_part(parse_part(part)), text)
+        return violations(self._rules, text, parse_part(part))
+
+    def apply(self, text: str) -> str:
+        """Returns a finished answer with the `replace` rules' values in it. It needs no model.
+
+        Args:
+            text: Markdown or plain text. Other rules change nothing; `violations` finds theirs.
+
+        >>> Rules().replace("allowlist", words=["whitelist"]).apply("A whitelist: `whitelist`")
+        'An allowlist: `whitelist`'
+        """
+        if not isinstance(text, str):
+            raise RequestError(f"apply edits a string, not {quote(text)}.")
+        return with_replacements(self._rules, text)
 
     def compile(self, vocabulary: Vocabulary) -> "CompiledRules":
         """Returns the rules for one vocabulary, to explain or export them. It is cached.

@@ -3,9 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from logitsmith.api.parts import Part
+from logitsmith.checking.editing.capitals import LOOKBACK, value_for
 from logitsmith.checking.finders.character_rules import CharacterRules
 from logitsmith.checking.goals.goal import shortfalls_in
-from logitsmith.checking.match import Entry, Match
+from logitsmith.checking.match import Entry, Match, Scan
+from logitsmith.checking.reach import Reaches
 from logitsmith.rules.compiled.goals import goals_as_written
 from logitsmith.rules.compiled.text_rules import matcher_for
 from logitsmith.rules.rule import Rule
@@ -32,14 +35,16 @@ class Violation:
     replacement: str | None = field(default=None, compare=False)
 
 
-def violations(rules: RuleSet, text: str) -> list[Violation]:
-    """Returns what is kept out and stands in the text, and what it lacks, in order."""
+def violations(rules: RuleSet, text: str, part: Part = "answer") -> list[Violation]:
+    """Returns what is kept out and stands in a part's text, and what it lacks, in order."""
+    rules = rules.in_part(part)
     found: dict[Violation, None] = {}  # of two that are equal, the first stays
-    matches = matcher_for(rules.where(Rule.keeps_out)).banned_in(text)
+    matches = _reached(matcher_for(rules.where(Rule.keeps_out)).banned_in(text), text, part)
     for match in sorted(_joined(matches), key=lambda match: match.entry.effect.precedence):
         entry = match.entry
         span = text[match.start : match.end]
-        replacement = entry.replacement(span) if entry.effect.kind == "replace" else None
+        before = text[max(match.start - LOOKBACK, 0) : match.start]
+        replacement = value_for(entry, span, before) if entry.effect.kind == "replace" else None
         if replacement != span:  # "GitHub" is right under a rule that turns "github" into it
             found[Violation(match.start, match.end, span, entry.text, replacement)] = None
     if goals := goals_as_written(rules):
@@ -48,17 +53,22 @@ def violations(rules: RuleSet, text: str) -> list[Violation]:
     return sorted(found)
 
 
-def soft_matches(rules: RuleSet, text: str) -> list[tuple[Violation, float]]:
+def soft_matches(rules: RuleSet, text: str, part: Part = "answer") -> list[tuple[Violation, float]]:
     """Returns the spans that a bias is against, each with the odds at which it would stay."""
-    matcher = matcher_for(rules.where(Rule.thins))
+    matcher = matcher_for(rules.in_part(part).where(Rule.thins))
     matches = matcher.scan(text).matches
     if matcher.characters:
         matches += _thinned_characters(matcher.characters, text)
     found: dict[Violation, float] = {}
-    for match in _joined(matches):
+    for match in _joined(_reached(matches, text, part)):
         span = Violation(match.start, match.end, text[match.start : match.end], match.entry.text)
         found[span] = min(match.entry.effect.keep, found.get(span, 1.0))
     return sorted(found.items())
+
+
+def _reached(matches: list[Match], text: str, part: Part) -> list[Match]:
+    """Returns the matches that stand where their rules act."""
+    return Reaches(part).narrowed(text, Scan(len(text), matches)).matches
 
 
 def _thinned_characters(rules: CharacterRules, text: str) -> Iterator[Match]:

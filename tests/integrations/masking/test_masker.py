@@ -170,3 +170,41 @@ def test_the_mask_is_exactly_the_tokens_that_would_complete_a_match(seed):
                 assert not violation.start < len(written) < violation.end, written
                 assert not rules.violations(text), written
             assert all(regex.search(r"\p{Ll}\p{Lu}", written + text) for text in found - expected)
+
+
+@pytest.mark.parametrize(
+    ("selectors", "spelt"),
+    [
+        ({"substrings": ["cop"]}, "сор"),
+        ({"words": ["cop"]}, "сор"),
+        ({"words": ["x cop"]}, "сор"),
+        ({"substrings": ["сор"]}, "cop"),
+    ],
+)
+def test_no_token_may_make_a_word_of_look_alikes_mix_scripts(selectors, spelt):
+    pieces = [spelt, spelt[:2], spelt[2], f"*{spelt}", "x", "ж", "*", "*x", "_ж", " ", "x ", "1"]
+    vocabulary = toy_vocabulary(*pieces)
+    rules = Rules().ban(**selectors)
+    masker = Masker(rules_of(rules), vocabulary)
+    tokens = {piece: vocabulary.ids_of(piece.encode())[0] for piece in pieces}
+    rng = random.Random(1)
+    masked_count = 0
+    for _ in range(150):
+        written = []
+        for _ in range(8):
+            logits = np.zeros(len(vocabulary), np.float32)
+            masker.apply(logits, [tokens[piece] for piece in written])
+            left = [piece for piece in pieces if logits[tokens[piece]] == 0]
+            masked_count += len(pieces) - len(left)
+            for piece in left:
+                assert not rules.violations("".join([*written, piece])), (written, piece)
+            written.append(rng.choice(left))
+    assert masked_count
+
+
+def test_a_word_wholly_in_another_script_goes_on_and_a_far_letter_counts():
+    vocabulary = toy_vocabulary("сор", "x", "ж")
+    rules = Rules().ban(substrings=["cop"])
+    assert {"x", "ж", " "} - set(changes(rules, "сор", vocabulary)) == {"ж", " "}
+    assert "сор" not in changes(rules, "ж" * 60, vocabulary)
+    assert "сор" in changes(rules, "x" + "ж" * 60, vocabulary)

@@ -10,7 +10,15 @@ from typing import cast
 
 from logitsmith import hub
 from logitsmith.api.parts import PARTS
-from logitsmith.backends.backend import Chat, Description, Job, Request, Stats, with_messages_of
+from logitsmith.backends.backend import (
+    Chat,
+    Description,
+    Job,
+    Request,
+    Stats,
+    sources_of,
+    with_messages_of,
+)
 from logitsmith.backends.local.choose import ChooseJob
 from logitsmith.backends.local.context import Context
 from logitsmith.backends.local.generation import Prefill
@@ -117,6 +125,7 @@ class LocalBackend:
             observers=request.observers,
             wants_odds=request.wants_odds,
             most_held=request.most_held,
+            sources=sources_of(request.prompts),
         )
         plan.check_room(self.context - max(lengths))
         # A draft changes a step's size, and with it the rounding.

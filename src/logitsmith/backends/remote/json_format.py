@@ -10,6 +10,7 @@ from referencing import Registry
 
 from logitsmith.checking.finders import patterns
 from logitsmith.formats.sections import JsonSpec
+from logitsmith.grammar.fixed_strings import keys_of_fixed_strings
 
 _MOST_SECONDS = 1.0  # to validate one text; references can make that exponential
 
@@ -30,7 +31,7 @@ class JsonFormat:
             if isinstance(named, Mapping):
                 keys.update(map(str, named))
             self._has_key_patterns |= "patternProperties" in subschema
-        self.spec = JsonSpec(sorted(keys))
+        self.spec = JsonSpec(sorted(keys), None, keys_of_fixed_strings(schema))
 
     def survives(self, original: str, edited: str) -> bool:
         """Whether an edit has left a text no further from the schema than it was.

@@ -50,6 +50,7 @@ class Passage:
             State(part=part),
             prefill,
             most_held=plan.most_held,
+            sources=plan.sources,
         )
         so_far = ReplySoFar(checker, partial(tokens_before, sequence))
         goals = Goals(plan.goals if is_answer else (), so_far)

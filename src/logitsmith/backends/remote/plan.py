@@ -7,7 +7,7 @@ from typing import Any
 from logitsmith.api import notices
 from logitsmith.api.messages import Message, message_as_json
 from logitsmith.api.parts import PARTS, Part
-from logitsmith.backends.backend import Chat, Completion, Request, with_messages_of
+from logitsmith.backends.backend import Chat, Completion, Request, sources_of, with_messages_of
 from logitsmith.backends.remote.json_format import JsonFormat
 from logitsmith.backends.remote.review import Reviewer
 from logitsmith.backends.remote.token_rules import token_fields
@@ -52,6 +52,7 @@ class RemotePlan:
         rules: The server's and the request's.
         matchers: The rules on each part's text.
         most_held: The characters that a reply may hold back.
+        sources: What a reply could be copying.
         hidden: The server's rules for each part, if more than the judged text can be returned.
         goals: The answer's.
         writes: Whether any of those replaces or halts.
@@ -85,6 +86,7 @@ class RemotePlan:
         self.rules = rules
         self.matchers = matchers_for(rules)
         self.most_held = request.most_held
+        self.sources = sources_of(request.prompts)
         self.hidden: dict[Part, HiddenRules] = {}
         if request.observers or options.stop or options.alternatives is not None:
             self.hidden = hidden_rules(rules, self.matchers, vocabulary)
@@ -145,7 +147,7 @@ class RemotePlan:
 
     def reviewer(self, part: Part) -> Reviewer:
         """Returns what judges a part's text, where it comes whole."""
-        reviewer = Reviewer(part, self.matchers[part], self.most_held)
+        reviewer = Reviewer(part, self.matchers[part], self.most_held, sources=self.sources)
         if part != "answer":
             return reviewer
         has_grammar = bool(self.options.grammar)

@@ -24,6 +24,7 @@ from logitsmith.checking.goals.goal import Debt, GoalFactory, Goals, ReplySoFar,
 from logitsmith.checking.match import DEFAULT_HELD, Effect, Match
 from logitsmith.checking.matcher import Matcher
 from logitsmith.checking.rewrite import END, Edit
+from logitsmith.checking.sources import NO_SOURCES, Sources
 from logitsmith.checking.stops import Stops
 from logitsmith.decoding.decoder import Decoder
 from logitsmith.decoding.evasions import Evasions
@@ -98,6 +99,7 @@ class Reviewer(NamedTuple):
         prefill: What the client gave of the text.
         token_ends: Where each of the upstream's tokens ends in the text, for the goals.
         denied: The bans that earlier tries broke. The model may now try those in disguise.
+        sources: What the model could be copying.
     """
 
     part: Part
@@ -110,13 +112,14 @@ class Reviewer(NamedTuple):
     prefill: str = ""
     token_ends: Sequence[int] = ()
     denied: Sequence[MatchEvent] = ()
+    sources: Sources = NO_SOURCES
 
     def review(self, text: str, *, is_cut: bool = False) -> Review:
         """Judges a text. If it `is_cut`, the model would have gone on with it."""
         if self.json and not begins_json(self.prefill + text):
             return self._review_broken_json(text, is_cut)
         made = self._review(text, is_cut, may_replace=not self.has_grammar)
-        is_whole = not (made.banned or made.halt or made.stop_string or made.notices)
+        is_whole = not (made.banned or made.halt or made.stop_string)
         if not (self.json and made.replaced and is_whole):
             return made
         if self.json.survives(self.prefill + text, self.prefill + made.text):
@@ -128,7 +131,12 @@ class Reviewer(NamedTuple):
         sequence = TokenSequence[Proposal]()
         state = State(part=self.part, json=self.json.spec if self.json else None)
         checker = Checker(
-            {self.part: self.matcher}, self.stops, state, self.prefill, most_held=self.most_held
+            {self.part: self.matcher},
+            self.stops,
+            state,
+            self.prefill,
+            most_held=self.most_held,
+            sources=self.sources,
         )
 
         def answer_tokens(count: int) -> int:

@@ -77,6 +77,10 @@ class Pattern:
             matches.append(Match(begin, end, entry, certain))
         return Scan(min([hold, *(m.start for m in matches if not m.certain)]), matches)
 
+    def matches_whole(self, text: str) -> bool:
+        """Whether a text is one match, from end to end."""
+        return (0, len(text)) in self._spans(text, 0)
+
     def unfinished_from(self, text: str, start: int) -> int:
         """Returns where the first attempt begins whose outcome more text could change."""
         return self._attempts.first_unfinished(text, start)

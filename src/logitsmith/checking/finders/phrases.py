@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect_left, bisect_right
-from collections import ChainMap
+from collections import ChainMap, defaultdict
 from collections.abc import Container, Iterable, Iterator, Sequence
 
 import numpy as np
@@ -10,7 +10,7 @@ import numpy as np
 from logitsmith.arrays import Mask
 from logitsmith.checking.finders.finder import Finder
 from logitsmith.checking.finders.readings import Alphabets, other_readings, scan_readings
-from logitsmith.checking.match import Effect, Entry, Match, Scan
+from logitsmith.checking.match import Entry, Match, Reach, Scan
 from logitsmith.pacing import paced
 from logitsmith.text import folding, look_alikes
 from logitsmith.text.folding import Folded, in_word
@@ -60,7 +60,7 @@ class Table(Keys):
 
 
 class Phrases(Finder):
-    """An index of words and substrings, either all exact or all folded.
+    """An index of words and substrings, either all exact or all folded, and all of one reach.
 
     Folded entries are also looked for in the text's other readings, across markup and through
     look-alikes. A scan keeps no state, so a rewind has nothing to undo.
@@ -72,6 +72,7 @@ class Phrases(Finder):
         earlier: Sequence["Phrases"] = (),
         *,
         exact: bool,
+        reach: Reach | None = None,
     ) -> None:
         """Indexes entries, each after the number of its rule.
 
@@ -79,6 +80,7 @@ class Phrases(Finder):
         rules in `earlier` indexes, which are searched beside this one.
         """
         self.exact = exact
+        self.reach = reach
         words: dict[str, Entry] = {}
         substrings: dict[str, Entry] = {}
         word_owners: dict[str, int] = {}  # the last rule that gave each key
@@ -153,7 +155,7 @@ class Phrases(Finder):
         for phrases in reversed(earlier):
             for table in phrases.tables:
                 is_alike = table.words == own.words and table.at_edge == own.at_edge
-                if is_alike and phrases.exact == self.exact:
+                if is_alike and (phrases.exact, phrases.reach) == (self.exact, self.reach):
                     alike.append(table.entries)
         if not alike:
             return
@@ -210,11 +212,12 @@ class Phrases(Finder):
 def index_phrases(
     entries: Sequence[tuple[int, Entry]], earlier: Sequence[Phrases] = ()
 ) -> list[Phrases]:
-    """Returns an index for each way in which the entries read a text. `Phrases` has the rest."""
-    groups: dict[bool, list[tuple[int, Entry]]] = {False: [], True: []}
+    """Returns an index for each reach, and each way to read a text. `Phrases` has the rest."""
+    groups = defaultdict[tuple[bool, Reach | None], list[tuple[int, Entry]]](list)
     for number, entry in paced(entries, 1024):
-        groups[entry.exact].append((number, entry))
-    return [Phrases(group, earlier, exact=exact) for exact, group in groups.items() if group]
+        groups[entry.exact, entry.effect.reach].append((number, entry))
+    ordered = sorted(groups.items(), key=lambda group: group[0][0])
+    return [Phrases(group, earlier, exact=exact, reach=reach) for (exact, reach), group in ordered]
 
 
 def keys_of(entry: Entry) -> list[str]:
@@ -268,7 +271,7 @@ def _combined(first: Entry, second: Entry) -> Entry:
     """Returns whichever of two entries for a key comes first. If both thin, the odds multiply."""
     if first.effect.keeps_out or second.effect.keeps_out:
         return min(first, second, key=lambda entry: entry.effect.precedence)
-    effect = Effect.keeping(first.effect.keep * second.effect.keep)
+    effect = first.effect.with_odds(first.effect.keep * second.effect.keep)
     effect = effect._replace(from_server=first.effect.from_server or second.effect.from_server)
     return min(first, second, key=lambda entry: entry.effect.keep)._replace(effect=effect)
 

@@ -27,6 +27,14 @@ class Container(NamedTuple):
         """Returns the container that stands for the whole document."""
         return Container(None, shape, 0, "")
 
+    @property
+    def key(self) -> str:
+        """The nearest key above the present value, or "" if it has none."""
+        container = self
+        while not isinstance(container.step, str) and container.parent:
+            container = container.parent
+        return str(container.step)
+
     def after(self, text: str, start: int, end: int, refused: list[Match]) -> "Container":
         """Takes a bracket, a comma or a whole scalar. Appends to `refused` if it is at fault."""
         first = text[start]

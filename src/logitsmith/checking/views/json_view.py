@@ -41,6 +41,7 @@ class _String:
     """A string as it decodes. `Decoded` describes the fields."""
 
     starts: list[int]
+    is_free: bool
     text: str = ""
     escaped: list[int] = field(default_factory=list)
 
@@ -51,6 +52,7 @@ class JsonView:
     def __init__(self, spec: JsonSpec) -> None:
         self.cursor = JsonCursor(Container.around(spec.shape))
         self._keys = spec.keys
+        self._fixed = spec.keys_of_fixed_strings
         self._strings: list[_String] = []
         # For each character that has been read: 1 if it is judged, else 0, or a literal's letter.
         self._judged = bytearray()
@@ -111,7 +113,7 @@ class JsonView:
             is_open = is_unclosed or starts[-1] >= end
             if starts[0] <= end and (is_open or starts[-1] >= start):
                 length = bisect_right(starts, end) - 1
-                yield Decoded(string.text[:length], starts, string.escaped, is_open)
+                yield Decoded(string.text[:length], starts, string.escaped, is_open, string.is_free)
 
     def quoting_at(self, place: int) -> Quoting | None:
         string = self._string_around(place)
@@ -147,7 +149,8 @@ class JsonView:
             start = at
         in_string = character == '"'
         if in_string:
-            self._strings.append(_String([at + 1]))
+            is_free = container.step is not None and container.key not in self._fixed
+            self._strings.append(_String([at + 1], is_free))
         key = "" if in_string and container.step is None and self._keys else None
         self.cursor = JsonCursor(container, at + 1, len(self._strings), start, in_string, key)
         is_literal = start is not None and text[start].isalpha() and character.isascii()

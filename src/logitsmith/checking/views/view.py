@@ -14,12 +14,14 @@ class Decoded(NamedTuple):
         starts: Where each of those was written, and then where the last one ends.
         escaped: The indexes of those that were written as escapes.
         is_open: Whether more of it may come.
+        is_free: Whether it is free text, and neither a key nor a value of a set form.
     """
 
     text: str
     starts: Sequence[int]
     escaped: Sequence[int]
     is_open: bool
+    is_free: bool
 
 
 class Quoting(NamedTuple):

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from logitsmith.api.parts import Part
 from logitsmith.arrays import Ids, Logits, Mask
 from logitsmith.checking.boundary import Boundary
 from logitsmith.checking.checker import Checker
+from logitsmith.checking.copying import may_go_on_with_copy
 from logitsmith.checking.goals.goal import Goals
 from logitsmith.decoding.logits import dictation
 from logitsmith.decoding.logits.biases import (
@@ -29,6 +29,7 @@ from logitsmith.decoding.logits.markers import Onward
 from logitsmith.decoding.logits.plan import LocalPlan
 from logitsmith.decoding.logits.steering import Steering
 from logitsmith.sampling.history import run_processor
+from logitsmith.text import utf8
 
 NARROW = 512  # tokens; inside a JSON string a grammar allows nearly all of them
 
@@ -74,11 +75,11 @@ class Masks:
         self._guide = guide
         self._goals = goals
         self._steering = steering
-        self._soft_biases: dict[Part | None, Logits | float] = {}
+        self._biases_thinned_phrases = False
 
     def bias_thinned_phrases(self) -> None:
         """From now on, the thinned phrases that are one token act as a bias on it."""
-        self._soft_biases = {part: rules.soft_bias() for part, rules in self._plan.parts.items()}
+        self._biases_thinned_phrases = True
 
     def with_rules(self, position: int, raw: Logits) -> Ruled | None:
         """Returns the model's `raw` logits as they are ruled there, or None if no token is left."""
@@ -96,6 +97,8 @@ class Masks:
         in_call = boundary.state.in_call
         onward = guide.onward(position)
         by_processors = self._apply_rules(position, raw, logits, onward.ids)
+        if plan.may_copy_banned_characters and not unwritten:
+            self._spare_copy(position, raw, logits)
         logits[plan.suppressed_in_calls if in_call else plan.suppressed] = -np.inf
         allowed = guide.allowed(position)
         if allowed is not None:
@@ -147,6 +150,27 @@ class Masks:
         self._forbid(position, logits)
         return Ruled(logits, forced=forced) if logits[forced[0]] == 0 else None
 
+    def _spare_copy(self, position: int, raw: Logits, logits: Logits) -> None:
+        """Unmasks the model's first choice, if it has a banned character and may go on with a copy.
+
+        The checker then finds that character, and either ends the reply or takes the token back.
+        """
+        plan = self._plan
+        checker = self._checker
+        boundary = checker.after(position)
+        part = boundary.state.part
+        token = int(raw.argmax())
+        is_masked = logits[token] == -np.inf and plan.parts[part].tokens.allowed[token]
+        if not is_masked or part == "reasoning":
+            return
+        _, text, _ = checker.context_after(position)
+        piece = boundary.pending + plan.vocabulary.pieces[token]
+        if not utf8.is_valid(piece):
+            return
+        is_prose = checker.region_after(position) == "prose"
+        if may_go_on_with_copy(text, piece, plan.sources, is_prose=is_prose):
+            logits[token] = raw[token]
+
     def _let_calls_end(self, raw: Logits, logits: Logits, allowed: Mask) -> None:
         """A model that wants to go on in words is done with calling, so an end takes their odds."""
         ends = self._plan.vocabulary.ends
@@ -197,8 +221,8 @@ class Masks:
             add_biases(syntax.rules, raw, spared, generated, pending)
             np.copyto(logits, spared, where=is_syntax)
             left = np.where(is_syntax, unbanned(syntax.rules, pending), left)
-        if self._soft_biases:
-            logits += self._soft_biases[part]
+        if self._biases_thinned_phrases:
+            logits += plan.parts[part].soft_bias(part, self._checker.region_after(position))
         added: Logits | float = 0.0
         for processor in processors:
             before = np.nan_to_num(logits[ids], neginf=0)

@@ -12,6 +12,7 @@ from logitsmith.checking.disclosure import shown
 from logitsmith.checking.finders.pattern_index import refuse_crowds
 from logitsmith.checking.goals.goal import Debt, debts_of
 from logitsmith.checking.match import DEFAULT_HELD
+from logitsmith.checking.sources import BETWEEN_SOURCES, NO_SOURCES, Sources
 from logitsmith.checking.stops import Stops
 from logitsmith.decoding.events import ObserverFactory
 from logitsmith.decoding.logits.json_tokens import SyntaxTokens
@@ -49,6 +50,7 @@ class LocalPlan:
         suppressed: The tokens that are never drawn as text, whatever the rules say.
         marker_bias: What the rules add to a token when it is drawn as a marker.
         may_fail_in_grammar: Whether text that a grammar fixes can run into a match.
+        may_copy_banned_characters: Whether the prompt has a character that a rule bans.
         predicted: The tokens of the request's `prediction`.
         hidden: The server's rules for each part, if more than the judged text can be returned.
         notices: The warnings that are known before the first step.
@@ -65,6 +67,7 @@ class LocalPlan:
         most_held: int = DEFAULT_HELD,
         observers: Sequence[ObserverFactory] = (),
         wants_odds: bool = False,
+        sources: Sources = NO_SOURCES,
     ) -> None:
         """`generatable` is the tokens that the engine may write. `Request` describes the rest."""
         refuse_crowds(constraints.matcher.patterns)
@@ -74,6 +77,7 @@ class LocalPlan:
         self.most_held = most_held
         self.observers = observers
         self.wants_odds = wants_odds
+        self.sources = sources
         self.vocabulary = vocabulary
         self.stops = Stops(options.stop)
         with blame("prediction"):
@@ -82,7 +86,7 @@ class LocalPlan:
         self.grammar = compile_grammar(options.response_format, options.grammar, vocabulary)
         self.has_grammar = bool(self.grammar or turn.calls)
         schema = self.grammar.schema if self.grammar else None
-        json = JsonSpec(schema.keys, schema.shape) if schema else None
+        json = JsonSpec(schema.keys, schema.shape, schema.keys_of_fixed_strings) if schema else None
         self.markers = MarkerTokens(constraints)
         self.layout = Layout(turn, self.markers.is_blocked, json, bool(self.grammar), self._skips())
         self.parts: dict[Part | None, Constraints] = {None: Constraints(RuleSet(), vocabulary)}
@@ -91,6 +95,7 @@ class LocalPlan:
         if observers or options.stop or options.alternatives is not None:
             matchers = {part: self.parts[part].matcher for part in self.layout.parts}
             self.hidden = hidden_rules(constraints.rules, matchers, vocabulary)
+        self.may_copy_banned_characters = _bans_characters_of(sources, constraints)
         answer = self.parts["answer"]
         self.may_fail_in_grammar = bool(
             turn.calls
@@ -204,3 +209,15 @@ class LocalPlan:
                 param=param,
                 code="no_token_left",
             )
+
+
+def _bans_characters_of(sources: Sources, constraints: Constraints) -> bool:
+    """An allow-list that names tokens too is a rule on tokens, which only its mask can enforce."""
+    characters = constraints.matcher.characters
+    if characters.allowed is None or constraints.rules.has(_allows_tokens):
+        return False
+    return bool(characters.banned_in("".join(set(sources.text) - {BETWEEN_SOURCES})))
+
+
+def _allows_tokens(rule: Rule) -> bool:
+    return rule.action == "only" and rule.on_tokens

@@ -154,9 +154,10 @@ def _checker_for(plan: LocalPlan) -> Checker:
         plan.stops,
         plan.layout.start,
         plan.turn.prefill,
-        is_masked=plan.layout.is_plain,
+        is_masked=plan.layout.is_plain and not plan.may_copy_banned_characters,
         is_biased=True,
         most_held=plan.most_held,
+        sources=plan.sources,
     )
 
 

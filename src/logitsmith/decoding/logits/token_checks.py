@@ -19,7 +19,7 @@ def token_matches(
     before = checker.previous
     found: list[Match] = []
     if before.pending and not is_in_known_key(before):
-        found += _split_character(plan.parts[before.state.part], sequence, checker)
+        found += _split_character(plan, sequence, checker)
     if plan.layout.is_plain:
         return found
     found += _not_markers(plan, sequence, checker)
@@ -31,13 +31,16 @@ def token_matches(
     return found
 
 
-def _split_character(rules: Constraints, sequence: DrawnSequence, checker: Checker) -> list[Match]:
+def _split_character(plan: LocalPlan, sequence: DrawnSequence, checker: Checker) -> list[Match]:
     """Finds it if the last token turns a begun character into an unwanted one."""
+    rules = plan.parts[checker.previous.state.part]
     start = checker.previous.chars
     later = range(checker.piece_at(start) + 1, len(sequence))
     steps = ((checker.after(position).pending, sequence.tokens[position]) for position in later)
     effect = rules.tokens.characters.effect_on_split(steps)
     if not effect:
+        return []
+    if effect.is_ban and plan.may_copy_banned_characters:  # the checker judges it once it is whole
         return []
     name = checker.text[start : start + 1] or rules.character_names()
     return [Match(start, start + 1, Entry(name, "chars", True, effect), certain=True)]

@@ -98,14 +98,16 @@ def within(
     phrases: Phrases, texts: Texts, others: Sequence[Texts]
 ) -> Iterator[tuple[int, Entry, bool]]:
     """Yields the tokens that hold a whole match, and whether it needs a word edge before them."""
-    suspects: set[int] = set()
-    for table in phrases.tables:
-        for index in (texts, *others):
-            suspects.update(_may_hold(table, index))
+    suspects = {token for index in (texts, *others) for token in suspects_in(phrases, index)}
     for token in suspects:
         for match in phrases.scan(texts.bodies[token], 0).matches:
             begins_word = match.entry.is_word and folding.in_word(texts.texts[token][0])
             yield token, match.entry, begins_word and match.start == 0
+
+
+def suspects_in(phrases: Phrases, texts: Texts) -> set[int]:
+    """Returns the tokens whose text has a key of the phrases in it, and perhaps some more."""
+    return {token for table in phrases.tables for token in _may_hold(table, texts)}
 
 
 def after(table: Table, begun: str, texts: Texts, exact: bool) -> dict[int, float]:

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from logitsmith.checking.excerpts import excerpts_of
 from logitsmith.errors import RequestError, listed
 from logitsmith.rules.actions.table import ACTIONS
+from logitsmith.rules.compiled.whole_reply import with_prose_as_whole_reply
 from logitsmith.rules.rule import Rule
 from logitsmith.rules.rule_set import RuleSet
 from logitsmith.rules.selectors.table import selectors_of
@@ -22,7 +23,7 @@ def as_maskable(rules: RuleSet) -> RuleSet:
             "A processor cannot write a value, so replace and halt only ban what they select (%s).",
             listed(origins, 3),
         )
-    return rules.changed(_as_ban)
+    return with_prose_as_whole_reply(rules, "A processor").changed(_as_ban)
 
 
 def with_excerpts(rules: RuleSet) -> RuleSet:
@@ -56,7 +57,7 @@ def _why_unmaskable(rule: Rule) -> str | None:
             return cause
     if goal := ACTIONS[rule.action].goal:
         return goal.why_unmaskable
-    if rule.is_narrowed:
+    if rule.is_narrowed and not rule.is_for_prose():
         return (
             f"a processor cannot tell the parts of a reply apart, so it cannot keep to the scope "
             f"{listed(rule.scope)}. Leave the scope out"

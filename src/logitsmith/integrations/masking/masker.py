@@ -16,6 +16,7 @@ from logitsmith.checking.finders.phrases import Phrases
 from logitsmith.integrations.masking import completions
 from logitsmith.integrations.masking.completions import Shifts, lower
 from logitsmith.integrations.masking.maskable import as_maskable, with_excerpts
+from logitsmith.integrations.masking.mixing import Mixing, first_word
 from logitsmith.rules.compiled.constraints import Constraints
 from logitsmith.rules.compiled.markers import markers_of, rules_on_markers
 from logitsmith.rules.compiled.token_rules import token_rules_for
@@ -24,6 +25,7 @@ from logitsmith.text import folding, markup, utf8
 from logitsmith.vocab.table import TokenTable, per_vocabulary
 
 _STATE_BYTES = 4 << 20
+_LONGEST_WORD = 1024  # tokens, in which a letter of another script is still noticed
 _SKIPPED = "\u2064"  # invisible; it stands for a token that the host leaves out of the text
 _MARKER = b"\0"  # stands for a reasoning marker that stays in the text; no phrase spans it
 _NOTHING = Shifts.of({})
@@ -77,6 +79,11 @@ class Masker:
         self._phrases = constraints.matcher.phrases
         self._texts = [completions.texts_of(vocabulary, p.exact) for p in self._phrases]
         self._other_texts = [completions.other_texts_of(vocabulary, p) for p in self._phrases]
+        self._mixings = [
+            Mixing(phrases, vocabulary, others)
+            for phrases, others in zip(self._phrases, self._other_texts, strict=True)
+            if not phrases.exact
+        ]
         self._longest = max((t.longest for p in self._phrases for t in p.tables), default=0)
         self._pieces = _ordinary_pieces(vocabulary)
         self._has_exact = any(phrases.exact for phrases in self._phrases)
@@ -111,7 +118,10 @@ class Masker:
         if state:
             build = partial(self._completing, state)
             completing = self._states.get(state, build, lambda found: 12 * len(found.ids))
-        for token, shift in self._reordering(text).items():
+        scanned = self._reordering(text)
+        for mixing in self._mixings:
+            lower(scanned, mixing.shifts_after(text))
+        for token, shift in scanned.items():
             shifts[token] = shifts.get(token, 0.0) + shift
         return LogitsEdit(_kind_of_position(text), _summed(completing, shifts))
 
@@ -165,7 +175,7 @@ class Masker:
         self.fixed_values = np.concatenate([self.fixed_values[others], named.fixed_values])
 
     def _tail(self, generated: Sequence[int]) -> tuple[str, bytes]:
-        """Returns enough of the text's end to hold the longest key and the character before it."""
+        """Returns enough of the text's end to hold the longest key, and the word in which it begins."""
         count = self._longest // 3 + 4
         while True:
             data = b"".join(map(self._pieces.get, generated[-count:], repeat(_SKIPPED.encode())))
@@ -174,7 +184,8 @@ class Masker:
                 text = _WHITESPACE.sub(" ", text)
             if count >= len(generated):
                 return text, pending
-            if len(folding.fold(markup.without_possible_marks(text))) > self._longest + 4:
+            whole_words = text if count >= _LONGEST_WORD else _without_first_word(text)
+            if len(folding.fold(markup.without_possible_marks(whole_words))) > self._longest + 4:
                 return text, pending
             count *= 2
 
@@ -261,10 +272,12 @@ class Masker:
             return shifts
         for phrases in self._phrases:
             seen, edges = _as_seen(phrases, text)
-            start = min(phrases.scan(seen, 0, edges).hold, _last_base(seen))
+            hold, found = phrases.scan(seen, 0, edges)
+            known = {(match.start, match.end) for match in found}
+            start = min(hold, _last_base(seen))
             for token, ending in endings:
                 for match in phrases.scan(seen + ending, start, edges).matches:
-                    if match.end > len(seen):
+                    if (match.start, match.end) not in known:
                         lower(shifts, {token: match.entry.effect.shift})
         return shifts
 
@@ -278,6 +291,10 @@ def _ordinary_pieces(vocabulary: TokenTable) -> dict[int, bytes]:
     markers = markers_of(vocabulary)
     pieces = vocabulary.pieces
     return {i: _MARKER if i in markers else pieces[i] for i in vocabulary.ordinary_ids}
+
+
+def _without_first_word(text: str) -> str:
+    return text[len(first_word(text)) :]
 
 
 def _kind_of_position(text: str) -> int:

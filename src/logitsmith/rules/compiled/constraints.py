@@ -1,10 +1,13 @@
 """A request's rules, compiled: one half acts on logits, and the other judges the text."""
 
+from functools import reduce
+
 import numpy as np
 
-from logitsmith.api.parts import Part
+from logitsmith.api.parts import Part, ScopeName
 from logitsmith.arrays import Logits, Mask
 from logitsmith.checking.disclosure import is_visible
+from logitsmith.checking.match import covers
 from logitsmith.errors import RequestError
 from logitsmith.rules.compiled import spellings
 from logitsmith.rules.compiled.conflicts import check_values
@@ -41,16 +44,21 @@ class Constraints:
         self.nbytes = self.tokens.nbytes + 4 * rules.nbytes
         # Made now, because a reply that needs them would hold up the engine's thread.
         thinned = self.matcher.phrases if rules.has(Rule.thins) else ()
-        self._soft_biases = [spellings.as_token_biases(p, vocabulary) for p in thinned]
+        self._soft_biases = [(p.reach, spellings.as_token_biases(p, vocabulary)) for p in thinned]
 
     def in_part(self, part: Part) -> "Constraints":
         """Returns those of the rules that cover one part of a reply."""
         rules = self.rules.in_part(part)
         return self if rules is self.rules else Constraints(rules, self.vocabulary)
 
-    def soft_bias(self) -> Logits | float:
+    def soft_bias(self, part: Part | None, region: ScopeName) -> Logits | float:
         """Returns the thinned phrases that are one token, as a bias for when rewinds are spent."""
-        return np.min(self._soft_biases, axis=0) if self._soft_biases else 0.0
+        biases = [
+            bias
+            for reach, bias in self._soft_biases
+            if covers(reach, region) or (part and covers(reach, part))
+        ]
+        return reduce(np.minimum, biases) if biases else 0.0
 
     def without_characters(self) -> TokenRules:
         """Returns the token rules as they would be if no rule had `chars` or `classes`."""

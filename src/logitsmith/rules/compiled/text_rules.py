@@ -1,15 +1,17 @@
 """Compiles the rules that are judged on text into a matcher. This needs no vocabulary."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
+from logitsmith.arrays import Mask
 from logitsmith.cache import Cache
 from logitsmith.checking.finders.character_bias import CharacterBias, Runs
 from logitsmith.checking.finders.character_index import CharacterIndex
 from logitsmith.checking.finders.character_rules import CharacterRules
 from logitsmith.checking.finders.finder import Finder
-from logitsmith.checking.match import Entry
+from logitsmith.checking.match import Entry, Reach
 from logitsmith.checking.matcher import Matcher
 from logitsmith.errors import RequestError
 from logitsmith.pacing import paced
@@ -33,16 +35,12 @@ def matcher_for(rules: RuleSet) -> Matcher:
     if others:
         indexed = indexed.changed(_without_selections)
     matcher = _indexed(with_forms(indexed))
-    writing = rules.where(_writes_for_characters)
-    if writing:
-        key = (CharacterIndex, writing.parts)
-        build_index = partial(_character_index, writing)
-        others.append(_CACHE.get(key, build_index, lambda index: index.nbytes + writing.nbytes))
+    others += _character_indexes(rules.where(_finds_characters))
     return replace(
         matcher,
         characters=character_rules_for(rules),
         others=tuple(others),
-        replaces=rules.has(_replaces),
+        replaces=rules.has(Rule.replaces),
     )
 
 
@@ -96,10 +94,28 @@ def _character_rules(rules: RuleSet) -> CharacterRules:
     return CharacterRules(allowed, surely, CharacterBias(biases) if biases else None)
 
 
-def _character_index(rules: RuleSet) -> CharacterIndex:
-    ordered = sorted(rules, key=lambda rule: rule.effect.precedence)
-    entries = [Entry("", "chars", True, rule.effect, rule.origin) for rule in ordered]
-    return CharacterIndex(entries, map(Rule.code_points, paced(ordered)))
+def _character_indexes(rules: RuleSet) -> list[CharacterIndex]:
+    """Returns an index for each reach, since a character has only one entry in each."""
+
+    def build() -> list[CharacterIndex]:
+        by_reach = defaultdict[Reach | None, list[Rule]](list)
+        for rule in sorted(rules, key=lambda rule: rule.effect.precedence):
+            by_reach[rule.effect_of("chars").reach].append(rule)
+        return list(map(_character_index, by_reach.values()))
+
+    def size(indexes: list[CharacterIndex]) -> int:
+        return sum(index.nbytes for index in indexes) + rules.nbytes
+
+    return _CACHE.get((CharacterIndex, rules.parts), build, size) if rules else []
+
+
+def _character_index(rules: list[Rule]) -> CharacterIndex:
+    entries = [Entry("", "chars", True, rule.effect_of("chars"), rule.origin) for rule in rules]
+    return CharacterIndex(entries, map(_unwanted_code_points, paced(rules)))
+
+
+def _unwanted_code_points(rule: Rule) -> Mask:
+    return ~rule.code_points() if rule.action == "only" else rule.code_points()
 
 
 def _without_selections(rule: Rule) -> Rule:
@@ -119,16 +135,13 @@ def _has_entries(rule: Rule) -> bool:
     return bool(rule.words or rule.substrings or rule.regex or rule.chars) and rule.shift < 0
 
 
-def _replaces(rule: Rule) -> bool:
-    return rule.action == "replace"
-
-
 def _has_characters(rule: Rule) -> bool:
-    return rule.on_characters and not rule.writes()
+    return rule.on_characters and not _finds_characters(rule)
 
 
-def _writes_for_characters(rule: Rule) -> bool:
-    return rule.writes() and rule.on_characters
+def _finds_characters(rule: Rule) -> bool:
+    """Whether a rule's characters must be found in the text, since no mask on logits will do."""
+    return rule.on_characters and (rule.writes() or rule.names_kinds)
 
 
 def _has_own_finders(rule: Rule) -> bool:

@@ -122,4 +122,6 @@ def token_rules_in(rules: RuleSet) -> RuleSet:
 
 
 def _acts_on_logits(rule: Rule) -> bool:
-    return (rule.on_tokens or rule.on_characters or rule.shift > 0) and not rule.writes()
+    if rule.writes() or rule.names_kinds:
+        return False
+    return rule.on_tokens or rule.on_characters or rule.shift > 0

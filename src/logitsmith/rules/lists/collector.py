@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from logitsmith.api.parts import Part
+from logitsmith.api.parts import Scope
 from logitsmith.errors import RequestError, listed, quote
 from logitsmith.pacing import paced
 from logitsmith.rules.lists.syntax import BLANK, ListEntry, number_in
@@ -35,7 +35,7 @@ class Collector:
 
     def __init__(self) -> None:
         self.whole_rules: list[Rule] = []  # from files that hold rules rather than entries
-        self.scope: tuple[Part, ...] = ()  # for the rules that have none of their own
+        self.scope: Scope = ()  # for the rules that have none of their own
         self._entries: dict[tuple[str, Any], _Kept] = {}  # by selector and folded text
         self._warnings: dict[str, list[object]] = defaultdict(list)
 

@@ -30,6 +30,7 @@ _MASKING = (
     "logitsmith's engines enforce this on the text. A processor in another engine masks the token "
     "that would complete a match, so it can block a longer word or leave one misspelt."
 )
+_FOR_PROSE = "It is for prose: code, links and arguments stay as they are. A scope changes that."
 _NO_VOCABULARY = "The model's tokens are not known, so none is listed. Rules on text need none."
 
 
@@ -87,7 +88,10 @@ def explain_on_text(rules: RuleSet, first: int) -> list[Explanation]:
 
 
 def _doubts(rule: Rule) -> list[str]:
-    return [message for _, message in warnings.of_text(rule)]
+    doubts = [message for _, message in warnings.of_text(rule)]
+    if rule.is_for_prose() and not rule.scope:
+        doubts.append(_FOR_PROSE)
+    return doubts
 
 
 def _on_text(rule: Rule, notes: list[str]) -> Explanation:

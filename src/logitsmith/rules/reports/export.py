@@ -13,6 +13,7 @@ from logitsmith.errors import RequestError, quote, suggestion
 from logitsmith.rules.compiled.constraints import Constraints
 from logitsmith.rules.compiled.markers import markers_of
 from logitsmith.rules.compiled.spellings import usual_spellings
+from logitsmith.rules.compiled.whole_reply import with_prose_as_whole_reply
 from logitsmith.rules.reports import static
 from logitsmith.rules.values import MAX_BIAS
 
@@ -65,6 +66,9 @@ def export(
         raise RequestError(f"There is no target {quote(target)}. {suggestion(target, TARGETS)}")
     if max_entries is not None and (type(max_entries) is not int or max_entries < 1):
         raise RequestError(f"max_entries must be 1 or more, not {quote(max_entries)}.")
+    rules = with_prose_as_whole_reply(constraints.rules, "An export")
+    if rules is not constraints.rules:
+        constraints = Constraints(rules, constraints.vocabulary)
     constraints.check_first_token(constraints.vocabulary.ordinary_or_end)
     made = _Exporter(constraints, target, max_entries).run()
     if made.losses and not allow_loss:

@@ -104,5 +104,5 @@ def _sources_of(rule: Rule) -> list[Source]:
 def _index_of(rule: Rule, sources: list[Source]) -> Copies:
     run = rule.option("run", _RUN.default)
     # The entry shows in warnings and errors, so it must not give a protected text away.
-    entry = Entry(f"{run} copied words", "copies", False, rule.effect, rule.origin)
+    entry = Entry(f"{run} copied words", "copies", False, rule.effect_of("copies"), rule.origin)
     return Copies(sources, run, entry)

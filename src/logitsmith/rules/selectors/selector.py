@@ -143,7 +143,7 @@ class FinderSelector(Selector, ABC):
 
     def entry_for(self, rule: Rule, text: str) -> Entry:
         """Returns the entry for a finder's matches. Warnings and `violations` show its text."""
-        return Entry(text, self.name, rule.exact, rule.effect, rule.origin)
+        return Entry(text, self.name, rule.exact, rule.effect_of(self.name), rule.origin)
 
     def roles_read(self, rule: Rule) -> Collection[str]:
         """Returns the roles whose messages the finder needs. It gets them in `rule.messages`."""

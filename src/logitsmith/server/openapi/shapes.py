@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from logitsmith.api.parts import PARTS
+from logitsmith.api.parts import SCOPE_NAMES
 from logitsmith.rules.json_form import rule_schema
 
 Schema = dict[str, Any]
@@ -26,7 +26,7 @@ TEXTS = list_of(TEXT)
 IDS = list_of({"type": "integer", "minimum": 0})
 _BIAS = {"anyOf": [{"type": "number", "minimum": -100, "maximum": 100}, {"const": False}]}
 _PAIR = {"type": "array", "prefixItems": [{"type": ["integer", "string"]}, _BIAS], "maxItems": 2}
-_SCOPE = list_of({"enum": list(PARTS)})
+_SCOPE = list_of({"enum": list(SCOPE_NAMES)})
 _BESIDE_RULES = {
     "rule_sets": TEXTS,
     "scope": _SCOPE,

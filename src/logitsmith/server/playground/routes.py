@@ -95,7 +95,7 @@ def _violations(reader: Reader, body: Json) -> Json:
     with blame("text"):
         rules = _own_rules(body, reader.limits)
         found = [(violation, 0.0) for violation in rules.violations(text)]
-        found += soft_matches(rules_of(rules).in_part("answer"), text)
+        found += soft_matches(rules_of(rules), text)
     shown = [
         {name: getattr(violation, name) for name in _SHOWN} | {"keep": keep}
         for violation, keep in sorted(found)[:_MOST_SHOWN]

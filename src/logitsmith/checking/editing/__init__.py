@@ -1,0 +1,1 @@
+"""How a replacement is written into a text, so that it reads as an editor's would."""
