@@ -36,10 +36,19 @@ class Collector:
     def __init__(self) -> None:
         self.whole_rules: list[Rule] = []  # from files that hold rules rather than entries
         self.scope: tuple[Part, ...] = ()  # for the rules that have none of their own
-        self._entries: dict[tuple[str, Any], _Kept] = {}  # by selector and folded text
+        self.is_skipped = False  # whether a warning says why the file gives no rules
+        # By selector, whether the entry is exact, and its text, which is otherwise folded.
+        self._entries: dict[tuple[str, bool, Any], _Kept] = {}
         self._warnings: dict[str, list[object]] = defaultdict(list)
 
-    def add(self, format: str, entries: Iterable[ListEntry], selector: str = "words") -> str:
+    def add(
+        self,
+        format: str,
+        entries: Iterable[ListEntry],
+        selector: str = "words",
+        *,
+        exact: bool = False,
+    ) -> str:
         """Adds entries whose values mean what they do in this format, and returns the format."""
         for place, text, value in paced(entries, 1024):
             if isinstance(text, str) and selector == "words":
@@ -48,6 +57,8 @@ class Collector:
                 continue
             try:
                 action = self._action(format, text, value)
+                if exact:
+                    action = action._replace(exact=True)
                 if action.shift:  # a bias of 0 or a multiplier of 1 does nothing
                     self._keep_strongest("ids" if type(text) is int else selector, text, action)
             except RequestError as error:
@@ -56,7 +67,23 @@ class Collector:
 
     def texts(self, selector: str) -> list[str]:
         """Returns the entries so far that have this selector."""
-        return [kept.text for (kind, _), kept in self._entries.items() if kind == selector]
+        return [kept.text for (kind, _, _), kept in self._entries.items() if kind == selector]
+
+    def lowered(self) -> list[str]:
+        """Returns the texts so far that are banned or made less likely, in any letter case."""
+        return [
+            kept.text
+            for (selector, is_exact, _), kept in self._entries.items()
+            if selector in ("words", "substrings", "pieces")
+            and not is_exact
+            and kept.action.shift < 0
+            and not kept.action.writes()
+        ]
+
+    def skip_file(self, message: str, *subjects: object) -> None:
+        """Warns that the file gives no rules, and why."""
+        self.is_skipped = True
+        self.warn(message, *subjects)
 
     def warn(self, message: str, *subjects: object) -> None:
         """Adds a warning. Each message is given once, with all its subjects in place of `{}`.
@@ -76,12 +103,12 @@ class Collector:
     def rules(self, origin: str) -> tuple[Rule, ...]:
         """Returns one rule for each action and value."""
         groups: dict[Rule, dict[str, list[Any]]] = defaultdict(lambda: defaultdict(list))
-        for (selector, _), kept in self._entries.items():
+        for (selector, _, _), kept in self._entries.items():
             groups[kept.action][selector].append(kept.text)
         rules = [rule._replace(origin=origin) for rule in self.whole_rules]
         for action, selectors in groups.items():
             fields: dict[str, Any] = {name: tuple(texts) for name, texts in selectors.items()}
-            rules.append(Rule(action.action, action.value, **fields, origin=origin))
+            rules.append(action._replace(**fields, origin=origin))
         return tuple(RuleSet(rules).with_scope(self.scope))
 
     def _action(self, format: str, text: Any, value: Any) -> Rule:
@@ -90,7 +117,7 @@ class Collector:
             if format in _NEEDED_VALUES:
                 self.warn(f"Banned for want of {_NEEDED_VALUES[format]}: {{}}.", text)
             return _BAN
-        if format in ("replacements", "vale"):
+        if format in ("replacements", "vale", "codespell"):
             checked = check_text("replace", value)
             if format == "replacements" and re.search(_CHOICE_OR_NOTE, checked):
                 self.warn("Written as it stands, though it seems a choice or a note: {}.", value)
@@ -111,8 +138,9 @@ class Collector:
     def _keep_strongest(self, selector: str, text: Any, action: Rule) -> None:
         """Adds an entry. Of several with the same folded text, the strongest action wins."""
         (text,) = SELECTORS[selector].parse([text])
-        folded = folding.fold(text) if selector in ("words", "substrings") else ""
-        key = (selector, folded if folded.strip() else text)
+        is_folded = selector in ("words", "substrings") and not action.exact
+        folded = folding.fold(text) if is_folded else ""
+        key = (selector, action.exact, folded if folded.strip() else text)
         kept = self._entries.get(key)
         if kept is None or abs(action.shift) > abs(kept.action.shift):
             self._entries[key] = _Kept(action, text)

@@ -1,6 +1,5 @@
 """Lists in JSON, or as a list in code. Each reader returns the name of the format that it found."""
 
-import ast
 import json
 import math
 import re
@@ -8,9 +7,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from logitsmith.errors import RequestError, listed, quote
-from logitsmith.pacing import paced
 from logitsmith.rules.json_form import to_json
-from logitsmith.rules.lists import frontends, layouts, patterns
+from logitsmith.rules.lists import frontends, layouts, modules, patterns
 from logitsmith.rules.lists.collector import Collector
 from logitsmith.rules.lists.numbers import meaning_of
 from logitsmith.rules.lists.syntax import ListEntry, as_id, lines_of
@@ -21,10 +19,6 @@ from logitsmith.rules.selectors.table import SELECTORS
 from logitsmith.rules.shorthands import LIST_FIELDS, RULE_FIELDS, read_logit_bias, rules_from_lists
 
 _STARTS_AS_JSON = re.compile(r"""\s*(?:\{\s*["'}]|\[\s*["'\[\]{]|[\[{]\s*?\n)""")
-_ESCAPE = r"""\\["']|\\u[0-9a-fA-F]{4}"""  # any other may belong to a pattern
-_STRING = rf""""(?:[^"\\\n]|{_ESCAPE})*+"|'(?:[^'\\\n]|{_ESCAPE})*+'"""
-_GAP = r"(?:\s|#.*+|//.*+)*+"
-_LIST_IN_CODE = re.compile(rf"\s*\[(?:{_GAP}(?:{_STRING}){_GAP}(?:,|(?=\])))++{_GAP}\];?\s*")
 # The keys of a request that may ask for a rule. One of them that is not read gets a warning.
 _ASKS_FOR_RULES = re.compile(
     r"(?i)ban|bad|bias|rule|allow|logit|word|phrase|substring|regex"
@@ -56,7 +50,7 @@ def read_document(collector: Collector, text: str, format: str | None) -> str | 
         case list() if format == "sillytavern" and frontends.ID_LIST.fullmatch(text.strip()):
             return None  # a ban box of one line
         case list(items) if format not in ("lines", "commas"):
-            return _read_list(collector, items, format)
+            return read_list(collector, items, format)
         case dict(fields) if format not in ("lines", "commas"):
             return _read_object(collector, fields, format)
     return None
@@ -69,22 +63,15 @@ def _parsed(text: str, *, must_parse: bool) -> Any:
     except RequestError:
         raise
     except (ValueError, RecursionError) as error:
-        if (must_parse or "\\" not in text) and _LIST_IN_CODE.fullmatch(text):
-            return _strings_in_code(text)
+        strings = modules.strings_in(text)
+        if strings and (must_parse or "\\" not in text):
+            return strings
         if must_parse and _STARTS_AS_JSON.match(text):
             where = f"line {error.lineno}: " if isinstance(error, json.JSONDecodeError) else ""
             reason = getattr(error, "msg", "it is too large or too deep")
             fix = "Correct it, or name the format: lines or regexes."
             raise RequestError(f"{where}this is not valid JSON ({reason}). {fix}") from None
         return None
-
-
-def _strings_in_code(text: str) -> Any:
-    """Returns the strings of a list in Python or JavaScript, without those in its comments."""
-    literals = [literal for literal in re.findall(f"#.*|//.*|({_STRING})", text) if literal]
-    strings = [ast.literal_eval(literal) for literal in paced(literals, 1024)]
-    # Going through JSON joins the halves that JavaScript writes for an emoji.
-    return json.loads(json.dumps(strings))
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -107,7 +94,7 @@ def _strength(bias: float) -> float:
     return math.inf if bias is False else abs(bias)  # false is a ban
 
 
-def _read_list(collector: Collector, items: list[Any], format: str | None) -> str:
+def read_list(collector: Collector, items: list[Any], format: str | None) -> str:
     """Reads an array of rules, of phrases or ids, of pairs, or of SillyTavern's biases."""
     if any(isinstance(item, dict) and "action" in item for item in items):
         collector.whole_rules += parse_rules(items)
@@ -151,7 +138,7 @@ def _entry(number: int, item: Any, shape: type | None) -> ListEntry:
     """Reads an item of a list of objects (a bias preset), of pairs, or of neither."""
     place = f"entry {number}"
     if shape is dict and isinstance(item, dict) and isinstance(item.get("text"), str):
-        return ListEntry(place, item["text"].strip(), item.get("value"))
+        return ListEntry(place, item["text"], item.get("value"))
     if shape is list and isinstance(item, list) and len(item) == 2 and item[1] is not None:
         text, value = item
         return ListEntry(place, text, value)
@@ -169,7 +156,7 @@ def _read_object(collector: Collector, fields: dict[str, Any], format: str | Non
         formats = [frontends.read_kobold(collector, part) for part in kobold]
         return formats[0]
     if fields.keys() & SELECTORS.keys() and isinstance(fields.get("action"), str):
-        return _read_list(collector, [fields], format)
+        return read_list(collector, [fields], format)
     if fields.keys() & {"logit_bias", *LIST_FIELDS} or isinstance(fields.get("rules"), list):
         return _read_request(collector, fields)
     value_type = str | int | float | None if format == "replacements" else int | float
@@ -177,7 +164,7 @@ def _read_object(collector: Collector, fields: dict[str, Any], format: str | Non
         return _read_mapping(collector, fields, format)
     (name, inner), *others = fields.items()
     if not others and isinstance(inner, list) and layouts.heading(name) in ("phrases", "avoided"):
-        return _read_list(collector, inner, format)
+        return read_list(collector, inner, format)
     raise RequestError(
         f"this object, with the keys {listed(fields)}, is no list that logitsmith knows. Give "
         "the array of entries, or for words and their preferred ones name the format: replacements."
@@ -211,7 +198,7 @@ def _read_request(collector: Collector, fields: dict[str, Any]) -> str:
     unread = [key for key in given if _ASKS_FOR_RULES.search(key) and key not in _READ_FIELDS]
     collector.warn("These keys were not read: {}.", *unread)
     if isinstance(biases, list) and any(isinstance(item, dict) for item in biases):
-        return _read_list(collector, biases, format=None)
+        return read_list(collector, biases, format=None)
     keys, values = read_logit_bias({**fields, "logit_bias": biases})
     texts = [key for key in keys if type(key) is str]
     collector.warn("logit_bias goes to each token of {}.", *texts)

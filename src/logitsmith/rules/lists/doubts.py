@@ -1,4 +1,4 @@
-"""Warnings for entries that were kept as they stand, though they look like something else."""
+"""Warnings for entries that were kept as they stand, though they look like mistakes."""
 
 import re
 
@@ -18,7 +18,7 @@ _IN_ANY_PHRASE = {
 _IN_A_LINE = {
     "a bullet": rf"^(?:{BULLET}|[^\w\s]+\s|\(?(?:\d{{1,3}}|[A-Za-z]|[ivxIVX]+)[.)]\s"
     r"|(?:-|\d{1,3}[.)])[^\W\d])",
-    "a note": r"\w \(.*\)$|\s(?:#|//|[-–—]|[-=]?>|→)\s|\w: \S",
+    "a note": r"\w \(.*\)$|\s(?:#|//|[-–—]|[-=]?>|→)\s|\w: \S|\w(?:[-=]>|→)\w",
 }
 _IN_A_LINE_PHRASE = {
     "quotes or brackets": r"""^["“`].|.["”`]$|^(['_]|~~).+\1$|" "|^\[\[.+\]\]$|^\{.+\}$|"""
@@ -39,6 +39,20 @@ _TITLE = re.compile(
     r"|column ?\d|avoid|banned|preferred|count)\b"
     r"|^(?:[0x]|old|from|find|wrong|incorrect|original|before)$"
 )
+# English words that few paragraphs can do without.
+_VERY_COMMON_WORD = re.compile(
+    "(?i) *(?:a|an|and|are|as|at|be|but|by|for|from|had|has|have|he|her|his|i|if|in|is|it|its|my"
+    "|not|of|on|or|she|that|the|their|they|this|to|was|we|were|with|you|your) *"
+)
+
+
+def warn_of_common_words(collector: Collector) -> None:
+    """Warns if a list bans or lowers words as common as "the"."""
+    common = filter(_VERY_COMMON_WORD.fullmatch, collector.lowered())
+    collector.warn(
+        "It bans or lowers very common words, which spoils prose: {}. Take them off the list.",
+        *common,
+    )
 
 
 def warn_of_doubts(collector: Collector, text: str, *, is_json: bool, has_numbers: bool) -> None:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from logitsmith.errors import RequestError, quote, suggestion
 from logitsmith.rules.actions.table import ACTIONS
-from logitsmith.rules.lists import documents, doubts, lines
+from logitsmith.rules.lists import documents, doubts, lines, modules, vale, yaml_files
 from logitsmith.rules.lists.collector import Collector
 from logitsmith.rules.lists.formats import FORMATS
 from logitsmith.rules.lists.numbers import MEANINGS
@@ -25,8 +25,7 @@ _CELL_OR_COMMENT = re.compile(
     r"|^[ \t]*((?:#+|//) +(?![-+][\d.,]+$)\S.*)"
 )
 _FENCED = re.compile(r"\A(\s*)```\w*[ \t]*(\n(?:(?!```).*\n)+)```\s*\Z")
-# Excel's `sep=`, or the name that code gives a list.
-_PREAMBLE = re.compile(r"""\A(\s*+)(?:sep=.(?=\n)|(?:\w+ )?\w+ *= *(?=[\[{]\s*["'\[]))""")
+_SEPARATOR_LINE = re.compile(r"\A(\s*+)sep=.(?=\n)")  # which Excel reads
 
 
 class ReadList(NamedTuple):
@@ -53,7 +52,7 @@ def read(path: Path, format: str | None = None, encoding: str | None = None) -> 
 def parse(
     data: bytes, name: str, format: str | None = None, encoding: str | None = None
 ) -> ReadList:
-    """Reads a file's content. Its `name` tells only whether it is a spreadsheet's."""
+    """Reads a file's content. Its `name` tells only whether it is a spreadsheet's or YAML."""
     if format is not None and format not in FORMATS:
         raise RequestError(
             f"There is no list format {quote(format)}. {suggestion(format, FORMATS)}"
@@ -61,27 +60,41 @@ def parse(
     collector = Collector()
     try:
         text, encoding = _decode(collector, data, encoding)
-        if format != "lines":
-            text = _without_comments(collector, text)
-        if format not in ("lines", "regexes"):
-            text = _FENCED.sub(r"\1\2", text)  # the lines keep their numbers
-            text = _PREAMBLE.sub(r"\1", text)
-        is_sheet = name.lower().endswith((".csv", ".tsv"))
-        document = documents.read_document(collector, text, format)
-        found = document or lines.read_text(collector, text, format, is_sheet)
+        found = _read_content(collector, text, name, format)
         if format not in (None, found) and found != "rules":
             raise RequestError(f"it holds {FORMATS[found]} ({found}), not the format {format}.")
     except RequestError as error:
         raise RequestError(f"{name}: {error}", code=error.code) from None
-    if format != "lines" and found != "vale":
-        doubts.warn_of_doubts(
-            collector, text, is_json=bool(document), has_numbers=found in MEANINGS
-        )
+    doubts.warn_of_common_words(collector)
     rules = collector.rules(name)
-    if not rules and found != "rules":
+    if not rules and found != "rules" and not collector.is_skipped:
         collector.warn("It has no entries.")
     summary = f"Read {name} as {FORMATS[found]} ({found}, {encoding}): {_described_effects(rules)}."
     return ReadList(rules, summary, collector.warnings())
+
+
+def _read_content(collector: Collector, text: str, name: str, format: str | None) -> str:
+    """Gives the text to the reader of its format, and returns that format's name."""
+    document = yaml_files.document_in(_FENCED.sub(r"\1\2", text), name, format)
+    if vale.is_vale_rule(document):
+        return vale.read_vale(collector, document)
+    if document is not None:
+        found = documents.read_list(collector, document, format)
+        doubts.warn_of_doubts(collector, text, is_json=True, has_numbers=False)
+        return found
+
+    if format != "lines":
+        text = _without_comments(collector, text)
+    if format not in ("lines", "regexes"):
+        text = _FENCED.sub(r"\1\2", text)  # the lines keep their numbers
+        text = _SEPARATOR_LINE.sub(r"\1", text)
+        text = modules.without_declaration(text)
+    is_sheet = name.lower().endswith((".csv", ".tsv"))
+    in_json = documents.read_document(collector, text, format)
+    found = in_json or lines.read_text(collector, text, format, is_sheet)
+    if format != "lines" and found != "codespell":
+        doubts.warn_of_doubts(collector, text, is_json=bool(in_json), has_numbers=found in MEANINGS)
+    return found
 
 
 def _decode(collector: Collector, data: bytes, named: str | None) -> tuple[str, str]:

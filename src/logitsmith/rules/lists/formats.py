@@ -13,5 +13,6 @@ FORMATS = {
     "sillytavern": "a SillyTavern list",
     "kobold": "Kobold Lite settings",
     "vale": "a Vale rule",
+    "codespell": "a codespell dictionary",
     "request": "a request's fields",
 }

@@ -9,11 +9,24 @@ from logitsmith.rules.lists.syntax import BLANK, ListEntry, as_id
 
 ID_LIST = re.compile(r"\[\s*[0-9]{1,18}(?:\s*,\s*[0-9]{1,18})*[\s,]*\]")
 KOBOLD_SEPARATOR = "||$||"
+_MACRO = re.compile(r"\{\{\w+[^{}]*\}\}")  # such as {{char}}, which SillyTavern fills in
 
 
-def read_sillytavern(collector: Collector, entries: list[ListEntry]) -> str:
-    """Reads the lines of a ban box, or the texts and values of a bias preset."""
-    for place, text, value in entries:
+def read_sillytavern(
+    collector: Collector, entries: list[ListEntry], *, minds_case: bool = True
+) -> str:
+    """Reads the lines of a ban box, or the texts and values of a bias preset.
+
+    SillyTavern acts on a bare text's tokens, so "Of" leaves "of" alone. `minds_case` is false for
+    a list that may only look like a ban box.
+    """
+    bare = {(entry.text.strip(), str(entry.value)) for entry in entries}
+    for place, given, value in entries:
+        text = given.strip()
+        if given.isspace() or _MACRO.search(text):
+            collector.warn("Skipped for being blank or holding a macro: {}.", given)
+            continue
+        is_exact = False
         selector = "words"
         selected = [text]
         if value is BLANK and re.fullmatch('["“].*["”]', text):
@@ -27,7 +40,10 @@ def read_sillytavern(collector: Collector, entries: list[ListEntry]) -> str:
             selected = [int(digits) for digits in re.findall("[0-9]+", text)]
         elif re.match(r"\[\s*[0-9]+\s*[,;. ]", text):
             raise RequestError(f"{place}: {quote(text)} is not a list of ids such as [12, 34].")
-        collector.add("sillytavern", [ListEntry(place, item, value) for item in selected], selector)
+        elif minds_case and text != text.lower():
+            is_exact = (text.lower(), str(value)) not in bare  # or else that entry covers this one
+        selections = [ListEntry(place, item, value) for item in selected]
+        collector.add("sillytavern", selections, selector, exact=is_exact)
     return "sillytavern"
 
 

@@ -17,7 +17,7 @@ _HEADINGS = {  # what a column holds, and the names that say so
     "ids": r"ids?",
     "biases": r"(?:logit )?bias(?:es)?(?: value)?|penalty|penalties",
     "multipliers": r"(?:prob(?:ability)? )?multipliers?",
-    "counts": r"(?:count|frequency|freq|occurrence)s?",
+    "counts": r"(?:count|frequency|freq|occurrence)s?|n",
     "factors": r"(?:prob(?:ability)? )?(?:factor|scale|adjustment)s?",
     "values": r"(?:value|weight|boost|score|rank|severity)s?",
     "replacements": r"use(?: instead| this)?|instead(?: use)?|replace (?:with|by)"
@@ -34,6 +34,8 @@ _PROSE = re.compile(r"[,;] +[^\W\dA-Z]")  # as in "avoid, at all costs"
 _MOST_TITLES = 5
 # The comma of "Paris, 1920" or "1,000 years" is no separator.
 NUMBER_IN_PHRASE = re.compile(r", (?:1\d|20)\d\d$|^\d{1,3},\d{3}\b")
+# A line of names, and below it a row's number and a separator.
+_DATA_FRAME_START = re.compile(r'\s*?.+\n"?\d+"?(?P<separator>[,;\t|]|(?<=") )')
 _NUMBER = r"[-+−]?[0-9.,]{0,19}[0-9]"
 # The separators, as patterns. The least likely in a phrase comes first.
 _IN_TABLES = ("\t", ";", r"\|", ",")
@@ -71,6 +73,8 @@ def find_tables(text: str, format: str | None, is_sheet: bool) -> list[ListTable
     """
     if "|" in text and (tables := _markdown_tables(text)):
         return tables
+    if table := _data_frame(text, format):
+        return [table]
     separators = _IN_PAIRS if format == "replacements" else _IN_TABLES
     for separator in separators:
         if not re.search(separator, text):
@@ -88,6 +92,48 @@ def find_tables(text: str, format: str | None, is_sheet: bool) -> list[ListTable
         separator = max(separators, key=lambda mark: len(re.findall(f"(?:{mark}).*", text)))
         return [_bare_table(rows_of(text, separator))]
     return _weakly_separated_tables(text, format)
+
+
+def _data_frame(text: str, format: str | None) -> ListTable | None:
+    """Returns a table from pandas or R without its row numbers, or None if the text is none.
+
+    Their column has no name. R's `write.table` leaves out even the empty cell above it.
+    """
+    start = _DATA_FRAME_START.match(text)
+    if not start:
+        return None
+    header, *rows = rows_of(text, re.escape(start["separator"]))
+    if not rows or header.numbers.keys() - _numbered_columns(header):
+        return None
+    numbers = [row.numbers.get(0, -1.0) for row in rows]
+    if not all(number >= 0 and float(number).is_integer() for number in numbers):
+        return None
+    names = {column: name for column, name in header.cells.items() if name != "Unnamed: 0"}
+    if 0 in names:
+        is_one_short = {max(row.cells) for row in rows} == {max(names) + 1}
+        are_quoted = all(row.text.startswith('"') for row in rows)
+        are_counted = len(rows) > 1 and numbers == list(range(1, len(rows) + 1))
+        if not (is_one_short and (are_quoted or are_counted)):
+            return None
+        names = {column + 1: name for column, name in names.items()}
+    rows = [_without_index(row) for row in rows]
+    has_texts = any(row.cells.keys() - row.numbers.keys() for row in rows)
+    names_entries = any(heading(name) in _ENTRY_HEADINGS for name in names.values())
+    if not (has_texts or names_entries) or (format in MEANINGS and len(names) == 1):
+        return None  # the first column holds the entries or their numbers
+    return ListTable(titles=[], header=names, rows=[row for row in rows if row.cells])
+
+
+def _numbered_columns(header: Row) -> set[int]:
+    """Returns the columns that pandas has named by their places, for want of other names."""
+    return {column for column, number in header.numbers.items() if number == column - 1}
+
+
+def _without_index(row: Row) -> Row:
+    """Drops a row's number, and R's mark for a missing value."""
+    cells = {column: cell for column, cell in row.cells.items() if column and cell != "NA"}
+    numbers = {column: number for column, number in row.numbers.items() if column}
+    return row._replace(cells=cells, numbers=numbers)
 
 
 def _weakly_separated_tables(text: str, format: str | None) -> list[ListTable]:

@@ -3,16 +3,27 @@
 import re
 
 from logitsmith.errors import quote
-from logitsmith.rules.lists import frontends, layouts, patterns, syntax, tables, vale
+from logitsmith.rules.lists import (
+    bullets,
+    codespell,
+    frontends,
+    layouts,
+    modules,
+    patterns,
+    syntax,
+    tables,
+)
 from logitsmith.rules.lists.collector import Collector, ambiguous
 from logitsmith.rules.lists.numbers import MEANINGS
-from logitsmith.rules.lists.syntax import BULLET, ListEntry, Row, lines_of, unquoted
+from logitsmith.rules.lists.syntax import ListEntry, Row, lines_of, unquoted
 
-_VALE_RULE = re.compile(r"""(?m)^extends:[^\S\n]*["']?\w""")
 # Quotes that show a ban box. Others may be there only to hold a comma, as in CSV.
 _BOX_QUOTED = re.compile(r'["“](?:[^,;"]*| [^"]*|[^"]* )["”]')
 # A number before or after a phrase, with no separator but a space, a colon or an equals sign.
 _SPACED_NUMBER = re.compile(r"^[-+−]?[\d.,]*\d (?!.*\d$)|(?:[^\s,;] ++|= *|\D:)[-+−]?[\d.,]*\d,?$")
+# An arrow or an equals sign between two texts, neither of which is a number.
+_PAIR = re.compile(r"[^\W\d].*?(?:(?<!-)-+>|=>|→|⇒|➡|(?<![=!<>])=(?!=))\W*[^\W\d]")
+_PAIR_AROUND_COLON = re.compile(r"[^:]*[^\W\d]: *+[\"']?[^\W\d]")
 # Nothing in quotes separates, nor do the bars of <|im_end|>, an indent or a tab after a comma.
 _NO_SEPARATOR = re.compile(r'(?m)"[^"\n]*"|<\||\|>|(?<![^\n,;])[ \t]+|(?<![ \t])[ \t]+$')
 
@@ -22,8 +33,10 @@ def read_text(collector: Collector, text: str, format: str | None, is_sheet: boo
     lines = lines_of(text)
     if format == "lines":
         return collector.add(format, lines)
-    if format == "vale" or (not format and _VALE_RULE.search(text)):
-        return vale.read_vale(collector, text)
+    if format == "codespell" or (not format and codespell.is_dictionary(lines)):
+        return codespell.read_codespell(collector, lines)
+    if format not in ("regexes", "sillytavern", "kobold"):
+        modules.check_is_no_code(text)
     if format in (None, "kobold") and frontends.KOBOLD_SEPARATOR in text:
         return frontends.read_kobold(collector, {"tokenbans": text.strip("\n")})
 
@@ -31,10 +44,10 @@ def read_text(collector: Collector, text: str, format: str | None, is_sheet: boo
     has_id_list = any(frontends.ID_LIST.fullmatch(line.text) for line in lines)
     is_ban_box = format == "sillytavern" or has_id_list
     quoted = [line.text for line in lines if not is_sheet and _BOX_QUOTED.fullmatch(line.text)]
-    without_bullets, bullet_count = re.subn(rf"(?m)^[ \t]*{BULLET}", "", text)
     is_literal = is_ban_box or bool(quoted) or format == "regexes"
-    has_bullets = bullet_count >= min(2, len(lines)) and not is_literal
-    if has_bullets:
+    without_bullets = None if is_literal else bullets.without_bullets(collector, text, lines)
+    has_bullets = without_bullets is not None
+    if without_bullets is not None:
         text = without_bullets
         lines = lines_of(text)
 
@@ -51,6 +64,8 @@ def read_text(collector: Collector, text: str, format: str | None, is_sheet: boo
         formats = [tables.read_table(collector, table, format) for table in found]
         return formats[0]
 
+    if not format:
+        _check_no_pairs(lines)
     separator = _likeliest_separator(text)
     rows = syntax.rows_of(text, re.escape(separator))
     lines_run_on = len(lines) > 1 and all(line.text.endswith(separator) for line in lines[:-1])
@@ -68,7 +83,7 @@ def read_text(collector: Collector, text: str, format: str | None, is_sheet: boo
         _check_one_entry_each(rows, is_doubtful=lines_run_on or separator == "\t")
     if quoted:
         collector.warn("As in SillyTavern, quotes ban a text inside words too: {}.", *quoted)
-        return frontends.read_sillytavern(collector, lines)
+        return frontends.read_sillytavern(collector, lines, minds_case=False)
     return _add_plain(collector, "lines", lines, is_sheet)
 
 
@@ -94,6 +109,16 @@ def _are_separated(rows: list[Row], lines_run_on: bool) -> bool:
     if len(cells) == 2:
         return are_quoted or are_words
     return len(cells) > 2
+
+
+def _check_no_pairs(lines: list[ListEntry]) -> None:
+    """Raises if the lines seem to be entries with their preferred words, as "tyre => tire" is."""
+    pairs = [line for line in lines if _PAIR.match(line.text.lstrip("\"'`*"))]
+    if len(lines) > 1 and all(_PAIR_AROUND_COLON.match(line.text) for line in lines):
+        pairs = lines
+    if 2 * len(pairs) > len(lines):
+        cause = f"{quote(pairs[0].text)} could be a phrase, or a phrase and a word to prefer"
+        raise ambiguous(pairs[0].place, cause, "lines", "replacements")
 
 
 def _check_no_numbers(rows: list[Row]) -> None:

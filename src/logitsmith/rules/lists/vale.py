@@ -1,97 +1,234 @@
-"""The rule files of Vale, a linter for prose."""
+"""The rule files of Vale, a linter for prose. They are read as Vale 3.13 reads them."""
 
 import re
-from collections import Counter
-from typing import Any
+from typing import Any, NamedTuple
 
-import yaml
+import regex
 
+from logitsmith.checking.finders.patterns import compile_pattern, pattern_for, without_assertions
 from logitsmith.errors import RequestError, quote
+from logitsmith.pacing import paced
 from logitsmith.rules.lists.collector import Collector
-from logitsmith.rules.lists.syntax import BAR, ListEntry
+from logitsmith.rules.lists.syntax import BAR, BLANK, ListEntry
+from logitsmith.rules.lists.vale_patterns import Unit, translated
+from logitsmith.text.typography import typeset_in
 
+_OTHER_KINDS = re.compile(
+    "capitalization|conditional|consistency|metric|occurrence|readability|repetition|script"
+    "|sequence|spelling"
+)
+_KNOWN_KEY = re.compile(
+    "action|append|capitalize|description|exceptions|extends|ignorecase|level|limit|link|message"
+    "|name|nonword|pos|raw|scope|swap|tokens|vocab"
+)
+_TRUE = ("true", "yes", "on", "y", "t", "1")
 _PLAIN_PHRASE = re.compile(r"\w(?:[\w' -]*\w)?")
+# The first placeholder of a message shows the value. Here it stands as a sentence of its own.
+_SHOWS_ADVICE = re.compile(r"(?:^|[.!?] +)%(?:\[1\])?s(?! [a-z])")
+_ADVICE = re.compile(r"""^["'“]?[A-Z]\S* .* [a-z"'“]\S{3,}[.!?]["'”]?$|\(.*\)|["“`].+["”`]""")
+_PATTERN_AS_VALUE = re.compile(r"\\[a-zA-Z.]|\w\[\w+\]|\[\w+\]\w|\(\?|\.[*+]|\w\?\w")
 
 
-def read_vale(collector: Collector, text: str) -> str:
-    """Reads an `existence` or a `substitution` rule, and returns the format's name.
+class _Matching(NamedTuple):
+    """How a rule looks for each of its tokens."""
 
-    Both have patterns, which Vale calls tokens, between word edges.
-    """
-    try:
-        rule = yaml.load(text, yaml.BaseLoader)  # which keeps `no` and `1.10` as text
-        kind = rule["extends"]
-        raw = "".join(rule.get("raw", ()))  # a pattern that is joined to each token
-        tokens = rule.get("tokens", [])
-    except (yaml.YAMLError, KeyError, TypeError, RecursionError) as error:
-        cause = " ".join(str(error).split())
-        raise RequestError(f"it is no valid Vale rule ({cause}).") from None
-    _check_no_repeated_key(text)
-    if kind == "substitution":
-        raw = ""
-        entries = _substitutions(collector, rule.get("swap"))
-    elif kind == "existence" and isinstance(tokens, list):
-        entries = [ListEntry(f"token {number}", token) for number, token in enumerate(tokens, 1)]
-    else:
-        known = "existence (with a list of tokens, or raw) and substitution"
-        raise RequestError(f"of Vale's rules, only {known} can be read.")
-    if "exceptions" in rule:
-        collector.warn("Its exceptions were not read, so the rule covers those too.")
-    options = {key for key, value in rule.items() if str(value).lower() in ("true", "yes")}
-    for entry in entries or [ListEntry("raw", "")]:
-        _add_token(collector, entry, raw, options)
+    unit: Unit
+    ignores_case: bool
+    has_edges: bool
+    before: str  # `raw` is joined to each token: here, or with `append` after it
+    after: str
+    exceptions: list[str]
+
+
+def is_vale_rule(document: Any) -> bool:
+    """Whether a YAML document is a rule of Vale's. Other tools have the key `extends` too."""
+    kind = document.get("extends") if isinstance(document, dict) else None
+    if not isinstance(kind, str):
+        return False
+    return kind in ("existence", "substitution") or bool(_OTHER_KINDS.fullmatch(kind))
+
+
+def read_vale(collector: Collector, document: dict[str, Any]) -> str:
+    """Reads an `existence` or a `substitution` rule, and skips any other with a warning."""
+    rule = {key.lower(): value for key, value in document.items()}
+    if _OTHER_KINDS.fullmatch(document["extends"]):
+        collector.skip_file(
+            "The rule was skipped: it extends {}, and only existence and substitution can be read.",
+            rule["extends"],
+        )
+        return "vale"
+    unit = _read_scope(collector, _texts(rule, "scope") or ["text"])
+    if unit is None:
+        return "vale"
+    unknown = [key for key in rule if not _KNOWN_KEY.fullmatch(key)]
+    collector.warn("These keys were not read: {}.", *unknown)
+    matching = _matching_of(rule, unit)
+    if rule["extends"] == "existence":
+        tokens = [token for token in _texts(rule, "tokens") if token.strip()]
+        for token in paced(tokens or [""]):
+            _add_token(collector, matching, token, BLANK, accepted=[])
+        return "vale"
+    for token, value in paced(_swaps(rule.get("swap"))):
+        written = _value_to_write(collector, rule, token, value)
+        _add_token(collector, matching, token, written, _accepted_forms(token, value, matching))
     return "vale"
 
 
-def _check_no_repeated_key(text: str) -> None:
-    """Refuses a key that is there twice, of which YAML would keep only the last."""
-    keys = Counter(re.findall(r"""(?m)^["']?(\w+)["']? *:""", text))
-    for key, count in keys.items():
-        if count > 1:
-            raise RequestError(f"the key {quote(key)} is there twice. Merge the two.")
+def _texts(rule: dict[str, Any], key: str) -> list[str]:
+    """Returns a key's list of texts. Vale takes a single text as a list of one."""
+    given = rule.get(key) or []
+    texts = given if isinstance(given, list) else [given]
+    if not all(isinstance(text, str) for text in texts):
+        raise RequestError(f"its {key} must be a list of texts. Put each in quotes.")
+    return texts
 
 
-def _add_token(collector: Collector, entry: ListEntry, raw: str, options: set[str]) -> None:
-    """Adds a token as a phrase if that means the same, and otherwise as a pattern."""
-    token = entry.text
-    if not isinstance(token, str):
-        raise RequestError(f"{entry.place}: {quote(token)} is no text. Put it in quotes.")
-    ignores_case = "ignorecase" in options
-    has_edges = "nonword" not in options
-    if ignores_case and has_edges and not raw and _PLAIN_PHRASE.fullmatch(token):
-        collector.add("vale", [entry])
-        return
-    edge = r"\b" if has_edges else ""
-    bounded = f"{edge}(?:{token}){edge}" if token else ""
-    pattern = (bounded + raw) if "append" in options else (raw + bounded)
-    if pattern:
-        flags = "(?i)" if ignores_case else ""
-        collector.add("vale", [entry._replace(text=flags + pattern)], "regex")
+def _is_set(rule: dict[str, Any], key: str) -> bool:
+    value = rule.get(key)
+    return isinstance(value, str) and value.lower() in _TRUE
 
 
-def _substitutions(collector: Collector, swap: Any) -> list[ListEntry]:
+def _read_scope(collector: Collector, scopes: list[str]) -> Unit | None:
+    """Gives the rules their scope, and returns what Vale searches at a time, or None to skip."""
+    names = {re.sub(r"\.(?:md|txt)$", "", scope.strip()) for scope in scopes}
+    if "raw" in names:
+        collector.scope = ("answer",)
+        return "file"
+    collector.scope = ("answer",)  # PROSE
+    if names & {"text", "~code"}:
+        return "block"
+    if names & {"paragraph", "sentence"}:
+        collector.warn("Its scope, {}, was widened to headings, lists and tables.", *scopes)
+        return "block" if "paragraph" in names else "sentence"
+    collector.skip_file(
+        "The rule was skipped: no rule here can keep to its scope, {}. To apply it to all prose, "
+        "take its scope out.",
+        *scopes,
+    )
+    return None
+
+
+def _matching_of(rule: dict[str, Any], unit: Unit) -> _Matching:
+    raw = ""
+    has_tokens = True
+    if rule["extends"] == "existence":
+        raw = "".join(_texts(rule, "raw")).replace("%%", "%")  # Vale uses it as a format string
+        has_tokens = bool(_texts(rule, "tokens"))
+    # Vale turns multi-line mode on where its tokens begin.
+    appends = _is_set(rule, "append")
+    raw = translated(raw, unit, is_multiline=appends)
+    return _Matching(
+        unit=unit,
+        ignores_case=_is_set(rule, "ignorecase"),
+        has_edges=has_tokens and not _is_set(rule, "nonword"),
+        before="" if appends else raw,
+        after=raw if appends else "",
+        exceptions=[text for text in _texts(rule, "exceptions") if text],
+    )
+
+
+def _swaps(swap: Any) -> list[tuple[str, str]]:
     """Reads `swap`, which is a mapping from tokens to their values, or a list of such."""
     mappings = swap if isinstance(swap, list) else [swap]
     if not all(isinstance(mapping, dict) for mapping in mappings):
         raise RequestError('its swap must have lines such as "utilise: use". Correct it.')
-    entries = []
+    swaps = {}
     for mapping in mappings:
-        for token, value in mapping.items():
-            entries.append(_substitution(collector, token, value))
-    return entries
+        swaps.update(mapping)
+    for token, value in swaps.items():
+        if not isinstance(value, str):
+            raise RequestError(f"swap, key {quote(token)}: the value is no text. Put it in quotes.")
+    return list(swaps.items())
 
 
-def _substitution(collector: Collector, token: str, value: Any) -> ListEntry:
-    """Returns a token with the first of its values."""
-    place = f"swap, key {quote(token)}"
-    if not isinstance(value, str):
-        raise RequestError(f"{place}: the value {quote(value)} is no text. Put it in quotes.")
-    first, *others = re.split(BAR, value)
+def _choices(value: str) -> list[str]:
+    return [choice.replace(r"\|", "|") for choice in re.split(BAR, value) if choice]
+
+
+def _value_to_write(collector: Collector, rule: dict[str, Any], token: str, value: str) -> Any:
+    """Returns the text to write for a token, or `BLANK` if its value is none and it is banned."""
+    first, *others = _choices(value) or [""]
+    action = rule.get("action")
+    vale_writes_it = isinstance(action, dict) and action.get("name") == "replace"
+    shows_advice = not vale_writes_it and _SHOWS_ADVICE.search("".join(_texts(rule, "message")))
     if re.search(r"\$\d", first):
         collector.warn("Banned, since a value cannot refer to a group: {}.", token)
-        return ListEntry(place, token)
+        return BLANK
+    if shows_advice or _ADVICE.search(first) or _PATTERN_AS_VALUE.search(value):
+        collector.warn("Banned, since the value is advice or a pattern, not a word: {}.", token)
+        return BLANK
     if not first:
         collector.warn("Deleted, for want of a preferred word: {}.", token)
     if others:
         collector.warn("The first of the choices in {} is always written.", value)
-    return ListEntry(place, token, first.replace(r"\|", "|"))
+    if re.search(r"\w(?:,| or) \w", first):
+        collector.warn("Written as it stands, though it seems a choice or a note: {}.", first)
+    return first
+
+
+def _accepted_forms(token: str, value: str, matching: _Matching) -> list[str]:
+    """Returns patterns for the token's matches that are already its value, which Vale lets be."""
+    if _PATTERN_AS_VALUE.search(value):
+        return [value]
+    choices = _choices(value)
+    if _PLAIN_PHRASE.fullmatch(token) and token.lower() not in map(str.lower, choices):
+        return []
+    flags = "(?i)" if matching.ignores_case else ""
+    try:
+        pattern = compile_pattern(flags + without_assertions(token))
+        matched = [choice for choice in choices if pattern.fullmatch(choice, timeout=0.1)]
+    except (RequestError, TimeoutError):  # the token is checked again as it is added
+        return []
+    return [regex.escape(choice, literal_spaces=True) for choice in matched]
+
+
+def _add_token(
+    collector: Collector, matching: _Matching, token: str, value: Any, accepted: list[str]
+) -> None:
+    """Adds a token as a phrase if that means the same, and otherwise as a pattern."""
+    place = f"token {quote(token)}"
+    # A rule about marks and spaces has to tell the plain ones from the typeset ones.
+    is_exact = not matching.has_edges or (value is not BLANK and bool(typeset_in(value)))
+    is_plain = _PLAIN_PHRASE.fullmatch(token) and not (matching.before or matching.after)
+    if is_plain and not any(_may_overlap(token, text) for text in matching.exceptions):
+        matching = matching._replace(exceptions=[])
+    has_guards = matching.exceptions or accepted
+    if is_plain and matching.ignores_case and not is_exact and not has_guards:
+        collector.add("vale", [ListEntry(place, token, value)])
+        return
+    if not (token or matching.before or matching.after):
+        return
+    pattern = _pattern_of(token, matching, accepted)
+    try:
+        pattern_for(pattern)
+    except RequestError as error:
+        cause = str(error).replace(quote(pattern), "it").replace("{", "{{").replace("}", "}}")
+        collector.warn(f"Skipped {{}}: {cause}", token or "raw")
+        return
+    collector.add("vale", [ListEntry(place, pattern, value)], "regex", exact=is_exact)
+
+
+def _may_overlap(phrase: str, exception: str) -> bool:
+    """Whether an exception could bear on a phrase: it is a pattern, or they share a word."""
+    if not _PLAIN_PHRASE.fullmatch(exception):
+        return True
+    words = set(re.findall(r"\w+", phrase.lower()))
+    return not words.isdisjoint(re.findall(r"\w+", exception.lower()))
+
+
+def _pattern_of(token: str, matching: _Matching, accepted: list[str]) -> str:
+    """Returns the whole pattern for one token."""
+    body = translated(token, matching.unit, is_multiline=True)
+    if accepted:
+        forms = f"(?-i:{'|'.join(accepted)})"
+        if _PLAIN_PHRASE.fullmatch(token):
+            body = f"(?!{forms}){body}"
+        else:  # a longer match may begin with an accepted form, or end with one
+            body = f"(?!{forms})(?:{body})|(?:{body})(?<!{forms})"
+    edge = r"\b" if matching.has_edges else ""
+    bounded = f"{edge}(?:{body}){edge}" if token else ""
+    pattern = matching.before + bounded + matching.after
+    if matching.exceptions:
+        spared = rf"\b(?-i:{'|'.join(matching.exceptions)})\b"
+        pattern = f"(?!{spared})(?:{pattern})(?<!{spared})"
+    return f"(?i){pattern}" if matching.ignores_case else pattern

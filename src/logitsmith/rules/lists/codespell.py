@@ -1,0 +1,46 @@
+"""The dictionaries of codespell, whose lines are `old->new`."""
+
+import re
+
+import regex
+
+from logitsmith.errors import RequestError, quote
+from logitsmith.pacing import paced
+from logitsmith.rules.lists.collector import Collector
+from logitsmith.rules.lists.syntax import BLANK, ListEntry
+
+_LINE = re.compile(r"(?P<old>\w(?:[^>]*[^\s>-])?)->(?P<new>[^\s>][^>]*|,?)")
+_IN_A_WORD = r"[\w'’-]"  # to codespell
+
+
+def is_dictionary(lines: list[ListEntry]) -> bool:
+    """Whether most lines are a pair around an arrow that has no spaces."""
+    pairs = [line for line in lines if "->" in line.text and _LINE.fullmatch(line.text)]
+    return 2 * len(pairs) > len(lines)
+
+
+def read_codespell(collector: Collector, lines: list[ListEntry]) -> str:
+    """Replaces what codespell would correct by itself, and bans what it would only report."""
+    entries = [_entry(line) for line in paced(lines, 1024)]
+    right_spellings = "\n".join(entry.value for entry in entries).lower()
+    parts_of_right_words = set(re.findall(r"\w+(?=['’-]\w)|(?<=\w['’-])\w+", right_spellings))
+    for place, old, new in paced(entries, 1024):
+        value = new
+        if "," in new or not new:  # several corrections, or one with a reason not to make it
+            collector.warn("Banned, for want of a single correction: {}.", old)
+            value = BLANK
+        # As `words`, "didn" would match in "didn't", and "clockwíse" would match "clockwise".
+        if old.lower() in parts_of_right_words or not old.isascii():
+            pattern = f"(?i)(?<!{_IN_A_WORD}){regex.escape(old)}(?!{_IN_A_WORD})"
+            collector.add("codespell", [ListEntry(place, pattern, value)], "regex")
+        else:
+            collector.add("codespell", [ListEntry(place, old, value)])
+    return "codespell"
+
+
+def _entry(line: ListEntry) -> ListEntry:
+    pair = _LINE.fullmatch(line.text)
+    if not pair:
+        fix = "Correct it, or put # before it"
+        raise RequestError(f"{line.place}: {quote(line.text)} is not old->new. {fix}.")
+    return ListEntry(line.place, pair["old"], pair["new"])
