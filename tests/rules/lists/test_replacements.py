@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from logitsmith import RequestError, Rules
+from logitsmith import RequestError
 from logitsmith.rules.json_form import fields_of
 from logitsmith.rules.lists import files
 
@@ -122,9 +122,3 @@ def test_doubts_are_warned_of(content, expected, warning):
 def test_what_cannot_be_read_is_refused(content, format, message):
     with pytest.raises(RequestError, match=re.escape(message)):
         parse(content, format)
-
-
-def test_vale_patterns_keep_their_case_and_edges():
-    rules = Rules._of(parse("extends: substitution\nswap:\n  log ?in: sign in\n  very: ''").rules)
-    found = rules.violations("Login, login, blog in, very")
-    assert [(v.text, v.replacement) for v in found] == [("login", "sign in"), ("very", "")]

@@ -11,6 +11,9 @@ from logitsmith.rules.lists.syntax import BLANK, ListEntry
 
 _LINE = re.compile(r"(?P<old>\w(?:[^>]*[^\s>-])?)->(?P<new>[^\s>][^>]*|,?)")
 _IN_A_WORD = r"[\w'’-]"  # to codespell
+# Other entries become patterns with codespell's own word edges. As `words`, "ons" would match in
+# "add-ons", "doesn'" in "doesn't" and "clockwíse" in "clockwise". So would "didn" in "didn't".
+_SAFE_AS_WORDS = re.compile(r"\w[ -~]{2,}\w", re.ASCII)
 
 
 def is_dictionary(lines: list[ListEntry]) -> bool:
@@ -29,8 +32,7 @@ def read_codespell(collector: Collector, lines: list[ListEntry]) -> str:
         if "," in new or not new:  # several corrections, or one with a reason not to make it
             collector.warn("Banned, for want of a single correction: {}.", old)
             value = BLANK
-        # As `words`, "didn" would match in "didn't", and "clockwíse" would match "clockwise".
-        if old.lower() in parts_of_right_words or not old.isascii():
+        if old.lower() in parts_of_right_words or not _SAFE_AS_WORDS.fullmatch(old):
             pattern = f"(?i)(?<!{_IN_A_WORD}){regex.escape(old)}(?!{_IN_A_WORD})"
             collector.add("codespell", [ListEntry(place, pattern, value)], "regex")
         else:

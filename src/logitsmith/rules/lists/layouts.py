@@ -35,7 +35,8 @@ _MOST_TITLES = 5
 # The comma of "Paris, 1920" or "1,000 years" is no separator.
 NUMBER_IN_PHRASE = re.compile(r", (?:1\d|20)\d\d$|^\d{1,3},\d{3}\b")
 # A line of names, and below it a row's number and a separator.
-_DATA_FRAME_START = re.compile(r'\s*?.+\n"?\d+"?(?P<separator>[,;\t|]|(?<=") )')
+_DATA_FRAME_START = re.compile(r'\n*+.+\n"?\d+"?(?P<separator>[,;\t|]|(?<=") )')
+_UNNAMED = re.compile(r"Unnamed: \d+(?:\.\d+)?")
 _NUMBER = r"[-+−]?[0-9.,]{0,19}[0-9]"
 # The separators, as patterns. The least likely in a phrase comes first.
 _IN_TABLES = ("\t", ";", r"\|", ",")
@@ -108,7 +109,9 @@ def _data_frame(text: str, format: str | None) -> ListTable | None:
     numbers = [row.numbers.get(0, -1.0) for row in rows]
     if not all(number >= 0 and float(number).is_integer() for number in numbers):
         return None
-    names = {column: name for column, name in header.cells.items() if name != "Unnamed: 0"}
+    # pandas gives such a name to the row numbers of a table that it has read back.
+    unnamed = {column for column, name in header.cells.items() if _UNNAMED.fullmatch(name)}
+    names = {column: name for column, name in header.cells.items() if column not in unnamed}
     if 0 in names:
         is_one_short = {max(row.cells) for row in rows} == {max(names) + 1}
         are_quoted = all(row.text.startswith('"') for row in rows)
@@ -116,7 +119,8 @@ def _data_frame(text: str, format: str | None) -> ListTable | None:
         if not (is_one_short and (are_quoted or are_counted)):
             return None
         names = {column + 1: name for column, name in names.items()}
-    rows = [_without_index(row) for row in rows]
+    is_from_r = header.text.startswith('"')
+    rows = [_without_columns(row, {0, *unnamed}, is_from_r) for row in rows]
     has_texts = any(row.cells.keys() - row.numbers.keys() for row in rows)
     names_entries = any(heading(name) in _ENTRY_HEADINGS for name in names.values())
     if not (has_texts or names_entries) or (format in MEANINGS and len(names) == 1):
@@ -129,10 +133,12 @@ def _numbered_columns(header: Row) -> set[int]:
     return {column for column, number in header.numbers.items() if number == column - 1}
 
 
-def _without_index(row: Row) -> Row:
-    """Drops a row's number, and R's mark for a missing value."""
-    cells = {column: cell for column, cell in row.cells.items() if column and cell != "NA"}
-    numbers = {column: number for column, number in row.numbers.items() if column}
+def _without_columns(row: Row, columns: set[int], is_from_r: bool) -> Row:
+    """Empties these columns, and the cells in which R has written NA for a missing value."""
+    cells = {column: cell for column, cell in row.cells.items() if column not in columns}
+    if is_from_r:
+        cells = {column: cell for column, cell in cells.items() if cell != "NA"}
+    numbers = {column: number for column, number in row.numbers.items() if column in cells}
     return row._replace(cells=cells, numbers=numbers)
 
 
@@ -232,7 +238,8 @@ def _is_header(row: Row, below: list[Row], is_sheet: bool, takes_any_names: bool
 
     if len(kinds) == 1:  # one name heads a table only beside an index, which pandas does not name
         has_pairs_below = bool(below) and all(other.is_pair for other in below)
-        return names_entries and 0 not in row.cells and has_pairs_below
+        is_known = names_entries or any(kind in MEANINGS for kind in kinds.values())
+        return is_known and 0 not in row.cells and has_pairs_below
     if below and len(below[0].cells) == 1 and is_spaced:  # a phrase, as "Terms, Conditions" is
         return False
     if names_entries and known_count == len(row.cells):

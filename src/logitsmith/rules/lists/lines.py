@@ -22,7 +22,7 @@ _BOX_QUOTED = re.compile(r'["“](?:[^,;"]*| [^"]*|[^"]* )["”]')
 # A number before or after a phrase, with no separator but a space, a colon or an equals sign.
 _SPACED_NUMBER = re.compile(r"^[-+−]?[\d.,]*\d (?!.*\d$)|(?:[^\s,;] ++|= *|\D:)[-+−]?[\d.,]*\d,?$")
 # An arrow or an equals sign between two texts, neither of which is a number.
-_PAIR = re.compile(r"[^\W\d].*?(?:(?<!-)-+>|=>|→|⇒|➡|(?<![=!<>])=(?!=))\W*[^\W\d]")
+_PAIR = re.compile(r"[^\W\d].*?(?:(?<!-)-+>|=>|→|⇒|➡|(?<![=!<>])=(?!=))\W{0,8}[^\W\d]")
 _PAIR_AROUND_COLON = re.compile(r"[^:]*[^\W\d]: *+[\"']?[^\W\d]")
 # Nothing in quotes separates, nor do the bars of <|im_end|>, an indent or a tab after a comma.
 _NO_SEPARATOR = re.compile(r'(?m)"[^"\n]*"|<\||\|>|(?<![^\n,;])[ \t]+|(?<![ \t])[ \t]+$')

@@ -24,8 +24,8 @@ _AFTER_LIST = re.compile(
     rf"(?:(?:export default|export|module\.exports *=) *(?:{_NAME}|\{{ *{_NAME} *\}});?{_GAP})?"
 )
 _CODE = re.compile(
-    r"(?m)^(?:export (?:default|const|let|var) |module\.exports\b|(?:const|let|var) [\w$]+ *[=:])"
-    r"|^.*(?:= *(?:[\w. ]+\()?[\[{(]|\w: \[) *$|\A\s*+\w+ *= *[\[{(]"
+    r"(?m)^(?:(?:export )?(?:const|let|var) [\w$]+(?::[^=\n]+)? ?=|module\.exports[\w.]* ?=)"
+    r"|(?:= ?(?:[\w. ]++\()?|\w: (?=\[)|^export default )[\[{(] *$|\A\s*+\w+ *= *[\[{(]"
 )
 
 

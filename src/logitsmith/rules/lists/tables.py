@@ -57,9 +57,9 @@ def _warn_of_skipped(collector: Collector, table: ListTable, unread_columns: lis
     titles = [title.text for title in table.titles]
     collector.warn("Skipped as no part of the table: {}.", *titles)
     if not all(map(heading, table.header.values())):
-        collector.warn("Skipped as the header: {}.", *table.header.values())
+        collector.warn("Skipped as the header: {}.", *map(unquoted, table.header.values()))
     names = [table.header.get(column, f"column {column + 1}") for column in unread_columns]
-    collector.warn("These columns were not read: {}.", *names)
+    collector.warn("These columns were not read: {}.", *map(unquoted, names))
     places = [row.place for row in table.rows if "\n" in row.text]
     collector.warn("A quoted cell takes in the lines below it, at {}. Check its quotes.", *places)
 

@@ -5,12 +5,24 @@ from typing import Any, NamedTuple
 
 import regex
 
-from logitsmith.checking.finders.patterns import compile_pattern, pattern_for, without_assertions
+from logitsmith.checking.finders.patterns import (
+    compile_pattern,
+    pattern_for,
+    syntax_of,
+    without_assertions,
+)
 from logitsmith.errors import RequestError, quote
 from logitsmith.pacing import paced
 from logitsmith.rules.lists.collector import Collector
 from logitsmith.rules.lists.syntax import BAR, BLANK, ListEntry
-from logitsmith.rules.lists.vale_patterns import Unit, translated
+from logitsmith.rules.lists.vale_patterns import (
+    BLOCK_MARKS,
+    Unit,
+    outside_of,
+    past_marks,
+    translated,
+)
+from logitsmith.rules.values import LONGEST_TEXT
 from logitsmith.text.typography import typeset_in
 
 _OTHER_KINDS = re.compile(
@@ -25,14 +37,22 @@ _TRUE = ("true", "yes", "on", "y", "t", "1")
 _PLAIN_PHRASE = re.compile(r"\w(?:[\w' -]*\w)?")
 # The first placeholder of a message shows the value. Here it stands as a sentence of its own.
 _SHOWS_ADVICE = re.compile(r"(?:^|[.!?] +)%(?:\[1\])?s(?! [a-z])")
-_ADVICE = re.compile(r"""^["'“]?[A-Z]\S* .* [a-z"'“]\S{3,}[.!?]["'”]?$|\(.*\)|["“`].+["”`]""")
+# A sentence, or a text with brackets or quotes.
+_ADVICE = re.compile(r""" .* [a-z]\w+[.!?]$|\(.*\)|["“`].+["”`]""")
 _PATTERN_AS_VALUE = re.compile(r"\\[a-zA-Z.]|\w\[\w+\]|\[\w+\]\w|\(\?|\.[*+]|\w\?\w")
+
+
+class _Scope(NamedTuple):
+    """What a rule searches at a time, and the kinds of block that it leaves out."""
+
+    unit: Unit
+    left_out: list[str]
 
 
 class _Matching(NamedTuple):
     """How a rule looks for each of its tokens."""
 
-    unit: Unit
+    scope: _Scope
     ignores_case: bool
     has_edges: bool
     before: str  # `raw` is joined to each token: here, or with `append` after it
@@ -57,12 +77,19 @@ def read_vale(collector: Collector, document: dict[str, Any]) -> str:
             rule["extends"],
         )
         return "vale"
-    unit = _read_scope(collector, _texts(rule, "scope") or ["text"])
-    if unit is None:
+    selectors = _texts(rule, "scope") or ["text"]
+    scope = _read_scope(collector, selectors)
+    if scope is None:
+        collector.skip_file(
+            "The rule was skipped: no rule here can keep to its scope, {}. To apply it to all "
+            "prose, take its scope out.",
+            *selectors,
+        )
         return "vale"
+    collector.scope = ("answer",)  # PROSE
     unknown = [key for key in rule if not _KNOWN_KEY.fullmatch(key)]
     collector.warn("These keys were not read: {}.", *unknown)
-    matching = _matching_of(rule, unit)
+    matching = _matching_of(rule, scope)
     if rule["extends"] == "existence":
         tokens = [token for token in _texts(rule, "tokens") if token.strip()]
         for token in paced(tokens or [""]):
@@ -88,27 +115,26 @@ def _is_set(rule: dict[str, Any], key: str) -> bool:
     return isinstance(value, str) and value.lower() in _TRUE
 
 
-def _read_scope(collector: Collector, scopes: list[str]) -> Unit | None:
-    """Gives the rules their scope, and returns what Vale searches at a time, or None to skip."""
-    names = {re.sub(r"\.(?:md|txt)$", "", scope.strip()) for scope in scopes}
+def _read_scope(collector: Collector, selectors: list[str]) -> _Scope | None:
+    """Reads a scope that takes in paragraphs, or returns None. Any of its selectors may apply."""
+    names = [re.sub(r"\.(?:md|txt)$", "", selector.strip()) for selector in selectors]
     if "raw" in names:
-        collector.scope = ("answer",)
-        return "file"
-    collector.scope = ("answer",)  # PROSE
-    if names & {"text", "~code"}:
-        return "block"
-    if names & {"paragraph", "sentence"}:
-        collector.warn("Its scope, {}, was widened to headings, lists and tables.", *scopes)
-        return "block" if "paragraph" in names else "sentence"
-    collector.skip_file(
-        "The rule was skipped: no rule here can keep to its scope, {}. To apply it to all prose, "
-        "take its scope out.",
-        *scopes,
-    )
+        return _Scope("file", left_out=[])
+    if "text" in names:
+        return _Scope("block", left_out=[])
+    if "paragraph" in names or "sentence" in names:
+        unread = [name for name in names if name not in ("paragraph", "sentence", *BLOCK_MARKS)]
+        collector.warn("These parts of its scope were not read: {}.", *unread)
+        left_out = [block for block in BLOCK_MARKS if block not in names]
+        return _Scope("block" if "paragraph" in names else "sentence", left_out)
+    negated = {part.strip() for part in names[0].split("&")} - {"text", "~code"}
+    left_out = [block for block in BLOCK_MARKS if f"~{block}" in negated]
+    if len(names) == 1 and len(left_out) == len(negated):
+        return _Scope("block", left_out)
     return None
 
 
-def _matching_of(rule: dict[str, Any], unit: Unit) -> _Matching:
+def _matching_of(rule: dict[str, Any], scope: _Scope) -> _Matching:
     raw = ""
     has_tokens = True
     if rule["extends"] == "existence":
@@ -116,9 +142,9 @@ def _matching_of(rule: dict[str, Any], unit: Unit) -> _Matching:
         has_tokens = bool(_texts(rule, "tokens"))
     # Vale turns multi-line mode on where its tokens begin.
     appends = _is_set(rule, "append")
-    raw = translated(raw, unit, is_multiline=appends)
+    raw = translated(raw, scope.unit, is_multiline=appends)
     return _Matching(
-        unit=unit,
+        scope=scope,
         ignores_case=_is_set(rule, "ignorecase"),
         has_edges=has_tokens and not _is_set(rule, "nonword"),
         before="" if appends else raw,
@@ -138,6 +164,8 @@ def _swaps(swap: Any) -> list[tuple[str, str]]:
     for token, value in swaps.items():
         if not isinstance(value, str):
             raise RequestError(f"swap, key {quote(token)}: the value is no text. Put it in quotes.")
+        if len(value) > LONGEST_TEXT:
+            raise RequestError(f"swap, key {quote(token)}: the value is too long. Shorten it.")
     return list(swaps.items())
 
 
@@ -151,7 +179,7 @@ def _value_to_write(collector: Collector, rule: dict[str, Any], token: str, valu
     action = rule.get("action")
     vale_writes_it = isinstance(action, dict) and action.get("name") == "replace"
     shows_advice = not vale_writes_it and _SHOWS_ADVICE.search("".join(_texts(rule, "message")))
-    if re.search(r"\$\d", first):
+    if re.search(r"\$\d", first) and "(" in syntax_of(token):
         collector.warn("Banned, since a value cannot refer to a group: {}.", token)
         return BLANK
     if shows_advice or _ADVICE.search(first) or _PATTERN_AS_VALUE.search(value):
@@ -192,7 +220,7 @@ def _add_token(
     is_plain = _PLAIN_PHRASE.fullmatch(token) and not (matching.before or matching.after)
     if is_plain and not any(_may_overlap(token, text) for text in matching.exceptions):
         matching = matching._replace(exceptions=[])
-    has_guards = matching.exceptions or accepted
+    has_guards = matching.exceptions or accepted or matching.scope.left_out
     if is_plain and matching.ignores_case and not is_exact and not has_guards:
         collector.add("vale", [ListEntry(place, token, value)])
         return
@@ -200,6 +228,8 @@ def _add_token(
         return
     pattern = _pattern_of(token, matching, accepted)
     try:
+        if matching.scope.unit != "file":
+            pattern = past_marks(pattern)
         pattern_for(pattern)
     except RequestError as error:
         cause = str(error).replace(quote(pattern), "it").replace("{", "{{").replace("}", "}}")
@@ -218,7 +248,7 @@ def _may_overlap(phrase: str, exception: str) -> bool:
 
 def _pattern_of(token: str, matching: _Matching, accepted: list[str]) -> str:
     """Returns the whole pattern for one token."""
-    body = translated(token, matching.unit, is_multiline=True)
+    body = translated(token, matching.scope.unit, is_multiline=True)
     if accepted:
         forms = f"(?-i:{'|'.join(accepted)})"
         if _PLAIN_PHRASE.fullmatch(token):
@@ -228,6 +258,8 @@ def _pattern_of(token: str, matching: _Matching, accepted: list[str]) -> str:
     edge = r"\b" if matching.has_edges else ""
     bounded = f"{edge}(?:{body}){edge}" if token else ""
     pattern = matching.before + bounded + matching.after
+    if matching.scope.left_out:
+        pattern = f"(?:{pattern}){outside_of(matching.scope.left_out)}"
     if matching.exceptions:
         spared = rf"\b(?-i:{'|'.join(matching.exceptions)})\b"
         pattern = f"(?!{spared})(?:{pattern})(?<!{spared})"

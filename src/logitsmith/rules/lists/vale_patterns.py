@@ -6,11 +6,12 @@ marks, and a part such as `\s` has to stop at a block's end.
 """
 
 import re
+from functools import partial
 from typing import Literal
 
 import regex
 
-from logitsmith.checking.finders.patterns import syntax_of
+from logitsmith.checking.finders.patterns import compile_pattern, in_time, syntax_of
 
 Unit = Literal["file", "block", "sentence"]  # what Vale searches at a time
 
@@ -22,9 +23,19 @@ _LINE_END = rf"(?<!{_CLOSING_MARK})(?={_CLOSING_MARK}*(?m:$|\|))"
 _BLOCK_START = rf"{_LINE_START}(?<!(?m:^)[^#\n].*\n *)"
 _BLOCK_END = rf"{_LINE_END}(?!(?<!(?m:^)#.*)\n *\p{{L}})"
 _BREAK_BETWEEN_BLOCKS = r"\n(?:(?! *\p{L})|(?<=(?m:^)(?:#.*)?\n))"
-_AFTER_SENTENCE = r"(?<=[.!?][\"”)*_]*)"
-_SENTENCE_START = r"(?<=[.!?][\"”)*_]*\s+[*_]*)(?![\s*_])"
-_SENTENCE_END = rf"{_AFTER_SENTENCE}(?=\s)"
+_FULL_STOP = r'[.!?]["”)*_]*'
+_SENTENCE_START = rf"(?<={_FULL_STOP}\s+[*_]*)(?![\s*_])"
+_SENTENCE_END = rf"(?=\s)(?<={_FULL_STOP})"
+_BREAK_BETWEEN_SENTENCES = rf"\s(?<={_FULL_STOP}\s)"
+# The blocks other than paragraphs, by Vale's names for them, and the marks that begin their lines.
+BLOCK_MARKS = {
+    "heading": "#+ ",
+    "list": r"(?:[-*+]|\d+[.)])(?= )",
+    "blockquote": ">",
+    "table": r"\|",
+}
+_NOT_AT_MARK = r"(?!(?=[-*+#] |\d+[.)] )(?<=(?m:^)[ \t]*[\d#]*))"
+_MARKED_LINES = ["- A", "* A", "+ A", "# A", *(f"{number}. A" for number in range(1, 13))]
 
 _SET = re.compile(r"(?s)\.|\[.*\]|\\[sDW]|\\[pP]\{.*\}")
 _MULTILINE_FLAG = re.compile(r"\(\?[a-z]*m[a-z]*[-:)]")
@@ -54,6 +65,24 @@ def translated(pattern: str, unit: Unit, *, is_multiline: bool) -> str:
         else:
             parts.append(part)
     return "".join(parts)
+
+
+def outside_of(blocks: list[str]) -> str:
+    """Returns an assertion that a place is in none of these kinds of block."""
+    marks = "|".join(BLOCK_MARKS[block] for block in blocks)
+    return rf"(?<!(?m:^)[ \t]*(?:{marks}).*)" if marks else ""
+
+
+def past_marks(pattern: str) -> str:
+    r"""Keeps a pattern such as `\d` from matching a list's own number or bullet."""
+    compiled = compile_pattern(pattern)
+    if any(in_time(pattern, partial(_begins, compiled, line)) for line in _MARKED_LINES):
+        return f"{_NOT_AT_MARK}(?:{pattern})"
+    return pattern
+
+
+def _begins(pattern: regex.Pattern[str], text: str, seconds: float) -> bool:
+    return bool(pattern.match(text, timeout=seconds))
 
 
 def _in_our_dialect(pattern: str) -> str:
@@ -91,7 +120,7 @@ def _confined(characters: str, flags: str, unit: Unit) -> str:
     if compiled.match("\n"):
         breaks.append(_BREAK_BETWEEN_BLOCKS)
     if unit == "sentence" and compiled.match(" "):
-        breaks.append(rf"{_AFTER_SENTENCE}\s")
+        breaks.append(_BREAK_BETWEEN_SENTENCES)
     if not breaks:
         return characters
     return f"(?:(?!{'|'.join(breaks)}){characters})"

@@ -7,7 +7,7 @@ from typing import Any
 import yaml
 
 from logitsmith.errors import RequestError, listed, quote
-from logitsmith.rules.lists import layouts, vale
+from logitsmith.rules.lists import layouts, modules, vale
 
 _VALE_RULE = re.compile(r"""(?m)^["']?extends["']? *:[^\S\n]*["']?\w""")
 # A program's key, with more than a text for its value or with another key indented below it. The
@@ -38,6 +38,7 @@ def document_in(text: str, name: str, format: str | None) -> Any:
         cause = " ".join(str(error).split())
         if claims_vale:
             raise RequestError(f"it is no valid Vale rule ({cause}).") from None
+        modules.check_is_no_code(text)
         raise RequestError(f"it is no valid YAML ({cause}). {_OTHER_FIX}.") from None
     if claims_vale or (isinstance(document, dict) and not _is_flat(document)):
         _check_no_repeated_key(text)
