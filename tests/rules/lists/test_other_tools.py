@@ -59,6 +59,10 @@ def test_a_capital_in_sillytavern_names_that_spelling_alone(content, expected):
     assert sorted(text for text, _ in found) == sorted(expected)
 
 
+def test_a_data_frame_without_rows_bans_nothing():
+    assert parse(",word,genre\n", "words.csv").rules == ()
+
+
 def test_what_sillytavern_would_fill_in_is_skipped_by_name():
     reading = parse(preset("{{char}}", "\n", "", "glow"))
     assert [(rule.words, rule.pieces) for rule in reading.rules] == [(("glow",), ())]
@@ -83,6 +87,7 @@ def test_what_sillytavern_would_fill_in_is_skipped_by_name():
         ("a.txt", "1.delve\n2)no"),
         ("a.csv", ",word,genre\n7,delve,travel\n3,no,"),
         ("a.csv", ";lemma;genre\n0;delve;travel\n1;no;essay"),
+        ("a.csv", "Spring report\n\n,word,genre\n0,delve,travel\n1,no,essay"),
         ("a.csv", ",0\n0,delve\n1,no"),
         ("a.csv", ",Unnamed: 0,word\n0,4,delve\n1,9,no"),
         ("a.csv", ",count\ndelve,12\nno,3"),

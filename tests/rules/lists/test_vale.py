@@ -1,4 +1,4 @@
-"""Vale's rules. The expected matches are those that Vale 3.13 reports in a Markdown file."""
+"""Vale's rules, on texts in Markdown."""
 
 import pytest
 
@@ -11,7 +11,7 @@ Well, it ran. Well enough
 Well past noon.
 
 - Well made
-  1. **Well** kept
+  1. **Well kept**
 
 > Well said
 
@@ -68,13 +68,13 @@ def test_plain_tokens_that_ignore_case_are_words_and_come_with_no_warning():
 @pytest.mark.parametrize(
     ("scope", "expected"),
     [
-        ("text", "done enough past made said met"),
-        ("'~heading'", "enough past made said met"),
+        ("text", "done enough past made kept said met"),
+        ("'~heading'", "enough past made kept said met"),
         ("'~list & ~table'", "done enough past said"),
         ("paragraph", "enough past"),
         ("sentence", "enough past"),
-        ("[paragraph, list]", "enough past made"),
-        ("raw", "done enough past made said met"),
+        ("[paragraph, list]", "enough past made kept"),
+        ("raw", "done enough past made kept said met"),
     ],
 )
 def test_a_scope_leaves_other_blocks_alone(scope, expected):

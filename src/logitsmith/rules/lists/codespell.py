@@ -13,7 +13,7 @@ _LINE = re.compile(r"(?P<old>\w(?:[^>]*[^\s>-])?)->(?P<new>[^\s>][^>]*|,?)")
 _IN_A_WORD = r"[\w'’-]"  # to codespell
 # Other entries become patterns with codespell's own word edges. As `words`, "ons" would match in
 # "add-ons", "doesn'" in "doesn't" and "clockwíse" in "clockwise". So would "didn" in "didn't".
-_SAFE_AS_WORDS = re.compile(r"\w[ -~]{2,}\w", re.ASCII)
+_SAFE_AS_WORDS = re.compile(r"\w[ -~’]{2,}\w", re.ASCII)
 
 
 def is_dictionary(lines: list[ListEntry]) -> bool:

@@ -249,7 +249,11 @@ def _is_header(row: Row, below: list[Row], is_sheet: bool, takes_any_names: bool
             return takes_any_names or names_entries
         # The rows must then be spaced alike, as "word, logit" is above "a, -3".
         return takes_any_names and names_entries and bool(_SPACED_SEPARATOR.search(below[0].text))
-    if is_prose or not names_entries or not below:
+    if is_prose or not names_entries:
+        return False
+    if 0 not in row.cells and all(other.numbers.get(0, -1) >= 0 for other in below):
+        return True  # the first column has row numbers, and no name
+    if not below:
         return False
     if below[0].is_pair:  # its number would have had a name above it
         return False
