@@ -17,7 +17,7 @@ _HEADINGS = {  # what a column holds, and the names that say so
     "ids": r"ids?",
     "biases": r"(?:logit )?bias(?:es)?(?: value)?|penalty|penalties",
     "multipliers": r"(?:prob(?:ability)? )?multipliers?",
-    "counts": r"(?:count|frequency|freq|occurrence)s?",
+    "counts": r"(?:count|frequency|freq|occurrence)s?|n",
     "factors": r"(?:prob(?:ability)? )?(?:factor|scale|adjustment)s?",
     "values": r"(?:value|weight|boost|score|rank|severity)s?",
     "replacements": r"use(?: instead| this)?|instead(?: use)?|replace (?:with|by)"
@@ -34,6 +34,9 @@ _PROSE = re.compile(r"[,;] +[^\W\dA-Z]")  # as in "avoid, at all costs"
 _MOST_TITLES = 5
 # The comma of "Paris, 1920" or "1,000 years" is no separator.
 NUMBER_IN_PHRASE = re.compile(r", (?:1\d|20)\d\d$|^\d{1,3},\d{3}\b")
+# A line of names, and below it a row's number and a separator.
+_DATA_FRAME_START = re.compile(r'\n*+.+\n"?\d+"?(?P<separator>[,;\t|]|(?<=") )')
+_UNNAMED = re.compile(r"Unnamed: \d+(?:\.\d+)?")
 _NUMBER = r"[-+−]?[0-9.,]{0,19}[0-9]"
 # The separators, as patterns. The least likely in a phrase comes first.
 _IN_TABLES = ("\t", ";", r"\|", ",")
@@ -71,6 +74,8 @@ def find_tables(text: str, format: str | None, is_sheet: bool) -> list[ListTable
     """
     if "|" in text and (tables := _markdown_tables(text)):
         return tables
+    if table := _data_frame(text, format):
+        return [table]
     separators = _IN_PAIRS if format == "replacements" else _IN_TABLES
     for separator in separators:
         if not re.search(separator, text):
@@ -88,6 +93,53 @@ def find_tables(text: str, format: str | None, is_sheet: bool) -> list[ListTable
         separator = max(separators, key=lambda mark: len(re.findall(f"(?:{mark}).*", text)))
         return [_bare_table(rows_of(text, separator))]
     return _weakly_separated_tables(text, format)
+
+
+def _data_frame(text: str, format: str | None) -> ListTable | None:
+    """Returns a table from pandas or R without its row numbers, or None if the text is none.
+
+    Their column has no name. R's `write.table` leaves out even the empty cell above it.
+    """
+    start = _DATA_FRAME_START.match(text)
+    if not start:
+        return None
+    header, *rows = rows_of(text, re.escape(start["separator"]))
+    if not rows or header.numbers.keys() - _numbered_columns(header):
+        return None
+    numbers = [row.numbers.get(0, -1.0) for row in rows]
+    if not all(number >= 0 and float(number).is_integer() for number in numbers):
+        return None
+    # pandas gives such a name to the row numbers of a table that it has read back.
+    unnamed = {column for column, name in header.cells.items() if _UNNAMED.fullmatch(name)}
+    names = {column: name for column, name in header.cells.items() if column not in unnamed}
+    if 0 in names:
+        is_one_short = {max(row.cells) for row in rows} == {max(names) + 1}
+        are_quoted = all(row.text.startswith('"') for row in rows)
+        are_counted = len(rows) > 1 and numbers == list(range(1, len(rows) + 1))
+        if not (is_one_short and (are_quoted or are_counted)):
+            return None
+        names = {column + 1: name for column, name in names.items()}
+    is_from_r = header.text.startswith('"')
+    rows = [_without_columns(row, {0, *unnamed}, is_from_r) for row in rows]
+    has_texts = any(row.cells.keys() - row.numbers.keys() for row in rows)
+    names_entries = any(heading(name) in _ENTRY_HEADINGS for name in names.values())
+    if not (has_texts or names_entries) or (format in MEANINGS and len(names) == 1):
+        return None  # the first column holds the entries or their numbers
+    return ListTable(titles=[], header=names, rows=[row for row in rows if row.cells])
+
+
+def _numbered_columns(header: Row) -> set[int]:
+    """Returns the columns that pandas has named by their places, for want of other names."""
+    return {column for column, number in header.numbers.items() if number == column - 1}
+
+
+def _without_columns(row: Row, columns: set[int], is_from_r: bool) -> Row:
+    """Empties these columns, and the cells in which R has written NA for a missing value."""
+    cells = {column: cell for column, cell in row.cells.items() if column not in columns}
+    if is_from_r:
+        cells = {column: cell for column, cell in cells.items() if cell != "NA"}
+    numbers = {column: number for column, number in row.numbers.items() if column in cells}
+    return row._replace(cells=cells, numbers=numbers)
 
 
 def _weakly_separated_tables(text: str, format: str | None) -> list[ListTable]:
@@ -186,7 +238,8 @@ def _is_header(row: Row, below: list[Row], is_sheet: bool, takes_any_names: bool
 
     if len(kinds) == 1:  # one name heads a table only beside an index, which pandas does not name
         has_pairs_below = bool(below) and all(other.is_pair for other in below)
-        return names_entries and 0 not in row.cells and has_pairs_below
+        is_known = names_entries or any(kind in MEANINGS for kind in kinds.values())
+        return is_known and 0 not in row.cells and has_pairs_below
     if below and len(below[0].cells) == 1 and is_spaced:  # a phrase, as "Terms, Conditions" is
         return False
     if names_entries and known_count == len(row.cells):
@@ -196,7 +249,11 @@ def _is_header(row: Row, below: list[Row], is_sheet: bool, takes_any_names: bool
             return takes_any_names or names_entries
         # The rows must then be spaced alike, as "word, logit" is above "a, -3".
         return takes_any_names and names_entries and bool(_SPACED_SEPARATOR.search(below[0].text))
-    if is_prose or not names_entries or not below:
+    if is_prose or not names_entries:
+        return False
+    if 0 not in row.cells and all(other.numbers.get(0, -1) >= 0 for other in below):
+        return True  # the first column has row numbers, and no name
+    if not below:
         return False
     if below[0].is_pair:  # its number would have had a name above it
         return False
