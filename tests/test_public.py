@@ -55,6 +55,7 @@ ADDED = {
     Rules.violations: lambda self, text, part="answer": None,
     Model.load: lambda source, *, cache_type=None, cache_ram=2048, drafts=True: None,
     Model.connect: lambda url, model=None, *, api_key=None: None,
+    Rules.apply: lambda self, text: None,
     Stream.parts: lambda self: None,
 }
 SAMPLERS = """temperature dynatemp_range dynatemp_exponent top_k top_p min_p typical_p tfs_z
@@ -69,7 +70,7 @@ FIELDS = f"""{SAMPLERS} dry_sequence_breakers max_tokens min_tokens ignore_eos s
 CHAT_FIELDS = """tools tool_choice parallel_tool_calls reasoning_effort reasoning_budget_tokens
     reasoning_format chat_template_kwargs continue_final_message"""
 FORMATS = "rules request lines commas array biases multipliers counts regexes sillytavern kobold"
-FORMATS += " replacements"
+FORMATS += " replacements vale codespell"
 RULE_FLAGS = "ban ban-chars ban-class bias rules format"
 RULE_FLAGS += " replace require ban-regex forms scope encoding"
 MODEL_FLAGS = "model m threads context gpu-layers engine"
@@ -81,7 +82,7 @@ FLAGS = {
         max-tokens min-tokens stop seed json-schema lookback reasoning-effort
         reasoning-budget-tokens repeatable""",
     "explain": f"vocab model m {RULE_FLAGS} json",
-    "check": f"{RULE_FLAGS} part field json",
+    "check": f"{RULE_FLAGS} part fix field json",
     "overused": "baseline language prompts top save force field encoding json",
     "choose": f"{MODEL_FLAGS} option system raw repeatable json",
     "batch": f"{MODEL_FLAGS} {RULE_FLAGS} parallel repeatable strict limit json",

@@ -40,6 +40,8 @@ def kinds(text):
         "    An indented paragraph.\n\n1. Run:\n   «```\nnot indented\n   ```\n»done",
         "> «```\n> code\n»prose",
         "«````\n```\ninner\n```\n````\n»out «```a```» out",
+        "«---\nslug: a\n\ntags: [b]\n---\n»c\n«---\n»d: e",
+        "«---\n»Title: a",
         "Cut short:\n«```\nx = 1»",
     ],
 )

@@ -238,7 +238,8 @@ def test_a_value_that_cannot_stand_in_json_makes_its_match_a_ban(
     if in_call:
         wants = [f"<call>|send |{script}|</call>" for script in wants]
         options = {"tools": [tool("send", **shape["properties"])]}
-    reply = reply_of(models, backend, wants, Rules().replace(new, words=[old]), **options)
+    rules = Rules().replace(new, words=[old], scope=["answer", "tools"])
+    reply = reply_of(models, backend, wants, rules, **options)
     assert json.loads(reply.tool_calls[0].arguments if in_call else reply.text) == {name: result}
 
 

@@ -48,6 +48,9 @@ class Result:
     rewinds: int = 0
     warnings: list = field(default_factory=list)
 
+    def __post_init__(self):
+        self.warnings.sort()  # no order is promised
+
 
 @dataclass(frozen=True)
 class Refusal:

@@ -12,10 +12,6 @@ from logitsmith.errors import RequestError, listed, quote
 
 _ENDINGS = (".md", ".markdown", ".txt", ".text")
 _LINE_END = re.compile(r"\r\n|\r|\n")
-# A byte order mark and a block of settings, which are no prose.
-_PREAMBLE = re.compile(
-    r"\ufeff*(?:(---|\+\+\+)\r?\n(?=[\w\"-]+ *[:=])(?s:.*?)\n\1[ \r]*(?:\n|\Z))?"
-)
 # Python's codecs of these names write this machine's byte order, whichever a file had.
 _BIG_ENDIAN_MARKS = {"UTF-16": codecs.BOM_UTF16_BE, "UTF-32": codecs.BOM_UTF32_BE}
 
@@ -41,8 +37,7 @@ def fix_file(path: str, edit: Callable[[str], str], encoding: str | None) -> boo
         text = data.decode(codec)
     elif codec == "ascii":
         codec = "utf-8"
-    found = _PREAMBLE.match(text)
-    preamble = found[0] if found else ""
+    preamble = text.removesuffix(text.lstrip("\ufeff"))
     line_ends = set(_LINE_END.findall(text))
     line_end = line_ends.pop() if len(line_ends) == 1 else "\n"
     body = text[len(preamble) :].replace(line_end, "\n")

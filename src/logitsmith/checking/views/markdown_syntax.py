@@ -37,7 +37,8 @@ _BLOCK = regex.compile(rf"(?P<margin>(?:[ \t>]|{_BULLET})*+){_FENCE}|{_RULE}")
 _NEW_PARAGRAPH = regex.compile(rf"{_QUOTES}(?:\r?\n|#{{1,6}}[ \t]|{_BULLET}|{_FENCE})|{_RULE}")
 _HEADING = regex.compile(rf"(?:[ \t>]|{_BULLET})*+#{{1,6}}[ \t]")
 _MARGIN = regex.compile(rf"{_QUOTES}(?s:.)")
-_CLOSING_LINE = regex.compile(rf"(?P<margin>{_QUOTES})(?P<fence>`++|~++)[ \t\r]*+\n")
+_CLOSING_LINE = regex.compile(rf"(?P<margin>{_QUOTES})(?P<fence>([`~+-])\3*+)[ \t\r]*+\n")
+_FRONT_MATTER = regex.compile(r"(?P<fence>---|\+\+\+)\r?\n(?=[a-z_\"][\w\"-]{0,64} *[:=])")
 _BACKTICKS_OR_LINE_END = regex.compile(r"`++|\n")
 _TARGET = regex.compile(r"\]\( *+(?P<address>(?:[^\s()<`]|\([^\s()`]*+\)?)*+)")
 _TAG = regex.compile(
@@ -116,8 +117,14 @@ class Fence(NamedTuple):
         )
 
 
-def block_line(line: Window) -> tuple[Construct, Fence | None] | None:
-    """Reads a line that opens a fence or is a rule. Returns None for any other."""
+def block_line(line: Window, *, is_first: bool) -> tuple[Construct, Fence | None] | None:
+    """Reads a line that opens a fence or is a rule. Returns None for any other.
+
+    A page's settings, between two rules at its top, are read as if they were fenced.
+    """
+    if is_first and (found := line.match(_FRONT_MATTER)):
+        stretch = Stretch(0, found.end(), "code", is_fenced=True)
+        return Construct(found.end(), (stretch,)), Fence(found["fence"], "")
     found = line.match(_BLOCK)
     if not found:
         return None

@@ -132,7 +132,10 @@ class MarkdownView:
                 if self._fence:
                     self._read_fenced(self._fence, window_at(self._cursor), begins_line)
                     continue
-                if begins_line and (block := syntax.block_line(window_at(self._cursor))):
+                block = None
+                if begins_line:
+                    block = syntax.block_line(window_at(self._cursor), is_first=not self._cursor)
+                if block:
                     construct, self._fence = block
                     self._take(construct)
                     continue

@@ -160,8 +160,9 @@ class Masks:
         boundary = checker.after(position)
         part = boundary.state.part
         token = int(raw.argmax())
-        is_masked = logits[token] == -np.inf and plan.parts[part].tokens.allowed[token]
-        if not is_masked or part == "reasoning":
+        if logits[token] > -np.inf or part == "reasoning":
+            return
+        if not plan.parts[part].without_characters().allowed[token]:
             return
         _, text, _ = checker.context_after(position)
         piece = boundary.pending + plan.vocabulary.pieces[token]

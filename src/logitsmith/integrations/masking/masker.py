@@ -175,7 +175,7 @@ class Masker:
         self.fixed_values = np.concatenate([self.fixed_values[others], named.fixed_values])
 
     def _tail(self, generated: Sequence[int]) -> tuple[str, bytes]:
-        """Returns enough of the text's end to hold the longest key, and the word in which it begins."""
+        """Returns enough of the text's end to hold the longest key, and all of its first word."""
         count = self._longest // 3 + 4
         while True:
             data = b"".join(map(self._pieces.get, generated[-count:], repeat(_SKIPPED.encode())))
