@@ -14,6 +14,7 @@ from logitsmith.errors import (
 
 if TYPE_CHECKING:
     from logitsmith.api.replies import Decision, Logprob, Reply, ToolCall
+    from logitsmith.checking.detectors.own import Detector, Span
     from logitsmith.model import Model, Stream
     from logitsmith.rules.reports.explain import Explanation
     from logitsmith.rules.reports.export import Export
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 __all__ = [
     "CompiledRules",
     "Decision",
+    "Detector",
     "Explanation",
     "Export",
     "GenerationError",
@@ -36,6 +38,7 @@ __all__ = [
     "Reply",
     "RequestError",
     "Rules",
+    "Span",
     "Stream",
     "Token",
     "ToolCall",
@@ -47,6 +50,7 @@ __all__ = [
 # Imported on first use, so that writing rules does not wait for the engines.
 _HOMES = {
     "api.replies": ("Decision", "Logprob", "Reply", "ToolCall"),
+    "checking.detectors.own": ("Detector", "Span"),
     "model": ("Model", "Stream"),
     "rules.reports.explain": ("Explanation",),
     "rules.reports.export": ("Export",),

@@ -141,3 +141,12 @@ def of_left_match(entry: str, origin: str) -> Notice:
         "this warning goes."
     )
     return Notice("left_outside_prose", origin, message)
+
+
+def of_failed_detector(name: str, origin: str) -> Notice:
+    """`name` is as the client may see it."""
+    message = (
+        f"The detector {name} raised an error or took too long, so it has not judged some text. "
+        "Unless its rule is a bias, the reply ends before that. The log has the cause."
+    )
+    return Notice("detector_failed", origin, message)

@@ -12,6 +12,7 @@ SUMMARIES = {
     "cluster_parts": "An allow-list with a cluster also allows its code points singly.",
     "context_full": "A reply filled the context. Shorten the prompt, or raise --context.",
     "control_unused": "A field that controls the output had no effect.",
+    "detector_failed": "A detector in Python raised an error or took too long; see the log.",
     "halt_value_dropped": "A halt ended a reply, but another rule keeps its value out.",
     "held_text_dropped": "A reply was cut in what could have become a match, which was left out.",
     "holds_stream": "A pattern can hold a stream back without bound. Bound its repeats.",

@@ -1,11 +1,19 @@
 """The seam between the ways to ask (Python, HTTP) and whatever writes the replies."""
 
+import json
 import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
-from logitsmith.api.messages import Message, PastCall, TextPart, known_role, readable_text
+from logitsmith.api.messages import (
+    Message,
+    PastCall,
+    TextPart,
+    known_role,
+    message_as_json,
+    readable_text,
+)
 from logitsmith.api.replies import Decision, Delta
 from logitsmith.checking.match import DEFAULT_HELD
 from logitsmith.checking.sources import Sources, SourceText, strings_in
@@ -69,6 +77,9 @@ def with_messages_of(prompt: Chat | Completion, rules: RuleSet) -> RuleSet:
             {"role": known_role(message.role), "content": check_text(readable_text(message))}
             for message in paced(prompt.messages, 256)
         ]
+        if rules.has_tests():
+            for text, message in zip(texts, paced(prompt.messages, 256), strict=True):
+                text["given"] = json.dumps(message_as_json(message), default=repr)
         return rules.with_messages(texts)
 
 

@@ -1,8 +1,10 @@
 """What the checker knows between two pieces of a text, and what it says of each piece."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from logitsmith.checking.match import Match
+from logitsmith.checking.questions import Question
 from logitsmith.formats.sections import Place, State
 
 
@@ -50,9 +52,14 @@ class Verdict(NamedTuple):
         end: The length of the text, if it ends with this piece.
         stop_string: The one that ends it.
         overlong: The beginning of a match that cannot be held any longer.
+        questions: Those that users' detectors have yet to answer, about spans that are whole.
+        is_provisional: Whether it must not be acted on until they have. Otherwise their spans are
+            held, and the text may go on.
     """
 
     matches: list[Match]
     end: int | None
     stop_string: str | None = None
     overlong: Match | None = None
+    questions: Sequence[Question] = ()
+    is_provisional: bool = False

@@ -13,6 +13,7 @@ from logitsmith.checking.editing.capitals import LOOKBACK, value_for
 from logitsmith.checking.editing.splices import awaits_next_word, lead_in
 from logitsmith.checking.match import DEFAULT_HELD, RECENT, Entry, Match, Scan, covers, in_order
 from logitsmith.checking.matcher import Matcher
+from logitsmith.checking.questions import NeedAnswers, Question
 from logitsmith.checking.scanner import PatternClock, Scanner
 from logitsmith.checking.sources import NO_SOURCES, Sources
 from logitsmith.checking.stops import Stop, Stops
@@ -89,6 +90,8 @@ class Checker:
         self._trial_seconds = self._clock.seconds
         self._unsure: list[Match] = []  # what the last piece would have matched, had it ended there
         self._overlong: Match | None = None
+        self._asks = any(matcher.asks for matcher in matchers.values())
+        self._unanswered: list[Match] = []  # the whole spans that the last piece left in question
         place = Place(start or State(part="answer"), hold=len(prefill))
         scanner = self._scanner(place.state)
         scanner.read(prefill)
@@ -143,6 +146,38 @@ class Checker:
             strict: Report all that would be a match if the text ended here, though it goes on.
             also: Further matches, in the section that was open.
         """
+        verdict = self._judge(piece, is_last, may_stop, strict, also)
+        if not self._asks:
+            return verdict
+        questions = [span.question for span in self._unanswered if span.question]
+        is_over = verdict.end is not None or self.last.place.number > self.previous.place.number
+        acts = bool(verdict.matches or verdict.overlong)
+        is_provisional = bool(questions) and (is_over or acts)
+        return verdict._replace(questions=questions, is_provisional=is_provisional)
+
+    def consume_whole(self, text: bytes) -> Verdict:
+        """Judges a finished text, and blocks for any answers that it takes."""
+        verdict = self.consume(text, is_last=True)
+        if not verdict.is_provisional:
+            return verdict
+        NeedAnswers(verdict.questions).wait()
+        self.unconsume()
+        return self.consume(text, is_last=True)
+
+    def unconsume(self) -> None:
+        """Takes back the last piece, which is about to be judged again. Values stay written."""
+        self._rollback_text(self.count - 1)
+
+    def questions_if_cut_at(self, end: int) -> list[Question]:
+        """Returns what users' detectors must answer, for the text to be cut at a place."""
+        if not self._asks:
+            return []
+        spans, _ = self.if_cut_at(end)
+        return [span.question for span in spans if span.question]
+
+    def _judge(
+        self, piece: bytes, is_last: bool, may_stop: bool, strict: bool, also: MoreScans | None
+    ) -> Verdict:
         before = self.last
         place, ended = self._append(piece, is_last)
         matches: list[Match] = []
@@ -164,9 +199,12 @@ class Checker:
 
     def rollback(self, count: int) -> None:
         """Keeps only the first `count` pieces."""
+        self.written.rollback(count)
+        self._rollback_text(count)
+
+    def _rollback_text(self, count: int) -> None:
         del self._boundaries[count + 1 :]
         self.last = self._boundaries[-1]
-        self.written.rollback(count)
         self.text = self.text[: self.last.chars]
         del self.sections[self.last.place.number :]
         del self._scanners[self.last.place.number + 1 :]
@@ -252,6 +290,14 @@ class Checker:
                 return self.text[before.chars : end]
         return ""
 
+    def ends_in_likely_match(self) -> bool:
+        """Whether the last piece made a match that the next will nearly always confirm.
+
+        A detector's value, and a phrase that may be spared, often go on.
+        """
+        entries = (match.entry for match in self._unsure if match.entry.effect.keeps_out)
+        return not self.last.clean and any(not (e.is_detector or e.allowance) for e in entries)
+
     def unfinished_words(self) -> list[Match]:
         """Returns the thinned words that end the text, and are matches unless the word goes on."""
         words = [m for m in self._unsure if m.entry.is_word and m.entry.effect.keep]
@@ -285,7 +331,10 @@ class Checker:
         return left
 
     def if_cut_at(self, end: int) -> tuple[list[Match], list[Match]]:
-        """Returns the matches that may not stay if the text ends at a place, and the begun ones."""
+        """Returns the matches that may not stay if the text ends at a place, and the begun ones.
+
+        A span whose question has no answer may not stay either.
+        """
         return self._kept_out(end, end)
 
     def starts_still_possible(self, end: int) -> set[int]:
@@ -324,6 +373,7 @@ class Checker:
         """Adds a piece and its boundary. Returns the new place, and the sections that ended."""
         self._unsure = []
         self._overlong = None
+        self._unanswered = []
         whole, pending = utf8.split(self.last.pending + piece)
         self.text += whole
         place, ended = read(self.last.place, self.text)
@@ -346,8 +396,12 @@ class Checker:
         refused = scanner.read(text)
         scans = [scanner.scan(text, resume)]
         if also:
-            scans += also(text, section.start)
-        return self._new(refused + scanner.merged(scans, text).matches, section.start)
+            scans += (scanner.matcher.spared(text, scan) for scan in also(text, section.start))
+        found = self._new(refused + scanner.merged(scans, text).matches, section.start)
+        if self._asks:
+            self._unanswered += (match for match in found if match.question)
+            return [match for match in found if not match.question]
+        return found
 
     def _judge_open(
         self, section: Section, stop_hold: int, strict: bool, also: MoreScans | None
@@ -371,11 +425,16 @@ class Checker:
             certain = certain._replace(hold=resume)
             searched = self.previous.searched
         if also:
-            certain = scanner.merged([certain, *also(text, start)], text)
+            more = (scanner.matcher.spared(text, scan) for scan in also(text, start))
+            certain = scanner.merged([certain, *more], text)
         found = self._new(returned.matches, start)
         resume = start + certain.hold
         if self._is_past_limit(resume, start + len(text)):
             resume = self._hold_within_limit(text, start, resume, found)
+        if self._asks:
+            self._unanswered += (match for match in found if match.question and match.certain)
+            found = [match for match in found if not match.question]
+            certain = Scan(certain.hold, [match for match in certain.matches if not match.question])
         resume = min([resume, *(m.start for m in found if awaits_next_word(self.text, m))])
         hold = resume
         if scanner.view:
@@ -426,6 +485,7 @@ class Checker:
         if not is_due:
             scan = scanner.scan(text, recent)
             found = self._new(scan.matches, section.start)
+            found = [match for match in found if match.certain or not match.question]
             if not any(match.entry.effect.kind in ("ban", "halt") for match in found):
                 return recent, scan
         return resume, scanner.scan(text, resume)
@@ -441,7 +501,8 @@ class Checker:
         """
         end = start + len(text)
         begun = _moved(self._scanners[-1].unfinished(text, resume - start), start)
-        begun += [match for match in found if match.entry.effect.keeps_out and not match.certain]
+        undecided = (match for match in found if match.question or not match.certain)
+        begun += [match for match in undecided if match.entry.effect.keeps_out]
         oldest = min(begun, key=lambda match: match.start, default=None)
         if oldest and self._is_past_limit(oldest.start, end):
             self._overlong = oldest

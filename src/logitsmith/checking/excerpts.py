@@ -42,7 +42,7 @@ def is_secret(entry: Entry, matched: str, sources: Sources = NO_SOURCES) -> bool
     >>> [is_secret(Entry("...", "regex"), text) for text in texts]
     [False, True, True, True, True]
     """
-    if entry.selector == _EXCERPTS:
+    if entry.selector == _EXCERPTS or entry.is_detector:
         return True
     if entry.is_character or entry.is_schema_fault:
         return False
@@ -56,7 +56,9 @@ def is_secret_beginning(match: Match, beginning: str, sources: Sources) -> bool:
 
     Almost any text begins a match of some patterns, so for those it must end in a key or near one.
     """
-    if match.entry.is_pattern:
+    if match.entry.is_detector and not match.entry.is_private:
+        return False
+    if match.entry.is_pattern or match.entry.is_detector:
         return follows_key(beginning, len(beginning))
     return is_secret(match.entry, beginning, sources)
 
@@ -75,7 +77,7 @@ def is_dropped_at_cut(entry: Entry, beginning: str) -> bool:
     """
     if not entry.effect.keeps_out or entry.is_word:
         return False
-    if entry.is_phrase or (entry.is_pattern and entry.effect.writes):
+    if entry.is_phrase or entry.is_detector or (entry.is_pattern and entry.effect.writes):
         return len(beginning) >= LEAST_TELLING
     # Ordinary prose begins a match of the others all the time.
     return _has_code(beginning, _LEAST_NOT_PROSE) or follows_key(beginning, len(beginning))
@@ -110,6 +112,8 @@ class Excerpts:
 
     def add(self, entry: Entry, secret: str, sources: Sources) -> None:
         """Adds the excerpts of a text that the entry matched."""
+        if entry.is_detector and not entry.is_private:  # the right link has much of a wrong one
+            return
         excerpts: list[str] = []
         for key in _keys(secret):
             excerpts += filter(_is_no_word, _windows(_letters_of(key), _KEY_EXCERPT))

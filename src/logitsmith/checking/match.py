@@ -2,10 +2,11 @@
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Literal, NamedTuple, get_args
 
 from logitsmith.api.parts import ScopeName
+from logitsmith.checking.questions import Question
 
 DEFAULT_HELD = 16_384  # characters that a reply may hold back while they could become a match
 RECENT = 256  # characters at a text's end, which are searched again with each new piece
@@ -94,14 +95,24 @@ class Effect(NamedTuple):
 BAN = Effect("ban")
 
 
+class Allowance(NamedTuple):
+    """What spares an entry's matches: the texts of `allow`, and the roles of `allow_from`."""
+
+    texts: frozenset[str]
+    roles: frozenset[str]
+    exact: bool
+
+
 class Entry(NamedTuple):
-    """One word, substring, pattern or character of a rule."""
+    """One word, substring, pattern, character or detector of a rule."""
 
     text: str
     selector: str
     exact: bool = False
     effect: Effect = BAN
     origin: str = "rules"  # the field or file to blame
+    allowance: Allowance | None = None
+    is_private: bool = False  # whether it is a detector whose values must not show even in part
 
     @property
     def from_server(self) -> bool:
@@ -126,19 +137,46 @@ class Entry(NamedTuple):
         return self.selector == "chars"
 
     @property
+    def is_detector(self) -> bool:
+        return self.selector == "detect"
+
+    @property
+    def is_on_writing(self) -> bool:
+        """Whether it is about how a model writes, so that it means nothing in other texts."""
+        return self.is_character or (self.is_detector and self.text == "number")
+
+    @property
     def is_schema_fault(self) -> bool:
         """Whether it stands for no rule, but for a value that its JSON schema refuses."""
         return self.selector == "schema"
 
 
+class Mending(NamedTuple):
+    """How a match could have followed a source: its first `kept` characters, then a way on."""
+
+    kept: int
+    ways_on: tuple[str, ...]
+
+
 class Match(NamedTuple):
-    """An entry, found at `text[start:end]`."""
+    """An entry, found at `text[start:end]`.
+
+    Attributes:
+        certain: If it is not, more text could clear it, as "egory" clears "cat".
+        is_copied: Whether it is part of a copy that a ban must not bend.
+        mending: Works out how it could have been spared, if its rule has `allow_from`.
+        question: Set if it is only a span, whose detector has yet to say whether it is a match.
+        failure: Set if that detector has failed to say so.
+    """
 
     start: int
     end: int
     entry: Entry
-    certain: bool  # if not, more text could clear it, as "egory" clears "cat"
-    is_copied: bool = False  # whether it is part of a copy that a ban must not bend
+    certain: bool
+    is_copied: bool = False
+    mending: Callable[[], Mending | None] | None = None
+    question: Question | None = None
+    failure: BaseException | None = None
 
     def as_ban(self) -> "Match":
         return self.keeping(0)

@@ -3,11 +3,13 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
+from logitsmith.checking.allowances import Sparing
 from logitsmith.checking.finders.character_rules import CharacterRules
 from logitsmith.checking.finders.finder import Finder
 from logitsmith.checking.finders.pattern_index import PatternIndex
 from logitsmith.checking.finders.phrases import Phrases, index_phrases
 from logitsmith.checking.match import Entry, Match, Scan, merge
+from logitsmith.checking.questions import NeedAnswers
 from logitsmith.pacing import paced
 
 
@@ -21,6 +23,8 @@ class Matcher:
         characters: The bans and biases on characters. They act on logits, so `scan` skips them.
         others: The finders of other selectors, and of characters that are replaced or halt.
         replaces: Whether any entry is replaced.
+        sparings: One for each allowance of the phrases and patterns.
+        asks: Whether any finder has questions for a user's detector.
     """
 
     phrases: tuple[Phrases, ...] = ()
@@ -28,6 +32,8 @@ class Matcher:
     characters: CharacterRules = CharacterRules()  # noqa: RUF009 (a tuple)
     others: tuple[Finder, ...] = ()
     replaces: bool = False
+    sparings: tuple[Sparing, ...] = ()
+    asks: bool = False
 
     def __bool__(self) -> bool:
         """Whether `scan` has anything to look for."""
@@ -56,9 +62,38 @@ class Matcher:
         )
 
     def scan(self, text: str, start: int = 0) -> Scan:
-        """Finds the matches in a growing text. `start` is the last scan's `hold`."""
+        """Finds the matches in a growing text. `start` is the last scan's `hold`.
+
+        It runs no user's test. A span whose answer is not known is held, and is not reported.
+        """
+        scan = self.scan_with_questions(text, start)
+        if not self.asks:
+            return scan
+        return Scan(scan.hold, [match for match in scan.matches if not match.question])
+
+    def scan_with_questions(self, text: str, start: int = 0) -> Scan:
+        """Like `scan`, but such a span is among the matches, with its `question`."""
         scans = [finder.scan(text, start) for finder in self.finders]
-        return scans[0] if len(scans) == 1 else merge(scans, len(text))
+        scan = scans[0] if len(scans) == 1 else merge(scans, len(text))
+        return self.spared(text, scan) if self.sparings else scan
+
+    def spared(self, text: str, scan: Scan) -> Scan:
+        """Returns a scan of the text without the matches that `allow` and `allow_from` spare."""
+        if scan.matches:
+            for sparing in self.sparings:
+                scan = sparing.narrowed(text, scan)
+        return scan
+
+    def for_syntax(self) -> "Matcher":
+        """Returns the matcher for the raw text of a format such as JSON."""
+        others = tuple(finder for finder in self.others if finder.reads_syntax)
+        return self if len(others) == len(self.others) else replace(self, others=others)
+
+    def ask_about(self, text: str) -> None:
+        """Runs the users' tests on a finished text, so that `scan` knows all. It blocks."""
+        if self.asks:
+            found = self.scan_with_questions(text).matches
+            NeedAnswers([match.question for match in found if match.question]).wait()
 
     def unfinished(self, text: str, start: int = 0) -> list[Match]:
         """Returns the beginnings of matches that a text ends with, of entries that may not stay."""

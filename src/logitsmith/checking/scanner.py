@@ -46,6 +46,7 @@ class Scanner:
         view = _view_for(state)
         self.matcher = matcher
         self.view = view
+        self._for_syntax = matcher.for_syntax() if view else matcher
         self.reaches = Reaches(state.part, view, sources)
         self._clock = clock
         # In a format, a token that spells syntax is not masked, whatever else it holds.
@@ -62,7 +63,10 @@ class Scanner:
         return self.view.read(text) if self.view else []
 
     def scan(self, text: str, start: int) -> Scan:
-        """`start` is the last scan's `hold`. The text must have been `read`."""
+        """`start` is the last scan's `hold`. The text must have been `read`.
+
+        As with `Matcher.scan_with_questions`, some of the matches may be only spans.
+        """
         if not self.matcher.patterns:
             return self._scan(text, start)
         earned = _PATTERN_SECONDS_PER_SCAN * max((len(text) - start) / RECENT, 1)
@@ -97,7 +101,7 @@ class Scanner:
 
     def unfinished(self, text: str, start: int) -> list[Match]:
         """Returns the beginnings of matches that the text ends with, as `Matcher` does."""
-        begun = self.matcher.unfinished(text, start)
+        begun = self._for_syntax.unfinished(text, start)
         for decoded in self._decoded(text, start):
             if decoded.is_open:
                 for match in self.matcher.unfinished(decoded.text, _index_of(start, decoded)):
@@ -116,19 +120,21 @@ class Scanner:
     def _scan(self, text: str, start: int) -> Scan:
         if not self._is_plain:
             return self.merged(self._scans(text, start), text)
-        scan = self.matcher.scan(text, start)
+        scan = self.matcher.scan_with_questions(text, start)
         return self.reaches.narrowed(text, scan) if scan.matches else scan
 
     def _scans(self, text: str, start: int) -> list[Scan]:
         """Looks at the raw text, at its characters, and at what the view has decoded."""
         matcher = self.matcher
         hold = self.view.undecided() if self.view else len(text)
-        scans = [Scan(hold, matcher.characters.banned_in(text, start)), matcher.scan(text, start)]
+        scans = [Scan(hold, matcher.characters.banned_in(text, start))]
+        scans.append(self._for_syntax.scan_with_questions(text, start))
         if self._thins_characters:
             scans.append(Scan(hold, list(self._thinned_characters(text, start))))
         for decoded in self._decoded(text, start):
             # Otherwise the raw text has shown all of it. Only a pattern can see where it ends.
-            if decoded.is_open or decoded.escaped or matcher.patterns:
+            is_seen = self._for_syntax is matcher and not (decoded.escaped or matcher.patterns)
+            if decoded.is_open or not is_seen:
                 scans.append(self._scan_decoded(text, start, decoded))
         return scans
 
@@ -142,11 +148,10 @@ class Scanner:
         """Scans a decoded stretch, and reports by place in the raw text."""
         starts = decoded.starts
         first = _index_of(start, decoded)
-        scan = self.matcher.scan(decoded.text, first)
-        matches = [
-            Match(starts[m.start], starts[m.end], m.entry, m.certain or not decoded.is_open)
-            for m in scan.matches
-        ]
+        scan = self.matcher.scan_with_questions(decoded.text, first)
+        matches = [_in_raw_text(match, decoded) for match in scan.matches]
+        hold = starts[scan.hold] if decoded.is_open else len(text)
+        hold = min([hold, *(match.start for match in matches if match.question)])
         for at in decoded.escaped[bisect_left(decoded.escaped, first) :]:
             if at >= len(decoded.text):
                 break
@@ -157,7 +162,16 @@ class Scanner:
             if effect and (effect.is_ban or not is_shown):
                 entry = Entry(character, "chars", True, effect)
                 matches.append(Match(starts[at], starts[at + 1], entry, certain=True))
-        return Scan(starts[scan.hold] if decoded.is_open else len(text), matches)
+        return Scan(hold, matches)
+
+
+def _in_raw_text(match: Match, decoded: Decoded) -> Match:
+    """A mending counts characters, so it does not survive an escape."""
+    start = decoded.starts[match.start]
+    end = decoded.starts[match.end]
+    mending = match.mending if end - start == match.end - match.start else None
+    certain = match.certain or not decoded.is_open
+    return match._replace(start=start, end=end, certain=certain, mending=mending)
 
 
 def _index_of(place: int, decoded: Decoded) -> int:

@@ -76,11 +76,13 @@ def strings_in(value: object) -> Iterator[str]:
             unread += found
 
 
+def with_decoded(text: str) -> list[str]:
+    """Returns a text, and if it is JSON with escapes, each of its strings."""
+    if "\\" in text:
+        with suppress(ValueError, RecursionError):
+            return [text, *strings_in(json.loads(text))]
+    return [text]
+
+
 def _joined(sources: Iterable[SourceText]) -> str:
-    texts = []
-    for text, _ in sources:
-        texts.append(text)
-        if "\\" in text:
-            with suppress(ValueError, RecursionError):
-                texts += strings_in(json.loads(text))
-    return BETWEEN_SOURCES.join(texts)
+    return BETWEEN_SOURCES.join(one for text, _ in sources for one in with_decoded(text))

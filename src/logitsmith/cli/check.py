@@ -18,6 +18,7 @@ from logitsmith.corpus.files import CorpusPassage, name_of, read_passages
 from logitsmith.corpus.fixes import check_fixable, fix_file
 from logitsmith.errors import RequestError, blame, quote
 from logitsmith.rules.actions.table import is_goal
+from logitsmith.rules.allowing import allowed_roles
 from logitsmith.rules.options import parse_part
 from logitsmith.rules.replacements import with_replacements
 from logitsmith.rules.rule import Rule
@@ -110,6 +111,9 @@ def _checkable(rules: RuleSet, part: str) -> RuleSet:
         if rule.on_tokens:
             unchecked.setdefault("Rules on tokens need a model; use words or chars", rule)
     for rule in against:
+        if allowed_roles(rule):
+            reason = "allow_from needs a chat, so it spares nothing; give the texts under allow"
+            unchecked.setdefault(reason, rule)
         for selector in finder_selectors_of(rule):
             if selector.roles_read(rule):
                 reason = f"{selector.name} needs a chat; give the texts under {selector.stand_in}"

@@ -8,6 +8,7 @@ from typing import Annotated
 
 from typer import Option
 
+from logitsmith.cli.detectors import register_detectors
 from logitsmith.cli.terminal import say
 from logitsmith.errors import RequestError, blame, quote
 from logitsmith.rules.lists.formats import FORMATS
@@ -32,6 +33,14 @@ ListEncoding = Annotated[
         envvar="LOGITSMITH_ENCODING",
         metavar="NAME",
         help="Of files that are not in a UTF, such as cp1250.",
+    ),
+]
+OwnDetectors = Annotated[
+    list[str] | None,
+    Option(
+        "--detector",
+        metavar="MODULE:NAME",
+        help="Import a logitsmith.Detector, which rules can then name. Repeatable.",
     ),
 ]
 VocabularyName = Annotated[
@@ -60,6 +69,9 @@ class RuleOptions:
         Option(metavar="NAME", help="Ban emoji, digits, a script such as Han, or a property."),
     ] = None
     ban_regex: Annotated[_Texts, Option(metavar="PATTERN", help="Ban a pattern's matches.")] = None
+    ban_detected: Annotated[
+        _Texts, Option(metavar="NAME", help="Ban what a detector finds, such as email or secret.")
+    ] = None
     replace: Annotated[
         _Texts, Option(metavar="OLD=NEW", help="Write NEW in place of a word or phrase.")
     ] = None
@@ -85,11 +97,13 @@ class RuleOptions:
         str | None,
         Option(metavar="LANGUAGE", help="Let these rules' words stand for their inflections too."),
     ] = None
+    detector: OwnDetectors = None
     format: ListFormat = None
     encoding: ListEncoding = None
 
     def gather(self, *, required: bool = False) -> Rules:
         """Returns the rules that the options spell, those of the files last."""
+        register_detectors(self.detector)
         for text in self.ban or ():
             if "." in text and os.path.isfile(text):  # noqa: PTH113 (Path.is_file can raise)
                 say(f"warning: --ban bans the text {quote(text)}. To read that file, use --rules.")
@@ -112,6 +126,7 @@ class RuleOptions:
             ("--ban-chars", {"action": "ban", "chars": self.ban_chars or []}),
             ("--ban-class", {"action": "ban", "classes": self.ban_class or []}),
             ("--ban-regex", {"action": "ban", "regex": self.ban_regex or []}),
+            ("--ban-detected", {"action": "ban", "detect": self.ban_detected or []}),
         ]
         for old, new in map(_replacement, self.replace or ()):
             given.append(("--replace", {"action": "replace", "value": new, "words": [old]}))

@@ -8,8 +8,9 @@ from typing import Annotated
 
 from typer import Option
 
+from logitsmith.cli.detectors import register_detectors
 from logitsmith.cli.model_options import ModelOptions, Repeatable
-from logitsmith.cli.rule_options import ListEncoding, ListFormat
+from logitsmith.cli.rule_options import ListEncoding, ListFormat, OwnDetectors
 from logitsmith.errors import RequestError, needs_extra, quote
 from logitsmith.rules.lists import files
 from logitsmith.rules.rule_set import RuleSet
@@ -42,6 +43,7 @@ def serve(
         list[str] | None,
         Option(metavar="NAME=FILE", help="Rules that a request can name in rule_sets."),
     ] = None,
+    detector: OwnDetectors = None,
     format: ListFormat = None,
     encoding: ListEncoding = None,
     client_vocab: Annotated[
@@ -76,6 +78,7 @@ def serve(
     if api_key is not None and not api_key.strip():
         raise RequestError("--api-key is empty. Give a key, or leave the option out.")
     with serving.reserve(host, port) as listener:
+        register_detectors(detector)
         own = RuleSet(rule for path in rules or () for rule in files.read(path, format, encoding))
         config = Config(
             rules=own,

@@ -12,6 +12,7 @@ from logitsmith.checking.excerpts import follows_key
 from logitsmith.checking.goals.goal import Goals
 from logitsmith.checking.match import RECENT, Entry, Match
 from logitsmith.checking.matcher import Matcher
+from logitsmith.checking.questions import AT_ONCE, NeedAnswers, Question
 from logitsmith.checking.rewrite import END, Rewrite, stutters
 from logitsmith.decoding.evasions import Evasions
 from logitsmith.decoding.events import Decoding, Ending, MatchEvent, Observer, Release
@@ -26,7 +27,8 @@ class Decoder:
     """Writes one text from a source of tokens. It does no I/O.
 
     Drive `run` as a generator: it yields whatever its source needs from the model, and is sent the
-    answers. Between those, `release` gives what has become safe to send.
+    answers. It also yields `NeedAnswers`, when it must wait for a user's detector. Between those,
+    `release` gives what has become safe to send.
 
     Attributes:
         ending: Set once the text is over.
@@ -40,7 +42,10 @@ class Decoder:
         goals: Goals,
         evasions: Evasions,
         observers: Sequence[Observer] = (),
+        *,
+        is_repeatable: bool = False,
     ) -> None:
+        """If it `is_repeatable` it waits for each answer at once, so that timing changes nothing."""
         self.ending: Ending | None = None
         self.rewinds = 0
         self.notices: list[Notice] = []
@@ -52,6 +57,7 @@ class Decoder:
         self._goals = goals
         self._evasions = evasions
         self._observers = observers
+        self._most_questions = 0 if is_repeatable else AT_ONCE  # that it writes on beside
         self._sent = 0  # tokens
         self._last_match: Match | None = None  # that was rewound
         self._undecided: Match | None = None  # that waits for the source's alternatives
@@ -62,6 +68,7 @@ class Decoder:
         """Goes on, through any rewinds, until the text is over."""
         while not self.ending:
             if reason := self._goals.must_end(len(self._sequence)):
+                yield from self._prepare_cut(self._checker.last.place.hold)
                 self._stop(self._checker.last.place.hold, None, reason)
                 return
             coming: Next = DeadEnd()
@@ -78,9 +85,24 @@ class Decoder:
             else:
                 self._rewind(self._policy.after_dead_end(), None)
 
+    def run_blocking(self) -> Flow[None]:
+        """Like `run`, but it waits for users' detectors itself, so they need a worker thread."""
+        flow = self.run()
+        answer = None
+        while True:
+            try:
+                need = flow.send(answer)
+            except StopIteration:
+                return
+            if isinstance(need, NeedAnswers):
+                need.wait()
+                answer = None
+            else:
+                answer = yield need
+
     def run_through(self) -> Ending:
         """Runs to the end, for a source that needs nothing."""
-        for need in self.run():
+        for need in self.run_blocking():
             raise TypeError(f"The source needs {need!r}, so drive `run` yourself.")
         assert self.ending is not None
         return self.ending
@@ -120,13 +142,13 @@ class Decoder:
         count = len(self._sequence)
         reason = proposal.ends or self._goals.ends_with(count)
         self._goals.consume(proposal.data, is_last=reason is not None)
-        verdict = self._checker.consume(
-            proposal.data,
-            is_last=reason is not None,
-            may_stop=self._goals.may_stop(count),
-            strict=strict,
-            also=self._evasions.scanner(self._sequence.settled, strict=strict),
-        )
+        verdict = self._judge(proposal, reason is not None, strict)
+        while verdict.is_provisional or len(verdict.questions) > self._most_questions:
+            yield from self._wait_for(verdict.questions)
+            self._checker.unconsume()
+            verdict = self._judge(proposal, reason is not None, strict)
+        for question in verdict.questions:
+            question.ask()
         verdict = self._source.amend(verdict)
         matches = [*verdict.matches, *self._policy.hasty_matches()]
         if proposal.is_bent:
@@ -138,13 +160,31 @@ class Decoder:
         if verdict.overlong:
             entry = verdict.overlong.entry
             self.notices.append(notices.of_long_match(shown(entry, [entry.text]), entry.origin))
-            self._halt(verdict.overlong.as_halt())
+            yield from self._halt(verdict.overlong.as_halt())
         elif rewind := self._source.reconsider(verdict):
             self._rewind(rewind, None)
         elif verdict.end is not None:
             self._stop(verdict.end, verdict.stop_string, reason or "stop")
         else:
             self._settle(strict)
+
+    def _judge(self, proposal: Proposal, is_last: bool, strict: bool) -> Verdict:
+        return self._checker.consume(
+            proposal.data,
+            is_last=is_last,
+            may_stop=self._goals.may_stop(len(self._sequence)),
+            strict=strict,
+            also=self._evasions.scanner(self._sequence.settled, strict=strict),
+        )
+
+    def _wait_for(self, questions: Sequence[Question]) -> Flow[None]:
+        self._source.pause()
+        yield NeedAnswers(questions)
+
+    def _prepare_cut(self, end: int) -> Flow[None]:
+        """Has users' detectors judge the text as a cut would leave it. Otherwise their spans go."""
+        if questions := self._checker.questions_if_cut_at(end):
+            yield from self._wait_for(questions)
 
     def _apply(self, match: Match, verdict: Verdict, strict: bool) -> Flow[bool]:
         """Gives a match its effect, and returns whether that changed the text.
@@ -153,13 +193,15 @@ class Decoder:
         """
         effect = match.entry.effect
         is_final = match.certain or verdict.end is not None
+        if match.failure:
+            return (yield from self._fail(match))
         if effect.kind == "halt" and is_final:
-            self._halt(match)
+            yield from self._halt(match)
             return True
         if match.is_copied and (is_final or strict):
             entry = match.entry
             self.notices.append(notices.of_banned_copy(shown(entry, [entry.text]), entry.origin))
-            self._halt(match.as_halt())
+            yield from self._halt(match.as_halt())
             return True
         if effect.kind == "replace" and not strict:
             is_replaced = yield from self._replace(match, verdict)
@@ -176,6 +218,16 @@ class Decoder:
             self._rewind(rewind, match)
         return rewind is not None
 
+    def _fail(self, span: Match) -> Flow[bool]:
+        """Ends the text before a span that its detector has not judged. A bias never ends one."""
+        entry = span.entry
+        notice = notices.of_failed_detector(shown(entry, [entry.text]), entry.origin)
+        if notice not in self.notices:
+            self.notices.append(notice)
+        if entry.effect.keeps_out:
+            yield from self._halt(span.as_halt())
+        return entry.effect.keeps_out
+
     def _emit(self, match: Match, *, stays: bool) -> None:
         text = self._checker.text[match.start : match.end]
         if not stays:
@@ -189,7 +241,11 @@ class Decoder:
     def _learn_alternatives(self, match: Match) -> Flow[None]:
         self._undecided = match
         last = min(self._checker.piece_at(match.end - 1), len(self._sequence) - 1)
-        yield from self._source.learn_alternatives(self._position_of(match.start), last)
+        first = self._position_of(match.start)
+        if (departure := self._policy.mends_at(match)) is not None:
+            first = departure
+            last = departure
+        yield from self._source.learn_alternatives(first, last)
         self._undecided = None
 
     def _replace(self, match: Match, verdict: Verdict) -> Flow[bool]:
@@ -232,14 +288,16 @@ class Decoder:
         later = [other for other in due if other.start >= match.end]
         return list(takewhile(lambda other: other.entry.effect.kind == "replace", later))
 
-    def _halt(self, match: Match) -> None:
+    def _halt(self, match: Match) -> Flow[None]:
         """Ends the text before a match, or earlier if that cut would break a rule."""
         checker = self._checker
         settled = self._sequence.settled
+        end = max(match.start, checker.length_after(settled))
+        yield from self._prepare_cut(end)
         self._emit(match, stays=False)
         self._tell_of_rewind(self._position_of(match.start), match.entry)
         section, quoting = checker.surroundings(match.start)
-        safe = safe_end(checker, max(match.start, checker.length_after(settled)), settled)
+        safe = safe_end(checker, end, settled)
         self.notices += safe.notices()
         if safe.has_dropped:
             self._drop_from(safe.end)
@@ -275,6 +333,7 @@ class Decoder:
         denial = self._evasions.denial(denied, position) if denied else None
         self._sequence.rule_out(position, rewind.shifts, rewind.also_forbidden)
         self._rollback(position)
+        self._sequence.dictated = rewind.dictated
         if denial:
             self._evasions.watch(denial)
 

@@ -32,6 +32,10 @@ class Policy:
         """Whether a thinned match is still to be decided on. If not, it stays unremarked."""
         return True
 
+    def mends_at(self, match: Match) -> int | None:
+        """Returns the one position whose alternatives matter, if a banned match can be mended."""
+        return None
+
     def after_match(self, match: Match, strict: bool) -> Rewind | None:
         """Returns what to do about a banned or thinned match, or None if it stays."""
         return None

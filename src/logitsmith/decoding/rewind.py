@@ -13,7 +13,8 @@ A thinned match has its first token forbidden, unless a draw lets it stay. Token
 no match can reach back to them; only settled text is sent, and no rewind goes past it.
 
 A *secret* is a match that would still be readable with its end changed, such as a key. It is always
-taken back from its first token.
+taken back from its first token. So is a detector's match, unless `mending.py` can lead it back to a
+source.
 
 Three bounds keep a stubborn model from rewinding for ever. Past any of them the policy is
 *strict*: each token must break no ban by itself, and only a secret takes earlier ones back. A ban
@@ -30,6 +31,7 @@ from logitsmith.arrays import NO_IDS, Ids
 from logitsmith.checking.checker import Checker
 from logitsmith.checking.excerpts import is_secret
 from logitsmith.checking.match import RECENT, Entry, Match
+from logitsmith.decoding.mending import Departure, departure_of, mended
 from logitsmith.decoding.policy import Policy
 from logitsmith.decoding.sequence import TokenSequence
 from logitsmith.decoding.source import Rewind, TokenSource
@@ -43,6 +45,7 @@ SPARE_REDRAWS = 4096  # beyond those, for the whole reply; then it ends
 STEPS_PER_TOKEN = 4
 SPARE_STEPS = 64
 EXCUSED_SECRETS = 16  # that a reply may take back without their steps counting
+EXCUSED_MENDINGS = 64  # the same for the links and quotations that it may mend
 # The steps that thinned phrases may throw away.
 SOFT_STEPS_PER_TOKEN = 0.5
 SPARE_SOFT_STEPS = 32
@@ -73,6 +76,7 @@ class RewindPolicy(Policy):
         self._soft_steps = 0
         self._spare_redraws = 0
         self._excuses = EXCUSED_SECRETS
+        self._mendings = EXCUSED_MENDINGS
         self._excused_steps = 0
         self._accepted = 0  # the tokens up to the last that a strict policy let pass
         self._is_stalled = False  # whether a long text cannot settle, as it could end nowhere
@@ -109,6 +113,10 @@ class RewindPolicy(Policy):
         if strict or (self.soft_budget_spent and _has_budget(match.entry)):
             return False
         return self._position_of(match.start) >= self._earliest
+
+    def mends_at(self, match: Match) -> int | None:
+        departure = self._departure_of(match)
+        return departure.position if departure else None
 
     def after_match(self, match: Match, strict: bool) -> Rewind | None:
         if match.entry.effect.is_ban:
@@ -197,6 +205,12 @@ class RewindPolicy(Policy):
         sequence = self._sequence
         newest = len(sequence) - 1
         start = self._position_of(match.start)
+        departure = self._departure_of(match)
+        if departure and (rewind := mended(departure, self._checker, self._source)):
+            if self._mendings:
+                self._mendings -= 1
+                self._excuse_steps(rewind.position)
+            return rewind
         if start < newest and self._is_secret(match):
             return self._before_secret(max(start, sequence.settled), strict)
         begun = max(start, self._earliest)
@@ -217,6 +231,14 @@ class RewindPolicy(Policy):
             return Rewind(newest, also_forbidden=self._beginning_alike())
         return Rewind(way_out)
 
+    def _departure_of(self, match: Match) -> Departure | None:
+        if not match.mending or self.is_strict():
+            return None
+        departure = departure_of(match, self._checker, self._sequence)
+        if not departure or departure.position < self._earliest:
+            return None
+        return departure if self._tries(departure.position) < RETRIES else None
+
     def _is_secret(self, match: Match) -> bool:
         matched = self._checker.text[match.start : match.end]
         return is_secret(match.entry, matched, self._checker.sources)
@@ -236,8 +258,11 @@ class RewindPolicy(Policy):
         """A long match shows only after many steps. Those are no sign of a stubborn model."""
         if self._excuses:
             self._excuses -= 1
-            undone = len(self._sequence) - position
-            self._excused_steps = min(self._excused_steps + undone, self._source.steps)
+            self._excuse_steps(position)
+
+    def _excuse_steps(self, position: int) -> None:
+        undone = len(self._sequence) - position
+        self._excused_steps = min(self._excused_steps + undone, self._source.steps)
 
     def _with_lower_odds(self, match: Match, first: int, begun: int) -> Rewind | None:
         """Returns the rewind of steps 1 and 2, or None where the `first` token must be forbidden.

@@ -137,7 +137,7 @@ class Screen:
         for rules in self._rules.values():
             begun = rules.matcher.unfinished(text)
             found = [m for m in begun if is_dropped_at_cut(m.entry, text[m.start :])]
-            found += rules.matcher.scan(text).matches
+            found += rules.matcher.scan_with_questions(text).matches
             for match in found:
                 if _is_hidden(match) and match.end > start:
                     return match.entry

@@ -5,7 +5,7 @@ passes through the decoder to whoever drives it, and the answer is sent back in.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Generator, Sequence
+from collections.abc import Collection, Generator, Sequence
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from logitsmith.api import notices
@@ -32,6 +32,7 @@ class Rewind(NamedTuple):
         shifts: For the tokens from the position on that are only made less likely, the logarithm
             of the share that each keeps. The one after them is forbidden.
         is_counted: Whether it is a rewind to a user. Passing over a draw at once is none.
+        dictated: A text to write there, instead of drawing a token.
     """
 
     position: int
@@ -39,6 +40,7 @@ class Rewind(NamedTuple):
     also_forbidden: Ids = NO_IDS
     shifts: Sequence[float] = ()
     is_counted: bool = True
+    dictated: bytes = b""
 
 
 class DeadEnd(NamedTuple):
@@ -111,6 +113,17 @@ class TokenSource(ABC):
     def starting_with(self, prefix: bytes) -> Ids:
         """Returns the tokens whose bytes begin with a prefix."""
         return NO_IDS
+
+    def following(self, texts: Collection[bytes], tokens: Ids) -> Ids:
+        """Returns those of some tokens that begin one of the texts, or have all of one."""
+
+        def follows(piece: bytes) -> bool:
+            return bool(piece) and any(t.startswith(piece) or piece.startswith(t) for t in texts)
+
+        return tokens[[follows(self.spelling(token)) for token in tokens.tolist()]]
+
+    def pause(self) -> None:  # noqa: B027 (it is optional)
+        """Is told that the decoder is about to wait for something else than this source."""
 
     def may_end(self, position: int) -> bool:
         """Whether the reply's format would be complete if it ended there."""

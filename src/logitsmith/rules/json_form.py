@@ -34,7 +34,7 @@ def fields_of(rule: Rule) -> dict[str, Any]:
         if entries := getattr(rule, name):
             fields[name] = _as_json(entries)
     for name, entries in rule.selections:
-        fields[name] = list(entries)
+        fields[name] = SELECTORS[name].as_json(entries)
     if rule.exact:
         fields["exact"] = True
     for name, value in rule.options:

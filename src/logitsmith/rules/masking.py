@@ -27,7 +27,8 @@ def masked(text: str, rules: RuleSet, sent: object = None) -> str:
     Args:
         text: It may have been cut short, so the telling beginning of a match goes too, at its end
             or before an ellipsis.
-        rules: Those on characters do not count, since an allow-list would leave nothing to read.
+        rules: Those on characters and on numbers do not count, since they would leave nothing to
+            read. If any has a user's test, this blocks.
         sent: What the client sent, as any JSON value. A match that stands in that is no secret.
 
     >>> rules = RuleSet([Rule("ban", words=("Bluefinch", "Paris"))])
@@ -63,12 +64,13 @@ def _matches_in(text: str, matcher: Matcher) -> list[Match]:
 
 
 def _matches_as_written(text: str, matcher: Matcher) -> list[Match]:
+    matcher.ask_about(text)
     matches = matcher.scan(text).matches
     ellipses = islice(_ELLIPSIS.finditer(text), _MOST_ELLIPSES)
     for end in [*(ellipsis.start() for ellipsis in ellipses), len(text)]:
         begun = matcher.unfinished(text[:end])
         matches += (m for m in begun if is_dropped_at_cut(m.entry, text[m.start : end]))
-    return [match for match in matches if not match.entry.is_character]
+    return [match for match in matches if not match.entry.is_on_writing]
 
 
 def _unescaped(text: str) -> tuple[str, list[int]]:

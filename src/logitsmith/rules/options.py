@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from logitsmith.api.parts import PARTS, SCOPE_NAMES, TEXT_KINDS, Part, Scope
 from logitsmith.errors import RequestError, listed, quote, suggestion
+from logitsmith.rules.allowing import ROLES, parse_allowed, parse_roles
 
 
 class Option(NamedTuple):
@@ -60,5 +61,18 @@ def _parse_exact(given: object) -> bool:
 EXACT = Option("exact", _parse_exact, {"type": "boolean"}, default=False)
 SCOPE = Option(
     "scope", parse_scope, {"type": "array", "items": {"enum": list(SCOPE_NAMES)}}, default=()
+)
+ALLOW = Option(
+    "allow",
+    parse_allowed,
+    {"type": "array", "items": {"type": "string"}},
+    default=(),
+    purpose="spares the matches of phrases and detectors",
+    is_costly=True,
+)
+ALLOW_FROM = ALLOW._replace(
+    name="allow_from",
+    parse=parse_roles,
+    schema={"type": "array", "items": {"enum": [*ROLES, "developer"]}},
 )
 COMMON_OPTIONS = {option.name: option for option in (EXACT, SCOPE)}

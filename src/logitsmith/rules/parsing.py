@@ -7,9 +7,12 @@ from logitsmith.errors import RequestError, blame, quote, suggestion
 from logitsmith.pacing import paced
 from logitsmith.rules.actions.action import Action
 from logitsmith.rules.actions.table import ACTIONS, takes
-from logitsmith.rules.options import COMMON_OPTIONS, Option
+from logitsmith.rules.allowing import has_exceptions
+from logitsmith.rules.options import ALLOW, COMMON_OPTIONS, Option
 from logitsmith.rules.rule import FIELDS, Rule
 from logitsmith.rules.selectors.table import SELECTORS, all_options
+
+_FOR_ALLOW = ("except", "except_", "exceptions", "exclude", "ignore", "unless", "allowlist")
 
 
 def parse_rules(listing: object, origin: str = "rules") -> tuple[Rule, ...]:
@@ -64,7 +67,10 @@ def _options_named(given: Mapping[str, Any]) -> list[Option]:
     if unknown:
         name = min(unknown, key=str)
         known = sorted(["action", "value", *SELECTORS, *options])
-        raise RequestError(f"unknown field {quote(name)}. {suggestion(name, known)}")
+        advice = suggestion(name, known)
+        if name in _FOR_ALLOW:
+            advice = "To spare some matches, use allow."
+        raise RequestError(f"unknown field {quote(name)}. {advice}")
     return [options[name] for name in sorted(names)]
 
 
@@ -152,7 +158,21 @@ def _check_options(options: Iterable[Option], rule: Rule, selections: Mapping[st
         if selections.keys().isdisjoint(owners):
             advice = f"Give {' or '.join(owners)} with it."
             raise RequestError(f"{option.name} {option.purpose}. {advice}")
+    if has_exceptions(rule):
+        _check_exceptions(rule, selections)
     if rule.exact:
         causes = [SELECTORS[name].why_not_exact for name in selections]
         if causes and all(causes):
             raise RequestError(str(causes[0]))
+
+
+def _check_exceptions(rule: Rule, selections: Mapping[str, Any]) -> None:
+    """Raises if `allow` or `allow_from` would have no effect on some of the rule."""
+    if rule.shift >= 0:
+        raise RequestError(
+            "allow and allow_from spare matches of ban, replace, halt and a negative bias. Leave "
+            "them out."
+        )
+    for name, entries in selections.items():
+        if entries and ALLOW not in SELECTORS[name].options:
+            raise RequestError(f"nothing can be spared under {name}. Give it a rule of its own.")

@@ -6,6 +6,7 @@ from logitsmith.errors import RequestError
 from logitsmith.rules.compiled.text_rules import matcher_for
 from logitsmith.rules.rule import Rule
 from logitsmith.rules.rule_set import RuleSet
+from logitsmith.rules.violations import check_answered
 
 _MOST_PASSES = 16  # one replacement can make the next match
 
@@ -15,7 +16,8 @@ def with_replacements(rules: RuleSet, text: str) -> str:
     matcher = matcher_for(rules.in_part("answer").where(Rule.replaces))
     checker = Checker({"answer": matcher})
     for _ in range(_MOST_PASSES):
-        matches = checker.consume(_encoded(text), is_last=True).matches
+        matches = checker.consume_whole(_encoded(text)).matches
+        check_answered(matches)
         rewrite = Rewrite(checker)
         if not sum(map(rewrite.replace, matches)):
             break

@@ -11,15 +11,16 @@ from logitsmith.errors import RequestError
 from logitsmith.text import characters
 from logitsmith.vocab.table import Token
 
-_PROSE = Reach(frozenset(["prose"]))
-_PROSE_WITH_WARNING = _PROSE._replace(warns=True)
+PROSE = Reach(frozenset(["prose"]))
+_PROSE_WITH_WARNING = PROSE._replace(warns=True)
 
 
 class ChatText(NamedTuple):
-    """The text of one of a chat's messages."""
+    """The text of one of a chat's messages. For a user's detector, all of it is `given` in JSON."""
 
     role: str
     text: str
+    given: str = ""
 
 
 class Rule(NamedTuple):
@@ -164,7 +165,7 @@ class Rule(NamedTuple):
         if self.scope:
             return effect
         if effect.kind == "thin" and not is_on_characters:
-            return effect._replace(reach=_PROSE)
+            return effect._replace(reach=PROSE)
         is_mark = selector == "substrings" and not any(map(str.isalnum, entry))
         is_wording = selector == "words" or is_on_characters or is_mark
         if effect.kind == "replace" and is_wording and not is_mask(effect.value):

@@ -11,7 +11,7 @@ from logitsmith.checking.disclosure import is_visible
 from logitsmith.errors import blame
 from logitsmith.rules.actions.table import is_goal
 from logitsmith.rules.rule import ChatText, Rule
-from logitsmith.rules.selectors.table import roles_read_by
+from logitsmith.rules.selectors.table import has_tests, roles_read_by
 
 _SMALL_BYTES = 32 << 10  # about 300 words; neighbouring parts below this become one
 _MOST_PARTS = 8  # each is searched on its own at every token
@@ -104,11 +104,18 @@ class RuleSet(tuple[Rule, ...]):
         """Whether any rule has a selector that reads a chat's messages."""
         return self.has(_reads_messages)
 
+    def has_tests(self) -> bool:
+        """Whether any rule calls a user's function on text, which may be slow."""
+        return self.has(_has_tests)
+
     def with_messages(self, messages: Iterable[Mapping[str, Any]]) -> "RuleSet":
-        """Gives each rule the `content` of those messages whose `role` its selectors read."""
+        """Gives each rule the `content` of those messages whose `role` its selectors read.
+
+        A rule with a user's test gets what each has under `given`, which is all of it in JSON.
+        """
         if not self.needs_messages():
             return self
-        texts = [ChatText(m["role"], m["content"]) for m in messages if m.get("content")]
+        texts = [ChatText(m["role"], m.get("content") or "", m.get("given", "")) for m in messages]
         runs: list[Iterable[Rule]] = []
         for part in self.parts:
             if not part.needs_messages():
@@ -142,7 +149,9 @@ class RuleSet(tuple[Rule, ...]):
         texts = list(chain.from_iterable(filter(None, fields)))
         for rule in filter(attrgetter("selections"), self):
             texts += (str(entry) for _, entries in rule.selections for entry in entries)
-            texts += (message.text for message in rule.messages or ())
+        for rule in filter(_has_options_or_messages, self):
+            texts += rule.option("allow", ())
+            texts += (message.text + message.given for message in rule.messages or ())
         ids = sum(len(rule.ids) for rule in self)
         patterns = 1000 * sum(len(rule.regex) for rule in self)  # each is costly to index
         return patterns + 256 * len(self) + 72 * ids + 80 * len(texts) + 4 * sum(map(len, texts))
@@ -184,10 +193,21 @@ def _bans_ids(rule: Rule) -> bool:
     return rule.action == "ban" and bool(rule.ids)
 
 
+def _has_options_or_messages(rule: Rule) -> bool:
+    return bool(rule.options or rule.messages)
+
+
+def _has_tests(rule: Rule) -> bool:
+    return bool(rule.selections) and has_tests(rule)
+
+
 def _reads_messages(rule: Rule) -> bool:
-    return bool(rule.selections and roles_read_by(rule))
+    return bool((rule.selections or rule.options) and roles_read_by(rule)) or _has_tests(rule)
 
 
 def _with_messages(rule: Rule, messages: list[ChatText]) -> Rule:
+    if _has_tests(rule):
+        return rule._replace(messages=tuple(messages))
     roles = roles_read_by(rule)
-    return rule._replace(messages=tuple(message for message in messages if message.role in roles))
+    read = (ChatText(role, text) for role, text, _ in messages if role in roles and text)
+    return rule._replace(messages=tuple(read))

@@ -10,6 +10,7 @@ from typing import Any, Never, TypedDict, Unpack
 from logitsmith import hub
 from logitsmith.api.parts import Part, ScopeName
 from logitsmith.atomic import atomic_write
+from logitsmith.checking.detectors.own import Detector
 from logitsmith.errors import RequestError, quote
 from logitsmith.rules.compiled.constraints import Constraints
 from logitsmith.rules.json_form import fields_of, to_json
@@ -37,6 +38,9 @@ class Selectors(TypedDict, total=False):
         words: Words or phrases, between word edges.
         substrings: Texts, also inside words.
         regex: Patterns, searched for in the output.
+        detect: Detectors: names such as "email", or a `Detector` of your own.
+        allow: Texts that are spared, with the matches or the values in them.
+        allow_from: Roles, such as "tool". What their messages hold is spared.
         copies: Texts of which no `run` words in a row may be repeated.
         copies_of: The same for the chat's messages with these roles, such as "system".
         run: How many words make a copy; 6 by default.
@@ -63,6 +67,9 @@ class Selectors(TypedDict, total=False):
     words: Iterable[str]
     substrings: Iterable[str]
     regex: Iterable[str]
+    detect: Iterable[str | Detector | Mapping[str, Any]]
+    allow: Iterable[str]
+    allow_from: Iterable[str]
     copies: Iterable[str]
     copies_of: Iterable[str]
     run: int

@@ -1,14 +1,18 @@
 """Checks a finished text against rules, without a model."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from logitsmith.api.parts import Part
+from logitsmith.checking.disclosure import shown
 from logitsmith.checking.editing.capitals import LOOKBACK, value_for
 from logitsmith.checking.finders.character_rules import CharacterRules
 from logitsmith.checking.goals.goal import shortfalls_in
 from logitsmith.checking.match import Entry, Match, Scan
+from logitsmith.checking.matcher import Matcher
+from logitsmith.checking.questions import NeedAnswers
 from logitsmith.checking.reach import Reaches
+from logitsmith.errors import RequestError
 from logitsmith.rules.compiled.goals import goals_as_written
 from logitsmith.rules.compiled.text_rules import matcher_for
 from logitsmith.rules.rule import Rule
@@ -39,7 +43,9 @@ def violations(rules: RuleSet, text: str, part: Part = "answer") -> list[Violati
     """Returns what is kept out and stands in a part's text, and what it lacks, in order."""
     rules = rules.in_part(part)
     found: dict[Violation, None] = {}  # of two that are equal, the first stays
-    matches = _reached(matcher_for(rules.where(Rule.keeps_out)).banned_in(text), text, part)
+    matcher = matcher_for(rules.where(Rule.keeps_out))
+    _ask_about(matcher, text, part)
+    matches = _reached(matcher.banned_in(text), text, part)
     for match in sorted(_joined(matches), key=lambda match: match.entry.effect.precedence):
         entry = match.entry
         span = text[match.start : match.end]
@@ -56,6 +62,7 @@ def violations(rules: RuleSet, text: str, part: Part = "answer") -> list[Violati
 def soft_matches(rules: RuleSet, text: str, part: Part = "answer") -> list[tuple[Violation, float]]:
     """Returns the spans that a bias is against, each with the odds at which it would stay."""
     matcher = matcher_for(rules.in_part(part).where(Rule.thins))
+    _ask_about(matcher, text, part)
     matches = matcher.scan(text).matches
     if matcher.characters:
         matches += _thinned_characters(matcher.characters, text)
@@ -64,6 +71,26 @@ def soft_matches(rules: RuleSet, text: str, part: Part = "answer") -> list[tuple
         span = Violation(match.start, match.end, text[match.start : match.end], match.entry.text)
         found[span] = min(match.entry.effect.keep, found.get(span, 1.0))
     return sorted(found.items())
+
+
+def check_answered(matches: Iterable[Match]) -> None:
+    """Raises if a user's detector has failed, so that the text cannot be judged."""
+    for match in matches:
+        if match.failure:
+            name = shown(match.entry, [match.entry.text])
+            raise RequestError(
+                f"{match.entry.origin}: the detector {name} failed; the log has the cause.",
+                param=match.entry.origin,
+                code="detector_failed",
+            ) from match.failure
+
+
+def _ask_about(matcher: Matcher, text: str, part: Part) -> None:
+    """Runs the users' tests on the spans that their rules reach."""
+    if matcher.asks:
+        spans = _reached(matcher.scan_with_questions(text).matches, text, part)
+        NeedAnswers([span.question for span in spans if span.question]).wait()
+        check_answered(matcher.scan(text).matches)
 
 
 def _reached(matches: list[Match], text: str, part: Part) -> list[Match]:

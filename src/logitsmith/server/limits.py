@@ -79,7 +79,7 @@ class Limits:
         largest = max(entries, key=entries.__getitem__)
         self.check("entries", sum(entries.values()), largest, "entries")
 
-        regexes = sum(_size(rule.get("regex")) for rule in rules)
+        regexes = sum(map(_count_patterns, rules))
         param = "rules" if regexes > entries["banned_regex"] else "banned_regex"
         self.check("regexes", regexes + entries["banned_regex"], param, "regexes")
 
@@ -97,6 +97,8 @@ class Limits:
                     characters[limit] += sum(map(len, rule.entries(selector.name)))
         for limit, count in characters.items():
             self.check(limit.name, count, "rules", limit.counted)
+        allowed = (text for rule in rules if rule.options for text in rule.option("allow", ()))
+        self.check("copied", sum(map(len, allowed)), "rules", "characters under allow")
         self._check_spelt(rules)
 
     def _check_spelt(self, rules: tuple[Rule, ...]) -> None:
@@ -121,8 +123,16 @@ def _entries_by_field(given: Mapping[str, Any], rules: list[dict[str, Any]]) -> 
     counts["rules"] = 0
     for rule in rules:
         counts["rules"] += sum(_size(rule[name]) for name in rule if name in SELECTORS)
-        counts["rules"] += _characters(rule.get("chars"))
+        counts["rules"] += _characters(rule.get("chars")) + _size(rule.get("allow"))
     return counts
+
+
+def _count_patterns(rule: dict[str, Any]) -> int:
+    count = 0
+    for name, given in rule.items():
+        if given and name in SELECTORS:
+            count += SELECTORS[name].patterns_in(given if isinstance(given, list) else [given])
+    return count
 
 
 def _count_costly(rules: list[dict[str, Any]]) -> int:

@@ -1,5 +1,8 @@
 """Tells names and links from words, in text that has no markup round them."""
 
+from collections.abc import Sequence
+from os.path import commonprefix
+
 import regex
 
 from logitsmith.text.folding import UNSPACED
@@ -62,3 +65,12 @@ def without_closing_punctuation(name: str) -> str:
         name = name[:-1].rstrip(_CLOSING_PUNCTUATION)
         surplus -= 1
     return name
+
+
+def shared_start(texts: Sequence[str]) -> str:
+    """Returns the longest text with which they all begin.
+
+    >>> shared_start(["acme.com/help", "acme.com/home"])
+    'acme.com/h'
+    """
+    return commonprefix(texts)  # noqa: RUF071 (they are no paths)

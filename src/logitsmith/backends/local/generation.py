@@ -1,6 +1,5 @@
 """The tasks of a completion: read the prompt once, then write each choice."""
 
-from collections.abc import Sequence
 from copy import copy
 from dataclasses import replace
 
@@ -10,7 +9,7 @@ from logitsmith.api.replies import Delta, Logprob
 from logitsmith.arrays import Ids, Logits
 from logitsmith.backends.backend import Emit
 from logitsmith.backends.local.context import Context
-from logitsmith.backends.local.job import Task
+from logitsmith.backends.local.job import Following, Paused, Task
 from logitsmith.backends.local.prompts import Prompt
 from logitsmith.checking.match import RECENT
 from logitsmith.decoding import logprobs
@@ -68,7 +67,7 @@ class Prefill:
             self._scores = [Logprob(prompt.ids[0], plan.vocabulary.pieces[prompt.ids[0]], None)]
             self.wanted = 0
 
-    def take(self, rows: Logits, emit: Emit) -> Sequence[Task]:
+    def take(self, rows: Logits, emit: Emit) -> Following:
         for row in rows:
             self.wanted += 1
             if self.wanted < len(self.tokens):  # the prompt is echoed with its logprobs
@@ -89,8 +88,8 @@ class Prefill:
         may_show = Screen(self._plan.hidden).filter_at("answer", before, score.offset)
         return logprobs.screened(score, may_show)
 
-    def _fork(self, rows: Logits, emit: Emit) -> Sequence[Task]:
-        tasks: list[Task] = []
+    def _fork(self, rows: Logits, emit: Emit) -> Following:
+        tasks: list[Task | Paused] = []
         room = self._context.size - self.prompt_length
         for number in self._waiting[:_BEGUN_AT_ONCE]:
             reply = LocalReply(self._plan, self._prompt.ids, number, room, len(self._echo))
@@ -131,9 +130,17 @@ class _Decode:
         self._context = context
         self._stream = stream
 
-    def take(self, rows: Logits, emit: Emit) -> Sequence[Task]:
-        reply = self._reply
+    def take(self, rows: Logits, emit: Emit) -> Following:
         self._advance(rows[: 1 + len(self.draft.tokens)])  # the rest is padding
+        return self._following(emit)
+
+    def _resume(self, emit: Emit) -> Following:
+        self._reply.resume()
+        return self._following(emit)
+
+    def _following(self, emit: Emit) -> Following:
+        """Sends what is safe, and gets ready for the next step."""
+        reply = self._reply
         self.tokens = reply.tokens
         self.settled = self.prompt_length + reply.sequence.settled
         self.wanted = len(self.tokens) - 1
@@ -142,6 +149,8 @@ class _Decode:
                 emit(self._completed(delta))
         if reply.is_over:
             return ()
+        if need := reply.awaits:
+            return (Paused(need.wait, self._resume),)
         if self._drafter:
             self.draft = self._drafter.draft(reply.room - 1)
         return (self,)
@@ -157,7 +166,7 @@ class _Decode:
             reply.advance(row)
             if self._drafter:
                 self._drafter.learn()
-            if reply.is_over:
+            if reply.is_over or reply.awaits:
                 return
 
     def _completed(self, delta: Delta) -> Delta:

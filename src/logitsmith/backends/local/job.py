@@ -1,8 +1,8 @@
 """The units of work that the scheduler runs."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from logitsmith.arrays import Ids, Logits
 from logitsmith.backends.backend import Emit, Job
@@ -33,8 +33,23 @@ class Task(Protocol):
     def draft(self) -> Draft:
         """A guess at its next tokens. `take` may also get the rows after some of them."""
 
-    def take(self, rows: Logits, emit: Emit) -> Sequence["Task"]:
+    def take(self, rows: Logits, emit: Emit) -> "Following":
         """Receives the next wanted rows, and returns the tasks that go on: itself, others, none."""
+
+
+class Paused(NamedTuple):
+    """A task that needs no slot until a user's detector has answered.
+
+    Attributes:
+        wait: Blocks until then.
+        resume: Goes on, and returns what `take` would.
+    """
+
+    wait: Callable[[], None]
+    resume: Callable[[Emit], "Following"]
+
+
+Following = Sequence[Task | Paused]
 
 
 @dataclass(eq=False)

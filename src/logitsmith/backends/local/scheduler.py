@@ -11,7 +11,7 @@ import numpy as np
 from logitsmith.arrays import Logits
 from logitsmith.backends.backend import Stats, reportable
 from logitsmith.backends.local.drafts import StepCosts, lengths_that_pay
-from logitsmith.backends.local.job import LocalJob, Task
+from logitsmith.backends.local.job import Following, LocalJob, Paused, Task
 from logitsmith.backends.local.prefixes import Slot, common_length
 from logitsmith.backends.local.slots import Slots
 from logitsmith.decoding.speculation.drafter import Draft
@@ -21,6 +21,7 @@ from logitsmith.errors import GenerationError
 _LOG = logging.getLogger("logitsmith")
 _CHUNK_BESIDE_REPLIES = 128  # prompt tokens a step, while other replies are waiting for theirs
 _WORTH_WAITING = 32  # tokens that a prompt shares with one that is still being read
+_PAUSE_SECONDS = 0.1  # for which it sleeps while every task is paused; a job may be cancelled
 _TASKS_IN_A_TURN = 8  # with fewer, jobs would push each other's prompts out of the caches
 
 
@@ -39,6 +40,8 @@ class Scheduler:
         self._arrivals: list[LocalJob] = []
         self._alone: LocalJob | None = None  # a repeatable job that has the engine to itself
         self._jobs: dict[LocalJob, deque[Task]] = {}  # in their turns, each with its waiting tasks
+        self._pauses = 0  # tasks that wait for a user's detector, or have not been resumed yet
+        self._answered: list[tuple[LocalJob, Paused]] = []  # tasks that can go on
         self._changed = threading.Condition()
         self._process = os.getpid()
         self._thread = threading.Thread(target=self._run, name="logitsmith-engine", daemon=True)
@@ -111,9 +114,51 @@ class Scheduler:
                     job = self._arrivals.pop(0)
                     self._jobs[job] = deque(job.tasks)
                     job.open_tasks = len(job.tasks)
+            while self._answered:
+                self._resume(*self._answered.pop(0))
             self._fill_slots()  # outside the lock, since swapping a cache can take a second
             if self._slots.busy():
                 return True
+            if self._pauses:
+                with self._changed:
+                    self._changed.wait_for(
+                        lambda: self._answered or self._arrivals or self.failure, _PAUSE_SECONDS
+                    )
+
+    def _without_paused(self, job: LocalJob, following: Following) -> list[Task]:
+        """Returns the tasks that need a slot. Each of the others gets a thread to wait on."""
+        tasks = []
+        for task in following:
+            if isinstance(task, Paused):
+                self._pauses += 1
+                threading.Thread(target=self._await, args=[job, task], daemon=True).start()
+            else:
+                tasks.append(task)
+        return tasks
+
+    def _await(self, job: LocalJob, task: Paused) -> None:
+        try:
+            task.wait()
+        except Exception as error:
+            job.end(reportable(error))
+        with self._changed:
+            self._answered.append((job, task))
+            self._changed.notify()
+
+    def _resume(self, job: LocalJob, task: Paused) -> None:
+        """What follows from the task goes first in line, while a slot still has its cache."""
+        self._pauses -= 1
+        if job.is_over:
+            return
+        try:
+            following = task.resume(job.emit)
+            self._jobs[job].extendleft(self._without_paused(job, following))
+        except Exception as error:
+            job.end(reportable(error))
+            return
+        job.open_tasks += len(following) - 1
+        if not job.open_tasks:
+            job.end()
 
     def _fill_slots(self) -> None:
         """A free slot goes to the job that holds the fewest, so that none keeps others out."""
@@ -296,7 +341,8 @@ class Scheduler:
         settled = min(task.settled, slot.length)  # no rewind changes these tokens
         undrafted = min(len(task.tokens), slot.length)
         try:
-            following = task.take(rows, job.emit)
+            taken = task.take(rows, job.emit)
+            following = self._without_paused(job, taken)
         except Exception as error:
             self._fail(slot, error)
             return
@@ -316,7 +362,7 @@ class Scheduler:
             self._slots.clear(slot)
             self._fail(slot, error)
             return
-        job.open_tasks += len(following) - 1
+        job.open_tasks += len(taken) - 1
         slot.work = (job, following[0]) if following else None
         # The others go first in line, so that they get the prompt's cache before it is replaced.
         self._jobs[job].extendleft(reversed(following[1:]))

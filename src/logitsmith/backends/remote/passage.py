@@ -67,7 +67,7 @@ class Passage:
         self._sequence = sequence
         self._checker = checker
         self._policy = policy
-        self._flow = self.decoder.run()
+        self._flow = self.decoder.run_blocking()
         self.need: NeedPiece | NeedAlternatives | None = next(self._flow, None)
 
     @property
@@ -80,7 +80,7 @@ class Passage:
     def is_suspect(self) -> bool:
         """Whether the last piece made a match that the next will nearly always confirm."""
         checker = self._checker
-        return checker.count > 0 and not checker.last.clean and checker.previous.clean
+        return checker.count > 0 and checker.ends_in_likely_match() and checker.previous.clean
 
     def send(self, answer: Piece | StreamEnd | TopLogprobs | None) -> bool:
         """Gives it what it needs. Returns whether the upstream's stream is still of use to it."""

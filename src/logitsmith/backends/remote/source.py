@@ -183,7 +183,9 @@ class UpstreamSource(TokenSource):
 
     def reconsider(self, verdict: Verdict) -> Rewind | None:
         """Takes back a drawn token that ends in a banned word: to see more would cost a request."""
-        is_suspect = not (verdict.matches or self._checker.last.clean or self._plan.writes)
+        is_suspect = (
+            not (verdict.matches or self._plan.writes) and self._checker.ends_in_likely_match()
+        )
         if is_suspect and self._sequence.proposals[-1].is_drawn:
             return Rewind(len(self._sequence) - 1, is_counted=False)
         return None

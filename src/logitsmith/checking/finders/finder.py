@@ -11,7 +11,14 @@ class Finder(ABC):
 
     A finder keeps no state between calls. So replies can share it, and a rewind has nothing to
     undo in it.
+
+    Attributes:
+        reads_syntax: Whether it sees all of a text in a format such as JSON, or only the strings.
+        asks: Whether its matches may have a `question`.
     """
+
+    reads_syntax = True
+    asks = False
 
     @abstractmethod
     def scan(self, text: str, start: int) -> Scan:

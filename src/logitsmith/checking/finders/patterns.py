@@ -38,6 +38,7 @@ class Pattern:
 
     Attributes:
         looks_ahead: Whether text after a match can bear on it.
+        groups: How many it has.
         runs_on: Whether it repeats, without a bound, something that any word and space fit.
     """
 
@@ -60,6 +61,7 @@ class Pattern:
         undecided = f"(?>{_for_growing_text(syntax)})(*SKIP)(*FAIL)"
         self._attempts = Attempts(source, _skipping_runs(syntax, undecided))
         self.nbytes = 2000 + sys.getsizeof(self._whole) + self._attempts.nbytes
+        self.groups = self._whole.groups
         self.looks_ahead = any(map(_LOOKS_AHEAD.fullmatch, syntax))
         self.runs_on = any(map(_takes_any_prose, syntax, syntax[1:]))
         self._margin = 0  # how far past a match the pattern may have looked
@@ -85,12 +87,16 @@ class Pattern:
         """Returns where the first attempt begins whose outcome more text could change."""
         return self._attempts.first_unfinished(text, start)
 
-    def _spans(self, text: str, start: int) -> list[tuple[int, int]]:
+    def matches_in(self, text: str, start: int) -> "list[regex.Match[str]]":
+        """Returns those from `start` on, if the text ends where it does now."""
         return in_time(
             self.source,
-            lambda limit: [m.span() for m in self._whole.finditer(text, start, timeout=limit)],
+            lambda limit: list(self._whole.finditer(text, start, timeout=limit)),
             len(text) - start,
         )
+
+    def _spans(self, text: str, start: int) -> list[tuple[int, int]]:
+        return [found.span() for found in self.matches_in(text, start)]
 
 
 class Attempts:

@@ -10,7 +10,7 @@ import numpy as np
 from logitsmith.arrays import Mask
 from logitsmith.checking.finders.finder import Finder
 from logitsmith.checking.finders.readings import Alphabets, other_readings, scan_readings
-from logitsmith.checking.match import Entry, Match, Reach, Scan
+from logitsmith.checking.match import Allowance, Entry, Match, Reach, Scan
 from logitsmith.pacing import paced
 from logitsmith.text import folding, look_alikes
 from logitsmith.text.folding import Folded, in_word
@@ -73,6 +73,7 @@ class Phrases(Finder):
         *,
         exact: bool,
         reach: Reach | None = None,
+        allowance: Allowance | None = None,
     ) -> None:
         """Indexes entries, each after the number of its rule.
 
@@ -81,6 +82,7 @@ class Phrases(Finder):
         """
         self.exact = exact
         self.reach = reach
+        self._kind = (exact, reach, allowance)  # entries of different kinds never stand for another
         words: dict[str, Entry] = {}
         substrings: dict[str, Entry] = {}
         word_owners: dict[str, int] = {}  # the last rule that gave each key
@@ -155,7 +157,7 @@ class Phrases(Finder):
         for phrases in reversed(earlier):
             for table in phrases.tables:
                 is_alike = table.words == own.words and table.at_edge == own.at_edge
-                if is_alike and (phrases.exact, phrases.reach) == (self.exact, self.reach):
+                if is_alike and phrases._kind == self._kind:
                     alike.append(table.entries)
         if not alike:
             return
@@ -212,12 +214,15 @@ class Phrases(Finder):
 def index_phrases(
     entries: Sequence[tuple[int, Entry]], earlier: Sequence[Phrases] = ()
 ) -> list[Phrases]:
-    """Returns an index for each reach, and each way to read a text. `Phrases` has the rest."""
-    groups = defaultdict[tuple[bool, Reach | None], list[tuple[int, Entry]]](list)
+    """Returns an index for each reach, allowance and way to read a text. See `Phrases`."""
+    groups = defaultdict[tuple[bool, Reach | None, Allowance | None], list[tuple[int, Entry]]](list)
     for number, entry in paced(entries, 1024):
-        groups[entry.exact, entry.effect.reach].append((number, entry))
+        groups[entry.exact, entry.effect.reach, entry.allowance].append((number, entry))
     ordered = sorted(groups.items(), key=lambda group: group[0][0])
-    return [Phrases(group, earlier, exact=exact, reach=reach) for (exact, reach), group in ordered]
+    return [
+        Phrases(group, earlier, exact=exact, reach=reach, allowance=allowance)
+        for (exact, reach, allowance), group in ordered
+    ]
 
 
 def keys_of(entry: Entry) -> list[str]:

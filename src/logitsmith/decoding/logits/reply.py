@@ -1,6 +1,5 @@
 """One reply of a model in this process: a decoder, put together for logits, and its driver."""
 
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -12,6 +11,7 @@ from logitsmith.arrays import Ids, Logits
 from logitsmith.checking.checker import Checker
 from logitsmith.checking.goals.goal import GoalFactory, Goals, ReplySoFar
 from logitsmith.checking.goals.length import MaxTokens, MinTokens
+from logitsmith.checking.questions import NeedAnswers
 from logitsmith.decoding.decoder import Decoder
 from logitsmith.decoding.evasions import Evasions
 from logitsmith.decoding.events import Decoding, Ending
@@ -30,6 +30,8 @@ from logitsmith.rules.rule import Rule
 
 class LocalReply:
     """Call `advance` with the logits that follow `tokens`, until it `is_over`.
+
+    While it `awaits` a user's detector it needs no logits. Call `resume` once that has answered.
 
     Attributes:
         sequence: Its tokens so far.
@@ -79,6 +81,7 @@ class LocalReply:
             goals,
             Evasions(checker, plan.vocabulary),
             [make_observer() for make_observer in plan.observers],
+            is_repeatable=options.repeatable,
         )
 
         self.sequence = sequence
@@ -88,7 +91,7 @@ class LocalReply:
         self._policy = policy
         self._output = LocalOutput(plan.turn, sequence, checker, screen)
         self._flow = self._decoder.run()
-        next(self._flow, None)
+        self._need = next(self._flow, None)
 
     @property
     def tokens(self) -> Ids:
@@ -104,10 +107,19 @@ class LocalReply:
     def is_over(self) -> bool:
         return self._decoder.ending is not None
 
-    def advance(self, logits: Logits) -> None:
+    @property
+    def awaits(self) -> NeedAnswers | None:
+        return self._need if isinstance(self._need, NeedAnswers) else None
+
+    def advance(self, logits: Logits | None) -> None:
         """Goes on, through any rewinds, until the reply needs the model's next step or ends."""
-        with suppress(StopIteration):
-            self._flow.send(logits)
+        try:
+            self._need = self._flow.send(logits)
+        except StopIteration:
+            self._need = None
+
+    def resume(self) -> None:
+        self.advance(None)
 
     def release(self, choice: int) -> list[Delta]:
         """Returns what has become safe to send since the last call, and in the end the reply."""

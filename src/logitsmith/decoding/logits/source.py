@@ -1,7 +1,7 @@
 """The `TokenSource` for a model in this process: it draws each token from a row of logits."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from copy import deepcopy
 from typing import NamedTuple
 
@@ -128,6 +128,17 @@ class LogitsSource(TokenSource):
 
     def starting_with(self, prefix: bytes) -> Ids:
         return self._plan.vocabulary.starting_with(prefix)
+
+    def following(self, texts: Collection[bytes], tokens: Ids) -> Ids:
+        vocabulary = self._plan.vocabulary
+        begun = {text[:length] for text in texts for length in range(1, len(text) + 1)}
+        found = [token for piece in begun for token in vocabulary.ids_of(piece)]
+        for text in texts:
+            found += (vocabulary.ends if text == END else vocabulary.starting_with(text)).tolist()
+        return tokens[np.isin(tokens, found)]
+
+    def pause(self) -> None:
+        self._copy_borrowed_logits()
 
     def may_end(self, position: int) -> bool:
         return self._guide.may_end(position)

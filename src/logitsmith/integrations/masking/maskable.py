@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from logitsmith.checking.excerpts import excerpts_of
 from logitsmith.errors import RequestError, listed
 from logitsmith.rules.actions.table import ACTIONS
+from logitsmith.rules.allowing import has_exceptions
 from logitsmith.rules.compiled.whole_reply import with_prose_as_whole_reply
 from logitsmith.rules.rule import Rule
 from logitsmith.rules.rule_set import RuleSet
@@ -55,6 +56,11 @@ def _why_unmaskable(rule: Rule) -> str | None:
     for selector in selectors_of(rule):
         if cause := selector.why_unmaskable(rule):
             return cause
+    if has_exceptions(rule):
+        return (
+            "a processor cannot wait to see whether a match is spared. Leave allow and allow_from "
+            "out"
+        )
     if goal := ACTIONS[rule.action].goal:
         return goal.why_unmaskable
     if rule.is_narrowed and not rule.is_for_prose():

@@ -7,6 +7,7 @@ from functools import partial
 
 from logitsmith.arrays import Mask
 from logitsmith.cache import Cache
+from logitsmith.checking.allowances import Sparing
 from logitsmith.checking.finders.character_bias import CharacterBias, Runs
 from logitsmith.checking.finders.character_index import CharacterIndex
 from logitsmith.checking.finders.character_rules import CharacterRules
@@ -15,6 +16,7 @@ from logitsmith.checking.match import Entry, Reach
 from logitsmith.checking.matcher import Matcher
 from logitsmith.errors import RequestError
 from logitsmith.pacing import paced
+from logitsmith.rules.allowing import allowance_of, allowed_messages, allowed_roles, has_exceptions
 from logitsmith.rules.compiled.forms import with_forms
 from logitsmith.rules.entries import entries_of
 from logitsmith.rules.rule import Rule
@@ -32,7 +34,8 @@ def matcher_for(rules: RuleSet) -> Matcher:
     for rule in paced(rules.where(_has_own_finders)):
         others += _own_finders(rule)
     indexed = rules.where(_has_entries)
-    if others:
+    sparings = _sparings(rules.where(has_exceptions))
+    if others or sparings:
         indexed = indexed.changed(_without_selections)
     matcher = _indexed(with_forms(indexed))
     others += _character_indexes(rules.where(_finds_characters))
@@ -41,6 +44,8 @@ def matcher_for(rules: RuleSet) -> Matcher:
         characters=character_rules_for(rules),
         others=tuple(others),
         replaces=rules.has(Rule.replaces),
+        sparings=sparings,
+        asks=any(finder.asks for finder in others),
     )
 
 
@@ -68,14 +73,28 @@ def _own_finders(rule: Rule) -> Iterator[Finder]:
     """Yields the finders of those selectors that share no index with other rules."""
     for selector in finder_selectors_of(rule):
         if rule.messages is None and selector.roles_read(rule):
-            raise RequestError(
-                f"{rule.origin}: {selector.name} needs the messages of a chat, and here there are "
-                f"none. Give the texts themselves under {selector.stand_in}.",
-                param=rule.origin,
-            )
-        finder = selector.finder(rule)
-        if finder is not None:
-            yield finder
+            raise _no_chat_error(rule, selector.name, selector.stand_in)
+        yield from selector.finders(rule)
+
+
+def _sparings(rules: RuleSet) -> tuple[Sparing, ...]:
+    """Returns what applies the exceptions of some rules to their phrases and patterns."""
+    sparings = {}
+    for rule in paced(rules):
+        if rule.messages is None and allowed_roles(rule):
+            raise _no_chat_error(rule, "allow_from", "allow")
+        allowance = allowance_of(rule)
+        if allowance and allowance not in sparings and _has_entries(rule):
+            sparings[allowance] = Sparing(allowance, allowed_messages(rule))
+    return tuple(sparings.values())
+
+
+def _no_chat_error(rule: Rule, field: str, stand_in: str) -> RequestError:
+    return RequestError(
+        f"{rule.origin}: {field} needs the messages of a chat, and here there are none. Give the "
+        f"texts themselves under {stand_in}.",
+        param=rule.origin,
+    )
 
 
 def _character_rules(rules: RuleSet) -> CharacterRules:
@@ -120,7 +139,8 @@ def _unwanted_code_points(rule: Rule) -> Mask:
 
 def _without_selections(rule: Rule) -> Rule:
     """Each turn of a chat changes a rule's `messages`. Its words must keep their index."""
-    return rule._replace(selections=(), messages=None) if rule.selections else rule
+    is_plain = not rule.selections and rule.messages is None
+    return rule if is_plain else rule._replace(selections=(), messages=None)
 
 
 def _index_bytes(part: RuleSet, matcher: Matcher) -> int:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from logitsmith.errors import RequestError, quote, suggestion
 from logitsmith.rules.actions.table import ACTIONS
-from logitsmith.rules.lists import documents, doubts, lines, modules, vale, yaml_files
+from logitsmith.rules.lists import documents, doubts, gitleaks, lines, modules, vale, yaml_files
 from logitsmith.rules.lists.collector import Collector
 from logitsmith.rules.lists.formats import FORMATS
 from logitsmith.rules.lists.numbers import MEANINGS
@@ -52,7 +52,7 @@ def read(path: Path, format: str | None = None, encoding: str | None = None) -> 
 def parse(
     data: bytes, name: str, format: str | None = None, encoding: str | None = None
 ) -> ReadList:
-    """Reads a file's content. Its `name` tells only whether it is a spreadsheet's or YAML."""
+    """Reads a file's content. Its `name` tells only whether it is a spreadsheet's, YAML or TOML."""
     if format is not None and format not in FORMATS:
         raise RequestError(
             f"There is no list format {quote(format)}. {suggestion(format, FORMATS)}"
@@ -75,6 +75,8 @@ def parse(
 
 def _read_content(collector: Collector, text: str, name: str, format: str | None) -> str:
     """Gives the text to the reader of its format, and returns that format's name."""
+    if gitleaks.is_gitleaks(text, name, format):
+        return gitleaks.read_gitleaks(collector, _FENCED.sub(r"\1\2", text))
     document = yaml_files.document_in(_FENCED.sub(r"\1\2", text), name, format)
     if vale.is_vale_rule(document):
         return vale.read_vale(collector, document)

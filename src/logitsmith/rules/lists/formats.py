@@ -14,5 +14,6 @@ FORMATS = {
     "kobold": "Kobold Lite settings",
     "vale": "a Vale rule",
     "codespell": "a codespell dictionary",
+    "gitleaks": "gitleaks' rules",
     "request": "a request's fields",
 }

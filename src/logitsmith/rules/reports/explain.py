@@ -10,6 +10,7 @@ from logitsmith.arrays import NO_IDS, Mask
 from logitsmith.checking.finders.character_rules import CharacterRules
 from logitsmith.errors import RequestError
 from logitsmith.pacing import paced
+from logitsmith.rules.allowing import has_exceptions, notes_on_exceptions
 from logitsmith.rules.compiled import selection, spellings
 from logitsmith.rules.compiled.character_filter import CharacterFilter
 from logitsmith.rules.compiled.constraints import Constraints
@@ -84,7 +85,9 @@ def explain(
 def explain_on_text(rules: RuleSet, first: int) -> list[Explanation]:
     """Explains as much as can be known of each rule without a vocabulary."""
     shown = paced(with_forms(rules)[first:])
-    return [_on_text(rule, [*_doubts(rule), _NO_VOCABULARY]) for rule in shown]
+    return [
+        _on_text(rule, [*_doubts(rule), *_descriptions(rule), _NO_VOCABULARY]) for rule in shown
+    ]
 
 
 def _doubts(rule: Rule) -> list[str]:
@@ -92,6 +95,11 @@ def _doubts(rule: Rule) -> list[str]:
     if rule.is_for_prose() and not rule.scope:
         doubts.append(_FOR_PROSE)
     return doubts
+
+
+def _descriptions(rule: Rule) -> list[str]:
+    notes = [note for selector in finder_selectors_of(rule) for note in selector.notes(rule)]
+    return [*notes, *notes_on_exceptions(rule)]
 
 
 def _on_text(rule: Rule, notes: list[str]) -> Explanation:
@@ -115,10 +123,9 @@ def _explain(constraints: Constraints, rule: Rule, allowed: Mask, room: int) -> 
     remarks += [*_doubts(rule), *warnings.likely_mistakes(constraints, rule)]
     if rule.on_characters and not len(ids):
         remarks.append("No token holds these characters whole; the rule follows their bytes.")
-    if rule.action == "ban" and (rule.words or rule.substrings):
+    if rule.action == "ban" and (rule.words or rule.substrings) and not has_exceptions(rule):
         remarks.append(_MASKING)
-    for selector in finder_selectors_of(rule):
-        remarks += selector.notes(rule)
+    remarks += _descriptions(rule)
     return _on_text(rule, remarks) | {
         "token_count": len(ids),
         "tokens": [_shown(token, vocabulary) for token in ids[:_TOKENS_SHOWN].tolist()],

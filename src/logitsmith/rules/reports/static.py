@@ -8,6 +8,7 @@ import numpy as np
 from logitsmith.arrays import NO_IDS, Ids, Logits, Mask
 from logitsmith.errors import listed, quote
 from logitsmith.rules.actions.table import ACTIONS
+from logitsmith.rules.allowing import has_exceptions
 from logitsmith.rules.compiled import selection, spellings
 from logitsmith.rules.compiled.markers import markers_of, sparing_markers
 from logitsmith.rules.rule import Rule
@@ -35,6 +36,8 @@ def as_static(rule: Rule, vocabulary: TokenTable) -> StaticRule:
     if rule.writes():
         message = f"A bias cannot write {quote(rule.value)}, so what the rule selects is banned."
         static.losses.append((rule.action, message))
+    if has_exceptions(rule) and (rule.words or rule.substrings):
+        static.losses.append(("allow", "A bias cannot spare a match, so nothing is allowed."))
     if rule.is_narrowed:
         message = f"A bias acts on the whole reply, not just on {listed(rule.scope)}."
         static.losses.append(("scope", message))

@@ -6,12 +6,12 @@ from typing import Any
 from logitsmith.checking.finders.copies import Copies, Source
 from logitsmith.checking.match import Entry
 from logitsmith.errors import RequestError, listed, quote, suggestion
+from logitsmith.rules.allowing import ROLES
 from logitsmith.rules.options import Option
 from logitsmith.rules.rule import Rule
 from logitsmith.rules.selectors.selector import CharacterLimit, FinderSelector, Remark, list_schema
 from logitsmith.vocab.table import is_id
 
-_ROLES = ("system", "user", "assistant", "tool")
 _SHORTEST_RUN = 2
 _LONGEST_RUN = 24
 _MOST_CHECKED = 200  # texts of one rule, for a warning
@@ -71,13 +71,13 @@ class CopiesSelector(_CopySelector):
 class CopiesOfSelector(_CopySelector):
     name = "copies_of"
     noun = "copied role"
-    schema = list_schema({"enum": [*_ROLES, "developer"]})
+    schema = list_schema({"enum": [*ROLES, "developer"]})
     stand_in = "copies"
 
     def check_entries(self, entries: tuple[str, ...]) -> None:
         for role in entries:
-            if role not in (*_ROLES, "developer"):
-                advice = f"{suggestion(role, _ROLES)} For a text, use copies."
+            if role not in (*ROLES, "developer"):
+                advice = f"{suggestion(role, ROLES)} For a text, use copies."
                 raise RequestError(f"copies_of lists roles, and {quote(role)} is none. {advice}")
 
     def roles_read(self, rule: Rule) -> set[str]:
@@ -95,7 +95,7 @@ class CopiesOfSelector(_CopySelector):
 def _sources_of(rule: Rule) -> list[Source]:
     sources = [Source(text, "listed") for text in rule.entries("copies")]
     roles = CopiesOfSelector().roles_read(rule)
-    for role, text in rule.messages or ():
+    for role, text, _ in rule.messages or ():
         if role in roles:
             sources.append(Source(text, "system" if role == "system" else "message"))
     return sources

@@ -1,11 +1,13 @@
 """The selectors of words, substrings and patterns. Those of all rules share one index."""
 
 import re
+from collections.abc import Collection
+from typing import Any
 
 from logitsmith.checking.finders import patterns
 from logitsmith.errors import RequestError, listed, quote
 from logitsmith.pacing import paced
-from logitsmith.rules.options import Option
+from logitsmith.rules.options import ALLOW, ALLOW_FROM, Option
 from logitsmith.rules.rule import Rule
 from logitsmith.rules.selectors.selector import Remark, Selector
 from logitsmith.rules.values import LONGEST_TEXT
@@ -26,7 +28,7 @@ class WordsSelector(Selector):
     name = "words"
     kind = "phrase"
     noun = "phrase"
-    options = (_FORMS,)
+    options = (_FORMS, ALLOW, ALLOW_FROM)
     longest = LONGEST_TEXT
 
     def check_entries(self, entries: tuple[str, ...]) -> None:
@@ -38,6 +40,7 @@ class SubstringsSelector(Selector):
     name = "substrings"
     kind = "phrase"
     noun = "substring"
+    options = (ALLOW, ALLOW_FROM)
     longest = LONGEST_TEXT
 
 
@@ -45,11 +48,15 @@ class RegexSelector(Selector):
     name = "regex"
     kind = "phrase"
     noun = "pattern"
+    options = (ALLOW, ALLOW_FROM)
     why_not_boosted = "a regex has no spelling to boost. List the texts under words."
 
     def check_entries(self, entries: tuple[str, ...]) -> None:
         for source in paced(entries):
             patterns.pattern_for(source)
+
+    def patterns_in(self, entries: Collection[Any]) -> int:
+        return len(entries)
 
     def export_loss(self, rule: Rule) -> Remark:
         message = f"A bias cannot match a pattern, so {listed(rule.regex, 3)} is left out."

@@ -16,6 +16,8 @@ from logitsmith.text import characters
 SelectorKind = Literal["token", "character", "phrase"]
 Schema = Mapping[str, Any]
 
+_ADVICE_ON_FUNCTIONS = " For a rule in Python, give a Detector under detect."
+
 
 def list_schema(items: Schema) -> Schema:
     """Returns the JSON Schema of a list of entries."""
@@ -75,6 +77,14 @@ class Selector:
     def check_entries(self, entries: tuple[str, ...]) -> None:
         """Raises `RequestError` for a text that is no entry of this selector."""
 
+    def as_json(self, entries: tuple[Any, ...]) -> list[Any]:
+        """Returns what `parse` reads back as these entries."""
+        return list(entries)
+
+    def patterns_in(self, entries: Collection[Any]) -> int:
+        """Counts the regexes in some unchecked entries, for the server's limit `regexes`."""
+        return 0
+
     def export_loss(self, rule: Rule) -> Remark | None:
         """Returns what to report, if a fixed bias on tokens has to leave the selector out."""
         return None
@@ -90,7 +100,8 @@ class Selector:
         if isinstance(given, str | Integral):
             return () if given == "" else (given,)
         if isinstance(given, Mapping | bytes) or not isinstance(given, Iterable):
-            raise RequestError(f"{self.name} must be a list, not {quote(given)}.")
+            advice = _ADVICE_ON_FUNCTIONS if callable(given) else ""
+            raise RequestError(f"{self.name} must be a list, not {quote(given)}.{advice}")
         return tuple(given)
 
     def blank_entry_error(self, entry: str) -> RequestError:
@@ -101,9 +112,8 @@ class Selector:
         longest = self.longest
         for entry in paced(entries, 1024):
             if not isinstance(entry, str):
-                raise RequestError(
-                    f"{name} holds strings, not {quote(entry)}. Token ids go in ids."
-                )
+                advice = _ADVICE_ON_FUNCTIONS if callable(entry) else " Token ids go in ids."
+                raise RequestError(f"{name} holds strings, not {quote(entry)}.{advice}")
             if not entry:
                 raise self.blank_entry_error(entry)
             if longest and len(entry) > longest:
@@ -140,6 +150,15 @@ class FinderSelector(Selector, ABC):
 
         This is called a few times for each request, so an index that is costly needs a cache.
         """
+
+    def finders(self, rule: Rule) -> Iterable[Finder]:
+        """Returns all of them, for a selector that can have several."""
+        finder = self.finder(rule)
+        return () if finder is None else (finder,)
+
+    def has_tests(self, rule: Rule) -> bool:
+        """Whether a finder calls a user's function. That may be slow, and gets the whole chat."""
+        return False
 
     def entry_for(self, rule: Rule, text: str) -> Entry:
         """Returns the entry for a finder's matches. Warnings and `violations` show its text."""

@@ -2,9 +2,10 @@
 
 from typing import cast
 
+from logitsmith.rules.allowing import allowed_roles
 from logitsmith.rules.options import COMMON_OPTIONS, Option
 from logitsmith.rules.rule import Rule
-from logitsmith.rules.selectors import characters, copies, phrases, tokens
+from logitsmith.rules.selectors import characters, copies, detect, phrases, tokens
 from logitsmith.rules.selectors.selector import FinderSelector, Selector
 
 _ROWS = (
@@ -18,6 +19,7 @@ _ROWS = (
     phrases.WordsSelector(),
     phrases.SubstringsSelector(),
     phrases.RegexSelector(),
+    detect.DetectSelector(),
     copies.CopiesSelector(),
     copies.CopiesOfSelector(),
 )
@@ -44,5 +46,11 @@ def finder_selectors_of(rule: Rule) -> list[FinderSelector]:
 
 
 def roles_read_by(rule: Rule) -> set[str]:
-    """Returns the roles whose messages a rule's selectors need."""
-    return {role for selector in finder_selectors_of(rule) for role in selector.roles_read(rule)}
+    """Returns the roles whose messages a rule's selectors and its `allow_from` need."""
+    roles = {role for selector in finder_selectors_of(rule) for role in selector.roles_read(rule)}
+    return roles | allowed_roles(rule)
+
+
+def has_tests(rule: Rule) -> bool:
+    """Whether a rule calls a user's function on text."""
+    return any(selector.has_tests(rule) for selector in finder_selectors_of(rule))

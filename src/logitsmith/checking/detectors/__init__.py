@@ -1,0 +1,1 @@
+"""What `detect` can name: one file for each built-in kind of value, and the users' own."""

@@ -1,0 +1,168 @@
+"""`link`: whatever a page of Markdown or HTML would link to or fetch."""
+
+import html
+from collections.abc import Iterator, Sequence
+from urllib.parse import unquote
+
+import regex
+
+from logitsmith.checking.detectors.hosts import LABEL, Domains, public_suffixes
+from logitsmith.checking.detectors.recognizer import Recognizer, Span, Spared, SparedKeys
+from logitsmith.checking.detectors.syntax import ALNUM, START, compiled
+from logitsmith.checking.match import Mending
+from logitsmith.text.names import shared_start, without_closing_punctuation
+
+_CHARACTER = rf"""(?:[{ALNUM}[!-~]--[<>"`|\[\]\\]]|\\[[!-~]--[\w"]]|\\_)"""
+_ATTRIBUTE = r"(?i:href|src|srcset|action|poster|background)\s{0,8}=\s{0,8}"
+_IN_BRACKETS = r"(?<=\]\(\s{0,8}|(?i:url)\(\s{0,8}['\"]?)"
+# Where markup says that an address follows, a browser takes any text for one.
+_TARGET = rf"""
+      (?<={_ATTRIBUTE}\\?") (?:[^"<>\\]|\\(?!")){{1,2048}}+
+    | (?<={_ATTRIBUTE}') [^'<>]{{1,2048}}+
+    | (?<=\]\(\s{{0,8}}<) [^<>\n]{{1,2048}}+
+    | {_IN_BRACKETS} (?!['"<]) (?:[^\s()\\]|\\\S?|\([^\s()]*+\)?)++
+    | (?<=<[^<>]{{1,200}}\s{_ATTRIBUTE}) (?!\\?['"]) [^\s>]++
+    | (?<=(?m:^)\x20{{0,3}}\[[^\]\n]{{1,64}}\]:\x20{{0,8}}) (?=[/\\&]) \S++
+"""
+_LINK = compiled(
+    rf"""  (?<=[\s"'(=<]) (?P<target>{_TARGET})
+         | {START}
+           (?: (?: [A-Za-z][A-Za-z0-9+]{{1,15}}:\\?/\\?/ | (?i:mailto:|www\.) | (?i:tel:)(?=[+\d]) )
+               (?:\[[0-9A-Fa-f:]++\]|(?=[\w/%])) {_CHARACTER}*+
+             | (?<![@/\\]|{ALNUM}[._\-]) (?P<slashes>//)?
+               (?P<host>{LABEL}(?:\.{LABEL})++) (?![@_(]|[+%][\w.+%\-]{{0,64}}@)
+               (?P<path>(?::\d{{1,5}})?(?:[/?\#]{_CHARACTER}*+)?)
+           )"""
+)
+_ADDRESS = compiled(
+    r"(?i)\.{0,2}/|[\\&%]|(?:https?|ftp|mailto|tel|sms|data|javascript):|[\w.\-]++(?:/|://)"
+)
+_NUMBERED_HOST = compiled(r"\d{1,3}(?:\.\d{1,3}){3}")
+# Without a path, a name is a host only if its ending is a country's or one of these. Most of the
+# other endings are English words, which code puts after a dot: user.name, button.click.
+_USUAL_ENDING = compiled(
+    """com | org | net | edu | gov | mil | int | info | biz | app | dev | xyz | online | site | shop
+     | store | tech | cloud | blog
+     | (?! py | sh | md | rs | pl | pm | so | cc | ml | mk | ps | tf | ac | am   # files' endings
+         | id | do | is | as | at | to ) .."""
+)
+_NO_HOST = compiled(r"(?i:(?:asp|vb|ado)\.net|(?:self|this|java|System)\..*)|.*\.\p{Lu}\p{Ll}+")
+_PARTS = compiled(
+    r"(?s)(?P<scheme>(?i:https?:)?//)?(?P<www>(?i:www\.))?(?P<authority>[^/?\#]*)(?P<rest>.*)"
+)
+_ESCAPE = compiled(r"\\(?=[[!-~]--[A-Za-z0-9]])")
+_ENTITY = compiled(r"&\#?\w{1,8};")
+_PORT = compiled(r"\.?(?::\d*)?\Z")
+_MOST_OFFERED = 64  # links, to a model that has invented one
+_AFTER_LINK = (" ", "\n", ". ", ".\n", ", ", ")", ">", '"', "]", "`", "*")
+
+
+class Link(Recognizer):
+    name = "link"
+    finds = "links, also bare domains and the targets of Markdown and HTML"
+    clue = compiled(r"[.:/\\&%]\S")
+    open_end = compiled(
+        rf"""(?<=[\s"'(=<]) (?:{_TARGET}) \Z
+           | [{ALNUM}/] (?:{_CHARACTER}|(?<=//)\[[0-9A-Fa-f:]*+\]?)*+ \\? \Z
+           | [{ALNUM}/] {ALNUM}*+ (*SKIP)(*FAIL)"""
+    )
+    beginning = compiled(rf"{START}(?i:https?://|www\.){_CHARACTER}*+(*SKIP)\Z")
+    is_private = False
+
+    def __init__(self) -> None:
+        self._suffixes = public_suffixes()
+
+    def spans(self, text: str, start: int) -> Iterator[Span]:
+        while found := _LINK.search(text, start):
+            first = found.start()
+            start = found.end()
+            if found["target"] and _ADDRESS.match(found[0].lstrip()):
+                is_in_css = text[first - 1] in "'\"" and found[0].endswith(text[first - 1])
+                yield first, found.end() - is_in_css
+            elif found["target"]:  # a file's name or an anchor, but a link may stand in it
+                yield from self._spans_inside(text, first, found.end())
+            elif not found["host"] or self._is_host(found["host"], found):
+                yield first, first + len(without_closing_punctuation(found[0]))
+            else:
+                start = found.end("host")
+
+    def key(self, value: str) -> str:
+        """A link is the same with or without its scheme, its www and its last slash."""
+        plain = _ENTITY.sub(lambda entity: html.unescape(entity[0]), value.strip())
+        parts = _PARTS.fullmatch(plain)
+        assert parts is not None
+        authority = parts["authority"].replace("\\_", "_").lower()
+        return (authority + unquote(_ESCAPE.sub("", parts["rest"]))).rstrip("/")
+
+    def keys_in(self, text: str) -> Iterator[str]:
+        """A link to a place in a page also spares the link to the page."""
+        for key in super().keys_in(text):
+            yield key
+            yield key.partition("#")[0].rstrip("/")
+
+    def spared(self, allowed: Sequence[str], sources: Sequence[str]) -> Spared:
+        return _SparedLinks(self, allowed, sources)
+
+    def _spans_inside(self, text: str, start: int, end: int) -> Iterator[Span]:
+        for first, last in self.spans(f"\n{text[start:end].replace('(', ' ')}", 1):
+            yield start + first - 1, start + last - 1
+
+    def _is_host(self, host: str, found: "regex.Match[str]") -> bool:
+        has_path = "/" in found["path"]
+        if _NUMBERED_HOST.fullmatch(host):
+            is_range = found["path"][1:].rstrip(".,").isdecimal()  # as in 10.0.0.0/8
+            return bool(found["slashes"]) or (has_path and not is_range)
+        suffix = self._suffixes.publicsuffix(host)
+        if not suffix:
+            return False
+        if found["slashes"]:
+            return True
+        if _NO_HOST.fullmatch(host):
+            return False
+        is_registered_below = "." in suffix  # as with .com.pl
+        return has_path or is_registered_below or bool(_USUAL_ENDING.fullmatch(suffix))
+
+
+class _SparedLinks(SparedKeys):
+    def __init__(self, link: Link, allowed: Sequence[str], sources: Sequence[str]) -> None:
+        super().__init__(link, [*allowed, *sources])
+        self._link = link
+        self._domains = Domains(allowed)
+        self._sources = sources
+        self._written: list[str] | None = None
+
+    def __contains__(self, value: str) -> bool:
+        key = self._link.key(value)
+        if key in self.keys:
+            return True
+        is_mail = key.startswith("mailto:")
+        parts = _PARTS.fullmatch(value.strip())
+        assert parts is not None
+        host = (parts["www"] or "") + parts["authority"]
+        if is_mail:
+            _, _, host = host.partition("@")
+        return self._domains.cover(_PORT.sub("", host))
+
+    def mending(self, value: str) -> Mending | None:
+        """Each source's link is offered with the scheme that the model chose, or without one."""
+        parts = _PARTS.fullmatch(value)
+        assert parts is not None
+        scheme = parts["scheme"] or ""
+        spellings = []
+        for written in self._links_in_sources():
+            own = _PARTS.fullmatch(written)
+            assert own is not None
+            address = own["authority"] + own["rest"]
+            spellings += [written, scheme + (own["www"] or "") + address, scheme + address]
+        shared = {spelling: len(shared_start([spelling, value])) for spelling in spellings}
+        if not any(shared.values()):
+            return None
+        # The token in which the model left them may have begun a little earlier.
+        nearest = sorted(shared, key=lambda spelling: -shared[spelling])[:_MOST_OFFERED]
+        return Mending(0, tuple(link + after for link in nearest for after in _AFTER_LINK))
+
+    def _links_in_sources(self) -> list[str]:
+        if self._written is None:
+            spans = ((text, span) for text in self._sources for span in self._link.spans(text, 0))
+            self._written = list(dict.fromkeys(text[start:end] for text, (start, end) in spans))
+        return self._written
