@@ -45,7 +45,7 @@ class Decoder:
         *,
         is_repeatable: bool = False,
     ) -> None:
-        """If it `is_repeatable` it waits for each answer at once, so that timing changes nothing."""
+        """If it `is_repeatable` it waits for each answer at once, so timing changes nothing."""
         self.ending: Ending | None = None
         self.rewinds = 0
         self.notices: list[Notice] = []

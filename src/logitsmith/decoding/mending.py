@@ -1,9 +1,10 @@
 """Mends an invented link or quotation where it left its sources, instead of taking all of it back.
 
 The model then chooses among the tokens that follow a source. If none of those is known, as behind
-an upstream that gives no alternatives, the words that the sources agree on are written for it.
+an upstream that gives no alternatives, the next word that the sources agree on is written for it.
 """
 
+import re
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +15,8 @@ from logitsmith.checking.rewrite import END
 from logitsmith.decoding.sequence import TokenSequence
 from logitsmith.decoding.source import Rewind, TokenSource
 from logitsmith.text.names import shared_start
+
+_NEXT_WORD = re.compile(r"\A\W*\w\S*?(?=\W*(?:\s|\Z))|\A\s*\S+")  # without the marks after it
 
 
 class Departure(NamedTuple):
@@ -53,6 +56,6 @@ def mended(departure: Departure, checker: Checker, source: TokenSource) -> Rewin
     following = source.following(texts, others)
     if len(following):
         return Rewind(position, also_forbidden=np.setdiff1d(others, following))
-    agreed = shared_start(ways_on).rstrip()
+    agreed = "".join(_NEXT_WORD.findall(shared_start(ways_on)))
     is_new = not checker.text.startswith(agreed, checker.length_after(position))
     return Rewind(position, dictated=agreed.encode()) if is_new else None
