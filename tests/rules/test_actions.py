@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from logitsmith import RequestError, Rules, Vocabulary
+from logitsmith.checking.editing.capitals import value_for
 from logitsmith.checking.goals.goal import debts_of
 from logitsmith.cli.rule_options import RuleOptions
 from logitsmith.integrations.masking.masker import Masker
@@ -88,9 +89,11 @@ def test_bad_rules_name_their_place_and_cause(rule, message):
 
 
 def test_default_scopes():
-    rules = Rules().replace("", words=["a"]).halt(words=["b"]).require(words=["c"])
+    rules = Rules().replace("[x]", words=["a"]).halt(words=["b"]).require(words=["c"])
     assert spans(rules, "a b") == ["a", "b", ""]
     assert spans(rules, "a b", "reasoning") == spans(rules, "a b", "tools") == ["a", "b"]
+    rewording = Rules().replace("x", words=["a"])
+    assert [spans(rewording, "a", part) for part in ("reasoning", "tools")] == [["a"], []]
     narrowed = Constraints(rules_of(rules).with_scope(("reasoning",)), TOY)
     assert [len(narrowed.in_part(part).goals) for part in ("reasoning", "answer")] == [0, 1]
 
@@ -110,10 +113,16 @@ def test_default_scopes():
     ],
 )
 def test_a_replacement_takes_the_capitals_of_its_match(matched, value, written):
-    (violation,) = Rules().replace(value, substrings=[matched.lower()]).violations(matched)
-    assert violation.replacement == written
+    text = f"so {matched} then"
+    (violation,) = Rules().replace(value, substrings=[matched.lower()]).violations(text)
+    assert violation.replacement.strip() == written.strip()
     (match,) = compiled(Rules().halt(value, substrings=[matched])).matcher.scan(matched).matches
-    assert match.entry.replacement(matched) == value
+    assert value_for(match.entry, matched, "") == value
+
+
+def test_a_value_that_goes_on_with_a_sentence_gets_no_capital():
+    (violation,) = Rules().replace(", and", substrings=["&"]).violations("Go. & then")
+    assert violation.replacement == ", and"
 
 
 def test_a_text_that_is_its_own_replacement_breaks_no_rule():
@@ -123,13 +132,13 @@ def test_a_text_that_is_its_own_replacement_breaks_no_rule():
 def test_one_text_goes_to_the_server_and_then_to_ban_halt_and_replace():
     ranked = [
         (True, Rules().halt("1", words=["cat"])),
-        (True, Rules().replace("2", words=["cat"])),
+        (True, Rules().replace("[2]", words=["cat"])),
         (False, Rules().ban(words=["cat"])),
         (False, Rules().halt("4", words=["cat"])),
-        (False, Rules().replace("5", words=["cat"])),
-        (True, Rules().scale(0.5, words=["cat"])),
+        (False, Rules().replace("[5]", words=["cat"])),
+        (True, Rules().scale(0.5, words=["cat"], scope=["answer"])),
     ]
-    winners = [("halt", "1"), ("replace", "2"), ("ban", ""), ("halt", "4"), ("replace", "5")]
+    winners = [("halt", "1"), ("replace", "[2]"), ("ban", ""), ("halt", "4"), ("replace", "[5]")]
     for first, winner in enumerate([*winners, ("thin", "")]):
         for rest in (ranked[first:], ranked[first:][::-1]):
             sides = (sum((r for own, r in rest if own == side), NONE) for side in (False, True))

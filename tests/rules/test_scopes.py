@@ -34,7 +34,7 @@ def test_each_method_takes_a_scope():
         ([], "one or more"),
         (3, "one or more"),
         (["anwser"], "Did you mean 'answer'"),
-        ([[]], "part"),
+        ([[]], "Choose from"),
     ],
 )
 def test_a_bad_scope_is_refused(scope, message):
@@ -66,7 +66,7 @@ def test_a_request_in_a_file_gives_its_scope_to_its_rules(tmp_path):
     (path := tmp_path / "request.json").write_text(json.dumps(request))
     assert scopes(Rules.load(path)) == [["tools"], ["answer"], ["answer"]]
     path.write_text(json.dumps({**request, "scope": ["all"]}))
-    with pytest.raises(RequestError, match=r"request\.json: a reply has no part 'all'"):
+    with pytest.raises(RequestError, match=r"request\.json: a scope cannot name 'all'"):
         Rules.load(path)
 
 
@@ -75,7 +75,7 @@ def test_the_option_is_the_default_for_a_command_lines_rules(tmp_path):
     for scope in (["answer", "tools"], ["tools, answer"]):
         rules = RuleOptions(ban=["a"], rules=[path], scope=scope).gather()
         assert scopes(rules) == [["answer", "tools"], ["answer", "tools"], ["reasoning"]]
-    with pytest.raises(RequestError, match="--scope: a reply has no part 'x'"):
+    with pytest.raises(RequestError, match="--scope: a scope cannot name 'x'"):
         RuleOptions(ban=["a"], scope=["answer,x"]).gather()
 
 
@@ -92,3 +92,16 @@ def test_an_export_reports_such_a_scope_as_a_loss():
     export = rules.compile(Vocabulary(TOY)).export("vllm", allow_loss=True)
     assert export.fields == {"logit_bias": {"1": -100, "2": 1, "3": -100}}
     assert [(loss["rule"], loss["code"]) for loss in export.losses] == [(2, "scope")]
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        {"action": "add", "value": 2, "words": ["a"], "scope": ["prose"]},
+        {"action": "ban", "ids": [1], "scope": ["code", "tools"]},
+    ],
+    ids=str,
+)
+def test_what_acts_before_there_is_text_cannot_name_a_kind_of_text(rule):
+    with pytest.raises(RequestError, match=r'Give it the scope \["answer"\]'):
+        Rules([rule])

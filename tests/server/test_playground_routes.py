@@ -91,3 +91,16 @@ def test_a_pasted_text_and_its_matches_are_limited(scripted):
 def test_a_pattern_that_takes_too_long_is_refused(toy):
     rules = [{"action": "ban", "regex": ["(a|aa)+$"]}]
     assert toy.refusal(VIOLATIONS, text=("a" * 200 + "!") * 400, rules=rules)["param"] == "rules[0]"
+
+
+def test_pasted_text_is_read_as_prose_and_code(toy):
+    rules = [{"action": "replace", "words": ["cat"], "value": "fox"}]
+    found = toy.ok(VIOLATIONS, text="Run `cat`. Cat naps.", rules=rules)["violations"]
+    assert [(one["text"], one["replacement"]) for one in found] == [("Cat", "Fox")]
+
+
+def test_explain_says_that_a_rewording_keeps_to_prose(toy):
+    rewording = {"action": "replace", "words": ["cat"], "value": "fox"}
+    for rule, is_said in ((rewording, True), ({**rewording, "value": "[pet]"}, False)):
+        explained = json.dumps(toy.ok("/v1/rules/explain", rules=[rule]))
+        assert ("It is for prose" in explained) == is_said

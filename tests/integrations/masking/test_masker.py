@@ -208,3 +208,18 @@ def test_a_word_wholly_in_another_script_goes_on_and_a_far_letter_counts():
     assert {"x", "ж", " "} - set(changes(rules, "сор", vocabulary)) == {"ж", " "}
     assert "сор" not in changes(rules, "ж" * 60, vocabulary)
     assert "сор" in changes(rules, "x" + "ж" * 60, vocabulary)
+
+
+@pytest.mark.parametrize(
+    "rules",
+    [Rules().ban(words=["cat"], scope=["prose"]), Rules().add(-2, words=["cat"])],
+    ids=["named", "by default"],
+)
+def test_a_rule_for_prose_covers_the_whole_reply_and_says_so(rules, caplog):
+    assert "cat" in masked(rules, "```\n")
+    assert "A processor cannot tell prose from code" in caplog.text
+
+
+def test_a_rule_for_code_alone_is_refused():
+    with pytest.raises(RequestError, match="scope"):
+        masked(Rules().ban(words=["cat"], scope=["code"]), "")

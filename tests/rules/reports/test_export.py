@@ -131,3 +131,12 @@ def test_bad_arguments(smol):
         )
     with pytest.raises(RequestError, match="max_entries"):
         compiled.export("openai", max_entries=0)
+
+
+@pytest.mark.parametrize("scope", [None, ["prose"]])
+def test_a_rule_for_prose_covers_the_whole_reply_and_says_so(smol, scope, caplog):
+    whole = Rules().add(-2, words=["Paris"], scope=["reasoning", "answer", "tools"])
+    expected = export(smol, whole, "vllm")
+    assert not caplog.text
+    assert export(smol, Rules().add(-2, words=["Paris"], scope=scope), "vllm") == expected
+    assert "An export cannot tell prose from code" in caplog.text

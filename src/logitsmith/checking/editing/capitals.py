@@ -8,6 +8,7 @@ from logitsmith.text.sentences import gaps_in
 
 LOOKBACK = 96  # characters before a match that bear on its capitals
 _OPENING_MARKS = " \t*_~\"“„‘'«([¿¡"
+_JOINING_MARKS = (",", ";")  # what begins with one goes on with a sentence
 _BLOCK_MARKS = re.compile(r"(?:[\s>#|*+•—–-]|\d{1,3}[.)]|\[[ xX]\])*")
 _SPEECH = re.compile(r"[,:]\s*[*_]*[\"“„«][*_]*\Z")
 _WRAPPED = re.compile(r"[^\n]{59}[^\W_]\r?\n\Z|,\r?\n\Z")  # a long line that is cut in a sentence
@@ -28,7 +29,7 @@ def value_for(entry: Entry, matched: str, before: str | None) -> str:
     value = entry.effect.value
     if entry.effect.kind != "replace" or is_mask(value) or _OWN_SPELLING.match(value):
         return value
-    if matched.islower():
+    if matched.islower() or value.lstrip().startswith(_JOINING_MARKS):
         return value
     is_shouted = matched.isupper() and sum(map(str.isupper, matched)) > 1
     only_mends_case = matched.lower() == value.lower()
