@@ -105,6 +105,7 @@ def test_saved_rules_load_and_find_what_was_counted(cli, write):
     found = [v.entry for story in STORIES for v in Rules.load("slop.json").violations(story)]
     counts = {f["phrase"]: f["uses"] for f in result.json()["overused"]}
     assert counts == {entry: found.count(entry) for entry in found}
+    assert not Rules.load("slop.json").violations(f"`{found[0]}`")
 
 
 def test_saved_rules_remove_what_they_name_from_a_real_model(cli, write, model):

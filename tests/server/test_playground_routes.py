@@ -96,7 +96,7 @@ def test_a_pattern_that_takes_too_long_is_refused(toy):
 def test_pasted_text_is_read_as_prose_and_code(toy):
     rules = [{"action": "replace", "words": ["cat"], "value": "fox"}]
     found = toy.ok(VIOLATIONS, text="Run `cat`. Cat naps.", rules=rules)["violations"]
-    assert [(one["text"], one["replacement"]) for one in found] == [("Cat", "Fox")]
+    assert [(one["start"], one["replacement"]) for one in found] == [(11, "Fox")]
 
 
 def test_explain_says_that_a_rewording_keeps_to_prose(toy):
