@@ -60,7 +60,7 @@ _AFTER_LINK = (" ", "\n", ". ", ".\n", ", ", ")", ">", '"', "]", "`", "*")
 class Link(Recognizer):
     name = "link"
     finds = "links, also bare domains and the targets of Markdown and HTML"
-    clue = compiled(r"[.:/\\&%]\S")
+    clue = compiled(r"\.\S|[:/\\&%]")
     open_end = compiled(
         rf"""(?<=[\s"'(=<]) (?:{_TARGET}) \Z
            | [{ALNUM}/] (?:{_CHARACTER}|(?<=//)\[[0-9A-Fa-f:]*+\]?)*+ \\? \Z

@@ -54,7 +54,7 @@ _VALUE = compiled(
     rf"""(?<=[\s:="'`*]) [A-Za-z0-9+/_!@\#$%^&\-] (?:(?!&\w+=){_VALUE_CHARACTER}|\\_){{7,}}+ (*SKIP)
     =*+"""
 )
-_GIVEN = r"""[\\"'`*\]]{0,4} (?: \s{0,8}(?:[:=]|=>|:=) | \x20is:? ) \s{0,8} [\\"'`*]{0,4}"""
+_GIVEN = r"""[\\"'`*\]]{0,4} (?: \s{0,8}(?:[:=]|=>|:=) | \x20is:? ) \*{0,2} \s{0,8} [\\"'`*]{0,4}"""
 _CALLED_KEY = Lead(
     rf"""\w* (?<! (?:public|primary|foreign|cache|sort|idempotency)[\W_]? )
          (?: key | secret | token | credential | auth ) s? {_GIVEN}

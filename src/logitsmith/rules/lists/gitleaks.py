@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from logitsmith.checking.detectors.signature import Signature
+from logitsmith.checking.finders.patterns import syntax_of
 from logitsmith.errors import RequestError, quote
 from logitsmith.pacing import paced
 from logitsmith.rules.lists.collector import Collector
@@ -25,6 +26,7 @@ _TARGETS = {
     "match": "unless_match",
     "line": "unless_line",
 }
+_NO_WORD_EDGE = r"(?:(?<=\w)(?=\w)|(?<!\w)(?!\w))"
 _EXTENDS = (
     "[extend] was not followed, so only this file's own rules apply. Give the other file as a list "
     'too, or for common secrets add "detect": ["secret"].'
@@ -76,7 +78,7 @@ def _signature_for(collector: Collector, rule: Table, shared: list[Table]) -> Si
         collector.warn(f"The key {_as_text(key)} was not read, so these match more: {{}}.", name)
     fields = {
         "name": name,
-        "pattern": rule["regex"],
+        "pattern": _for_streams(rule["regex"]),
         "group": rule.get("secretgroup", 0),
         "entropy": rule.get("entropy", 0),
         "keywords": rule.get("keywords", []),
@@ -90,6 +92,13 @@ def _signature_for(collector: Collector, rule: Table, shared: list[Table]) -> Si
     except RequestError as error:
         collector.warn(f"Skipped {{}}: {_escaped(str(error))}", name)
         return None
+
+
+def _for_streams(pattern: object) -> object:
+    r"""Spells out \B, which cannot be matched in a growing text."""
+    if not isinstance(pattern, str) or r"\B" not in pattern:
+        return pattern
+    return "".join(_NO_WORD_EDGE if part == r"\B" else part for part in syntax_of(pattern))
 
 
 def _exceptions_in(collector: Collector, allowlist: Table, name: str) -> Iterator[tuple[str, Any]]:
