@@ -114,7 +114,8 @@ class Rule(NamedTuple):
         if self.scope:
             return "prose" in self.scope
         if self.thins():
-            return self.on_phrases
+            others = any(name != "detect" for name, _ in self.selections)
+            return bool(self.words or self.substrings or self.regex or others)
         if not self.replaces():
             return False
         effects = [self.effect_of("substrings", text) for text in self.substrings]
@@ -159,12 +160,13 @@ class Rule(NamedTuple):
 
         Those are a bias against a phrase, and a *rewording*: a `replace` of words or marks by other
         words or marks. A mask, a pattern and a substring with letters are there to keep text out.
+        A detector's values, such as links, are often no prose, so a bias on one has no such scope.
         """
         effect = self.effect
         is_on_characters = selector in ("chars", "classes")
         if self.scope:
             return effect
-        if effect.kind == "thin" and not is_on_characters:
+        if effect.kind == "thin" and not (is_on_characters or selector == "detect"):
             return effect._replace(reach=PROSE)
         is_mark = selector == "substrings" and not any(map(str.isalnum, entry))
         is_wording = selector == "words" or is_on_characters or is_mark

@@ -39,8 +39,8 @@ _BLOCK_LINES = rf"""
     (?: {_BLOCK_GAP}
         (?: (?:Proc-Type|DEK-Info|Version|Comment):[^\n\\]{{0,128}}+
           | (?P<line>{_BASE64}{{16,}}+)
-          | (?<=\s|\\n) (?:(?=[A-Za-z]*+[0-9+/=])|(?=.[a-z]*+[A-Z])|(?={_BASE64}++\s*+(?:\\n)?--))
-            {_BASE64}++
+          | (?<=\s|\\n)                                      # a short line, unless it is a word
+            (?= [A-Za-z]*+[0-9+/=] | .[a-z]*+[A-Z] | {_BASE64}++ (?:\s*+(?:\\n)?--|\Z) ) {_BASE64}++
         )
     )*+"""
 _BLOCK = compiled(rf"{_BLOCK_HEAD}{_BLOCK_LINES}(?:{_BLOCK_GAP}-----END[A-Z0-9\x20]{{0,48}}-----)?")
