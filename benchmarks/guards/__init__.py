@@ -1,0 +1,1 @@
+"""The detectors beside other guardrail libraries: `make bench-guards`."""
