@@ -3,7 +3,7 @@ MODEL ?= $(or $(LOGITSMITH_MODEL),HuggingFaceTB/SmolLM2-135M-Instruct)
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: install serve proxy test test-all test-models test-frontends test-vllm lint bench soak
+.PHONY: install serve proxy test test-all test-models test-frontends test-vllm lint bench bench-guards soak
 
 install: .venv/.server
 
@@ -36,6 +36,9 @@ test-vllm: .venv/.test
 
 bench: .venv/.bench .venv/.torch
 	PYTHONPATH=tests $(BIN)/python -m benchmarks $(ARGS)
+
+bench-guards: .venv/.bench
+	PYTHONPATH=tests $(BIN)/python -m benchmarks.guards $(ARGS)
 
 soak: .venv/.bench
 	PYTHONPATH=tests $(BIN)/python -m benchmarks.soak $(ARGS)

@@ -9,6 +9,7 @@ from benchmarks import (
     copies,
     distortion,
     drafts,
+    grounding,
     holding,
     markdown,
     parts,
@@ -59,6 +60,8 @@ def main(folder: str) -> None:
         "quality": quality.bans,
         "distortion": distortion.excess_kl,
         "require": required.words,
+        "quotations": grounding.quotations,
+        "links": grounding.links,
         "proxy-llama": proxy.llama_server,
         "proxy-ollama": proxy.in_ollama,
         "proxy-streams": proxy.many_streams,
@@ -73,6 +76,8 @@ def main(folder: str) -> None:
     parser.add_argument("--big-model", help="SmolLM3-3B as a GGUF file; without it, SmolLM2")
     parser.add_argument("--proxy-model", help="a GGUF file for the upstreams; default: SmolLM2")
     parser.add_argument("--ollama", default=os.environ.get("OLLAMA", "ollama"))
+    parser.add_argument("--questions", help="JSON Lines with source, question and answer")
+    parser.add_argument("--grounding-model", help="for quotations and links; default: SmolLM2-360M")
     given = parser.parse_args()
     if unknown := set(given.only) - benchmarks.keys():
         parser.error(f"there is no benchmark {min(unknown)}")
@@ -91,6 +96,8 @@ def main(folder: str) -> None:
         given.big_model,
         given.proxy_model,
         given.ollama,
+        given.questions,
+        given.grounding_model,
     )
     row("Work", "logitsmith", "Baseline", "Ratio (quartiles)")
     for name in given.only or benchmarks:

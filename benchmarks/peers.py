@@ -26,6 +26,8 @@ class Setup:
     big_model: str | None = None  # a GGUF file of SmolLM3
     proxy_model: str | None = None  # a GGUF file for the proxy's upstreams
     ollama: str = "ollama"
+    questions: str | None = None  # JSON Lines, each with a source, a question and its answer
+    grounding_model: str | None = None
 
     def ours(self, *more: object, model: object = None) -> AbstractContextManager[Any]:
         sizes = ["--threads", self.threads, "--parallel", SLOTS, "--context", CONTEXT]

@@ -8,7 +8,7 @@ import json
 import socket
 import sys
 from collections.abc import AsyncIterator, Iterable, Iterator
-from functools import cache
+from functools import partial
 from importlib.metadata import version
 from typing import Any
 from unittest.mock import patch
@@ -25,8 +25,7 @@ LITELLM_PATTERNS = "email credit_card visa mastercard amex discover iban us_ssn 
 LITELLM_PHONES = "fr_phone uae_phone sg_phone br_phone_mobile br_phone_landline"
 
 
-@cache
-def analyzer() -> Any:
+def analyzer(phones: str = "default") -> Any:
     """These entities need no trained model, so spaCy only tokenizes, which is its quickest."""
     import phonenumbers
     import spacy
@@ -40,24 +39,29 @@ def analyzer() -> Any:
     language.nlp = {"en": spacy.blank("en")}
     engine = AnalyzerEngine(nlp_engine=language)
     engine.registry.remove_recognizer("PhoneRecognizer")
-    regions = sorted(phonenumbers.SUPPORTED_REGIONS) if ALL else PhoneRecognizer.DEFAULT_SUPPORTED_REGIONS
-    engine.registry.add_recognizer(PhoneRecognizer(supported_regions=regions, leniency=LEN))
+    settings = {
+        "default": {},
+        "every region": {"supported_regions": sorted(phonenumbers.SUPPORTED_REGIONS)},
+        "lenient": {"leniency": 0},
+    }
+    engine.registry.add_recognizer(PhoneRecognizer(**settings[phones]))
     patterns = [Pattern("secret", source, 1.0) for source in SECRETS]
     engine.registry.add_recognizer(PatternRecognizer("SECRET", patterns=patterns))
     return engine
 
 
 class Presidio(Filter):
-    """It cannot stream, so it masks each reply at its end."""
+    """It cannot stream, so it masks each reply at its end. No setting for `phones` is best in all."""
 
-    def __init__(self) -> None:
+    def __init__(self, phones: str) -> None:
         from presidio_anonymizer import AnonymizerEngine
 
-        self.name = f"Presidio {version('presidio-analyzer')}"
+        self.name = f"Presidio {version('presidio-analyzer')}, phones: {phones}"
+        self._analyzer = analyzer(phones)
         self._anonymizer = AnonymizerEngine()
 
     def whole(self, text: str) -> str:
-        found = analyzer().analyze(text, "en", entities=[*ENTITIES, "SECRET"])
+        found = self._analyzer.analyze(text, "en", entities=[*ENTITIES, "SECRET"])
         return self._anonymizer.anonymize(text, found).text
 
     def stream(self, pieces: Iterable[str]) -> Iterator[str]:
@@ -141,11 +145,14 @@ def main() -> None:
     socket.socket.connect = _refuse
     socket.getaddrinfo = _refuse
     work = json.load(sys.stdin)
-    kind = {"presidio": Presidio, "litellm": LiteLlm, "guardrails": GuardrailsAi}[sys.argv[1]]
-    print("|", " | ".join(measured(kind(), work)), "|", flush=True)
+    filters = {
+        "presidio": [partial(Presidio, phones) for phones in ("default", "every region", "lenient")],
+        "litellm": [LiteLlm],
+        "guardrails": [GuardrailsAi],
+    }
+    for make in filters[sys.argv[1]]:
+        print("|", " | ".join(measured(make(), work)), "|", flush=True)
 
 
-import os
-ALL=int(os.environ.get("ALL",0)); LEN=int(os.environ.get("LEN",1))
 if __name__ == "__main__":
     main()
