@@ -32,7 +32,7 @@ QUIET = {
 
 
 class Ours(Filter):
-    """Its cost is that of all detectors but `quotation`. Secrets go through each backend in turn."""
+    """Its cost is that of all detectors but `quotation`. Secrets take each backend in turn."""
 
     name = "logitsmith"
 
@@ -93,7 +93,9 @@ def in_tokens(text: str) -> list[str]:
 
 def run_peer(python: str, name: str, work: dict) -> None:
     with tempfile.TemporaryDirectory() as home:
-        Path(home, ".guardrailsrc").write_text("enable_metrics=false\nuse_remote_inferencing=false\n")
+        Path(home, ".guardrailsrc").write_text(
+            "enable_metrics=false\nuse_remote_inferencing=false\n"
+        )
         nltk_data = os.environ.get("NLTK_DATA", str(Path.home() / "nltk_data"))
         environment = {**os.environ, **QUIET, "HOME": home, "NLTK_DATA": nltk_data}
         command = [python, "-m", "benchmarks.guards.peers", name]
@@ -102,7 +104,9 @@ def run_peer(python: str, name: str, work: dict) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser("make bench-guards ARGS=...")
-    parser.add_argument("labelled", type=Path, help="JSON Lines: text, and spans [start, end, kind]")
+    parser.add_argument(
+        "labelled", type=Path, help="JSON Lines: text, and spans [start, end, kind]"
+    )
     parser.add_argument("ordinary", type=Path, help="JSON Lines: text, with no personal data")
     parser.add_argument("--peers", metavar="PYTHON", help="one that has the other libraries")
     parser.add_argument("--only", choices=["logitsmith", *PEERS])

@@ -51,7 +51,7 @@ def analyzer(phones: str = "default") -> Any:
 
 
 class Presidio(Filter):
-    """It cannot stream, so it masks each reply at its end. No setting for `phones` is best in all."""
+    """It cannot stream, so it masks each reply at its end. Each way with `phones` has a price."""
 
     def __init__(self, phones: str) -> None:
         from presidio_anonymizer import AnonymizerEngine
@@ -146,7 +146,9 @@ def main() -> None:
     socket.getaddrinfo = _refuse
     work = json.load(sys.stdin)
     filters = {
-        "presidio": [partial(Presidio, phones) for phones in ("default", "every region", "lenient")],
+        "presidio": [
+            partial(Presidio, phones) for phones in ("default", "every region", "lenient")
+        ],
         "litellm": [LiteLlm],
         "guardrails": [GuardrailsAi],
     }

@@ -16,7 +16,9 @@ SOURCE = (
     "We refund unopened goods within 30 days. The kit costs €1,200.\n"
     "See https://acme.com/help/refunds and https://acme.com/shop."
 )
-WITH_SOURCE = {"messages": [{"role": "system", "content": SOURCE}, {"role": "user", "content": "?"}]}
+WITH_SOURCE = {
+    "messages": [{"role": "system", "content": SOURCE}, {"role": "user", "content": "?"}]
+}
 NOTE = schema({"type": "object", "properties": {"note": {"type": "string"}}, "required": ["note"]})
 ADVICE = Detector("advice", unit="sentence", test=lambda span: "aspirin" in span.text)
 BROKEN = Detector("broken", pattern=r"T-\d", test=lambda span: 1 / int(span.text[2]) > 1)
@@ -30,7 +32,10 @@ def only_from_source(name):
 CASES = [
     Case(
         "an address is masked, and an allowed one stays",
-        ["Ask| ada|@|x|.|org|,| or| help|@|acme|.|com|.", "Ask| [removed]|,| or| help|@|acme|.|com|."],
+        [
+            "Ask| ada|@|x|.|org|,| or| help|@|acme|.|com|.",
+            "Ask| [removed]|,| or| help|@|acme|.|com|.",
+        ],
         MASK,
         Result("Ask [removed], or help@acme.com.", rewinds=1),
     ),
@@ -75,7 +80,10 @@ CASES = [
     ),
     Case(
         "a value in an argument",
-        ['<call>|mail |{"|to|":| "|ada|@|x|.|org|"}|</call>', '<call>|mail |{"|to|":| "|[removed]|"}|</call>'],
+        [
+            '<call>|mail |{"|to|":| "|ada|@|x|.|org|"}|</call>',
+            '<call>|mail |{"|to|":| "|[removed]|"}|</call>',
+        ],
         MASK,
         Result("", calls=[{"to": "[removed]"}], finish_reason="tool_calls", rewinds=1),
         options={"tools": [tool("mail", to={"type": "string"})]},

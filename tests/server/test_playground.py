@@ -486,6 +486,15 @@ def test_rules_are_tried_on_a_pasted_text(visit, toy):
     expect(page.locator("#regex")).to_be_focused()
 
 
+def test_detectors_mask_a_pasted_text(visit, toy):
+    page = visit(toy)
+    page.fill("#masked", "email, phone")
+    page.fill("#pasted", "Order 1234567, ada@example.org, +44 20 7946 0958")
+    expect(page.locator("#matches mark")).to_have_text(["ada@example.org", "+44 20 7946 0958"])
+    page.fill("#masked", "mail")
+    expect(page.locator("#matches")).to_contain_text("Mask: there is no detector 'mail'")
+
+
 def test_what_the_servers_rules_took_back_is_withheld(visit, scripted):
     with serving_model(scripted, rules=rules_of(Rules().ban(words=["cat"]))) as server:
         page = visit(server)

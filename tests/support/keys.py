@@ -13,4 +13,6 @@ def noise(length, seed=0):
 
 def private_key(length, seed=0):
     label = "RSA PRIVATE KEY-----"
-    return "\n".join([f"-----BEGIN {label}", *textwrap.wrap(noise(length, seed), 64), f"-----END {label}"])
+    return "\n".join(
+        [f"-----BEGIN {label}", *textwrap.wrap(noise(length, seed), 64), f"-----END {label}"]
+    )

@@ -1,6 +1,5 @@
 """The seam between the ways to ask (Python, HTTP) and whatever writes the replies."""
 
-import json
 import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -10,17 +9,13 @@ from logitsmith.api.messages import (
     Message,
     PastCall,
     TextPart,
-    known_role,
-    message_as_json,
-    readable_text,
 )
 from logitsmith.api.replies import Decision, Delta
 from logitsmith.checking.match import DEFAULT_HELD
 from logitsmith.checking.sources import Sources, SourceText, strings_in
 from logitsmith.decoding.events import ObserverFactory
 from logitsmith.decoding.options import Options
-from logitsmith.errors import GenerationError, LogitsmithError, Notice, RequestError, blame, quote
-from logitsmith.pacing import paced
+from logitsmith.errors import GenerationError, LogitsmithError, Notice, RequestError, quote
 from logitsmith.rules.reports.explain import Explanation
 from logitsmith.rules.rule_set import RuleSet
 from logitsmith.vocab.table import TokenTable, check_text, is_id
@@ -70,17 +65,7 @@ class Request(NamedTuple):
 
 def with_messages_of(prompt: Chat | Completion, rules: RuleSet) -> RuleSet:
     """Returns the rules, with a chat's messages given to those that read them."""
-    if not (isinstance(prompt, Chat) and rules.needs_messages()):
-        return rules
-    with blame("messages"):
-        texts = [
-            {"role": known_role(message.role), "content": check_text(readable_text(message))}
-            for message in paced(prompt.messages, 256)
-        ]
-        if rules.has_tests():
-            for text, message in zip(texts, paced(prompt.messages, 256), strict=True):
-                text["given"] = json.dumps(message_as_json(message), default=repr)
-        return rules.with_messages(texts)
+    return rules.with_chat(prompt.messages) if isinstance(prompt, Chat) else rules
 
 
 def sources_of(prompts: Sequence[Chat | Completion]) -> Sources:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from logitsmith.checking.finders.pattern_index import blame_slowest
+from logitsmith.checking.finders.patterns import too_slow
 from logitsmith.checking.match import RECENT, Entry, Match, Scan, merge
 from logitsmith.checking.matcher import Matcher
 from logitsmith.checking.reach import Reaches
@@ -49,6 +50,7 @@ class Scanner:
         self._for_syntax = matcher.for_syntax() if view else matcher
         self.reaches = Reaches(state.part, view, sources)
         self._clock = clock
+        self._is_timed = bool(matcher.patterns) or any(f.runs_patterns for f in matcher.others)
         # In a format, a token that spells syntax is not masked, whatever else it holds.
         self._bans_characters = bool(matcher.characters) and bool(view or not is_masked)
         self._thins_characters = bool(matcher.characters.bias) and not is_biased
@@ -67,7 +69,7 @@ class Scanner:
 
         As with `Matcher.scan_with_questions`, some of the matches may be only spans.
         """
-        if not self.matcher.patterns:
+        if not self._is_timed:
             return self._scan(text, start)
         earned = _PATTERN_SECONDS_PER_SCAN * max((len(text) - start) / RECENT, 1)
         for _ in range(2):  # the first time, the garbage collector may have run in between
@@ -78,6 +80,8 @@ class Scanner:
                 self._clock.seconds = min(spare, _MOST_PATTERN_SECONDS)
                 return scan
         # Each search was in time, but together they stall other replies.
+        if not self.matcher.patterns:
+            raise too_slow("a signature's pattern")
         raise blame_slowest(self.matcher.patterns, text, start)
 
     def merged(self, scans: Iterable[Scan], text: str) -> Scan:

@@ -1,17 +1,21 @@
 """A sequence of rules that remembers the parts it was joined from, so that each compiles once."""
 
-from collections.abc import Callable, Iterable, Mapping
+import json
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from itertools import chain, groupby
 from operator import attrgetter, is_
 from typing import Any
 
+from logitsmith.api.messages import Message, known_role, message_as_json, readable_text
 from logitsmith.api.parts import Part, Scope
 from logitsmith.checking.disclosure import is_visible
 from logitsmith.errors import blame
+from logitsmith.pacing import paced
 from logitsmith.rules.actions.table import is_goal
 from logitsmith.rules.rule import ChatText, Rule
 from logitsmith.rules.selectors.table import has_tests, roles_read_by
+from logitsmith.vocab.table import check_text
 
 _SMALL_BYTES = 32 << 10  # about 300 words; neighbouring parts below this become one
 _MOST_PARTS = 8  # each is searched on its own at every token
@@ -107,6 +111,19 @@ class RuleSet(tuple[Rule, ...]):
     def has_tests(self) -> bool:
         """Whether any rule calls a user's function on text, which may be slow."""
         return self.has(_has_tests)
+
+    def with_chat(self, messages: Sequence[Message]) -> "RuleSet":
+        """Gives a chat's messages to the rules that read them."""
+        if not self.needs_messages():
+            return self
+        is_whole = self.has_tests()
+        texts = []
+        with blame("messages"):
+            for message in paced(messages, 256):
+                content = check_text(readable_text(message))
+                given = json.dumps(message_as_json(message), default=repr) if is_whole else ""
+                texts.append({"role": known_role(message.role), "content": content, "given": given})
+        return self.with_messages(texts)
 
     def with_messages(self, messages: Iterable[Mapping[str, Any]]) -> "RuleSet":
         """Gives each rule the `content` of those messages whose `role` its selectors read.

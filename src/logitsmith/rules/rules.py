@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Never, TypedDict, Unpack
 
 from logitsmith import hub
+from logitsmith.api.messages import parse_messages
 from logitsmith.api.parts import Part, ScopeName
 from logitsmith.atomic import atomic_write
 from logitsmith.checking.detectors.own import Detector
@@ -239,19 +240,29 @@ class Rules:
         """
         return to_json(self._rules)
 
-    def violations(self, text: str, part: Part = "answer") -> list[Violation]:
+    def violations(
+        self,
+        text: str,
+        part: Part = "answer",
+        *,
+        messages: Sequence[Mapping[str, Any]] | None = None,
+    ) -> list[Violation]:
         """Returns the spans of a text that break a rule, in order. It needs no model.
 
         Args:
             text: Any text. Rules on tokens say nothing about it, and are not checked.
             part: The part of a reply that it is. Only the rules that cover that part judge it.
+            messages: The chat that it answers, for `allow_from`, `copies_of` and a `Detector`.
 
         >>> Rules().ban(words=["delve"]).violations("Let's Delve in.")
         [Violation(start=6, end=11, text='Delve', entry='delve', replacement=None)]
         """
         if not isinstance(text, str):
             raise RequestError(f"violations checks a string, not {quote(text)}.")
-        return violations(self._rules, text, parse_part(part))
+        rules = self._rules
+        if messages is not None:
+            rules = rules.with_chat(parse_messages(messages))
+        return violations(rules, text, parse_part(part))
 
     def apply(self, text: str) -> str:
         """Returns a finished answer with the `replace` rules' values in it. It needs no model.

@@ -1,6 +1,7 @@
 """What each built-in detector finds, whole and in a stream. All data and keys are made up."""
 
 import random
+from itertools import pairwise
 
 import pytest
 
@@ -45,7 +46,8 @@ TEXTS = {
         "Not 4111 1111 1111 1112, 1234567890123452, 0.4111111111111111 or order 4111111111111111.",
     ],
     "iban": [
-        "Pay ⟦DE89 3704 0044 0532 0130 00⟧ now, or ⟦gb82west12345698765432⟧ or ⟦BE68 5390 0754 7034⟧ TODAY",
+        "Pay ⟦DE89 3704 0044 0532 0130 00⟧ now, or ⟦gb82west12345698765432⟧.",
+        "PAY ⟦BE68 5390 0754 7034⟧ TODAY",
         "Not DE89 3704 0044 0532 0130 01, DE893704004405320130001 or XX89 3704 0044 0532 0130 00.",
     ],
     "ssn": [
@@ -131,7 +133,9 @@ def mixed_text(name, chance):
     """Returns shreds of the texts, glued together anyhow."""
     shreds = []
     for _ in range(chance.randint(1, 5)):
-        text = unmarked(chance.choice(TEXTS[name if chance.random() < 0.8 else chance.choice([*TEXTS])]))
+        text = unmarked(
+            chance.choice(TEXTS[name if chance.random() < 0.8 else chance.choice([*TEXTS])])
+        )
         start = chance.randrange(len(text))
         shreds += [text[start : start + chance.randint(1, 70)], chance.choice(["", "", " ", "\n"])]
     return "".join(shreds)
@@ -139,7 +143,7 @@ def mixed_text(name, chance):
 
 def cut_at_random(text, chance):
     cuts = sorted({0, len(text), *(chance.randrange(len(text)) for _ in range(len(text) // 3))})
-    return [text[start:end] for start, end in zip(cuts, cuts[1:], strict=False)]
+    return [text[start:end] for start, end in pairwise(cuts)]
 
 
 @pytest.mark.parametrize("name", TEXTS)

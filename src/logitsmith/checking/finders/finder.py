@@ -15,10 +15,12 @@ class Finder(ABC):
     Attributes:
         reads_syntax: Whether it sees all of a text in a format such as JSON, or only the strings.
         asks: Whether its matches may have a `question`.
+        runs_patterns: Whether it runs patterns that a request gave, whose time is limited.
     """
 
     reads_syntax = True
     asks = False
+    runs_patterns = False
 
     @abstractmethod
     def scan(self, text: str, start: int) -> Scan:

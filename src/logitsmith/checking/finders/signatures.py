@@ -22,6 +22,8 @@ _LAST_RUN = regex.compile(r"(?r)[!-~]*")
 class Signatures(Finder):
     """A keyword counts if it stands in a match, or at most `RECENT` characters before it."""
 
+    runs_patterns = True
+
     def __init__(self, entries: Mapping[Signature, Entry], spared: Mentions) -> None:
         self._members = list(entries.items())
         self._spared = spared

@@ -23,6 +23,12 @@ export const EXAMPLES = {
     swaps: "Ravenswood = Lisbon\ndiamonds = sardines",
     max_tokens: 24,
   },
+  "Mask an address": {
+    prompt: "Write to ada@example.org. Write to ada@example.org. Write to",
+    raw: true,
+    masked: "email",
+    max_tokens: 8,
+  },
   Require: { prompt: "Describe a beach in one sentence.", required: "seagulls" },
   "Tool call": {
     prompt: "Which city is the capital of France? Look up its weather.",

@@ -7,15 +7,17 @@ import { listedRules } from "./list.js";
 const MOST_BIAS = 100;
 const value = (id) => byId(id).value;
 const lines = (id) => value(id).split("\n").map((line) => line.trim()).filter(Boolean);
+const names = (id) => value(id).split(/[\s,]+/).filter(Boolean);
 
 /** `origins` has, for each rule, the id of the input that it came from. */
 export function readRules() {
   const groups = {
     words: ban("words", lines("words")),
     chars: ban("chars", value("chars").replaceAll(" ", "")),
-    classes: ban("classes", value("classes").split(/[\s,]+/).filter(Boolean)),
+    classes: ban("classes", names("classes")),
     biases: lines("biases").map(bias),
     swaps: lines("swaps").map(swap),
+    masked: names("masked").length ? [{ action: "replace", value: "[removed]", detect: names("masked") }] : [],
     required: lines("required").map((line) => ({ action: "require", words: [line] })),
     regex: ban("regex", value("regex").split("\n").filter((line) => line.trim())), // its spaces count
     json: jsonRules(),

@@ -19,6 +19,7 @@ const NAME_OF_INPUT = {
   classes: "Ban classes",
   biases: "Biases",
   swaps: "Replace",
+  masked: "Mask",
   required: "Require words",
   regex: "Ban regexes",
   json: "More rules",

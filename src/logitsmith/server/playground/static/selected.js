@@ -48,7 +48,7 @@ function title({ action, value, exact, ...selectors }) {
   const parts = Object.entries(selectors).map(([name, given]) => {
     const entries = [given].flat();
     const more = entries.length > 5 ? ` and ${(entries.length - 5).toLocaleString("en")} more` : "";
-    return `${name} ${entries.slice(0, 5).map((entry) => `“${entry}”`).join(", ")}${more}`;
+    return `${name} ${entries.slice(0, 5).map((entry) => `“${entry.name ?? entry}”`).join(", ")}${more}`;
   });
   const amount = typeof value === "number" ? ` ${signed(value)}` : "";
   const written = typeof value === "string" ? ` with “${value}”` : "";
