@@ -92,7 +92,7 @@ TEXTS = {
         'It says "⟦we refund any order⟧", not "only three words" or “⟦one, two, three, four!⟧”',
         "Er sagt „⟦das ist gar nicht wahr⟧“ und »⟦so geht es auch noch⟧«, ja.",
         "Il dit « ⟦ce n'est pas vrai⟧ » puis il part très vite. 他说「⟦我们接受任何退货⟧」。",
-        'A 5" nail and a 6" one are here. He said "⟦this is never closed⟧\n\nand more words follow.',
+        'A 5" nail and a 6" one are here. He said "⟦this is never closed⟧\n\nand more words here.',
         'Run `echo "these are not prose words"` or <a title="nor are these four words">it</a>.',
     ],
 }

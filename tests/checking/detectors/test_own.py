@@ -129,7 +129,7 @@ def test_replies_that_pause_and_share_slots_keep_their_own_texts(can_crop, repea
 
 
 def test_on_a_real_model(model):
-    prompt = "One is red. Two is blue. " * 3 + "One is red."
+    prompt = "It is red. It is blue. " * 6 + "It is red."
     blue = Detector("blue", unit="sentence", test=lambda span: "blue" in span.text)
     assert "blue" in model.complete(prompt, max_tokens=12, temperature=0).text
     reply = model.complete(prompt, rules=Rules().ban(detect=[blue]), max_tokens=12, temperature=0)

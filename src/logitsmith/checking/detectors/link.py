@@ -144,16 +144,14 @@ class _SparedLinks(SparedKeys):
         return self._domains.cover(_PORT.sub("", host))
 
     def mending(self, value: str) -> Mending | None:
-        """Each source's link is offered with the scheme that the model chose, or without one."""
-        parts = _PARTS.fullmatch(value)
-        assert parts is not None
-        scheme = parts["scheme"] or ""
+        """Each source's link is offered with its scheme and without."""
         spellings = []
         for written in self._links_in_sources():
-            own = _PARTS.fullmatch(written)
-            assert own is not None
-            address = own["authority"] + own["rest"]
-            spellings += [written, scheme + (own["www"] or "") + address, scheme + address]
+            scheme, slashes, address = written.partition("://")
+            has_scheme = slashes and scheme.isalpha()
+            spellings += [written, address] if has_scheme else [written]
+            if not has_scheme and written[0].isalnum():
+                spellings.append(f"https://{written}")
         shared = {spelling: len(shared_start([spelling, value])) for spelling in spellings}
         if not any(shared.values()):
             return None
