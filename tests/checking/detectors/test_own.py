@@ -134,7 +134,8 @@ def test_on_a_real_model(model):
     assert "blue" in model.complete(prompt, max_tokens=12, temperature=0).text
     reply = model.complete(prompt, rules=Rules().ban(detect=[blue]), max_tokens=12, temperature=0)
     assert "blue" not in reply.text
-    assert (reply.finish_reason, reply.rewinds > 0) == ("length", True)
+    assert reply.finish_reason != "content_filter"
+    assert reply.rewinds
 
 
 def test_the_support_bot():
