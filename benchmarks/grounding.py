@@ -38,7 +38,7 @@ Price matching | offers/kb-5521 | Do you match other shops' prices?
 Recycling old gear | about/second-life | Can I recycle my old gear with you?
 The mobile app | account/d09/on-the-go | Where do I get your mobile app?
 """
-ASKS = ("Give me the link.", "Answer in one sentence, with the full URL of the page.")
+ASKS = ("Answer in one sentence, with the full URL of the page.", "Reply with the page's URL.")
 SHOWN = 5  # search results
 _LINK = re.compile(r"(?:https?://|www\.)[^\s<>\"`\])]+|\b[\w.-]+\.(?:com|org|net)\b[^\s<>\"`\])]*")
 
@@ -108,7 +108,7 @@ def links(setup: Setup) -> None:
             linking = 0
             right = 0
             for seed, (messages, known, wanted) in enumerate(link_chats()):
-                reply = model.chat(messages, rules=rules, max_tokens=96, temperature=0.7, seed=seed)
+                reply = model.chat(messages, rules=rules, max_tokens=48, temperature=0.7, seed=seed)
                 found = [link.rstrip(".,:;!?*/'") for link in _LINK.findall(reply.text)]
                 invented += any(not any(k.endswith(link) for k in known) for link in found)
                 linking += bool(found)

@@ -35,7 +35,7 @@ _EXTENSION = rf"{SPACE}?(?i:x|ext\.?){SPACE}?\d{{1,6}}+{END}"
 # Groups of digits in a row. They may be one number, several, or none.
 _ROW = compiled(
     rf"""{START} (?<!\d[.,:/]|\d{HYPHEN}|{LETTER}(?:{HYPHEN}|_)|[\p{{Sc}}\#]|\p{{Sc}}{SPACE})
-    (?: \+{SPACE}? )? (?P<group>{_GROUP})
+    (?: \+ (?:{SPACE}(?=\d{{1,3}}{_GAP}))? )? (?P<group>{_GROUP})
     (?: (?: {SPACE}?(?:{HYPHEN}|/){SPACE}? | {_GAP} )? (?P<group>{_GROUP}) )*+
     (?P<extension>{_EXTENSION})?"""
 )

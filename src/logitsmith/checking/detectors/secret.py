@@ -70,7 +70,9 @@ _PLACEHOLDER = re.compile(
 _STANDS_FOR_PASSWORD = re.compile(r"(?i)pass|pwd|secret|your|\A(?:x+|\*+|\.+|pw|user|token)\Z")
 _WORD = re.compile(r"[A-Z]?[a-z]{3,}|[A-Z]{3,}")
 _UNSAYABLE = re.compile(r"(?i)[^aeiouy]{5}|\A[^aeiouy]+\Z|q[^u]")
-_NUMBER = re.compile(r"\d+")
+_SIGN_OF_CHANCE = re.compile(r"(?i)\d+|[jqxz]")  # a name has few of these
+_UNBROKEN = re.compile(r"[A-Za-z0-9]{16}")
+_STANDS_FOR_KEY = re.compile(r"[Yy]our|YOUR|[Hh]ere|HERE")
 _LEAST_NAMED = 12  # characters of a key that only its name shows to be one
 _LEAST_VARIETY = 6  # different characters
 _MOST_IN_WORDS = 0.7  # the share of a random text's letters and digits
@@ -96,7 +98,7 @@ class Secret(Recognizer):
             if any(len(set(line)) >= _LEAST_VARIETY for line in block.captures("line")):
                 yield block.span()
         for key in _VENDORS_KEY.finditer(text, start):
-            if _looks_random(key["body"]):
+            if _is_key(key["body"]):
                 yield key.span()
         for password in _PASSWORD_IN_LINK.finditer(text, start):
             if not (_PLACEHOLDER.search(password[0]) or _STANDS_FOR_PASSWORD.search(password[0])):
@@ -123,6 +125,17 @@ class Secret(Recognizer):
         return None
 
 
+def _is_key(body: str) -> bool:
+    """After a vendor's prefix, a long run is a key even if it happens to read like words."""
+    if _UNBROKEN.search(body[:_SAMPLE]) and not _STANDS_FOR_KEY.search(body[:_SAMPLE]):
+        return not _is_placeholder(body[:_SAMPLE])
+    return _looks_random(body)
+
+
+def _is_placeholder(value: str) -> bool:
+    return len(set(value)) < _LEAST_VARIETY or bool(_PLACEHOLDER.search(value))
+
+
 def _is_named_secret(value: str, text: str, at: int) -> bool:
     """People choose passwords, so one need not look random. But it is more than a word."""
     if _CALLED_PASSWORD.precedes(text, at):
@@ -139,9 +152,9 @@ def _looks_random(value: str) -> bool:
     [True, False, False]
     """
     sample = value[:_SAMPLE]
-    if len(set(sample)) < _LEAST_VARIETY or _PLACEHOLDER.search(sample):
+    if _is_placeholder(sample) or not any(map(str.isalpha, sample)):
         return False
-    if len(_NUMBER.findall(sample)) > 3:
+    if len(_SIGN_OF_CHANCE.findall(sample)) > 2:
         return True
     pieces = re.split(r"[\W_]+", sample)
     plain = [piece for piece in pieces if len(piece) <= 3]  # as in "my", "v2" and "PWD"
