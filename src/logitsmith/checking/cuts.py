@@ -1,5 +1,6 @@
 """Ends a text where its model would not have: at a limit, a stop string or a `halt`."""
 
+from functools import partial
 from typing import NamedTuple
 
 from logitsmith.api import notices
@@ -81,9 +82,10 @@ def end_at(checker: Checker, end: int, settled: int) -> int:
 
 def parting_words(matcher: Matcher, answer: str, halt: Effect) -> str | None:
     """Returns a halt's value as it may follow the `answer`, or None if a rule keeps it out."""
+    kept_out_of = partial(matcher.banned_in, may_ask=False)  # this may be the engine's thread
     value = halt.value
     writers = {halt}
-    replaced = [m for m in matcher.banned_in(value) if m.entry.effect.kind == "replace"]
+    replaced = [m for m in kept_out_of(value) if m.entry.effect.kind == "replace"]
     limit = len(value)
     for match in sorted(replaced, key=lambda m: (-m.end, m.start)):
         if match.end <= limit:
@@ -93,7 +95,7 @@ def parting_words(matcher: Matcher, answer: str, halt: Effect) -> str | None:
             writers.add(match.entry.effect)
     # The value can also make a match of what is before it, by mixing the scripts of the last word.
     before = answer[-_CONTEXT:]
-    earlier = {(match.start, match.end) for match in matcher.banned_in(before)}
-    found = (m for m in matcher.banned_in(before + value) if (m.start, m.end) not in earlier)
+    earlier = {(match.start, match.end) for match in kept_out_of(before)}
+    found = (m for m in kept_out_of(before + value) if (m.start, m.end) not in earlier)
     is_free = all(m.start >= len(before) and m.entry.effect in writers for m in found)
     return value if is_free else None

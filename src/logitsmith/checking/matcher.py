@@ -100,11 +100,14 @@ class Matcher:
         begun = (match for finder in self.finders for match in finder.unfinished(text, start))
         return [match for match in begun if match.entry.effect.keeps_out]
 
-    def banned_in(self, text: str, *, is_whole: bool = True) -> list[Match]:
+    def banned_in(self, text: str, *, is_whole: bool = True, may_ask: bool = True) -> list[Match]:
         """Returns what may not stay in a finished text: what is banned, replaced or halts.
 
         Patterns are skipped unless the text `is_whole`, since they may look at its surroundings.
+        It blocks for users' tests, unless it is not whole or `may_ask` is false.
         """
+        if is_whole and may_ask:
+            self.ask_about(text)
         matcher = self if is_whole else replace(self, patterns=())
         kept_out = [match for match in matcher.scan(text).matches if match.entry.effect.keeps_out]
         return kept_out + self.characters.banned_in(text)

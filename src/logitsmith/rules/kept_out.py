@@ -23,7 +23,7 @@ def forbidding_entry(
         for before, after in surroundings:
             start = len(before)
             end = start + len(text)
-            matches = matcher.banned_in(before + text + after)
+            matches = matcher.banned_in(before + text + after, may_ask=False)
             inside = [match for match in matches if match.start < end and match.end > start]
             if not inside:
                 return None

@@ -1,5 +1,6 @@
 """Masks the matches in a text that no model wrote for this reply, such as an upstream's error."""
 
+import asyncio
 import json
 import re
 from itertools import islice
@@ -28,7 +29,7 @@ def masked(text: str, rules: RuleSet, sent: object = None) -> str:
         text: It may have been cut short, so the telling beginning of a match goes too, at its end
             or before an ellipsis.
         rules: Those on characters and on numbers do not count, since they would leave nothing to
-            read. If any has a user's test, this blocks.
+            read. This blocks for a user's test. On an event loop it masks that test's spans instead.
         sent: What the client sent, as any JSON value. A match that stands in that is no secret.
 
     >>> rules = RuleSet([Rule("ban", words=("Bluefinch", "Paris"))])
@@ -36,12 +37,14 @@ def masked(text: str, rules: RuleSet, sent: object = None) -> str:
     '[withheld] is in Paris.'
     """
     matcher = matcher_for(rules.where(_keeps_phrases_out))
-    matches = _matches_in(text, matcher) if matcher else []
+    may_ask = matcher.asks and not _is_on_event_loop()
+    matches = _matches_in(text, matcher, may_ask) if matcher else []
     if not matches:
         return text
     known = set()
     for sent_text in strings_in(sent):
-        known |= {sent_text[match.start : match.end] for match in _matches_in(sent_text, matcher)}
+        found = _matches_in(sent_text, matcher, may_ask=False)
+        known |= {sent_text[match.start : match.end] for match in found}
     pieces = []
     done = 0
     for match in sorted(matches, key=lambda match: match.start):
@@ -53,19 +56,28 @@ def masked(text: str, rules: RuleSet, sent: object = None) -> str:
     return "".join(pieces) + text[done:]
 
 
-def _matches_in(text: str, matcher: Matcher) -> list[Match]:
+def _is_on_event_loop() -> bool:
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        return False
+    return True
+
+
+def _matches_in(text: str, matcher: Matcher, may_ask: bool) -> list[Match]:
     """An error may quote a text as a string literal, so its escapes are read too."""
-    matches = _matches_as_written(text, matcher)
+    matches = _matches_as_written(text, matcher, may_ask)
     unescaped, places = _unescaped(text)
     if unescaped != text:
-        for match in _matches_as_written(unescaped, matcher):
+        for match in _matches_as_written(unescaped, matcher, may_ask):
             matches.append(match._replace(start=places[match.start], end=places[match.end]))
     return matches
 
 
-def _matches_as_written(text: str, matcher: Matcher) -> list[Match]:
-    matcher.ask_about(text)
-    matches = matcher.scan(text).matches
+def _matches_as_written(text: str, matcher: Matcher, may_ask: bool) -> list[Match]:
+    if may_ask:
+        matcher.ask_about(text)
+    matches = matcher.scan_with_questions(text).matches
     ellipses = islice(_ELLIPSIS.finditer(text), _MOST_ELLIPSES)
     for end in [*(ellipsis.start() for ellipsis in ellipses), len(text)]:
         begun = matcher.unfinished(text[:end])

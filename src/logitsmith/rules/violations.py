@@ -45,7 +45,7 @@ def violations(rules: RuleSet, text: str, part: Part = "answer") -> list[Violati
     found: dict[Violation, None] = {}  # of two that are equal, the first stays
     matcher = matcher_for(rules.where(Rule.keeps_out))
     _ask_about(matcher, text, part)
-    matches = _reached(matcher.banned_in(text), text, part)
+    matches = _reached(matcher.banned_in(text, may_ask=False), text, part)
     for match in sorted(_joined(matches), key=lambda match: match.entry.effect.precedence):
         entry = match.entry
         span = text[match.start : match.end]

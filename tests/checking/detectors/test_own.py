@@ -1,5 +1,6 @@
 """`Detector`, apart from what `tests/contract/test_detectors.py` checks on every backend."""
 
+import asyncio
 import random
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -10,10 +11,12 @@ from logitsmith import Detector, RequestError, Rules
 from logitsmith.checking.checker import Checker
 from logitsmith.checking.detectors import own
 from logitsmith.rules.compiled.text_rules import matcher_for
+from logitsmith.rules.masking import masked
 from logitsmith.rules.rules import rules_of
 
 from support.examples import run_example
 from support.scripted import checksum, checksum_reply, scripted_model, toy_vocabulary
+from support.servers import serving_model
 
 TEXT = " Dr. Lee won't go.  Why not?\nAsk\n\n\n1. Then 你好。Rest "
 UNITS = {
@@ -150,3 +153,24 @@ def test_the_support_bot():
 def test_the_classifier():
     plain, guarded = run_example("toxicity.py").splitlines()
     assert ("idiot" in plain, "idiot" in guarded) == (True, False)
+
+
+def test_the_servers_detector_judges_the_options_of_a_choice():
+    rules = rules_of(Rules().ban(detect=[Detector("b", unit="word", test=lambda s: s.text == "b")]))
+    with (
+        scripted_model(toy_vocabulary(), checksum) as model,
+        serving_model(model, rules=rules) as server,
+    ):
+        decision = server.ok("/v1/choose", prompt="?", options=["a", "b"])
+    assert decision["probabilities"] == {"a": 1, "b": 0}
+
+
+def test_an_upstreams_own_text_is_tested_but_never_on_an_event_loop():
+    odd = Detector("odd", pattern=r"T-\d", test=lambda span: int(span.text[2]) % 2)
+    rules = rules_of(Rules().ban(detect=[odd]))
+
+    async def on_a_loop():
+        return masked("T-1 T-2", rules)
+
+    assert masked("T-1 T-2 T-3", rules, sent="Is T-3 open?") == "[withheld] T-2 T-3"
+    assert asyncio.run(on_a_loop()) == "[withheld] [withheld]"
