@@ -429,6 +429,8 @@ class Checker:
             certain = scanner.merged([certain, *more], text)
         found = self._new(returned.matches, start)
         resume = start + certain.hold
+        if self._asks:
+            resume = min([resume, *(match.start for match in found if match.question)])
         if self._is_past_limit(resume, start + len(text)):
             resume = self._hold_within_limit(text, start, resume, found)
         if self._asks:

@@ -64,7 +64,7 @@ class Matcher:
     def scan(self, text: str, start: int = 0) -> Scan:
         """Finds the matches in a growing text. `start` is the last scan's `hold`.
 
-        It runs no user's test. A span whose answer is not known is held, and is not reported.
+        It runs no user's test. A span whose answer is not known is not reported.
         """
         scan = self.scan_with_questions(text, start)
         if not self.asks:

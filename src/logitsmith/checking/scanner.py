@@ -154,8 +154,6 @@ class Scanner:
         first = _index_of(start, decoded)
         scan = self.matcher.scan_with_questions(decoded.text, first)
         matches = [_in_raw_text(match, decoded) for match in scan.matches]
-        hold = starts[scan.hold] if decoded.is_open else len(text)
-        hold = min([hold, *(match.start for match in matches if match.question)])
         for at in decoded.escaped[bisect_left(decoded.escaped, first) :]:
             if at >= len(decoded.text):
                 break
@@ -166,7 +164,7 @@ class Scanner:
             if effect and (effect.is_ban or not is_shown):
                 entry = Entry(character, "chars", True, effect)
                 matches.append(Match(starts[at], starts[at + 1], entry, certain=True))
-        return Scan(hold, matches)
+        return Scan(starts[scan.hold] if decoded.is_open else len(text), matches)
 
 
 def _in_raw_text(match: Match, decoded: Decoded) -> Match:

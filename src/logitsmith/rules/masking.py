@@ -29,7 +29,7 @@ def masked(text: str, rules: RuleSet, sent: object = None) -> str:
         text: It may have been cut short, so the telling beginning of a match goes too, at its end
             or before an ellipsis.
         rules: Those on characters and on numbers do not count, since they would leave nothing to
-            read. This blocks for a user's test. On an event loop it masks that test's spans instead.
+            read. It blocks for a user's test, but on an event loop masks the test's spans instead.
         sent: What the client sent, as any JSON value. A match that stands in that is no secret.
 
     >>> rules = RuleSet([Rule("ban", words=("Bluefinch", "Paris"))])

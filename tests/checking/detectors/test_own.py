@@ -62,6 +62,17 @@ def test_a_test_is_not_asked_outside_its_scope_or_about_what_is_allowed():
     assert asked == ["T-3"]
 
 
+@pytest.mark.parametrize(
+    ("prefill", "text", "held"),
+    [("", "`T-1` and ", ""), ("T-1 ", "and ", ""), ("", "a T-1 b", "T-1 b")],
+)
+def test_only_a_span_that_will_be_tested_is_held(prefill, text, held):
+    rules = Rules().ban(detect=[Detector("all", pattern=r"T-\d", test=bool)], scope=["prose"])
+    checker = Checker({"answer": matcher_for(rules_of(rules))}, prefill=prefill)
+    checker.consume(text.encode())
+    assert checker.text[checker.last.hold :] == held
+
+
 def test_apply_waits_for_the_answers():
     odd = Detector("odd", pattern=r"\d+", test=lambda span: int(span.text) % 2)
     text = " ".join(map(str, range(30)))
@@ -155,12 +166,9 @@ def test_the_classifier():
     assert ("idiot" in plain, "idiot" in guarded) == (True, False)
 
 
-def test_the_servers_detector_judges_the_options_of_a_choice():
+def test_the_servers_detector_judges_the_options_of_a_choice(model):
     rules = rules_of(Rules().ban(detect=[Detector("b", unit="word", test=lambda s: s.text == "b")]))
-    with (
-        scripted_model(toy_vocabulary(), checksum) as model,
-        serving_model(model, rules=rules) as server,
-    ):
+    with serving_model(model, rules=rules) as server:
         decision = server.ok("/v1/choose", prompt="?", options=["a", "b"])
     assert decision["probabilities"] == {"a": 1, "b": 0}
 

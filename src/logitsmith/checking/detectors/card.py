@@ -5,26 +5,23 @@ from collections.abc import Iterator
 
 from logitsmith.checking.detectors.recognizer import Recognizer, Span
 from logitsmith.checking.detectors.syntax import (
-    END,
-    HYPHEN,
+    GAP,
+    NUMBER_END,
+    NUMBER_START,
+    OPEN_NUMBER,
     REFERENCE,
-    SPACE,
-    START,
     Lead,
     compiled,
     digits_of,
 )
 
-_GAP = rf"(?:{SPACE}|{HYPHEN}|\.)"
-_FIRST = rf"{START}(?<!\d[.,]|\d{HYPHEN}|\+)"
-_LAST = rf"{END}(?![.,]\d|{HYPHEN}\d)"
 _NUMBER = compiled(
-    rf"""{_FIRST}
+    rf"""{NUMBER_START}
     (?: \d{{12,19}} (?P<end>)
-      | \d{{4}} (?P<gap>{_GAP}) \d{{6}} (?P=gap) \d{{4,5}} (?P<end>)
-      | \d{{4}} (?P<gap>{_GAP}) \d{{4}} (?P=gap) \d{{4}} (?P<end>)
+      | \d{{4}} (?P<gap>{GAP}) \d{{6}} (?P=gap) \d{{4,5}} (?P<end>)
+      | \d{{4}} (?P<gap>{GAP}) \d{{4}} (?P=gap) \d{{4}} (?P<end>)
         (?: (?P=gap) \d{{1,4}} (?P<end>) (?: (?P=gap) \d{{1,3}} (?P<end>) )? )?
-    ) {_LAST}"""
+    ) {NUMBER_END}"""
 )
 _ISSUED = re.compile(
     r"""  4 (?: \d{12} | \d{15} | \d{18} )                                  # Visa
@@ -42,9 +39,9 @@ class Card(Recognizer):
     name = "card"
     finds = "payment cards' numbers whose checksum is right"
     clue = compiled(r"\d{4}")
-    open_end = compiled(rf"\d(?:\d|(?<=\d)(?:{_GAP}|,))*+(*SKIP)\Z")
+    open_end = compiled(OPEN_NUMBER)
     beginning = compiled(
-        rf"{_FIRST}(?:[3-6]\d|2[2-7])\d\d(?:{_GAP}?\d{{4}}){{1,3}}{_GAP}?\d{{0,3}}\Z"
+        rf"{NUMBER_START}(?:[3-6]\d|2[2-7])\d\d(?:{GAP}?\d{{4}}){{1,3}}{GAP}?\d{{0,3}}\Z"
     )
 
     def spans(self, text: str, start: int) -> Iterator[Span]:

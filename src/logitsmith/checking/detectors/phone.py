@@ -12,6 +12,7 @@ from logitsmith.checking.detectors.recognizer import Recognizer, Span
 from logitsmith.checking.detectors.syntax import (
     ALNUM,
     END,
+    GAP,
     HYPHEN,
     LETTER,
     REFERENCE,
@@ -29,24 +30,23 @@ _LEAST_DIGITS = 7
 _MOST_DIGITS = 15
 _MOST_GROUPS = 9
 
-_GAP = rf"(?:{SPACE}|{HYPHEN}|\.)"
 _GROUP = rf"(?:\(\+?\d{{1,5}}\)|\d++(?!(?![xX]{SPACE}?\d|ext){LETTER}|[,:]\d))"
 _EXTENSION = rf"{SPACE}?(?i:x|ext\.?){SPACE}?\d{{1,6}}+{END}"
 # Groups of digits in a row. They may be one number, several, or none.
 _ROW = compiled(
     rf"""{START} (?<!\d[.,:/]|\d{HYPHEN}|{LETTER}(?:{HYPHEN}|_)|[\p{{Sc}}\#]|\p{{Sc}}{SPACE})
-    (?: \+ (?:{SPACE}(?=\d{{1,3}}{_GAP}))? )? (?P<group>{_GROUP})
-    (?: (?: {SPACE}?(?:{HYPHEN}|/){SPACE}? | {_GAP} )? (?P<group>{_GROUP}) )*+
+    (?: \+ (?:{SPACE}(?=\d{{1,3}}{GAP}))? )? (?P<group>{_GROUP})
+    (?: (?: {SPACE}?(?:{HYPHEN}|/){SPACE}? | {GAP} )? (?P<group>{_GROUP}) )*+
     (?P<extension>{_EXTENSION})?"""
 )
 _INTERNATIONAL = compiled(r"\(?\+|(?:00|011)(?=\D?[1-9])")
 _NATIONAL = compiled(
-    rf"""  (?:1{_GAP})? \d{{3}} ({HYPHEN}|\.) \d{{3}} \1 \d{{4}}        # 202-555-0134
-         | (?:1{_GAP})? [2-9]\d\d {_GAP} \d{{3}} {_GAP} \d{{4}}         # 202 555 0134
-         | (?:\d{_GAP}?)? \((?:\d{{2,3}}|0\d{{1,4}})\) {_GAP}?
-           (?:\d{{7,8}}|\d{{2,5}}(?:{_GAP}\d{{2,4}}){{1,3}})            # (08) 8747 6301
+    rf"""  (?:1{GAP})? \d{{3}} ({HYPHEN}|\.) \d{{3}} \1 \d{{4}}        # 202-555-0134
+         | (?:1{GAP})? [2-9]\d\d {GAP} \d{{3}} {GAP} \d{{4}}         # 202 555 0134
+         | (?:\d{GAP}?)? \((?:\d{{2,3}}|0\d{{1,4}})\) {GAP}?
+           (?:\d{{7,8}}|\d{{2,5}}(?:{GAP}\d{{2,4}}){{1,3}})            # (08) 8747 6301
          | (?=(?:\D*\d){{9,12}}\Z) 0\d{{1,4}}
-           (?: (?:{SPACE}?(?:{HYPHEN}|/){SPACE}?|{_GAP}) \d{{2,8}} ){{1,4}}   # 020 7946 0958
+           (?: (?:{SPACE}?(?:{HYPHEN}|/){SPACE}?|{GAP}) \d{{2,8}} ){{1,4}}   # 020 7946 0958
          | \d\d ({HYPHEN}) \d\d \2 \d\d \2 \d\d                         # 71-33-52-22
          | [2-9]\d\d {HYPHEN} 0\d{{3}}                                  # 555-0134, and no range
     """

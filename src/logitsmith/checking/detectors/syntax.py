@@ -10,6 +10,11 @@ HYPHEN = r"[\-\u2010-\u2013]"
 # In a string literal, the letter of an escape such as \n is no part of the next word.
 START = rf"(?:(?<!{ALNUM})(?<!\\(?=[nrt]))|(?<=\\[nrt]))"
 END = rf"(?!{ALNUM})"
+GAP = rf"(?:{SPACE}|{HYPHEN}|\.)"  # between the groups of a number
+# A number of a fixed length is none if it is part of a longer one.
+NUMBER_START = rf"{START}(?<!\d[.,]|\d{HYPHEN}|\+)"
+NUMBER_END = rf"{END}(?![.,]\d|{HYPHEN}\d)"
+OPEN_NUMBER = rf"\d(?:\d|(?<=\d)(?:{GAP}|,))*+(*SKIP)\Z"
 
 _CONTEXT = 64  # characters before a value, in which a word may say what it is
 

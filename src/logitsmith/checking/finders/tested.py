@@ -17,6 +17,7 @@ from logitsmith.checking.questions import Question
 class Tested(Finder):
     """A scan runs no test. It reports a span that has no answer yet with its `question`.
 
+    It does not hold such a span. The checker does, if the span counts where it stands.
     The answers are kept for as long as the finder, which is one request's. They go by the text and
     not by the reply, so a rewind still has nothing to undo.
     """
@@ -49,7 +50,6 @@ class Tested(Finder):
             question = self._question(text, span.start, span.end)
             answer = question.answer
             if answer is None:
-                hold = min(hold, span.start)
                 matches.append(span._replace(question=question))
             elif answer != "no match":
                 matches.append(span._replace(failure=question.error))
