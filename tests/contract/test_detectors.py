@@ -273,6 +273,15 @@ def test_a_mended_link_costs_no_tries_of_what_no_source_has(models, backend):
     assert (reply.text, reply.rewinds) == ("See acme.com/help/refunds.", 1)
 
 
+@pytest.mark.parametrize("backend", ["local", *CONTINUING])
+def test_a_quotation_is_not_led_into_the_question(models, backend):
+    chat = "The shop is closed on Sundays. The shop opens at what hour?"
+    endings = [" opens| at| nine| each| day", " opens| at| what| hour", " is| closed| on| Sundays"]
+    rules = Rules().ban(detect=["quotation"], allow_from=["user"])
+    with models.wanting([f'"|The| shop|{ending}|"' for ending in endings], backend) as model:
+        assert model.chat(chat, rules=rules, temperature=0).text == '"The shop is closed on Sundays"'
+
+
 @pytest.mark.parametrize("backend", BACKENDS)
 @pytest.mark.parametrize("seed", range(4))
 def test_no_piece_of_a_secret_leaks_at_any_cut(models, backend, seed):

@@ -269,7 +269,7 @@ def test_messages_do_not_cost_other_rules_their_indexes():
     assert rules_of(words).with_messages([{"role": "user", "content": "a"}]) is rules_of(words)
     server = Rules([*words.to_json(), {"action": "ban", "copies_of": ["user"], "words": ["x"]}])
     first, second = (compiled(NONE, server, [{"role": "user", "content": c}]) for c in "ab")
-    assert [rule.messages for rule in second.rules] == [None, (("user", "b"),)]
+    assert [rule.messages for rule in second.rules] == [None, (("user", "b", ""),)]
     assert first.rules.parts[0] is second.rules.parts[0]
     assert first.matcher.phrases == second.matcher.phrases
 

@@ -22,6 +22,7 @@ _AHEAD = 32  # characters of a source that are offered, which is more than any t
 _UNIT = compiled(rf"[[\p{{L}}\p{{M}}\d]--[{folding.UNSPACED}ʼ]]++|[^\s*_`\\]")
 _PLAIN = str.maketrans('‘’‚‛ʼ“”„‟«»‹›「」『』"‐‑', "'" * 18 + "--")
 _ELLIPSIS = re.compile(r"\[(?:\.\.\.|…)\]|\((?:\.\.\.|…)\)|\.(?: ?\.){2,}|…")
+_REST_OF_QUESTION = re.compile(r"(?:[^.!?。！？\n]|\.(?=\w)){0,300}+[?？]")
 _LAST_MARKS = frozenset(".,;:!?。，！？—–")
 _CLOSING_MARKS = '"”“»«」』'
 
@@ -67,7 +68,11 @@ class Verbatim(Spared):
         return any(_has_in_order(text.spaced, needles) for text in self._texts)
 
     def mending(self, value: str) -> Mending | None:
-        """Finds the last unit that follows a source, and how the sources go on from there."""
+        """Finds the last unit that follows a source, and how the sources go on from there.
+
+        A source's questions may be quoted, but the model is never led into one. In a chat they are
+        what was asked, and no evidence.
+        """
         if not self._sources:
             return None
         stretches = _stretches_of(value)
@@ -76,7 +81,7 @@ class Verbatim(Spared):
         if stretch is None:  # each is verbatim, but they are out of order
             return None
         counts = range(1, len(stretch.units) + 1)
-        good = bisect_left(counts, True, key=lambda count: not self._has(stretch.units[:count]))
+        good = bisect_left(counts, True, key=lambda n: not any(self._ways_on(stretch.units[:n])))
         if not good:
             space = " " if value.startswith(" ", stretch.start) else ""
             return Mending(stretch.start, tuple(space + text for text in self._sentences()))
@@ -97,16 +102,17 @@ class Verbatim(Spared):
             for start in (0, *(gap.end for gap in islice(gaps_in(text.written), _MOST_OFFERED)))
         )
         for written, start in islice(starts, _MOST_OFFERED):
-            yield _ahead(written, start).lstrip()
+            if not _REST_OF_QUESTION.match(written, start):
+                yield _ahead(written, start).lstrip()
 
     def _ways_on(self, units: list[str]) -> Iterator[str]:
         """Yields what the sources have after each place at which some units stand."""
         for text in reversed(self._sources):
             for needle in _spellings(units):
-                at = text.spaced.find(needle)
-                while at >= 0:
-                    yield _ahead(text.written, text.place_of(at + len(needle)))
-                    at = text.spaced.find(needle, at + 1)
+                for at in islice(_places_of(needle, text.spaced), _MOST_OFFERED):
+                    end = text.place_of(at + len(needle))
+                    if not _REST_OF_QUESTION.match(text.written, end - 1):
+                        yield _ahead(text.written, end)
 
 
 def _text_of(written: str) -> _Text:
@@ -141,6 +147,12 @@ def _spellings(units: list[str]) -> list[str]:
     joined = " ".join(units)
     firsts = dict.fromkeys([joined[0], joined[0].swapcase()])
     return [f" {first}{joined[1:]} " for first in firsts]
+
+
+def _places_of(needle: str, text: str) -> Iterator[int]:
+    at = -1
+    while (at := text.find(needle, at + 1)) >= 0:
+        yield at
 
 
 def _has_in_order(spaced: str, needles: list[list[str]]) -> bool:
