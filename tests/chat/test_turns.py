@@ -142,7 +142,7 @@ def test_choose_scores_the_answer_and_warns_if_the_model_wants_none_of_the_optio
         ({"continue_final_message": True}, "continue_final_message", "assistant's message"),
         ({"add_generation_prompt": False}, "add_generation_prompt", "continue_final_message"),
         ({"messages": loop(arguments="{oops")}, "messages", "a JSON object"),
-        ({"scope": ["thinking"]}, "scope", "no part"),
+        ({"scope": ["thinking"]}, "scope", "cannot name"),
     ],
 )
 def test_a_bad_field_is_named(fields, param, message):
@@ -153,10 +153,10 @@ def test_a_bad_field_is_named(fields, param, message):
 
 def test_a_real_model_whose_template_knows_no_tools_makes_a_valid_call_under_a_ban(model):
     fields = {"tools": [LIGHT], "tool_choice": tool("set_light"), "temperature": 0}
-    (free,) = model.chat("Turn the light on.", max_tokens=60, **fields).tool_calls
+    (free,) = model.chat("Make the room bright.", max_tokens=60, **fields).tool_calls
     state = json.loads(free.arguments)["state"]
     (ruled,) = model.chat(
-        "Turn the light on.", max_tokens=60, bad_words=[state], **fields
+        "Make the room bright.", max_tokens=60, bad_words=[state], **fields
     ).tool_calls
     assert (ruled.name, {state, json.loads(ruled.arguments)["state"]}) == (
         "set_light",

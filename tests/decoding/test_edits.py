@@ -153,7 +153,7 @@ def thought_and_call(thought, body):
 
 def test_a_replacement_in_a_thought_and_in_a_call():
     texts = [thought_and_call(*pair) for pair in [("cat", ""), ("dog", "cat"), ("dog", "dog")]]
-    reply = chat(*texts, rules=Rules().replace("dog", words=["cat"]))
+    reply = chat(*texts, rules=Rules().replace("dog", words=["cat"], scope=["reasoning", "tools"]))
     assert (reply.reasoning, reply.tool_calls[0].arguments) == ("dog", '{"body": "dog"}')
 
 

@@ -7,6 +7,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from logitsmith.api.parts import PARTS
+
 WORDS = [
     "cat", "a cat", "category", "New York", "café", "Straße", "İzmir", "it's", "C++", "1945",
     "año", "maybe, just maybe", "猫", "--x", "Việt", "сор", "my_var", "*sighs*",
@@ -115,6 +117,7 @@ def with_actions(case):
             rule["action"] = rng.choice(["ban", "halt", "replace", "replace", "replace"])
             if rule["action"] != "ban":
                 rule["value"] = rng.choice(["", "", ", ", "owl", "a", "t", "New", "19", " c", "é"])
+                rule["scope"] = list(PARTS)  # or a rewording would leave what looks like code
             rules.append(rule)
     if rng.random() < 0.2:
         action = rng.choice(["ban", "halt"])

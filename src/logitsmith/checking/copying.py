@@ -18,6 +18,8 @@ from logitsmith.text import names, utf8
 _NAME_BEFORE = regex.compile(r"(?r)[\w./\\@-]*")
 _NAME_AFTER = regex.compile(r"[\w./\\@-]*")
 _WORD_BEFORE = regex.compile(r"(?r)\w{0,32}")
+_LETTERS_BEFORE = regex.compile(r"(?r)[A-Za-z0-9]*")
+_LETTERS_AFTER = regex.compile(r"[A-Za-z0-9]*")
 _DECLARED = re.compile(r"(?:\b(?:def|class|import|from|let|const|var|fn|func|function) |`)\Z")
 _USED = re.compile(r" ?=(?!=)|[(\[`]")
 _NEAR = 64  # characters
@@ -33,6 +35,22 @@ class Copy(NamedTuple):
 def could_bend_copy(entry: Entry) -> bool:
     """Whether an entry is such a ban. The purpose of other selectors is to stop a copy."""
     return entry.effect.is_ban and (entry.is_phrase or entry.is_pattern or entry.is_character)
+
+
+def with_whole_words(text: str, start: int, end: int) -> str:
+    """Returns a span with the letters and digits that it touches. Any copy of it has those too.
+
+    >>> with_whole_words("a catalogue.", 3, 5)
+    'catalogue'
+    """
+    head = _taken_by(_LETTERS_BEFORE, text[max(start - _NEAR, 0) : start])
+    tail = _taken_by(_LETTERS_AFTER, text[end : end + _NEAR])
+    matched = text[start:end]
+    if text.endswith("\\", 0, start - len(head)):  # the first of them belong to an escape
+        head = ""
+    if matched != matched.strip():  # the copy may begin or end at its space
+        return matched
+    return head + matched + tail
 
 
 def copy_in(line: Line, sources: Sources) -> Copy:

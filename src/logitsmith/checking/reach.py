@@ -1,7 +1,7 @@
 """Decides which of a section's matches count, by where they stand."""
 
 from logitsmith.api.parts import Part
-from logitsmith.checking.copying import copy_in, could_bend_copy
+from logitsmith.checking.copying import copy_in, could_bend_copy, with_whole_words
 from logitsmith.checking.match import Match, Scan, is_mask
 from logitsmith.checking.sources import NO_SOURCES, Sources
 from logitsmith.checking.views.regions import Regions
@@ -26,8 +26,11 @@ class Reaches:
         self._sources = NO_SOURCES if part == "reasoning" else sources
 
     def narrowed(self, text: str, scan: Scan) -> Scan:
-        """Returns a scan of the text, which also holds each match whose place is undecided."""
-        hold = scan.hold
+        """Returns a scan of the text, which also holds each match whose place is undecided.
+
+        A match over which such a one would have precedence waits with it.
+        """
+        undecided = []
         matches = []
         for match in scan.matches:
             is_reached, is_decided = self.reaches(text, match)
@@ -35,9 +38,16 @@ class Reaches:
                 match, is_settled = self._marked(text, match)
                 is_decided = is_decided and is_settled
             if not is_decided:
-                hold = min(hold, match.start)
+                undecided.append(match)
             if is_reached:
                 matches.append(match if is_decided else match._replace(certain=False))
+        if not undecided:
+            return Scan(scan.hold, matches)
+        hold = min(scan.hold, *(match.start for match in undecided))
+        for number, match in enumerate(matches):
+            if match.certain and any(_comes_before(other, match) for other in undecided):
+                matches[number] = match._replace(certain=False)
+                hold = min(hold, match.start)
         return Scan(hold, matches)
 
     def reaches(self, text: str, match: Match) -> tuple[bool, bool]:
@@ -61,8 +71,8 @@ class Reaches:
         """Rules most matches out quickly. Escapes could hide one from this search."""
         if not (could_bend_copy(match.entry) and self._sources.text):
             return False
-        matched = text[match.start : match.end]
-        return "\\" in matched or matched.strip() in self._sources.text
+        word = with_whole_words(text, match.start, match.end)
+        return "\\" in word or word.strip() in self._sources.text
 
     def _marked(self, text: str, match: Match) -> tuple[Match, bool]:
         """Returns the match as a copy or not, and whether that is final."""
@@ -72,3 +82,9 @@ class Reaches:
             return match, setting.is_decided
         copy = copy_in(line, self._sources)
         return match._replace(is_copied=copy.is_copy), setting.is_decided and copy.is_decided
+
+
+def _comes_before(first: Match, second: Match) -> bool:
+    """Whether two matches overlap, and the rule of the first has precedence."""
+    overlaps = first.start < second.end and second.start < first.end
+    return overlaps and first.entry.effect.precedence < second.entry.effect.precedence

@@ -96,7 +96,7 @@ def test_what_a_schema_fixes_is_drafted():
 def test_a_replacement_is_read_in_one_step():
     value = "a small grey boat with one funnel and no name"
     rules = Rules().replace(value, words=["ferry"])
-    with reciting("See ferry.", f"See {value}. Done.") as model:
+    with reciting("See ferry. Done.", f"See {value}. Done.") as model:
         assert steps_for(model, "Go:", f"See {value}. Done.", rules=rules) <= 8
 
 

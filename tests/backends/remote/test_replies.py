@@ -284,7 +284,8 @@ def test_calls_are_judged_by_their_values(habits):
         ]
         history = [*user("?"), {"role": "assistant", "tool_calls": reply.tool_calls}]
         history.append({"role": "tool", "tool_call_id": "id0", "content": "1"})
-        replaced = model.chat(history, tools=tools, rules=Rules().replace('"o"', words=["cat"]))
+        rules = Rules().replace('"o"', words=["cat"], scope=["tools"])
+        replaced = model.chat(history, tools=tools, rules=rules)
         assert json.loads(replaced.tool_calls[0].arguments) == {"cat": '"o"'}
         assert model.fake.bodies[-1]["messages"][1]["tool_calls"][0]["id"] == "id0"
         halted = model.chat("?", tools=tools, rules=Rules().halt(" No.", words=["cat"]))
