@@ -239,3 +239,14 @@ def test_a_space_that_the_model_did_not_write_shelters_nothing():
 def test_a_name_keeps_its_small_first_letter():
     (found,) = Rules().replace("iPhone", words=["iphone"]).violations("Iphone, or iPhone")
     assert found.replacement == "iPhone"
+
+
+@pytest.mark.parametrize("between", [" (or", ", also known as a", " or"])
+def test_a_value_is_not_given_as_its_own_other_name(between):
+    scripts = [
+        f"An| allowlist|{between}| {word}|." for word in ("whitelist", "safelist", "allowlist")
+    ]
+    rules = Rules().replace("allowlist", words=["whitelist"])
+    with wanting(*scripts, gap=1) as model:
+        reply = model.complete(">", rules=rules, temperature=0)
+    assert reply.text == f"An allowlist{between} safelist."

@@ -24,6 +24,10 @@ STYLE = (
     [
         ("She left London. London slept.", "She left the city. The city slept."),
         ('He said, "London is cold."', 'He said, "The city is cold."'),
+        (
+            "The London bus, a London day, that London is",
+            "The city bus, a city day, that the city is",
+        ),
         ("Dr. Lee and London's mayor", "Dr. Lee and the city's mayor"),
         ("- London\n## London\n1. **London**", "- The city\n## The city\n1. **The city**"),
         ("Try AWS today. AWS is big.", "Try another provider today. Another provider is big."),

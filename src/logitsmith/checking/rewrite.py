@@ -13,6 +13,11 @@ from logitsmith.checking.written import MovingSpans
 
 END = b"\xff"  # stands for the end of a reply among bytes; no text has this one
 _CONTEXT = 1024  # characters on either side of a match that bear on what is written for it
+# What stands between a word and another name for it.
+_GLOSS = (
+    r"[*_]*(?:,? \(?(?:or|(?:also|sometimes|formerly) (?:known as|called)) (?:an? )?| \(|/)[*_]*"
+)
+_LONGEST_GLOSS = 40  # characters
 
 
 class Edit(NamedTuple):
@@ -154,9 +159,12 @@ class Rewrite:
 
 
 def stutters(text: str, match: Match) -> bool:
-    """Whether a match's replacement would repeat the word or the punctuation just before it."""
+    """Whether a match's replacement would repeat the word or the punctuation just before it.
+
+    So it also would as that word's other name, as in "an allowlist (or whitelist)".
+    """
     value = match.entry.effect.value.strip().lower()
-    before = text[max(match.start - len(value) - 8, 0) : match.start].lower()
+    before = text[max(match.start - len(value) - _LONGEST_GLOSS, 0) : match.start].lower()
     if value[-1:].isalnum():
-        return bool(re.search(rf"\b{re.escape(value)} \Z", before))
+        return bool(re.search(rf"\b{re.escape(value)}(?: |{_GLOSS})\Z", before))
     return bool(value) and before.rstrip(" ").endswith(value)

@@ -1,4 +1,4 @@
-"""Chooses between the English "a" and "an"."""
+"""Mends English articles: "a" or "an", and one where there would be two."""
 
 import re
 
@@ -13,6 +13,9 @@ _VOWEL_SOUND = re.compile(
     r"(?!U(?:\b|[A-Z]\b|[B-DF-HJ-NP-TV-Z]{2}))"
     r"(?i:(?!eu|ewe|one\b|once|u[bkrstv][aeiou]|uni(?![dmn])|unani)[aeiou]|hour|hon[eo]|heir)"
 )
+_LEADING_ARTICLE = re.compile(r"(?i:the|an?) (?=\w)")
+# "that" and "her" are left out, since a phrase with its own article can follow them.
+_DETERMINER_AT_END = re.compile(r"(?<![\w'’.-])(?i:the|an?|my|your|his|its|our|their) [*_]*\Z")
 
 
 def is_english(text: str) -> bool:
@@ -32,3 +35,13 @@ def article_before(following: str, article: str) -> str:
     if not _VOWEL_SOUND.match(word):
         return article[0]
     return "AN" if article == "AN" else f"{article[0]}n"
+
+
+def without_second_article(before: str, value: str) -> str:
+    """Returns a value without its own article, if the text before it ends with one.
+
+    >>> without_second_article("Take the ", "the city"), without_second_article("In ", "the city")
+    ('city', 'the city')
+    """
+    own = _LEADING_ARTICLE.match(value)
+    return value[own.end() :] if own and _DETERMINER_AT_END.search(before[-16:]) else value

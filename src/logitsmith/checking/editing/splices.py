@@ -4,7 +4,7 @@ import re
 import string
 from typing import NamedTuple
 
-from logitsmith.checking.editing.articles import article_before, is_english
+from logitsmith.checking.editing.articles import article_before, is_english, without_second_article
 from logitsmith.checking.editing.capitals import with_capital_passed_on
 from logitsmith.checking.editing.deletions import closed_gap
 from logitsmith.checking.match import Match
@@ -97,6 +97,7 @@ def splice(
         else:
             after = closing + after
     if start == 0 or is_english(before[-200:] + matched + after[:200]):
+        value = without_second_article(earlier + lead, value)
         lead = _with_article(lead, value + after, earlier)
     return Splice(start, lead, value, after)
 
