@@ -48,6 +48,11 @@ def test_capitals(before, after):
         ('"Just go," she said.', '"Go," she said.'),
         ("Just os.path is left.", "os.path is left."),
         ("It is a very old oak.", "It is an old oak."),
+        ("Just\u00a0add it\u00a0just so.", "Add it\u00a0so."),
+        (
+            "# The oak\n\nA very old one, of type A very often.",
+            "# The oak\n\nAn old one, of type A often.",
+        ),
         ("It was very, very old.", "It was old."),
         ("She was, of course, late.", "She was late."),
         ("She was late, of course.", "She was late."),

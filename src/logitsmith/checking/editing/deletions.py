@@ -5,6 +5,7 @@ import re
 from logitsmith.checking.editing.capitals import begins_sentence, with_capital_passed_on
 
 _PAIRS = {"*": "*", "_": "_", "~": "~", "(": ")"}
+_UNBROKEN_SPACES = ("\u00a0", "\u202f")
 _BEFORE_NO_WORD = re.compile(r"""[,.;:!?…)\]”»]+(?![^\W_])|\\?["'’](?![^\W_])|\s|\Z""")
 _ENDS_CLAUSE = re.compile(r"""[.;:!?…)\]”»]|\\?"(?![^\W_])|\Z""")
 _SENTENCE_MARK = re.compile(r"[.!?…]+ +(?=\S)|[,;:](?: +|\Z)| *[—–] *")
@@ -36,6 +37,10 @@ def closed_gap(earlier: str, lead: str, matched: str, after: str) -> tuple[str, 
         after = after[1:]
     before = earlier + lead
     has_word = any(map(str.isalnum, matched))
+    if has_word and after.startswith(_UNBROKEN_SPACES):  # it only held the deleted word in place
+        after = f" {after[1:]}"
+    if before.endswith(_UNBROKEN_SPACES):
+        after = after.removeprefix(" ")
     if has_word and not before[-1:].isalnum() and re.match(r"-\w", after):
         after = after[1:]
     is_capitalised = next(filter(str.isalpha, matched), "").isupper()

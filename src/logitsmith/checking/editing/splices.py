@@ -199,6 +199,6 @@ def _with_article(lead: str, following: str, earlier: str) -> str:
     found = _LEAD_IN.match(lead)
     if not (found and found["article"]):
         return lead
-    if found["article"] == "A" and earlier.rstrip()[-1:].isalpha():  # as in "Plan A"
+    if found["article"] == "A" and earlier.rstrip(" ")[-1:].isalpha():  # as in "Plan A"
         return lead
     return article_before(following, found["article"]) + str(found["gap"])
