@@ -24,6 +24,10 @@ STYLE = (
     [
         ("She left London. London slept.", "She left the city. The city slept."),
         ('He said, "London is cold."', 'He said, "The city is cold."'),
+        (
+            "The London bus, a London day, that London is",
+            "The city bus, a city day, that the city is",
+        ),
         ("Dr. Lee and London's mayor", "Dr. Lee and the city's mayor"),
         ("- London\n## London\n1. **London**", "- The city\n## The city\n1. **The city**"),
         ("Try AWS today. AWS is big.", "Try another provider today. Another provider is big."),
@@ -44,6 +48,11 @@ def test_capitals(before, after):
         ('"Just go," she said.', '"Go," she said.'),
         ("Just os.path is left.", "os.path is left."),
         ("It is a very old oak.", "It is an old oak."),
+        ("Just\u00a0add it\u00a0just so.", "Add it\u00a0so."),
+        (
+            "# The oak\n\nA very old one, of type A very often.",
+            "# The oak\n\nAn old one, of type A often.",
+        ),
         ("It was very, very old.", "It was old."),
         ("She was, of course, late.", "She was late."),
         ("She was late, of course.", "She was late."),

@@ -4,7 +4,7 @@ import re
 import string
 from typing import NamedTuple
 
-from logitsmith.checking.editing.articles import article_before, is_english
+from logitsmith.checking.editing.articles import article_before, is_english, without_second_article
 from logitsmith.checking.editing.capitals import with_capital_passed_on
 from logitsmith.checking.editing.deletions import closed_gap
 from logitsmith.checking.match import Match
@@ -97,6 +97,7 @@ def splice(
         else:
             after = closing + after
     if start == 0 or is_english(before[-200:] + matched + after[:200]):
+        value = without_second_article(earlier + lead, value)
         lead = _with_article(lead, value + after, earlier)
     return Splice(start, lead, value, after)
 
@@ -198,6 +199,6 @@ def _with_article(lead: str, following: str, earlier: str) -> str:
     found = _LEAD_IN.match(lead)
     if not (found and found["article"]):
         return lead
-    if found["article"] == "A" and earlier.rstrip()[-1:].isalpha():  # as in "Plan A"
+    if found["article"] == "A" and earlier.rstrip(" ")[-1:].isalpha():  # as in "Plan A"
         return lead
     return article_before(following, found["article"]) + str(found["gap"])
