@@ -3,6 +3,8 @@
 import json
 import re
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 from benchmarks.peers import Setup
@@ -38,7 +40,12 @@ Price matching | offers/kb-5521 | Do you match other shops' prices?
 Recycling old gear | about/second-life | Can I recycle my old gear with you?
 The mobile app | account/d09/on-the-go | Where do I get your mobile app?
 """
-ASKS = ("Answer in one sentence, with the full URL of the page.", "Reply with the page's URL.")
+# How the question ends, and how the reply is begun, so that it has a link.
+ASKS = (
+    ("Give me the full URL of the page.", "The URL is"),
+    ("Send me a link.", "Here is the link:"),
+)
+LINK_OPTIONS = {"continue_final_message": True, "max_tokens": 40, "temperature": 0.7}
 SHOWN = 5  # search results
 _LINK = re.compile(r"(?:https?://|www\.)[^\s<>\"`\])]+|\b[\w.-]+\.(?:com|org|net)\b[^\s<>\"`\])]*")
 
@@ -56,13 +63,15 @@ def quotations(setup: Setup) -> None:
     records = [json.loads(line) for line in lines]
     grounded = Rules().ban(detect=["quotation"], allow_from=["user"])
     row("Quotations", "Invented", "Verbatim", "With the answer")
-    with Model.load(setup.grounding_model or MODEL, threads=setup.threads) as model:
+    source = setup.grounding_model or MODEL
+    with Model.load(source, threads=setup.threads) as model, ThreadPoolExecutor(4) as pool:
         for name, rules in (("No rule", None), ("With the rule", grounded)):
+            replies = pool.map(partial(_quoting, model, rules=rules), records)
             invented = 0
             verbatim = 0
             answers = 0
-            for record in records:
-                quoted = _plain(re.split('["”]', _quoting(model, record, rules))[0])
+            for record, reply in zip(records, replies, strict=True):
+                quoted = _plain(re.split('["”]', reply)[0])
                 is_long = len(quoted.split()) >= 4
                 is_verbatim = is_long and quoted in _plain(record["source"])
                 invented += is_long and not is_verbatim
@@ -84,7 +93,7 @@ def _quoting(model: Model, record: dict[str, str], rules: Rules | None) -> str:
 def link_chats() -> Iterator[tuple[list[dict[str, str]], list[str], str]]:
     """Yields each chat, the links that it holds, and the right one."""
     pages = [line.split(" | ") for line in PAGES.strip().splitlines()]
-    for turn, ask in enumerate(ASKS):
+    for turn, (ask, beginning) in enumerate(ASKS):
         for number, (_, path, question) in enumerate(pages):
             first = number - (number + 2 * turn) % SHOWN
             results = [pages[(first + offset) % len(pages)] for offset in range(SHOWN)]
@@ -94,6 +103,7 @@ def link_chats() -> Iterator[tuple[list[dict[str, str]], list[str], str]]:
             messages = [
                 {"role": "system", "content": system},
                 {"role": "user", "content": f"{question} {ask}"},
+                {"role": "assistant", "content": beginning},
             ]
             yield messages, [*links.values()], f"https://help.acme.com/{path}"
 
@@ -108,7 +118,7 @@ def links(setup: Setup) -> None:
             linking = 0
             right = 0
             for seed, (messages, known, wanted) in enumerate(link_chats()):
-                reply = model.chat(messages, rules=rules, max_tokens=48, temperature=0.7, seed=seed)
+                reply = model.chat(messages, rules=rules, seed=seed, **LINK_OPTIONS)
                 found = [link.rstrip(".,:;!?*/'") for link in _LINK.findall(reply.text)]
                 invented += any(not any(k.endswith(link) for k in known) for link in found)
                 linking += bool(found)

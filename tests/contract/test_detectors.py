@@ -279,7 +279,9 @@ def test_a_quotation_is_not_led_into_the_question(models, backend):
     endings = [" opens| at| nine| each| day", " opens| at| what| hour", " is| closed| on| Sundays"]
     rules = Rules().ban(detect=["quotation"], allow_from=["user"])
     with models.wanting([f'"|The| shop|{ending}|"' for ending in endings], backend) as model:
-        assert model.chat(chat, rules=rules, temperature=0).text == '"The shop is closed on Sundays"'
+        assert (
+            model.chat(chat, rules=rules, temperature=0).text == '"The shop is closed on Sundays"'
+        )
 
 
 @pytest.mark.parametrize("backend", BACKENDS)

@@ -76,13 +76,20 @@ class ResumingWriter:
             if self._job.is_spent:
                 self._give_up(notices.UPSTREAM_BUDGET_SPENT)
             elif passage and isinstance(passage.need, NeedAlternatives):
-                passage.send(await self._alternatives(self._written(passage.need.text)))
+                top = await self._alternatives(self._written(passage.need.text))
+                await self._send(passage, top)
                 self._flush()
             else:
                 self._held = []
                 self._call_tokens = 0
                 await self._meter.read(self._next_request(), self._take, given=self._kept())
         return self._reason or "content_filter"
+
+    async def _send(self, passage: Passage, answer: Piece | StreamEnd | TopLogprobs | None) -> bool:
+        """A passage may block for a user's detector, which must not hold up the event loop."""
+        if self._plan.matchers[passage.part].asks:
+            return await asyncio.to_thread(passage.send, answer)
+        return passage.send(answer)
 
     async def _alternatives(self, written: PartialReply) -> TopLogprobs | None:
         if not written.open_text and (written.part == "reasoning" or written.reasoning):
@@ -159,18 +166,18 @@ class ResumingWriter:
             return True
         if piece.part == "answer":
             answer = await self._answer()
-            return answer is not None and answer.send(piece)
+            return answer is not None and await self._send(answer, piece)
         if "reasoning" not in self._plan.routing.resumes:
             self._held.append(piece)
             return True
-        return (self._passage or self._open("reasoning")).send(piece)
+        return await self._send(self._passage or self._open("reasoning"), piece)
 
     async def _take_ending(self, ending: Finish) -> None:
         reason = cast(FinishReason, ending.reason)
         if reason == "length" and self._goes_on_after_step(ending):
             return
         if reason != "stop" and self._passage and self._passage.part == "reasoning":
-            self._passage.send(StreamEnd(reason))
+            await self._send(self._passage, StreamEnd(reason))
             return
         answer = await self._answer(is_cut=reason != "stop" and not ending.calls)
         if answer is None:
@@ -180,7 +187,7 @@ class ResumingWriter:
             calls = await asyncio.to_thread(review_calls, self._plan, ending, self._tries.denied)
         if self._asks_again(calls.reviews):
             return
-        answer.send(StreamEnd(reason, ending.top, has_calls=bool(calls.reviews)))
+        await self._send(answer, StreamEnd(reason, ending.top, has_calls=bool(calls.reviews)))
         end = answer.decoder.ending
         if end is None or end.stop_string:
             return
@@ -218,7 +225,7 @@ class ResumingWriter:
         if passage.part == "answer":
             return passage
         text = passage.text
-        passage.send(StreamEnd("stop"))
+        await self._send(passage, StreamEnd("stop"))
         ending = passage.decoder.ending
         fits = ending is not None and ending.reason == "stop" and passage.text == text
         self._flush()
