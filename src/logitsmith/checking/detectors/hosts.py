@@ -1,13 +1,8 @@
 """Host names: which text is one, and which of them a domain in `allow` covers."""
 
 from collections.abc import Iterable
-from functools import cache
-from typing import TYPE_CHECKING
 
 from logitsmith.checking.detectors.syntax import ALNUM, compiled
-
-if TYPE_CHECKING:
-    from publicsuffixlist import PublicSuffixList
 
 LABEL = rf"{ALNUM}++(?:-++{ALNUM}++)*+"
 
@@ -33,11 +28,3 @@ class Domains:
             return False
         labels = host.lower().split(".")
         return any(".".join(labels[first:]) in self._names for first in range(len(labels)))
-
-
-@cache
-def public_suffixes() -> "PublicSuffixList":
-    """Returns the endings under which names can be registered. Reading them takes a moment."""
-    from publicsuffixlist import PublicSuffixList
-
-    return PublicSuffixList(accept_unknown=False, only_icann=True)

@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 from urllib.parse import unquote
 
 import regex
+from publicsuffixlist import PublicSuffixList
 
-from logitsmith.checking.detectors.hosts import LABEL, Domains, public_suffixes
+from logitsmith.checking.detectors.hosts import LABEL, Domains
 from logitsmith.checking.detectors.recognizer import Recognizer, Span, Spared, SparedKeys
 from logitsmith.checking.detectors.syntax import ALNUM, START, compiled
 from logitsmith.checking.match import Mending
@@ -70,7 +71,7 @@ class Link(Recognizer):
     is_private = False
 
     def __init__(self) -> None:
-        self._suffixes = public_suffixes()
+        self._suffixes = PublicSuffixList(accept_unknown=False, only_icann=True)
 
     def spans(self, text: str, start: int) -> Iterator[Span]:
         while found := _LINK.search(text, start):

@@ -6,7 +6,8 @@ word beside it that says what it is.
 
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import TYPE_CHECKING
+
+import phonenumbers
 
 from logitsmith.checking.detectors.recognizer import Recognizer, Span
 from logitsmith.checking.detectors.syntax import (
@@ -22,9 +23,6 @@ from logitsmith.checking.detectors.syntax import (
     compiled,
     digits_of,
 )
-
-if TYPE_CHECKING:
-    from phonenumbers import PhoneNumber
 
 _LEAST_DIGITS = 7
 _MOST_DIGITS = 15
@@ -100,9 +98,6 @@ class Phone(Recognizer):
         [\d().{HYPHEN}{SPACE}]{{0,16}}+ \Z"""
     )
 
-    def __init__(self) -> None:
-        import phonenumbers  # noqa: F401 (it takes a moment, which no reply should wait for)
-
     def spans(self, text: str, start: int) -> Iterator[Span]:
         for row in _ROW.finditer(text, start):
             if len(row[0]) < _LEAST_DIGITS:
@@ -173,8 +168,6 @@ def _end_of_number(text: str, start: int, ends: list[int]) -> int | None:
         return next(
             (end for end in shaped if not _SOMETHING_ELSE.fullmatch(text, start, end)), None
         )
-    import phonenumbers
-
     numbers = [(end, number) for end in ends if (number := _parsed(text[start:end]))]
     for end, number in numbers:
         if phonenumbers.is_valid_number(number):
@@ -190,10 +183,8 @@ def _end_of_number(text: str, start: int, ends: list[int]) -> int | None:
     return None
 
 
-def _parsed(written: str) -> "PhoneNumber | None":
+def _parsed(written: str) -> phonenumbers.PhoneNumber | None:
     """Returns an international number, if it has a country's code and not too many digits."""
-    import phonenumbers
-
     prefix = _INTERNATIONAL.match(written)
     digits = digits_of(written[prefix.end() :].replace("(0)", "")) if prefix else ""
     if _LEAST_DIGITS <= len(digits) <= _MOST_DIGITS:

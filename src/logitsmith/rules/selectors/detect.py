@@ -86,7 +86,7 @@ class DetectSelector(FinderSelector):
         given = rule.entries(self.name)
         for one in given:
             if isinstance(one, str):
-                yield f"{quote(one)} finds {RECOGNIZERS[one].finds}."
+                yield f"{quote(one)} finds {recognizer_named(one).finds}."
             elif isinstance(one, Detector):
                 span = one.unit or "match of a pattern"
                 yield f"{quote(one.name)} is written in Python, and judges each {span}."
