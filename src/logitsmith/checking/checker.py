@@ -146,14 +146,26 @@ class Checker:
             strict: Report all that would be a match if the text ended here, though it goes on.
             also: Further matches, in the section that was open.
         """
-        verdict = self._judge(piece, is_last, may_stop, strict, also)
-        if not self._asks:
-            return verdict
-        questions = [span.question for span in self._unanswered if span.question]
-        is_over = verdict.end is not None or self.last.place.number > self.previous.place.number
-        acts = bool(verdict.matches or verdict.overlong)
-        is_provisional = bool(questions) and (is_over or acts)
-        return verdict._replace(questions=questions, is_provisional=is_provisional)
+        before = self.last
+        place, ended = self._append(piece, is_last)
+        matches: list[Match] = []
+        sections = [*ended, Section(place.state, place.start, place.hold)]
+        for number, section in enumerate(sections, before.place.number):
+            stop = Stop(section.end, reached=False)
+            if may_stop and section.state.part == "answer":
+                first = max(before.stop_hold, section.start)
+                stop = self._stops.scan(self.text[: section.end], first)
+            if stop.reached:
+                matches += self._judge_whole(number, section._replace(end=stop.at), also)
+                string = self._stops.at(self.text, stop.at)
+                return self._with_questions(Verdict(in_order(matches), stop.at, string))
+            if is_last or number < place.number:
+                matches += self._judge_whole(number, section, also)
+            else:
+                matches += self._judge_open(section, stop.at, strict, also)
+            also = None
+        verdict = Verdict(in_order(matches), place.hold if is_last else None, None, self._overlong)
+        return self._with_questions(verdict) if self._unanswered else verdict
 
     def consume_whole(self, text: bytes) -> Verdict:
         """Judges a finished text, and blocks for any answers that it takes."""
@@ -174,28 +186,6 @@ class Checker:
             return []
         spans, _ = self.if_cut_at(end)
         return [span.question for span in spans if span.question]
-
-    def _judge(
-        self, piece: bytes, is_last: bool, may_stop: bool, strict: bool, also: MoreScans | None
-    ) -> Verdict:
-        before = self.last
-        place, ended = self._append(piece, is_last)
-        matches: list[Match] = []
-        sections = [*ended, Section(place.state, place.start, place.hold)]
-        for number, section in enumerate(sections, before.place.number):
-            stop = Stop(section.end, reached=False)
-            if may_stop and section.state.part == "answer":
-                first = max(before.stop_hold, section.start)
-                stop = self._stops.scan(self.text[: section.end], first)
-            if stop.reached:
-                matches += self._judge_whole(number, section._replace(end=stop.at), also)
-                return Verdict(in_order(matches), stop.at, self._stops.at(self.text, stop.at))
-            if is_last or number < place.number:
-                matches += self._judge_whole(number, section, also)
-            else:
-                matches += self._judge_open(section, stop.at, strict, also)
-            also = None
-        return Verdict(in_order(matches), place.hold if is_last else None, overlong=self._overlong)
 
     def rollback(self, count: int) -> None:
         """Keeps only the first `count` pieces."""
@@ -342,6 +332,15 @@ class Checker:
         broken, begun = self._kept_out(end, len(self.text))
         return {match.start for match in broken + begun}
 
+    def _with_questions(self, verdict: Verdict) -> Verdict:
+        """Moves the last piece's questions into its verdict."""
+        questions = [span.question for span in self._unanswered if span.question]
+        self._unanswered = []
+        is_over = verdict.end is not None or self.last.place.number > self.previous.place.number
+        acts = bool(verdict.matches or verdict.overlong)
+        is_provisional = bool(questions) and (is_over or acts)
+        return verdict._replace(questions=questions, is_provisional=is_provisional)
+
     def _section_number(self, at: int) -> int:
         return bisect_right(self.sections, at, key=lambda section: section.end)
 
@@ -373,7 +372,6 @@ class Checker:
         """Adds a piece and its boundary. Returns the new place, and the sections that ended."""
         self._unsure = []
         self._overlong = None
-        self._unanswered = []
         whole, pending = utf8.split(self.last.pending + piece)
         self.text += whole
         place, ended = read(self.last.place, self.text)

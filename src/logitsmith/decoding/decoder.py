@@ -143,12 +143,8 @@ class Decoder:
         reason = proposal.ends or self._goals.ends_with(count)
         self._goals.consume(proposal.data, is_last=reason is not None)
         verdict = self._judge(proposal, reason is not None, strict)
-        while verdict.is_provisional or len(verdict.questions) > self._most_questions:
-            yield from self._wait_for(verdict.questions)
-            self._checker.unconsume()
-            verdict = self._judge(proposal, reason is not None, strict)
-        for question in verdict.questions:
-            question.ask()
+        if verdict.questions:
+            verdict = yield from self._ask(verdict, proposal, reason is not None, strict)
         verdict = self._source.amend(verdict)
         matches = [*verdict.matches, *self._policy.hasty_matches()]
         if proposal.is_bent:
@@ -176,6 +172,16 @@ class Decoder:
             strict=strict,
             also=self._evasions.scanner(self._sequence.settled, strict=strict),
         )
+
+    def _ask(self, verdict: Verdict, last: Proposal, is_last: bool, strict: bool) -> Flow[Verdict]:
+        """Starts a verdict's questions. If it must wait for them, it judges the token again."""
+        while verdict.is_provisional or len(verdict.questions) > self._most_questions:
+            yield from self._wait_for(verdict.questions)
+            self._checker.unconsume()
+            verdict = self._judge(last, is_last, strict)
+        for question in verdict.questions:
+            question.ask()
+        return verdict
 
     def _wait_for(self, questions: Sequence[Question]) -> Flow[None]:
         self._source.pause()
