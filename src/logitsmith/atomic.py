@@ -4,7 +4,7 @@ import os
 import shutil
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 
@@ -12,7 +12,7 @@ from pathlib import Path
 def atomic_write(path: Path) -> Iterator[Path]:
     """Yields a draft to write, which replaces `path` only if the block succeeds.
 
-    A symbolic link stays one, and the file that it leads to keeps its permissions.
+    A symbolic link stays one, and the file that it leads to keeps who may use it.
     """
     path = Path(os.path.realpath(path))
     draft = path.with_name(f"{path.name}.{uuid.uuid4().hex[:8]}.partial")
@@ -21,7 +21,18 @@ def atomic_write(path: Path) -> Iterator[Path]:
             draft.touch(0o600)
         yield draft
         if path.exists():
-            shutil.copymode(path, draft)
+            _copy_access(path, draft)
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def _copy_access(source: Path, draft: Path) -> None:
+    """Gives the draft a file's owner, as far as this user may, and its mode and access lists."""
+    given = source.stat()
+    if hasattr(os, "chown"):
+        for owner in (-1, given.st_uid):  # anyone may be able to keep the group
+            with suppress(PermissionError):
+                os.chown(draft, owner, given.st_gid)
+    shutil.copystat(source, draft)
+    os.utime(draft)

@@ -2,6 +2,7 @@
 
 import codecs
 import errno
+import os
 import stat
 from pathlib import Path
 
@@ -87,3 +88,25 @@ def test_a_full_disk_leaves_the_whole_file(cli, write, monkeypatch, tmp_path):
     result = cli(*FIX, path)
     assert (result.code, path.read_text("utf-8")) == (2, BEFORE)
     assert [found.name for found in tmp_path.iterdir()] == ["a.md"]
+
+
+@pytest.mark.parametrize("kind", ["a link to code", "requirements", "a hard link"])
+def test_a_file_that_only_seems_fit_is_left(cli, write, kind):
+    target = Path(write("requirements-dev.txt" if kind == "requirements" else "a.py", "login\n"))
+    given = target if kind == "requirements" else Path("page.md")
+    if kind == "a link to code":
+        given.symlink_to(target)
+    elif kind == "a hard link":
+        given.hardlink_to(target)
+    assert cli("check", "--fix", "--replace", "login=sign in", given).code == 2
+    assert given.read_text() == "login\n"
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a file away")
+def test_a_file_keeps_its_owner_and_gets_a_new_time(cli, write):
+    path = Path(write("page.md", "login\n"))
+    os.chown(path, 1234, 5678)
+    os.utime(path, (0, 0))
+    cli("check", "--fix", "--replace", "login=sign in", path)
+    found = path.stat()
+    assert (found.st_uid, found.st_gid, found.st_mtime > 0) == (1234, 5678, True)

@@ -255,3 +255,57 @@ def test_a_real_model_ends_where_it_would_miscopy_a_path(model):
     prompt = "Open `src/banana/main.py`.\n" * 3 + "Open"
     reply = model.complete(prompt, bad_words=["banana"], temperature=0, max_tokens=16)
     assert (reply.text, codes(reply)) == (" `src/", ["banned_in_copy"])
+
+
+PASSWORD = "So| your| password| is| hunter|22|."
+REWORDED = Rules().replace("your passphrase", words=["your password"])
+OVERLAPS = [
+    Case(
+        "a rewording waits for a halt that begins inside it",
+        [PASSWORD, PASSWORD.replace("password", "passphrase")],
+        REWORDED.halt("[no]", regex=[r"password is \w{8}"]),
+        Result("So your [no]", finish_reason="content_filter"),
+    ),
+    Case(
+        "and for a mask",
+        [PASSWORD, PASSWORD.replace("password", "passphrase"), "So| your| [no]|."],
+        REWORDED.replace("[no]", regex=[r"password is \w{8}"]),
+        Result("So your [no].", rewinds=1),
+    ),
+    Case(
+        "two masks that overlap hide both matches",
+        ["Ask| Mary| Ann| Lee| now|.", "Ask| [a]| now|.", "Ask| [a]| Lee| now|."],
+        Rules().replace("[a]", words=["Mary Ann"]).replace("[b]", words=["Ann Lee"]),
+        Result("Ask [a] now.", rewinds=1),
+    ),
+    Case(
+        "a value that the model writes by itself is left alone",
+        ["Use| Visual| Studio| now|."],
+        Rules().replace("Visual Studio", words=["Visual"]),
+        Result("Use Visual Studio now."),
+    ),
+    Case(
+        "a line of a JSON string begins as any line does",
+        ['{"a": "|Hi|.|\\n|Just| go|."}', '{"a": "|Hi|.|\\n|Go|."}'],
+        Rules().replace("", words=["just"]),
+        Result('{"a": "Hi.\\nGo."}', rewinds=1),
+        {"response_format": {"type": "json_object"}},
+    ),
+    *(
+        Case(
+            f"a copy is not bent in {value}",
+            [call(value), call(value.replace("cat", "dog"))],
+            NO_CAT,
+            Result(
+                "", finish_reason="content_filter", warnings=["banned_in_copy", "tool_call_cut"]
+            ),
+            WITH_TOOL | told("Open src/cat.py or lib/cat, at\n# the cat sat"),
+        )
+        for value in ("./src/|cat|.py", "/repo/lib/|cat|/a.py", "-#| the| cat| sat")
+    ),
+]
+
+
+@on_every_backend(OVERLAPS)
+def test_a_rule_does_not_break_what_is_beside_its_match(models, case, backend):
+    models.check(case, backend)

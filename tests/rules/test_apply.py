@@ -143,3 +143,44 @@ def test_what_it_returns_breaks_no_rule():
     for _ in range(400):
         text = "".join(rng.choice(words) + rng.choice(["", " ", " "]) for _ in range(14))
         assert not STYLE.violations(STYLE.apply(text)), text
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "## Error log\n\nIn this part.",
+        "## Error log\nIn this part.",
+        "See localhost:3000/login or 127.0.0.1/login.",
+        "Set ${login}, {{ login }} and login[0].",
+        '<a\n  href="/a" id="login">Go</a> <!-- login --> <code>login</code> <pre>\n\nlogin</pre>',
+    ],
+)
+def test_what_only_looks_like_a_phrase_stays(text):
+    assert STYLE.apply(text) == text
+    assert STYLE.apply(f"{text}\n\nNow log\nin[1].") == f"{text}\n\nNow sign in[1]."
+
+
+@pytest.mark.parametrize(
+    ("rules", "before", "after"),
+    [
+        (
+            Rules().replace(".", chars="!"),
+            "Go! ![a](b) [!NOTE] a != b",
+            "Go. ![a](b) [!NOTE] a != b",
+        ),
+        (STYLE, "Just https://a.example works.", "https://a.example works."),
+        (STYLE, "„Ich—“ sagte er.", "„Ich“ sagte er."),
+        (STYLE, "| a | — | b— |", "| a | | b |"),
+        (Rules().replace("", classes=["emoji"]), "Hi 👩\u200d💻 you", "Hi you"),
+    ],
+)
+def test_marks_that_are_markup(rules, before, after):
+    assert rules.apply(before) == after
+
+
+@pytest.mark.parametrize("entry", ["Code", "Visual", "studio"])
+def test_a_text_that_has_the_value_is_right(entry):
+    rules = Rules().replace("Visual Studio Code", words=[entry])
+    right = "Use Visual Studio Code now."
+    assert rules.apply(f"Use {entry} now.") == rules.apply(right) == right
+    assert not rules.violations(right)

@@ -377,6 +377,7 @@ class Checker:
         if self._is_past_limit(resume, start + len(text)):
             resume = self._hold_within_limit(text, start, resume, found)
         resume = min([resume, *(m.start for m in found if awaits_next_word(self.text, m))])
+        resume = _before_replacements_across(resume, found)
         hold = resume
         if scanner.view:
             hold = min(hold, max(start + scanner.view.hold(), section.end - RECENT))
@@ -385,7 +386,7 @@ class Checker:
         clean = not any(match.entry.effect.keeps_out for match in found)
         self._note(hold=hold, resume=resume, stop_hold=stop_hold, clean=clean, searched=searched)
         self._unsure = [match for match in found if not match.certain]
-        if not strict:  # a replacement waits until no match that begins as early can still come
+        if not strict:  # a replacement waits until no match that overlaps it can still come
             found = [
                 match
                 for match in self._new(certain.matches, start)
@@ -470,6 +471,17 @@ class Checker:
             return True
         before = self.text[max(match.start - LOOKBACK, offset) : match.start]
         return value_for(match.entry, matched, before) == matched
+
+
+def _before_replacements_across(place: int, matches: list[Match]) -> int:
+    """Moves a place back until it is inside no match that is to be replaced.
+
+    A match may still come from that place on. Written first, a value would break it up.
+    """
+    for match in sorted(matches, key=lambda match: -match.start):
+        if match.entry.effect.kind == "replace" and match.start < place < match.end:
+            place = match.start
+    return place
 
 
 def _moved(matches: list[Match], offset: int) -> list[Match]:

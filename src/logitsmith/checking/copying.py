@@ -20,6 +20,7 @@ _NAME_AFTER = regex.compile(r"[\w./\\@-]*")
 _WORD_BEFORE = regex.compile(r"(?r)\w{0,32}")
 _LETTERS_BEFORE = regex.compile(r"(?r)[A-Za-z0-9]*")
 _LETTERS_AFTER = regex.compile(r"[A-Za-z0-9]*")
+_DIFF_MARK = re.compile(r"\A[-+]")
 _DECLARED = re.compile(r"(?:\b(?:def|class|import|from|let|const|var|fn|func|function) |`)\Z")
 _USED = re.compile(r" ?=(?!=)|[(\[`]")
 _NEAR = 64  # characters
@@ -55,16 +56,18 @@ def with_whole_words(text: str, start: int, end: int) -> str:
 
 def copy_in(line: Line, sources: Sources) -> Copy:
     """A match is being copied if its whole line or value, or the name round it, is in a source."""
-    whole = (line.before + line.matched + line.after).strip()
+    before = _DIFF_MARK.sub("", line.before)
+    whole = (before + line.matched + line.after).strip()
     head = _taken_by(_NAME_BEFORE, line.before)
     tail = _taken_by(_NAME_AFTER, line.after)
     name = (head + line.matched + tail).rstrip(".")
     is_name_open = line.is_open and tail == line.after
-    is_name_copied = _is_copied_name(name, sources)
+    in_folder = head.replace("\\", "/").rpartition("/")[2] + line.matched + tail.partition("/")[0]
+    is_name_copied = _is_copied_name(name, sources) or _is_copied_step(in_folder, name, sources)
     if is_name_copied and not is_name_open:
         return Copy(is_copy=True, is_decided=True)
     may_become_copy = (line.is_open and whole in sources.text) or (
-        is_name_open and name in sources.text
+        is_name_open and in_folder in sources.text
     )
     return Copy(is_name_copied or sources.hold_whole(whole), not may_become_copy)
 
@@ -100,6 +103,16 @@ def _is_copied_name(name: str, sources: Sources) -> bool:
         if is_whole and (_DECLARED.search(before) or _USED.match(sources.text, end)):
             return True
     return False
+
+
+def _is_copied_step(step: str, path: str, sources: Sources) -> bool:
+    """Whether one step of a path is a name from a source. A model adds "./" or a root to those."""
+    step = step.rstrip(".")
+    if step == path:
+        return False
+    if names.is_plainly_no_word(step):
+        return sources.hold_whole(step)
+    return sources.hold_whole(f"/{step}") or sources.hold_whole(f"{step}/")
 
 
 def _is_in_name(text: str, at: int) -> bool:

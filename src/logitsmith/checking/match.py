@@ -11,8 +11,9 @@ DEFAULT_HELD = 16_384  # characters that a reply may hold back while they could 
 RECENT = 256  # characters at a text's end, which are searched again with each new piece
 
 Kind = Literal["ban", "halt", "replace", "thin"]
+Precedence = tuple[bool, bool, int, bool, float]
 _RANKS = {kind: rank for rank, kind in enumerate(get_args(Kind))}
-_MASK = re.compile(r"\[.*\]|<.*>|REDACTED|[*#█]+|X{3,}")
+_MASK = re.compile(r"\[.*\]|<.*>|\{.*\}|REDACTED|[*#█•]+|X{3,}")
 
 
 def is_mask(value: str) -> bool:
@@ -78,12 +79,23 @@ class Effect(NamedTuple):
         return self.kind != "thin"
 
     @property
-    def precedence(self) -> tuple[bool, bool, int, float]:
+    def masks(self) -> bool:
+        """Whether it writes a mask in a match's place."""
+        return self.kind == "replace" and is_mask(self.value)
+
+    @property
+    def rewords(self) -> bool:
+        """Whether it writes other words, and only in some kinds of text."""
+        return self.kind == "replace" and self.reach is not None and not is_mask(self.value)
+
+    @property
+    def precedence(self) -> Precedence:
         """Sorts the effects on one text: the server's first, and then ban, halt and replace.
 
-        Thinning comes last even if it is the server's, or it would let a banned text stay.
+        Thinning comes last even if it is the server's, or it would let a banned text stay. A
+        rewording comes after other replacements, or it would break up a text that they hide.
         """
-        return not self.keeps_out, not self.from_server, _RANKS[self.kind], self.keep
+        return not self.keeps_out, not self.from_server, _RANKS[self.kind], self.rewords, self.keep
 
     @property
     def shift(self) -> float:
@@ -178,10 +190,11 @@ def in_order(matches: list[Match]) -> list[Match]:
     """
     if len(matches) < 2:
         return matches
+    matches = _with_masks_joined(matches)
     weakest = max(match.entry.effect.precedence for match in matches)
     stronger = [match for match in matches if match.entry.effect.precedence < weakest]
 
-    def rank(match: Match) -> tuple[int, tuple[bool, bool, int, float], int]:
+    def rank(match: Match) -> tuple[int, Precedence, int]:
         precedence = match.entry.effect.precedence
         if not match.entry.effect.writes:
             return match.start, precedence, 0
@@ -192,3 +205,25 @@ def in_order(matches: list[Match]) -> list[Match]:
         return start, precedence, -match.end
 
     return sorted(matches, key=rank)
+
+
+def _with_masks_joined(matches: list[Match]) -> list[Match]:
+    """Widens the matches of two masks that overlap in part, so that either hides all of both."""
+    masked = sorted((match for match in matches if match.entry.effect.masks), key=_span)
+    chains: list[list[Match]] = []
+    for match in masked:
+        last = chains[-1][-1] if chains else None
+        if last is None or match.start >= last.end:
+            chains.append([match])
+        elif match.end > last.end and match.entry != last.entry:
+            chains[-1].append(match)
+    widened = {}
+    for chain in chains:
+        for match in chain:
+            widened[match] = match._replace(start=chain[0].start, end=chain[-1].end)
+    return [widened.get(match, match) for match in matches] if widened else matches
+
+
+def _span(match: Match) -> tuple[int, int]:
+    """Sorts from left to right, and the longest first."""
+    return match.start, -match.end

@@ -2,7 +2,8 @@
 
 from logitsmith.api.parts import Part
 from logitsmith.checking.copying import copy_in, could_bend_copy, with_whole_words
-from logitsmith.checking.match import Match, Scan, is_mask
+from logitsmith.checking.editing.fitting import spans_blocks, stands_in_its_value
+from logitsmith.checking.match import Match, Scan
 from logitsmith.checking.sources import NO_SOURCES, Sources
 from logitsmith.checking.views.regions import Regions
 from logitsmith.checking.views.view import View
@@ -59,12 +60,17 @@ class Reaches:
         reach = effect.reach
         if reach is None or self._part in reach.regions:
             return True, True
+        if effect.rewords and spans_blocks(text, match):
+            return False, True
         regions, is_decided, _ = self.regions.setting_of(text, match.start, match.end)
-        if effect.kind == "replace" and not is_mask(effect.value):
+        if effect.rewords:
             is_reached = regions <= reach.regions
         else:
             is_reached = not regions.isdisjoint(reach.regions)
         self.has_left_any |= reach.warns and not is_reached
+        if is_reached and effect.rewords:
+            is_right = stands_in_its_value(text, match)
+            return not is_right, is_decided and is_right is not None
         return is_reached, is_decided
 
     def _may_be_copied(self, text: str, match: Match) -> bool:

@@ -13,6 +13,7 @@ from logitsmith.checking.written import MovingSpans
 
 END = b"\xff"  # stands for the end of a reply among bytes; no text has this one
 _CONTEXT = 1024  # characters on either side of a match that bear on what is written for it
+_ESCAPE = re.compile(r"\\.")
 # What stands between a word and another name for it.
 _GLOSS = (
     r"[*_]*(?:,? \(?(?:or|(?:also|sometimes|formerly) (?:known as|called)) (?:an? )?| \(|/)[*_]*"
@@ -100,7 +101,8 @@ class Rewrite:
         first = max(self._moved(quoting.start if quoting else section.start), offset)
         before = text[first - offset : moved.start - offset]
         after = text[moved.end - offset :]
-        new = self._spliced(match, before, after, fixed - first)
+        read = _ESCAPE.sub(_as_line_end, before) if quoting else before
+        new = self._spliced(match, read, after, fixed - first)
         growth = new.start + len(new.text) - len(before + matched + after)
         if new.value and self._ending is None and section.end == checker.last.place.hold:
             new = new._replace(tail=up_to_next_word(new.tail))
@@ -156,6 +158,11 @@ class Rewrite:
         kept = self._checker.after(position)
         written = self._text_with(draft)[kept.chars :].encode()[len(kept.pending) :]
         return Edit(position, written + (self._ending or b""))
+
+
+def _as_line_end(escape: re.Match[str]) -> str:
+    """Shows an escaped line end as one, and leaves the text as long as it was."""
+    return " \n" if escape[0] == r"\n" else escape[0]
 
 
 def stutters(text: str, match: Match) -> bool:

@@ -11,6 +11,9 @@ from logitsmith.corpus.files import STANDARD_INPUT, holds_records, read_file
 from logitsmith.errors import RequestError, listed, quote
 
 _ENDINGS = (".md", ".markdown", ".txt", ".text")
+_FOR_PROGRAMS = re.compile(
+    r"(?:(?:\w+-)?(?:requirements|constraints)(?:[-_]\w+)?|cmake(?:lists|cache)|robots)\.txt"
+)
 _LINE_END = re.compile(r"\r\n|\r|\n")
 # Python's codecs of these names write this machine's byte order, whichever a file had.
 _BIG_ENDIAN_MARKS = {"UTF-16": codecs.BOM_UTF16_BE, "UTF-32": codecs.BOM_UTF32_BE}
@@ -20,7 +23,12 @@ def check_fixable(path: str) -> None:
     """Refuses a file in whose format prose cannot be told from the rest."""
     if path == STANDARD_INPUT:
         raise RequestError("--fix writes to files. Name one.")
-    if not path.lower().endswith(_ENDINGS):
+    name = Path(os.path.realpath(path)).name.lower()  # a link may lead to another kind of file
+    if _FOR_PROGRAMS.fullmatch(name):
+        raise RequestError(
+            f"{path} is for a program to read, so nothing was changed. Leave it out."
+        )
+    if not name.endswith(_ENDINGS):
         raise RequestError(
             f"--fix cannot tell prose from the rest of {path}, so nothing was changed. It takes "
             f"Markdown and plain text: {listed(_ENDINGS)}."
@@ -46,6 +54,9 @@ def fix_file(path: str, edit: Callable[[str], str], encoding: str | None) -> boo
         return False
     if not os.access(path, os.W_OK):
         raise RequestError(f"{path} is read-only, so it is unchanged. Make it writable.")
+    if Path(path).stat().st_nlink > 1:
+        cause = f"{path} has other hard links, which would keep the old text, so it is unchanged"
+        raise RequestError(f"{cause}. Fix a copy of it.")
     try:
         written = (preamble + edited.replace("\n", line_end)).encode(codec)
     except UnicodeEncodeError as error:

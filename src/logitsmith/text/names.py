@@ -14,6 +14,7 @@ _USUAL_DOMAINS = "com|org|net|edu|gov|io|dev|app|ai|co|info|eu|uk|de|fr"
 _LINK_START = regex.compile(
     r"(?V1i)(?<![a-z0-9])(?:[a-z][a-z0-9+]{0,15}://|www\.|mailto:)(?=[\w/])"
     rf"|(?<![a-z0-9.\-/])(?:[a-z0-9\-]++\.)+(?:{_USUAL_DOMAINS})(?![\w\-]|\.\w)"
+    r"|(?<![\w.\-/])(?:localhost|\d{1,3}(?:\.\d{1,3}){3})(?::\d+)?/"
     r"|(?<![\w.%+\-])_*+\K[\w.%+\-]++@[\w\-]++\.\w"
 )
 _USUAL_FOLDERS = "src|lib|bin|etc|usr|var|tmp|docs|tests|api|origin"

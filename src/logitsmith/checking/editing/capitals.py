@@ -13,7 +13,7 @@ _BLOCK_MARKS = re.compile(r"(?:[\s>#|*+•—–-]|\d{1,3}[.)]|\[[ xX]\])*")
 _SPEECH = re.compile(r"[,:]\s*[*_]*[\"“„«][*_]*\Z")
 _WRAPPED = re.compile(r"[^\n]{59}[^\W_]\r?\n\Z|,\r?\n\Z")  # a long line that is cut in a sentence
 _OWN_SPELLING = re.compile(r"\W*\w*?[a-z][A-Z]")  # as in "iPhone" and "GitHub"
-_WORD = re.compile(r"[*_\"“‘'(\[ ]*+(?P<word>[^\W_]++)(?![_(@/\\]|[.:=]+\w)")
+_WORD = re.compile(r"[*_\"“‘'(\[ ]*+(?P<word>[^\W_]++)(?![_(@/\\]|[.:=]+\w|://)")
 
 
 def value_for(entry: Entry, matched: str, before: str | None) -> str:

@@ -5,6 +5,7 @@ import re
 from logitsmith.checking.editing.capitals import begins_sentence, with_capital_passed_on
 
 _PAIRS = {"*": "*", "_": "_", "~": "~", "(": ")"}
+_EMOJI_GLUE = "\u200d\ufe0f"  # invisible; they join a picture to the next, or give it colour
 _UNBROKEN_SPACES = ("\u00a0", "\u202f")
 _BEFORE_NO_WORD = re.compile(r"""[,.;:!?…)\]”»]+(?![^\W_])|\\?["'’](?![^\W_])|\s|\Z""")
 _ENDS_CLAUSE = re.compile(r"""[.;:!?…)\]”»]|\\?"(?![^\W_])|\Z""")
@@ -37,6 +38,8 @@ def closed_gap(earlier: str, lead: str, matched: str, after: str) -> tuple[str, 
         after = after[1:]
     before = earlier + lead
     has_word = any(map(str.isalnum, matched))
+    if not has_word:
+        after = after.lstrip(_EMOJI_GLUE)
     if has_word and after.startswith(_UNBROKEN_SPACES):  # it only held the deleted word in place
         after = f" {after[1:]}"
     if before.endswith(_UNBROKEN_SPACES):

@@ -21,9 +21,9 @@ _BEGUN_WORD = re.compile(r"[^\W_]|\n\s*\n")
 _WHOLE_WORD = re.compile(r"[^\W_][.:=]*+[^\w.:=]|\n\s*\n")
 _PAUSES = (",", ";", ":")
 # Where a comma has no place: before and after other marks, and at a quotation's edges.
-_ENDS_WITH_MARK = re.compile(r"""(?:[,.;:!?…(\[“‘«—–]|(?<![^\s(])["'][*_]*)\s*\Z""")
+_ENDS_WITH_MARK = re.compile(r"""(?:[,.;:!?…(\[“‘«—–|]|(?<![^\s(])["'][*_]*)\s*\Z""")
 _BEGINS_WITH_MARK = re.compile(
-    r""" *[*_]*(?:[,.;:!?…)\]”’»—–]|\\?["'](?![*_]*[^\W_])|\s*\Z|\r?\n\s*\n)"""
+    r""" *[*_]*(?:[,.;:!?…)\]”’»—–|]|\\?["'“](?![*_]*[^\W_])|\s*\Z|\r?\n\s*\n)"""
 )
 
 
@@ -136,6 +136,8 @@ def _with_marks_mended(
         if begins_line:
             return lead, "", after.lstrip(" ")
         if _BEGINS_WITH_MARK.match(after):
+            if after.lstrip(" ").startswith("|"):  # a table's cell ends here
+                return lead, "", after.lstrip(" ") if before.endswith(" ") else after
             if value.strip() in _PAUSES or _CLOSING.match(after.lstrip()):
                 return lead.rstrip(" "), "", after.lstrip(" ")
             return lead.rstrip(" "), value.strip(), after.lstrip(" ")

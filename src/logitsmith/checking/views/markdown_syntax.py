@@ -14,7 +14,7 @@ from logitsmith.text import names
 
 _RUN_CHARACTER = rf"(?:{names.NAME_CHARACTER}|\\(?=\w))"
 # The characters at a text's end that could be the beginning of a construct, or of a longer name.
-OPEN_END = regex.compile(rf"(?rV1)[{names.NAME_CHARACTER}\\\](&\"]*")
+OPEN_END = regex.compile(rf"(?rV1)[{names.NAME_CHARACTER}\\\](&\"!\[{{]*")
 NEXT_CONSTRUCT = regex.compile(
     rf"""(?V1x)
       (?P<line_end> \n )
@@ -22,9 +22,11 @@ NEXT_CONSTRUCT = regex.compile(
     | (?P<code_span> `++ )
     | (?P<target> \]\( )
     | (?P<tag> < )
+    | (?P<placeholder> \$\{{ | \{{\{{ )
+    | (?P<operator> !(?=\[) | (?<=\[)!(?=[A-Z]) | != )           # of an image or an alert, too
     | (?P<name> &\#?\w{{1,32}}; | (?<=") \w++ (?=":) )        # an entity, or a key of JSON
     | (?<! {names.NAME_CHARACTER} )
-      (?: \p{{Latin}}++ (?! {_RUN_CHARACTER} | \( ) (*SKIP)(*FAIL)   # most runs are plain words
+      (?: \p{{Latin}}++ (?! {_RUN_CHARACTER} | [(\[] ) (*SKIP)(*FAIL)   # most runs are plain words
         | (?P<run> {_RUN_CHARACTER}++ ) )
     """
 )
@@ -42,11 +44,14 @@ _FRONT_MATTER = regex.compile(r"(?P<fence>---|\+\+\+)\r?\n(?=[a-z_\"][\w\"-]{0,6
 _BACKTICKS_OR_LINE_END = regex.compile(r"`++|\n")
 _TARGET = regex.compile(r"\]\( *+(?P<address>(?:[^\s()<`]|\([^\s()`]*+\)?)*+)")
 _TAG = regex.compile(
-    r"""</?[A-Za-z][\w-]*+(?: ++[\w:.-]++(?:=(?:"[^"\n]*+"|'[^'\n]*+'|[^\s"'<>`]++))?)*+ *+/?>"""
+    r"""</?[A-Za-z][\w-]*+(?:(?: ++|\r?\n *+)[\w:.-]++(?:=(?:"[^"\n]*+"|'[^'\n]*+'|[^\s"'<>`]++))?)*+ *+/?>"""
 )
-_ADDRESS_IN_TAG = regex.compile(r"""(?i) (?:href|src)=["']?\K[^\s"'>]+""")
+# A comment, or an element whose content is code.
+_RAW_HTML = regex.compile(r"(?si)<!--.*?-->|<(pre|code|script|style)[\s>].*?</\1>")
+_PLACEHOLDER = regex.compile(r"\$\{[^{}\n]*+\}|\{\{[^{}\n]*+\}\}")
+_ADDRESS_IN_TAG = regex.compile(r"""(?i)\s(?:href|src)=["']?\K[^\s"'>]+""")
 _REST_OF_LINK = regex.compile(rf"(?V1){names.LINK_CHARACTER}*+")
-_CALL = regex.compile(r"(?<=\w)\((?!e?s\))")  # but "item(s)" is a word
+_CALL = regex.compile(r"""(?<=\w)(?:\((?!e?s\))|\[[0'"-])""")  # but not "item(s)" or "item[1]"
 _LONGEST_HEADING = 256  # characters
 _MOST_FURTHER_INDENTED = 3  # spaces, by which a closing fence may stand right of its opening one
 
@@ -147,7 +152,9 @@ def inline(found: "regex.Match[str]", window: Window) -> Construct:
             return _html_tag(window)
         case "run":
             return _bare_run(window, min(length, len(window.text)))
-        case "name":
+        case "placeholder":
+            return _placeholder(window)
+        case "name" | "operator":
             return Construct(length, (Stretch(0, length, "code"),))
     return Construct(length)
 
@@ -177,6 +184,8 @@ def _link_target(window: Window) -> Construct:
 
 def _html_tag(window: Window) -> Construct:
     """Reads a tag, or else the "<" alone."""
+    if found := window.match(_RAW_HTML):
+        return Construct(found.end(), (Stretch(0, found.end(), "code"),))
     found = window.match(_TAG)
     if not found:
         return Construct(1)
@@ -187,6 +196,12 @@ def _html_tag(window: Window) -> Construct:
         stretches.append(Stretch(address.start(), address.end(), "links"))
         done = address.end()
     return Construct(found.end(), (*stretches, Stretch(done, found.end(), "code")))
+
+
+def _placeholder(window: Window) -> Construct:
+    """Reads one of a shell or a template, or else its first character alone."""
+    found = window.match(_PLACEHOLDER)
+    return Construct(found.end(), (Stretch(0, found.end(), "code"),)) if found else Construct(1)
 
 
 def _bare_run(window: Window, length: int) -> Construct:
@@ -201,6 +216,8 @@ def _bare_run(window: Window, length: int) -> Construct:
         return Construct(rest.end(), (Stretch(start, start + len(link), "links"),))
     if window.text.startswith("(", length):
         window.check_over(length + len("(es"))
+    if window.text.startswith("[", length):
+        window.check_over(length + len("["))
     if names.is_plainly_no_word(run) or _CALL.match(window.text, length):
         name = names.without_closing_punctuation(run)
         return Construct(length, (Stretch(0, len(name), "code"),))

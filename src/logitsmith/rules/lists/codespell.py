@@ -24,6 +24,7 @@ def is_dictionary(lines: list[ListEntry]) -> bool:
 
 def read_codespell(collector: Collector, lines: list[ListEntry]) -> str:
     """Replaces what codespell would correct by itself, and bans what it would only report."""
+    collector.scope = ("prose",)  # some entries become patterns, which would cover code too
     entries = [_entry(line) for line in paced(lines, 1024)]
     right_spellings = "\n".join(entry.value for entry in entries).lower()
     parts_of_right_words = set(re.findall(r"\w+(?=['’-]\w)|(?<=\w['’-])\w+", right_spellings))

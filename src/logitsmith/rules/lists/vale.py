@@ -37,8 +37,11 @@ _TRUE = ("true", "yes", "on", "y", "t", "1")
 _PLAIN_PHRASE = re.compile(r"\w(?:[\w' -]*\w)?")
 # The first placeholder of a message shows the value. Here it stands as a sentence of its own.
 _SHOWS_ADVICE = re.compile(r"(?:^|[.!?] +)%(?:\[1\])?s(?! [a-z])")
-# A sentence, or a text with brackets or quotes.
-_ADVICE = re.compile(r""" .* [a-z]\w+[.!?]$|\(.*\)|["“`].+["”`]""")
+# A sentence, a text with brackets or quotes, or an order to the writer.
+_ADVICE = re.compile(
+    r""" .* [a-z]\w+[.!?]$|\(.*\)|["“`].+["”`]"""
+    r"|(?i:^(?:avoid|omit|use|remove|delete) (?:this|it|the|using)\b|^re(?:phrase|word|write)\b| instead$)"
+)
 _PATTERN_AS_VALUE = re.compile(r"\\[a-zA-Z.]|\w\[\w+\]|\[\w+\]\w|\(\?|\.[*+]|\w\?\w")
 
 
