@@ -32,7 +32,7 @@ def kinds(text):
         "Words: e.g., i.e. U.S. Ph.D. 3.5, and/or, item(s), well-known, wait...what, so--no.",
         "_Very_ **bold** __too__, 1. iPhone: yes. Note:this, 50% ~5 $5 #1 a < b, Q&A.",
         "See ‹https://a.example/x?q=1&r=(2)›. (‹www.a.example/b›), ‹acme.com›—or ‹me@a.example›!",
-        '[the list](‹docs/list.md› "A title") and <‹https://a.example›>, ![a](‹b_(1).png›)',
+        '[the list](‹docs/list.md› "A title") and <‹https://a.example›>, «!»[a](‹b_(1).png›)',
         "见‹https://a.example/x›了。用«my_list»吧",
         'A «<a class="x" href="»‹/y›«">»link«</a>» «&amp;» {"«key»": "value"}',
         "| a | b |\n«|---|:-:|\n»| c | d |\n\n«---\n»x",

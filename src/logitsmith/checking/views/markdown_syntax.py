@@ -44,7 +44,8 @@ _FRONT_MATTER = regex.compile(r"(?P<fence>---|\+\+\+)\r?\n(?=[a-z_\"][\w\"-]{0,6
 _BACKTICKS_OR_LINE_END = regex.compile(r"`++|\n")
 _TARGET = regex.compile(r"\]\( *+(?P<address>(?:[^\s()<`]|\([^\s()`]*+\)?)*+)")
 _TAG = regex.compile(
-    r"""</?[A-Za-z][\w-]*+(?:(?: ++|\r?\n *+)[\w:.-]++(?:=(?:"[^"\n]*+"|'[^'\n]*+'|[^\s"'<>`]++))?)*+ *+/?>"""
+    r"</?[A-Za-z][\w-]*+"
+    r"""(?:(?: ++|\r?\n *+)[\w:.-]++(?:=(?:"[^"\n]*+"|'[^'\n]*+'|[^\s"'<>`]++))?)*+ *+/?>"""
 )
 # A comment, or an element whose content is code.
 _RAW_HTML = regex.compile(r"(?si)<!--.*?-->|<(pre|code|script|style)[\s>].*?</\1>")

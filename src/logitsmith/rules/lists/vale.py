@@ -40,7 +40,8 @@ _SHOWS_ADVICE = re.compile(r"(?:^|[.!?] +)%(?:\[1\])?s(?! [a-z])")
 # A sentence, a text with brackets or quotes, or an order to the writer.
 _ADVICE = re.compile(
     r""" .* [a-z]\w+[.!?]$|\(.*\)|["“`].+["”`]"""
-    r"|(?i:^(?:avoid|omit|use|remove|delete) (?:this|it|the|using)\b|^re(?:phrase|word|write)\b| instead$)"
+    r"|(?i:^(?:avoid|omit|use|remove|delete) (?:this|it|the|using)\b)"
+    r"|(?i:^re(?:phrase|word)\b| instead$)"
 )
 _PATTERN_AS_VALUE = re.compile(r"\\[a-zA-Z.]|\w\[\w+\]|\[\w+\]\w|\(\?|\.[*+]|\w\?\w")
 
