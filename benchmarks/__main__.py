@@ -11,6 +11,7 @@ from benchmarks import (
     drafts,
     grounding,
     holding,
+    hosted,
     markdown,
     parts,
     proxy,
@@ -65,6 +66,10 @@ def main(folder: str) -> None:
         "proxy-llama": proxy.llama_server,
         "proxy-ollama": proxy.in_ollama,
         "proxy-streams": proxy.many_streams,
+        "hosted-first": hosted.first_text,
+        "hosted-joins": hosted.joins,
+        "hosted-json": hosted.json_strings,
+        "hosted-pauses": hosted.beside_loose_patterns,
     }
     parser = argparse.ArgumentParser("make bench ARGS=...")
     parser.add_argument("only", nargs="*", help=f"any of: {', '.join(benchmarks)}")

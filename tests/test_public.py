@@ -89,7 +89,7 @@ FLAGS = {
     "export": f"vocab model m {RULE_FLAGS} to allow-loss max-entries",
 }
 ROUTES = """/v1/chat/completions /v1/completions /v1/choose /v1/rules/explain /tokenize /detokenize
-    /v1/models /v1/models/{name} /health /metrics /v1/responses /completion /apply-template
+    /v1/models /v1/models/{name} /health /ready /metrics /v1/responses /completion /apply-template
     /props"""
 VERSION_1 = r"""{"version": 1, "rules": [
   {"action": "ban", "chars": "—", "classes": ["Han"], "words": ["delve"], "exact": true},

@@ -2,7 +2,7 @@
 
 import difflib
 import reprlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -36,6 +36,7 @@ class UpstreamError(GenerationError):
     Attributes:
         status: Its own HTTP status; or 502 if it gave none, and 504 if it was silent for too long.
         retry_after: Its `Retry-After` header, if it sent one.
+        headers: Those of its headers that say when to try again, and which request it was.
         said: Its own words, whole, if the message quotes them. They may break a rule.
     """
 
@@ -47,11 +48,13 @@ class UpstreamError(GenerationError):
         code: str | None = None,
         status: int = 502,
         retry_after: str | None = None,
+        headers: Mapping[str, str] | None = None,
         said: str = "",
     ) -> None:
         super().__init__(message, param=param, code=code)
         self.status = status
         self.retry_after = retry_after
+        self.headers = dict(headers or {})
         self.said = said
 
     def reword(self, said: str) -> None:

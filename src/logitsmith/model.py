@@ -17,6 +17,7 @@ from logitsmith.backends.backend import (
     Completion,
     Event,
     Job,
+    Method,
     Relay,
     Request,
     known_vocabulary,
@@ -147,6 +148,8 @@ class Model(AbstractContextManager["Model"]):
         api_key: str | None = None,
         vocabulary: Vocabulary | None = None,
         timeout: float = DEFAULT_TIMEOUT,
+        method: Method | None = None,
+        headers: Mapping[str, str] | None = None,
     ) -> "Model":
         """Uses a model that another server runs, such as Ollama, llama-server or vLLM.
 
@@ -158,6 +161,8 @@ class Model(AbstractContextManager["Model"]):
             api_key: The server's, if it needs one.
             vocabulary: The model's, which only rules on tokens need.
             timeout: The seconds for which the server may send no text.
+            method: How a match is mended: "rewind", "redraw" or "retry". By default it is tried.
+            headers: Further ones for each request, such as Azure's `api-key`.
 
         Raises:
             ModelError: The server cannot be reached, or does not have the model.
@@ -170,7 +175,16 @@ class Model(AbstractContextManager["Model"]):
         with needs_extra("proxy", "Model.connect"):
             from logitsmith.backends.remote.backend import RemoteBackend
         table = None if vocabulary is None else table_of(vocabulary)
-        return Model(RemoteBackend(url, model, key=api_key, vocabulary=table, timeout=timeout))
+        backend = RemoteBackend(
+            url,
+            model,
+            key=api_key,
+            vocabulary=table,
+            timeout=timeout,
+            method=method,
+            headers=headers,
+        )
+        return Model(backend)
 
     @property
     def vocabulary(self) -> Vocabulary:

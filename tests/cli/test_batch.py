@@ -1,5 +1,6 @@
 import json
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -13,7 +14,7 @@ from logitsmith.cli import terminal
 from support import FRANCE, SMOL, user
 from support.scripted import checksum, checksum_reply, scripted_model, toy_vocabulary
 from support.servers import CHAT, COMMAND, COMPLETE, until
-from support.upstream import error, faking
+from support.upstream import error, faking, saying
 
 
 def request(name, url=COMPLETE, **body):
@@ -217,3 +218,42 @@ def test_an_upstream_answers_under_the_rules_and_its_failures_are_tried_again(cl
     bodies = [answer["response"]["body"] for answer in lines_of()]
     answers = [(body["model"], body["choices"][0]["message"]["content"]) for body in bodies]
     assert answers == [("first", "a dog."), ("second", "a dog.")]
+
+
+@pytest.mark.parametrize("headers", [{"retry-after": "0.3"}, {"retry-after-ms": "300"}], ids=str)
+def test_it_waits_as_the_upstream_says(cli, write, headers):
+    times = []
+
+    async def busy_once(_):
+        times.append(time.monotonic())
+        fake.fault = None
+        return error(429, "Slow down.", **headers)
+
+    def model(written):
+        times.append(time.monotonic())
+        return saying("a| dog|.")(written)
+
+    write("in.jsonl", [request("one", CHAT, model="first", messages=user("?"))])
+    with faking(model=model, fault=busy_once) as fake:
+        result = cli("batch", "--upstream", fake.url, "--ban", "cat", "in.jsonl", "out.jsonl")
+    assert (result.code, [line["error"] for line in lines_of()]) == (0, [None])
+    assert times[1] - times[0] >= 0.3
+
+
+@pytest.mark.parametrize(
+    ("headers", "requests"),
+    [
+        ({"retry-after": "0"}, 9),
+        ({"retry-after": "0", "x-should-retry": "false"}, 1),
+        ({"retry-after": "86400"}, 1),
+    ],
+    ids=str,
+)
+def test_it_does_not_wait_for_ever(cli, write, headers, requests):
+    async def busy(_):
+        return error(429, "Slow down.", **headers)
+
+    write("in.jsonl", [request("one", CHAT, model="first", messages=user("?"))])
+    with faking(fault=busy) as fake:
+        result = cli("batch", "--upstream", fake.url, "--ban", "cat", "in.jsonl", "out.jsonl")
+    assert (result.code, len(fake.bodies)) == (1, requests)

@@ -6,7 +6,7 @@ from unittest.mock import ANY
 from logitsmith import Rules
 
 from support import user
-from support.contract import CONTINUING, PROXY, Case, Refusal, Result, on_every_backend
+from support.contract import PROXY, Case, Refusal, Result, on_every_backend
 
 CAT = "I| saw| a| cat|.| It| ran|."
 DOG = "I| saw| a| dog|.| It| ran|."
@@ -123,8 +123,9 @@ BANS = [
         Rules().ban(chars="7"),
         Result("I"),
         differs={
-            CONTINUING: gave_up("I", "too_many_tries", rewinds=24),
-            "retry": gave_up("I", "too_many_tries", rewinds=3),
+            "rewind": gave_up("I", "too_many_tries", rewinds=24),
+            "redraw": gave_up("I", "too_many_tries", rewinds=8),  # that upstream may bill each
+            "retry": gave_up("", "too_many_tries", rewinds=3),  # the open sentence is dropped
         },
     ),
     Case(
@@ -288,7 +289,7 @@ FAVOURED = {
     "result": Result("I saw a dog. It ran."),
     "differs": {
         "redraw": Result("I saw a cat. It ran. dog", warnings=["requirement_written_in"]),
-        "retry": Result("I saw a dog. It ran.", rewinds=1),
+        "retry": Result("I saw a cat. I saw a dog. It ran.", rewinds=1),  # one sentence was sent
     },
 }
 REQUIREMENTS = [

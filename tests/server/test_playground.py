@@ -11,6 +11,7 @@ from playwright.sync_api import expect
 
 from logitsmith import Rules
 from logitsmith.rules.rules import rules_of
+from logitsmith.server.http import streams
 
 from support import tool
 from support.browser import CHROMIUM, chromium, finished
@@ -163,6 +164,17 @@ def test_it_streams_and_can_be_stopped(visit):
         page.keyboard.press("Escape")
         expect(page.locator("#ruled [role=status]")).to_have_text("stopped")
         gate.open()
+
+
+def test_it_passes_over_keep_alives(visit, monkeypatch):
+    monkeypatch.setattr(streams, "KEEP_ALIVE_SECONDS", 0.02)
+    with connected("a| cat|.", pace=0.05) as model, serving_model(model) as server:
+        page = visit(server)
+        page.fill("#prompt", "Hello")
+        page.fill("#words", "owl")
+        page.keyboard.press("Control+Enter")
+        finished(page)
+    assert reply(page, "ruled") == "a cat."
 
 
 def test_by_keyboard_alone(visit, toy):

@@ -381,6 +381,12 @@ def test_props_shows_no_folder_of_an_upstreams(fake):
     backend = RemoteBackend(fake.url)
     with closing(backend), serving_model(SimpleNamespace(_backend=backend)) as server:
         for listed, name in shown.items():
-            backend.name = listed
+            backend._model_name = listed
             properties = server.get("/props").json()
             assert (properties["model_path"], properties["model_alias"]) == (name, name)
+
+
+def test_ollama_renders_a_chat_with_the_context_that_it_then_writes_with():
+    with faking(*SCRIPTS, kind="ollama", continues=None) as fake, proxy(fake) as server:
+        server.ok(CHAT, **RULED, options={"num_ctx": 512})
+    assert {body["options"]["num_ctx"] for body in fake.bodies} == {512}

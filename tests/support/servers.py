@@ -39,6 +39,11 @@ def until(condition, seconds=60):
     return result
 
 
+def blocks_in(response):
+    """Returns a stream's events as they are written, without the keep-alives of a slow one."""
+    return [block for block in response.text.split("\n\n") if block and block != ": keep-alive"]
+
+
 class Client(httpx.Client):
     def __init__(self, url):
         super().__init__(base_url=url, timeout=120, trust_env=False)
@@ -57,9 +62,7 @@ class Client(httpx.Client):
     def events(self, path, **body):
         response = self.post(path, json={**body, "stream": True})
         assert response.status_code == 200, response.text
-        *events, last = [
-            line.removeprefix("data: ") for line in response.text.split("\n\n") if line
-        ]
+        *events, last = [block.removeprefix("data: ") for block in blocks_in(response)]
         return [json.loads(event) for event in (events if last == "[DONE]" else [*events, last])]
 
     def text(self, prompt="Hi", **fields):

@@ -56,12 +56,13 @@ def chat_template(name):
 
 
 @cache
-def official_gguf():
-    """SmolLM2 as llama.cpp's own converter writes it, which needs torch."""
-    target = llama_source() / "smollm2-f16.gguf"
+def official_gguf(repo=SMOL):
+    """A model as llama.cpp's own converter writes it, which needs torch."""
+    family = repo.partition("/")[2].partition("-")[0].lower()
+    target = llama_source() / f"{family}-f16.gguf"
     if not target.exists():
         with atomic_write(target) as draft:
-            convert_officially(hub.locate(SMOL, weights=True), draft)
+            convert_officially(hub.locate(repo, weights=True), draft)
     return target
 
 

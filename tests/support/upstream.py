@@ -9,6 +9,7 @@ import asyncio
 import json
 import math
 import random
+import re
 import threading
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -67,7 +68,7 @@ class Fake:
 
     model: object = saying("a| cat|.", "a| dog|.")
     kind: str = "other"  # or "llamacpp", "vllm", "sglang" or "ollama"
-    context: int = 1 << 20  # of vLLM and SGLang, where a prompt's token is one character
+    context: int = 1 << 20  # in vLLM and SGLang, a prompt's token is one character
     continues: str | None = "flag"  # or "bare"; with None it closes the message, with no error
     continues_thought: bool = False
     repeats_prefill: bool = False
@@ -75,8 +76,9 @@ class Fake:
     takes_bias: bool = True
     is_picky: bool = False  # as OpenAI: refuses unknown keys and max_tokens; has no completions
     thinks: bool = False  # when it is tried
+    hides_markers: bool = False  # of a thought in a raw text, as Ollama does if they are special
     obeys: object = None  # the model once it is told what to avoid
-    when_warm: object = None  # the model at a temperature above 0
+    when_warm: object = None  # the model at a temperature above 0, or once it has any advice
     garbles: random.Random | None = None  # cuts and joins chunks, and drops their logprobs
     fault: object = None  # a coroutine function that answers instead, given the request
     breaks_after: tuple | None = None  # so many chunks, and a function like `fault` for the rest
@@ -105,6 +107,9 @@ class Fake:
                     about["max_model_len"] = self.context
                 models = [{"id": name, **about} for name in ("first", "second")]
                 return web.json_response({"object": "list", "data": models})
+            if path == "/api/ps" and self.kind == "ollama":
+                loaded = {"name": "first:latest", "context_length": self.context}
+                return web.json_response({"models": [loaded]})
             if path == "/props":
                 return web.json_response({"chat_template": self.template, "eos_token": END_NAME})
             return (
@@ -209,7 +214,8 @@ class Fake:
         options, written = body.get("options", body), self._begun(body)
         model = self.obeys if self.obeys and "Do not write" in json.dumps(body) else self.model
         is_peek = body.get("max_tokens") == 1 and body.get("logprobs")
-        if self.when_warm and options.get("temperature") and not is_peek:
+        is_advised = re.search("Do not write|must contain|was cut off", json.dumps(body))
+        if self.when_warm and (options.get("temperature") or is_advised) and not is_peek:
             model = self.when_warm
         if is_trial:
             thought = "<think>|I am to repeat this: " + FOX
@@ -251,7 +257,7 @@ class Fake:
             if is_chat and token in _MARKERS:
                 part = _MARKERS[token]
                 yield "marker", token, []
-            else:
+            elif not (self.hides_markers and token in _MARKERS):
                 yield part if is_chat else "text", token, [] if wanted is None else scores
         yield "finish", "stop", []
 
@@ -395,28 +401,35 @@ def error(status, message, **headers):
 
 
 @contextmanager
-def faking(*scripts, **habits):
-    """Yields a running `Fake`."""
-    fake = Fake(saying(*scripts), **habits) if scripts else Fake(**habits)
+def on_loopback(answer, tls=None, port=0):
+    """Serves a handler of aiohttp's on a thread, and yields its port."""
     loop = asyncio.new_event_loop()
 
     async def start():
-        server = web.Server(fake.answer, handler_cancellation=True, access_log=None)
+        server = web.Server(answer, handler_cancellation=True, access_log=None)
         await (runner := web.ServerRunner(server, shutdown_timeout=0.01)).setup()
-        await web.TCPSite(runner, "127.0.0.1", 0, backlog=1024).start()
+        await web.TCPSite(runner, "127.0.0.1", port, backlog=1024, ssl_context=tls).start()
         return runner
 
     thread = threading.Thread(target=loop.run_forever)
     thread.start()
     runner = asyncio.run_coroutine_threadsafe(start(), loop).result()
-    fake.url = f"http://127.0.0.1:{runner.addresses[0][1]}"
     try:
-        yield fake
+        yield runner.addresses[0][1]
     finally:
         asyncio.run_coroutine_threadsafe(runner.cleanup(), loop).result()
         loop.call_soon_threadsafe(loop.stop)
         thread.join()
         loop.close()
+
+
+@contextmanager
+def faking(*scripts, **habits):
+    """Yields a running `Fake`."""
+    fake = Fake(saying(*scripts), **habits) if scripts else Fake(**habits)
+    with on_loopback(fake.answer) as port:
+        fake.url = f"http://127.0.0.1:{port}"
+        yield fake
 
 
 @contextmanager

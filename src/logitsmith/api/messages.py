@@ -127,7 +127,7 @@ def past_call_as_json(call: PastCall | Unknown) -> object:
 def call_as_json(call: ToolCall) -> dict[str, Any]:
     """Returns a reply's call in OpenAI's chat format."""
     function = {"name": call.name, "arguments": call.arguments}
-    return {"id": call.id, "type": "function", "function": function}
+    return {"id": call.id, "type": "function", "function": function, **call.extra}
 
 
 def text_of(content: Content, text_kinds: Sequence[str] = ("text",)) -> str:
@@ -216,7 +216,7 @@ def _parse_part(given: object, text_kinds: Sequence[str]) -> TextPart | Unknown:
 
 def _parse_call(given: object) -> PastCall | Unknown:
     if isinstance(given, ToolCall):  # from Python, a reply's calls may be given back as they are
-        return PastCall(given.name, given.arguments, given.id)
+        return PastCall(given.name, given.arguments, given.id, extra=given.extra)
     if not (isinstance(given, Mapping) and isinstance(given.get("function"), Mapping)):
         return Unknown(given)
     extra = dict(given)

@@ -89,11 +89,29 @@ UPSTREAM_BUDGET_SPENT = Notice(
     "The reply ends early because its request has spent all that it may at the upstream. Ban less, "
     "or raise --limit upstream_tokens or upstream_requests.",
 )
+CANNOT_ASK_AGAIN = Notice(
+    "too_many_tries",
+    "rules",
+    "The reply ends early because it broke a rule, and asking again would run a hosted tool twice "
+    "or add to a stored conversation. Use replace or halt, which need no second request.",
+)
+ANNOTATION_DROPPED = Notice(
+    "field_withheld",
+    "annotations",
+    "Some annotations are left out, because a rule changed or cut the text that they are about.",
+)
 NO_CALL = Notice(
     "tool_choice_ignored",
     "tool_choice",
     "The upstream answered without the call that tool_choice asks for. Ask for it in the prompt.",
 )
+
+
+def of_withheld(name: str | None) -> Notice:
+    """For a field of an upstream's that has a match. `name` is None if it is no plain one."""
+    field = f"The upstream's field {name}" if name else "A field of the upstream's"
+    message = f"{field} is left out, because its text breaks a rule. Loosen that rule to get it."
+    return Notice("field_withheld", name, message)
 
 
 def of_missing(phrase: str, origin: str) -> Notice:

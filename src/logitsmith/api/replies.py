@@ -1,5 +1,6 @@
 """What a request gives back."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
@@ -40,11 +41,21 @@ class ToolCall:
         name: The tool's.
         arguments: A JSON object that fits the tool's schema.
         id: What the message with its result gives as `tool_call_id`.
+        extra: The other fields that an upstream gave it, such as a signature that it wants back.
     """
 
     name: str
     arguments: str
     id: str = field(compare=False)
+    extra: Mapping[str, Any] = field(default_factory=dict, compare=False, repr=False)
+
+
+class Extras(NamedTuple):
+    """The fields of an upstream's reply that are none of ours, by the object that has them."""
+
+    message: Mapping[str, Any] = {}
+    choice: Mapping[str, Any] = {}
+    response: Mapping[str, Any] = {}
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,6 +76,7 @@ class Reply:
         reasoning_tokens: How many of those are the thought's.
         stop_string: The one that ended the reply, if any did.
         upstream_tokens: How many an upstream wrote for it, kept or not. None without an upstream.
+        extra: The other fields of an upstream's message, such as `refusal` and `annotations`.
     """
 
     text: str
@@ -79,6 +91,7 @@ class Reply:
     reasoning_tokens: int = 0
     stop_string: str | None = None
     upstream_tokens: int | None = None
+    extra: Mapping[str, Any] = field(default_factory=dict, repr=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -109,3 +122,5 @@ class Delta(NamedTuple):
     part: Part = "answer"  # of the reply, which the text belongs to
     calls: tuple[tuple[int, ToolCall], ...] = ()  # in the part "tools": whole ones, by their index
     token_ids: tuple[int, ...] = ()  # of its text, where they are known
+    extras: Extras | None = None  # from an upstream; those of a message come after its text
+    item: Mapping[str, Any] | None = None  # of an upstream that speaks the client's own dialect

@@ -2,8 +2,9 @@
 
 import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol, runtime_checkable
+from typing import Any, Literal, NamedTuple, Protocol, runtime_checkable
 
 from logitsmith.api.messages import (
     Message,
@@ -25,12 +26,31 @@ Emit = Callable[[Event], None]
 
 DEFAULT_TIMEOUT = 300  # seconds that an upstream may be silent; a CPU reads a long prompt slowly
 
+Method = Literal["rewind", "redraw", "retry"]  # how a match is mended behind a proxy
+
+
+class NativeBody(NamedTuple):
+    """A request in its client's own dialect, for an upstream that has that route too.
+
+    Attributes:
+        path: The route's.
+        fields: The body, without our own fields.
+        tools: The schema of each tool's arguments, by its name. One that takes a text has None.
+        may_repeat: False if a second request would change something that the upstream keeps.
+    """
+
+    path: str
+    fields: Mapping[str, Any]
+    tools: Mapping[str, Any] = {}
+    may_repeat: bool = True
+
 
 class Chat(NamedTuple):
     """A conversation to answer, and those of the fields that shape its prompt which were set."""
 
     messages: Sequence[Message]
     fields: Mapping[str, Any] = {}
+    native: NativeBody | None = None  # if set, this is sent, and only rules read the messages
 
 
 class Completion(NamedTuple):
@@ -107,6 +127,9 @@ class Job:
     is_over: bool = False
     model: str | None = None  # that it is for, if the backend has several
     may_be_refused: bool = False  # by an upstream; if it was not, its first delta is empty
+    headers: Mapping[str, str] = field(default_factory=dict)  # of an upstream's, for the client
+    billed: dict[str, Any] = field(default_factory=dict)  # a hosted upstream's `usage`, summed
+    thought_field: str = "reasoning_content"  # the name that an upstream has for a thought
 
     def cancel(self) -> None:
         """Stops the work before its next step, with no further event. Any thread may call it."""
@@ -127,7 +150,6 @@ class Relayed(Job):
     """
 
     status: int = 200
-    headers: Mapping[str, str] = field(default_factory=dict)
 
 
 class Stats(NamedTuple):
@@ -158,9 +180,15 @@ class Backend(Protocol):
     events go to its `emit`. Text in a delta breaks no rule and is never taken back.
     """
 
-    name: str
-    context: int  # tokens for one prompt and its reply
     parallel: int  # replies that are written at the same time
+
+    @property
+    def name(self) -> str:
+        """The model's."""
+
+    @property
+    def context(self) -> int:
+        """The tokens for one prompt and its reply."""
 
     @property
     def vocabulary(self) -> TokenTable:
@@ -213,6 +241,15 @@ class Relay(Protocol):
 
         The server's `rules` judge the upstream's error, if there is one.
         """
+
+    def takes_natively(self, path: str, body: Mapping[str, Any], rules: RuleSet) -> bool:
+        """Whether a request should go upstream in its own dialect, and not as a chat. It may block.
+
+        So it should if the upstream has that route, and cannot continue a text anyway.
+        """
+
+    def absence(self) -> Future[str | None]:
+        """Finds out whether the upstream is there. The result is None, or says why it is not."""
 
 
 def reportable(error: BaseException | None) -> LogitsmithError:

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from logitsmith.server.limits import Limits
 
 _FOR_ENGINE = ("threads", "gpu_layers", "engine", "cache_type", "cache_ram", "drafts")
-_FOR_UPSTREAM = ("upstream_key", "upstream_timeout", "vocab")
+_FOR_UPSTREAM = ("upstream_key", "upstream_timeout", "upstream_method", "upstream_header", "vocab")
 
 
 def _option(name: str, help: str, metavar: str | None = None, *others: str) -> Any:
@@ -64,17 +64,28 @@ class ModelOptions:
     upstream_timeout: Annotated[
         float | None, _option("upstream-timeout", "The longest silence. Default: 300.", "SECONDS")
     ] = None
+    upstream_method: Annotated[
+        str | None,
+        _option("upstream-method", "How a match is mended. Default: tried.", "rewind|redraw|retry"),
+    ] = None
+    upstream_header: Annotated[
+        list[str] | None,
+        _option("upstream-header", "A further header, such as Azure's api-key.", "NAME=VALUE"),
+    ] = None
     vocab: Annotated[
         str | None, _option("vocab", "The upstream's tokenizer, for rules on tokens.", "NAME")
     ] = None
 
     def backend(
-        self, parallel: int | None, limits: "Limits | None" = None
+        self, parallel: int | None, limits: "Limits | None" = None, *, is_server: bool = False
     ) -> "LocalBackend | RemoteBackend":
-        """Loads the model, or connects to the upstream. With None, `parallel` is its default."""
+        """Loads the model, or connects to the upstream. With None, `parallel` is its default.
+
+        One that `is_server` starts though its upstream is not there yet.
+        """
         self.check()
         if self.upstream is not None:
-            return self._connect(self.upstream, parallel, limits)
+            return self._connect(self.upstream, parallel, limits, is_server)
         from logitsmith.backends.local.backend import LocalBackend
 
         sizes = {name: getattr(self, name) for name in ("context", *_FOR_ENGINE)}
@@ -100,7 +111,9 @@ class ModelOptions:
                     raise RequestError(f"{flag} is for --upstream. Leave it out.")
                 raise RequestError(f"{flag} is not for --upstream. Set it in that server.")
 
-    def _connect(self, url: str, parallel: int | None, limits: "Limits | None") -> "RemoteBackend":
+    def _connect(
+        self, url: str, parallel: int | None, limits: "Limits | None", is_server: bool
+    ) -> "RemoteBackend":
         with needs_extra("proxy", "--upstream"):
             from logitsmith.backends.remote.backend import RemoteBackend
             from logitsmith.backends.remote.job import Budget
@@ -109,12 +122,26 @@ class ModelOptions:
         given: dict[str, Any] = {
             "key": self.upstream_key,
             "timeout": self.upstream_timeout,
+            "method": self.upstream_method,
+            "headers": _headers(self.upstream_header or []),
+            "outlives_upstream": is_server,
             "parallel": parallel,
             "context": self.context,
             "vocabulary": None if self.vocab is None else loading.load(self.vocab),
             "budget": limits and Budget(limits.upstream_tokens, limits.upstream_requests),
         }
         return RemoteBackend(url, self.source, **{k: v for k, v in given.items() if v is not None})
+
+
+def _headers(settings: list[str]) -> dict[str, str]:
+    """The message quotes no setting, since it may hold a key."""
+    headers = {}
+    for setting in settings:
+        name, equals, value = setting.partition("=")
+        if not equals:
+            raise RequestError("Give each --upstream-header as NAME=VALUE.")
+        headers[name.strip()] = value
+    return headers
 
 
 Repeatable = Annotated[

@@ -93,7 +93,7 @@ def serve(
             cors_origins=tuple(map(_origin, cors_origin or ())),
             is_local=is_loopback(listener.getsockname()[0]),
         )
-        with closing(model.backend(parallel, config.limits)) as backend:
+        with closing(model.backend(parallel, config.limits, is_server=True)) as backend:
             check_rules(backend, config, own)
             if isinstance(backend, LocalBackend):
                 logging.getLogger("logitsmith").info("%s", backend.formats)

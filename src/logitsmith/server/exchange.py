@@ -41,3 +41,7 @@ class Exchange(ABC):
     @abstractmethod
     def last_events(self, error: LogitsmithError | None) -> list[Json | bytes]:
         """Returns the data of the events that end a stream, after success or after this error."""
+
+    def keep_alive_events(self) -> list[Json]:
+        """Returns what a silent stream sends, if its clients would not notice a comment."""
+        return []

@@ -40,6 +40,8 @@ ALIASES = {
     "thinking_token_budget": "reasoning_budget_tokens",
 }
 
+RULE_CONTROLS = (*RULE_FIELDS, "rule_sets", "lookback")  # no upstream is sent these
+
 _NO_TOOLS = "Use tools, on /v1/chat/completions."
 # For each: the values that ask for nothing, and what to do instead.
 _UNSUPPORTED: dict[str, tuple[tuple[object, ...], str]] = {
@@ -119,10 +121,11 @@ def canonical(
             if fields.setdefault(name, value) != value:
                 message = f"{alias} disagrees with {name} and was not used. Send only one."
                 notices.append(Notice("synonyms_disagree", alias, message))
+    upstreams = _take_upstreams_own(given) if passes_on else {}
     _refuse_unsupported(given, fields.get("n", 1))
     about_unknown = _check_unknown(given, controls, strict)
     if passes_on:
-        fields["passed"] = given | _samplers_as_spelt(body)
+        fields["passed"] = given | upstreams | _samplers_as_spelt(body)
     else:
         notices += about_unknown
     if "samplers" in fields:
@@ -135,19 +138,28 @@ def without_rules(
     body: Mapping[str, Any], known: Collection[str], controls: frozenset[str], *, strict: bool
 ) -> dict[str, Any] | None:
     """Returns a body for an upstream, or None if it has a rule. A mistyped rule is refused."""
-    ours = (*RULE_FIELDS, "rule_sets", "lookback")
     given = {name: value for name, value in body.items() if not _is_absent(name, value)}
-    if any(name in given for name in ours):
+    if any(name in given for name in RULE_CONTROLS):
         return None
+    _take_upstreams_own(given)
     named = {*known, *ALIASES, *_UNSUPPORTED, *controls, "best_of"}
     unknown = {name: value for name, value in given.items() if name not in named}
     _check_unknown(unknown, controls, strict)
-    return {name: value for name, value in body.items() if name not in ours}
+    return {name: value for name, value in body.items() if name not in RULE_CONTROLS}
 
 
 def unsupported(name: str, instead: str) -> RequestError:
     """Returns the error for a field that asks for what this server cannot do."""
     return RequestError(f"{name} is not supported. {instead}", param=name, code="unsupported")
+
+
+def _take_upstreams_own(given: dict[str, Any]) -> dict[str, Any]:
+    """Takes out the fields that our engines refuse, but whose results a proxy can judge."""
+    names: list[str] = [name for name in ("web_search_options", "moderation") if name in given]
+    wrapped = given.get("extra_body")
+    if isinstance(wrapped, dict) and wrapped.keys() == {"google"}:  # Gemini has such a field
+        names.append("extra_body")
+    return {name: given.pop(name) for name in names}
 
 
 def _samplers_as_spelt(body: Mapping[str, Any]) -> dict[str, Any]:

@@ -83,6 +83,10 @@ class Reader:
         free = without_rules(body, known, _controls_among(known), strict=self._config.strict)
         return None if free is None else self.proxy.relay(path, free, self.rules)
 
+    def is_native(self, path: str, body: Json) -> bool:
+        """Whether a request is to reach an upstream in its own dialect, and not as a chat."""
+        return self.proxy is not None and self.proxy.takes_natively(path, body, self.rules)
+
     def chat(self, messages: Sequence[Message], fields: Json) -> Chat:
         """Returns a chat of one message or more, with the fields that shape its prompt."""
         tools = fields.get("tools")

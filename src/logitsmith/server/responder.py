@@ -39,7 +39,9 @@ class Responder:
         self._conventions = conventions
 
     async def generate(
-        self, open_exchange: Callable[[Reader, Json], Exchange], relayable: tuple[str, ...] = ()
+        self,
+        open_exchange: Callable[[Reader, Json], Exchange | Relayed],
+        relayable: tuple[str, ...] = (),
     ) -> Response:
         """Responds with generated text, whole or as a stream.
 
@@ -67,11 +69,15 @@ class Responder:
                 self._conventions.framing,
                 exchange.events,
                 exchange.last_events,
+                exchange.keep_alive_events,
             )
         deltas = await self.run(exchange.job)
         if exchange.is_large:
-            return await self.compute(lambda: exchange.whole(deltas))
-        return json_response(exchange.whole(deltas))
+            response = await self.compute(lambda: exchange.whole(deltas))
+        else:
+            response = json_response(exchange.whole(deltas))
+        response.headers.update(exchange.job.headers)
+        return response
 
     async def answer(self, work: Callable[[Reader, Json], Json]) -> Response:
         """Responds with the JSON that the `work` makes of the body, on a worker thread."""

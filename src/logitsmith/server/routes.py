@@ -1,5 +1,6 @@
 """The server's own routes, which belong to no other program's API."""
 
+import asyncio
 from typing import cast
 
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, CollectorRegistry, generate_latest
@@ -7,6 +8,7 @@ from starlette.responses import Response
 
 from logitsmith.api.replies import Decision
 from logitsmith.server.dialect import Bodies, Endpoint
+from logitsmith.server.http.errors import HttpError
 from logitsmith.server.openapi import replies, requests
 from logitsmith.server.openapi.shapes import (
     IDS,
@@ -34,6 +36,7 @@ def own_endpoints(registry: CollectorRegistry) -> list[Endpoint]:
         Endpoint("POST", "/v1/choose", choose, _choose_bodies),
         Endpoint("POST", "/v1/rules/explain", explain, _explain_bodies),
         Endpoint("GET", "/health", health, _health_bodies),
+        Endpoint("GET", "/ready", ready, _health_bodies),
         Endpoint("GET", "/metrics", metrics),
     ]
 
@@ -54,6 +57,14 @@ async def health(responder: Responder) -> Response:
     """200 while the engine runs, and 503 once it has stopped."""
     responder.reader.backend.check_open()
     return json_response({"status": "ok"})
+
+
+async def ready(responder: Responder) -> Response:
+    """Like `/health`, but a proxy also answers 503 while its upstream is not there."""
+    proxy = responder.reader.proxy
+    if proxy and (absence := await asyncio.wrap_future(proxy.absence())):
+        raise HttpError(503, "upstream_unreachable", absence)
+    return await health(responder)
 
 
 def _choose_bodies() -> Bodies:

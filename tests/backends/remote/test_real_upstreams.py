@@ -1,10 +1,15 @@
 """The proxy in front of the real llama-server and the real Ollama."""
 
+import json
+import re
+
 import pytest
 
 from logitsmith import Model, Rules, Vocabulary
+from logitsmith.text.sentences import split_sentences
 
-from support import FRANCE, SMOL, tool, user
+from support import FRANCE, SMOL, schema, tool, user
+from support.oracle import has_phrase
 from support.proxied import FOX, SHORT, assert_bans_hold, assert_the_other_rules_hold
 from support.servers import CHAT, LLAMA_SERVER, OLLAMA, foreign_server, ollama, serving
 from support.sources import official_gguf
@@ -102,3 +107,51 @@ def test_rules_on_tokens_reach_llama_server(llama_server):
         reply = model.chat(FRANCE, rules=Rules().ban(tokens=[" Paris"]), **SHORT)
     assert reply.text.startswith("The capital of France is")
     assert (" Paris" in reply.text, reply.rewinds) == (False, 0)
+
+
+def test_a_model_is_asked_to_go_on_in_a_new_turn(upstream):
+    prompt = "Tell me about France in three sentences."
+    options = {"temperature": 0, "max_tokens": 60}
+    with Model.connect(upstream.url, "test", method="retry") as model:
+        first, *others = split_sentences(model.chat(prompt, bad_words=["zebra"], **options).text)
+        word = max(
+            re.findall(r"[a-z]+", others[0]), key=lambda word: (word not in first, len(word))
+        )
+        stream = model.stream_chat(prompt, bad_words=[word], **options)
+        pieces = list(stream)
+    assert (pieces[0].strip(), stream.reply.rewinds > 0) == (first.strip(), True)
+    assert stream.reply.text.count(first.strip()) == 1
+    assert not has_phrase(stream.reply.text, word)
+
+
+def test_a_ban_inside_a_json_string_is_mended(remote):
+    city = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
+    options = {"response_format": schema(city | {"additionalProperties": False})}
+    options |= SHORT | {"max_tokens": 40}
+    assert "Paris" in remote.chat(FRANCE, bad_words=["zebra"], **options).text
+    reply = remote.chat(FRANCE, bad_words=["Paris"], **options)
+    assert (reply.finish_reason, [*json.loads(reply.text)]) == ("stop", ["city"])
+    assert not has_phrase(reply.text, "Paris")
+
+
+def test_responses_go_upstream_in_their_own_dialect(upstream):
+    body = {"input": FRANCE, "temperature": 0, "max_output_tokens": 16}
+    body["rules"] = [{"action": "replace", "words": ["Paris"], "value": "Lutetia"}]
+    with serving("--upstream", upstream.url, "-m", "test", "--upstream-method", "retry") as proxy:
+        response = proxy.ok("/v1/responses", **body)
+    (message,) = response["output"]
+    assert message["content"][0]["text"].startswith("The capital of France is Lutetia.")
+    assert not re.fullmatch(r"resp_[0-9a-f]{24}", response["id"])  # so it is the upstream's own
+    assert response["usage"]["input_tokens"] > 10
+
+
+def test_ollama_never_cuts_a_prompt_to_fit_its_context(ollama_server):
+    fields = {"bad_words": ["Paris"], "options": {"num_ctx": 256}, "temperature": 0}
+    with serving("--upstream", ollama_server.url, "--model", "test") as proxy:
+        refusal = proxy.refusal(CHAT, messages=user("The sea is wide. " * 100), **fields)
+        story = user("The sea is wide. " * 42 + "Write a long story about it.")
+        reply = proxy.ok(CHAT, messages=story, max_tokens=200, **fields)
+        (loaded,) = ollama_server.get("/api/ps").json()["models"]
+    assert refusal["code"] == "context_length_exceeded"
+    assert (reply["choices"][0]["finish_reason"], loaded["context_length"]) == ("length", 256)
+    assert reply["usage"]["total_tokens"] <= 257  # the last token takes no place in the context

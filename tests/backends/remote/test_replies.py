@@ -97,23 +97,38 @@ def test_special_tokens_among_the_alternatives_are_no_text():
 
 
 def test_without_alternatives_it_is_asked_again_and_then_from_further_back():
-    with connected("I| saw| a| cat|.", "I| saw| the| dog|.| It| ran|.", logprobs=None) as model:
+    scripts = ("I| saw| a| cat|.", "I| saw| the| dog|.| It| ran|.")
+    with connected(model=saying(*scripts, gap=0.5), logprobs=None) as model:
         reply = model.chat("?", seed=1, **NO_CAT)
         assert reply.text == "I saw the dog. It ran."
         assert prefills(model.fake)[:4] == ["", "I saw a", "I saw a", "I saw"]
         assert model.fake.bodies[1]["temperature"] > 0
         assert model.fake.bodies[-1]["temperature"] == 0
+        assert max(body["temperature"] for body in model.fake.bodies) <= 1
+
+
+def test_a_model_that_insists_through_redraws_is_told_what_to_avoid():
+    with connected(CAT_OR_DOG[0], obeys=saying("I| saw| two| dogs|."), logprobs=None) as model:
+        reply = model.chat("Tell me.", bad_words=["cat", "secret"], temperature=1)
+        *plain, advised = (body["messages"] for body in model.fake.bodies)
+    assert (reply.text, reply.finish_reason) == ("I saw two dogs.", "stop")
+    assert [messages[0] for messages in plain] == user("Tell me.") * 3
+    assert advised == [
+        *user('Tell me.\n\nDo not write any of these, anywhere: "cat".'),
+        {"role": "assistant", "content": "I saw"},
+    ]
 
 
 def test_an_upstream_that_cannot_continue_is_told_what_to_avoid():
     with connected(CAT_OR_DOG[0], obeys=saying(CAT_OR_DOG[1]), **NEITHER) as model:
         stream = model.stream_chat("Tell me.", bad_words=["cat", "secret"], max_tokens=20)
-        assert list(stream) == ["I saw a dog. It ran."]
+        assert list(stream) == ["I saw a dog.", " It ran."]
         first, second = model.fake.bodies
     assert first["messages"] == user("Tell me.")
     assert second["messages"] == user('Tell me.\n\nDo not write any of these, anywhere: "cat".')
     assert second["max_completion_tokens"] == 20
-    assert (stream.reply.rewinds, stream.reply.upstream_tokens) == (1, 18)
+    assert stream.reply.rewinds == 1
+    assert 14 <= stream.reply.upstream_tokens <= 18  # the first stream is closed after its match
 
 
 @pytest.mark.parametrize("habits", [{}, {"logprobs": None}, NEITHER], ids=str)
@@ -308,7 +323,7 @@ def test_with_tools_llama_server_is_asked_for_alternatives_only_at_a_match():
 )
 def test_json_is_held_and_judged_as_it_decodes(bad):
     wanted = schema({"type": "object", "properties": {"cat": {"type": "string"}}})
-    with connected(bad, obeys=saying('{"cat":| "dog"}')) as model:
+    with connected(bad, obeys=saying('{"cat":| "dog"}'), continues=None) as model:
         stream = model.stream_chat("?", response_format=wanted, **NO_CAT)
         assert list(stream) == ['{"cat": "dog"}']
         assert prefills(model.fake) == ["", ""]
@@ -436,3 +451,28 @@ def test_controls_that_a_route_loses_get_warnings():
         assert codes(model.chat("?", top_k=3, **NO_CAT)) == []
         reply = model.chat("?", top_k=3, tools=[tool("f")], reasoning_budget_tokens=2, **NO_CAT)
         assert codes(reply)[:2] == ["sampler_unused", "budget_passed_on"]
+
+
+def test_vllm_gets_a_thoughts_budget_under_its_own_name():
+    with connected(kind="vllm") as model:
+        model.chat("?", tools=[tool("look")], reasoning_budget_tokens=9, **NO_CAT)
+    assert model.fake.bodies[0]["thinking_token_budget"] == 9
+    assert "reasoning_budget_tokens" not in model.fake.bodies[0]
+
+
+def test_an_ollama_whose_raw_text_has_no_markers_is_asked_by_its_chat_route():
+    script = "<think>|Hm|.|</think>|A| dog|."
+    with connected(script, thinks=True, hides_markers=True, **OLLAMA) as model:
+        reply = model.chat("?", **NO_CAT)
+    assert (reply.reasoning, reply.text) == ("Hm.", "A dog.")
+
+
+def test_ollama_keeps_its_context_and_an_earlier_thought():
+    said = {"role": "assistant", "content": "Hello.", "reasoning_content": "I greet."}
+    messages = [*user("Hi"), said, *user("?")]
+    with connected(context=4096, **OLLAMA) as model:
+        assert model._backend.context == 4096
+        model.chat(messages, **NO_CAT)
+    rendering, first, *_ = model.fake.bodies
+    assert rendering["messages"][1]["reasoning"] == "I greet."
+    assert (first["truncate"], first["shift"]) == (False, False)

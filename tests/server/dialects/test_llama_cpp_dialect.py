@@ -9,7 +9,7 @@ from logitsmith.server.limits import Limits
 
 from support import FRANCE, PARIS, tool, user
 from support.scripted import answering, scripted_model, toy_vocabulary, wanting
-from support.servers import CHAT, serving_model, without_vocabulary
+from support.servers import CHAT, blocks_in, serving_model, without_vocabulary
 from support.sources import chat_template, real_vocabulary
 
 ROUTE = "/completion"
@@ -30,7 +30,7 @@ def test_a_whole_reply_under_a_ban(toy, scripted):
 
 def test_a_stream_has_tokens_and_counts_and_ends_with_the_result(toy, scripted):
     response = toy.post(ROUTE, json=GREEDY | {"stream": True, "timings_per_token": True})
-    *chunks, last = [json.loads(line[6:]) for line in response.text.split("\n\n") if line]
+    *chunks, last = [json.loads(block[6:]) for block in blocks_in(response)]
     assert texts(chunks) == ["a", " cat", "."]
     assert [scripted.vocabulary.decode(chunk["tokens"]) for chunk in chunks] == texts(chunks)
     assert [(c["stop"], c["tokens_predicted"], c["timings"]["predicted_n"]) for c in chunks] == [

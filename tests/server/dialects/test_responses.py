@@ -149,10 +149,9 @@ def test_an_empty_answer_is_still_a_message(toy):
         ({"input": [{"id": "msg_1"}]}, "input", "stores nothing"),
         ({"input": None}, "input", "give a text"),
         ({"input": user([{"type": "input_image"}])}, "input", "Send text"),
-        ({"input": [{"type": "web_search_call"}]}, "input", "not supported"),
+        ({"input": [{"type": "computer_call"}]}, "input", "not supported"),
         ({"input": [{"role": "robot", "content": "a"}]}, "input", "input: unknown role"),
         ({"input": [{"role": "assistant", "tool_calls": [{}]}]}, "input", "function_call"),
-        ({"tools": [{"type": "web_search"}]}, "tools", "only functions"),
         ({"max_output_tokens": -5}, "max_output_tokens", "max_output_tokens: should"),
         ({"text": {"format": {"type": "xml"}}}, "text.format", "xml"),
         ({"text": {"fromat": {"type": "json_object"}}}, "text", "unknown field 'fromat'"),
@@ -185,6 +184,7 @@ def test_what_is_asked_for_but_not_done_is_a_warning(toy):
         "text.verbosity",
         "reasoning",
     ]
+    assert warned(tools=[{"type": "web_search"}]) == ["tools"]
     assert warned(ignore_eos=True) == ["max_output_tokens"]
     assert "stores no responses" in toy.get(f"{ROUTE}/resp_1").json()["error"]["message"]
 

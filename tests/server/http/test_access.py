@@ -19,7 +19,7 @@ def test_the_key_guards_every_route_that_does_work(scripted):
         opened = {
             path for method, path in routes if server.request(method, path).status_code != 401
         }
-        assert opened == {"/health"}
+        assert opened == {"/health", "/ready"}
         for wrong in (
             "Bearer sesam",
             "Bearer sesame2",

@@ -7,14 +7,16 @@ from collections.abc import Awaitable, Callable, Coroutine, Iterator, Mapping, S
 from concurrent.futures import CancelledError, Future
 from contextlib import contextmanager, suppress
 from functools import partial
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar, cast, get_args
 
 from logitsmith.api.messages import Message
+from logitsmith.api.replies import FinishReason
 from logitsmith.backends.backend import (
     DEFAULT_TIMEOUT,
     Chat,
     Description,
     Job,
+    Method,
     Relayed,
     Request,
     Stats,
@@ -22,18 +24,24 @@ from logitsmith.backends.backend import (
     with_messages_of,
 )
 from logitsmith.backends.remote.choose import Scoring
-from logitsmith.backends.remote.job import Budget, Meter, RemoteJob, without_matches
+from logitsmith.backends.remote.job import Budget, RemoteJob, without_matches
+from logitsmith.backends.remote.judging import Judging
+from logitsmith.backends.remote.meter import Meter
 from logitsmith.backends.remote.output import RemoteOutput
 from logitsmith.backends.remote.plan import RemotePlan, matchers_for
 from logitsmith.backends.remote.relay import RelayJob
-from logitsmith.backends.remote.resuming import ResumingWriter
+from logitsmith.backends.remote.resuming import HandOverError, ResumingWriter
 from logitsmith.backends.remote.retry import RetryWriter
-from logitsmith.backends.remote.token_rules import NEEDS_VOCABULARY
+from logitsmith.backends.remote.token_rules import NEEDS_VOCABULARY, acts_on_logits
+from logitsmith.backends.remote.trials import Trials
 from logitsmith.backends.remote.tries import Tries
-from logitsmith.backends.remote.upstream import probe
+from logitsmith.backends.remote.upstream.abilities import Findings
 from logitsmith.backends.remote.upstream.connection import Connection, Json
+from logitsmith.backends.remote.upstream.exchange import UpstreamRequest
+from logitsmith.backends.remote.upstream.openai import Upstream
+from logitsmith.backends.remote.upstream.route import Routing
 from logitsmith.backends.remote.upstream.thoughts import ThoughtMarkers
-from logitsmith.cache import Cache
+from logitsmith.backends.remote.whole import WholeWriter
 from logitsmith.decoding.options import parse_options
 from logitsmith.errors import (
     GenerationError,
@@ -43,12 +51,14 @@ from logitsmith.errors import (
     UpstreamError,
     listed,
     quote,
+    suggestion,
 )
 from logitsmith.rules.compiled.constraints import Constraints
 from logitsmith.rules.compiled.forms import with_forms
 from logitsmith.rules.masking import masked
 from logitsmith.rules.reports.explain import Explanation, explain, explain_on_text
 from logitsmith.rules.reports.warnings import slips_in
+from logitsmith.rules.rule import Rule
 from logitsmith.rules.rule_set import RuleSet
 from logitsmith.vocab.table import TokenTable
 
@@ -57,6 +67,7 @@ T = TypeVar("T")
 DEFAULT_PARALLEL = 256
 _UNKNOWN_CONTEXT = 8192
 _LONGEST_NAME = 256
+_START_SECONDS = 20  # for which a server that is starting waits for its trials
 _LOG = logging.getLogger("logitsmith")
 
 
@@ -74,17 +85,27 @@ class RemoteBackend:
         parallel: int = DEFAULT_PARALLEL,
         context: int | None = None,
         budget: Budget = Budget(),  # noqa: B008 (a tuple)
+        method: Method | None = None,
+        headers: Mapping[str, str] | None = None,
+        outlives_upstream: bool = False,
     ) -> None:
-        """Connects, and with a `model` tries what the upstream can do for it."""
+        """Connects, and with a `model` tries what the upstream can do for it.
+
+        A failure of that raises `ModelError`, or if it `outlives_upstream`, is only logged.
+        """
+        if method not in (None, *get_args(Method)):
+            fix = suggestion(method, get_args(Method))
+            raise RequestError(f"There is no method {quote(method)}. {fix}", param="method")
         if not (isinstance(timeout, int | float) and 0 < timeout < 1e9 and parallel > 0):
             raise RequestError("The upstream's timeout and parallel must be above 0. Raise them.")
-        self._connection = Connection(url, key, timeout)
+        self._connection = Connection(url, key, timeout, headers)
+        self._trials = Trials(self._connection, method)
+        self._model_name = None if model is None else self._checked(model)
+        self._context = context
         self.is_open_to_any_model = model is None
         self.parallel = parallel
         self._vocabulary = vocabulary
         self._budget = budget
-        self._abilities = Cache(1 << 20)  # by model; it only saves trying again
-        self._trials: dict[str, asyncio.Task[probe.Abilities]] = {}
         self._slots = asyncio.Semaphore(parallel)
         self._jobs: dict[RemoteJob, int] = {}  # each with how many of its tasks have a slot
         self._requests = 0
@@ -96,12 +117,31 @@ class RemoteBackend:
         self._thread.daemon = True
         self._thread.start()
         try:
-            self._connect(model, context)
+            if outlives_upstream:
+                self._connect_if_possible()
+            else:
+                self._wait(self._connect())
         except BaseException as error:
             self.close()
             if isinstance(error, UpstreamError):
                 raise ModelError(f"{self._connection.root}: {error}", code=error.code) from None
             raise
+
+    @property
+    def name(self) -> str:
+        """The model's, or without one the first that the upstream lists, once that is known."""
+        listed = [entry["id"] for entry in self._trials.models[:1]]
+        return self._model_name or "".join(listed)
+
+    @property
+    def context(self) -> int:
+        entry = next((entry for entry in self._trials.models if entry["id"] == self.name), {})
+        loaded = self._trials.findings_for(self.name).abilities.context
+        return self._context or loaded or _context_of(entry)
+
+    @property
+    def _upstream(self) -> Upstream:
+        return self._trials.upstream
 
     @property
     def vocabulary(self) -> TokenTable:
@@ -112,9 +152,10 @@ class RemoteBackend:
 
     def check(self, rules: RuleSet) -> list[Notice]:
         rules = with_forms(rules.with_messages(()))
-        if self.is_open_to_any_model:
-            matchers_for(rules)
-        else:
+        matchers_for(rules)
+        findings = self._trials.findings_for(self.name)
+        # What an upstream lacks is a reason not to start only if that is known for sure.
+        if self._model_name and not (findings.is_due or findings.abilities.doubt):
             prompt = Chat([Message("user", "Hello")])
             self._plan(Request([prompt], parse_options({}), rules))
         return list(slips_in(rules, most_rules=len(rules)))
@@ -128,7 +169,7 @@ class RemoteBackend:
 
     def choose(self, request: Request, candidates: object) -> Job:
         (prompt,) = request.prompts
-        if isinstance(prompt, Chat) and self._abilities_under(request).thinks:
+        if isinstance(prompt, Chat) and self._findings_under(request).abilities.thinks:
             prompt = prompt._replace(fields={**prompt.fields, "reasoning_effort": "none"})
         plan = self._plan(request._replace(prompts=[prompt]))
         job = self._job(plan)
@@ -137,13 +178,27 @@ class RemoteBackend:
 
     def relay(self, path: str, body: Mapping[str, Any] | None, rules: RuleSet) -> Relayed:
         if body is not None:
-            body = {**body, "model": self._model(body)}
+            with _judging_errors(rules, body):
+                body = {**body, "model": self._model(body)}
         job = RelayJob(prompt_tokens=0, upstream=self._upstream, budget=self._budget)
         job.rules = rules
         job.sent = body
         job.work = [partial(job.run, path, body)]
         job.may_be_refused = True
         return job
+
+    def takes_natively(self, path: str, body: Mapping[str, Any], rules: RuleSet) -> bool:
+        with _judging_errors(rules, body):
+            model = self._model(body)
+            findings = self._findings_for(model)
+            if findings.abilities.continues:
+                return False
+            if path not in findings.routes:
+                self._wait(self._trials.try_route(model, path, findings))
+            return findings.routes.get(path, False)
+
+    def absence(self) -> Future[str | None]:
+        return self._submit(self._trials.absence())
 
     def explain(self, rules: RuleSet, first: int) -> list[Explanation]:
         if self._vocabulary is None:
@@ -159,6 +214,7 @@ class RemoteBackend:
 
     def describe(self, rules: RuleSet) -> Description:
         with _judging_errors(rules):
+            self._identify()
             description = self._wait(self._upstream.describe())
         return Description(*(masked(text, rules) for text in description))
 
@@ -187,25 +243,42 @@ class RemoteBackend:
             self._thread.join()
             self._loop.close()
 
-    def _connect(self, model: str | None, context: int | None) -> None:
-        self._upstream, models = self._wait(probe.identify(self._connection))
-        names = [entry["id"] for entry in models]
-        self.name = self._checked(model) if model is not None else "".join(names[:1])
-        entry = next((entry for entry in models if entry["id"] == self.name), {})
-        self.context = context or _context_of(entry)
+    async def _connect(self) -> None:
+        """Raises if the upstream is down, refuses the key, or does not have the model."""
+        trials = self._trials
+        await trials.identify()
+        model = self._model_name
         if model is None:
+            if trials.refusal and trials.refusal.status == 401:
+                raise trials.refusal
             _LOG.info(
                 "The upstream is %s. Each model is tried at its first use.", self._upstream.name
             )
             return
+        findings = trials.findings_for(model)
+        if findings.method == "retry":
+            _LOG.info("The upstream is %s. The method is retry.", self._upstream.name)
+            return
+        await trials.try_out(model, findings)
+        names = [entry["id"] for entry in trials.models]
+        failure = findings.failure
+        if failure and failure.status in (400, 404) and names and model not in names:
+            raise UpstreamError(f"{failure} It lists {listed(names)}.")
+
+    def _connect_if_possible(self) -> None:
         try:
-            self._abilities_for(model)
+            self._submit(self._connect()).result(_START_SECONDS)
         except UpstreamError as error:
-            if names and not entry and error.status in (400, 404):
-                raise UpstreamError(f"{error} It lists {listed(names)}.") from None
-            raise
+            _LOG.warning("%s: %s It is tried again at each request.", self._connection.root, error)
+        except TimeoutError:
+            _LOG.warning("The upstream is slow to answer. Requests wait for its trials.")
+
+    def _identify(self) -> None:
+        if not self._trials.is_identified:
+            self._wait(self._trials.identify())
 
     def _model(self, fields: Mapping[str, Any]) -> str:
+        self._identify()
         given = fields.get("model") if self.is_open_to_any_model else None
         return self._checked(given or self.name)
 
@@ -217,37 +290,32 @@ class RemoteBackend:
         return model
 
     def _plan(self, request: Request) -> RemotePlan:
+        findings = self._findings_under(request)
         model = self._model(request.passed)
-        abilities = self._abilities_under(request)
-        return RemotePlan(request, model, self._upstream, abilities, self._vocabulary)
+        return RemotePlan(request, model, self._upstream, findings, self._vocabulary)
 
-    def _abilities_under(self, request: Request) -> probe.Abilities:
+    def _findings_under(self, request: Request) -> Findings:
+        # Some upstreams ignore a bias or logprobs without a word, so only a trial can tell.
+        has_logits = request.options.alternatives is not None or request.rules.has(acts_on_logits)
         with _judging_errors(request.rules.hidden(), request.passed):
-            return self._abilities_for(self._model(request.passed))
+            return self._findings_for(self._model(request.passed), needs_trials=has_logits)
+
+    def _findings_for(self, model: str, *, needs_trials: bool = False) -> Findings:
+        findings = self._trials.findings_for(model)
+        if findings.is_due and (needs_trials or findings.method != "retry"):
+            self._wait(self._trials.try_out(model, findings))
+        return findings
 
     def _job(self, plan: RemotePlan) -> RemoteJob:
         job = RemoteJob(prompt_tokens=0, upstream=self._upstream, budget=self._budget)
         job.model = plan.requests[0].model
         job.may_be_refused = True
         job.rules = plan.rules
+        waits_for_detectors = any(matcher.asks for matcher in plan.matchers.values())
+        has_patterns = plan.rules.visible().has(_has_patterns)
+        job.judging = Judging(may_be_slow=waits_for_detectors or has_patterns)
         job.sent = [(one.messages, one.prompt, one.written, one.fields) for one in plan.requests]
         return job
-
-    def _abilities_for(self, model: str) -> probe.Abilities:
-        return self._abilities.get(model, lambda: self._wait(self._try_out(model)), lambda _: 1024)
-
-    async def _try_out(self, model: str) -> probe.Abilities:
-        """Requests that come while a model is being tried wait for that one trial."""
-        if trial := self._trials.get(model):
-            return await trial
-        trial = asyncio.create_task(probe.try_out(self._upstream, model))
-        self._trials[model] = trial
-        try:
-            abilities = await trial
-        finally:
-            del self._trials[model]
-        _LOG.info("For %s, %s %s.", quote(model), self._upstream.name, abilities.summary())
-        return abilities
 
     def _submit(self, work: Coroutine[Any, Any, T]) -> Future[T]:
         with self._lock:
@@ -310,9 +378,34 @@ async def _write(plan: RemotePlan, job: RemoteJob, choice: int) -> None:
     request = plan.requests[choice // plan.options.n]
     meter = Meter(job, plan.route(), counts_prompt=not choice % plan.options.n)
     output = RemoteOutput(plan, job, choice, request)
-    writer = ResumingWriter if plan.routing.resumes else RetryWriter
-    reason = await writer(plan, job, request, meter, output, Tries(plan, choice)).write()
+    reason = await _written_by_best_method(plan, job, request, meter, output, Tries(plan, choice))
+    meter.close(request)
     output.finish(reason, meter.tokens)
+
+
+async def _written_by_best_method(
+    plan: RemotePlan,
+    job: RemoteJob,
+    request: UpstreamRequest,
+    meter: Meter,
+    output: RemoteOutput,
+    tries: Tries,
+) -> FinishReason:
+    if not plan.routing.resumes:
+        writer = WholeWriter if plan.holds_answer or request.written.part else RetryWriter
+        return await writer(plan, job, request, meter, output, tries).write()
+    try:
+        return await ResumingWriter(plan, job, request, meter, output, tries).write()
+    except HandOverError as handed:
+        dropped = handed.dropped
+    plan.findings.belie()
+    meter.route = plan.route(Routing(frozenset(), plan.abilities.chat))
+    request = request._replace(alternatives=plan.options.alternatives)
+    return await RetryWriter(plan, job, request, meter, output, tries, dropped).write()
+
+
+def _has_patterns(rule: Rule) -> bool:
+    return bool(rule.regex)
 
 
 @contextmanager

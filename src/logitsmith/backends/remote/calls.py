@@ -13,6 +13,7 @@ from logitsmith.backends.remote.upstream.exchange import Finish
 from logitsmith.decoding.events import MatchEvent
 
 _CALL_ID = re.compile(r"[\w.:-]{1,128}", re.ASCII)
+_KEY = re.compile(r'(?<!\\)"([a-z_]+)": ')
 
 
 @dataclass(slots=True)
@@ -35,12 +36,23 @@ def review_calls(plan: RemotePlan, ending: Finish, denied: Sequence[MatchEvent])
     made = ReviewedCalls()
     reviewer = plan.reviewer("tools")._replace(denied=denied)
     for call in ending.calls:
-        if ending.reason != "stop" and not is_valid_json(call.arguments):
+        kind = call.extra.get("type", "function_call")  # only the client's own dialect has others
+        is_text = kind == "custom_tool_call"
+        is_whole = (
+            call.extra.get("status") == "completed" if is_text else is_valid_json(call.arguments)
+        )
+        if ending.reason != "stop" and not is_whole:
             made.is_cut = True
             continue
-        name = Review(call.name) if call.name in plan.tools else reviewer.review(call.name)
-        schema = plan.tools.get(call.name) or JsonFormat()
-        arguments = reviewer._replace(json=schema).review(call.arguments or "{}")
+        is_offered = call.name in plan.tools or call.name == kind
+        name = Review(call.name) if is_offered else reviewer.review(call.name)
+        if is_text:  # it may have a grammar, which only the upstream can check
+            arguments = reviewer._replace(has_grammar=True).review(call.arguments)
+        else:
+            schema = _own_format(call) if call.name == kind else plan.tools.get(call.name)
+            arguments = reviewer._replace(json=schema or JsonFormat()).review(
+                call.arguments or "{}"
+            )
         for review in (name, arguments):
             made.reviews.append(review)
             if review.halt:
@@ -49,5 +61,10 @@ def review_calls(plan: RemotePlan, ending: Finish, denied: Sequence[MatchEvent])
         # Some upstreams want their own ids back. No rule on characters is meant for those.
         is_free = _CALL_ID.fullmatch(call.id) and not reviewer.matcher.scan(call.id).matches
         own_id = call.id if is_free else f"call_{secrets.token_hex(12)}"
-        made.calls.append(ToolCall(name.text, arguments.text, own_id))
+        made.calls.append(ToolCall(name.text, arguments.text, own_id, call.extra))
     return made
+
+
+def _own_format(call: ToolCall) -> JsonFormat:
+    """The keys in a call to one of the upstream's built-in tools are its own, not the model's."""
+    return JsonFormat({"properties": dict.fromkeys(_KEY.findall(call.arguments), True)})

@@ -5,7 +5,8 @@ from collections import defaultdict
 
 from logitsmith.api.replies import Decision
 from logitsmith.backends.options import checked_options, decision, of_rules
-from logitsmith.backends.remote.job import Meter, RemoteJob
+from logitsmith.backends.remote.job import RemoteJob
+from logitsmith.backends.remote.meter import Meter
 from logitsmith.backends.remote.plan import RemotePlan
 from logitsmith.backends.remote.upstream.top import candidates
 from logitsmith.errors import Notice, RequestError, UpstreamError, blame, listed

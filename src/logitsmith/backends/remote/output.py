@@ -1,25 +1,29 @@
 """Turns judged pieces into deltas, and in the end into the whole reply."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from itertools import groupby, islice
 from typing import Any
 
 from logitsmith.api import notices
 from logitsmith.api.parts import PARTS, Part
-from logitsmith.api.replies import Delta, FinishReason, Logprob, Reply, ToolCall
+from logitsmith.api.replies import Delta, Extras, FinishReason, Logprob, Reply, ToolCall
 from logitsmith.backends.remote.calls import ReviewedCalls
+from logitsmith.backends.remote.extra_fields import FieldJudge
 from logitsmith.backends.remote.job import RemoteJob
 from logitsmith.backends.remote.plan import RemotePlan
 from logitsmith.backends.remote.review import Review
 from logitsmith.backends.remote.upstream.chunks import words_of
-from logitsmith.backends.remote.upstream.exchange import Piece, UpstreamRequest
+from logitsmith.backends.remote.upstream.exchange import Item, Piece, StreamHandle, UpstreamRequest
 from logitsmith.backends.remote.upstream.top import alternatives_in
 from logitsmith.checking.cuts import parting_words
 from logitsmith.checking.match import RECENT, Effect
 from logitsmith.decoding.logprobs import screened
 from logitsmith.decoding.screen import Screen
 from logitsmith.errors import Notice
+
+_PART_OF_ITEM: dict[str, Part] = {"thought": "reasoning", "hosted tool": "tools"}
 
 
 class RemoteOutput:
@@ -49,6 +53,12 @@ class RemoteOutput:
         self._tokens = dict.fromkeys(PARTS, 0)
         self._logprobs: list[Logprob] = []  # the answer's
         self._calls: list[ToolCall] = []
+        self._field_judge = FieldJudge(plan.rules)
+        self._extra: Mapping[str, Any] = {}  # of the message
+        self._message_start = 0  # in the answer, where a dialect has several messages
+        self._has_begun_response = False
+        # A response in the client's own dialect repeats these. The client has them already.
+        self._echoed = request.fields.keys() if request.native_path else frozenset[str]()
         self._kept: list[Delta] = []  # for a client that does not stream
         self._echo = str(request.prompt) if plan.options.echo else ""
         # For the screen: the end of each part's text, and its length, with what the client gave.
@@ -58,6 +68,16 @@ class RemoteOutput:
         }
         self._places = {part: len(text) for part, text in self._recent.items()}
         self._places["answer"] -= len(self._echo)
+
+    @property
+    def has_sent(self) -> bool:
+        return any(self._lengths.values())
+
+    def text_of(self, part: Part) -> str:
+        return "".join(self._texts[part])
+
+    def tokens_of(self, part: Part) -> int:
+        return self._tokens[part]
 
     def send(self, part: Part, pieces: Sequence[Piece], notes: tuple[Any, ...] = ()) -> None:
         if self._echo and part == "answer":
@@ -88,6 +108,11 @@ class RemoteOutput:
             for observer in self.observers:
                 observer.on_match(event)
 
+    def note_edits(self, review: Review) -> None:
+        """Counts what the rules did to a text that was judged whole, and has been sent."""
+        self.rewinds += len(review.replaced)
+        self.notices += review.notices
+
     def send_reviewed(self, part: Part, pieces: Sequence[Piece], text: str) -> None:
         """Sends a part's judged text: as the upstream's own pieces, as far as it is still those."""
         kept = []
@@ -109,10 +134,58 @@ class RemoteOutput:
         elif value:
             self._send_whole("answer", [Piece(value, tokens=0)])
 
-    def send_calls(self, reviewed: ReviewedCalls) -> None:
-        self._calls += reviewed.calls
-        if reviewed.calls:
-            calls = tuple(enumerate(reviewed.calls))
+    def begin_response(self, fields: Mapping[str, Any]) -> None:
+        """Sends what a response in the client's own dialect says of itself, such as its id."""
+        if not self._has_begun_response:
+            self._has_begun_response = True
+            response = self._field_judge.kept(self._not_echoed(fields), "answer")
+            self._post(Delta(self._choice, "", [], extras=Extras(response=response)))
+
+    def judged_item(self, item: Item) -> Item:
+        """Returns an item without its fields that have a match. It may take a while."""
+        part = _PART_OF_ITEM.get(item.kind, "answer")
+        return item._replace(body=self._field_judge.emptied(item.body, part))
+
+    def send_item(self, judged: Item) -> None:
+        self._post(Delta(self._choice, "", [], item=judged.body))
+
+    def is_refusal(self, handle: StreamHandle, message: Item | None) -> bool:
+        """Whether the model has declined to answer, which a stream says apart from its text."""
+        return "refusal" in (_extras_in(message) or handle.extras.collected().message)
+
+    async def send_extras(
+        self, handle: StreamHandle | None, message: Item | None, written: str
+    ) -> None:
+        """Sends the fields that we do not know, after a message's text.
+
+        Args:
+            handle: Of the stream, if that has ended too.
+            message: The whole one, in the client's own dialect.
+            written: Its text, as the upstream wrote it.
+        """
+        given = handle.extras.collected() if handle else Extras()
+        response = {**given.response, **self._not_echoed(handle.response if handle else {})}
+        returned = self.text_of("answer")[self._message_start :]
+        self._message_start = self._lengths["answer"]
+        about_message = self._field_judge.moved(
+            _extras_in(message) or given.message, written, returned
+        )
+        given = Extras(about_message, given.choice, response)
+        if not any(given):
+            return
+        extras = await self._job.judging.whole(self._field_judge.extras, given)
+        self._extra = extras.message
+        self._post(Delta(self._choice, "", [], extras=extras))
+
+    def send_calls(self, reviewed: ReviewedCalls, *, are_joined: bool = False) -> None:
+        """Calls that `are_joined` to an earlier try's text lose the id that ties them to theirs."""
+        for call in reviewed.calls:
+            extra = self._field_judge.kept(call.extra, "tools")
+            if are_joined and "call_id" not in extra:
+                extra.pop("id", None)
+            self._calls.append(replace(call, extra=extra))
+        if self._calls:
+            calls = tuple(enumerate(self._calls))
             self._post(Delta(self._choice, "", [], part="tools", calls=calls))
         if reviewed.is_cut:
             self.notices.append(notices.CALL_CUT)
@@ -126,22 +199,28 @@ class RemoteOutput:
         if plan.must_call and reason == "stop" and not self._calls:
             self.notices.append(notices.NO_CALL)
         reply = Reply(
-            text="".join(self._texts["answer"]),
+            text=self.text_of("answer"),
             finish_reason="tool_calls" if self._calls and reason == "stop" else reason,
             token_ids=[],
             logprobs=None if plan.options.alternatives is None else self._logprobs,
-            warnings=list(dict.fromkeys([*plan.notices, *self.notices])),
+            warnings=list(
+                dict.fromkeys([*plan.notices, *self.notices, *self._field_judge.notices])
+            ),
             rewinds=self.rewinds,
-            reasoning="".join(self._texts["reasoning"]),
+            reasoning=self.text_of("reasoning"),
             tool_calls=self._calls,
             completion_tokens=max(min(tokens, most), 0),
             reasoning_tokens=min(self._tokens["reasoning"], most),
             stop_string=self.stop_string,
             upstream_tokens=spent,
+            extra=self._extra,
         )
-        for _, deltas in groupby(self._kept, lambda delta: delta.part):
+        for _, deltas in groupby(self._kept, _run_of):
             self._job.send(_joined(list(deltas)))
         self._job.send(Delta(self._choice, "", [], reply))
+
+    def _not_echoed(self, fields: Mapping[str, Any]) -> dict[str, Any]:
+        return {name: value for name, value in fields.items() if name not in self._echoed}
 
     def _send_whole(self, part: Part, pieces: Sequence[Piece]) -> None:
         texts = [piece.text for piece in pieces]
@@ -159,6 +238,23 @@ class RemoteOutput:
             self._job.send(delta)
         else:
             self._kept.append(delta)
+
+
+def _extras_in(message: Item | None) -> dict[str, Any]:
+    """Returns what a whole message has beside its text, under the names that a chat has for it."""
+    found: dict[str, Any] = {}
+    parts = message.body.get("content") if message else None
+    for part in parts or ():
+        if part.get("annotations"):
+            found["annotations"] = [*found.get("annotations", ()), *part["annotations"]]
+        if part.get("refusal"):
+            found["refusal"] = found.get("refusal", "") + part["refusal"]
+    return found
+
+
+def _run_of(delta: Delta) -> object:
+    """Neighbours of one part that have only text are joined. Any other delta stands alone."""
+    return id(delta) if delta.extras or delta.item else delta.part
 
 
 def _joined(deltas: Sequence[Delta]) -> Delta:

@@ -1,5 +1,6 @@
 """A request for an upstream, checked and compiled. All that can be refused is refused here."""
 
+import copy
 from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import Any
@@ -7,19 +8,27 @@ from typing import Any
 from logitsmith.api import notices
 from logitsmith.api.messages import Message, message_as_json
 from logitsmith.api.parts import PARTS, Part
-from logitsmith.backends.backend import Chat, Completion, Request, sources_of, with_messages_of
+from logitsmith.backends.backend import (
+    Chat,
+    Completion,
+    NativeBody,
+    Request,
+    sources_of,
+    with_messages_of,
+)
 from logitsmith.backends.remote.json_format import JsonFormat
 from logitsmith.backends.remote.review import Reviewer
 from logitsmith.backends.remote.token_rules import token_fields
+from logitsmith.backends.remote.upstream.abilities import Findings
 from logitsmith.backends.remote.upstream.connection import Json
 from logitsmith.backends.remote.upstream.exchange import PartialReply, UpstreamRequest
 from logitsmith.backends.remote.upstream.openai import Upstream
-from logitsmith.backends.remote.upstream.probe import Abilities
-from logitsmith.backends.remote.upstream.route import Route, routing_for
+from logitsmith.backends.remote.upstream.refusals import ClientsChoices
+from logitsmith.backends.remote.upstream.route import Route, Routing, routing_for
 from logitsmith.chat.fields import ChatFields, offered_tools, parse_fields
 from logitsmith.chat.template_messages import template_messages
 from logitsmith.checking.finders.pattern_index import refuse_crowds
-from logitsmith.checking.goals.goal import debts_of
+from logitsmith.checking.goals.goal import debts_of, shortfalls_in
 from logitsmith.checking.goals.length import MinTokens
 from logitsmith.checking.matcher import Matcher
 from logitsmith.checking.stops import Stops
@@ -63,6 +72,8 @@ class RemotePlan:
         tools: The offered ones, by name.
         must_call: Whether `tool_choice` asks for one of them.
         thought_budget: The tokens after which a thought is closed here, if there is such a number.
+        retried_parts: Those in which a rule can have the model asked again.
+        may_ask_again: False if a second request would change something that the upstream keeps.
     """
 
     def __init__(
@@ -70,13 +81,14 @@ class RemotePlan:
         request: Request,
         model: str,
         upstream: Upstream,
-        abilities: Abilities,
+        findings: Findings,
         vocabulary: TokenTable | None,
     ) -> None:
         options = request.options
         self.options = options
         self.upstream = upstream
-        self.abilities = abilities
+        self.findings = findings
+        self.abilities = findings.abilities
         self.vocabulary = vocabulary
         self.is_streamed = request.stream
         self.observers = request.observers
@@ -96,6 +108,9 @@ class RemotePlan:
         debts = debts_of(self.goals)
         if options.min_tokens:
             self.goals = [*self.goals, partial(MinTokens, options.min_tokens)]
+        self.retried_parts = {part for part in PARTS if rules.in_part(part).has(_takes_text_back)}
+        if shortfalls_in("", self.goals):
+            self.retried_parts.add("answer")
         own: Json = {name: getattr(options, name) for name in _FOR_OWN_DRAWS}
         self.chain = Chain(Settings(**own))
         with blame("response_format"):
@@ -107,10 +122,14 @@ class RemotePlan:
         offered = offered_tools(chat)
         self.tools = {tool.name: JsonFormat(tool.parameters) for tool in offered.callable}
         self.must_call = offered.must_call
+        self.may_ask_again = True
+        if isinstance(first, Chat) and first.native:
+            self.tools = {name: JsonFormat(schema) for name, schema in first.native.tools.items()}
+            self.may_ask_again = first.native.may_repeat
         self.requests = [
             self._first_request(model, prompt, fields, chat) for prompt in paced(request.prompts)
         ]
-        routings = [routing_for(one, upstream, abilities) for one in self.requests]
+        routings = [routing_for(one, upstream, self.abilities) for one in self.requests]
         self.routing = min(routings, key=lambda routing: len(routing.resumes))
         features = self.routing.features
         self.tokens = token_fields(
@@ -118,10 +137,7 @@ class RemotePlan:
             vocabulary,
             upstream.export_target if features.takes_bias else None,
         )
-        self.draws_here = bool(features.alternatives) and self.tokens.shifts is not None
-        self.may_stream_alternatives = (
-            self.draws_here and features.streams_them and self.routing.resumes
-        )
+        self._choose_draws()
         self._weighs_every_token = debts or options.lookback or rules.has(Rule.thins)
         budget = chat.reasoning_budget_tokens
         is_ours = "reasoning" in self.routing.resumes
@@ -155,8 +171,63 @@ class RemotePlan:
             json=self.json, has_grammar=has_grammar, stops=self.stops, goals=self.goals
         )
 
-    def route(self) -> Route:
-        return Route(self.upstream, self.abilities, self.routing)
+    @property
+    def holds_answer(self) -> bool:
+        """Whether the answer must be whole to be judged, or cannot be asked to go on."""
+        first = self.requests[0]
+        has_format = self.json or self.options.grammar
+        return bool(has_format) or first.messages is None
+
+    def route(self, routing: Routing | None = None) -> Route:
+        """Returns the way to make one reply's requests: by this plan's routing, or by another."""
+        clients = ClientsChoices(
+            self.requests[0].fields, self.max_tokens, self.options.alternatives
+        )
+        return Route(self.upstream, self.findings, routing or self.routing, clients)
+
+    def for_strings(self) -> "RemotePlan | None":
+        """Returns the plan for continuing a string of a JSON answer as plain text, under the bans.
+
+        It is None if the upstream cannot do that.
+        """
+        first = self.without_format(self.requests[0])
+        routing = routing_for(first, self.upstream, self.abilities)
+        if "answer" not in routing.resumes or first.written.part or self.options.grammar:
+            return None
+        plan = copy.copy(self)
+        plan.requests = [first]
+        plan.routing = routing
+        plan.options = self.options.model_copy(update={"echo": False, "ignore_eos": False})
+        plan.matchers = {
+            part: matcher_for(self.rules.in_part(part).where(Rule.restricts)) for part in PARTS
+        }
+        plan.json = None
+        plan.goals = []
+        plan.observers = ()
+        plan.writes = False
+        plan.wants_odds = False
+        plan.is_streamed = False
+        plan._choose_draws()
+        return plan
+
+    def with_limit(self, max_tokens: int) -> "RemotePlan":
+        plan = copy.copy(self)
+        plan.options = self.options.model_copy(update={"max_tokens": max_tokens})
+        return plan
+
+    @staticmethod
+    def without_format(request: UpstreamRequest) -> UpstreamRequest:
+        fields = dict(request.fields)
+        fields.pop("response_format", None)
+        return request._replace(fields=fields)
+
+    def _choose_draws(self) -> None:
+        features = self.routing.features
+        has_alternatives = bool(features.alternatives) and self.findings.method != "redraw"
+        self.draws_here = has_alternatives and self.tokens.shifts is not None
+        self.may_stream_alternatives = (
+            self.draws_here and features.streams_them and self.routing.resumes
+        )
 
     def _fields(self, passed: Mapping[str, Any]) -> tuple[Json, list[Notice]]:
         options = self.options
@@ -176,6 +247,8 @@ class RemotePlan:
         if isinstance(given, Completion):
             with blame("prompt"):
                 return UpstreamRequest(model, None, given.checked(), fields)
+        if given.native:
+            return _native_request(model, given.native)
         *earlier, last = given.messages
         is_asked = chat.continue_final_message or last.is_prefix
         is_continuable = last.role == "assistant" and not last.calls
@@ -204,7 +277,8 @@ class RemotePlan:
         count = self.options.alternatives
         features = self.routing.features
         is_due = self._weighs_every_token or not self.upstream.keeps_prompts
-        if (features.streams_them and self.wants_odds) or (self.may_stream_alternatives and is_due):
+        wants_odds = self.wants_odds and features.streams_them and self.routing.resumes
+        if wants_odds or (self.may_stream_alternatives and is_due):
             count = features.alternatives
         return request._replace(fields=fields, max_tokens=self.max_tokens, alternatives=count)
 
@@ -265,6 +339,15 @@ def matchers_for(rules: RuleSet) -> dict[Part, Matcher]:
     refuse_crowds(matcher_for(rules).patterns)
     check_values(rules)
     return {part: matcher_for(rules.in_part(part)) for part in PARTS}
+
+
+def _takes_text_back(rule: Rule) -> bool:
+    is_on_text = rule.on_phrases or rule.on_characters
+    return is_on_text and (rule.restricts() or rule.thins())
+
+
+def _native_request(model: str, native: NativeBody) -> UpstreamRequest:
+    return UpstreamRequest(model, [], fields=native.fields, native_path=native.path)
 
 
 def _begun_in(message: Message) -> PartialReply:

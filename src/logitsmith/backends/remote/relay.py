@@ -20,8 +20,7 @@ class RelayJob(RemoteJob, Relayed):
 
     async def run(self, path: str, body: Json | None) -> None:
         connection = self.upstream.connection
-        base = connection.api if path.startswith("/v1/") else connection.root
-        url = base + path.removeprefix("/v1")
+        url = connection.url_of(path)
         if self.rules.hidden():  # then a refusal is raised, so that its message is judged
             opened = connection.accepted(url, body)
         else:
@@ -29,6 +28,8 @@ class RelayJob(RemoteJob, Relayed):
         async with opened as response:
             self.status = response.status
             self.headers = connection.headers_of(response)
+            if response.content_type != "application/octet-stream":  # which stands for none
+                self.headers |= {"content-type": connection.content_type_of(response)}
             if not (response.ok and response.content_type == "text/event-stream"):
                 data = await connection.read(response, _LARGEST_BODY)
                 self._pass_on([data], is_error=not response.ok)

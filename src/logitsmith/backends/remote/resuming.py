@@ -1,7 +1,7 @@
 """Writes a reply that the upstream can continue: it streams, and each rewind is a new request."""
 
-import asyncio
 import math
+from collections import deque
 from collections.abc import Sequence
 from typing import cast
 
@@ -9,13 +9,16 @@ from logitsmith.api import notices
 from logitsmith.api.parts import Part
 from logitsmith.api.replies import FinishReason
 from logitsmith.backends.remote.calls import ReviewedCalls, review_calls
-from logitsmith.backends.remote.job import Meter, RemoteJob
+from logitsmith.backends.remote.held_thoughts import review_thought
+from logitsmith.backends.remote.job import RemoteJob
+from logitsmith.backends.remote.meter import Meter
 from logitsmith.backends.remote.output import RemoteOutput
-from logitsmith.backends.remote.passage import Passage
+from logitsmith.backends.remote.passage import ContinuedPassage
+from logitsmith.backends.remote.patience import MAX_TRIES
 from logitsmith.backends.remote.plan import RemotePlan
 from logitsmith.backends.remote.review import Review
 from logitsmith.backends.remote.source import REDRAWN_TOKENS, NeedAlternatives, StreamEnd
-from logitsmith.backends.remote.tries import MAX_TRIES, Tries, warmer
+from logitsmith.backends.remote.tries import Tries, warmer
 from logitsmith.backends.remote.upstream.exchange import (
     Batch,
     Finish,
@@ -24,14 +27,42 @@ from logitsmith.backends.remote.upstream.exchange import (
     TopLogprobs,
     UpstreamRequest,
 )
+from logitsmith.backends.remote.upstream.failures import is_refusal
+from logitsmith.backends.remote.upstream.restarts import NotContinuedError
 from logitsmith.checking.goals.goal import shortfalls_in
-from logitsmith.errors import Notice
+from logitsmith.decoding.events import MatchEvent, Observer
+from logitsmith.errors import Notice, UpstreamError
 
 _REQUEST_COST = 5  # what a request takes beside its tokens, as the time of so many
 # The tokens of one request to an upstream whose streams cannot be closed early.
 _SHORTEST_STEP = 8
 _LONGEST_STEP = 96
 _NO_LIMIT = 1 << 62
+_STALLS_BEFORE_ADVICE = 3  # for a redraw; a changed prompt is in no cache
+_MOST_ADVISED = 8  # matches
+
+
+class HandOverError(Exception):
+    """The upstream did not continue a chat after all, so the method *retry* must finish the reply.
+
+    Attributes:
+        dropped: What the answer had beyond the text that has been sent.
+    """
+
+    def __init__(self, dropped: str) -> None:
+        super().__init__()
+        self.dropped = dropped
+
+
+class _BannedMatches(Observer):
+    """Keeps the last few, so that a model which insists on them can be told to avoid them."""
+
+    def __init__(self) -> None:
+        self.events: deque[MatchEvent] = deque(maxlen=_MOST_ADVISED)
+
+    def on_match(self, event: MatchEvent) -> None:
+        if event.entry.effect.is_ban and not event.stays:
+            self.events.append(event)
 
 
 class ResumingWriter:
@@ -57,7 +88,7 @@ class ResumingWriter:
         self._output = output
         self._tries = tries
         self._reason: FinishReason | None = None
-        self._passage: Passage | None = None  # the one that is open
+        self._passage: ContinuedPassage | None = None  # the one that is open
         self._held: list[Piece] = []  # of a thought
         self._thought = request.written.reasoning  # once it is closed
         self._used = 0  # tokens, other than the open passage's
@@ -67,6 +98,8 @@ class ResumingWriter:
         self._has_rethought = False  # whether a thought has been dropped for coming too late
         self._restarts = 0  # streams that were given up
         self._step: int | None = None  # the last request's limit, if that was below the reply's
+        self._answer_text: list[str] = []  # of the last stream, as the upstream wrote it
+        self._banned = _BannedMatches()
         if request.written.part:
             self._open(request.written.part)
 
@@ -77,19 +110,37 @@ class ResumingWriter:
                 self._give_up(notices.UPSTREAM_BUDGET_SPENT)
             elif passage and isinstance(passage.need, NeedAlternatives):
                 top = await self._alternatives(self._written(passage.need.text))
-                await self._send(passage, top)
+                await self._job.judging.step(passage.send, top)
                 self._flush()
             else:
-                self._held = []
-                self._call_tokens = 0
-                await self._meter.read(self._next_request(), self._take, given=self._kept())
+                await self._read_next_stream()
         return self._reason or "content_filter"
 
-    async def _send(self, passage: Passage, answer: Piece | StreamEnd | TopLogprobs | None) -> bool:
-        """A passage may block for a user's detector, which must not hold up the event loop."""
-        if self._plan.matchers[passage.part].asks:
-            return await asyncio.to_thread(passage.send, answer)
-        return passage.send(answer)
+    async def _read_next_stream(self) -> None:
+        self._held = []
+        self._call_tokens = 0
+        request = self._next_request()
+        self._answer_text = [request.written.answer[len(self._first.written.answer) :]]
+        try:
+            await self._meter.read(request, self._take, self._kept(), self._is_over)
+        except NotContinuedError:
+            raise self._hand_over() from None
+        except UpstreamError as error:
+            is_altered = self._job.is_accepted and request.messages is not None
+            if is_altered and is_refusal(error) and not self._meter.was_accepted:
+                raise self._hand_over() from None
+            raise
+
+    def _is_over(self) -> bool:
+        return self._reason is not None
+
+    def _hand_over(self) -> HandOverError:
+        passage = self._passage
+        if not passage:
+            return HandOverError("")
+        self._output.rewinds += passage.decoder.rewinds
+        sent = len(self._first.written.answer + self._output.text_of("answer"))
+        return HandOverError(passage.text[sent:] if passage.part == "answer" else "")
 
     async def _alternatives(self, written: PartialReply) -> TopLogprobs | None:
         if not written.open_text and (written.part == "reasoning" or written.reasoning):
@@ -116,7 +167,7 @@ class ResumingWriter:
         passage = self._passage
         kept = self._kept()
         written = self._written(passage.text if passage else "")
-        request = self._tries.seeded(self._request)._replace(written=written)
+        request = self._tries.seeded(self._advised_if_stuck())._replace(written=written)
         is_cheaper = kept * plan.upstream.alternatives_cost < self._restarts * _REQUEST_COST
         if plan.may_stream_alternatives and is_cheaper:
             request = request._replace(alternatives=plan.routing.features.alternatives)
@@ -138,6 +189,15 @@ class ResumingWriter:
             least = max(min(least - kept, most or least), 0)
             request = request._replace(fields={**request.fields, "min_tokens": least})
         return request._replace(max_tokens=most)
+
+    def _advised_if_stuck(self) -> UpstreamRequest:
+        """A model that is sure of a word says it at any temperature that an upstream accepts."""
+        source = self._passage.source if self._passage else None
+        if not (source and source.is_stuck and source.stalls >= _STALLS_BEFORE_ADVICE):
+            return self._request
+        self._tries.note(self._banned.events)
+        self._banned.events.clear()
+        return self._request._replace(messages=self._tries.advised(self._first).messages)
 
     async def _take(self, batch: Batch) -> bool:
         """Returns whether the stream is still wanted."""
@@ -166,33 +226,40 @@ class ResumingWriter:
             return True
         if piece.part == "answer":
             answer = await self._answer()
-            return answer is not None and await self._send(answer, piece)
-        if "reasoning" not in self._plan.routing.resumes:
+            self._answer_text.append(piece.text)
+            return answer is not None and await self._job.judging.step(answer.send, piece)
+        may_be_signed = self._meter.handle.extras.may_sign_thought
+        is_held = "reasoning" not in self._plan.routing.resumes or may_be_signed
+        if is_held and not self._passage:
             self._held.append(piece)
             return True
-        return await self._send(self._passage or self._open("reasoning"), piece)
+        thought = self._passage or self._open("reasoning")
+        return await self._job.judging.step(thought.send, piece)
 
     async def _take_ending(self, ending: Finish) -> None:
         reason = cast(FinishReason, ending.reason)
         if reason == "length" and self._goes_on_after_step(ending):
             return
         if reason != "stop" and self._passage and self._passage.part == "reasoning":
-            await self._send(self._passage, StreamEnd(reason))
+            await self._job.judging.step(self._passage.send, StreamEnd(reason))
             return
         answer = await self._answer(is_cut=reason != "stop" and not ending.calls)
         if answer is None:
             return
         calls = ReviewedCalls()
         if ending.calls:
-            calls = await asyncio.to_thread(review_calls, self._plan, ending, self._tries.denied)
+            denied = self._tries.denied
+            calls = await self._job.judging.whole(review_calls, self._plan, ending, denied)
         if self._asks_again(calls.reviews):
             return
-        await self._send(answer, StreamEnd(reason, ending.top, has_calls=bool(calls.reviews)))
+        owes_nothing = bool(calls.reviews) or self._output.is_refusal(self._meter.handle, None)
+        await self._job.judging.step(answer.send, StreamEnd(reason, ending.top, owes_nothing))
         end = answer.decoder.ending
         if end is None or end.stop_string:
             return
         self._output.other_tokens += self._meter.unseen + self._call_tokens
         self._flush()
+        await self._output.send_extras(self._meter.handle, None, "".join(self._answer_text))
         if end.reason == "content_filter":
             calls.calls.clear()
             self._output.send_calls(calls)
@@ -214,7 +281,7 @@ class ResumingWriter:
         self._meter.unseen = 0
         return False
 
-    async def _answer(self, *, is_cut: bool = False) -> Passage | None:
+    async def _answer(self, *, is_cut: bool = False) -> ContinuedPassage | None:
         """Returns the answer's passage, or None if the thought before it could not end so.
 
         `is_cut` says that the upstream's reply was cut short, perhaps still in a held thought.
@@ -225,7 +292,7 @@ class ResumingWriter:
         if passage.part == "answer":
             return passage
         text = passage.text
-        await self._send(passage, StreamEnd("stop"))
+        await self._job.judging.step(passage.send, StreamEnd("stop"))
         ending = passage.decoder.ending
         fits = ending is not None and ending.reason == "stop" and passage.text == text
         self._flush()
@@ -236,9 +303,11 @@ class ResumingWriter:
         held = self._held
         review = Review()
         if held:
-            reviewer = self._plan.reviewer("reasoning")._replace(denied=self._tries.denied)
-            text = "".join(piece.text for piece in held)
-            review = await asyncio.to_thread(reviewer.review, text, is_cut=is_cut)
+            denied = self._tries.denied
+            is_signed = self._meter.handle.extras.is_thought_signed
+            review = await self._job.judging.whole(
+                review_thought, self._plan, held, denied, is_cut=is_cut, is_signed=is_signed
+            )
         if self._asks_again([review]):
             return False
         self._output.send_reviewed("reasoning", held, review.text)
@@ -264,20 +333,20 @@ class ResumingWriter:
         if self._failures >= MAX_TRIES:
             self._give_up(notices.OUT_OF_TRIES)
         else:
-            advised = self._tries.advised(self._first, banned + unwanted)
+            self._tries.note(banned + unwanted)
+            advised = self._tries.advised(self._first)
             self._request = warmer(advised, self._plan, self._failures)
         return True
 
     def _accept(self, reviews: Sequence[Review], answer: str) -> None:
         """Notes what the rules did to texts that have been sent. One may have a halt."""
         for review in reviews:
-            self._output.rewinds += len(review.replaced)
-            self._output.notices += review.notices
+            self._output.note_edits(review)
             if review.halt:
                 self._output.send_halt(review.halt, answer)
                 self._reason = "content_filter"
 
-    def _open(self, part: Part) -> Passage:
+    def _open(self, part: Part) -> ContinuedPassage:
         room = self._room()
         prefill = self._first.written.answer
         if part == "reasoning":
@@ -285,9 +354,11 @@ class ResumingWriter:
             if self._plan.thought_budget is not None:
                 room = min(max(self._plan.thought_budget, 1), room)
         output = self._output
-        self._passage = Passage(
-            self._plan, part, prefill, room, self._tries.random, output.screen, output.observers
+        observers = output.observers if self._plan.draws_here else [*output.observers, self._banned]
+        self._passage = ContinuedPassage(
+            self._plan, part, prefill, room, self._tries.random, output.screen, observers
         )
+        self._passage.watch_for(self._tries.denied)
         return self._passage
 
     def _flush(self) -> None:

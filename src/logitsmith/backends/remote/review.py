@@ -20,7 +20,7 @@ from logitsmith.backends.remote.json_format import JsonFormat, begins_json
 from logitsmith.backends.remote.upstream.chunks import words_of
 from logitsmith.checking.checker import Checker
 from logitsmith.checking.cuts import safe_end
-from logitsmith.checking.goals.goal import Debt, GoalFactory, Goals, ReplySoFar, Shortfall
+from logitsmith.checking.goals.goal import GoalFactory, Goals, ReplySoFar, Shortfall
 from logitsmith.checking.match import DEFAULT_HELD, Effect, Match
 from logitsmith.checking.matcher import Matcher
 from logitsmith.checking.rewrite import END, Edit
@@ -51,7 +51,6 @@ class Review:
         halt: The effect that ended it, if one did.
         stop_string: The one that ended it, if any did.
         cut_for: The reason, if a goal ended it.
-        debts: The phrases that it lacks.
         shortfalls: What its goals have to report.
         notices: About what was left out of it.
     """
@@ -61,7 +60,6 @@ class Review:
     halt: Effect | None = None
     stop_string: str | None = None
     cut_for: FinishReason | None = None
-    debts: Sequence[Debt] = ()
     shortfalls: Sequence[Shortfall] = ()
     notices: list[Notice] = field(default_factory=list)
 
@@ -160,7 +158,6 @@ class Reviewer(NamedTuple):
             events=collector.events(),
             halt=ending.halt,
             stop_string=ending.stop_string,
-            debts=goals.debts(len(sequence)) if ending.shortfalls else (),
             shortfalls=ending.shortfalls,
             notices=decoder.notices,
         )

@@ -36,7 +36,9 @@ from logitsmith.decoding.source import Flow, GiveUp, Next, Rewind, TokenSource
 from logitsmith.decoding.urgency import EXTRA_ROOM
 from logitsmith.errors import Notice
 
-MAX_STALLS = 24  # streams that are given up in a row, with no text settled between them
+# Streams that are given up in a row, with no text settled between them.
+_MOST_STALLS = 24
+_MOST_BILLED_STALLS = 8
 REDRAWN_TOKENS = 4  # at a raised temperature, which is enough for any one character
 _HELD_FOR_REDRAWS = 6  # pieces, where the only way out of a match is to write again from before it
 _LAST_RESORTS = 3
@@ -94,6 +96,7 @@ class UpstreamSource(TokenSource):
         self.room = room
         self.is_full = False
         self.stalls = 0
+        self._most_stalls = _MOST_STALLS if plan.upstream.is_local else _MOST_BILLED_STALLS
         self._plan = plan
         self._part = part
         self._sequence = sequence
@@ -133,7 +136,7 @@ class UpstreamSource(TokenSource):
                 if own is not None:
                     return own
                 self.stalls += 1
-                if self.stalls > 2 * MAX_STALLS:  # replacements can undo each other for ever
+                if self.stalls > 2 * self._most_stalls:  # replacements can undo each other for ever
                     return GiveUp(notices.OUT_OF_TRIES)
             event = yield NeedPiece(is_new=not self._stream_fits)
             self._stream_fits = True
@@ -144,7 +147,7 @@ class UpstreamSource(TokenSource):
                 return token
 
     def alternatives(self, position: int, *, is_in_match: bool) -> Ids:
-        if self.stalls >= MAX_STALLS or not self._has_room(position):
+        if self.stalls >= self._most_stalls or not self._has_room(position):
             return NO_IDS
         if others := self._known.others(position):
             return np.array(sorted(others), np.intp)
@@ -259,7 +262,7 @@ class UpstreamSource(TokenSource):
             return self._token(piece, is_drawn=True)
         if self._deadline is not None and self._goals.shortfalls(position):
             return self._wind_up("stop") or self._dictate()
-        return GiveUp(notices.OUT_OF_TRIES) if self.stalls >= MAX_STALLS else None
+        return GiveUp(notices.OUT_OF_TRIES) if self.stalls >= self._most_stalls else None
 
     def _wind_up(self, reason: FinishReason) -> UpstreamToken | None:
         """Returns the end token, or None if the missing phrases have been dictated before it."""

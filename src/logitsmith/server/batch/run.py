@@ -1,16 +1,18 @@
 """Answers a batch's lines on a backend, and keeps all of its slots busy."""
 
 import logging
-from collections import Counter
+import time
+from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 from typing import NamedTuple, cast
 
 from logitsmith.api.replies import Decision, Delta, Reply
 from logitsmith.backends.backend import Event, Job
 from logitsmith.errors import GenerationError, LogitsmithError, Notice
 from logitsmith.server.batch.lines import InputLine
+from logitsmith.server.batch.waits import seconds_to_wait
 from logitsmith.server.dialects.openai.chat import ChatExchange
 from logitsmith.server.dialects.openai.completions import CompletionsExchange
 from logitsmith.server.dialects.openai.responses import ResponsesExchange
@@ -26,6 +28,7 @@ _EXCHANGES: dict[str, Callable[[Reader, Json], Exchange]] = {
 }
 _JOBS_A_SLOT = 2  # one runs and one waits, so that a slot is filled again at the next step
 _MOST_FAILURES = 16  # in a row, that are not the fault of their lines
+_MOST_WAITS = 8  # for one line, as the upstream asks for them
 
 _Events = SimpleQueue[tuple["_RunningLine", Event]]
 
@@ -106,28 +109,55 @@ class _RunningLine:
 
 
 def _as_they_end(reader: Reader, lines: Iterator[InputLine]) -> Iterator[Outcome]:
-    """Keeps enough lines running to fill the slots, and yields each outcome as it comes."""
+    """Keeps enough lines running to fill the slots, and yields each outcome as it comes.
+
+    When an upstream asks for a wait, no line is begun until that is over, and then its line first.
+    """
     events = _Events()
     running: set[_RunningLine] = set()
+    waiting: deque[InputLine] = deque()
+    waits = Counter[int]()  # by a line's number
+    resume_at = 0.0
     most = _JOBS_A_SLOT * reader.backend.parallel
+
+    def waits_for(line: InputLine, error: LogitsmithError) -> bool:
+        nonlocal resume_at
+        seconds = seconds_to_wait(error)
+        if seconds is None or waits[line.number] >= _MOST_WAITS:
+            return False
+        waits[line.number] += 1
+        waiting.append(line)
+        resume_at = max(resume_at, time.monotonic() + seconds)
+        return True
+
     try:
         while True:
-            while len(running) < most:
-                line = next(lines, None)
+            while len(running) < most and time.monotonic() >= resume_at:
+                line = waiting.popleft() if waiting else next(lines, None)
                 if line is None:
                     break
                 try:
                     running.add(_RunningLine(reader, line, events))
                 except Exception as error:
-                    yield Outcome(line, _reportable(error, line))
-            if not running:
+                    failure = _reportable(error, line)
+                    if not waits_for(line, failure):
+                        yield Outcome(line, failure)
+            if not (running or waiting):
                 return
-            work, event = events.get()
+            is_paused = bool(waiting) and len(running) < most
+            try:
+                pause = max(resume_at - time.monotonic(), 0) if is_paused else None
+                work, event = events.get(timeout=pause)
+            except Empty:
+                continue
             if isinstance(event, Delta):
                 work.deltas.append(event)
-            else:
-                running.remove(work)  # any other event is the end: an error, or None
-                yield Outcome(work.line, event) if event else work.outcome()
+                continue
+            running.remove(work)  # any other event is the end: an error, or None
+            if event is None:
+                yield work.outcome()
+            elif not waits_for(work.line, event):
+                yield Outcome(work.line, event)
     finally:
         for work in running:
             work.job.cancel()

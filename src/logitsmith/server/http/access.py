@@ -13,7 +13,7 @@ from logitsmith.server.config import Config
 from logitsmith.server.http.conventions import Credential
 from logitsmith.server.http.errors import HttpError
 
-_OPEN_PATHS = ("/", "/health", "/docs", "/openapi.json")
+_OPEN_PATHS = ("/", "/health", "/ready", "/docs", "/openapi.json")
 
 
 def check_access(

@@ -49,11 +49,13 @@ class Framing(NamedTuple):
         media_type: The stream's.
         frame: Returns the bytes of one event, from its data and a function that encodes JSON.
         terminator: What ends an event that an upstream broke off, so that another can follow.
+        keep_alive: What a silent stream sends that clients pass over, if there is such a thing.
     """
 
     media_type: str
     frame: Callable[[Any, Encode], bytes]
     terminator: bytes
+    keep_alive: bytes = b""
 
 
 class Conventions(NamedTuple):
@@ -76,8 +78,7 @@ class Conventions(NamedTuple):
         status = status_of(error)
         headers = {}
         if isinstance(error, UpstreamError):
-            if error.retry_after:
-                headers["Retry-After"] = error.retry_after
+            headers = error.headers
         elif status == 429:
             headers["Retry-After"] = "1"
         elif status == 401 and self.credentials[0].scheme:
@@ -93,4 +94,6 @@ def _server_sent_event(data: object, encode: Encode) -> bytes:
 
 
 BEARER = Credential("key", "Authorization", "Bearer")
-SERVER_SENT_EVENTS = Framing("text/event-stream", _server_sent_event, terminator=b"\n\n")
+SERVER_SENT_EVENTS = Framing(
+    "text/event-stream", _server_sent_event, terminator=b"\n\n", keep_alive=b": keep-alive\n\n"
+)

@@ -22,6 +22,8 @@ from logitsmith.server.http.workers import disconnected
 
 _Queue = asyncio.Queue[Event | ClientDisconnect]
 _FEW_LOGPROBS = 16
+KEEP_ALIVE_SECONDS = 10.0  # gateways end a connection that is silent for 30 or 60
+_SILENCE = Delta(0, "", [])  # a tick of the clock, and no delta of the job's
 
 
 class _Mailbox:
@@ -49,8 +51,13 @@ _MAILBOXES = WeakKeyDictionary[asyncio.AbstractEventLoop, _Mailbox]()
 
 
 @contextmanager
-def running(backend: Backend, job: Job, receive: Receive) -> Iterator[AsyncIterator[Delta]]:
-    """Starts the job and gives its deltas. They queue here, so the engine waits for no reader."""
+def running(
+    backend: Backend, job: Job, receive: Receive, *, ticks: bool = False
+) -> Iterator[AsyncIterator[Delta]]:
+    """Starts the job and gives its deltas. They queue here, so the engine waits for no reader.
+
+    If it `ticks`, `_SILENCE` comes among them every few seconds.
+    """
     loop = asyncio.get_running_loop()
     events = _Queue()
 
@@ -59,14 +66,20 @@ def running(backend: Backend, job: Job, receive: Receive) -> Iterator[AsyncItera
         job.cancel()
         events.put_nowait(ClientDisconnect())
 
+    async def tick() -> None:
+        while ticks:
+            await asyncio.sleep(KEEP_ALIVE_SECONDS / 2)
+            events.put_nowait(_SILENCE)
+
     job.emit = partial(_MAILBOXES.setdefault(loop, _Mailbox()).post, loop, events)
     backend.start(job)
-    watcher = loop.create_task(watch())
+    tasks = [loop.create_task(watch()), loop.create_task(tick())]
     try:
         yield _deltas(events)
     finally:
         job.cancel()
-        watcher.cancel()
+        for task in tasks:
+            task.cancel()
 
 
 async def _deltas(events: _Queue) -> AsyncIterator[Delta]:
@@ -74,6 +87,19 @@ async def _deltas(events: _Queue) -> AsyncIterator[Delta]:
         if isinstance(event, Exception):
             raise event
         yield event
+
+
+async def _without_needless_ticks(deltas: AsyncIterator[Delta]) -> AsyncIterator[Delta]:
+    """Passes a tick on only if no text has come since the tick before it."""
+    is_silent = False
+    async for delta in deltas:
+        if delta is not _SILENCE:
+            is_silent = is_silent and not delta.text
+            yield delta
+        elif is_silent:
+            yield delta
+        else:
+            is_silent = True
 
 
 class EventStream(Response):
@@ -86,32 +112,47 @@ class EventStream(Response):
         framing: Framing,
         events: Callable[[Delta], Iterable[object]],
         last_events: Callable[[LogitsmithError | None], Iterable[object]],
+        keep_alive_events: Callable[[], Iterable[object]],
     ) -> None:
         self.status_code = 200
         self.media_type = framing.media_type
         self.background = None
-        self.init_headers({"Cache-Control": "no-cache", "X-Accel-Buffering": "no"})
         self._backend = backend
         self._job = job
         self._frame = framing.frame
         self._events = events
         self._last_events = last_events
+        self._keep_alive_events = keep_alive_events
+        self._keep_alive = framing.keep_alive
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        with running(self._backend, self._job, receive) as deltas:
+        with running(self._backend, self._job, receive, ticks=True) as every:
+            deltas = _without_needless_ticks(every)
+            first = None
             if self._job.may_be_refused:  # then the response has the upstream's status
-                await anext(deltas, None)
+                first = await anext(deltas, None)
+            own = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
+            self.init_headers({**self._job.headers, **own})
             await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
             failure = None
             try:
+                if first is _SILENCE:
+                    await self._send(first, send)
                 async for delta in deltas:
-                    body = await self._encode(delta)
-                    await send({"type": "http.response.body", "body": body, "more_body": True})
+                    await self._send(delta, send)
             except LogitsmithError as error:
                 record_of(scope).status = status_of(error)
                 failure = error
             body = b"".join(self._frame(data, to_json) for data in self._last_events(failure))
             await send({"type": "http.response.body", "body": body})
+
+    async def _send(self, delta: Delta, send: Send) -> None:
+        if delta is _SILENCE:
+            events = [self._frame(data, to_json) for data in self._keep_alive_events()]
+            body = b"".join(events) or self._keep_alive
+        else:
+            body = await self._encode(delta)
+        await send({"type": "http.response.body", "body": body, "more_body": True})
 
     async def _encode(self, delta: Delta) -> bytes:
         def encoded(encode: Encode) -> bytes:

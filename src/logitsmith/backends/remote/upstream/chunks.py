@@ -2,11 +2,10 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
 
 from logitsmith.api.parts import Part
-from logitsmith.api.replies import ToolCall
-from logitsmith.backends.remote.upstream.connection import Json, cut_off, unreadable
+from logitsmith.backends.remote.upstream.call_fragments import CallFragments, whole_text
+from logitsmith.backends.remote.upstream.connection import Json
 from logitsmith.backends.remote.upstream.exchange import (
     Batch,
     Finish,
@@ -14,18 +13,14 @@ from logitsmith.backends.remote.upstream.exchange import (
     StreamHandle,
     TopLogprobs,
 )
+from logitsmith.backends.remote.upstream.extras import OTHER_PARTS
+from logitsmith.backends.remote.upstream.failures import cut_off, unreadable
 from logitsmith.backends.remote.upstream.top import alternatives_in
 
 _WORD_START = re.compile(r"(?<=\S)(?= \S)")
 _LONGEST_PIECE = 128  # characters
 _REASONS = {"length": "length", "model_length": "length", "content_filter": "content_filter"}
-_FAILURES = ("error", "abort")
-
-
-class _CallFragments(NamedTuple):
-    ids: list[str]
-    name: list[str]
-    arguments: list[str]
+_FAILURES = ("error", "abort", "aborted", "insufficient_system_resource")
 
 
 class ChunkReader:
@@ -35,49 +30,77 @@ class ChunkReader:
         self._handle = handle
         self._reason: str | None = None
         self._written: int | None = None
-        self._calls: dict[object, _CallFragments] = {}  # by index
+        self._calls = CallFragments()
         self._textless: list[Json] = []  # the tokens since the last text
         self._half = ""  # of a surrogate pair
 
     def read(self, chunks: Iterable[Json]) -> Batch:
         try:
             return [piece for chunk in chunks for piece in self._pieces(chunk)]
-        except (AttributeError, KeyError, TypeError, ValueError):
+        except (AttributeError, KeyError, RecursionError, TypeError, ValueError):
             raise unreadable() from None
 
     def ending(self) -> Finish:
         """Call it once the stream is over. Raises if that was too soon."""
         if self._reason is None or self._reason in _FAILURES:
             raise cut_off()
-        calls = [
-            ToolCall(_whole("".join(name)), _whole("".join(arguments)), "".join(ids[:1]))
-            for ids, name, arguments in self._calls.values()
-        ]
+        calls = self._calls.whole_calls()
         top = self._textless[0].get("top_logprobs") if len(self._textless) == 1 else None
         return Finish(_REASONS.get(self._reason, "stop"), calls, top or None, self._written)
 
     def _pieces(self, chunk: Json) -> Iterator[Piece]:
+        extras = self._handle.extras
+        extras.note_chunk(chunk)
         if usage := chunk.get("usage"):
-            self._written = _count(usage, "completion_tokens")
-            cached = _count(usage.get("prompt_tokens_details"), "cached_tokens")
-            self._note_prompt(_count(usage, "prompt_tokens"), cached)
+            self._note_usage(usage)
         elif progress := chunk.get("prompt_progress"):  # llama-server's
             self._note_prompt(_count(progress, "total"), _count(progress, "cache"))
         for choice in (chunk.get("choices") or ())[:1]:
             if reason := choice.get("finish_reason"):
                 self._reason = str(reason)
             delta = choice.get("delta") or choice.get("message") or {}
+            extras.note_choice(choice)
+            extras.note_delta(delta)
             tokens = tokens_of(choice)
-            thought = delta.get("reasoning_content") or delta.get("reasoning")
-            answer = delta.get("content") or delta.get("refusal") or choice.get("text")
+            thought, answer = self._texts_in(delta)
+            answer = answer or choice.get("text") or ""
             if not (thought or answer):
                 self._textless = [*self._textless[:1], *tokens]
             if thought:
                 yield from self._text(thought, "reasoning", () if answer else tokens)
             if answer:
                 yield from self._text(answer, "answer", () if thought else tokens)
+            elif not thought and (delta.get("refusal") or delta.get("reasoning_details")):
+                yield Piece("", "tools")  # it is taken whole, but counts as the upstream's work
             for call in delta.get("tool_calls") or ():
-                yield self._call(call)
+                length = self._calls.add(call)
+                yield Piece("", "tools", 1 + length // 8)  # a call is judged whole
+
+    def _texts_in(self, delta: Json) -> tuple[str, str]:
+        """Returns the thought and the answer in a delta. Mistral has both as parts of `content`."""
+        thought = delta.get("reasoning_content") or ""
+        if not thought and delta.get("reasoning"):
+            thought = delta["reasoning"]
+            self._handle.extras.thought_field = "reasoning"
+        content = delta.get("content") or ""
+        if not isinstance(content, list):
+            return thought, content
+        answer = ""
+        for part in content:
+            if part["type"] == "thinking":
+                thought += _text_of_thinking(part["thinking"])
+                self._handle.extras.note_thinking_part(part)
+            elif part["type"] == "text":
+                answer += part["text"]
+            else:
+                self._handle.extras.note_delta({OTHER_PARTS: [part]})
+        return thought, answer
+
+    def _note_usage(self, usage: Json) -> None:
+        self._handle.usage = dict(usage)
+        self._written = _count(usage, "completion_tokens")
+        cached = _count(usage.get("prompt_tokens_details"), "cached_tokens")
+        self._note_prompt(_count(usage, "prompt_tokens"), cached)
 
     def _note_prompt(self, tokens: int | None, cached: int | None) -> None:
         if tokens:
@@ -88,7 +111,7 @@ class ChunkReader:
         if self._half or not text.isascii():
             text = self._half + text
             self._half = text[-1] if "\ud800" <= text[-1] <= "\udbff" else ""
-            text = _whole(text.removesuffix(self._half))
+            text = whole_text(text.removesuffix(self._half))
         tokens = [*self._textless, *tokens]
         self._textless = []
         if "".join([token["token"] for token in tokens]) == text and all(map(_is_whole, tokens)):
@@ -97,20 +120,6 @@ class ChunkReader:
                 for t in tokens
             ]
         return words_of(text, part)
-
-    def _call(self, call: Json) -> Piece:
-        """Returns a piece with no text, since a call is judged whole."""
-        function = call.get("function") or {}
-        index = call.get("index")
-        if index is None:  # then a fragment without a name goes on with the last call
-            goes_on = bool(self._calls) and not function.get("name")
-            index = len(self._calls) - 1 if goes_on else len(self._calls)
-        fragments = self._calls.setdefault(index, _CallFragments([], [], []))
-        arguments = function.get("arguments") or ""
-        _add_fragment(fragments.ids, call.get("id"))
-        _add_fragment(fragments.name, function.get("name"))
-        _add_fragment(fragments.arguments, arguments)
-        return Piece("", "tools", 1 + len(arguments) // 8)
 
 
 def tokens_of(choice: Json) -> list[Json]:
@@ -136,12 +145,10 @@ def words_of(text: str, part: Part) -> list[Piece]:
     ]
 
 
-def _add_fragment(fragments: list[str], fragment: object) -> None:
-    if not fragment:
-        return
-    if not isinstance(fragment, str):
-        raise unreadable()
-    fragments.append(fragment)
+def _text_of_thinking(thinking: str | list[Json]) -> str:
+    if isinstance(thinking, str):
+        return thinking
+    return "".join(part.get("text", "") for part in thinking)
 
 
 def _top(token: Json) -> TopLogprobs | None:
@@ -156,11 +163,6 @@ def _is_whole(token: Json) -> bool:
         return False
     top = None if text.isascii() else _top(token)
     return not top or any(other == text for other, _, _ in alternatives_in(top))
-
-
-def _whole(text: str) -> str:
-    """Joins the halves of surrogate pairs, and writes U+FFFD for one that is alone."""
-    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
 def _count(usage: object, name: str) -> int | None:

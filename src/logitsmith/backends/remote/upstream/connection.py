@@ -1,27 +1,40 @@
 """HTTP to the one address that the operator named. Every failure becomes an `UpstreamError`."""
 
+import asyncio
 import json
-import re
-from collections.abc import AsyncGenerator, AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager, suppress
+import ssl
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Mapping
+from contextlib import aclosing, asynccontextmanager, contextmanager
 from functools import partial
 from typing import Any
-from urllib.parse import urlsplit
 
 import aiohttp
+import truststore
 from pydantic_core import from_json
 
+from logitsmith.backends.remote.upstream.address import (
+    checked_headers,
+    parse_address,
+    proxy_for,
+    secrets_in,
+)
+from logitsmith.backends.remote.upstream.event_stream import Event, EventParser, is_json
 from logitsmith.backends.remote.upstream.exchange import StreamHandle
+from logitsmith.backends.remote.upstream.failures import cut_off, read_failure, unreadable
 from logitsmith.backends.remote.upstream.key import UpstreamKey
 from logitsmith.errors import RequestError, UpstreamError, as_sentence
 
 Json = dict[str, Any]
 
 MAX_EVENT_BYTES = 16 << 20  # also of a response that is not streamed
-_KEPT_HEADERS = ("Content-Type", "Retry-After")
+# The beginnings of the names of those headers that a client gets too.
+_KEPT_HEADERS = ("retry-after", "x-should-retry", "x-request-id", "request-id", "x-ratelimit-")
+_BYTES_AT_ONCE = 16 << 10  # of a stream that are parsed before other replies get their turn
 _CONNECT_SECONDS = 10
 _IDLE_SECONDS = 4  # llama-server and vLLM close a connection after 5
 _LONGEST_MESSAGE = 1 << 16  # characters that are judged; far fewer are quoted
+_CHECK_ADDRESS = "Start it, or check its address"
+_CHECK_PROXY = "Check HTTPS_PROXY and HTTP_PROXY, or put the upstream's host in NO_PROXY"
 
 
 class Connection:
@@ -32,13 +45,27 @@ class Connection:
         root: The base of the server's own routes.
     """
 
-    def __init__(self, url: str, key: str | None, timeout: float) -> None:
-        """`timeout` is the longest silence, in seconds."""
-        self.api = _api_of(url)
-        self.timeout = timeout
-        self.key = UpstreamKey(key)
+    def __init__(
+        self, url: str, key: str | None, timeout: float, headers: Mapping[str, str] | None = None
+    ) -> None:
+        """`timeout` is the longest silence, in seconds. The `headers` go with every request."""
+        address = parse_address(url)
+        self.api = address.api
         self.root = self.api.removesuffix("/v1")
+        self.timeout = timeout
+        self._query = address.query
+        further = checked_headers(headers or {})
+        self.key = UpstreamKey(key, secrets_in(further, self._query))
+        # They go with each request, since aiohttp shows a session's own to the environment's proxy.
+        named = [*self.key.headers.items(), *further.items()]
+        self._headers = {name.lower(): value for name, value in named}
+        self._proxy = proxy_for(self.api)
         self._session: aiohttp.ClientSession | None = None
+
+    def url_of(self, path: str) -> str:
+        """Returns where the upstream has one of our own routes."""
+        base = self.api if path.startswith("/v1/") else self.root
+        return base + path.removeprefix("/v1")
 
     async def json(self, url: str, body: Json | None = None) -> Json:
         """Returns the object that a route answers. Without a body, the request is a GET."""
@@ -52,14 +79,28 @@ class Connection:
         async with self.accepted(url, body) as response:
             if handle:
                 handle.half_close = partial(_half_close, response)
+                handle.headers = self.headers_of(response)
             yield []
             if response.content_type == "application/json":  # it was asked to stream, but did not
                 yield [self._parsed(await self.read(response))]
                 return
-            async for lines in self.lines(response):
-                whole = (line for line in lines if line.endswith(b"\n"))
-                payloads = (line.removeprefix(b"data:").strip() for line in whole)
-                yield [self._parsed(payload) for payload in payloads if payload[:1] == b"{"]
+            async with aclosing(self._payloads(response)) as reads:
+                async for payloads in reads:
+                    for objects in self._objects_in(payloads):
+                        yield objects
+
+    async def _payloads(self, response: aiohttp.ClientResponse) -> AsyncGenerator[list[bytes]]:
+        """Yields the JSON objects that each read finishes, without the key."""
+        parser = EventParser()
+        key = self.key.stream()
+        async for data in response.content.iter_chunked(_BYTES_AT_ONCE):
+            payloads = _payloads_of(parser.feed(data))
+            self._check_size(parser.pending_bytes, MAX_EVENT_BYTES)
+            yield key.cut(payloads) if key else payloads
+            if len(data) == _BYTES_AT_ONCE:
+                await asyncio.sleep(0)
+        last = list(filter(is_json, _payloads_of(parser.close())))  # it may have been cut off
+        yield key.cut(last) + key.finish() if key else last
 
     async def lines(self, response: aiohttp.ClientResponse) -> AsyncGenerator[list[bytes]]:
         """Yields the lines that each read finishes, with their ends, and at last what is left."""
@@ -114,11 +155,19 @@ class Connection:
 
     def headers_of(self, response: aiohttp.ClientResponse) -> dict[str, str]:
         """Returns those of a response's headers that a client gets too."""
-        kept = {name: response.headers[name] for name in _KEPT_HEADERS if name in response.headers}
+        kept = {
+            name.lower(): value
+            for name, value in response.headers.items()
+            if name.lower().startswith(_KEPT_HEADERS)
+        }
         return {
             name: self.key.cut_from(value.encode(errors="replace")).decode()
             for name, value in kept.items()
         }
+
+    def content_type_of(self, response: aiohttp.ClientResponse) -> str:
+        given = response.headers.get("Content-Type", "").encode(errors="replace")
+        return self.key.cut_from(given).decode()
 
     def silence(self) -> UpstreamError:
         return UpstreamError(
@@ -133,76 +182,104 @@ class Connection:
             await self._session.close()
 
     async def _send(self, url: str, body: bytes | None) -> aiohttp.ClientResponse:
-        self._session = self._session or aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_IDLE_SECONDS),
-            headers=self.key.headers,
+        self._session = self._session or self._new_session()
+        if self._query:
+            url = f"{url}?{self._query}"
+        if body is None:
+            return await self._session.get(url, headers=self._headers, allow_redirects=False)
+        data = aiohttp.BytesPayload(body, content_type="application/json")
+        return await self._session.post(
+            url, data=data, headers=self._headers, allow_redirects=False
+        )
+
+    def _new_session(self) -> aiohttp.ClientSession:
+        """aiohttp's own `trust_env` would also send the passwords in ~/.netrc."""
+        is_secure = self.api.startswith("https:") or (self._proxy or "").startswith("https:")
+        trusted = truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT) if is_secure else True
+        return aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_IDLE_SECONDS, ssl=trusted),
+            proxy=self._proxy,
             cookie_jar=aiohttp.DummyCookieJar(),  # one client's request must not shape another's
             timeout=aiohttp.ClientTimeout(
                 connect=min(self.timeout, _CONNECT_SECONDS), sock_read=self.timeout
             ),
         )
-        if body is None:
-            return await self._session.get(url, allow_redirects=False)
-        data = aiohttp.BytesPayload(body, content_type="application/json")
-        return await self._session.post(url, data=data, allow_redirects=False)
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
+        """The texts of aiohttp's errors can hold headers and passwords, so none is passed on."""
         try:
             yield
-        except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
-            cause = "it does not answer"
-            if isinstance(error, aiohttp.ClientConnectorError):
-                cause = "its certificate is not trusted" if _is_about_tls(error) else "it is down"
-            raise UpstreamError(
-                f"The upstream cannot be reached: {cause}. Start it, or check its address.",
-                code="upstream_unreachable",
-            ) from error
+        except aiohttp.ClientConnectorCertificateError:
+            fix = "Add its authority to the system's, or name that in SSL_CERT_FILE"
+            raise _unreachable("its certificate is not trusted", fix) from None
+        except aiohttp.ClientProxyConnectionError:
+            raise _unreachable("the environment's proxy is down", _CHECK_PROXY) from None
+        except aiohttp.ClientHttpProxyError as error:
+            cause = f"the environment's proxy answered {error.status}"
+            raise _unreachable(cause, _CHECK_PROXY) from None
+        except aiohttp.ClientConnectorError:
+            raise _unreachable("it is down", _CHECK_ADDRESS) from None
+        except aiohttp.ConnectionTimeoutError:
+            raise _unreachable("it does not answer", _CHECK_ADDRESS) from None
         except TimeoutError:
             raise self.silence() from None
-        except (aiohttp.ClientError, OSError):  # their texts can hold the request's headers
+        except (aiohttp.ClientError, OSError):
             raise cut_off() from None
+
+    def _objects_in(self, payloads: list[bytes]) -> Iterator[list[Json]]:
+        """Yields some events' objects as one list, and then raises any error that followed them."""
+        objects = []
+        try:
+            for payload in payloads:
+                objects.append(self._parsed(payload))
+        except UpstreamError:
+            yield objects
+            raise
+        yield objects
 
     def _parsed(self, data: bytes) -> Json:
         data = self.key.cut_from(data)
         try:
             found = from_json(data)
         except ValueError:
-            found = _leniently(data)
+            found = _json_or_text(data)
         if not isinstance(found, dict):
             raise unreadable()
-        if error := found.get("error"):
-            code = error.get("code") if isinstance(error, dict) else None
-            status = code if isinstance(code, int) and 400 <= code < 600 else 502
-            said = self._message(found)
-            message = f"The upstream failed: {as_sentence(said)}"
-            raise UpstreamError(message, code="upstream_error", status=status, said=said)
+        if found.get("type") == "response.failed":
+            raise self._failure(found.get("response"))
+        if found.get("error") or "error" in (found.get("type"), found.get("object")):
+            raise self._failure(found)
         return found
 
     def _refusal(self, response: aiohttp.ClientResponse, body: bytes) -> UpstreamError:
-        found = _leniently(body)
-        said = self._message(found)
-        message = f"The upstream answered {response.status}: {as_sentence(said)}"
-        if response.status in (401, 403):
+        found = _json_or_text(body)
+        if response.content_type == "text/html":  # a gateway's page says no more than its status
+            found = None
+        return self._failure(found, response.status, self.headers_of(response))
+
+    def _failure(
+        self, body: object, status: int | None = None, headers: Mapping[str, str] | None = None
+    ) -> UpstreamError:
+        """Returns the error for a refusal, or without a `status`, for one inside a stream."""
+        failure = read_failure(body)
+        said = self._without_key(failure.message[:_LONGEST_MESSAGE])
+        lead = f"The upstream answered {status}" if status else "The upstream failed"
+        message = f"{lead}: {as_sentence(said)}"
+        if status in (401, 403):
             message += " Check --upstream-key."
-        code = "upstream_error"
-        if isinstance(found, dict) and re.search("context_length|exceed_context", str(found)):
-            code = "context_length_exceeded"  # clients shorten their history when they see this
-        retry_after = self.headers_of(response).get("Retry-After")
         return UpstreamError(
-            message, code=code, status=response.status, retry_after=retry_after, said=said
+            message,
+            param=failure.param and self._without_key(failure.param),
+            code=self._without_key(failure.code or "upstream_error"),
+            status=status or failure.status or 502,
+            retry_after=(headers or {}).get("retry-after"),
+            headers=headers,
+            said=said,
         )
 
-    def _message(self, found: object) -> str:
-        match found:
-            case {"error": {"message": str(text)}} | {"error": str(text)} | {"message": str(text)}:
-                pass
-            case {"detail": detail}:
-                text = str(detail)
-            case _:
-                text = "it gave no reason"
-        said = text[:_LONGEST_MESSAGE].encode(errors="replace")
-        return self.key.cut_from_error(said).decode(errors="replace")
+    def _without_key(self, text: str) -> str:
+        return self.key.cut_from_error(text.encode(errors="replace")).decode(errors="replace")
 
     @staticmethod
     def _check_size(size: int, most: int) -> None:
@@ -211,14 +288,22 @@ class Connection:
             raise UpstreamError(f"{message} Check its address.", code="upstream_unreadable")
 
 
-def cut_off() -> UpstreamError:
-    message = "The upstream broke off before the reply's end. Try again; its log may say why."
-    return UpstreamError(message, code="upstream_cut_off")
+def _payloads_of(events: list[Event]) -> list[bytes]:
+    """Returns the objects in some events. One that is named as an error becomes a plain error."""
+    payloads = []
+    for event in events:
+        if event.name == "error":
+            said = _json_or_text(event.data)
+            is_wrapped = isinstance(said, dict) and said.get("error")
+            payloads.append(json.dumps(said if is_wrapped else {"error": said or "?"}).encode())
+        elif event.data.lstrip().startswith(b"{"):
+            payloads.append(event.data)
+    return payloads
 
 
-def unreadable() -> UpstreamError:
-    message = "The upstream's response is not in OpenAI's format. Check its address."
-    return UpstreamError(message, code="upstream_unreadable")
+def _unreachable(cause: str, fix: str) -> UpstreamError:
+    message = f"The upstream cannot be reached: {cause}. {fix}."
+    return UpstreamError(message, code="upstream_unreachable")
 
 
 def _half_close(response: aiohttp.ClientResponse) -> bool:
@@ -235,23 +320,6 @@ def _half_close(response: aiohttp.ClientResponse) -> bool:
     return True
 
 
-def _api_of(url: object) -> str:
-    """The message does not quote the address, since it may hold a password."""
-    with suppress(ValueError):
-        parts = urlsplit(url if isinstance(url, str) else "")
-        is_plain = not (parts.username or parts.password or parts.query)
-        if is_plain and parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
-            return f"{parts.scheme}://{parts.netloc}{parts.path.rstrip('/') or '/v1'}"
-    raise RequestError(
-        "Give the upstream as an address such as http://127.0.0.1:11434, with no user or query "
-        "in it. A key goes in --upstream-key."
-    )
-
-
-def _is_about_tls(error: aiohttp.ClientConnectorError) -> bool:
-    return isinstance(error, aiohttp.ClientConnectorCertificateError)
-
-
 def _encoded(body: Json) -> bytes:
     try:
         return json.dumps(body, allow_nan=False).encode()
@@ -259,9 +327,10 @@ def _encoded(body: Json) -> bytes:
         raise RequestError(f"A field cannot be sent as JSON: {error}. Change it.") from None
 
 
-def _leniently(data: bytes) -> object:
-    """Takes bytes that are not UTF-8 and halves of surrogate pairs. None is for what is no JSON."""
+def _json_or_text(data: bytes) -> object:
+    """Takes bytes that are not UTF-8, and halves of surrogate pairs."""
+    text = data.decode(errors="replace")
     try:
-        return json.loads(data.decode(errors="replace"))
+        return json.loads(text)
     except (ValueError, RecursionError):
-        return None
+        return text

@@ -1,10 +1,11 @@
 """What is asked of an upstream and what comes back, in no server's own format."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from logitsmith.api.parts import Part
 from logitsmith.api.replies import ToolCall
+from logitsmith.backends.remote.upstream.extras import ExtraFields
 
 # The likeliest tokens at a position, as the upstream spelt them. Few are ever read, so they stay
 # as they came: a list of objects, or in the older format an object from text to logprob.
@@ -28,11 +29,23 @@ class StreamHandle:
 
     Its reader can tell the upstream to stop, and still read what is on its way. The prompt's
     length is noted here as soon as the upstream tells it, since a stream may never be read out.
+
+    Attributes:
+        usage: As the upstream last reported it, under the names that a chat has.
+        extras: The fields that we do not know.
+        response: In the client's own dialect, the finished response without its items.
+        headers: Those of the HTTP response that a client gets too.
+        has_run_tool: Whether the upstream has begun to run one of its own tools.
     """
 
     def __init__(self) -> None:
         self.prompt_tokens = 0
         self.cached_tokens = 0
+        self.usage: Mapping[str, Any] = {}
+        self.extras = ExtraFields()
+        self.response: Mapping[str, Any] = {}
+        self.headers: Mapping[str, str] = {}
+        self.has_run_tool = False
         self.is_hung_up = False
         self.half_close: Callable[[], bool] = lambda: False  # set once there is a connection
 
@@ -51,6 +64,22 @@ class UpstreamRequest(NamedTuple):
     max_tokens: int | None = None
     alternatives: int | None = None  # how many for each token; None asks for no logprobs
     handle: StreamHandle | None = None
+    # Set if `fields` is the client's own body for that route. `messages` then follow its turns.
+    native_path: str | None = None
+    provider: str | None = None  # that a gateway chose for the reply's first request
+
+
+ItemKind = Literal["response", "message", "whole message", "thought", "hosted tool"]
+
+
+class Item(NamedTuple):
+    """Something whole in a reply that is in the client's own dialect.
+
+    A "response" or a "message" only begins one. A "whole message" follows that message's pieces.
+    """
+
+    kind: ItemKind
+    body: Mapping[str, Any]
 
 
 class Piece(NamedTuple):
@@ -65,6 +94,7 @@ class Piece(NamedTuple):
     logprob: float | None = None
     top: TopLogprobs | None = None  # at the position where it begins
     id: int = -1  # few upstreams tell it
+    item: Item | None = None  # in place of a text
 
 
 class Finish(NamedTuple):
@@ -84,5 +114,7 @@ class RequestStyle(NamedTuple):
 
     limit: str = "max_tokens"  # the field's name
     tells_usage: bool = True  # whether it takes `stream_options`
+    takes_thoughts: bool = True  # in earlier messages
+    streams: bool = True
     continuation: Mapping[str, Any] | None = None  # the fields with which it continues a message
     repeats_prefill: bool = False

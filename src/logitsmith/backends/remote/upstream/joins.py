@@ -23,11 +23,17 @@ class Join:
             with the word after it, and templates trim it.
     """
 
-    def __init__(self, written: PartialReply, *, repeats: bool) -> None:
-        """`repeats` is whether the upstream is known to begin with the prefill."""
+    def __init__(self, written: PartialReply, *, repeats: bool, keeps_lines: bool = True) -> None:
+        """Prepares for one stream.
+
+        Args:
+            written: The reply so far.
+            repeats: Whether the upstream is known to begin with the prefill.
+            keeps_lines: Whether it takes a prefill that ends in a line break. Anthropic does not.
+        """
         text = written.open_text
         is_thought = written.part == "reasoning"
-        sent = text.rstrip(" ")
+        sent = text.rstrip(" " if keeps_lines else None)
         self.prefill = (
             written._replace(reasoning=sent) if is_thought else written._replace(answer=sent)
         )
@@ -36,6 +42,7 @@ class Join:
         self._repeated = sent.strip() if repeats or len(sent) >= _NO_COINCIDENCE else ""
         # A template may have trimmed a paragraph's end too, and then the model writes that again.
         self._gap = text[len(sent) :] or ("\n\n" if text.endswith("\n\n") else "")
+        self._is_trimmed = sent != text
         self._whole_gap = text[len(text.rstrip()) :]
 
     def mend(self, batch: Batch) -> Batch:
@@ -45,7 +52,7 @@ class Join:
 
     def moved(self, top: TopLogprobs | None) -> TopLogprobs | None:
         """Returns the alternatives after the prefill, as they would be after the whole text."""
-        return _moved_past(top, self._gap) if self._gap.endswith(" ") else top
+        return _moved_past(top, self._gap) if self._is_trimmed else top
 
     def _mend(self, event: Piece | Finish) -> Iterator[Piece | Finish]:
         if isinstance(event, Finish):
@@ -90,6 +97,8 @@ class Join:
             if text.startswith(gap) or gap.endswith(" "):
                 text = text.removeprefix(gap).lstrip(" " if gap.endswith(" ") else "")
                 piece = piece._replace(text=text, top=_moved_past(piece.top, gap))
+            elif self._is_trimmed:  # the model has left the line break out, and it stands already
+                piece = piece._replace(text=text.lstrip(), top=None)
             if piece.text:
                 yield piece
 

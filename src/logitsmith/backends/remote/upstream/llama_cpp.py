@@ -12,6 +12,7 @@ class LlamaServer(Upstream):
     """`Upstream` describes its methods."""
 
     name = "llama-server"
+    is_local = True
     keeps_prompts = True
     export_target = "llama.cpp"
     # It notices a closed stream only after its next token. A request that came sooner would find

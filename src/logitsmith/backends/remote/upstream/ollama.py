@@ -1,7 +1,8 @@
 """Ollama. Its own route continues a raw text; its /v1/completions would apply the template."""
 
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Mapping
 from contextlib import aclosing
+from typing import Any
 
 from logitsmith.backends.remote.upstream.connection import Json
 from logitsmith.backends.remote.upstream.exchange import RequestStyle, StreamHandle, UpstreamRequest
@@ -20,6 +21,7 @@ class Ollama(Upstream):
     """`Upstream` describes its methods."""
 
     name = "Ollama"
+    is_local = True
     keeps_prompts = True
     alternatives_cost = 0.8
     lacks_in_chats = ("top_k", "min_p", "typical_p", "repeat_penalty", "repeat_last_n")
@@ -37,16 +39,34 @@ class Ollama(Upstream):
         return samplers | given, [Notice("sampler_unused", name, message) for name in unused[:1]]
 
     async def render(self, request: UpstreamRequest) -> str:
-        body = {
-            **request.fields,
-            "model": request.model,
-            "messages": request.messages,
-            "stream": False,
-        }
-        # A version that does not know the flag writes a reply, which should be short.
-        body |= {"_debug_render_only": True, "max_tokens": 1}
-        response = await self.connection.json(f"{self.connection.api}/chat/completions", body)
-        return text_in(response, "_debug_info", "rendered_template")
+        """A version that does not know the flag writes a reply, which should be short."""
+        messages = list(map(_with_thought_renamed, request.messages or ()))
+        body = {"model": request.model, "stream": False, "_debug_render_only": True}
+        options = request.fields.get("options")
+        if isinstance(options, dict) and not request.fields.get("tools"):
+            # Its OpenAI route ignores these, and would load the model with another context.
+            url = f"{self.connection.root}/api/chat"
+            body["messages"] = list(map(_in_own_format, messages))
+            body["options"] = options | {"num_predict": 1}
+            if effort := request.fields.get("reasoning_effort"):
+                body["think"] = effort != "none" and effort
+        else:
+            url = f"{self.connection.api}/chat/completions"
+            body = {**request.fields, **body, "messages": messages, "max_tokens": 1}
+        return text_in(await self.connection.json(url, body), "_debug_info", "rendered_template")
+
+    async def context_of(self, model: str) -> int | None:
+        loaded = await self.connection.json(f"{self.connection.root}/api/ps")
+        for entry in loaded.get("models") or ():
+            match entry:
+                case {"name": str(name), "context_length": int(context)}:
+                    if name in (model, f"{model}:latest"):
+                        return context
+        return None
+
+    def _chat_body(self, request: UpstreamRequest, style: RequestStyle) -> Json:
+        body = super()._chat_body(request, style)
+        return body | {"messages": list(map(_with_thought_renamed, body["messages"]))}
 
     def _url_and_body(self, request: UpstreamRequest, style: RequestStyle) -> tuple[str, Json]:
         if request.messages is not None:
@@ -69,6 +89,8 @@ class Ollama(Upstream):
             "options": options,
         }
         body |= {"raw": True, "think": False}  # or it would take the thought out of the text
+        # It would cut the front off a long text, and the system prompt with it, at each request.
+        body |= {"truncate": False, "shift": False}
         if request.alternatives is not None:
             body |= {"logprobs": True, "top_logprobs": request.alternatives}
         return f"{self.connection.root}/api/generate", body
@@ -82,6 +104,22 @@ class Ollama(Upstream):
 
     async def _whole(self, url: str, body: Json) -> Json:
         return _as_chunk(await super()._whole(url, body))
+
+
+def _with_thought_renamed(message: Mapping[str, Any]) -> Json:
+    """It reads an earlier turn's thought only as `reasoning`."""
+    renamed = dict(message)
+    if thought := renamed.pop("reasoning_content", None):
+        renamed.setdefault("reasoning", thought)
+    return renamed
+
+
+def _in_own_format(message: Json) -> Json:
+    """Returns a message that is all text as /api/chat takes it."""
+    content = message.get("content") or ""
+    if isinstance(content, list):
+        content = "\n".join(str(part.get("text", "")) for part in content)
+    return {"role": message["role"], "content": content, "thinking": message.get("reasoning") or ""}
 
 
 def _as_chunk(line: Json) -> Json:

@@ -1,12 +1,13 @@
 """Any server with OpenAI's routes. The other kinds change only what they do differently."""
 
-from collections.abc import AsyncGenerator, Mapping
+from collections.abc import AsyncGenerator, Mapping, Sequence
 from contextlib import aclosing
 from typing import Any
 
 from logitsmith.backends.backend import Description
+from logitsmith.backends.remote.upstream import responses
 from logitsmith.backends.remote.upstream.chunks import ChunkReader, tokens_of
-from logitsmith.backends.remote.upstream.connection import Connection, Json, unreadable
+from logitsmith.backends.remote.upstream.connection import Connection, Json
 from logitsmith.backends.remote.upstream.exchange import (
     Batch,
     PartialReply,
@@ -15,7 +16,12 @@ from logitsmith.backends.remote.upstream.exchange import (
     TopLogprobs,
     UpstreamRequest,
 )
+from logitsmith.backends.remote.upstream.failures import unreadable
 from logitsmith.errors import Notice, UpstreamError
+
+# The ways to ask for a last message to be continued. Some servers need none.
+BY_FLAG: Json = {"continue_final_message": True, "add_generation_prompt": False}
+AS_PREFIX: Json = {"message": {"prefix": True}}
 
 
 class Upstream:
@@ -24,6 +30,12 @@ class Upstream:
     name = "an OpenAI-compatible server"
     export_target = "openai"  # the kind of `logit_bias` that it takes
     must_finish = False  # whether each of its streams must be read to the end
+    is_local = False  # whether it is a kind that people run themselves, and that bills nothing
+    continuations: Sequence[Json] = ({}, BY_FLAG, AS_PREFIX)  # those that are worth a trial
+    continues_beside_tools = True
+    takes_user_after_tool = True  # whether a user's turn may follow a tool's result
+    least_tokens = 1  # the lowest limit that it accepts
+    has_few_trials = False  # whether it is spared those of completions and of thoughts
     # Then it is cheaper to fetch alternatives at a match than to get them with every token.
     keeps_prompts = False
     alternatives_cost = 0.04  # of a token's time, when they come with every token
@@ -51,10 +63,11 @@ class Upstream:
     async def write(self, request: UpstreamRequest, style: RequestStyle) -> AsyncGenerator[Batch]:
         """Yields the reply. The first batch is empty, and says that the request was accepted."""
         url, body = self._url_and_body(request, style)
-        body["stream"] = True
-        if style.tells_usage:
+        body["stream"] = style.streams
+        handle = request.handle or StreamHandle()
+        reader = responses.ResponsesReader(handle) if request.native_path else ChunkReader(handle)
+        if style.tells_usage and style.streams and not request.native_path:
             body |= self.usage_fields
-        reader = ChunkReader(request.handle or StreamHandle())
         async with aclosing(self._chunks(url, body, request.handle)) as reads:
             async for chunks in reads:
                 yield reader.read(chunks)
@@ -62,7 +75,8 @@ class Upstream:
 
     async def peek(self, request: UpstreamRequest, style: RequestStyle) -> TopLogprobs | None:
         """Returns the alternatives for the next token, by a request that is not streamed."""
-        request = request._replace(fields={**request.fields, **self.peek_fields}, max_tokens=1)
+        fields = {**request.fields, **self.peek_fields}
+        request = request._replace(fields=fields, max_tokens=self.least_tokens)
         url, body = self._url_and_body(request, style)
         response = await self._whole(url, body | {"stream": False})
         try:
@@ -84,11 +98,17 @@ class Upstream:
         """
         return None
 
+    async def context_of(self, model: str) -> int | None:
+        """Returns the size of a loaded model's context, if the list of models does not have it."""
+        return None
+
     async def describe(self) -> Description:
         return Description()
 
     def _url_and_body(self, request: UpstreamRequest, style: RequestStyle) -> tuple[str, Json]:
         """Returns a request's URL and its body."""
+        if request.native_path:
+            return self.connection.url_of(request.native_path), responses.body_for(request)
         if request.messages is None:
             return f"{self.connection.api}/completions", self._completion_body(request)
         return f"{self.connection.api}/chat/completions", self._chat_body(request, style)
@@ -107,6 +127,8 @@ class Upstream:
         return body
 
     def _chat_body(self, request: UpstreamRequest, style: RequestStyle) -> Json:
+        messages = [_as_taken(message, style) for message in request.messages or ()]
+        request = request._replace(messages=messages)
         body = {**request.fields, "model": request.model, "messages": request.messages}
         if continuation := self._continuation(request, style):
             # The client set these for a new message, and they would undo the continuation.
@@ -139,6 +161,16 @@ class Upstream:
 def assistant_message(written: PartialReply) -> Json:
     thought = {"reasoning_content": written.reasoning} if written.reasoning else {}
     return {"role": "assistant", "content": written.answer, **thought}
+
+
+def _as_taken(message: Mapping[str, Any], style: RequestStyle) -> Json:
+    """Returns a message without what our own reply gave the client, and a strict server refuses."""
+    taken = dict(message)
+    if taken.get("refusal", "") is None:
+        del taken["refusal"]
+    if not style.takes_thoughts:
+        taken.pop("reasoning_content", None)
+    return taken
 
 
 def text_in(response: Json, *path: str) -> str:

@@ -11,6 +11,7 @@ class Sglang(Upstream):
     """`Upstream` describes its methods."""
 
     name = "SGLang"
+    is_local = True
 
     async def room_after(self, request: UpstreamRequest) -> int | None:
         """Only new versions have /tokenize, so a completion of one token counts the prompt."""

@@ -1,8 +1,8 @@
 """vLLM, which continues an answer on request. A thought is continued as a raw completion."""
 
 from logitsmith.backends.remote.upstream.connection import Json
-from logitsmith.backends.remote.upstream.exchange import UpstreamRequest
-from logitsmith.backends.remote.upstream.openai import Upstream, number_in, text_in
+from logitsmith.backends.remote.upstream.exchange import RequestStyle, UpstreamRequest
+from logitsmith.backends.remote.upstream.openai import BY_FLAG, Upstream, number_in, text_in
 from logitsmith.errors import Notice
 
 
@@ -10,6 +10,8 @@ class Vllm(Upstream):
     """`Upstream` describes its methods."""
 
     name = "vLLM"
+    is_local = True
+    continuations = (BY_FLAG,)
     keeps_prompts = True
     export_target = "vllm"
     usage_fields = {"stream_options": {"include_usage": True, "continuous_usage_stats": True}}  # noqa: RUF012
@@ -54,3 +56,9 @@ class Vllm(Upstream):
         counted = await self.connection.json(f"{self.connection.root}/tokenize", body)
         used = number_in(counted, "count") if is_text else len(request.prompt)
         return number_in(counted, "max_model_len") - used
+
+    def _chat_body(self, request: UpstreamRequest, style: RequestStyle) -> Json:
+        body = super()._chat_body(request, style)
+        if "reasoning_budget_tokens" in body:
+            body["thinking_token_budget"] = body.pop("reasoning_budget_tokens")
+        return body

@@ -39,19 +39,29 @@ class ChatExchange(ChoicesExchange):
     def _of_reply(self, reply: Reply) -> Json:
         message: Json = {"role": "assistant", "content": reply.text, "refusal": None}
         if reply.reasoning:
-            message["reasoning_content"] = reply.reasoning
+            message |= self._thought(reply.reasoning)
+        if "refusal" in reply.extra:
+            message["content"] = reply.text or None
         if reply.tool_calls:
             message["content"] = reply.text or None
             message["tool_calls"] = list(map(call_as_json, reply.tool_calls))
-        return {"message": message}
+        return {"message": {**message, **reply.extra}}
 
     def _of_delta(self, delta: Delta | None) -> Json:
         if delta is None:
             return {"delta": {}}
+        if delta.extras:
+            return {"delta": dict(delta.extras.message)}
+        if delta.part == "reasoning":
+            return {"delta": self._thought(delta.text)}
         if delta.part == "tools":
             calls = [{"index": index} | call_as_json(call) for index, call in delta.calls]
             return {"delta": {"tool_calls": calls} if calls else {}}
         return {"delta": {_FIELD_OF_PART[delta.part]: delta.text}}
+
+    def _thought(self, text: str) -> Json:
+        """An upstream's own clients look for a thought under that upstream's name for it."""
+        return dict.fromkeys(("reasoning_content", self.job.thought_field), text)
 
     def _logprobs(self, by_part: Scores) -> Json:
         lists = {_FIELD_OF_PART[part]: with_alternatives(some) for part, some in by_part.items()}

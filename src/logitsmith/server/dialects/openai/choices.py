@@ -9,12 +9,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from pydantic import BaseModel
 
 from logitsmith.api.parts import Part
-from logitsmith.api.replies import Delta, Logprob, Reply
+from logitsmith.api.replies import Delta, Extras, Logprob, Reply
 from logitsmith.backends.backend import Chat, Completion, Request
 from logitsmith.chat.fields import validated
 from logitsmith.errors import LogitsmithError
 from logitsmith.pacing import paced
 from logitsmith.server.dialects.openai.conventions import error_body
+from logitsmith.server.dialects.openai.usage import usage_of
 from logitsmith.server.exchange import Exchange
 from logitsmith.server.reader import Json, Reader, extension
 
@@ -53,6 +54,7 @@ class ChoicesExchange(Exchange):
         self._with_logprobs = request.options.alternatives is not None
         self._with_usage = bool(streaming.stream_options.include_usage)
         self._choices = request.options.n * len(prompts)
+        self._extras: dict[int, Extras] = defaultdict(Extras)  # an upstream's, by choice
         self._head = {
             "id": f"{self.id_prefix}-{secrets.token_hex(12)}",
             "object": self.chunk_object if streaming.stream else self.whole_object,
@@ -64,6 +66,8 @@ class ChoicesExchange(Exchange):
         scores: dict[int, Scores] = defaultdict(dict)
         for delta in deltas:
             scores[delta.choice].setdefault(delta.part, []).extend(delta.logprobs)
+            if delta.extras:
+                self._extras[delta.choice] = delta.extras
             if reply := delta.reply:  # its logprobs have those of an echoed prompt too
                 self.replies[delta.choice] = reply
                 scores[delta.choice]["answer"] = reply.logprobs or []
@@ -71,14 +75,18 @@ class ChoicesExchange(Exchange):
             self._choice(index, self._of_reply(reply), scores[index], reply.finish_reason)
             for index, reply in sorted(self.replies.items())
         ]
-        return {**self._head, "choices": choices, "usage": self._usage(), **self._extension()}
+        own = {**self._head, "choices": choices, "usage": self._usage(), **self._extension()}
+        return {**self._extras[0].response, **own}
 
     def events(self, delta: Delta) -> Iterator[Json]:
+        if delta.extras:
+            self._extras[delta.choice] = delta.extras
         if chunk := self._chunk_for(delta):
             yield chunk
         if reply := delta.reply:
             self.replies[delta.choice] = reply
             chunk = self._chunk(delta.choice, self._of_delta(None), reason=reply.finish_reason)
+            chunk = {**self._extras[delta.choice].response, **chunk}
             is_last = len(self.replies) == self._choices
             yield chunk | self._extension() if is_last else chunk
             if is_last and self._with_usage:
@@ -109,7 +117,8 @@ class ChoicesExchange(Exchange):
 
     def _chunk_for(self, delta: Delta) -> Json | None:
         """Returns the chunk with what a delta adds to its choice, if it adds anything."""
-        if not (delta.text or delta.logprobs or delta.calls):
+        has_extras = delta.extras and delta.extras.message
+        if not (delta.text or delta.logprobs or delta.calls or has_extras):
             return None
         scores = {delta.part: delta.logprobs} if delta.logprobs else None
         return self._chunk(delta.choice, self._of_delta(delta), scores)
@@ -122,20 +131,11 @@ class ChoicesExchange(Exchange):
 
     def _choice(self, index: int, content: Json, scores: Scores | None, reason: str | None) -> Json:
         logprobs = self._logprobs(scores) if self._with_logprobs and scores is not None else None
-        return {"index": index, **content, "logprobs": logprobs, "finish_reason": reason}
+        own = {"index": index, **content, "logprobs": logprobs, "finish_reason": reason}
+        return {**self._extras[index].choice, **own} if reason else own
 
     def _usage(self) -> Json:
-        job = self.job
-        replies = self.replies.values()
-        written = sum(reply.completion_tokens for reply in replies)
-        thought = sum(reply.reasoning_tokens for reply in replies)
-        return {
-            "prompt_tokens": job.prompt_tokens,
-            "completion_tokens": written,
-            "total_tokens": job.prompt_tokens + written,
-            "prompt_tokens_details": {"cached_tokens": job.cached_tokens},
-            "completion_tokens_details": {"reasoning_tokens": thought},
-        }
+        return usage_of(self.job, self.replies.values())
 
     def _extension(self) -> Json:
         replies = self.replies.values()

@@ -9,7 +9,7 @@ from logitsmith.server.dialects.openai import schemas
 from logitsmith.server.dialects.openai.chat import ChatExchange
 from logitsmith.server.dialects.openai.completions import CompletionsExchange
 from logitsmith.server.dialects.openai.conventions import CONVENTIONS
-from logitsmith.server.dialects.openai.responses import ResponsesExchange
+from logitsmith.server.dialects.openai.responses import open_responses
 from logitsmith.server.reader import Json
 from logitsmith.server.responder import Responder, json_response
 
@@ -25,8 +25,8 @@ async def complete(responder: Responder) -> Response:
 
 
 async def respond(responder: Responder) -> Response:
-    """Answers as OpenAI's Responses API does, but stores nothing."""
-    return await responder.generate(ResponsesExchange)
+    """Answers as OpenAI's Responses API does. It stores nothing, though an upstream may."""
+    return await responder.generate(open_responses)
 
 
 async def models(responder: Responder) -> Response:

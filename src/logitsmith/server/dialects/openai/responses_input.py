@@ -1,8 +1,9 @@
 """Reads a request to OpenAI's Responses API as the chat request that means the same."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import takewhile
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -10,6 +11,8 @@ from pydantic import BaseModel, ConfigDict, Field
 from logitsmith.api.messages import Message, PastCall, parse_content, text_of, unknown_role
 from logitsmith.errors import Notice, RequestError, blame, quote
 from logitsmith.pacing import paced
+from logitsmith.server.dialects.openai.responses_tools import Toolbox, nested
+from logitsmith.server.dialects.openai.signatures import unsealed
 from logitsmith.server.fields import unsupported
 from logitsmith.server.reader import Json
 
@@ -28,11 +31,17 @@ _NAMES = {
     "response_format": "text.format",
     "reasoning_effort": "reasoning.effort",
 }
-# What a chat request says of a tool and of a format. Strict upstreams refuse any other key.
-_CHAT_KEYS = {
-    "function": ("name", "description", "parameters", "strict"),
-    "json_schema": ("name", "description", "schema", "strict"),
-}
+# What hosted tools have done, or which tools there are. No turn of a chat says that.
+_PASSED_OVER = (
+    "additional_tools",
+    "code_interpreter_call",
+    "file_search_call",
+    "image_generation_call",
+    "mcp_list_tools",
+    "tool_search_call",
+    "tool_search_output",
+    "web_search_call",
+)
 # These ask for services that only OpenAI's own server has.
 _SERVICES = (
     "access_programs",
@@ -102,33 +111,35 @@ def refuse_stored(body: Json) -> None:
             raise unsupported(name, instead)
 
 
-def messages_of(fields: Json, own: ResponseFields) -> list[Message]:
+def messages_of(fields: Json, own: ResponseFields, toolbox: Toolbox) -> list[Message]:
     """Returns the conversation: the instructions, and then the turns of `input`."""
     with blame("input"):
-        messages = _messages(fields.get("input"))
+        messages = _messages(fields.get("input"), toolbox)
         if own.instructions:
             messages.insert(0, Message("system", own.instructions))
+        messages = _with_one_system_turn(messages)
         if not messages:
             raise RequestError("none of its items has any text. Send a message.")
     return messages
 
 
-def chat_fields_of(fields: Json, own: ResponseFields) -> Json:
+def chat_fields_of(fields: Json, own: ResponseFields, toolbox: Toolbox) -> Json:
     """Returns the fields as a chat request has them. What it cannot read is for later checks."""
     chat = dict(fields)
-    if isinstance(fields.get("tools"), list):
-        chat["tools"] = list(map(_nested, fields["tools"]))
-    match fields.get("tool_choice"):
-        case {"type": "allowed_tools", "tools": [*allowed], "mode": mode}:
-            details = {"mode": mode, "tools": list(map(_nested, allowed))}
-            chat["tool_choice"] = {"type": "allowed_tools", "allowed_tools": details}
-        case dict(choice):
-            chat["tool_choice"] = _nested(choice)
+    if isinstance(fields.get("tools", []), list):
+        chat.pop("tools", None)
+        if toolbox.functions:
+            chat["tools"] = toolbox.functions
+    if "tool_choice" in fields:
+        chat["tool_choice"] = toolbox.choice(fields["tool_choice"])
+    if toolbox.skipped and not toolbox.functions and chat.get("tool_choice", "auto") == "auto":
+        chat.pop("tool_choice", None)  # upstreams refuse these with no tools
+        chat.pop("parallel_tool_calls", None)
     if "message.output_text.logprobs" in own.include:
         chat.setdefault("logprobs", True)
     moved = {
         "reasoning_effort": own.reasoning.effort,
-        "response_format": own.text.format and _nested(own.text.format),
+        "response_format": own.text.format and nested(own.text.format),
     }
     for name, value in moved.items():
         if value and chat.setdefault(name, value) != value:
@@ -156,20 +167,16 @@ def own_names() -> Iterator[None]:
         raise RequestError(message, param=name, code=error.code) from error
 
 
-def _nested(flat: object) -> object:
-    """A chat request has the details of a tool or a format one level down, under its type.
-
-    >>> _nested({"type": "function", "name": "f", "strict": None})
-    {'type': 'function', 'function': {'name': 'f'}}
-    """
-    match flat:
-        case {"type": "function" | "json_schema" as kind, **details} if kind not in details:
-            given = [key for key in _CHAT_KEYS[kind] if details.get(key) is not None]
-            return {"type": kind, kind: {key: details[key] for key in given}}
-    return flat
+def _with_one_system_turn(messages: list[Message]) -> list[Message]:
+    """Joins the system's and the developer's turns at the start. Some templates take only one."""
+    leading = list(takewhile(lambda message: message.role == "system", messages))
+    if not leading:
+        return messages
+    text = "\n\n".join(str(message.content) for message in leading)
+    return [Message("system", text), *messages[len(leading) :]]
 
 
-def _messages(given: object) -> list[Message]:
+def _messages(given: object, toolbox: Toolbox) -> list[Message]:
     """An assistant's turn is several items here: its reasoning, its text, and then each call."""
     if isinstance(given, str):
         return [Message("user", given)]
@@ -178,12 +185,12 @@ def _messages(given: object) -> list[Message]:
     turns: list[list[Message]] = []  # for each turn, its items
     has_text = False  # whether the last turn has an item with text
     for item in paced(given, 256):
-        piece = _item_as_message(item)
+        piece = _item_as_message(item, toolbox)
         if piece is None:
             continue
         follows_assistant = bool(turns) and turns[-1][0].role == piece.role == "assistant"
         is_text = piece.content is not None
-        if follows_assistant and (piece.calls or (is_text and not has_text)):
+        if follows_assistant and (piece.calls or piece.extra or (is_text and not has_text)):
             turns[-1].append(piece)
             has_text = has_text or is_text
         else:
@@ -199,11 +206,26 @@ def _joined(pieces: list[Message], *, is_last: bool) -> Message:
     if content is None and not calls:
         content = ""  # llama-server refuses a thought that stands alone
     is_prefix = is_last and any(piece.is_prefix for piece in pieces)
-    return pieces[0]._replace(content=content, calls=calls, is_prefix=is_prefix)
+    message = pieces[0]._replace(content=content, calls=calls, is_prefix=is_prefix)
+    return _with_signatures(message, [piece.extra for piece in pieces])
 
 
-def _item_as_message(item: object) -> Message | None:
-    """Returns an item as a message of its own, or None for a thought whose text is not there."""
+def _with_signatures(message: Message, sealed: list[Mapping[str, Any]]) -> Message:
+    """Gives a turn and its calls the fields that an upstream gave them, and wants back."""
+    of_message: Json = {}
+    of_calls: Json = {}
+    for fields in sealed:
+        of_message |= fields.get("message", {})
+        of_calls |= fields.get("calls", {})
+    calls = [
+        call._replace(extra=of_calls.get(str(call.id), {})) if isinstance(call, PastCall) else call
+        for call in message.calls
+    ]
+    return message._replace(calls=calls, extra=of_message)
+
+
+def _item_as_message(item: object, toolbox: Toolbox) -> Message | None:
+    """Returns an item as a message of its own, or None if a chat has no place for it."""
     if not isinstance(item, dict):
         raise RequestError(f'an item is {{"role": "user", "content": "..."}}, not {quote(item)}.')
     is_reference = "id" in item and "role" not in item
@@ -215,14 +237,19 @@ def _item_as_message(item: object) -> Message | None:
             text = _text(item.get("content"))
             if not isinstance(item.get("role"), str):
                 raise unknown_role(item.get("role"))
-            return Message(item["role"], text, is_prefix=item.get("prefix") is True)
+            role = "system" if item["role"] == "developer" else item["role"]  # few chats know that
+            return Message(role, text, is_prefix=item.get("prefix") is True)
+        case "reasoning" if signatures := unsealed(item.get("encrypted_content")):
+            return Message("assistant", extra=signatures)
         case "reasoning":
             thought = _text(item.get("content") or item.get("summary") or "")
             return Message("assistant", thought=thought) if thought else None
-        case "function_call":
-            return Message("assistant", calls=[_call(item)])
-        case "function_call_output":
+        case "function_call" | "custom_tool_call":
+            return Message("assistant", calls=[toolbox.past_call(item)])
+        case "function_call_output" | "custom_tool_call_output":
             return Message("tool", _text(item.get("output")), call_id=item.get("call_id"))
+        case kind if kind in _PASSED_OVER:
+            return None
         case "item_reference":
             raise RequestError(f"an item cannot be looked up. {_SEND_IT_ALL}", code="unsupported")
     message = f"{quote(item['type'])} items are not supported. Send text and function calls."
@@ -231,10 +258,3 @@ def _item_as_message(item: object) -> Message | None:
 
 def _text(content: object) -> str:
     return text_of(parse_content(content, _TEXT_PARTS), _TEXT_PARTS)
-
-
-def _call(item: Json) -> PastCall:
-    name = item.get("name")
-    if not isinstance(name, str):
-        raise RequestError(f"a tool call needs its function's name, not {quote(name)}.")
-    return PastCall(name, item.get("arguments") or "{}", item.get("call_id"))

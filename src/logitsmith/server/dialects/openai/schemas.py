@@ -35,7 +35,7 @@ _REPLY_MESSAGE = object_of(
     {
         "role": {"const": "assistant"},
         "content": TEXT_OR_NULL,
-        "refusal": {"type": "null"},
+        "refusal": TEXT_OR_NULL,
         "reasoning_content": TEXT,
         "tool_calls": list_of(CALL),
     },

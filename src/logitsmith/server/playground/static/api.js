@@ -33,7 +33,7 @@ export async function* events(response) {
   for (let rest = "", part; !(part = await reader.read()).done; ) {
     const lines = (rest + part.value).split("\n\n");
     rest = lines.pop();
-    for (const line of lines.filter((line) => line !== "data: [DONE]")) {
+    for (const line of lines.filter((line) => line.startsWith("data: {"))) {
       const event = JSON.parse(line.slice("data: ".length));
       if (event.error) throw new Problem(event.error);
       yield event;

@@ -1,0 +1,106 @@
+"""Judges the fields of an upstream's reply that we do not know. One with a match is left out."""
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from logitsmith.api import notices
+from logitsmith.api.parts import Part
+from logitsmith.api.replies import Extras
+from logitsmith.errors import Notice
+from logitsmith.rules.masking import masked
+from logitsmith.rules.rule_set import RuleSet
+
+_ABOUT_THOUGHT = re.compile(r"reasoning|thinking|thought")
+# The upstream's own machinery fills these in, and no model writes them.
+_OPAQUE_NAME = re.compile(
+    r"(?:.*_)?(?:signature|id|fingerprint|encrypted_content)|data|type|format|status|role|object"
+    r"|model|phase|provider|service_tier|native_finish_reason",
+    re.IGNORECASE,
+)
+_OPAQUE_VALUE = re.compile(r"[\w+/=.:-]*", re.ASCII)
+_ENCODED_FILE = re.compile(r"(?:data:[\w/+.-]+;base64,)?[A-Za-z0-9+/]{20000,}=*")
+_PLAIN_NAME = re.compile(r"[a-z][a-zA-Z0-9_]{0,63}")
+
+
+class FieldJudge:
+    """Judges those of one reply. Rules on characters do not count, since an address needs them all.
+
+    Attributes:
+        notices: About the fields that were left out.
+    """
+
+    def __init__(self, rules: RuleSet) -> None:
+        self.notices: list[Notice] = []
+        self._rules = rules
+
+    def extras(self, given: Extras) -> Extras:
+        return Extras(*(self.kept(fields, "answer") for fields in given))
+
+    def kept(self, fields: Mapping[str, Any], part: Part) -> dict[str, Any]:
+        """Returns the fields that have no match. Those about a thought go by that part's rules."""
+        kept = {}
+        for name, value in fields.items():
+            rules = self._rules.in_part("reasoning" if _ABOUT_THOUGHT.match(name) else part)
+            if any(masked(text, rules) != text for text in set(_texts_in({name: value}))):
+                self._note(name)
+            else:
+                kept[name] = value
+        return kept
+
+    def emptied(self, item: Mapping[str, Any], part: Part) -> dict[str, Any]:
+        """Like `kept`, for an object whose lists a client needs: those become empty."""
+        names = [name for name, value in item.items() if isinstance(value, list)]
+        return {name: [] for name in names} | self.kept(item, part)
+
+    def moved(self, fields: Mapping[str, Any], written: str, returned: str) -> dict[str, Any]:
+        """Moves a message's annotations from the text as it was `written` to that `returned`.
+
+        One is left out if the stretch that it is about has gone.
+        """
+        annotations = fields.get("annotations")
+        if written == returned or not isinstance(annotations, list):
+            return dict(fields)
+        found = [_moved(annotation, written, returned) for annotation in annotations]
+        kept = [annotation for annotation in found if annotation is not None]
+        if len(kept) < len(annotations):
+            self.notices.append(notices.ANNOTATION_DROPPED)
+        return {**fields, "annotations": kept}
+
+    def _note(self, name: str) -> None:
+        self.notices.append(notices.of_withheld(name if _PLAIN_NAME.fullmatch(name) else None))
+
+
+def _texts_in(fields: Mapping[str, Any]) -> Iterator[str]:
+    """Yields every string that could be text, with the keys that are no plain names."""
+    unread: list[tuple[str, object]] = [("", fields)]
+    while unread:
+        name, value = unread.pop()
+        if isinstance(value, Mapping):
+            yield from (key for key in value if not _PLAIN_NAME.fullmatch(key))
+            unread += value.items()
+        elif isinstance(value, list):
+            unread += ((name, entry) for entry in value)
+        elif isinstance(value, str) and not _is_opaque(name, value):
+            yield value
+
+
+def _is_opaque(name: str, value: str) -> bool:
+    if _OPAQUE_NAME.fullmatch(name):
+        return bool(_OPAQUE_VALUE.fullmatch(value))
+    return bool(_ENCODED_FILE.fullmatch(value))
+
+
+def _moved(annotation: Any, written: str, returned: str) -> object:
+    """Returns an annotation with its places in another text, or None if they are not there."""
+    match annotation:
+        case {"start_index": int(start), "end_index": int(end)}:
+            stretch = written[start:end]
+            at = start if returned.startswith(stretch, start) else returned.find(stretch)
+            if at < 0:
+                return None
+            return {**annotation, "start_index": at, "end_index": at + len(stretch)}
+        case {"type": str(kind)} if kind in annotation:  # a chat has them one level down
+            inner = _moved(annotation[kind], written, returned)
+            return None if inner is None else {**annotation, kind: inner}
+    return annotation
