@@ -13,7 +13,7 @@ from logitsmith.errors import (
 )
 
 if TYPE_CHECKING:
-    from logitsmith.api.replies import Decision, Logprob, Reply, ToolCall
+    from logitsmith.api.replies import Decision, Logprob, Reply, RuleMatches, ToolCall
     from logitsmith.checking.detectors.own import Detector, Span
     from logitsmith.model import Model, Stream
     from logitsmith.rules.reports.explain import Explanation
@@ -37,6 +37,7 @@ __all__ = [
     "Notice",
     "Reply",
     "RequestError",
+    "RuleMatches",
     "Rules",
     "Span",
     "Stream",
@@ -49,7 +50,7 @@ __all__ = [
 
 # Imported on first use, so that writing rules does not wait for the engines.
 _HOMES = {
-    "api.replies": ("Decision", "Logprob", "Reply", "ToolCall"),
+    "api.replies": ("Decision", "Logprob", "Reply", "RuleMatches", "ToolCall"),
     "checking.detectors.own": ("Detector", "Span"),
     "model": ("Model", "Stream"),
     "rules.reports.explain": ("Explanation",),

@@ -50,6 +50,23 @@ class ToolCall:
     extra: Mapping[str, Any] = field(default_factory=dict, compare=False, repr=False)
 
 
+@dataclass(frozen=True, slots=True)
+class RuleMatches:
+    """How often one rule acted on one part of a reply.
+
+    Attributes:
+        rule: Its name. By default that is its file or field, with its number there.
+        action: Its action.
+        part: "reasoning", "answer" or "tools".
+        count: Of its matches, also in text that was taken back.
+    """
+
+    rule: str
+    action: str
+    part: Part
+    count: int
+
+
 class Extras(NamedTuple):
     """The fields of an upstream's reply that are none of ours, by the object that has them."""
 
@@ -77,6 +94,7 @@ class Reply:
         stop_string: The one that ended the reply, if any did.
         upstream_tokens: How many an upstream wrote for it, kept or not. None without an upstream.
         extra: The other fields of an upstream's message, such as `refusal` and `annotations`.
+        matches: The rules that acted on it, in the order in which they first did.
     """
 
     text: str
@@ -92,6 +110,7 @@ class Reply:
     stop_string: str | None = None
     upstream_tokens: int | None = None
     extra: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    matches: list[RuleMatches] = field(default_factory=list)
 
 
 @dataclass(frozen=True, slots=True)

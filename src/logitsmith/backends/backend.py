@@ -78,7 +78,7 @@ class Request(NamedTuple):
     notices: Sequence[Notice] = ()  # from reading the request; every reply repeats them
     stream: bool = False  # if not, a reply's deltas come at its end, one for each part
     observers: Sequence[ObserverFactory] = ()  # each reply gets one of each
-    wants_odds: bool = False  # whether observers need the rivals of each token
+    wants_odds: bool = False  # whether observers show the client each token, and its rivals
     most_held: int = DEFAULT_HELD  # characters that a reply may hold back
     passed: Mapping[str, Any] = {}  # for an upstream: `model`, samplers and unknown fields
 

@@ -1,4 +1,4 @@
-"""What a client may see of a rule. The server's rules can hold secrets, so they go by number."""
+"""What a client may see of a rule. The server's rules can hold secrets, so they go by name."""
 
 from collections.abc import Iterable
 from typing import Protocol

@@ -39,6 +39,20 @@ def covers(reach: Reach | None, region: ScopeName) -> bool:
     return reach is None or region in reach.regions
 
 
+class RuleLabel(NamedTuple):
+    """What a record of a match says about its rule. It holds none of the rule's entries.
+
+    Attributes:
+        name: As it was given, or else the rule's file or field, with its number there.
+        action: The rule's own, whatever effect a match had in the end.
+        is_from_file: Whether it was read from a file. In a server, all others came with a request.
+    """
+
+    name: str
+    action: str
+    is_from_file: bool = False
+
+
 class Effect(NamedTuple):
     """What happens to a match.
 
@@ -49,6 +63,7 @@ class Effect(NamedTuple):
         value: The text that a halt or a replace writes.
         from_server: Whether the rule is the operator's, not a request's.
         reach: None if it acts on every kind of text.
+        rule: Whose effect it is. None for the sum of the rules on characters, and for no rule.
     """
 
     kind: Kind
@@ -56,6 +71,7 @@ class Effect(NamedTuple):
     value: str = ""
     from_server: bool = False
     reach: Reach | None = None
+    rule: RuleLabel | None = None
 
     @staticmethod
     def keeping(keep: float) -> "Effect":
@@ -63,8 +79,8 @@ class Effect(NamedTuple):
         return Effect("thin", keep) if keep else BAN
 
     def with_odds(self, keep: float) -> "Effect":
-        """Returns `keeping(keep)`, for the same owner and the same reach."""
-        return Effect.keeping(keep)._replace(from_server=self.from_server, reach=self.reach)
+        """Returns `keeping(keep)`, for the same rule and the same reach."""
+        return self._replace(kind=Effect.keeping(keep).kind, keep=keep, value="")
 
     @property
     def is_ban(self) -> bool:
@@ -195,7 +211,7 @@ class Match(NamedTuple):
 
     def as_halt(self) -> "Match":
         """Returns it as a match that ends the reply, with no value."""
-        effect = Effect("halt", from_server=self.entry.from_server)
+        effect = Effect("halt", from_server=self.entry.from_server, rule=self.entry.effect.rule)
         return self._replace(entry=self.entry._replace(effect=effect))
 
     def keeping(self, keep: float) -> "Match":

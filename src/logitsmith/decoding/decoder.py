@@ -15,7 +15,7 @@ from logitsmith.checking.matcher import Matcher
 from logitsmith.checking.questions import AT_ONCE, NeedAnswers, Question
 from logitsmith.checking.rewrite import END, Rewrite, stutters
 from logitsmith.decoding.evasions import Evasions
-from logitsmith.decoding.events import Decoding, Ending, MatchEvent, Observer, Release
+from logitsmith.decoding.events import Decoding, Ending, MatchEvent, Observer, Release, context_of
 from logitsmith.decoding.sequence import Proposal
 from logitsmith.decoding.source import DeadEnd, Drop, Flow, GiveUp, Next, Rewind
 from logitsmith.errors import Notice
@@ -240,7 +240,8 @@ class Decoder:
             self._screen.note(match.entry, text, match.start)
         if self._observers:
             section, _ = self._checker.surroundings(match.start)
-            event = MatchEvent(match.entry, section.state.part, match.start, text, stays)
+            context = context_of(self._checker.text, match.start, match.end)
+            event = MatchEvent(match.entry, section.state.part, match.start, text, stays, context)
             for observer in self._observers:
                 observer.on_match(event)
 

@@ -15,6 +15,8 @@ from logitsmith.decoding.sequence import Proposal, TokenSequence
 from logitsmith.decoding.source import TokenSource
 from logitsmith.errors import Notice
 
+_CONTEXT = 40  # characters
+
 
 class MatchEvent(NamedTuple):
     """A rule has met some text.
@@ -25,6 +27,7 @@ class MatchEvent(NamedTuple):
         start: Where the text begins.
         text: What matched.
         stays: Whether the text stays for now. Then it may be reported again while it is held.
+        context: The match with some of the text round it, as far as that has been written.
     """
 
     entry: Entry
@@ -32,6 +35,12 @@ class MatchEvent(NamedTuple):
     start: int
     text: str
     stays: bool
+    context: str = ""
+
+
+def context_of(text: str, start: int, end: int) -> str:
+    """Returns a span of a text, with a few words on either side."""
+    return text[max(start - _CONTEXT, 0) : end + _CONTEXT]
 
 
 class Ending(NamedTuple):

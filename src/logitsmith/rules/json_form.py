@@ -43,6 +43,8 @@ def fields_of(rule: Rule) -> dict[str, Any]:
         fields["forms"] = rule.forms
     if rule.scope:
         fields["scope"] = list(rule.scope)
+    if rule.name:
+        fields["name"] = rule.name
     if rule.written:
         fields["words"] = list(rule.written)
     if len(rule.chars) == 1:

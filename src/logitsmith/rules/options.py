@@ -1,4 +1,4 @@
-"""The fields of a rule that say how its selectors are read, and the two that any rule takes."""
+"""The fields of a rule that say how its selectors are read, and those that any rule takes."""
 
 from collections.abc import Callable, Hashable, Mapping
 from typing import Any, NamedTuple
@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 from logitsmith.api.parts import PARTS, SCOPE_NAMES, TEXT_KINDS, Part, Scope
 from logitsmith.errors import RequestError, listed, quote, suggestion
 from logitsmith.rules.allowing import ROLES, parse_allowed, parse_roles
+
+LONGEST_NAME = 80  # characters
 
 
 class Option(NamedTuple):
@@ -52,6 +54,15 @@ def parse_part(name: object) -> Part:
     return PARTS[PARTS.index(name)]
 
 
+def parse_name(given: object) -> str:
+    """Validates the name of a rule or a policy, which goes into logs and metrics."""
+    if not (isinstance(given, str) and given.strip() and given.isprintable()):
+        raise RequestError(f'a name is one line of text, such as "phones", not {quote(given)}.')
+    if len(given) > LONGEST_NAME:
+        raise RequestError(f"a name has {LONGEST_NAME} characters at most. Shorten {quote(given)}.")
+    return given
+
+
 def _parse_exact(given: object) -> bool:
     if not isinstance(given, bool):
         raise RequestError(f"exact must be true or false, not {quote(given)}.")
@@ -75,4 +86,5 @@ ALLOW_FROM = ALLOW._replace(
     parse=parse_roles,
     schema={"type": "array", "items": {"enum": [*ROLES, "developer"]}},
 )
-COMMON_OPTIONS = {option.name: option for option in (EXACT, SCOPE)}
+NAME = Option("name", parse_name, {"type": "string", "maxLength": LONGEST_NAME}, default="")
+COMMON_OPTIONS = {option.name: option for option in (EXACT, SCOPE, NAME)}

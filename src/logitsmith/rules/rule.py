@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from logitsmith.api.parts import PARTS, TEXT_KINDS, Part, Scope
 from logitsmith.arrays import Mask
-from logitsmith.checking.match import Effect, Kind, Reach, is_mask
+from logitsmith.checking.match import Effect, Kind, Reach, RuleLabel, is_mask
 from logitsmith.errors import RequestError
 from logitsmith.text import characters
 from logitsmith.vocab.table import Token
@@ -34,7 +34,9 @@ class Rule(NamedTuple):
         scope: As it was given. `parts` has the default too.
         selections: The name and the entries of each other selector. Read them with `entries`.
         options: The name and the value of each option that has no field. Read them with `option`.
+        name: As it was given. `label` has the default too.
         from_server: Whether the operator gave it. This and the rest are not in its JSON form.
+        default_name: For a rule from a file, that file's name and the rule's number in it.
         messages: Those of a chat's messages that its selectors read, or None if there is no chat.
         written: `words` as they were given, once their forms have joined them.
     """
@@ -57,7 +59,9 @@ class Rule(NamedTuple):
     scope: Scope = ()
     selections: tuple[tuple[str, tuple[Any, ...]], ...] = ()
     options: tuple[tuple[str, Hashable], ...] = ()
+    name: str = ""
     from_server: bool = False
+    default_name: str = ""
     messages: tuple[ChatText, ...] | None = None
     written: tuple[str, ...] = ()
 
@@ -70,6 +74,12 @@ class Rule(NamedTuple):
     def option(self, name: str, default: Any = None) -> Any:
         """Returns the value of one of `options`."""
         return dict(self.options).get(name, default)
+
+    @property
+    def label(self) -> RuleLabel:
+        """What it goes by in a reply's `matches`, in the audit log and in the metrics."""
+        name = self.name or self.default_name or self.origin
+        return RuleLabel(name, self.action, is_from_file=bool(self.default_name))
 
     @property
     def parts(self) -> tuple[Part, ...]:
@@ -151,9 +161,9 @@ class Rule(NamedTuple):
         reach = Reach(frozenset(self.scope)) if self.names_kinds else None
         if isinstance(self.value, str):
             kind: Kind = "halt" if self.action == "halt" else "replace"
-            return Effect(kind, 0.0, self.value, self.from_server, reach)
+            return Effect(kind, 0.0, self.value, self.from_server, reach, self.label)
         keep = 0.0 if self.restricts() else math.exp(self.shift)
-        return Effect("thin" if keep else "ban", keep, "", self.from_server, reach)
+        return Effect("thin" if keep else "ban", keep, "", self.from_server, reach, self.label)
 
     def effect_of(self, selector: str, entry: str = "") -> Effect:
         """What happens to the matches of one entry. Some are for prose unless a scope is given.

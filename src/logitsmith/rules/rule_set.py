@@ -87,8 +87,13 @@ class RuleSet(tuple[Rule, ...]):
 
         return self._derived(scope, lambda rules: map(scoped, rules)) if scope else self
 
+    def named_after(self, source: str) -> "RuleSet":
+        """Gives each rule its default name, such as "guard.json#2" for the second of that file."""
+        numbered = enumerate(self, 1)
+        return RuleSet(rule._replace(default_name=f"{source}#{number}") for number, rule in numbered)
+
     def as_servers(self) -> "RuleSet":
-        """Marks the rules as the operator's, which come before a request's, and go by number."""
+        """Marks the rules as the operator's, which come before a request's, and go by name."""
         return self._as_servers if self.has(is_visible) else self
 
     def visible(self) -> "RuleSet":
@@ -182,10 +187,12 @@ class RuleSet(tuple[Rule, ...]):
 
     @cached_property
     def _as_servers(self) -> "RuleSet":
-        return RuleSet(
-            rule._replace(from_server=True, origin=f"the server's rule {number}")
-            for number, rule in enumerate(self, 1)
-        )
+        marked = []
+        for number, rule in enumerate(self, 1):
+            default_name = rule.default_name or str(number)
+            origin = f"the server's rule {rule.name or default_name}"
+            marked.append(rule._replace(from_server=True, origin=origin, default_name=default_name))
+        return RuleSet(marked)
 
     @cached_property
     def _hash(self) -> int:

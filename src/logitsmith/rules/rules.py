@@ -56,6 +56,7 @@ class Selectors(TypedDict, total=False):
         where: The tokens for which this function is true.
         scope: The parts of a reply that it covers, of "reasoning", "answer" and "tools". It may
             also name some of the answer: "prose", "code" and "links".
+        name: What the rule goes by in a reply's `matches`.
     """
 
     ids: Iterable[int]
@@ -77,6 +78,7 @@ class Selectors(TypedDict, total=False):
     forms: str
     exact: bool
     scope: Sequence[ScopeName]
+    name: str
 
 
 class Rules:
@@ -339,7 +341,7 @@ class Rules:
         return self if rule is None else Rules._of(self._rules, [rule])
 
     def _content(self) -> tuple[Rule, ...]:
-        return tuple(rule._replace(origin="") for rule in self._rules)
+        return tuple(rule._replace(origin="", default_name="") for rule in self._rules)
 
 
 def rules_of(rules: Rules) -> RuleSet:

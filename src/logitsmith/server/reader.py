@@ -3,6 +3,7 @@
 It runs on worker threads, since compiling may take a while.
 """
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 from functools import cache
@@ -209,10 +210,22 @@ def extension(notices: Iterable[Notice], *replies: Reply) -> Json:
     """Returns the field that logitsmith adds to every response."""
     warnings = [asdict(notice) for notice in dict.fromkeys(notices)]
     added = {"warnings": warnings, "rewinds": sum(reply.rewinds for reply in replies)}
+    added["matches"] = _summed_matches(replies)
     spent = [reply.upstream_tokens for reply in replies if reply.upstream_tokens is not None]
     if spent:
         added["upstream_tokens"] = sum(spent)
     return {"logitsmith": added}
+
+
+def _summed_matches(replies: Iterable[Reply]) -> list[Json]:
+    counts = Counter[tuple[str, str, str]]()
+    for reply in replies:
+        for matches in reply.matches:
+            counts[matches.rule, matches.action, matches.part] += matches.count
+    return [
+        {"rule": rule, "action": action, "part": part, "count": count}
+        for (rule, action, part), count in counts.items()
+    ]
 
 
 def decided(decision: Decision) -> Json:

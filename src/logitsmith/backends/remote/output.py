@@ -21,6 +21,7 @@ from logitsmith.checking.cuts import parting_words
 from logitsmith.checking.match import RECENT, Effect
 from logitsmith.decoding.logprobs import screened
 from logitsmith.decoding.screen import Screen
+from logitsmith.decoding.tally import Tally
 from logitsmith.errors import Notice
 
 _PART_OF_ITEM: dict[str, Part] = {"thought": "reasoning", "hosted tool": "tools"}
@@ -40,7 +41,8 @@ class RemoteOutput:
         self, plan: RemotePlan, job: RemoteJob, choice: int, request: UpstreamRequest
     ) -> None:
         self.screen = Screen(plan.hidden)
-        self.observers = [make_observer() for make_observer in plan.observers]
+        self._tally = Tally(plan.rules)
+        self.observers = [self._tally, *(make_observer() for make_observer in plan.observers)]
         self.notices: list[Notice] = []
         self.rewinds = 0
         self.other_tokens = 0
@@ -214,6 +216,7 @@ class RemoteOutput:
             stop_string=self.stop_string,
             upstream_tokens=spent,
             extra=self._extra,
+            matches=self._tally.matches(),
         )
         for _, deltas in groupby(self._kept, _run_of):
             self._job.send(_joined(list(deltas)))

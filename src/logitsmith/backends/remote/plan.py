@@ -100,7 +100,7 @@ class RemotePlan:
         self.most_held = request.most_held
         self.sources = sources_of(request.prompts)
         self.hidden: dict[Part, HiddenRules] = {}
-        if request.observers or options.stop or options.alternatives is not None:
+        if request.wants_odds or options.stop or options.alternatives is not None:
             self.hidden = hidden_rules(rules, self.matchers, vocabulary)
         self.writes = rules.has(Rule.writes)
         self.stops = Stops(options.stop)

@@ -73,6 +73,7 @@ class LocalPlan:
         refuse_crowds(constraints.matcher.patterns)
         vocabulary = constraints.vocabulary
         self.options = options
+        self.rules = constraints.rules
         self.turn = turn
         self.most_held = most_held
         self.observers = observers
@@ -92,7 +93,7 @@ class LocalPlan:
         self.parts: dict[Part | None, Constraints] = {None: Constraints(RuleSet(), vocabulary)}
         self.parts |= {part: constraints.in_part(part) for part in self.layout.parts}
         self.hidden: dict[Part, HiddenRules] = {}
-        if observers or options.stop or options.alternatives is not None:
+        if wants_odds or options.stop or options.alternatives is not None:
             matchers = {part: self.parts[part].matcher for part in self.layout.parts}
             self.hidden = hidden_rules(constraints.rules, matchers, vocabulary)
         self.may_copy_banned_characters = _bans_characters_of(sources, constraints)

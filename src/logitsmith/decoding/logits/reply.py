@@ -24,6 +24,7 @@ from logitsmith.decoding.logits.source import LogitsSource
 from logitsmith.decoding.logits.steering import Steering
 from logitsmith.decoding.rewind import RewindPolicy
 from logitsmith.decoding.screen import Screen
+from logitsmith.decoding.tally import Tally
 from logitsmith.errors import Notice
 from logitsmith.rules.rule import Rule
 
@@ -76,11 +77,12 @@ class LocalReply:
         )
         policy = RewindPolicy(sequence, checker, source, options.lookback, for_matches)
         screen = Screen(plan.hidden)
+        self._tally = Tally(plan.rules)
         self._decoder = Decoder(
             Decoding(sequence, checker, source, policy, screen),
             goals,
             Evasions(checker, plan.vocabulary),
-            [make_observer() for make_observer in plan.observers],
+            [self._tally, *(make_observer() for make_observer in plan.observers)],
             is_repeatable=options.repeatable,
         )
 
@@ -141,6 +143,7 @@ class LocalReply:
             warnings=self._warnings(reply, ending),
             rewinds=self._decoder.rewinds,
             stop_string=ending.stop_string,
+            matches=self._tally.matches(),
         )
 
     def _warnings(self, reply: Reply, ending: Ending) -> list[Notice]:

@@ -12,7 +12,7 @@ from logitsmith.checking.finders.character_bias import CharacterBias, Runs
 from logitsmith.checking.finders.character_index import CharacterIndex
 from logitsmith.checking.finders.character_rules import CharacterRules
 from logitsmith.checking.finders.finder import Finder
-from logitsmith.checking.match import Entry, Reach
+from logitsmith.checking.match import Entry, Reach, RuleLabel
 from logitsmith.checking.matcher import Matcher
 from logitsmith.errors import RequestError
 from logitsmith.pacing import paced
@@ -57,6 +57,20 @@ def character_rules_for(rules: RuleSet) -> CharacterRules:
         lambda: _character_rules(chosen),
         lambda summed: 2 * CODE_POINTS + chosen.nbytes + (summed.bias.nbytes if summed.bias else 0),
     )
+
+
+def label_of(rules: RuleSet, entry: Entry, matched: str) -> RuleLabel | None:
+    """Returns which of the rules a match belongs to, or None if it is no rule's.
+
+    Rules on characters are compiled into one sum, so theirs is found by the character.
+    """
+    if entry.effect.rule or not entry.is_character:
+        return entry.effect.rule
+    against = rules.where(_is_against_characters)
+    for index in _character_indexes(against):
+        for match in index.scan(matched, 0).matches:
+            return match.entry.effect.rule
+    return against[0].label if against else None  # as for a byte that is no character yet
 
 
 def _indexed(rules: RuleSet) -> Matcher:
@@ -157,6 +171,10 @@ def _has_entries(rule: Rule) -> bool:
 
 def _has_characters(rule: Rule) -> bool:
     return rule.on_characters and not _finds_characters(rule)
+
+
+def _is_against_characters(rule: Rule) -> bool:
+    return _has_characters(rule) and (rule.restricts() or rule.thins())
 
 
 def _finds_characters(rule: Rule) -> bool:

@@ -109,7 +109,7 @@ class Collector:
         for action, selectors in groups.items():
             fields: dict[str, Any] = {name: tuple(texts) for name, texts in selectors.items()}
             rules.append(action._replace(**fields, origin=origin))
-        return tuple(RuleSet(rules).with_scope(self.scope))
+        return tuple(RuleSet(rules).with_scope(self.scope).named_after(origin))
 
     def _action(self, format: str, text: Any, value: Any) -> Rule:
         """Returns what is done to an entry that has this value in this format."""
