@@ -81,27 +81,34 @@ def _proxy(url: str, model: str, phrases: list[str]) -> Iterator[Any]:
 
 def many_streams(setup: Setup) -> None:
     """Each round opens all the streams within a second, and gives the slowest one's share."""
-    ports = multiprocessing.SimpleQueue()
-    fake = multiprocessing.Process(target=_steady_upstream, args=[ports])
-    fake.start()
-    try:
-        url = f"http://127.0.0.1:{ports.get()}"
-        with _proxy(url, "first", setup.phrases) as proxy:
-            process, slowest, memory, busy = psutil.Process(proxy.process.pid), [], [], []
-            for _ in range(setup.rounds):
-                direct = statistics.median(asyncio.run(_durations(url)))
-                process.cpu_percent()
-                slowest.append(direct / max(asyncio.run(_durations(proxy.url))))
-                busy.append(process.cpu_percent())
-                memory.append(process.memory_info().rss >> 20)
-    finally:
-        fake.terminate()
+    with steady_upstream() as url, _proxy(url, "first", setup.phrases) as proxy:
+        process, slowest, memory, busy = psutil.Process(proxy.process.pid), [], [], []
+        for _ in range(setup.rounds):
+            direct = statistics.median(asyncio.run(durations(url)))
+            process.cpu_percent()
+            slowest.append(direct / max(asyncio.run(durations(proxy.url))))
+            busy.append(process.cpu_percent())
+            memory.append(process.memory_info().rss >> 20)
     work = f"The slowest of {STREAMS} streams at {RATE} tok/s"
     row(work, f"{spread(busy)}% of a core", "", f"{spread(slowest)}, at worst {min(slowest):.2f}")
     row("Resident memory after each round", f"{memory} MiB", "", "")
 
 
-async def _durations(url: str) -> list[float]:
+@contextmanager
+def steady_upstream() -> Iterator[str]:
+    """Yields the address of a fake that streams at a fixed rate, in a process of its own."""
+    ports = multiprocessing.SimpleQueue()
+    fake = multiprocessing.Process(target=_steady_upstream, args=[ports])
+    fake.start()
+    try:
+        yield f"http://127.0.0.1:{ports.get()}"
+    finally:
+        fake.terminate()
+
+
+async def durations(url: str) -> list[float]:
+    """Returns the seconds that each of many streams takes, all begun within a second."""
+
     async def duration(session: aiohttp.ClientSession, number: int) -> float:
         await asyncio.sleep(number / STREAMS)
         body = {"model": "first", "messages": user("steady"), "stream": True}

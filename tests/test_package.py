@@ -1,11 +1,13 @@
 """Installs into clean environments, outside the checkout."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
 import sysconfig
 import tomllib
+from collections import defaultdict
 from pathlib import Path
 
 import pytest
@@ -127,3 +129,37 @@ def test_the_base_install_and_then_the_server(repository, tmp_path, origin):
         )
         assert reply["logitsmith"]["rewinds"]
         assert "Paris" not in reply["choices"][0]["message"]["content"]
+
+
+def test_the_commands_of_the_dockerfile(tmp_path):
+    """They run in a clean environment, since no image can be built where the tests run."""
+    steps = defaultdict(list)
+    for line in (ROOT / "Dockerfile").read_text(encoding="utf-8").splitlines():
+        keyword, _, rest = line.partition(" ")
+        steps[keyword].append(rest)
+    (source := tmp_path / "source").mkdir()
+    for copied in steps["COPY"]:
+        *names, target = copied.split()
+        run("cp", "-R", *(ROOT / name for name in names), source / target)
+    run(sys.executable, "-m", "venv", tmp_path / "env")
+    path = f"{tmp_path / 'env/bin'}{os.pathsep}{os.environ['PATH']}"
+    for command in steps["RUN"]:
+        run("sh", "-c", command, cwd=source, env=os.environ | {"PATH": path})
+
+    given = dict(setting.split("=") for setting in steps["ENV"][0].split())
+    environment = os.environ | given | {"PATH": path, "HOME": str(tmp_path)}
+    program, *arguments = json.loads(steps["ENTRYPOINT"][0])
+    health_check = json.loads(steps["HEALTHCHECK"][0].removeprefix("CMD "))
+    assert (arguments, steps["USER"]) == (["serve"], ["65532:65532"])
+    with (
+        faking(continues=None) as fake,
+        serving("--upstream", fake.url, command=program, env=environment) as proxy,
+    ):
+        environment["LOGITSMITH_PORT"] = str(proxy.base_url.port)
+        run(*health_check, env=environment)
+        rules = [{"action": "halt", "words": ["cat"], "value": "pet"}]
+        reply = proxy.ok(CHAT, model="first", messages=user("?"), rules=rules, temperature=0)
+        assert reply["choices"][0]["message"]["content"] == "a pet"
+    assert subprocess.run(
+        health_check, env=environment, capture_output=True, check=False
+    ).returncode

@@ -18,7 +18,9 @@ def cli(tmp_path, monkeypatch, capsys, caplog):
 
     def run(*arguments, stdin=""):
         monkeypatch.setattr(sys, "argv", ["logitsmith", *map(str, arguments)])
-        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin.encode())))
+        monkeypatch.setattr(
+            sys, "stdin", io.TextIOWrapper(io.BufferedReader(io.BytesIO(stdin.encode())))
+        )
         caplog.clear()
         with caplog.at_level(logging.INFO, "logitsmith"), pytest.raises(SystemExit) as exited:
             main()

@@ -16,9 +16,9 @@ from logitsmith.backends.remote.backend import RemoteBackend
 from logitsmith.checking import disclosure
 from logitsmith.decoding.screen import Screen
 from logitsmith.rules.rules import rules_of
-from logitsmith.server.config import Config
 from logitsmith.server.limits import Limits
-from logitsmith.server.startup import check_rules
+from logitsmith.server.policies.checks import PolicyChecks
+from logitsmith.server.policies.policy import Policies, ServerPolicy
 
 from support import user
 from support.scripted import TEMPLATE, answering, wanting
@@ -196,11 +196,12 @@ def test_a_rule_of_the_servers_goes_by_its_number():
 
 def test_the_operator_gets_the_hints_and_the_whole_error(caplog):
     doubtful = rules_of(Rules().ban(words=["Okafor, Adaeze"], regex=["wombat.*wombat"]))
-    clashing = rules_of(Rules().ban(words=["marmot"]).replace("marmot", words=["cat"]))
+    clashing = rules_of(Rules().ban(words=["marmot"]).replace("marmot", words=["cat"], name="pets"))
     with wanting("a") as model, caplog.at_level(logging.WARNING):
-        check_rules(model._backend, Config(doubtful), doubtful)
-        with pytest.raises(RequestError, match=r"rules\[1\]: its value 'marmot'"):
-            check_rules(model._backend, Config(clashing), clashing)
+        checks = PolicyChecks(model._backend)
+        checks.check(Policies([ServerPolicy(rules=doubtful)]))
+        with pytest.raises(RequestError, match="pets: its value 'marmot'"):
+            checks.check(Policies([ServerPolicy(rules=clashing)]))
     assert "read_literally: the server's rule 1: 'Okafor, Adaeze'" in caplog.text
     assert "holds_stream: the server's rule 1: 'wombat.*wombat'" in caplog.text
 

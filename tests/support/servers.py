@@ -21,6 +21,7 @@ from logitsmith.rules.rule_set import RuleSet
 from logitsmith.server.app import create_app
 from logitsmith.server.config import Config
 from logitsmith.server.dialects import DIALECTS
+from logitsmith.server.policies.policy import LivePolicies, Policies, ServerPolicy, digest_of
 from logitsmith.server.reader import Reader
 from logitsmith.server.serving import reserve
 
@@ -28,6 +29,7 @@ COMMAND = str(Path(sys.executable).with_name("logitsmith"))
 LLAMA_SERVER = os.environ.get("LLAMA_SERVER") or shutil.which("llama-server")
 OLLAMA = os.environ.get("OLLAMA") or shutil.which("ollama")
 CHAT, COMPLETE = "/v1/chat/completions", "/v1/completions"
+_OF_A_POLICY = ("rules", "shadow", "rule_sets", "fallback")
 
 
 def until(condition, seconds=60):
@@ -97,7 +99,13 @@ def serving(*arguments, command=COMMAND, **popen):
 
 
 @contextmanager
-def serving_model(model, dialects=DIALECTS, **config):
+def serving_model(model, dialects=DIALECTS, api_key=None, **config):
+    """The fields of a policy may stand among those of the `config`, for a server with just one."""
+    own = {name: config.pop(name) for name in _OF_A_POLICY if name in config}
+    digests = (digest_of(api_key.encode()),) if api_key else ()
+    config.setdefault(
+        "policies", LivePolicies(Policies([ServerPolicy(**own, key_digests=digests)]))
+    )
     settings = uvicorn.Config(
         create_app(model._backend, Config(**config), dialects),
         http="h11",

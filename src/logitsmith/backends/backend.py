@@ -80,6 +80,7 @@ class Request(NamedTuple):
     observers: Sequence[ObserverFactory] = ()  # each reply gets one of each
     wants_odds: bool = False  # whether observers show the client each token, and its rivals
     most_held: int = DEFAULT_HELD  # characters that a reply may hold back
+    cache_owner: str = ""  # on our engines, it uses no text that was read for another owner
     passed: Mapping[str, Any] = {}  # for an upstream: `model`, samplers and unknown fields
 
 

@@ -13,7 +13,17 @@ from logitsmith.cli.terminal import log_to_stderr, say
 from logitsmith.errors import LogitsmithError, RequestError
 
 # Each has a module of its name, with a function of its name.
-_COMMANDS = ("serve", "generate", "choose", "batch", "check", "overused", "explain", "export")
+_COMMANDS = (
+    "serve",
+    "generate",
+    "choose",
+    "batch",
+    "audit",
+    "check",
+    "overused",
+    "explain",
+    "export",
+)
 _VARIABLES = {"auto_envvar_prefix": "LOGITSMITH"}  # each option of a server is also a variable
 
 

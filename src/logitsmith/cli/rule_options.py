@@ -108,7 +108,7 @@ class RuleOptions:
             if "." in text and os.path.isfile(text):  # noqa: PTH113 (Path.is_file can raise)
                 say(f"warning: --ban bans the text {quote(text)}. To read that file, use --rules.")
         parsed = (parse_rule(fields, flag) for flag, fields in self._fields_by_flag())
-        own = Rules._of(rule for rule in parsed if rule)
+        own = Rules._of(rule._replace(default_name=rule.origin) for rule in parsed if rule)
         loaded = (Rules.load(p, self.format, encoding=self.encoding) for p in self.rules or ())
         rules = sum(loaded, own)
         if required and not rules:

@@ -90,11 +90,21 @@ class RuleSet(tuple[Rule, ...]):
     def named_after(self, source: str) -> "RuleSet":
         """Gives each rule its default name, such as "guard.json#2" for the second of that file."""
         numbered = enumerate(self, 1)
-        return RuleSet(rule._replace(default_name=f"{source}#{number}") for number, rule in numbered)
+        return RuleSet(
+            rule._replace(default_name=f"{source}#{number}") for number, rule in numbered
+        )
 
     def as_servers(self) -> "RuleSet":
         """Marks the rules as the operator's, which come before a request's, and go by name."""
         return self._as_servers if self.has(is_visible) else self
+
+    def as_rule_set(self, name: str) -> "RuleSet":
+        """Returns them as a set that a request can name. Its client learns no file's name."""
+
+        def renamed(rules: RuleSet) -> Iterable[Rule]:
+            return (rule._replace(origin="rule_sets") for rule in rules.named_after(name))
+
+        return self._derived(("rule set", name), renamed)
 
     def visible(self) -> "RuleSet":
         """Returns the rules that a client may see."""

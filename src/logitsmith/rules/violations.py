@@ -8,13 +8,13 @@ from logitsmith.checking.disclosure import shown
 from logitsmith.checking.editing.capitals import LOOKBACK, value_for
 from logitsmith.checking.finders.character_rules import CharacterRules
 from logitsmith.checking.goals.goal import shortfalls_in
-from logitsmith.checking.match import Entry, Match, Scan
+from logitsmith.checking.match import Entry, Match, RuleLabel, Scan
 from logitsmith.checking.matcher import Matcher
 from logitsmith.checking.questions import NeedAnswers
 from logitsmith.checking.reach import Reaches
 from logitsmith.errors import RequestError
 from logitsmith.rules.compiled.goals import goals_as_written
-from logitsmith.rules.compiled.text_rules import matcher_for
+from logitsmith.rules.compiled.text_rules import label_of, matcher_for
 from logitsmith.rules.rule import Rule
 from logitsmith.rules.rule_set import RuleSet
 from logitsmith.rules.selectors.table import SELECTORS
@@ -42,7 +42,30 @@ class Violation:
 def violations(rules: RuleSet, text: str, part: Part = "answer") -> list[Violation]:
     """Returns what is kept out and stands in a part's text, and what it lacks, in order."""
     rules = rules.in_part(part)
-    found: dict[Violation, None] = {}  # of two that are equal, the first stays
+    found = dict.fromkeys(_kept_out(rules, text, part))
+    if goals := goals_as_written(rules):
+        for shortfall in shortfalls_in(text, goals):
+            found[Violation(len(text), len(text), "", shortfall.entry)] = None
+    return sorted(found)
+
+
+def soft_matches(rules: RuleSet, text: str, part: Part = "answer") -> list[tuple[Violation, float]]:
+    """Returns the spans that a bias is against, each with the odds at which it would stay."""
+    found = _thinned(rules.in_part(part), text, part)
+    return sorted((span, entry.effect.keep) for span, entry in found.items())
+
+
+def spans_with_rules(rules: RuleSet, text: str, part: Part) -> list[tuple[Violation, RuleLabel]]:
+    """Returns each span that a rule keeps out or is biased against, in order, with that rule."""
+    rules = rules.in_part(part)
+    found = _thinned(rules, text, part) | _kept_out(rules, text, part)
+    labels = ((span, label_of(rules, found[span], span.text)) for span in sorted(found))
+    return [(span, label) for span, label in labels if label]
+
+
+def _kept_out(rules: RuleSet, text: str, part: Part) -> dict[Violation, Entry]:
+    """Of two spans that are equal, that of the rule with precedence stays."""
+    found: dict[Violation, Entry] = {}
     matcher = matcher_for(rules.where(Rule.keeps_out))
     _ask_about(matcher, text, part)
     matches = _reached(matcher.banned_in(text, may_ask=False), text, part)
@@ -52,25 +75,27 @@ def violations(rules: RuleSet, text: str, part: Part = "answer") -> list[Violati
         before = text[max(match.start - LOOKBACK, 0) : match.start]
         replacement = value_for(entry, span, before) if entry.effect.kind == "replace" else None
         if replacement != span:  # "GitHub" is right under a rule that turns "github" into it
-            found[Violation(match.start, match.end, span, entry.text, replacement)] = None
-    if goals := goals_as_written(rules):
-        for shortfall in shortfalls_in(text, goals):
-            found[Violation(len(text), len(text), "", shortfall.entry)] = None
-    return sorted(found)
+            found.setdefault(
+                Violation(match.start, match.end, span, entry.text, replacement), entry
+            )
+    return found
 
 
-def soft_matches(rules: RuleSet, text: str, part: Part = "answer") -> list[tuple[Violation, float]]:
-    """Returns the spans that a bias is against, each with the odds at which it would stay."""
-    matcher = matcher_for(rules.in_part(part).where(Rule.thins))
+def _thinned(rules: RuleSet, text: str, part: Part) -> dict[Violation, Entry]:
+    """Of two spans that are equal, that of the stronger bias stays."""
+    if not rules.has(Rule.thins):
+        return {}
+    matcher = matcher_for(rules.where(Rule.thins))
     _ask_about(matcher, text, part)
     matches = matcher.scan(text).matches
     if matcher.characters:
         matches += _thinned_characters(matcher.characters, text)
-    found: dict[Violation, float] = {}
-    for match in _joined(_reached(matches, text, part)):
+    found: dict[Violation, Entry] = {}
+    reached = _joined(_reached(matches, text, part))
+    for match in sorted(reached, key=lambda match: match.entry.effect.keep):
         span = Violation(match.start, match.end, text[match.start : match.end], match.entry.text)
-        found[span] = min(match.entry.effect.keep, found.get(span, 1.0))
-    return sorted(found.items())
+        found.setdefault(span, match.entry)
+    return found
 
 
 def check_answered(matches: Iterable[Match]) -> None:

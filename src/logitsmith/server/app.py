@@ -17,14 +17,13 @@ from logitsmith.backends.backend import Backend
 from logitsmith.server.config import Config
 from logitsmith.server.dialect import Dialect, Endpoint, PathIndex
 from logitsmith.server.dialects import DIALECTS
-from logitsmith.server.http.admission import Admission
+from logitsmith.server.http.admission import Admission, RequestRecord
 from logitsmith.server.http.conventions import Conventions
 from logitsmith.server.http.errors import HttpError
 from logitsmith.server.http.workers import Workers
 from logitsmith.server.metrics import Metrics
 from logitsmith.server.openapi.document import complete_document
 from logitsmith.server.playground import routes as playground
-from logitsmith.server.reader import Reader
 from logitsmith.server.responder import Responder, Services
 from logitsmith.server.routes import own_endpoints
 from logitsmith.server.warning_log import WarningLog
@@ -71,20 +70,20 @@ def create_app(backend: Backend, config: Config, dialects: Sequence[Dialect] = D
     """Returns the application, with its routes and middleware."""
     room = backend.parallel + config.limits.queue
     workers = Workers(room, backend.check_open)
-    metrics = Metrics(backend, workers)
+    metrics = Metrics(backend, config, workers)
     # The server's own routes are served as a part of the first dialect.
     first, *others = dialects
-    endpoints = [*first.endpoints, *own_endpoints(metrics.registry), *playground.ENDPOINTS]
+    endpoints = [*first.endpoints, *own_endpoints(metrics.exposition), *playground.ENDPOINTS]
     dialects = [first._replace(endpoints=endpoints), *others]
     index = PathIndex(dialects)
-    app = _App(dialects, Services(Reader(backend, config), workers, int(time.time())))
+    app = _App(dialects, Services(backend, config, workers, int(time.time())))
     playground.mount_page(app)
     app.exception_handler(HTTPException)(partial(_no_such_route, dialects, index))
     # By keyword, which is all that the Starlette of FastAPI 0.115 can pass on.
     app.add_middleware(
         Admission,
         config=config,
-        observers=(metrics.observe, WarningLog().observe),
+        observers=(partial(_record, config), metrics.observe, WarningLog().observe),
         room=room,
         routes=index.paths,
         conventions_of=index.conventions_of,
@@ -97,6 +96,12 @@ def create_app(backend: Backend, config: Config, dialects: Sequence[Dialect] = D
             allow_headers=["*"],
         )
     return app
+
+
+def _record(config: Config, record: RequestRecord) -> None:
+    if record.method == "POST":
+        about = {"route": record.route, "status": record.status}
+        config.recorder.record_soon(record.transcript, about)
 
 
 async def _no_such_route(

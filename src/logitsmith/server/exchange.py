@@ -42,6 +42,10 @@ class Exchange(ABC):
     def last_events(self, error: LogitsmithError | None) -> list[Json | bytes]:
         """Returns the data of the events that end a stream, after success or after this error."""
 
+    def response_id(self) -> str | None:
+        """Returns what the client is told that the response is called, if its format has that."""
+        return None
+
     def keep_alive_events(self) -> list[Json]:
         """Returns what a silent stream sends, if its clients would not notice a comment."""
         return []

@@ -2,14 +2,23 @@
 
 import logging
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
-from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector
+from prometheus_client import (
+    CollectorRegistry,
+    Counter,
+    Histogram,
+    ProcessCollector,
+    generate_latest,
+)
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from logitsmith.backends.backend import Backend, known_vocabulary
 from logitsmith.cache import Cache
+from logitsmith.server.audit.recorder import MatchKind
+from logitsmith.server.audit.transcript import Transcript
+from logitsmith.server.config import Config
 from logitsmith.server.http.admission import RequestRecord
 from logitsmith.server.http.workers import Workers
 
@@ -21,11 +30,13 @@ _SPEEDS = (1, 2, 5, 10, 20, 50, 100, 200, 500, 1000)
 class Metrics(Collector):
     """What `/metrics` shows."""
 
-    def __init__(self, backend: Backend, workers: Workers) -> None:
+    def __init__(self, backend: Backend, config: Config, workers: Workers) -> None:
+        self._policies = config.policies
+        self._recorder = config.recorder
         self._backend = backend
         self._workers = workers
         registry = CollectorRegistry()
-        self.registry = registry
+        self._registry = registry
         registry.register(self)
         ProcessCollector(registry=registry)
 
@@ -42,6 +53,12 @@ class Metrics(Collector):
         self._rewinds = counter("rewinds", "Rewinds in finished replies.")
         self._first = histogram("time_to_first_token_seconds", "Queueing included.", _SECONDS)
         self._speed = histogram("tokens_per_second", "Of a request, after its prompt.", _SPEEDS)
+
+    def exposition(self, with_shadow: bool) -> bytes:
+        """Returns the text for Prometheus."""
+        counts = self._recorder.counts().items()
+        shown = {kind: count for kind, count in counts if with_shadow or not kind.is_shadow}
+        return generate_latest(self._registry) + generate_latest(_MatchCounts(shown))
 
     def observe(self, record: RequestRecord) -> None:
         """Counts a finished request, and logs its line."""
@@ -61,11 +78,23 @@ class Metrics(Collector):
                 self._speed.observe((written - 1) / max(now - job.first_logits_at, 1e-6))
             line += f" prompt={job.prompt_tokens} cached={job.cached_tokens}"
             line += f" completion={written} rewinds={rewinds}"
+        if record.transcript:
+            line += self._about_rules(record.transcript)
         is_routine = record.method != "POST" and record.status < 400
         _LOG.log(logging.DEBUG if is_routine else logging.INFO, "%s", line)
 
+    def _about_rules(self, transcript: Transcript) -> str:
+        """Returns the end of a request's line, which has nothing that a client chose."""
+        about = ""
+        if matches := sum(match.count for match in transcript.matches()):
+            about += f" matches={matches}"
+        if self._policies.current.is_from_file and transcript.policy.name:
+            about += f" policy={transcript.policy.name}"
+        return about
+
     def collect(self) -> Iterator[Metric]:
-        """Yields the metrics that are read from the backend at each scrape."""
+        """Yields the metrics that are read from elsewhere at each scrape."""
+        log = self._recorder.log
         stats = self._backend.stats()
         vocabulary = known_vocabulary(self._backend)
         cache = Cache(0) if vocabulary is None else vocabulary.cache
@@ -84,5 +113,26 @@ class Metrics(Collector):
             ("draft_accepted_tokens", "Those of them that were right.", stats.accepted),
             ("rules_cache_hits", "Look-ups of compiled rules that hit.", cache.hits),
             ("rules_cache_misses", "Look-ups of compiled rules that missed.", cache.misses),
+            ("reloads", "Times that the rules were read again.", self._policies.reloads),
+            ("reloads_failed", "Times that they were at fault.", self._policies.failed_reloads),
+            ("audit_lines_lost", "Those that could not be written.", log.lost_lines if log else 0),
+            (
+                "shadow_skipped",
+                "Requests that shadow rules did not judge.",
+                self._recorder.unjudged,
+            ),
         ):
             yield CounterMetricFamily(f"logitsmith_{name}", about, count)
+
+
+class _MatchCounts(Collector):
+    def __init__(self, counts: Mapping[MatchKind, int]) -> None:
+        self._counts = counts
+
+    def collect(self) -> Iterator[Metric]:
+        about = "Matches that rules acted on, or that shadow rules would have."
+        labels = ["policy", "rule", "action", "shadow"]
+        family = CounterMetricFamily("logitsmith_rule_matches", about, labels=labels)
+        for (policy, rule, action, is_shadow), count in self._counts.items():
+            family.add_metric([policy, rule, action, "true" if is_shadow else "false"], count)
+        yield family

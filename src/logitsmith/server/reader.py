@@ -4,10 +4,10 @@ It runs on worker threads, since compiling may take a while.
 """
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict
-from functools import cache
-from typing import Any
+from functools import cache, partial
+from typing import Any, NamedTuple
 
 from logitsmith.api.messages import Message, message_as_json, parse_messages
 from logitsmith.api.replies import Decision, Reply
@@ -15,6 +15,7 @@ from logitsmith.backends.backend import (
     Backend,
     Chat,
     Completion,
+    Emit,
     Job,
     Relay,
     Relayed,
@@ -29,15 +30,29 @@ from logitsmith.pacing import paced
 from logitsmith.rules.fields import rules_from_fields, scope_of
 from logitsmith.rules.rule_set import RuleSet
 from logitsmith.rules.shorthands import RULE_FIELDS
+from logitsmith.server.audit.transcript import Returned, Transcript
 from logitsmith.server.config import Config
 from logitsmith.server.fields import ALIASES, canonical, without_rules
 from logitsmith.server.http.encoding import to_json
+from logitsmith.server.policies.fallback import rule_against, with_fallback
 
 Json = dict[str, Any]
 
 _RULES = (*RULE_FIELDS, "rule_sets")
 _OPTIONS = tuple(name for name in Options.model_fields if name != "processors")
 GENERATION = (*_RULES, *_OPTIONS, "stream", "stream_options")
+
+
+class Relayable(NamedTuple):
+    """A route that an upstream has too, so that a request under no rule can go on as it is.
+
+    Attributes:
+        fields: Those that the route reads.
+        read: Makes out what the upstream's response to a request holds, for the record.
+    """
+
+    fields: tuple[str, ...]
+    read: Callable[[Json, bytes], Returned]
 
 
 @cache
@@ -48,21 +63,30 @@ def _controls_among(known: tuple[str, ...]) -> frozenset[str]:
 
 
 class Reader:
-    """Reads what all dialects share, and the bodies of the server's own routes.
+    """Reads one request: what all dialects share, or the body of one of the server's own routes.
 
     Attributes:
         backend: What does the work.
         proxy: The same backend, if it stands in front of an upstream.
-        rules: The server's own, which hold for every request.
+        rules: The server's own, which hold for this request.
+        transcript: Of the request, for its record.
+        stored_responses: Whose each is, if there are several policies to keep apart.
+        listeners: Each is given the job when that starts, and gets its events before the client.
         limits: How much one request may ask for.
     """
 
-    def __init__(self, backend: Backend, config: Config) -> None:
+    def __init__(self, backend: Backend, config: Config, transcript: Transcript) -> None:
         self.backend = backend
         self.proxy = backend if isinstance(backend, Relay) else None
-        self.rules = config.rules
+        self.rules = transcript.policy.rules
+        self.transcript = transcript
         self.limits = config.limits
         self._config = config
+        self._policy = transcript.policy
+        self.listeners: list[Callable[[Job, Emit], Emit]] = []
+        self.stored_responses = None
+        if config.policies.current.is_from_file:
+            self.stored_responses = config.stored_responses
 
     def fields(
         self, body: Json, known: tuple[str, ...], controls: frozenset[str] | None = None
@@ -77,12 +101,19 @@ class Reader:
         )
         return {"repeatable": self._config.repeatable} | fields, notices
 
-    def relayed(self, path: str, body: Json, known: tuple[str, ...]) -> Relayed | None:
+    def relayed(self, path: str, body: Json, relayable: Relayable) -> Relayed | None:
         """Behind a proxy, prepares a request to go on as it is, if no rule at all concerns it."""
         if not self.proxy or self.rules:
             return None
+        known = relayable.fields
         free = without_rules(body, known, _controls_among(known), strict=self._config.strict)
-        return None if free is None else self.proxy.relay(path, free, self.rules)
+        if free is None:
+            return None
+        job = self.proxy.relay(path, free, self.rules)
+        if self._policy.shadow or self._config.recorder.log:
+            self.transcript.expect_relayed(partial(relayable.read, free))
+            self.listeners.append(self._transcribing)
+        return job
 
     def is_native(self, path: str, body: Json) -> bool:
         """Whether a request is to reach an upstream in its own dialect, and not as a chat."""
@@ -120,6 +151,7 @@ class Reader:
             rules,
             notices + warnings,
             most_held=self.limits.held,
+            cache_owner=self._policy.name,
             passed=fields.get("passed", {}),
         )
 
@@ -129,7 +161,11 @@ class Reader:
 
     def generate(self, request: Request) -> Job:
         """Prepares a request's job, and refuses it if it could return too many logprobs."""
-        job = self.backend.generate(request)
+        job = self.backend.generate(self.transcript.observed(request))
+        self.transcript.model = job.model or self.backend.name
+        self.listeners.append(self._transcribing)
+        if fallback := self._fallback_for(request):
+            self.listeners.append(lambda _job, emit: with_fallback(emit, fallback))
         options = request.options
         if options.alternatives is None:
             return job
@@ -141,6 +177,13 @@ class Reader:
         values = options.n * tokens * (options.alternatives + 1)
         self.limits.check("logprobs", values, "logprobs", "values")
         return job
+
+    def start(self, job: Job, emit: Emit) -> None:
+        """Starts the request's job, whose events go to `emit`."""
+        for listener in self.listeners:
+            emit = listener(job, emit)
+        job.emit = emit
+        self.backend.start(job)
 
     def choose(self, body: Json) -> Job:
         """Prepares the job for a request to `/v1/choose`."""
@@ -169,6 +212,17 @@ class Reader:
         self.limits.check("explained", len(rules) - first, "rules", "rules to explain")
         return {"rules": self.backend.explain(rules, first)} | extension(notices + warnings)
 
+    def _transcribing(self, _job: Job, emit: Emit) -> Emit:
+        return self.transcript.listening(emit)
+
+    def _fallback_for(self, request: Request) -> str:
+        """Returns the policy's fallback, unless one of the request's own rules keeps it out."""
+        fallback = self._policy.fallback
+        own = request.rules.visible()
+        if fallback and own and rule_against(fallback, with_messages_of(request.prompts[0], own)):
+            return ""
+        return fallback
+
     def _chat_defaults(self, messages: Sequence[Message]) -> Json:
         """Returns only those that the operator changed: an upstream gets each field that is set."""
         defaults: Json = {}
@@ -181,21 +235,20 @@ class Reader:
         return defaults
 
     def _rules(self, fields: Json) -> tuple[RuleSet, list[Notice]]:
-        config = self._config
         self.limits.check_rules(fields)
         own, notices = rules_from_fields(
-            fields, known_vocabulary(self.backend), config.client_vocabulary
+            fields, known_vocabulary(self.backend), self._config.client_vocabulary
         )
         self.limits.check_parsed(own)
         named = self._rule_sets(fields.get("rule_sets", []))
         scope = scope_of(fields)
         scoped = [rule_set.with_scope(scope) for rule_set in named]
-        return RuleSet.join(config.rules, *scoped, own), notices
+        return RuleSet.join(self.rules, *scoped, own), notices
 
     def _rule_sets(self, names: object) -> Iterable[RuleSet]:
         if not isinstance(names, list):
             names = [names]
-        sets = self._config.rule_sets
+        sets = self._policy.rule_sets
         chosen = {}
         for name in names:
             if not isinstance(name, str) or name not in sets:

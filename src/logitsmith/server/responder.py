@@ -7,7 +7,8 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from logitsmith.api.replies import Delta
-from logitsmith.backends.backend import Job, Relayed
+from logitsmith.backends.backend import Backend, Job, Relayed
+from logitsmith.server.config import Config
 from logitsmith.server.exchange import Exchange
 from logitsmith.server.http.admission import record_of
 from logitsmith.server.http.body import parse_body, read_body
@@ -15,7 +16,7 @@ from logitsmith.server.http.conventions import Conventions
 from logitsmith.server.http.encoding import to_json, to_json_in_parts
 from logitsmith.server.http.streams import EventStream, RelayedResponse, running
 from logitsmith.server.http.workers import Workers
-from logitsmith.server.reader import Json, Reader
+from logitsmith.server.reader import Json, Reader, Relayable
 
 T = TypeVar("T")
 
@@ -23,7 +24,8 @@ T = TypeVar("T")
 class Services(NamedTuple):
     """What all requests to one server share."""
 
-    reader: Reader
+    backend: Backend
+    config: Config
     workers: Workers
     started_at: int  # in seconds since the epoch
 
@@ -33,7 +35,9 @@ class Responder:
 
     def __init__(self, request: Request, services: Services, conventions: Conventions) -> None:
         self.request = request
-        self.reader = services.reader
+        self.record = record_of(request.scope)
+        assert self.record.transcript is not None  # the request has been let in
+        self.reader = Reader(services.backend, services.config, self.record.transcript)
         self.started_at = services.started_at
         self._workers = services.workers
         self._conventions = conventions
@@ -41,14 +45,13 @@ class Responder:
     async def generate(
         self,
         open_exchange: Callable[[Reader, Json], Exchange | Relayed],
-        relayable: tuple[str, ...] = (),
+        relayable: Relayable | None = None,
     ) -> Response:
         """Responds with generated text, whole or as a stream.
 
         Args:
             open_exchange: Reads the body. It is usually a subclass of `Exchange`.
-            relayable: If an upstream has this route too, the fields that it reads. Behind a proxy,
-                a request that no rule concerns then goes on as it is.
+            relayable: Given if an upstream has this route too.
         """
 
         def prepare(reader: Reader, body: Json) -> Exchange | Relayed:
@@ -59,12 +62,12 @@ class Responder:
         exchange = await self.read(prepare)
         if isinstance(exchange, Relayed):
             return self.relay(exchange)
-        record = record_of(self.request.scope)
-        record.job = exchange.job
-        record.replies = exchange.replies
+        self.record.job = exchange.job
+        self.record.replies = exchange.replies
+        self.reader.transcript.response_id = exchange.response_id
         if exchange.is_streamed:
             return EventStream(
-                self.reader.backend,
+                self.reader.start,
                 exchange.job,
                 self._conventions.framing,
                 exchange.events,
@@ -90,11 +93,12 @@ class Responder:
 
     def relay(self, job: Relayed) -> Response:
         """Responds with whatever the upstream does."""
-        return RelayedResponse(self.reader.backend, job, self._conventions)
+        return RelayedResponse(self.reader.start, job, self._conventions)
 
     async def read(self, work: Callable[[Reader, Json], T]) -> T:
         """Receives the body, and then parses it and does the `work` on a worker thread."""
         body = await self.body()
+        self.reader.transcript.size += len(body)
 
         def parse_and_work() -> T:
             return work(self.reader, parse_body(body, self.reader.limits))
@@ -108,8 +112,8 @@ class Responder:
 
     async def run(self, job: Job) -> list[Delta]:
         """Runs a job to its end, unless the client leaves, and returns its deltas."""
-        record_of(self.request.scope).job = job
-        with running(self.reader.backend, job, self.request.receive) as deltas:
+        self.record.job = job
+        with running(self.reader.start, job, self.request.receive) as deltas:
             return [delta async for delta in deltas]
 
 

@@ -1,9 +1,10 @@
 """The server's own routes, which belong to no other program's API."""
 
 import asyncio
+from collections.abc import Callable
 from typing import cast
 
-from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, CollectorRegistry, generate_latest
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from starlette.responses import Response
 
 from logitsmith.api.replies import Decision
@@ -25,12 +26,13 @@ from logitsmith.server.reader import Reader, decided
 from logitsmith.server.responder import Responder, json_response
 
 
-def own_endpoints(registry: CollectorRegistry) -> list[Endpoint]:
-    """Returns the routes. `/metrics` shows what is in the `registry`."""
+def own_endpoints(exposition: Callable[[bool], bytes]) -> list[Endpoint]:
+    """Returns the routes. `exposition` gives the metrics: for true, with those of shadow rules."""
 
     async def metrics(responder: Responder) -> Response:
         """For Prometheus."""
-        return Response(generate_latest(registry), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+        text = await asyncio.to_thread(exposition, responder.record.is_operators)
+        return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
     return [
         Endpoint("POST", "/v1/choose", choose, _choose_bodies),

@@ -9,6 +9,7 @@ import re
 import signal
 import socket
 import sys
+from collections.abc import Callable
 
 import uvicorn
 
@@ -47,6 +48,17 @@ def reserve(host: str, port: int) -> socket.socket:
     return listener
 
 
+def on_hang_up(*actions: Callable[[], None]) -> None:
+    """Has SIGHUP do these, and no longer end the process."""
+
+    def handle(_number: int, _frame: object) -> None:
+        for action in actions:
+            action()
+
+    if sys.platform != "win32":
+        signal.signal(signal.SIGHUP, handle)
+
+
 def serve(backend: Backend, config: Config, listener: socket.socket) -> None:
     """Serves on the socket from `reserve`, until SIGINT or SIGTERM."""
     settings = uvicorn.Config(
@@ -75,7 +87,7 @@ def serve(backend: Backend, config: Config, listener: socket.socket) -> None:
         signal.signal(number, server.handle_exit)
     address = f"[{host}]" if ":" in host else host
     _LOG.info("Serving %s at http://%s:%d", backend.name, address, port)
-    if not config.is_local and config.api_key is None:
+    if not config.is_local and config.policies.current.keyless:
         _LOG.warning("Anyone who can reach this address can use the model. Set --api-key.")
     server.run([listener])
 

@@ -135,7 +135,11 @@ class LocalBackend:
             for number, prompt in enumerate(prompts)
         ]
         return LocalJob(
-            tasks, options.repeatable, prompt_tokens=sum(lengths), prompt_lengths=lengths
+            tasks,
+            options.repeatable,
+            prompt_tokens=sum(lengths),
+            prompt_lengths=lengths,
+            cache_owner=request.cache_owner,
         )
 
     def choose(self, request: Request, candidates: object) -> Job:
@@ -153,6 +157,7 @@ class LocalBackend:
         job.notices[:0] = [*request.notices, *prompt.notices]
         job.notices += self._context.warnings(job.length)
         job.repeatable = request.options.repeatable
+        job.cache_owner = request.cache_owner
         return job
 
     def explain(self, rules: RuleSet, first: int) -> list[Explanation]:

@@ -52,6 +52,7 @@ class HostCache:
                 length=slot.length,
                 last_used=slot.last_used,
                 checkpoints=list(slot.checkpoints),
+                owner=slot.owner,
             )
             self.swapped[prefix] = state
 

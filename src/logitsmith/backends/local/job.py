@@ -60,3 +60,4 @@ class LocalJob(Job):
     repeatable: bool  # it runs alone, on empty caches
     started_tasks: int = 0
     open_tasks: int = 0
+    cache_owner: str = ""  # as in its `Request`

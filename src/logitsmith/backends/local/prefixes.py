@@ -17,10 +17,15 @@ class Prefix:
     length: int = 0
     last_used: int = 0  # by a clock that counts requests
     checkpoints: list[SavedCache] = field(default_factory=list)
+    owner: str = ""  # of the job that it was read for
 
     @property
     def tokens(self) -> Ids:
         return self.buffer[: self.length]
+
+    def shared_with(self, tokens: Ids, owner: str) -> int:
+        """Returns how many of the first tokens it has, and may give to this owner's task."""
+        return common_length(self.tokens, tokens) if owner == self.owner else 0
 
     def checkpoint_for(self, length: int) -> SavedCache | None:
         """Returns the last checkpoint that is no longer than `length`."""

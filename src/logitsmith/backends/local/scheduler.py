@@ -178,7 +178,7 @@ class Scheduler:
                     self._alone = job
                     self._start(job, tasks.popleft())
                 return
-            must_wait = self._is_being_read(tasks[0])
+            must_wait = self._is_being_read(tasks[0], job.cache_owner)
             if must_wait:
                 deferred += 1
             else:
@@ -200,15 +200,15 @@ class Scheduler:
             with self._changed:
                 self._jobs[job] = self._jobs.pop(job)  # its turn is over, so it goes last
 
-    def _is_being_read(self, task: Task) -> bool:
+    def _is_being_read(self, task: Task, owner: str) -> bool:
         """Whether another slot is about to have a long prefix of this task to copy."""
         reusable = task.tokens[: task.wanted]
         coming = [
             common_length(other.tokens, reusable)
             for slot, _, other in self._slots.busy()
-            if len(other.tokens) - slot.length >= _WORTH_WAITING
+            if slot.owner == owner and len(other.tokens) - slot.length >= _WORTH_WAITING
         ]
-        return bool(coming) and max(coming) - self._slots.cached(reusable) >= _WORTH_WAITING
+        return bool(coming) and max(coming) - self._slots.cached(reusable, owner) >= _WORTH_WAITING
 
     def _step(self) -> None:
         feeds = self._plan_batch()

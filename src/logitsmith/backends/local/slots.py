@@ -6,7 +6,7 @@ from logitsmith.arrays import Ids
 from logitsmith.backends.local import checkpoints
 from logitsmith.backends.local.host_cache import HostCache
 from logitsmith.backends.local.job import LocalJob, Task
-from logitsmith.backends.local.prefixes import Prefix, Slot, common_length
+from logitsmith.backends.local.prefixes import Prefix, Slot
 from logitsmith.engines.engine import Engine, Feed
 
 _WORTH_SAVING = 128  # tokens that would be lost
@@ -35,9 +35,9 @@ class Slots:
     def has_room(self) -> bool:
         return any(slot.work is None for slot in self.all)
 
-    def cached(self, tokens: Ids) -> int:
-        """Returns how many of the first tokens have been read before."""
-        return max(common_length(prefix.tokens, tokens) for prefix in self.host.prefixes())
+    def cached(self, tokens: Ids, owner: str) -> int:
+        """Returns how many of the first tokens have been read before, for this owner."""
+        return max(prefix.shared_with(tokens, owner) for prefix in self.host.prefixes())
 
     def assign(self, job: LocalJob, task: Task) -> Slot:
         """Puts the task in a free slot. If the engine raises, that slot is left empty and free."""
@@ -48,7 +48,7 @@ class Slots:
         wanted = task.tokens[: task.wanted]
         # A repeatable job uses only the first slot, so that its rounding is always the same.
         candidates = self.all[:1] if job.repeatable else self.host.prefixes()
-        shared = {prefix: common_length(prefix.tokens, wanted) for prefix in candidates}
+        shared = {prefix: prefix.shared_with(wanted, job.cache_owner) for prefix in candidates}
         source = self._best_source(shared)
         slot = self.all[0] if job.repeatable else self._target(source, shared[source])
         try:
@@ -59,6 +59,7 @@ class Slots:
             self.clear(slot)
             raise
         slot.work = (job, task)
+        slot.owner = job.cache_owner
         slot.last_used = self.host.clock
         slot.branch = max(shared.values())
         self.host.make_room()  # the source's checkpoints were not counted while it was loaded
@@ -133,7 +134,7 @@ class Slots:
     def _replace(self, slot: Slot, source: Prefix, shared: int) -> None:
         """Makes the slot begin with the first `shared` tokens of the source."""
         state = self.host.swapped.pop(source, None)  # so that making room cannot evict it
-        already_held = common_length(slot.tokens, source.tokens[:shared])
+        already_held = slot.shared_with(source.tokens[:shared], source.owner)
         self._swap_out(slot, kept=already_held)
         if source is slot or shared == 0:
             return
@@ -154,7 +155,7 @@ class Slots:
         if not _is_worth_saving(slot.length - kept, slot.length):
             return
         others = [prefix for prefix in self.host.prefixes() if prefix is not slot]
-        elsewhere = max((common_length(other.tokens, slot.tokens) for other in others), default=0)
+        elsewhere = max((other.shared_with(slot.tokens, slot.owner) for other in others), default=0)
         if _is_worth_saving(slot.length - elsewhere, slot.length):
             self.host.swap_out(slot)
 

@@ -34,19 +34,28 @@ class ReadList(NamedTuple):
     rules: tuple[Rule, ...]
     summary: str
     warnings: list[str]
+    format: str
 
 
 def read(path: Path, format: str | None = None, encoding: str | None = None) -> tuple[Rule, ...]:
     """Returns a file's rules, and logs how it was read."""
+    return read_bytes(content_of(path), path.name, format, encoding).rules
+
+
+def content_of(path: Path) -> bytes:
     try:
-        data = path.read_bytes()
+        return path.read_bytes()
     except OSError as error:
         raise RequestError(f"Cannot read {path}: {error.strerror}.") from error
-    reading = parse(data, path.name, format, encoding)
+
+
+def read_bytes(data: bytes, name: str, format: str | None, encoding: str | None) -> ReadList:
+    """Reads the content of a file of this name, and logs how."""
+    reading = parse(data, name, format, encoding)
     _LOG.info("%s", reading.summary)
     for warning in reading.warnings:
-        _LOG.warning("%s: %s", path.name, warning)
-    return reading.rules
+        _LOG.warning("%s: %s", name, warning)
+    return reading
 
 
 def parse(
@@ -70,7 +79,7 @@ def parse(
     if not rules and found != "rules" and not collector.is_skipped:
         collector.warn("It has no entries.")
     summary = f"Read {name} as {FORMATS[found]} ({found}, {encoding}): {_described_effects(rules)}."
-    return ReadList(rules, summary, collector.warnings())
+    return ReadList(rules, summary, collector.warnings(), found)
 
 
 def _read_content(collector: Collector, text: str, name: str, format: str | None) -> str:

@@ -9,15 +9,18 @@ from queue import Empty, SimpleQueue
 from typing import NamedTuple, cast
 
 from logitsmith.api.replies import Decision, Delta, Reply
-from logitsmith.backends.backend import Event, Job
+from logitsmith.backends.backend import Backend, Event, Job
 from logitsmith.errors import GenerationError, LogitsmithError, Notice
+from logitsmith.server.audit.transcript import Transcript
 from logitsmith.server.batch.lines import InputLine
 from logitsmith.server.batch.waits import seconds_to_wait
+from logitsmith.server.config import Config
 from logitsmith.server.dialects.openai.chat import ChatExchange
 from logitsmith.server.dialects.openai.completions import CompletionsExchange
 from logitsmith.server.dialects.openai.responses import ResponsesExchange
 from logitsmith.server.exchange import Exchange
 from logitsmith.server.http.errors import status_of
+from logitsmith.server.policies.policy import ServerPolicy
 from logitsmith.server.reader import Json, Reader, decided
 
 _LOG = logging.getLogger("logitsmith")
@@ -37,6 +40,7 @@ class Outcome(NamedTuple):
     """A line's response or error, with the replies and warnings in it."""
 
     line: InputLine
+    transcript: Transcript
     result: Json | LogitsmithError
     replies: Sequence[Reply] = ()
     warnings: Sequence[Notice] = ()
@@ -65,14 +69,17 @@ class Summary:
         self.warnings.update({notice.code for notice in outcome.warnings})
 
 
-def outcomes(reader: Reader, lines: Iterable[InputLine]) -> Iterator[Outcome]:
+def outcomes(
+    backend: Backend, config: Config, policy: ServerPolicy, lines: Iterable[InputLine]
+) -> Iterator[Outcome]:
     """Yields each line's outcome as it ends. Closing the iterator stops the work.
 
     Raises:
         GenerationError: The backend fails whatever it is asked, so going on would be of no use.
     """
     failures = 0
-    for outcome in _as_they_end(reader, iter(lines)):
+    for outcome in _as_they_end(backend, config, policy, iter(lines)):
+        _record(config, outcome)
         yield outcome
         if not isinstance(outcome.result, LogitsmithError):
             failures = 0
@@ -92,23 +99,29 @@ class _RunningLine:
         """Starts the line's job. Its events go to a queue that all lines share."""
         url, body = line.request()
         self.line = line
+        self.transcript = reader.transcript
         self.deltas: list[Delta] = []
         self._exchange = _EXCHANGES[url](reader, body) if url in _EXCHANGES else None
         self.job: Job = self._exchange.job if self._exchange else reader.choose(body)
-        self.job.emit = lambda event: events.put((self, event))
-        reader.backend.start(self.job)
+        if self._exchange:
+            self.transcript.response_id = self._exchange.response_id
+        reader.start(self.job, lambda event: events.put((self, event)))
 
     def outcome(self) -> Outcome:
         if self._exchange is None:
             decision = cast(Decision, self.job.decision)
-            return Outcome(self.line, decided(decision), warnings=decision.warnings)
+            return Outcome(
+                self.line, self.transcript, decided(decision), warnings=decision.warnings
+            )
         response = cast(Json, self._exchange.whole(self.deltas))
         replies = list(self._exchange.replies.values())
         warnings = [notice for reply in replies for notice in reply.warnings]
-        return Outcome(self.line, response, replies=replies, warnings=warnings)
+        return Outcome(self.line, self.transcript, response, replies=replies, warnings=warnings)
 
 
-def _as_they_end(reader: Reader, lines: Iterator[InputLine]) -> Iterator[Outcome]:
+def _as_they_end(
+    backend: Backend, config: Config, policy: ServerPolicy, lines: Iterator[InputLine]
+) -> Iterator[Outcome]:
     """Keeps enough lines running to fill the slots, and yields each outcome as it comes.
 
     When an upstream asks for a wait, no line is begun until that is over, and then its line first.
@@ -118,7 +131,7 @@ def _as_they_end(reader: Reader, lines: Iterator[InputLine]) -> Iterator[Outcome
     waiting: deque[InputLine] = deque()
     waits = Counter[int]()  # by a line's number
     resume_at = 0.0
-    most = _JOBS_A_SLOT * reader.backend.parallel
+    most = _JOBS_A_SLOT * backend.parallel
 
     def waits_for(line: InputLine, error: LogitsmithError) -> bool:
         nonlocal resume_at
@@ -136,12 +149,13 @@ def _as_they_end(reader: Reader, lines: Iterator[InputLine]) -> Iterator[Outcome
                 line = waiting.popleft() if waiting else next(lines, None)
                 if line is None:
                     break
+                reader = Reader(backend, config, Transcript(policy))
                 try:
                     running.add(_RunningLine(reader, line, events))
                 except Exception as error:
                     failure = _reportable(error, line)
                     if not waits_for(line, failure):
-                        yield Outcome(line, failure)
+                        yield Outcome(line, reader.transcript, failure)
             if not (running or waiting):
                 return
             is_paused = bool(waiting) and len(running) < most
@@ -157,10 +171,20 @@ def _as_they_end(reader: Reader, lines: Iterator[InputLine]) -> Iterator[Outcome
             if event is None:
                 yield work.outcome()
             elif not waits_for(work.line, event):
-                yield Outcome(work.line, event)
+                yield Outcome(work.line, work.transcript, event)
     finally:
         for work in running:
             work.job.cancel()
+
+
+def _record(config: Config, outcome: Outcome) -> None:
+    line = outcome.line
+    about = {
+        "route": "other" if line.fault else line.request()[0],
+        "status": status_of(outcome.result) if isinstance(outcome.result, LogitsmithError) else 200,
+        "custom_id": line.custom_id,
+    }
+    config.recorder.record(outcome.transcript, about)
 
 
 def _reportable(error: Exception, line: InputLine) -> LogitsmithError:

@@ -12,6 +12,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from logitsmith.api.replies import Reply
 from logitsmith.backends.backend import Job
 from logitsmith.errors import LogitsmithError
+from logitsmith.server.audit.transcript import Transcript
 from logitsmith.server.config import Config
 from logitsmith.server.http.access import check_access
 from logitsmith.server.http.conventions import Conventions
@@ -31,6 +32,8 @@ class RequestRecord:
     status: int = 0
     job: Job | None = None
     replies: Mapping[int, Reply] = field(default_factory=dict)
+    transcript: Transcript | None = None  # once its key has picked a policy
+    is_operators: bool = False  # as in `Access`
 
 
 def record_of(scope: Scope) -> RequestRecord:
@@ -81,7 +84,12 @@ class Admission:
         self, scope: Scope, receive: Receive, send: Send, conventions: Conventions
     ) -> None:
         headers = Headers(scope=scope)
-        check_access(self.config, scope["method"], scope["path"], headers, conventions.credentials)
+        access = check_access(
+            self.config, scope["method"], scope["path"], headers, conventions.credentials
+        )
+        record = record_of(scope)
+        record.transcript = Transcript(access.policy)
+        record.is_operators = access.is_operators
         if scope["method"] != "POST":  # it does no work, so it takes no room
             await self.app(scope, receive, send)
             return

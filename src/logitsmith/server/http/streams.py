@@ -12,7 +12,7 @@ from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from logitsmith.api.replies import Delta
-from logitsmith.backends.backend import Backend, Event, Job, Relayed
+from logitsmith.backends.backend import Emit, Event, Job, Relayed
 from logitsmith.errors import LogitsmithError
 from logitsmith.server.http.admission import record_of
 from logitsmith.server.http.conventions import Conventions, Encode, Framing
@@ -20,6 +20,7 @@ from logitsmith.server.http.encoding import to_json, to_json_in_parts
 from logitsmith.server.http.errors import status_of
 from logitsmith.server.http.workers import disconnected
 
+Start = Callable[[Job, Emit], None]  # starts a job, whose events then go to the function
 _Queue = asyncio.Queue[Event | ClientDisconnect]
 _FEW_LOGPROBS = 16
 KEEP_ALIVE_SECONDS = 10.0  # gateways end a connection that is silent for 30 or 60
@@ -52,7 +53,7 @@ _MAILBOXES = WeakKeyDictionary[asyncio.AbstractEventLoop, _Mailbox]()
 
 @contextmanager
 def running(
-    backend: Backend, job: Job, receive: Receive, *, ticks: bool = False
+    start: Start, job: Job, receive: Receive, *, ticks: bool = False
 ) -> Iterator[AsyncIterator[Delta]]:
     """Starts the job and gives its deltas. They queue here, so the engine waits for no reader.
 
@@ -71,8 +72,7 @@ def running(
             await asyncio.sleep(KEEP_ALIVE_SECONDS / 2)
             events.put_nowait(_SILENCE)
 
-    job.emit = partial(_MAILBOXES.setdefault(loop, _Mailbox()).post, loop, events)
-    backend.start(job)
+    start(job, partial(_MAILBOXES.setdefault(loop, _Mailbox()).post, loop, events))
     tasks = [loop.create_task(watch()), loop.create_task(tick())]
     try:
         yield _deltas(events)
@@ -107,7 +107,7 @@ class EventStream(Response):
 
     def __init__(
         self,
-        backend: Backend,
+        start: Start,
         job: Job,
         framing: Framing,
         events: Callable[[Delta], Iterable[object]],
@@ -117,7 +117,7 @@ class EventStream(Response):
         self.status_code = 200
         self.media_type = framing.media_type
         self.background = None
-        self._backend = backend
+        self._start = start
         self._job = job
         self._frame = framing.frame
         self._events = events
@@ -126,7 +126,7 @@ class EventStream(Response):
         self._keep_alive = framing.keep_alive
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        with running(self._backend, self._job, receive, ticks=True) as every:
+        with running(self._start, self._job, receive, ticks=True) as every:
             deltas = _without_needless_ticks(every)
             first = None
             if self._job.may_be_refused:  # then the response has the upstream's status
@@ -169,14 +169,14 @@ class EventStream(Response):
 class RelayedResponse(Response):
     """Runs a job that asks an upstream directly, and sends its response as it comes."""
 
-    def __init__(self, backend: Backend, job: Relayed, conventions: Conventions) -> None:
+    def __init__(self, start: Start, job: Relayed, conventions: Conventions) -> None:
         self.background = None
-        self._backend = backend
+        self._start = start
         self._job = job
         self._conventions = conventions
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        with running(self._backend, self._job, receive) as deltas:
+        with running(self._start, self._job, receive) as deltas:
             await anext(deltas, None)
             self.init_headers({**self._job.headers, "X-Accel-Buffering": "no"})
             start = {"type": "http.response.start", "status": self._job.status}

@@ -16,7 +16,12 @@ _WARNING = all_of(code=TEXT, param=TEXT_OR_NULL, message=TEXT)
 _MATCHES = all_of(rule=TEXT, action=TEXT, part=TEXT, count=COUNT)
 # The field `logitsmith`, which is added to a response in every dialect.
 EXTENSION = object_of(
-    {"warnings": list_of(_WARNING), "rewinds": COUNT, "matches": list_of(_MATCHES), "upstream_tokens": COUNT},
+    {
+        "warnings": list_of(_WARNING),
+        "rewinds": COUNT,
+        "matches": list_of(_MATCHES),
+        "upstream_tokens": COUNT,
+    },
     "warnings",
     "rewinds",
     "matches",

@@ -77,7 +77,11 @@ def _read_list(data: bytes, name: str, format: str | None, limits: Limits) -> Js
     with blame("file"):
         limits.check("entries", data.count(b"\n") + data.count(b","), "file", "lines and commas")
         reading = files.parse(data, name[:80], format or None)
-    return reading._asdict() | {"rules": to_json(reading.rules)}
+    return {
+        "rules": to_json(reading.rules),
+        "summary": reading.summary,
+        "warnings": reading.warnings,
+    }
 
 
 def _saved_rules(reader: Reader, body: Json) -> Json:

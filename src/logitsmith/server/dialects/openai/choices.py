@@ -92,6 +92,9 @@ class ChoicesExchange(Exchange):
             if is_last and self._with_usage:
                 yield {**self._head, "choices": [], "usage": self._usage()}
 
+    def response_id(self) -> str:
+        return str(self._head["id"])
+
     def last_events(self, error: LogitsmithError | None) -> list[Json | bytes]:
         return [error_body(error) if error else b"[DONE]"]
 

@@ -9,19 +9,22 @@ from logitsmith.server.dialects.openai import schemas
 from logitsmith.server.dialects.openai.chat import ChatExchange
 from logitsmith.server.dialects.openai.completions import CompletionsExchange
 from logitsmith.server.dialects.openai.conventions import CONVENTIONS
+from logitsmith.server.dialects.openai.relayed import read_choices
 from logitsmith.server.dialects.openai.responses import open_responses
-from logitsmith.server.reader import Json
+from logitsmith.server.reader import Json, Relayable
 from logitsmith.server.responder import Responder, json_response
 
 
 async def chat(responder: Responder) -> Response:
     """Answers a conversation, as OpenAI's route does."""
-    return await responder.generate(ChatExchange, relayable=ChatExchange.known)
+    return await responder.generate(ChatExchange, Relayable(ChatExchange.known, read_choices))
 
 
 async def complete(responder: Responder) -> Response:
     """Continues one prompt or several, as OpenAI's route does."""
-    return await responder.generate(CompletionsExchange, relayable=CompletionsExchange.known)
+    return await responder.generate(
+        CompletionsExchange, Relayable(CompletionsExchange.known, read_choices)
+    )
 
 
 async def respond(responder: Responder) -> Response:

@@ -15,12 +15,14 @@ from logitsmith.errors import LogitsmithError, UpstreamError
 from logitsmith.server.dialects.openai import responses_input, responses_native
 from logitsmith.server.dialects.openai.choices import StreamFields, with_alternatives
 from logitsmith.server.dialects.openai.conventions import error_body
+from logitsmith.server.dialects.openai.relayed import read_response
 from logitsmith.server.dialects.openai.responses_input import ResponseFields
+from logitsmith.server.dialects.openai.responses_stored import keep_to_policy
 from logitsmith.server.dialects.openai.responses_tools import Toolbox
 from logitsmith.server.dialects.openai.signatures import sealed
 from logitsmith.server.dialects.openai.usage import in_responses, usage_of
 from logitsmith.server.exchange import Exchange
-from logitsmith.server.reader import GENERATION, Json, Reader, extension
+from logitsmith.server.reader import GENERATION, Json, Reader, Relayable, extension
 
 _WHY_INCOMPLETE = {"length": "max_output_tokens", "content_filter": "content_filter"}
 _TEXT_OF_CALL = {"function_call": "arguments", "custom_tool_call": "input"}
@@ -109,6 +111,9 @@ class ResponsesExchange(Exchange):
 
     def events(self, delta: Delta) -> Iterator[Json]:
         return map(self._numbered, self._events(delta))
+
+    def response_id(self) -> str:
+        return str(self._head["id"])
 
     def last_events(self, error: LogitsmithError | None) -> list[Json | bytes]:
         """OpenAI's client raises at an event with an `error`. Others wait for the failure."""
@@ -343,8 +348,9 @@ def open_responses(reader: Reader, body: Json) -> ResponsesExchange | Relayed:
     is_native = reader.is_native(responses_native.PATH, body)
     if is_native:
         responses_native.refuse_background(body)
+        keep_to_policy(reader, body)
         known = (*ResponsesExchange.known, *responses_native.ECHOED)
-        if relayed := reader.relayed(responses_native.PATH, body, known):
+        if relayed := reader.relayed(responses_native.PATH, body, Relayable(known, read_response)):
             return relayed
     return ResponsesExchange(reader, body, is_native)
 

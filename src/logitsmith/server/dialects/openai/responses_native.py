@@ -77,8 +77,8 @@ def request_of(reader: Reader, body: Json, known: tuple[str, ...]) -> Request:
     }
     native = NativeBody(PATH, sent, schemas, may_repeat=not body.get("conversation"))
     with own_names():
-        request = reader.request([Chat(list(_messages(body)), {}, native)], fields, notices)
-    stored = next(_stored_history(body), None)
+        request = reader.request([Chat(list(turns_in(body)), {}, native)], fields, notices)
+    stored = next(stored_history(body), None)
     if stored and request.rules.needs_messages():
         message = f"{stored}: a rule reads the conversation, and cannot see what is stored."
         raise RequestError(f"{message} Send all of it in input.", param=stored, code="unsupported")
@@ -89,7 +89,7 @@ def _is_kept_back(name: str) -> bool:
     return name != "max_output_tokens" and ALIASES.get(name, name) in _KEPT_BACK
 
 
-def _messages(body: Json) -> Iterator[Message]:
+def turns_in(body: Json) -> Iterator[Message]:
     """Yields the turns that have text, for the rules that read a conversation."""
     if isinstance(body.get("instructions"), str):
         yield Message("system", body["instructions"])
@@ -113,7 +113,7 @@ def _text_of_output(output: str | list[object]) -> str:
     return "\n".join(text for text in texts if isinstance(text, str))
 
 
-def _stored_history(body: Json) -> Iterator[str]:
+def stored_history(body: Json) -> Iterator[str]:
     """Yields the fields that stand for turns which are not in the request."""
     yield from filter(body.get, _STORED_HISTORY)
     items = body.get("input")

@@ -1,0 +1,1 @@
+"""Which rules hold for which key: reading them, checking them, and changing them in flight."""
