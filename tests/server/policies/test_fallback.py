@@ -2,7 +2,7 @@
 
 import pytest
 
-from logitsmith import Rules
+from logitsmith import Detector, Rules
 from logitsmith.rules.rules import rules_of
 
 from support import user
@@ -72,3 +72,14 @@ def test_it_is_not_put_after_text_that_was_sent(models, backend):
             expected,
             "content_filter",
         )
+
+
+def test_it_is_the_answer_when_a_detector_fails_on_the_first_sentence(models):
+    def is_rude(span):
+        if span.text == "Cat.":
+            raise ConnectionError
+        return False
+
+    rules = Rules().ban(detect=[Detector("rude", unit="sentence", test=is_rude)])
+    with stubborn(models, rules=rules_of(rules)) as server:
+        assert answer(server) == (SORRY, "content_filter")

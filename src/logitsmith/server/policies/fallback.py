@@ -12,6 +12,7 @@ from logitsmith.rules.violations import spans_with_rules
 _GAVE_UP = frozenset(
     [
         "banned_in_copy",
+        "detector_failed",
         "match_too_long",
         "no_token_left",
         "requirement_unmet",
