@@ -70,7 +70,8 @@ class Reader:
         proxy: The same backend, if it stands in front of an upstream.
         rules: The server's own, which hold for this request.
         transcript: Of the request, for its record.
-        stored_responses: Whose each is, if there are several policies to keep apart.
+        stored_responses: What is known of those that an upstream stores.
+        keeps_policies_apart: Whether there may be several.
         listeners: Each is given the job when that starts, and gets its events before the client.
         limits: How much one request may ask for.
     """
@@ -84,9 +85,8 @@ class Reader:
         self._config = config
         self._policy = transcript.policy
         self.listeners: list[Callable[[Job, Emit], Emit]] = []
-        self.stored_responses = None
-        if config.policies.current.is_from_file:
-            self.stored_responses = config.stored_responses
+        self.stored_responses = config.stored_responses
+        self.keeps_policies_apart = config.policies.current.is_from_file
 
     def fields(
         self, body: Json, known: tuple[str, ...], controls: frozenset[str] | None = None

@@ -6,7 +6,7 @@ from logitsmith import Rules
 from logitsmith.server.http import streams
 
 from support import user
-from support.hosted import Gemini, OpenAi, proxied
+from support.hosted import MODEL, Gemini, OpenAi, proxied
 from support.servers import CHAT
 
 RESPONSES = "/v1/responses"
@@ -36,3 +36,19 @@ def test_a_held_stream_is_kept_alive(kind, path, body, sign, monkeypatch):
                 service.resume.set()
     assert lines.count(sign) >= 3
     assert "We dig in." in "".join(lines)
+
+
+def test_a_held_response_is_kept_alive_under_the_upstreams_id(monkeypatch):
+    monkeypatch.setattr(streams, "KEEP_ALIVE_SECONDS", 0.05)
+    service = OpenAi('{"plan": "dig"}')
+    service.pause = 1
+    fields = {"model": MODEL, "input": "Hi", "text": {"format": {"type": "json_object"}}}
+    with (
+        proxied(service, Rules().ban(words=["delve"])) as server,
+        server.openai.responses.stream(**fields) as stream,
+    ):
+        next(stream)
+        service.resume.set()
+        response = stream.get_final_response()
+        server.ok(RESPONSES, input="And?", previous_response_id=response.id)
+    assert response.output_text == '{"plan": "dig"}'

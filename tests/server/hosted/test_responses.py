@@ -274,3 +274,25 @@ def test_a_developers_later_message_reaches_a_chat_as_the_systems():
     with proxied(service, BAN) as server:
         server.ok(RESPONSES, input=items)
     assert service.bodies[0]["messages"][1] == {"role": "system", "content": "Be brief."}
+
+
+ORDER = {"type": "function", "name": "order", "parameters": {"type": "object"}}
+
+
+@pytest.mark.parametrize("first", [TEMPTED, "We delve."], ids=["after text", "before any"])
+def test_a_stream_keeps_its_id_and_that_leads_to_its_last_try(first):
+    service = ReasoningOpenAi(first, Turn(MENDED, calls=[("order", "{}")]), "Fine.")
+    with proxied(service) as server:
+        fields = {"model": MODEL, "tools": [ORDER], "extra_body": {"bad_words": ["delve"]}}
+        with server.openai.responses.stream(input="Hi", **fields) as stream:
+            response = stream.get_final_response()
+        call_id = response.output[-1].call_id
+        result = [{"type": "function_call_output", "call_id": call_id, "output": "Late."}]
+        judged = server.openai.responses.create(
+            input=result, previous_response_id=response.id, **fields
+        )
+        passed = server.ok(RESPONSES, input=result, previous_response_id=response.id)
+    assert (response.output_text, judged.output_text, text_of(passed)) == (MENDED, "Fine.", "Fine.")
+    assert judged.previous_response_id == response.id
+    if first != TEMPTED:  # then any other proxy can continue it too
+        assert service.bodies[-1]["previous_response_id"] == response.id

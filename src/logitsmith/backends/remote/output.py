@@ -58,7 +58,6 @@ class RemoteOutput:
         self._field_judge = FieldJudge(plan.rules)
         self._extra: Mapping[str, Any] = {}  # of the message
         self._message_start = 0  # in the answer, where a dialect has several messages
-        self._has_begun_response = False
         # A response in the client's own dialect repeats these. The client has them already.
         self._echoed = request.fields.keys() if request.native_path else frozenset[str]()
         self._kept: list[Delta] = []  # for a client that does not stream
@@ -137,11 +136,9 @@ class RemoteOutput:
             self._send_whole("answer", [Piece(value, tokens=0)])
 
     def begin_response(self, fields: Mapping[str, Any]) -> None:
-        """Sends what a response in the client's own dialect says of itself, such as its id."""
-        if not self._has_begun_response:
-            self._has_begun_response = True
-            response = self._field_judge.kept(self._not_echoed(fields), "answer")
-            self._post(Delta(self._choice, "", [], extras=Extras(response=response)))
+        """Sends what a try in the client's own dialect says of itself, such as its id."""
+        response = self._field_judge.kept(self._not_echoed(fields), "answer")
+        self._post(Delta(self._choice, "", [], extras=Extras(response=response)))
 
     def judged_item(self, item: Item) -> Item:
         """Returns an item without its fields that have a match. It may take a while."""

@@ -133,6 +133,9 @@ class WholeWriter:
 
         async def take(batch: Batch) -> bool:
             events.extend(batch)
+            for event in batch:
+                if isinstance(event, Piece) and event.item and event.item.kind == "response":
+                    self._output.begin_response(event.item.body)  # a keep-alive needs its id
             return True
 
         await self._tries.ask(self._meter, self._first, take)

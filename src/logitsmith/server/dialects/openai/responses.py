@@ -17,7 +17,7 @@ from logitsmith.server.dialects.openai.choices import StreamFields, with_alterna
 from logitsmith.server.dialects.openai.conventions import error_body
 from logitsmith.server.dialects.openai.relayed import read_response
 from logitsmith.server.dialects.openai.responses_input import ResponseFields
-from logitsmith.server.dialects.openai.responses_stored import keep_to_policy
+from logitsmith.server.dialects.openai.responses_stored import from_last_try, keep_to_policy
 from logitsmith.server.dialects.openai.responses_tools import Toolbox
 from logitsmith.server.dialects.openai.signatures import sealed
 from logitsmith.server.dialects.openai.usage import in_responses, usage_of
@@ -80,9 +80,10 @@ class ResponsesExchange(Exchange):
         if is_native is None:
             is_native = reader.is_native(responses_native.PATH, body)
         self._is_native = is_native
+        self._stored = reader.stored_responses
         self._toolbox = Toolbox([], [])
         if self._is_native:
-            request = responses_native.request_of(reader, body, self.known)
+            request = responses_native.request_of(reader, from_last_try(reader, body), self.known)
             own = {name: body[name] for name in body.keys() & responses_native.ECHOED}
         else:
             request, own = self._translated(reader, body)
@@ -174,9 +175,9 @@ class ResponsesExchange(Exchange):
 
     def _events(self, delta: Delta) -> Iterator[Json]:
         if delta.extras and self._is_native:
-            self._head |= delta.extras.response
-        elif self._is_native and not (delta.text or delta.reply or delta.item or delta.calls):
-            return  # the upstream has yet to tell the response's id
+            self._update_head(delta.extras.response)
+        if self._is_native and not _has_output(delta):
+            return  # until there is some, a later try can still give the response its id
         yield from self._begin()
         if delta.text or (delta.logprobs and delta.part == "answer"):
             yield from self._write(delta)
@@ -189,6 +190,15 @@ class ResponsesExchange(Exchange):
         if reply := delta.reply:
             self.replies[0] = reply
             yield from self._finish(reply)
+
+    def _update_head(self, fields: Mapping[str, Any]) -> None:
+        """Takes what a try says of itself. OpenAI's client raises if a stream's id changes."""
+        told_id = self._head["id"]
+        self._head |= fields
+        if self.is_streamed and self._has_begun and "id" in fields:
+            if self._stored.last_try_of(str(told_id)) != fields["id"]:
+                self._stored.add_later_try(str(told_id), str(fields["id"]))
+            self._head["id"] = told_id
 
     def _begin(self) -> Iterator[Json]:
         if not self._has_begun:
@@ -348,11 +358,17 @@ def open_responses(reader: Reader, body: Json) -> ResponsesExchange | Relayed:
     is_native = reader.is_native(responses_native.PATH, body)
     if is_native:
         responses_native.refuse_background(body)
-        keep_to_policy(reader, body)
+        sent = from_last_try(reader, body)
+        keep_to_policy(reader, sent)
         known = (*ResponsesExchange.known, *responses_native.ECHOED)
-        if relayed := reader.relayed(responses_native.PATH, body, Relayable(known, read_response)):
+        if relayed := reader.relayed(responses_native.PATH, sent, Relayable(known, read_response)):
             return relayed
     return ResponsesExchange(reader, body, is_native)
+
+
+def _has_output(delta: Delta) -> bool:
+    has_fields = delta.extras and delta.extras.message
+    return bool(delta.text or delta.reply or delta.item or delta.calls or has_fields)
 
 
 def _native_call(call: ToolCall) -> Json:

@@ -1,4 +1,4 @@
-"""Keeps the responses that an upstream stores to the policy under which they were made."""
+"""Continues a response that an upstream stores: from its last try, and under its own policy."""
 
 from logitsmith.api.replies import Delta
 from logitsmith.backends.backend import Emit, Event, Job, Relayed
@@ -8,11 +8,19 @@ from logitsmith.server.dialects.openai.responses_native import stored_history
 from logitsmith.server.reader import Json, Reader
 
 
+def from_last_try(reader: Reader, body: Json) -> Json:
+    """Returns the body with the id under which the upstream has the response that it continues."""
+    told_id = body.get("previous_response_id")
+    if not isinstance(told_id, str):
+        return body
+    return body | {"previous_response_id": reader.stored_responses.last_try_of(told_id)}
+
+
 def keep_to_policy(reader: Reader, body: Json) -> None:
     """Refuses a request for what is not its policy's own, and has its response remembered."""
     stored = reader.stored_responses
     policy = reader.transcript.policy.name
-    if stored is None:
+    if not reader.keeps_policies_apart:
         return
     for name in stored_history(body):
         is_own = name == "previous_response_id" and stored.belongs_to(body[name], policy)
