@@ -7,6 +7,7 @@ from typing import Any
 from logitsmith.api import notices
 from logitsmith.api.parts import Part
 from logitsmith.api.replies import Extras
+from logitsmith.backends.remote.whole_values import has_match
 from logitsmith.errors import Notice
 from logitsmith.rules.masking import masked
 from logitsmith.rules.rule_set import RuleSet
@@ -26,6 +27,8 @@ _PLAIN_NAME = re.compile(r"[a-z][a-zA-Z0-9_]{0,63}")
 class FieldJudge:
     """Judges those of one reply. Rules on characters do not count, since an address needs them all.
 
+    It waits for users' tests, so it must not judge on the event loop.
+
     Attributes:
         notices: About the fields that were left out.
     """
@@ -34,15 +37,31 @@ class FieldJudge:
         self.notices: list[Notice] = []
         self._rules = rules
 
-    def extras(self, given: Extras) -> Extras:
-        return Extras(*(self.kept(fields, "answer") for fields in given))
+    def extras(self, given: Extras, *, is_cut: bool) -> Extras:
+        return Extras(*(self.kept(fields, "answer", is_cut=is_cut) for fields in given))
 
-    def kept(self, fields: Mapping[str, Any], part: Part) -> dict[str, Any]:
-        """Returns the fields that have no match. Those about a thought go by that part's rules."""
+    def head(self, fields: Mapping[str, Any]) -> dict[str, Any]:
+        """Like `kept`, for what a response says of itself. Most of that is settings, not text."""
+        settings = {
+            name: value
+            for name, value in fields.items()
+            if all(map(_PLAIN_NAME.fullmatch, _texts_in({name: value})))
+        }
+        others = {name: value for name, value in fields.items() if name not in settings}
+        return settings | self.kept(others, "answer")
+
+    def kept(
+        self, fields: Mapping[str, Any], part: Part, *, is_cut: bool = False
+    ) -> dict[str, Any]:
+        """Returns the fields that have no match. Those about a thought go by that part's rules.
+
+        If their stream `is_cut`, the telling beginning of a match counts too.
+        """
         kept = {}
         for name, value in fields.items():
             rules = self._rules.in_part("reasoning" if _ABOUT_THOUGHT.match(name) else part)
-            if any(masked(text, rules) != text for text in set(_texts_in({name: value}))):
+            texts = set(_texts_in({name: value}))
+            if any(masked(t, rules) != t if is_cut else has_match(t, rules) for t in texts):
                 self._note(name)
             else:
                 kept[name] = value
@@ -51,7 +70,8 @@ class FieldJudge:
     def emptied(self, item: Mapping[str, Any], part: Part) -> dict[str, Any]:
         """Like `kept`, for an object whose lists a client needs: those become empty."""
         names = [name for name, value in item.items() if isinstance(value, list)]
-        return {name: [] for name in names} | self.kept(item, part)
+        is_cut = item.get("status") == "incomplete"
+        return {name: [] for name in names} | self.kept(item, part, is_cut=is_cut)
 
     def moved(self, fields: Mapping[str, Any], written: str, returned: str) -> dict[str, Any]:
         """Moves a message's annotations from the text as it was `written` to that `returned`.

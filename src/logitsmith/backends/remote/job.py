@@ -8,6 +8,7 @@ from logitsmith.api.replies import Delta
 from logitsmith.backends.backend import Job
 from logitsmith.backends.remote.judging import Judging
 from logitsmith.backends.remote.upstream.openai import Upstream
+from logitsmith.backends.remote.whole_values import has_match
 from logitsmith.errors import LogitsmithError, RequestError, UpstreamError
 from logitsmith.rules.masking import MASK, masked
 from logitsmith.rules.rule_set import RuleSet
@@ -74,10 +75,15 @@ def without_matches(error: UpstreamError, rules: RuleSet, sent: object) -> Upstr
     """Masks what the rules keep out, unless the client `sent` it, where an error quotes it."""
     try:
         error.reword(masked(error.said, rules, sent))
-        if error.code and masked(error.code, rules.hidden(), sent) != error.code:
+        if error.code and _is_withheld(error.code, rules.hidden(), sent):
             error.code = "upstream_error"
-        if error.param and masked(error.param, rules.hidden(), sent) != error.param:
+        if error.param and _is_withheld(error.param, rules.hidden(), sent):
             error.param = None
     except RequestError:  # a pattern is too slow for that text
         error.reword(MASK)
     return error
+
+
+def _is_withheld(name: str, rules: RuleSet, sent: object) -> bool:
+    """An error's message may have been cut short, but its code and its param are whole."""
+    return masked(name, rules, sent) != name and has_match(name, rules)

@@ -135,9 +135,9 @@ class RemoteOutput:
         elif value:
             self._send_whole("answer", [Piece(value, tokens=0)])
 
-    def begin_response(self, fields: Mapping[str, Any]) -> None:
+    async def send_head(self, fields: Mapping[str, Any]) -> None:
         """Sends what a try in the client's own dialect says of itself, such as its id."""
-        response = self._field_judge.kept(self._not_echoed(fields), "answer")
+        response = await self._job.judging.whole(self._field_judge.head, self._not_echoed(fields))
         self._post(Delta(self._choice, "", [], extras=Extras(response=response)))
 
     def judged_item(self, item: Item) -> Item:
@@ -163,23 +163,25 @@ class RemoteOutput:
             written: Its text, as the upstream wrote it.
         """
         given = handle.extras.collected() if handle else Extras()
-        response = {**given.response, **self._not_echoed(handle.response if handle else {})}
+        if handle and handle.response:
+            await self.send_head(handle.response)
         returned = self.text_of("answer")[self._message_start :]
         self._message_start = self._lengths["answer"]
         about_message = self._field_judge.moved(
             _extras_in(message) or given.message, written, returned
         )
-        given = Extras(about_message, given.choice, response)
+        given = given._replace(message=about_message)
         if not any(given):
             return
-        extras = await self._job.judging.whole(self._field_judge.extras, given)
+        is_cut = bool(handle and handle.is_cut)
+        extras = await self._job.judging.whole(self._field_judge.extras, given, is_cut=is_cut)
         self._extra = extras.message
         self._post(Delta(self._choice, "", [], extras=extras))
 
-    def send_calls(self, reviewed: ReviewedCalls, *, are_joined: bool = False) -> None:
+    async def send_calls(self, reviewed: ReviewedCalls, *, are_joined: bool = False) -> None:
         """Calls that `are_joined` to an earlier try's text lose the id that ties them to theirs."""
         for call in reviewed.calls:
-            extra = self._field_judge.kept(call.extra, "tools")
+            extra = await self._job.judging.whole(self._field_judge.kept, call.extra, "tools")
             if are_joined and "call_id" not in extra:
                 extra.pop("id", None)
             self._calls.append(replace(call, extra=extra))

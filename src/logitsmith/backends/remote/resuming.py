@@ -262,9 +262,9 @@ class ResumingWriter:
         await self._output.send_extras(self._meter.handle, None, "".join(self._answer_text))
         if end.reason == "content_filter":
             calls.calls.clear()
-            self._output.send_calls(calls)
+            await self._output.send_calls(calls)
         else:
-            self._output.send_calls(calls)
+            await self._output.send_calls(calls)
             self._accept(calls.reviews, answer.text)
 
     def _goes_on_after_step(self, ending: Finish) -> bool:

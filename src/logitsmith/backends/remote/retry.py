@@ -187,7 +187,7 @@ class RetryWriter:
         """Takes something whole, in a reply whose dialect has several items."""
         current = self._try
         if item.kind == "response":
-            self._output.begin_response(item.body)
+            await self._output.send_head(item.body)
             return True
         if item.kind == "whole message":
             current.message = item
@@ -245,7 +245,7 @@ class RetryWriter:
         if ending.tokens is not None:
             self._output.other_tokens = ending.tokens - self._try.tokens
         await self._send_extras(is_last=True)
-        self._output.send_calls(calls, are_joined=seam is not None)
+        await self._output.send_calls(calls, are_joined=seam is not None)
         self._halt_after(calls.reviews, answer)
 
     async def _add_to_answer(self, pieces: Sequence[Piece]) -> bool:

@@ -4,8 +4,6 @@ The text goes through a decoder like any other, word by word. Its policy lets ea
 that all of them are known when the model is asked again.
 """
 
-import json
-import re
 from bisect import bisect_right
 from collections import deque
 from collections.abc import Sequence
@@ -18,6 +16,7 @@ from logitsmith.api.replies import FinishReason
 from logitsmith.arrays import NO_IDS, Ids
 from logitsmith.backends.remote.json_format import JsonFormat, begins_json
 from logitsmith.backends.remote.upstream.chunks import words_of
+from logitsmith.backends.remote.whole_values import unescaped
 from logitsmith.checking.checker import Checker
 from logitsmith.checking.cuts import safe_end
 from logitsmith.checking.goals.goal import GoalFactory, Goals, ReplySoFar, Shortfall
@@ -37,7 +36,6 @@ from logitsmith.errors import Notice
 from logitsmith.formats.sections import State
 
 _MOST_BANS = 64  # in one text. Past those it is lost anyway, and each one takes a whole search
-_ESCAPES = re.compile(r'(?:\\u[0-9a-fA-F]{4}|\\["\\/bfnrt])+')
 
 
 @dataclass(slots=True)
@@ -174,8 +172,8 @@ class Reviewer(NamedTuple):
     def _review_broken_json(self, text: str, is_cut: bool) -> Review:
         """Judges it as plain text, and again with its escapes read, as a lenient parser would."""
         made = self._replace(json=None).review(text, is_cut=is_cut)
-        given = _unescaped(self.prefill)
-        decoded = _unescaped(self.prefill + made.text)
+        given = unescaped(self.prefill)
+        decoded = unescaped(self.prefill + made.text)
         if decoded == given + made.text:
             return made
         for match in self.matcher.banned_in(decoded):
@@ -274,7 +272,3 @@ def _words_in(text: str, token_ends: Sequence[int]) -> list[str]:
     """Cuts a text before each space and after each token."""
     stretches = (text[start:end] for start, end in pairwise([0, *token_ends, len(text)]))
     return [word.text for stretch in stretches for word in words_of(stretch, "answer")]
-
-
-def _unescaped(text: str) -> str:
-    return _ESCAPES.sub(lambda escapes: json.loads(f'"{escapes[0]}"'), text)

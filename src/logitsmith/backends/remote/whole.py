@@ -135,7 +135,7 @@ class WholeWriter:
             events.extend(batch)
             for event in batch:
                 if isinstance(event, Piece) and event.item and event.item.kind == "response":
-                    self._output.begin_response(event.item.body)  # a keep-alive needs its id
+                    await self._output.send_head(event.item.body)  # a keep-alive needs its id
             return True
 
         await self._tries.ask(self._meter, self._first, take)
@@ -208,7 +208,7 @@ class WholeWriter:
             output.notices.append(notices.SOFT_RETRIES_SPENT)
         if has_answer and not best.answer.halt:
             await output.send_extras(best.handle, message, "".join(_texts(best.pieces, "answer")))
-            output.send_calls(best.calls)
+            await output.send_calls(best.calls)
         if halt := best.reviews[-1].halt:
             output.send_halt(halt, self._first.written.answer + answer)
             return "content_filter"
@@ -233,7 +233,7 @@ class WholeWriter:
         heads = [item for item in items if item.kind == "message"]
         for item in items:
             if item.kind == "response":
-                output.begin_response(item.body)
+                await output.send_head(item.body)
             elif item in messages[:-1]:
                 await self._send_remark(item)
             elif item not in messages and item not in heads[:-1]:

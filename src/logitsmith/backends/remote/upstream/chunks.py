@@ -46,6 +46,7 @@ class ChunkReader:
             raise cut_off()
         calls = self._calls.whole_calls()
         top = self._textless[0].get("top_logprobs") if len(self._textless) == 1 else None
+        self._handle.is_cut = self._reason in _REASONS
         return Finish(_REASONS.get(self._reason, "stop"), calls, top or None, self._written)
 
     def _pieces(self, chunk: Json) -> Iterator[Piece]:

@@ -36,6 +36,7 @@ class StreamHandle:
         response: In the client's own dialect, the finished response without its items.
         headers: Those of the HTTP response that a client gets too.
         has_run_tool: Whether the upstream has begun to run one of its own tools.
+        is_cut: Whether the upstream's limit or its filter has ended it.
     """
 
     def __init__(self) -> None:
@@ -46,6 +47,7 @@ class StreamHandle:
         self.response: Mapping[str, Any] = {}
         self.headers: Mapping[str, str] = {}
         self.has_run_tool = False
+        self.is_cut = False
         self.is_hung_up = False
         self.half_close: Callable[[], bool] = lambda: False  # set once there is a connection
 
