@@ -84,6 +84,7 @@ def test_a_stream_spares_what_the_whole_text_does():
         ("link", "https://acme.com", "http://acme.com/", "https://acme.com/a"),
         ("number", "€1,200.50", "1.200,5", "1200"),
         ("number", "1,200", "1 200", "1.2"),
+        ("number", "Install v2.5.1", "v2.5.1", "v2.5.2"),
         ("number", "within thirty-one days", "31", "30"),
     ],
 )

@@ -27,6 +27,9 @@ TEXTS = {
         r'Wait...⟦ada\_q@example.com⟧ or "first\n⟦bob@example.com⟧\n".',
         "请发邮件到⟦li@example.cn⟧谢谢, [me](mailto:⟦me@example.org⟧?subject=Hi)",
         "Not logo@2x.png, react@18.2.0, @ada, root@localhost or https://user@example.org/a.",
+        '{"url":"https://a.example","email":"⟦ada@example.com⟧"} |https://a.example|⟦b@x.org⟧|',
+        "https://a.example?to=⟦ada@example.com⟧ and /u?e=⟦ada%40example.com⟧&a=1, ⟦o’neil@x.ie⟧",
+        "Not git@github.com:acme/shop.git or ftp://me:a!b@files.example.org.",
     ],
     "phone": [
         "Try ⟦+44 20 7946 0958⟧, ⟦+1 (202) 555-0134⟧ or ⟦+49 (0)30 901820⟧.",
@@ -40,11 +43,24 @@ TEXTS = {
         "It is 69069 + 907133923.",
         "Contact us about invoice no. 0123 456 789, 800-1200 words, ISBN 0-306-40615-2.",
         "The answer is 12345678. Scores: 10 20 30 40 50. Host 192.168.100.200, id 4111 1111 1111.",
+        "7,⟦202-555-0134⟧,1980\nAda,⟦+12025550134⟧,42\n⟦202-555-0134⟧,⟦202-555-0135⟧",
+        "Either ⟦202-555-0134⟧/⟦202-555-0135⟧, ⟦+44 20 7946 0958⟧/⟦+44 20 7946 0959⟧ or ⟦202/555-0134⟧",
+        '{"phone_number": "⟦2025550134⟧", "homePhone": "⟦2025550135⟧", "orderId": "202-555-0136"}',
+        "In that case, ⟦202-555-0134⟧ is best. Thanks for your order. ⟦202-555-0135⟧ is the courier.",
+        "The phone on the order is ⟦(202) 555-0134⟧. Caller ID: ⟦202-555-0135⟧, phone #⟦202-555-0136⟧",
+        "Your account number is 4829103756. Your tracking number for the parcel is 4829103757.",
+        "Contact us with code 1234-5678. The message has the time 1700000000. Boston, MA 02134-1234",
+        "We reached 1 234 567 people, at 1,200-1,500 a day.\nOrder number:\n202-555-0134",
+        "The phone number for your account is ⟦07700900123⟧. Bookings: ⟦020 7946 0958⟧",
     ],
     "card": [
         "Use ⟦4111 1111 1111 1111⟧ 12/26, ⟦5555-5555-5555-4444⟧ or ⟦3782 822463 10005⟧.",
         "⟦4111111111111111⟧, 1234 ⟦4111 1111 1111 1111⟧ 123 and card ⟦060400000018⟧.",
         "Not 4111 1111 1111 1112, 1234567890123452, 0.4111111111111111 or order 4111111111111111.",
+        "1001,⟦4111111111111111⟧,12/26\n[⟦4111111111111111⟧,⟦5555555555554444⟧] but 0,4111111111111111",
+        "Thanks for your order! ⟦4111 1111 1111 1111⟧ paid.\n## Your order\n\n⟦5555555555554444⟧",
+        "The card used for the booking is ⟦4111 1111 1111 1111⟧, for your order 4111111111111111.",
+        "Use ⟦4111 - 1111 - 1111 - 1111⟧ or ⟦5555  5555  5555  4444⟧.",
     ],
     "iban": [
         "Pay ⟦DE89 3704 0044 0532 0130 00⟧ now, or ⟦gb82west12345698765432⟧.",
@@ -54,6 +70,8 @@ TEXTS = {
     "ssn": [
         "It is ⟦219-09-9999⟧. Her SSN is ⟦219099999⟧, social security number ⟦219 09 9999⟧.",
         "Not 219099999, 000-12-3456, 1219-09-9999, 219-09-9999-1 or part 219-09-9999.",
+        "7,⟦219-09-9999⟧,1980\nTax ID: ⟦219-09-9998⟧",
+        '{"customerSsn": "⟦219099999⟧", "age": 41, "social_security_number": "⟦219099998⟧"}',
     ],
     "ip": [
         "From ⟦203.0.113.7⟧. Then ⟦10.0.0.1⟧:8080, http://⟦192.0.2.1⟧/a and ⟦10.0.0.0⟧/8.",

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 
 from logitsmith.checking.detectors.recognizer import Recognizer, Span
 from logitsmith.checking.detectors.syntax import (
-    GAP,
     NUMBER_END,
     NUMBER_START,
     OPEN_NUMBER,
     REFERENCE,
+    WIDE_GAP,
     Lead,
     compiled,
     digits_of,
@@ -18,8 +18,8 @@ from logitsmith.checking.detectors.syntax import (
 _NUMBER = compiled(
     rf"""{NUMBER_START}
     (?: \d{{12,19}} (?P<end>)
-      | \d{{4}} (?P<gap>{GAP}) \d{{6}} (?P=gap) \d{{4,5}} (?P<end>)
-      | \d{{4}} (?P<gap>{GAP}) \d{{4}} (?P=gap) \d{{4}} (?P<end>)
+      | \d{{4}} (?P<gap>{WIDE_GAP}) \d{{6}} (?P=gap) \d{{4,5}} (?P<end>)
+      | \d{{4}} (?P<gap>{WIDE_GAP}) \d{{4}} (?P=gap) \d{{4}} (?P<end>)
         (?: (?P=gap) \d{{1,4}} (?P<end>) (?: (?P=gap) \d{{1,3}} (?P<end>) )? )?
     ) {NUMBER_END}"""
 )
@@ -41,7 +41,7 @@ class Card(Recognizer):
     clue = compiled(r"\d{4}")
     open_end = compiled(OPEN_NUMBER)
     beginning = compiled(
-        rf"{NUMBER_START}(?:[3-6]\d|2[2-7])\d\d(?:{GAP}?\d{{4}}){{1,3}}{GAP}?\d{{0,3}}\Z"
+        rf"{NUMBER_START}(?:[3-6]\d|2[2-7])\d\d(?:{WIDE_GAP}?\d{{4}}){{1,3}}{WIDE_GAP}?\d{{0,3}}\Z"
     )
 
     def spans(self, text: str, start: int) -> Iterator[Span]:

@@ -45,6 +45,8 @@ class Number(Recognizer):
             yield from _readings(found[0])
             if found["mark"] and found["mark"].isspace():  # they may be two numbers after all
                 yield from (_plain(digits) for digits in _DIGITS.findall(found[0]))
+        for start, end in self.spans(text, 0):  # which part "v2.5.1" otherwise
+            yield from _readings(text[start:end])
         for words in _IN_WORDS.findall(text.lower()):
             yield str(sum(_VALUES[word] for word in words.split("-")))
 

@@ -15,6 +15,7 @@ from logitsmith.checking.detectors.syntax import (
     END,
     GAP,
     HYPHEN,
+    JOINT,
     LETTER,
     REFERENCE,
     SPACE,
@@ -28,11 +29,16 @@ _LEAST_DIGITS = 7
 _MOST_DIGITS = 15
 _MOST_GROUPS = 9
 
-_GROUP = rf"(?:\(\+?\d{{1,5}}\)|\d++(?!(?![xX]{SPACE}?\d|ext){LETTER}|[,:]\d))"
+# A comma belongs to an amount if few digits stand beside it. Otherwise it parts fields, as in CSV.
+_GROUP = rf"""(?: \(\+?\d{{1,5}}\)
+    | (?!\d{{1,3}},\d) \d++ (?!(?![xX]{SPACE}?\d|ext){LETTER}|:\d) )"""
+_IN_OTHER_VALUE = rf"""(?<=\d[.:/]) \d | (?<=\d,) \d{{1,3}}+ (?!{HYPHEN}|\.?\d)
+    | (?<=\d{HYPHEN}|\p{{Sc}}{SPACE}?)
+    | (?<={LETTER}(?:{HYPHEN}|_)|\#) (?<!(?i:phone|tel|fax|mobile|cell)\W{{1,3}})"""
 _EXTENSION = rf"{SPACE}?(?i:x|ext\.?){SPACE}?\d{{1,6}}+{END}"
 # Groups of digits in a row. They may be one number, several, or none.
 _ROW = compiled(
-    rf"""{START} (?<!\d[.,:/]|\d{HYPHEN}|{LETTER}(?:{HYPHEN}|_)|[\p{{Sc}}\#]|\p{{Sc}}{SPACE})
+    rf"""{START} (?=[+(\d]) (?!{_IN_OTHER_VALUE})
     (?: \+ (?:{SPACE}(?=\d{{1,3}}{GAP}))? )? (?P<group>{_GROUP})
     (?: (?: {SPACE}?(?:{HYPHEN}|/){SPACE}? | {GAP} )? (?P<group>{_GROUP}) )*+
     (?P<extension>{_EXTENSION})?"""
@@ -40,7 +46,7 @@ _ROW = compiled(
 _INTERNATIONAL = compiled(r"\(?\+|(?:00|011)(?=\D?[1-9])")
 _NATIONAL = compiled(
     rf"""  (?:1{GAP})? \d{{3}} ({HYPHEN}|\.) \d{{3}} \1 \d{{4}}        # 202-555-0134
-         | (?:1{GAP})? [2-9]\d\d {GAP} \d{{3}} {GAP} \d{{4}}         # 202 555 0134
+         | (?:1{GAP})? [2-9]\d\d (?:{GAP}|/) \d{{3}} {GAP} \d{{4}}   # 202 555 0134
          | (?:\d{GAP}?)? \((?:\d{{2,3}}|0\d{{1,4}})\) {GAP}?
            (?:\d{{7,8}}|\d{{2,5}}(?:{GAP}\d{{2,4}}){{1,3}})            # (08) 8747 6301
          | (?=(?:\D*\d){{9,12}}\Z) 0\d{{1,4}}
@@ -60,13 +66,15 @@ _SOMETHING_ELSE = compiled(
     """
 )
 _CALLED_PHONE = Lead(
-    r"""(?: (?:tele|cell)?phones? | tel | t[eé]l[eé](?:f|ph)on\w* | mobile? | m[oó]vil | cell | fax
+    rf"""(?: (?:tele|cell)?phones? | tel | t[eé]l[eé](?:f|ph)on\w* | mobile? | m[oó]vil | cell | fax
           | whatsapp | sms | hotline | helpline | landline | dial | телефон\w* | тел
           | call (?: \s (?: me | us | him | her | them ) )?
         )
-        (?: \W{1,3} (?: numbers? | no | nr | is | at | on ) ){0,2} \W{0,8}
-      | (?: desk | office | home | work | contact ) \W{0,2} : \W{0,4}
-      | (?: 电话 | 電話 | 手机 | 전화 ) \D{0,8}"""
+        (?: {JOINT} (?: numbers? | no | nr ) )? (?: \W{{1,3}} (?: is | at | on ) ){{0,2}} \W{{0,8}}
+      | (?: (?:phone|mobile) \x20 number \x20 (?:for|of|on) (?:\x20\w+){{1,3}}
+          | number \x20 on \x20 file ) (?:\x20is|:) \W{{1,4}}
+      | (?: desk | office | home | work | contact ) \W{{0,2}} : \W{{0,4}}
+      | (?: 电话 | 電話 | 手机 | 전화 ) \D{{0,8}}"""
 )
 _ABOUT_CALLING = Lead(
     r"""(?: call(?:s|ed|ing)? | (?:tele)?phon(?:e[ds]?|ing) | dial\w* | ring | rang | mobile
@@ -75,6 +83,15 @@ _ABOUT_CALLING = Lead(
           | (?: my | your | his | her | our | their ) \s (?:\w+\s)? number | anrufen | appel\w*
         ) \b (?: [^.!?\n] | \.\d ){0,40} \W{0,3}"""
 )
+# Talk of calling is weak evidence, so it yields to any other name, and to these shapes.
+_CALLED_OTHERWISE = Lead(
+    rf"""(?: (?: account | customer | member(?:ship)? | claim | licen[cs]e | passport | routing )
+             {JOINT} (?: number | no | nr ) (?: \x20 (?: for | of | on ) (?:\x20\w+){{1,3}} )?
+           | account | (?<!(?:area|country)\x20) code | pin | quote | quoting
+         ) (?:\x20is)? [\x20:\#*`"]{{1,6}}"""
+)
+_TIME_OR_AMOUNT = compiled(rf"1\d{{9}} | [1-9] (?:(?:\.|{SPACE})\d{{3}}){{2,}}")
+_POSTCODE = compiled(r"(?<=\b(?:[A-Z]{2}|(?i:zip(?:\x20?code)?):?)\x20) \d{5}-\d{4}")
 _LABEL = compiled(
     rf"(?i)(?:{SPACE}|{HYPHEN}|\(){{1,3}}(?:office|fax|mobile|cell|home|work|phone|tel){END}"
 )
@@ -125,7 +142,7 @@ class Phone(Recognizer):
 
 
 def _numbers_among(text: str, groups: list[Span]) -> Iterator[Span]:
-    """Yields the numbers in a row of groups. If it is not one number, it is parted at spaces."""
+    """Yields the numbers in a row of groups. If it is not one number, it is parted at gaps."""
     start = groups[0][0]
     end = groups[-1][1]
     if REFERENCE.precedes(text, start) and not _INTERNATIONAL.match(text, start):
@@ -135,13 +152,17 @@ def _numbers_among(text: str, groups: list[Span]) -> Iterator[Span]:
         return
     done = start
     for index, (first, _) in enumerate(groups):
-        if first < done or (index and not text[first - 1].isspace()):
+        if first < done or (index and not _parts_numbers(text[first - 1])):
             continue
         ends = [last for _, last in groups[index : index + _MOST_GROUPS]]
-        apart = [last for last in reversed(ends) if last == end or text[last].isspace()]
+        apart = [last for last in reversed(ends) if last == end or _parts_numbers(text[last])]
         if last := _end_of_number(text, first, apart):
             yield first, last
             done = last
+
+
+def _parts_numbers(character: str) -> bool:
+    return character.isspace() or character == "/"
 
 
 def _is_number(text: str, start: int, end: int) -> bool:
@@ -152,11 +173,17 @@ def _is_number(text: str, start: int, end: int) -> bool:
         return False
     if _SOMETHING_ELSE.fullmatch(written) or _UNIT.match(text, end):
         return False
-    if _NATIONAL.fullmatch(written) or _CALLED_PHONE.precedes(text, start):
+    if _CALLED_PHONE.precedes(text, start):
+        return True
+    if _POSTCODE.fullmatch(text, start, end):
+        return False
+    if _NATIONAL.fullmatch(written):
         return True
     is_grouped = len(digits) < len(written)
     if _LABEL.match(text, end):
         return is_grouped or len(digits) >= 9
+    if _TIME_OR_AMOUNT.fullmatch(written) or _CALLED_OTHERWISE.precedes(text, start):
+        return False
     return (is_grouped or len(digits) in (10, 11)) and _ABOUT_CALLING.precedes(text, start)
 
 
@@ -164,10 +191,7 @@ def _end_of_number(text: str, start: int, ends: list[int]) -> int | None:
     """Returns the best of some `ends` for a number that has other digits beside it, or may have."""
     if not _INTERNATIONAL.match(text, start):
         marked = (end for end in ends if not text[start:end].replace(" ", "").isdecimal())
-        shaped = (end for end in marked if _NATIONAL.fullmatch(text, start, end))
-        return next(
-            (end for end in shaped if not _SOMETHING_ELSE.fullmatch(text, start, end)), None
-        )
+        return next((end for end in marked if _has_national_shape(text, start, end)), None)
     numbers = [(end, number) for end in ends if (number := _parsed(text[start:end]))]
     for end, number in numbers:
         if phonenumbers.is_valid_number(number):
@@ -181,6 +205,12 @@ def _end_of_number(text: str, start: int, ends: list[int]) -> int | None:
         if len(digits_of(written)) >= least and (is_grouped or written[0] == "+") and not is_amount:
             return end
     return None
+
+
+def _has_national_shape(text: str, start: int, end: int) -> bool:
+    if not _NATIONAL.fullmatch(text, start, end):
+        return False
+    return not any(other.fullmatch(text, start, end) for other in (_SOMETHING_ELSE, _POSTCODE))
 
 
 def _parsed(written: str) -> phonenumbers.PhoneNumber | None:

@@ -6,15 +6,15 @@ from collections.abc import Iterable, Iterator, Sequence
 import regex
 
 from logitsmith.cache import Cache
-from logitsmith.checking.detectors.syntax import SPACE, compiled
+from logitsmith.checking.detectors.syntax import HYPHEN, SPACE, compiled
 from logitsmith.checking.match import RECENT, Mending
 from logitsmith.pacing import paced
 
 Span = tuple[int, int]
 
 _CACHE = Cache(64 << 20)
-# No value goes on across whitespace, except for a space between the groups of a number.
-_UNBROKEN = compiled(rf"(?r)(?:\S|(?<=[\d)+/\-]){SPACE}){{0,{RECENT}}}")
+# No value goes on across whitespace, except for that between the groups of a number.
+_UNBROKEN = compiled(rf"(?r)(?:\S|(?<=[\d)+/{HYPHEN}]{SPACE}?){SPACE}){{0,{RECENT}}}")
 
 
 class Spared(ABC):

@@ -17,7 +17,7 @@ from logitsmith.checking.detectors.syntax import (
 
 _NUMBER = compiled(rf"{NUMBER_START}\d{{3}}({GAP}?)\d\d\1\d{{4}}{NUMBER_END}")
 _ISSUABLE = compiled(rf"(?!000|666|9)\d{{3}}{HYPHEN}(?!00)\d\d{HYPHEN}(?!0000)\d{{4}}")
-_CALLED_SSN = Lead(r"(?: ssn | ss\# | social\W?security | itin ) \D{0,32}")
+_CALLED_SSN = Lead(r"(?: ssn | ss\# | social[\W_]?security | itin ) \D{0,32}")
 
 
 class Ssn(Recognizer):
