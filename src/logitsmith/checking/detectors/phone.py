@@ -43,6 +43,7 @@ _ROW = compiled(
     (?: (?: {SPACE}?(?:{HYPHEN}|/){SPACE}? | {GAP} )? (?P<group>{_GROUP}) )*+
     (?P<extension>{_EXTENSION})?"""
 )
+_PARTING = compiled(rf"\s|(?<=(?:\d[^\w/]{{0,2}}){{{_LEAST_DIGITS}}})/")
 _INTERNATIONAL = compiled(r"\(?\+|(?:00|011)(?=\D?[1-9])")
 _NATIONAL = compiled(
     rf"""  (?:1{GAP})? \d{{3}} ({HYPHEN}|\.) \d{{3}} \1 \d{{4}}        # 202-555-0134
@@ -152,17 +153,13 @@ def _numbers_among(text: str, groups: list[Span]) -> Iterator[Span]:
         return
     done = start
     for index, (first, _) in enumerate(groups):
-        if first < done or (index and not _parts_numbers(text[first - 1])):
+        if first < done or (index and not _PARTING.match(text, first - 1)):
             continue
         ends = [last for _, last in groups[index : index + _MOST_GROUPS]]
-        apart = [last for last in reversed(ends) if last == end or _parts_numbers(text[last])]
+        apart = [last for last in reversed(ends) if last == end or _PARTING.match(text, last)]
         if last := _end_of_number(text, first, apart):
             yield first, last
             done = last
-
-
-def _parts_numbers(character: str) -> bool:
-    return character.isspace() or character == "/"
 
 
 def _is_number(text: str, start: int, end: int) -> bool:
