@@ -49,25 +49,55 @@ _OPEN_BLOCK = rf"""{_BLOCK_HEAD} {_BLOCK_LINES} {_BLOCK_GAP}
     (?:[A-Za-z\-]{{1,15}}+\s*+(?:\\n?)?)? {_MARKER_SO_FAR}? \Z"""
 
 _PASSWORD_IN_LINK = compiled(r"""://[^\s:/@"'`<>]{0,128}+:\K[[!-~]--[/"'`<>]]{1,256}(?=@[\w\[])""")
-_VALUE_CHARACTER = r"[A-Za-z0-9+/_.~!@\#$%^&*\-]"
+_TOKEN_IN_LINK = compiled(r"://\K[A-Za-z0-9_\-]{20,256}+(?=@[\w\[])")
+_VALUE_CHARACTER = r"(?:[A-Za-z0-9+/_.~!@\#$%^&*\-]|\?(?=[A-Za-z0-9]))"
 _VALUE = compiled(
-    rf"""(?<=[\s:="'`*]) [A-Za-z0-9+/_!@\#$%^&\-] (?:(?!&\w+=){_VALUE_CHARACTER}|\\_){{7,}}+ (*SKIP)
-    =*+"""
+    rf"""(?<=[\s:="'`*>|]) [A-Za-z0-9+/_!@\#$%^&\-] (?:(?![&?]\w+=){_VALUE_CHARACTER}|\\_){{7,}}+
+    (*SKIP) =*+"""
 )
-_GIVEN = r"""[\\"'`*\]]{0,4} (?: \s{0,8}(?:[:=]|=>|:=) | \x20is:? ) \*{0,2} \s{0,8} [\\"'`*]{0,4}"""
+# Between quotation marks a value may have any punctuation.
+_QUOTED = compiled(r"""(?<=["'`]) [[!-~]--["'`<>\\]]{8,256}+ (?=\\?["'`]|\Z)""")
+_AFTER_NAME = r"""[\\"'`*\]]{0,4}"""
+_BEFORE_VALUE = r"""\*{0,2} \s{0,8} (?:```\w{0,12}\s{1,8})? [\\"'`*]{0,4}"""
+_GIVEN = rf"""{_AFTER_NAME} (?: \s{{0,8}}(?:[:=]|=>|:=) | \x20is:? ) {_BEFORE_VALUE}"""
+# These count only after a name that plainly means a credential, which "key" alone does not.
+_LOOSELY_GIVEN = rf"""
+    (?: _ (?!id|name|path|file|ur[il]|hash|type|sha) [a-z\d]{{1,12}} \x20?=     # API_KEY_PROD=
+      | :\x20(?:str|string)\x20=
+      | {_AFTER_NAME} \x20 (?: (?:for|to|of|on|has|was) \b [^\n.!?:=,;]{{0,40}} (?:\x20is|\x20to|:)
+                             | [\-–—]\x20 )
+      | {_AFTER_NAME} \x20{{0,24}} \| \x20{{0,24}}                               # in a table
+      | >
+    ) {_BEFORE_VALUE}"""
+_CREDENTIAL = r"(?: (?:api|access|secret|private|auth|license)[\W_]?key | secret | token )"
+_PASSWORD = r"(?: pass(?:word|wd|phrase) | pwd | _pass )"
 _CALLED_KEY = Lead(
     rf"""\w* (?<! (?:public|primary|foreign|cache|sort|idempotency)[\W_]? )
          (?: key | secret | token | credential | auth ) s? {_GIVEN}
+       | \w* {_CREDENTIAL} {_LOOSELY_GIVEN}
+       | -- [\w\-]* {_CREDENTIAL} \x20 ["']?
        | (?: bearer | authorization:\x20(?:basic|token) ) \x20"""
 )
-_CALLED_PASSWORD = Lead(rf"\w* (?: pass(?:word|wd|phrase) | pwd | _pass ) {_GIVEN}")
+_CALLED_PASSWORD = Lead(
+    rf"""\w* {_PASSWORD} (?: {_GIVEN} | {_LOOSELY_GIVEN} )
+       | -- [\w\-]* {_PASSWORD} \x20 ["']?
+       | curl \x20 (?:.*\x20)? (?:-u|--user) \x20 ["']? [\w.@\-]+ :"""
+)
 
 _PLACEHOLDER = re.compile(
     r"""(?ix) example | placeholder | redacted | change_?(?:me|it) | x{6} | 0{10} | \*{3}
        | 12345678 | abcdefgh | \A[$%{\[] [A-Z_{(]+ [\w)}\]%]* \Z
     """
 )
-_STANDS_FOR_PASSWORD = re.compile(r"(?i)pass|pwd|secret|your|\A(?:x+|\*+|\.+|pw|user|token)\Z")
+_STANDS_FOR_PASSWORD = re.compile(
+    r"""(?ix) \A (?=\D*(?:1|123\d*)?\D*\Z) .* (?:pass|pwd|secret|your)    # but not MyPass2031
+       | \A (?:x+|\*+|\.+|pw|user|token) \Z
+       | \A (?: \d+-[a-z\-]+ | [a-z\d\-]+-[a-z]+ed ) \Z                   # 8-character
+       | \A \$? [{(] .* [})] \Z | ://
+    """
+)
+_NAME_IN_CODE = compiled(r"(?<=\x20=\x20)[a-z_]+(?:\.[A-Za-z_]+\d*)+")
+_PLAIN_PIECE = re.compile(r"\d{1,6}|[A-Z]?[a-z]+|[A-Z]+|[A-Za-z]\d{1,3}")
 _WORD = re.compile(r"[A-Z]?[a-z]{3,}|[A-Z]{3,}")
 _UNSAYABLE = re.compile(r"(?i)[^aeiouy]{5}|\A[^aeiouy]+\Z|q[^u]")
 _SIGN_OF_CHANCE = re.compile(r"(?i)\d+|[jqxz]")  # a name has few of these
@@ -101,12 +131,18 @@ class Secret(Recognizer):
             if _is_key(key["body"]):
                 yield key.span()
         for password in _PASSWORD_IN_LINK.finditer(text, start):
-            if not (_PLACEHOLDER.search(password[0]) or _STANDS_FOR_PASSWORD.search(password[0])):
+            if not _stands_for_password(password[0]):
                 yield password.span()
+        for token in _TOKEN_IN_LINK.finditer(text, start):
+            if _looks_random(token[0]):
+                yield token.span()
         for found in _VALUE.finditer(text, start):
             value = found[0].rstrip(".*")
             if _is_named_secret(value, text, found.start()):
                 yield found.start(), found.start() + len(value)
+        for quoted in _QUOTED.finditer(text, start):
+            if _is_quoted_secret(quoted[0], text, quoted.start()):
+                yield quoted.span()
 
     def keys_in(self, text: str) -> Iterator[str]:
         """An allowed value needs no name before it."""
@@ -138,11 +174,45 @@ def _is_placeholder(value: str) -> bool:
 
 def _is_named_secret(value: str, text: str, at: int) -> bool:
     """People choose passwords, so one need not look random. But it is more than a word."""
+    if value.isalpha() and value[1:].islower() and len(value) < _LEAST_NAMED:
+        return False
+    if _NAME_IN_CODE.fullmatch(text, at, at + len(value)):
+        return False
     if _CALLED_PASSWORD.precedes(text, at):
-        is_mixed = any(map(str.isdigit, value)) and any(map(str.isalpha, value))
-        is_placeholder = _PLACEHOLDER.search(value) or _STANDS_FOR_PASSWORD.search(value)
-        return (is_mixed and not is_placeholder) or _looks_random(value)
-    return len(value) >= _LEAST_NAMED and _CALLED_KEY.precedes(text, at) and _looks_random(value)
+        return _is_chosen_password(value) or _looks_random(value)
+    if len(value) < _LEAST_NAMED or not _CALLED_KEY.precedes(text, at):
+        return False
+    return _looks_random(value) and not _is_label(value)
+
+
+def _is_quoted_secret(value: str, text: str, at: int) -> bool:
+    """A key must begin as one, since a quoted template or path has punctuation too."""
+    if _CALLED_PASSWORD.precedes(text, at) and _is_chosen_password(value):
+        return True
+    beginning = _VALUE.match(text, at)
+    return beginning is not None and _is_named_secret(beginning[0].rstrip(".*"), text, at)
+
+
+def _is_chosen_password(value: str) -> bool:
+    is_mixed = any(map(str.isdigit, value)) and any(map(str.isalpha, value))
+    return is_mixed and not _stands_for_password(value)
+
+
+def _stands_for_password(value: str) -> bool:
+    sample = value[:_SAMPLE]
+    return bool(_PLACEHOLDER.search(sample) or _STANDS_FOR_PASSWORD.search(sample))
+
+
+def _is_label(value: str) -> bool:
+    """Whether it is words and short numbers with marks between them, as a path or a shortcut is.
+
+    >>> [_is_label(text) for text in ("Ctrl+Shift+F12", "reports/2026/03/14", "A1B2-C3D4-E5F6")]
+    [True, True, False]
+    """
+    pieces = re.findall(r"[A-Za-z0-9]+", value[:_SAMPLE])
+    words = (piece for piece in pieces if len(piece) > 4 and piece[1:].islower())
+    has_word = not all(map(_UNSAYABLE.search, words))
+    return len(pieces) > 2 and has_word and all(map(_PLAIN_PIECE.fullmatch, pieces))
 
 
 def _looks_random(value: str) -> bool:
