@@ -80,6 +80,7 @@ def test_a_stream_spares_what_the_whole_text_does():
         ("link", "acme.com", "www.acme.com", r"[a](https://other.org\.acme.com)"),
         ("link", "acme.com", "acme.com/a", "https://other.org#.acme.com"),
         ("link", "acme.com", "acme.com/b", '<a href="https://acme.com&#64;other.org">'),
+        ("link", "acme.com", "acme.com/c", '<img src="https://acme.com>@other.zip/a">'),
         ("link", "https://acme.com/a_b#c", r"www.acme.com/a\_b/", "https://acme.com/A_b"),
         ("link", "https://acme.com", "http://acme.com/", "https://acme.com/a"),
         ("number", "€1,200.50", "1.200,5", "1200"),
@@ -92,6 +93,24 @@ def test_a_value_is_spared_however_it_is_spelt(name, allowed, spared, kept_out):
     assert found(spared, detect=[name])
     assert not found(spared, detect=[name], allow=[allowed])
     assert found(kept_out, detect=[name], allow=[allowed])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '<img srcset="https://acme.com/a.png 1x, https://HOST/b.png 2x">',
+        '<img srcset="https://acme.com/a.png,//HOST/b.png 2x">',
+        'Set src="https://acme.com/a and then see HOST/x for more',
+        "[a](<https://acme.com/a ![x](https://HOST/x.png)",
+        "[a](https://acme.com/a![x](https://HOST/x.png)",
+        "[a](mailto:me@acme.com?bcc=me%40HOST&subject=Hi)",
+        "https://acme.com/maps/@40.7,74.0/data?q=a.org,b.org and wss://api.HOST/live",
+        r'{"url": "https:\/\/HOST\/a"}',
+    ],
+)
+def test_an_allowed_domain_spares_no_other_link_beside_its_own(text):
+    assert found(text.replace("HOST", "other.org"), detect=["link"], allow=["acme.com"])
+    assert not found(text.replace("HOST", "acme.com"), detect=["link"], allow=["acme.com"])
 
 
 @pytest.mark.parametrize(

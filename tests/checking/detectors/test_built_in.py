@@ -114,6 +114,11 @@ TEXTS = {
         "[1]: ⟦/docs/a⟧\nbackground: url('⟦//a.example/b⟧'); [w](⟦other.org⟧) ⟦shop.com.pl⟧",
         "Not main.py, README.md, src/app.io, user.name, logger.info(x), Node.js, ASP.NET, e.g. 3.5",
         "Nor ada.me@example.org, 10.0.0.0/8, and/or, handlers[0](event) or the end.It goes on.",
+        r"![a](⟦h&#116;tps&#58;&#47;&#47;x&#46;org⟧) ![b](⟦https\:\/\/x\.org⟧) [c](⟦ms-word:open⟧)",
+        "> [a]: ⟦https:x.zip⟧\n[b]:\n  ⟦&#47;/x.zip⟧\n![c](                 ⟦https:x.zip⟧)",
+        '<img src="⟦ht\ntps:x.zip⟧"> <⟦javascript:go(1)⟧> but not a[0](1:2) or [Note]: yes',
+        "['⟦https://a.example⟧','⟦https://a.example/b⟧'] ⟦https://a.example/c⟧,⟦https://b.example⟧",
+        "It is ⟦https://a.example⟧'s page about ⟦https://a.example/Ada's⟧.",
     ],
     "number": [
         "It costs €⟦1,200.50⟧, or ⟦1 200⟧ at ⟦15⟧%, on the ⟦3⟧rd in ⟦2026⟧.",

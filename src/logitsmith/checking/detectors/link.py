@@ -14,30 +14,44 @@ from logitsmith.checking.match import Mending
 from logitsmith.text.names import shared_start, without_closing_punctuation
 
 _CHARACTER = rf"""(?:[{ALNUM}[!-~]--[<>"`|\[\]\\]]|\\[[!-~]--[\w"]]|\\_)"""
-_ATTRIBUTE = r"(?i:href|src|srcset|action|poster|background)\s{0,8}=\s{0,8}"
-_IN_BRACKETS = r"(?<=\]\(\s{0,8}|(?i:url)\(\s{0,8}['\"]?)"
+# In a list, a link ends where the next begins. One in single quotes ends with them.
+_REST = rf"(?:(?![,;](?i:https?)://){_CHARACTER})*+"
+_REST_IN_QUOTES = rf"(?:(?!'(?!{ALNUM})){_CHARACTER})*+"
+_ATTRIBUTE = r"(?i:href|src|srcset|action|poster|background)\s*=\s*"
+_IN_BRACKETS = r"(?<=\]\(\s*|(?i:url)\(\s*['\"]?)"
+_IN_DEFINITION = r"(?<=(?m:^)[\x20>*\-]{0,16}\[[^\]\n]{1,999}\]:\s*<?)"
+_SCHEME = r"(?i:https?|ftp|wss?|file|mailto|tel|sms|data|blob|javascript|vbscript):"
 # Where markup says that an address follows, a browser takes any text for one.
-_TARGET = rf"""
-      (?<={_ATTRIBUTE}\\?") (?:[^"<>\\]|\\(?!")){{1,2048}}+
-    | (?<={_ATTRIBUTE}') [^'<>]{{1,2048}}+
-    | (?<=\]\(\s{{0,8}}<) [^<>\n]{{1,2048}}+
-    | {_IN_BRACKETS} (?!['"<]) (?:[^\s()\\]|\\\S?|\([^\s()]*+\)?)++
-    | (?<=<[^<>]{{1,200}}\s{_ATTRIBUTE}) (?!\\?['"]) [^\s>]++
-    | (?<=(?m:^)\x20{{0,3}}\[[^\]\n]{{1,64}}\]:\x20{{0,8}}) (?=[/\\&]) \S++
-"""
+_TARGET = rf"""(?<=[\s"'(=<:]) (?:
+      (?<={_ATTRIBUTE}\\?") (?:[^"\\]|\\(?!")){{1,2048}}+
+    | (?<={_ATTRIBUTE}') [^']{{1,2048}}+
+    | (?<=\]\(\s*<) [^<>\n]{{1,2048}}+
+    | (?<=<) (?=(?i:javascript|vbscript|data):) [^\s<>]++
+    | (?=\S)
+      (?: {_IN_BRACKETS} (?!['"<]) (?:[^\s()\\]|\\\S?|\([^\s()]*+\)?)++
+        | (?<=<[^<>]{{1,200}}\s{_ATTRIBUTE}) (?!\\?['"]) [^\s>]++
+        | {_IN_DEFINITION} (?=/|[A-Za-z]{{0,16}}+(?:[\\&]|:(?!//))) [^\s>]++
+      )
+)"""
 _LINK = compiled(
-    rf"""  (?<=[\s"'(=<]) (?P<target>{_TARGET})
-         | {START}
+    rf"""  (?P<target>{_TARGET})
+         | {START} (?P<quoted>(?<=(?<!{ALNUM})'))?+
            (?: (?: [A-Za-z][A-Za-z0-9+]{{1,15}}:\\?/\\?/ | (?i:mailto:|www\.) | (?i:tel:)(?=[+\d]) )
-               (?:\[[0-9A-Fa-f:]++\]|(?=[\w/%])) {_CHARACTER}*+
+               (?:\[[0-9A-Fa-f:]++\]|(?=[\w/%])) (?(quoted){_REST_IN_QUOTES}|{_REST})
              | (?<![@/\\]|{ALNUM}[._\-]) (?P<slashes>//)?
                (?P<host>{LABEL}(?:\.{LABEL})++) (?![@_(]|[+%][\w.+%\-]{{0,64}}@)
-               (?P<path>(?::\d{{1,5}})?(?:[/?\#]{_CHARACTER}*+)?)
+               (?P<path>(?::\d{{1,5}})?(?:[/?\#](?(quoted){_REST_IN_QUOTES}|{_REST}))?)
            )"""
 )
-_ADDRESS = compiled(
-    r"(?i)\.{0,2}/|[\\&%]|(?:https?|ftp|mailto|tel|sms|data|javascript):|[\w.\-]++(?:/|://)"
-)
+_ANY_TARGET = compiled(_TARGET)
+_ADDRESS = compiled(rf"\.{{0,2}}/|[\\&%]|{_SCHEME}|[\w.\-]++(?:/|://)")
+_ELSEWHERE = compiled(rf"[/\\]{{2}}|{_SCHEME}")
+_IN_MARKDOWN = compiled(r"(?<=\]\(\s*<?)[A-Za-z][A-Za-z0-9+.\-]++:(?![:\d])\S")  # any scheme
+_UNSEEN = compiled(r"\A[\x00-\x20]+|[\t\n\r]")  # by a browser
+_POSSESSIVE = compiled(r"(?:\w+://)?[^/?\#]*\K's\Z")
+_BETWEEN_LINKS = compiled(r"[\s,(]+")
+_SPACE = compiled(r"\s")
+_MAIL_HOST = compiled(r"@([^?&,]*)")
 _NUMBERED_HOST = compiled(r"\d{1,3}(?:\.\d{1,3}){3}")
 # Without a path, a name is a host only if its ending is a country's or one of these. Most of the
 # other endings are English words, which code puts after a dot: user.name, button.click.
@@ -51,6 +65,7 @@ _NO_HOST = compiled(r"(?i:(?:asp|vb|ado)\.net|(?:self|this|java|System)\..*)|.*\
 _PARTS = compiled(
     r"(?s)(?P<scheme>(?i:https?:)?//)?(?P<www>(?i:www\.))?(?P<authority>[^/?\#]*)(?P<rest>.*)"
 )
+_OTHER_SCHEME = compiled(r"\A(?i:wss?|s?ftps?):(?=//)")
 _ESCAPE = compiled(r"\\(?=[[!-~]--[A-Za-z0-9]])")
 _ENTITY = compiled(r"&\#?\w{1,8};")
 _PORT = compiled(r"\.?(?::\d*)?\Z")
@@ -62,11 +77,7 @@ class Link(Recognizer):
     name = "link"
     finds = "links, also bare domains and the targets of Markdown and HTML"
     clue = compiled(r"\.\S|[:/\\&%]")
-    open_end = compiled(
-        rf"""(?<=[\s"'(=<]) (?:{_TARGET}) \Z
-           | [{ALNUM}/] (?:{_CHARACTER}|(?<=//)\[[0-9A-Fa-f:]*+\]?)*+ \\? \Z
-           | [{ALNUM}/] {ALNUM}*+ (*SKIP)(*FAIL)"""
-    )
+    open_end = compiled(rf"[{ALNUM}/] (?:{_CHARACTER}|(?<=//)\[[0-9A-Fa-f:]*+\]?)*+ (*SKIP) \\? \Z")
     beginning = compiled(rf"{START}(?i:https?://|www\.){_CHARACTER}*+(*SKIP)\Z")
     is_private = False
 
@@ -77,15 +88,36 @@ class Link(Recognizer):
         while found := _LINK.search(text, start):
             first = found.start()
             start = found.end()
-            if found["target"] and _ADDRESS.match(found[0].lstrip()):
+            if found["target"] and _is_address(found):
                 is_in_css = text[first - 1] in "'\"" and found[0].endswith(text[first - 1])
                 yield first, found.end() - is_in_css
             elif found["target"]:  # a file's name or an anchor, but a link may stand in it
                 yield from self._spans_inside(text, first, found.end())
             elif not found["host"] or self._is_host(found["host"], found):
-                yield first, first + len(without_closing_punctuation(found[0]))
+                link = without_closing_punctuation(found[0])
+                possessive = _POSSESSIVE.match(link)
+                yield first, first + (possessive.start() if possessive else len(link))
             else:
                 start = found.end("host")
+
+    def open_from(self, text: str, start: int) -> int:
+        targets = _ANY_TARGET.finditer(text, start)
+        first = next((found.start() for found in targets if found.end() == len(text)), len(text))
+        return min(first, super().open_from(text, start))
+
+    def further_links(self, value: str) -> Iterator[str]:
+        """Yields what a page may take for links of their own inside a match.
+
+        A srcset lists several. And if a quote or a bracket is never closed, the text after it is no
+        part of a target at all.
+        """
+        plain = _decoded(value).strip()
+        for piece in _BETWEEN_LINKS.split(plain)[1:]:
+            if _ELSEWHERE.match(piece):
+                yield without_closing_punctuation(piece)
+        if space := _SPACE.search(plain):
+            rest = _BETWEEN_LINKS.sub(" ", plain[space.start() :])
+            yield from (rest[start:end] for start, end in self.spans(rest, 0))
 
     def key(self, value: str) -> str:
         """A link is the same with or without its scheme, its www and its last slash."""
@@ -124,6 +156,16 @@ class Link(Recognizer):
         return has_path or is_registered_below or bool(_USUAL_ENDING.fullmatch(suffix))
 
 
+def _is_address(target: "regex.Match[str]") -> bool:
+    plain = _UNSEEN.sub("", _decoded(target[0]))
+    return bool(_ADDRESS.match(plain) or _IN_MARKDOWN.match(target.string, target.start()))
+
+
+def _decoded(target: str) -> str:
+    """Returns it without HTML's and Markdown's escapes. A browser reads a backslash as a slash."""
+    return html.unescape(_ESCAPE.sub("", target.replace("\\\\", "//")))
+
+
 class _SparedLinks(SparedKeys):
     def __init__(self, link: Link, allowed: Sequence[str], sources: Sequence[str]) -> None:
         super().__init__(link, [*allowed, *sources])
@@ -133,16 +175,22 @@ class _SparedLinks(SparedKeys):
         self._written: list[str] | None = None
 
     def __contains__(self, value: str) -> bool:
-        key = self._link.key(value)
-        if key in self.keys:
+        if self._link.key(value) in self.keys:
             return True
-        is_mail = key.startswith("mailto:")
-        parts = _PARTS.fullmatch(value.strip())
+        return self._is_covered(value) and all(
+            self._link.key(link) in self.keys or self._is_covered(link)
+            for link in self._link.further_links(value)
+        )
+
+    def _is_covered(self, link: str) -> bool:
+        """Whether it leads only to allowed domains. A mail's copies must go to those too."""
+        written = link.strip().replace("\\/", "/")
+        if written.lower().startswith("mailto:"):
+            hosts = _MAIL_HOST.findall(unquote(_decoded(written)))
+            return bool(hosts) and all(map(self._domains.cover, hosts))
+        parts = _PARTS.fullmatch(_OTHER_SCHEME.sub("", written))
         assert parts is not None
-        host = (parts["www"] or "") + parts["authority"]
-        if is_mail:
-            _, _, host = host.partition("@")
-        return self._domains.cover(_PORT.sub("", host))
+        return self._domains.cover(_PORT.sub("", (parts["www"] or "") + parts["authority"]))
 
     def mending(self, value: str) -> Mending | None:
         """Each source's link is offered with its scheme and without."""
