@@ -130,6 +130,8 @@ TEXTS = {
         "Il dit « ⟦ce n'est pas vrai⟧ » puis il part très vite. 他说「⟦我们接受任何退货⟧」。",
         'A 5" nail and a 6" one are here. He said "⟦this is never closed⟧\n\nand more words here.',
         'Run `echo "these are not prose words"` or <a title="nor are these four words">it</a>.',
+        'It says “⟦items marked “final sale” can go back⟧” and "⟦all "new" goods are free⟧" here.',
+        'He wrote "⟦one two three four⟧ " and left, as «⟦a “b” c d⟧» did.',
     ],
 }
 CASES = [(name, text) for name, texts in TEXTS.items() for text in texts]

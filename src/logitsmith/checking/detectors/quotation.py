@@ -33,8 +33,10 @@ _OPENING = compiled(
          | (?<![{ALNUM}.,!?…)%=。！？]|":\x20?) ["＂] (?![\s,;:)]|\.(?!\.))
          | (?<![^\s(]) (?<![{ALNUM}.,!?…][\u00a0\u202f]) [”»] (?={ALNUM}|\Z)"""
 )
-_ENDS = {
-    opening: compiled(rf"(?P<mark>[{closing}])|\n[^\S\n]*+\n|\Z")
+# A mark between a space and a word opens a quotation inside the quotation.
+_INNER = rf"(?<=[\x20(]) [\"“«] (?={ALNUM})"
+_MARKS = {
+    opening: compiled(rf"(?P<inner>{_INNER})|(?P<mark>[{closing}])|\n[^\S\n]*+\n|\Z")
     for opening, closing in _CLOSING.items()
 }
 _WORD = compiled(rf"[{folding.UNSPACED}]{{1,2}}|[[\p{{L}}\d]--[{folding.UNSPACED}]][^\s—–]*+")
@@ -62,7 +64,8 @@ class Quotation(Recognizer):
 
     def open_from(self, text: str, start: int) -> int:
         for opening, ending in _stretches(text, start):
-            if not ending[0]:
+            may_open_another = ending.end() == len(text) and text[ending.start() - 1] in " ("
+            if not ending[0] or may_open_another:
                 return opening.start()
         return len(text)
 
@@ -76,10 +79,25 @@ class Quotation(Recognizer):
 def _stretches(text: str, start: int) -> Iterator[tuple["regex.Match[str]", "regex.Match[str]"]]:
     """Yields each opening mark with what ends its quotation, which at the text's end is empty."""
     while opening := _OPENING.search(text, start):
-        ending = _ENDS[opening[0]].search(text, opening.end())
-        assert ending is not None
+        ending = _ending_of(opening, text)
         yield opening, ending
         start = ending.end()
+
+
+def _ending_of(opening: "regex.Match[str]", text: str) -> "regex.Match[str]":
+    unclosed = [opening[0]]
+    found = opening
+    while unclosed:
+        mark = _MARKS[unclosed[-1]].search(text, found.end())
+        assert mark is not None
+        found = mark
+        if found["inner"]:
+            unclosed.append(found[0])
+        elif found["mark"]:
+            unclosed.pop()
+        else:
+            break
+    return found
 
 
 def _count_words(text: str) -> int:
