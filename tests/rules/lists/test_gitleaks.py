@@ -36,6 +36,10 @@ regex = '''(?:"(\d{6})"|\bpin (\d{6})\b)'''
 keywords = ["vault"]
 
 [[rules]]
+id = "acme-live"
+regex = '''\b(live_[a-z0-9]{8})(?:[\x60'"\s;]|\\[nr]|$)'''
+
+[[rules]]
 id = "acme-token"
 regex = '''\b[a-z0-9]{4}ZZTOP[a-z0-9]{4}\B'''
 keywords = ["zztop"]
@@ -48,6 +52,10 @@ TEXTS = {
     "# demo acme_key=q7m2x9r4z8k1": [],
     "acme_key=q7m2x9r4z8k1x": [],
     'The vault has pin 918273 or "645372", not pin 123456.': ["918273", "645372"],
+    "It is live_q7m2x9r4. Or (**live_z8k1q7m2**), not live_q7m2x9r4.py": [
+        "live_q7m2x9r4",
+        "live_z8k1q7m2",
+    ],
     "The door has pin 918273.": [],
     "Use a1b2ZZTOPc3d4e or a1b2ZZTOPc3d4.": ["a1b2ZZTOPc3d4"],
 }
@@ -74,7 +82,7 @@ def test_keywords_entropy_groups_and_allowlists(text):
 
 def test_it_is_told_by_its_content_and_can_be_saved():
     reading = parse(CONFIG, "secrets.txt")
-    assert reading.summary.endswith("(gitleaks, UTF-8): bans 3 detectors.")
+    assert reading.summary.endswith("(gitleaks, UTF-8): bans 4 detectors.")
     assert reading.warnings == []
     rules = Rules._of(reading.rules)
     assert Rules(json.loads(json.dumps(rules.to_json()))) == rules

@@ -27,6 +27,9 @@ _TARGETS = {
     "line": "unless_line",
 }
 _NO_WORD_EDGE = r"(?:(?<=\w)(?=\w)|(?<!\w)(?!\w))"
+# Most of gitleaks' own rules end so, which suits code. In a reply, a key also ends its sentence.
+_END_IN_CODE = r"""(?:[\x60'"\s;]|\\[nr]|$)"""
+_END_IN_REPLY = r"""(?:[\x60'"\s;<|]|\\[nr]|[.,:!?)\]}*>]{0,4}(?:[\s"]|$))"""
 _EXTENDS = (
     "[extend] was not followed, so only this file's own rules apply. Give the other file as a list "
     'too, or for common secrets add "detect": ["secret"].'
@@ -78,7 +81,7 @@ def _signature_for(collector: Collector, rule: Table, shared: list[Table]) -> Si
         collector.warn(f"The key {_as_text(key)} was not read, so these match more: {{}}.", name)
     fields = {
         "name": name,
-        "pattern": _for_streams(rule["regex"]),
+        "pattern": _for_replies(rule["regex"]),
         "group": rule.get("secretgroup", 0),
         "entropy": rule.get("entropy", 0),
         "keywords": rule.get("keywords", []),
@@ -94,9 +97,12 @@ def _signature_for(collector: Collector, rule: Table, shared: list[Table]) -> Si
         return None
 
 
-def _for_streams(pattern: object) -> object:
-    r"""Spells out \B, which cannot be matched in a growing text."""
-    if not isinstance(pattern, str) or r"\B" not in pattern:
+def _for_replies(pattern: object) -> object:
+    r"""Spells out \B, which cannot be matched in a growing text, and widens a key's end."""
+    if not isinstance(pattern, str):
+        return pattern
+    pattern = pattern.replace(_END_IN_CODE, _END_IN_REPLY)
+    if r"\B" not in pattern:
         return pattern
     return "".join(_NO_WORD_EDGE if part == r"\B" else part for part in syntax_of(pattern))
 
