@@ -121,7 +121,7 @@ def many_policies(setup: Setup, folder: str) -> None:
             memory = psutil.Process(proxy.process.pid).memory_info().rss >> 20
             readings = proxy.log().count("Read shared.json")
         row(
-            f"Starting with {count:,} policies",
+            f"Policies: {count:,}",
             f"{seconds:.1f} s, {memory} MiB",
             f"read {readings}",
             "",

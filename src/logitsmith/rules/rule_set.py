@@ -1,6 +1,7 @@
 """A sequence of rules that remembers the parts it was joined from, so that each compiles once."""
 
 import json
+import zlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from itertools import chain, groupby
@@ -187,6 +188,13 @@ class RuleSet(tuple[Rule, ...]):
         ids = sum(len(rule.ids) for rule in self)
         patterns = 1000 * sum(len(rule.regex) for rule in self)  # each is costly to index
         return patterns + 256 * len(self) + 72 * ids + 80 * len(texts) + 4 * sum(map(len, texts))
+
+    @cached_property
+    def label_checksum(self) -> int:
+        """The same for rules with the same labels, in any process and however they were joined."""
+        if self._parts:
+            return sum(part.label_checksum for part in self._parts)
+        return sum(zlib.crc32(json.dumps(rule.label).encode()) for rule in self)
 
     def __hash__(self) -> int:
         return self._hash

@@ -2,6 +2,7 @@
 
 import codecs
 import hashlib
+import json
 import logging
 import os
 import re
@@ -11,6 +12,8 @@ import pytest
 
 from logitsmith import RequestError
 from logitsmith.rules.compiled import text_rules
+from logitsmith.rules.reports import warnings
+from logitsmith.rules.rule import Rule
 from logitsmith.server.policies.checks import PolicyChecks
 from logitsmith.server.policies.loading import PolicyLoader, PolicySources
 
@@ -113,15 +116,31 @@ def test_what_is_no_toml_is_refused_with_its_line(load):
         load(GOOD.replace("policies.sales", "policies.support"))
 
 
-def test_policies_that_name_one_list_share_its_index(load, save, scripted):
-    save("big.txt", "\n".join(f"phrase{number}" for number in range(2000)))
+def twenty_policies_with(shared, save):
     tables = []
     for number in range(20):
         save(f"own{number}.txt", f"word{number}\n")
         digest = hashlib.sha256(bytes([number])).hexdigest()
-        rules = f'rules = ["own{number}.txt", "big.txt"]'
+        rules = f'rules = ["own{number}.txt", "{shared}"]'
         tables.append(f'[policies.p{number}]\nkeys = ["sha256:{digest}"]\n{rules}\n')
-    policies = load("version = 1\n" + "".join(tables))
+    return "version = 1\n" + "".join(tables)
+
+
+def test_the_rules_of_a_shared_list_are_not_read_again_for_each_policy(
+    load, save, scripted, monkeypatch
+):
+    save("big.json", json.dumps([{"action": "ban", "words": [f"w{n}"]} for n in range(500)]))
+    read = []
+    monkeypatch.setattr(warnings, "of_text", lambda rule: read.append(rule) or ())
+    label = Rule.label.fget
+    monkeypatch.setattr(Rule, "label", property(lambda rule: read.append(rule) or label(rule)))
+    PolicyChecks(scripted._backend).check(load(twenty_policies_with("big.json", save)))
+    assert 500 < len(read) < 10 * 500
+
+
+def test_policies_that_name_one_list_share_its_index(load, save, scripted):
+    save("big.txt", "\n".join(f"phrase{number}" for number in range(2000)))
+    policies = load(twenty_policies_with("big.txt", save))
     PolicyChecks(scripted._backend).check(policies)
     matchers = [text_rules.matcher_for(policy.rules) for policy in policies.by_name.values()]
     assert len({id(matcher.phrases[0]) for matcher in matchers}) == 1

@@ -57,7 +57,7 @@ from logitsmith.rules.compiled.constraints import Constraints
 from logitsmith.rules.compiled.forms import with_forms
 from logitsmith.rules.masking import masked
 from logitsmith.rules.reports.explain import Explanation, explain, explain_on_text
-from logitsmith.rules.reports.warnings import slips_in
+from logitsmith.rules.reports.warnings import all_slips_in
 from logitsmith.rules.rule import Rule
 from logitsmith.rules.rule_set import RuleSet
 from logitsmith.vocab.table import TokenTable
@@ -158,7 +158,7 @@ class RemoteBackend:
         if self._model_name and not (findings.is_due or findings.abilities.doubt):
             prompt = Chat([Message("user", "Hello")])
             self._plan(Request([prompt], parse_options({}), rules))
-        return list(slips_in(rules, most_rules=len(rules)))
+        return list(all_slips_in(rules))
 
     def generate(self, request: Request) -> Job:
         plan = self._plan(request)

@@ -26,39 +26,59 @@ _COMMON = 20_000  # BPE numbers its tokens in the order of their frequency
 
 def warnings_for(constraints: Constraints, generatable: Mask) -> list[Notice]:
     """Returns the warnings for a reply: about the client's rules that are idle or look mistyped."""
-    return _hints(constraints, constraints.rules.visible(), generatable, _MOST_WARNINGS)
+    rules = constraints.rules.visible()
+    hints = chain(
+        _idle_in(rules, constraints, generatable),
+        slips_in(rules),
+        _spellings_in(rules[-_MOST_WARNINGS:], constraints.vocabulary),
+    )
+    return list(dict.fromkeys(islice(hints, _MOST_WARNINGS)))
 
 
 def hints_for_operator(constraints: Constraints, generatable: Mask) -> list[Notice]:
     """Returns the same about all the rules, the server's too."""
-    return _hints(constraints, constraints.rules, generatable, len(constraints.rules))
-
-
-def _hints(
-    constraints: Constraints, rules: RuleSet, generatable: Mask, most_rules: int
-) -> list[Notice]:
-    """Only the last `most_rules` are read closely, since a request's own come last."""
-    allowed = constraints.tokens.allowed & generatable
-    may_be_idle = [*token_rules_in(rules), *rules.where(_may_miss)]
-    idle = (
-        Notice(code, rule.origin, f"{rule.origin}: {message}")
-        for rule in paced(dict.fromkeys(may_be_idle))
-        for code, message in without_effect(constraints, rule, allowed)
+    rules = constraints.rules
+    hints = chain(
+        _idle_in(rules, constraints, generatable),
+        all_slips_in(rules),
+        _spellings_in(rules.where(_has_foreign_words), constraints.vocabulary),
     )
-    spellings = (
-        Notice(code, rule.origin, f"{rule.origin}: {message}")
-        for rule in rules[-most_rules:]
-        for code, message in of_spellings(rule, rule.words[:_MOST_CHECKED], constraints.vocabulary)
-    )
-    hints = chain(idle, slips_in(rules, most_rules), spellings)
     return list(dict.fromkeys(islice(hints, _MOST_WARNINGS)))
 
 
-def slips_in(rules: Sequence[Rule], most_rules: int = _MOST_WARNINGS) -> Iterator[Notice]:
-    """Yields the warnings that need no vocabulary, for the last `most_rules`."""
-    for rule in rules[-most_rules:]:
-        for code, message in of_text(rule):
-            yield Notice(code, rule.origin, f"{rule.origin}: {message}")
+def slips_in(rules: Sequence[Rule]) -> Iterator[Notice]:
+    """Yields the warnings that need no vocabulary, for the last few rules: a request's own."""
+    for rule in rules[-_MOST_WARNINGS:]:
+        yield from _about(rule, of_text(rule))
+
+
+def all_slips_in(rules: RuleSet) -> Iterator[Notice]:
+    """Yields those for every rule. A list that many policies share is searched once."""
+    for rule in rules.where(_has_slips):
+        yield from _about(rule, of_text(rule))
+
+
+def _idle_in(rules: RuleSet, constraints: Constraints, generatable: Mask) -> Iterator[Notice]:
+    allowed = constraints.tokens.allowed & generatable
+    for rule in paced(dict.fromkeys([*token_rules_in(rules), *rules.where(_may_miss)])):
+        yield from _about(rule, without_effect(constraints, rule, allowed))
+
+
+def _spellings_in(rules: Sequence[Rule], vocabulary: TokenTable) -> Iterator[Notice]:
+    for rule in rules:
+        yield from _about(rule, of_spellings(rule, rule.words[:_MOST_CHECKED], vocabulary))
+
+
+def _about(rule: Rule, doubts: Iterable[tuple[str, str]]) -> Iterator[Notice]:
+    return (Notice(code, rule.origin, f"{rule.origin}: {message}") for code, message in doubts)
+
+
+def _has_slips(rule: Rule) -> bool:
+    return any(of_text(rule))
+
+
+def _has_foreign_words(rule: Rule) -> bool:
+    return not all(map(str.isascii, rule.words[:_MOST_CHECKED]))
 
 
 def of_text(rule: Rule) -> Iterator[tuple[str, str]]:

@@ -2,7 +2,6 @@
 
 import hashlib
 import hmac
-import json
 import secrets
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -37,8 +36,8 @@ class ServerPolicy:
         # A raw completion has no messages, so there a rule that reads them finds none.
         object.__setattr__(self, "rules", self.rules.as_servers().with_messages(()))
         object.__setattr__(self, "shadow", self.shadow.as_servers().with_messages(()))
-        labels = [[rule.label for rule in rules] for rules in (self.rules, self.shadow)]
-        object.__setattr__(self, "revision", digest_of(json.dumps(labels).encode()).hex()[:8])
+        checksums = f"{self.rules.label_checksum} {self.shadow.label_checksum}"
+        object.__setattr__(self, "revision", digest_of(checksums.encode()).hex()[:8])
 
 
 class Policies:
