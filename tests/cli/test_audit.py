@@ -84,7 +84,7 @@ def test_rotated_logs_add_up_and_a_broken_line_is_skipped(cli, write):
     [
         ("replies.jsonl", [{"text": "Hi"}], "is no audit log"),
         ("new.jsonl", [record() | {"version": 2}], "a newer logitsmith"),
-        ("cut.gz", gzip.compress(b"{}" * 99)[:20], "Cannot read cut.gz"),
+        ("cut.gz", gzip.compress(b"{}" * 99, mtime=0)[:20], "Cannot read cut.gz"),
     ],
 )
 def test_another_file_is_refused(cli, write, name, content, message):
