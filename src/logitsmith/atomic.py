@@ -34,5 +34,6 @@ def _copy_access(source: Path, draft: Path) -> None:
         for owner in (-1, given.st_uid):  # anyone may be able to keep the group
             with suppress(PermissionError):
                 os.chown(draft, owner, given.st_gid)
+    own = draft.stat()
     shutil.copystat(source, draft)
-    os.utime(draft)
+    os.utime(draft, ns=(own.st_atime_ns, own.st_mtime_ns))
