@@ -77,7 +77,8 @@ def test_under_a_rule_fields_pass_on_and_only_judged_ones_come_back(fake):
     assert reply["usage"] == events[-1]["usage"]
     assert (reply["usage"]["prompt_tokens"], reply["usage"]["completion_tokens"]) == (10, 6)
     assert reply["logitsmith"].pop("upstream_tokens") >= 7
-    assert reply["logitsmith"] == {"warnings": [], "rewinds": 1}
+    matches = [{"rule": "1", "action": "ban", "part": "answer", "count": 1}]
+    assert reply["logitsmith"] == {"warnings": [], "rewinds": 1, "matches": matches}
 
 
 @pytest.mark.parametrize("kind", ["llamacpp", "vllm"])

@@ -47,7 +47,7 @@ def serve(
         Option(
             metavar="KEY",
             allow_from_autoenv=False,
-            help="Require this bearer token, or any of several.",
+            help=f"Require this key, or any of several. One may stand in {_KEY_VARIABLE}.",
         ),
     ] = None,
     metrics_key: Annotated[

@@ -25,7 +25,8 @@ def test_a_whole_reply_under_a_ban(toy, scripted):
     assert (reply["content"], reply["stop"], reply["prompt"]) == ("a dog.", True, ">")
     assert scripted.vocabulary.decode(reply["tokens"]) == "a dog."
     assert (reply["tokens_evaluated"], reply["tokens_predicted"]) == (1, 3)
-    assert reply["logitsmith"] == {"warnings": [], "rewinds": 1}
+    matches = [{"rule": "banned_strings", "action": "ban", "part": "answer", "count": 1}]
+    assert reply["logitsmith"] == {"warnings": [], "rewinds": 1, "matches": matches}
 
 
 def test_a_stream_has_tokens_and_counts_and_ends_with_the_result(toy, scripted):

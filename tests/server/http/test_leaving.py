@@ -8,6 +8,7 @@ import socket
 import subprocess
 import sys
 import threading
+import traceback
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 
@@ -136,6 +137,11 @@ def test_slow_rules_let_quick_ones_by_and_stop_when_their_client_leaves(monkeypa
         assert "in line" not in compiling.begun
 
 
+def is_waiting_for_a_turn():
+    stacks = map(traceback.extract_stack, sys._current_frames().values())
+    return any(frame.name == "turn_of" for stack in stacks for frame in stack)
+
+
 def test_grammars_compile_two_at_a_time_and_not_for_clients_that_left(monkeypatch):
     matcher, begun, done = llguidance.LLMatcher, [], threading.Event()
 
@@ -151,7 +157,7 @@ def test_grammars_compile_two_at_a_time_and_not_for_clients_that_left(monkeypatc
                 clients.enter_context(send(server, grammar='root ::= "a"'))
             until(lambda: server.metric("logitsmith_requests_preparing") == 6 and begun[1:])
             assert server.text() == "aaaa"
-        until(lambda: left(server) == 6)
+        until(lambda: left(server) == 6 and not is_waiting_for_a_turn())
         done.set()
         assert server.text(grammar='root ::= "a"') == "a"
         assert len(begun) == 2 + 1
