@@ -105,7 +105,7 @@ class Model(AbstractContextManager["Model"]):
     def load(
         source: hub.Source,
         *,
-        parallel: int = Resources().parallel,
+        parallel: int | None = None,
         context: int | None = None,
         threads: int | None = None,
         gpu_layers: int = Resources().gpu_layers,
@@ -119,8 +119,9 @@ class Model(AbstractContextManager["Model"]):
         Args:
             source: A GGUF file, `owner/repo:quant` or `owner/repo:file.gguf` on the Hugging Face
                 hub, or a repo or folder of safetensors.
-            parallel: How many replies are written at the same time.
-            context: Tokens for one prompt and its reply. By default the model's, up to 4096.
+            parallel: How many replies are written at the same time. By default 4, if there is room.
+            context: Tokens for one prompt and its reply. By default the model's, up to 32,768,
+                as far as memory allows.
             threads: CPU threads. By default one for each core.
             gpu_layers: Layers on the GPU, if there is one; -1 is all.
             engine: "llama.cpp" or "transformers". By default the first that can run the model.

@@ -38,7 +38,7 @@ class ModelOptions:
     ] = None
     threads: Annotated[int | None, _option("threads", "CPU threads. Default: one a core.")] = None
     context: Annotated[
-        int | None, _option("context", "Tokens for a prompt and its reply. Default: up to 4096.")
+        int | None, _option("context", "Tokens for a prompt and its reply. Default: up to 32,768.")
     ] = None
     gpu_layers: Annotated[int, _option("gpu-layers", "Layers on the GPU, if any; -1 is all.")] = -1
     engine: Annotated[str | None, _option("engine", "llama.cpp (if it can) or transformers.")] = (
@@ -89,8 +89,7 @@ class ModelOptions:
         from logitsmith.backends.local.backend import LocalBackend
 
         sizes = {name: getattr(self, name) for name in ("context", *_FOR_ENGINE)}
-        slots = Resources().parallel if parallel is None else parallel
-        return LocalBackend.load(cast(str, self.source), Resources(slots, **sizes))
+        return LocalBackend.load(cast(str, self.source), Resources(parallel, **sizes))
 
     def check(self) -> None:
         """Refuses flags that would have no effect. A variable may be meant for other commands."""

@@ -123,7 +123,9 @@ def serve(
         checks = PolicyChecks(backend)
         checks.check(policies.current)
         if isinstance(backend, LocalBackend):
-            logging.getLogger("logitsmith").info("%s", backend.formats)
+            log = logging.getLogger("logitsmith")
+            log.info("Using --context %d --parallel %d.", backend.context, backend.parallel)
+            log.info("%s", backend.formats)
         reloader = Reloader(policies, loader, checks)
         stack.enter_context(reloader.watching())
         serving.on_hang_up(config.recorder.reopen, reloader.reload_soon)

@@ -10,7 +10,7 @@ from logitsmith.errors import RequestError, quote, suggestion
 
 BATCH_TOKENS = 512  # the most that one `decode` is given
 BATCH_ROWS = 64  # the most rows of logits that it is asked for, unless there are more slots
-DEFAULT_CONTEXT = 4096
+DEFAULT_PARALLEL = 4
 DEFAULT_CACHE_RAM = 2048  # MiB
 ENGINES = ("llama.cpp", "transformers")
 CACHE_TYPES = ("f32", "f16", "bf16", "q8_0", "q5_1", "q5_0", "q4_1", "q4_0", "iq4_nl")
@@ -78,7 +78,7 @@ class Engine(Protocol):
 class Resources:
     """What a model may use of the machine. `Model.load` describes the fields."""
 
-    parallel: int = 4
+    parallel: int | None = None
     context: int | None = None  # per slot
     threads: int | None = None
     gpu_layers: int = -1  # all
@@ -102,15 +102,11 @@ class Resources:
         }
         for name, (low, high) in bounds.items():
             value = getattr(self, name)
-            if value is None and name in ("context", "threads"):
+            if value is None and name in ("parallel", "context", "threads"):
                 continue
             if type(value) is not int or not low <= value <= high:
                 message = f"{name} must be a whole number from {low} to {high}, not {quote(value)}."
                 raise RequestError(message, param=name)
-
-    def context_for(self, trained: int) -> int:
-        """Returns a slot's context for a model that was trained on this many tokens."""
-        return self.context or min(trained, DEFAULT_CONTEXT)
 
     def thread_count(self) -> int:
         """Returns how many threads to use, which by default is one for each usable core.

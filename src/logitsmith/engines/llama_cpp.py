@@ -2,7 +2,6 @@
 
 import ctypes
 import mmap
-import os
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
@@ -14,6 +13,13 @@ from numpy.typing import NDArray
 
 from logitsmith.arrays import Logits
 from logitsmith.engines.engine import BATCH_ROWS, BATCH_TOKENS, Feed, Resources, SavedCache
+from logitsmith.engines.sizing import (
+    LONGEST_CONTEXT,
+    Size,
+    cache_bytes_per_token,
+    sizes_to_try,
+    total_memory,
+)
 from logitsmith.errors import GenerationError, ModelError
 from logitsmith.vocab import llama
 from logitsmith.vocab.gguf_header import read_metadata
@@ -32,15 +38,19 @@ class LlamaEngine:
         self._lib = lib
         if not (resources.gpu_layers and lib.llama_supports_gpu_offload()):
             _use_huge_pages(path)
-        model = llama.load_model(
-            path, n_gpu_layers=resources.gpu_layers, kv_overrides=_overrides(path, resources)
-        )
+        metadata = read_metadata(path)
+        sizes = _sizes_for(path, metadata, resources)
+        overrides = _overrides(metadata, sizes[0].context)
+        model = llama.load_model(path, n_gpu_layers=resources.gpu_layers, kv_overrides=overrides)
         self._model = model
-        self.slots = resources.parallel
         self.trained_context: int = lib.llama_model_n_ctx_train(model)
-        self.context = resources.context_for(self.trained_context)
         self.width: int = lib.llama_vocab_n_tokens(lib.llama_model_get_vocab(model))
-        self._context = lib.llama_init_from_model(model, self._params(resources))
+        for size in sizes:
+            self.slots = size.slots
+            self.context = size.context
+            self._context = lib.llama_init_from_model(model, self._params(resources))
+            if self._context:
+                break
         if not self._context:
             lib.llama_model_free(model)
             other_type = ", or choose another cache type" if resources.cache_type else ""
@@ -147,18 +157,26 @@ class LlamaEngine:
         return params
 
 
-def _overrides(path: Path, resources: Resources) -> Any:
+def _sizes_for(path: Path, metadata: dict[str, Any], resources: Resources) -> list[Size]:
+    trained = metadata.get(f"{metadata.get('general.architecture')}.context_length")
+    weights = path.stat().st_size * (metadata.get("split.count") or 1)
+    token_bytes = cache_bytes_per_token(metadata, resources.cache_type)
+    return sizes_to_try(
+        resources, trained or LONGEST_CONTEXT, token_bytes, total_memory() - weights
+    )
+
+
+def _overrides(metadata: dict[str, Any], context: int) -> Any:
     """Returns metadata overrides that make LongRoPE go by one slot's context, if it needs them.
 
     llama.cpp takes the long factors once the whole cache, for all slots, outgrows the model's
     original context. Only YaRN has another use for that length.
     """
-    metadata = read_metadata(path)
     lib = llama.bindings()
     architecture = metadata.get("general.architecture")
     key = f"{architecture}.rope.scaling.original_context_length"
     trained = metadata.get(f"{architecture}.context_length", 0)
-    is_short = resources.context_for(trained) <= metadata.get(key, trained)
+    is_short = context <= metadata.get(key, trained)
     if not is_short or metadata.get(f"{architecture}.rope.scaling.type") == "yarn":
         return None
     overrides = (lib.llama_model_kv_override * 2)()  # an empty one ends the list
@@ -172,9 +190,8 @@ def _use_huge_pages(path: Path) -> None:
     """Asks Linux to cache the file in 2 MiB pages. Every step reads all weights, and is quicker."""
     if sys.platform != "linux":
         return
-    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     with suppress(OSError, ValueError), path.open("rb") as file:  # many systems decline
-        if path.stat().st_size < memory // 2:
+        if path.stat().st_size < total_memory() // 2:
             with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as weights:
                 weights.madvise(_MADV_COLLAPSE)
 

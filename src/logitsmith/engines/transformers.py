@@ -13,11 +13,14 @@ from transformers import AutoConfig, AutoModelForCausalLM
 
 from logitsmith.arrays import Logits
 from logitsmith.engines import transformers_cache as caches
-from logitsmith.engines.engine import DEFAULT_CONTEXT, Feed, Resources, SavedCache
+from logitsmith.engines.engine import DEFAULT_PARALLEL, Feed, Resources, SavedCache
+from logitsmith.engines.sizing import LONGEST_CONTEXT
 from logitsmith.errors import ModelError, RequestError
 
 _LOG = logging.getLogger("logitsmith")
 _CACHE_NAMES = ("cache", "past_key_values", "cache_params", "state")
+
+_IF_UNKNOWN = 4096  # the context of a model that does not say what it was trained on
 
 
 class TransformersEngine:
@@ -36,8 +39,8 @@ class TransformersEngine:
         if 0 < trained < (resources.context or 0):
             message = f"This model reads at most {trained:,} tokens. Lower context."
             raise RequestError(message, param="context")
-        self.slots = resources.parallel
-        self.context = resources.context_for(trained if trained > 0 else DEFAULT_CONTEXT)
+        self.slots = resources.parallel or DEFAULT_PARALLEL
+        self.context = _context_for(resources, trained)
         self.trained_context = max(trained, self.context)
         self.width: int = config.vocab_size
         self._threads = resources.thread_count()
@@ -170,11 +173,16 @@ class TransformersEngine:
         return False
 
 
+def _context_for(resources: Resources, trained: int) -> int:
+    """A cache grows as it is used here, so a long context takes no memory in advance."""
+    return resources.context or min(trained if trained > 0 else _IF_UNKNOWN, LONGEST_CONTEXT)
+
+
 def _fix_long_rope(config: Any, resources: Resources) -> None:
     """Chooses LongRoPE's factors by the context. Left to each call, one cache would mix both."""
     rope = getattr(config, "rope_parameters", None) or {}
     if rope.get("rope_type") == "longrope":
-        context = resources.context_for(config.max_position_embeddings)
+        context = _context_for(resources, config.max_position_embeddings)
         if context > rope["original_max_position_embeddings"]:
             rope["short_factor"] = rope["long_factor"]
 
