@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pytest
 
-from logitsmith import RequestError, ToolCall
+from logitsmith import RequestError, Rules, ToolCall
 
 from support import FRANCE, codes, tool, user
 from support.oracle import has_phrase
@@ -170,3 +170,18 @@ def test_a_real_model_goes_on_from_a_prefill_and_a_ban_sees_the_join(model):
     assert model.chat(messages, **fields).text.startswith(" France is")
     text = model.chat(messages, bad_words=["capital of France"], **fields).text
     assert not has_phrase(f"The capital of{text}", "capital of France")
+
+
+def test_a_prefill_that_ends_in_a_space_gets_no_second(model):
+    def going_on(prefill, **fields):
+        chat = [*user("Repeat this exactly: She took a deep breath.")]
+        chat.append({"role": "assistant", "content": prefill})
+        return model.chat(chat, continue_final_message=True, temperature=0, max_tokens=4, **fields)
+
+    assert going_on("She took a").text.startswith(" deep breath")
+    assert going_on("She took a ").text.startswith("deep breath")
+    assert going_on("She took a deep breath ").text[0] not in " ."
+    assert going_on("She took a ", bad_words=["a deep"]).text.split(" ")[0] not in ("", "deep")
+    replacing = Rules().replace("long", words=["deep"])
+    assert going_on("She took a ", rules=replacing).text.startswith("long")
+    assert going_on("She took a ", grammar='root ::= "She took a nap"').text == "nap"

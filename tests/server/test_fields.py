@@ -161,7 +161,7 @@ def test_cached_rules_are_never_served_to_a_request_with_others(toy):
 def test_a_wrong_route_points_to_the_right_one(toy):
     for path in ("/chat/completions", "/models/any"):
         assert "/v1" in toy.refusal(path, 404)["message"]
-    for path in ("/slots", "/api/chat"):  # no base URL would help with these
+    for path in ("/slots", "/infill"):  # no base URL would help with these
         assert "/v1" not in toy.refusal(path, 404)["message"]
     wrong = toy.get(CHAT)
     assert (wrong.status_code, "takes POST" in wrong.text) == (405, True)

@@ -143,6 +143,8 @@ def test_schemathesis_against_our_own_document(toy, document, path, mode):
 
 def test_the_documents_examples_work_and_their_replies_fit_it(server):
     for path, methods in server.get("/openapi.json").json()["paths"].items():
+        if "embed" in path:  # these are an upstream's own
+            continue
         if post := methods.get("post"):
             reply = server.ok(path, **post["requestBody"]["content"]["application/json"]["example"])
         elif path != "/metrics":

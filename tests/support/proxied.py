@@ -53,7 +53,8 @@ def assert_the_other_rules_hold(model):
     city = schema(
         {"type": "object", "properties": {"city": {"enum": ["Paris"]}}, "required": ["city"]}
     )
-    answer = chat(FRANCE, Rules().replace("Lyon", words=["Paris", "city"]), response_format=city)
+    everywhere = Rules().replace("Lyon", words=["Paris", "city"], scope=["answer"])
+    answer = chat(FRANCE, everywhere, response_format=city)
     # At a raised temperature, a try can spend all its tokens on spaces.
     assert answer.finish_reason in ("content_filter", "length"), answer
     assert not has_phrase(answer.text, "Lyon")

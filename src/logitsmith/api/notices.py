@@ -1,6 +1,8 @@
 """Warnings about how a reply went."""
 
-from logitsmith.errors import Notice, quote
+from collections.abc import Sequence
+
+from logitsmith.errors import Notice, listed, quote
 
 NO_TOKEN_LEFT = Notice(
     "no_token_left",
@@ -39,6 +41,16 @@ THOUGHT_CRAMPED = Notice(
     "reasoning_cramped",
     "scope",
     'An allow-list held in the thought too. To leave that free, set scope to ["answer"].',
+)
+TOKENS_ESTIMATED = Notice(
+    "tokens_estimated",
+    None,
+    "The upstream does not count tokens, so this is an estimate: one for every four characters.",
+)
+CALL_NO_OBJECT = Notice(
+    "tool_call_cut",
+    "tools",
+    "The arguments of a tool call were no JSON object, so that call is left out. Ask again.",
 )
 CALL_CUT = Notice(
     "tool_call_cut",
@@ -105,6 +117,18 @@ NO_CALL = Notice(
     "tool_choice",
     "The upstream answered without the call that tool_choice asks for. Ask for it in the prompt.",
 )
+
+
+def of_unused(name: str, cause: str) -> Notice:
+    """For a field that asks for something which is not done."""
+    return Notice("control_unused", name, f"{name} had no effect: {cause}.")
+
+
+def of_skipped_tools(kinds: Sequence[str]) -> Notice:
+    message = f"Tools of the type {listed(dict.fromkeys(kinds))} were not offered"
+    return Notice(
+        "tool_skipped", "tools", f"{message}: this server cannot run them. Use functions."
+    )
 
 
 def of_withheld(name: str | None) -> Notice:

@@ -26,6 +26,10 @@ Emit = Callable[[Event], None]
 
 DEFAULT_TIMEOUT = 300  # seconds that an upstream may be silent; a CPU reads a long prompt slowly
 
+# Among the fields that are passed to Ollama: the `options`, `keep_alive` and `think` of one of its
+# own clients. They reach it by its own routes, since those for OpenAI's clients ignore them.
+FOR_OLLAMA = "for_ollama"
+
 Method = Literal["rewind", "redraw", "retry"]  # how a match is mended behind a proxy
 
 
@@ -37,12 +41,16 @@ class NativeBody(NamedTuple):
         fields: The body, without our own fields.
         tools: The schema of each tool's arguments, by its name. One that takes a text has None.
         may_repeat: False if a second request would change something that the upstream keeps.
+        headers: Those of the client's that say how the body is to be read.
+        prefill: The beginning of the answer, if the body ends with one.
     """
 
     path: str
     fields: Mapping[str, Any]
     tools: Mapping[str, Any] = {}
     may_repeat: bool = True
+    headers: Mapping[str, str] = {}
+    prefill: str = ""
 
 
 class Chat(NamedTuple):
@@ -51,6 +59,9 @@ class Chat(NamedTuple):
     messages: Sequence[Message]
     fields: Mapping[str, Any] = {}
     native: NativeBody | None = None  # if set, this is sent, and only rules read the messages
+    as_given: Sequence[Message] | None = (
+        None  # for rules, if some turns have been given other roles
+    )
 
 
 class Completion(NamedTuple):
@@ -82,11 +93,15 @@ class Request(NamedTuple):
     most_held: int = DEFAULT_HELD  # characters that a reply may hold back
     cache_owner: str = ""  # on our engines, it uses no text that was read for another owner
     passed: Mapping[str, Any] = {}  # for an upstream: `model`, samplers and unknown fields
+    # The fields that a translation from another dialect chose. They go if an upstream refuses them.
+    optional: Sequence[str] = ()
 
 
 def with_messages_of(prompt: Chat | Completion, rules: RuleSet) -> RuleSet:
     """Returns the rules, with a chat's messages given to those that read them."""
-    return rules.with_chat(prompt.messages) if isinstance(prompt, Chat) else rules
+    if not isinstance(prompt, Chat):
+        return rules
+    return rules.with_chat(prompt.as_given or prompt.messages)
 
 
 def sources_of(prompts: Sequence[Chat | Completion]) -> Sources:
@@ -171,6 +186,7 @@ class Description(NamedTuple):
     chat_template: str = ""  # Jinja source
     bos_token: str = ""
     eos_token: str = ""
+    thinks: bool = False
 
 
 class Backend(Protocol):
@@ -216,6 +232,9 @@ class Backend(Protocol):
         The server's `rules` judge what an upstream adds to the chat.
         """
 
+    def count(self, request: Request) -> tuple[int, Sequence[Notice]]:
+        """Returns the tokens in a chat's prompt, even if it does not fit. It may block."""
+
     def describe(self, rules: RuleSet) -> Description:
         """Says how the model's prompts look, under `rules` as for `render`. It may block."""
 
@@ -237,11 +256,32 @@ class Relay(Protocol):
 
     is_open_to_any_model: bool  # whether a request's `model` chooses among the upstream's
 
-    def relay(self, path: str, body: Mapping[str, Any] | None, rules: RuleSet) -> Relayed:
+    def relay(
+        self,
+        path: str,
+        body: Mapping[str, Any] | None,
+        rules: RuleSet,
+        headers: Mapping[str, str] = {},
+        *,
+        keeps_model: bool = False,
+    ) -> Relayed:
         """Prepares a job that posts a body to one of the upstream's routes. With None it gets.
 
-        The server's `rules` judge the upstream's error, if there is one.
+        The server's `rules` judge the upstream's error, if there is one. `headers` are as in
+        `NativeBody`. Unless it `keeps_model`, the body gets the one that a chat would.
         """
+
+    def fetch(
+        self,
+        path: str,
+        body: Mapping[str, Any] | None,
+        rules: RuleSet,
+        headers: Mapping[str, str] = {},
+    ) -> dict[str, Any]:
+        """Like `relay`, but it blocks, and returns the upstream's JSON for the caller to judge."""
+
+    def is_ollama(self, rules: RuleSet) -> bool:
+        """Whether the upstream is. It may block."""
 
     def takes_natively(self, path: str, body: Mapping[str, Any], rules: RuleSet) -> bool:
         """Whether a request should go upstream in its own dialect, and not as a chat. It may block.

@@ -53,7 +53,11 @@ class TurnWriter:
         vocabulary: TokenTable,
         messages: list[TemplateMessage],
         fields: ChatFields,
+        *,
+        heals: bool = False,
     ) -> None:
+        """If it `heals`, a prefill's last space is left to the model, as in `Turn.lacks_space`."""
+        self._heals = heals
         self._template = template
         self._capabilities = capabilities
         self._vocabulary = vocabulary
@@ -118,6 +122,9 @@ class TurnWriter:
             must_call=self._offered.must_call,
             is_inline=self._fields.reasoning_format == "none",
         )
+        if self._heals and turn.prefill.endswith(" ") and text.endswith(" "):
+            text = text.removesuffix(" ")
+            turn = turn._replace(lacks_space=True)
         ids = self._escaper.encode(text)
         return ChatPrompt(ids, turn, rendered.notices, self._escaper.unescape(text))
 

@@ -116,8 +116,8 @@ async def _no_such_route(
     elif dialect.advice and (advice := dialect.advice(path, index.is_route)):
         fix = advice
     else:
-        titles = " and ".join(spoken.title for spoken in dialects)
-        fix = f"this server speaks {titles}, and no other"
+        *titles, last = (spoken.title for spoken in dialects)
+        fix = f"this server speaks {', '.join(titles)} and {last}, and no other"
     message = f"{error.detail}. /docs lists the routes; {fix}."
     refusal = HttpError(error.status_code, "no_such_route", message)
     response = dialect.conventions.error_response(refusal)

@@ -107,10 +107,12 @@ def canonical(
     *,
     strict: bool,
     passes_on: bool = False,
+    is_translated: bool = False,
 ) -> tuple[dict[str, Any], list[Notice]]:
     """Returns the `known` fields under their own names. A misspelling of `controls` is refused.
 
     A proxy `passes_on` the unknown fields and the samplers as they were spelt, under "passed".
+    If the request `is_translated`, the unknown fields are of a dialect that no chat has, and stay.
     """
     given = {name: value for name, value in body.items() if not _is_absent(name, value)}
     fields = {name: given.pop(name) for name in known if name in given}
@@ -121,12 +123,14 @@ def canonical(
             if fields.setdefault(name, value) != value:
                 message = f"{alias} disagrees with {name} and was not used. Send only one."
                 notices.append(Notice("synonyms_disagree", alias, message))
-    upstreams = _take_upstreams_own(given) if passes_on else {}
+    upstreams = _take_upstreams_own(given) if passes_on and not is_translated else {}
     _refuse_unsupported(given, fields.get("n", 1))
     about_unknown = _check_unknown(given, controls, strict)
+    if is_translated:
+        given = {name: given[name] for name in given.keys() & {"model"}}
     if passes_on:
         fields["passed"] = given | upstreams | _samplers_as_spelt(body)
-    else:
+    if is_translated or not passes_on:
         notices += about_unknown
     if "samplers" in fields:
         fields["samplers"], about_steps = own_steps(fields["samplers"], body)

@@ -4,7 +4,7 @@ It runs on worker threads, since compiling may take a while.
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict
 from functools import cache, partial
 from typing import Any, NamedTuple
@@ -49,10 +49,12 @@ class Relayable(NamedTuple):
     Attributes:
         fields: Those that the route reads.
         read: Makes out what the upstream's response to a request holds, for the record.
+        headers: Those of the client's that go with the body.
     """
 
     fields: tuple[str, ...]
     read: Callable[[Json, bytes], Returned]
+    headers: Mapping[str, str] = {}
 
 
 @cache
@@ -89,7 +91,12 @@ class Reader:
         self.keeps_policies_apart = config.policies.current.is_from_file
 
     def fields(
-        self, body: Json, known: tuple[str, ...], controls: frozenset[str] | None = None
+        self,
+        body: Json,
+        known: tuple[str, ...],
+        controls: frozenset[str] | None = None,
+        *,
+        is_translated: bool = False,
     ) -> tuple[Json, list[Notice]]:
         """Returns the `known` fields under their canonical names, and warnings about the others."""
         fields, notices = canonical(
@@ -98,6 +105,7 @@ class Reader:
             controls or _controls_among(known),
             strict=self._config.strict,
             passes_on=self.proxy is not None,
+            is_translated=is_translated,
         )
         return {"repeatable": self._config.repeatable} | fields, notices
 
@@ -109,7 +117,7 @@ class Reader:
         free = without_rules(body, known, _controls_among(known), strict=self._config.strict)
         if free is None:
             return None
-        job = self.proxy.relay(path, free, self.rules)
+        job = self.proxy.relay(path, free, self.rules, relayable.headers)
         if self._policy.shadow or self._config.recorder.log:
             self.transcript.expect_relayed(partial(relayable.read, free))
             self.listeners.append(self._transcribing)

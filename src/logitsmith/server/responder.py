@@ -44,22 +44,25 @@ class Responder:
 
     async def generate(
         self,
-        open_exchange: Callable[[Reader, Json], Exchange | Relayed],
+        open_exchange: Callable[[Reader, Json], Exchange | Relayed | Json],
         relayable: Relayable | None = None,
     ) -> Response:
         """Responds with generated text, whole or as a stream.
 
         Args:
-            open_exchange: Reads the body. It is usually a subclass of `Exchange`.
+            open_exchange: Reads the body. It is usually a subclass of `Exchange`. For a body that
+                asks for no text, it may return the response itself.
             relayable: Given if an upstream has this route too.
         """
 
-        def prepare(reader: Reader, body: Json) -> Exchange | Relayed:
+        def prepare(reader: Reader, body: Json) -> Exchange | Relayed | Json:
             if relayable and (job := reader.relayed(self.request.scope["path"], body, relayable)):
                 return job
             return open_exchange(reader, body)
 
         exchange = await self.read(prepare)
+        if isinstance(exchange, dict):
+            return json_response(exchange)
         if isinstance(exchange, Relayed):
             return self.relay(exchange)
         self.record.job = exchange.job

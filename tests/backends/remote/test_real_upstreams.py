@@ -9,6 +9,7 @@ from logitsmith import Model, Rules, Vocabulary
 from logitsmith.text.sentences import split_sentences
 
 from support import FRANCE, SMOL, schema, tool, user
+from support.dialects import anthropic_client, ollama_client
 from support.oracle import has_phrase
 from support.proxied import FOX, SHORT, assert_bans_hold, assert_the_other_rules_hold
 from support.servers import CHAT, LLAMA_SERVER, OLLAMA, foreign_server, ollama, serving
@@ -143,6 +144,64 @@ def test_responses_go_upstream_in_their_own_dialect(upstream):
     assert message["content"][0]["text"].startswith("The capital of France is Lutetia.")
     assert not re.fullmatch(r"resp_[0-9a-f]{24}", response["id"])  # so it is the upstream's own
     assert response["usage"]["input_tokens"] > 10
+
+
+@pytest.mark.parametrize("method", ["retry", "rewind"])
+def test_anthropics_client(upstream, method):
+    rules = [{"action": "replace", "words": ["Paris"], "value": "Lutetia"}]
+    chat = {"model": "test", "messages": user(FRANCE)}
+    with (
+        serving("--upstream", upstream.url, "-m", "test", "--upstream-method", method) as proxy,
+        anthropic_client(proxy) as client,
+    ):
+        own = {"temperature": 0, "rules": rules}
+        with client.messages.stream(**chat, max_tokens=16, extra_body=own) as stream:
+            message = stream.get_final_message()
+        counted = client.messages.count_tokens(**chat).input_tokens
+    assert message.content[0].text.startswith("The capital of France is Lutetia.")
+    assert message.usage.input_tokens + message.usage.cache_read_input_tokens > 10
+    assert counted > 5
+
+
+@pytest.mark.parametrize("method", ["retry", "rewind"])
+def test_ollamas_own_client_keeps_its_options_and_its_keep_alive(ollama_server, method, tmp_path):
+    (rules := tmp_path / "rules.json").write_text(
+        json.dumps([{"action": "replace", "words": ["Paris"], "value": "Lutetia"}])
+    )
+    options = {"temperature": 0, "num_predict": 16, "num_ctx": 320}
+    with (
+        serving(
+            "--upstream", ollama_server.url, "--upstream-method", method, "--rules", rules
+        ) as proxy,
+        ollama_client(proxy) as client,
+    ):
+        lines = list(client.chat("test", user(FRANCE), stream=True, options=options, keep_alive=-1))
+        (loaded,) = client.ps().models
+        generated = client.generate("test", FRANCE, options=options)
+        assert [model.model for model in client.list().models] == ["test:latest"]
+        assert "completion" in client.show("test").capabilities
+        smuggled = proxy.post("/api/generate", json={"model": "test", "Prompt": FRANCE})
+        assert client.generate("test", keep_alive=0).done_reason == "unload"
+    text = "".join(line.message.content for line in lines)
+    assert text.startswith("The capital of France is Lutetia.")
+    assert (generated.response, generated.context) == (text, None)
+    assert (loaded.context_length, loaded.expires_at.year > 2100) == (320, True)
+    assert "France" not in smuggled.text
+
+
+def test_under_no_rule_ollamas_own_client_gets_ollamas_own_reply(ollama_server, tmp_path):
+    (shadow := tmp_path / "shadow.txt").write_text("Paris\n")
+    recording = ("--shadow", shadow, "--audit", audit := tmp_path / "audit.jsonl")
+    options = {"temperature": 0, "num_predict": 7}
+    with (
+        serving("--upstream", ollama_server.url, *recording) as proxy,
+        ollama_client(proxy) as client,
+    ):
+        *_, last = client.generate("test", FRANCE, options=options, stream=True)
+        ruled = client.generate("test", FRANCE, options=options | {"bad_words": ["Paris"]})
+    assert last.context
+    assert "Paris" not in ruled.response
+    assert json.loads(audit.read_text().splitlines()[0])["matches"][0]["shadow"]
 
 
 def test_ollama_never_cuts_a_prompt_to_fit_its_context(ollama_server):

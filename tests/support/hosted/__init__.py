@@ -16,6 +16,7 @@ from logitsmith import Rules
 from logitsmith.backends.remote.backend import RemoteBackend
 from logitsmith.rules.rules import rules_of
 
+from support.hosted.anthropic import AnthropicMessages
 from support.hosted.openai import Azure, AzureDeployment, OpenAi, ReasoningOpenAi
 from support.hosted.others import Anthropic, DeepSeek, Gemini, Mistral, OpenRouter
 from support.hosted.service import KEY, MODEL, RefusedError, Turn
@@ -27,6 +28,7 @@ __all__ = [
     "MODEL",
     "SERVICES",
     "Anthropic",
+    "AnthropicMessages",
     "Azure",
     "AzureDeployment",
     "DeepSeek",
@@ -90,7 +92,7 @@ def hosting(service):
 
 
 @contextmanager
-def proxied(service, rules=None, method=None):
+def proxied(service, rules=None, method=None, **config):
     """Yields the client of a proxy in front of a service, under the server's own `rules`."""
     with hosting(service):
         backend = RemoteBackend(
@@ -99,7 +101,7 @@ def proxied(service, rules=None, method=None):
         model = SimpleNamespace(_backend=backend)
         with (
             closing(backend),
-            serving_model(model, rules=rules_of(rules or Rules())) as served,
+            serving_model(model, rules=rules_of(rules or Rules()), **config) as served,
             HostedClient(served.url) as client,
         ):
             yield client

@@ -255,7 +255,7 @@ def cite(turn):
 
 def _has_text(event):
     deltas = [choice["delta"] for choice in event.get("choices", ())]
-    is_text = event.get("type") == "response.output_text.delta"
+    is_text = event.get("type") in ("response.output_text.delta", "content_block_delta")
     return is_text or any(delta.get("content") for delta in deltas)
 
 

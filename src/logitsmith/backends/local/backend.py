@@ -4,7 +4,7 @@ import logging
 import os
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import cast
 
@@ -44,6 +44,7 @@ from logitsmith.vocab.loading import from_path
 from logitsmith.vocab.table import TokenTable
 
 _LOG = logging.getLogger("logitsmith")
+_MOST_COUNTED = 1 << 20  # tokens
 
 
 class LocalBackend:
@@ -108,7 +109,12 @@ class LocalBackend:
         is_chat = isinstance(request.prompts[0], Chat)
         thought = self._prompts.capabilities.thought if is_chat else None
         may_think = not (thought and MarkerTokens(constraints).is_blocked(thought.opens.strip()))
-        encode = partial(self._prompts.encode, max_tokens=options.max_tokens, may_think=may_think)
+        encode = partial(
+            self._prompts.encode,
+            max_tokens=options.max_tokens,
+            may_think=may_think,
+            heals=not (options.grammar or options.response_format),  # a grammar reads whole tokens
+        )
         prompts = [encode(prompt) for prompt in paced(request.prompts)]
         lengths = [len(prompt.ids) for prompt in prompts]
         if options.max_tokens != 0:
@@ -168,10 +174,23 @@ class LocalBackend:
         start = self.vocabulary.encoder.start_ids()
         return (prompt.text or "").removeprefix(self.vocabulary.decode(start)), prompt.notices
 
+    def count(self, request: Request) -> tuple[int, Sequence[Notice]]:
+        prompt = self._long_prompts.encode(request.prompts[0])
+        return len(prompt.ids), prompt.notices
+
+    @cached_property
+    def _long_prompts(self) -> PromptEncoder:
+        return PromptEncoder(self.vocabulary, _MOST_COUNTED, len(self.vocabulary))
+
     def describe(self, rules: RuleSet) -> Description:
         tokens = self.vocabulary.template_tokens
         template = self.vocabulary.chat_template or ""
-        return Description(template, tokens.get("bos_token", ""), tokens.get("eos_token", ""))
+        return Description(
+            template,
+            bos_token=tokens.get("bos_token", ""),
+            eos_token=tokens.get("eos_token", ""),
+            thinks=self._prompts.capabilities.thought is not None,
+        )
 
     def start(self, job: Job) -> None:
         self._scheduler.submit(cast(LocalJob, job))

@@ -39,9 +39,17 @@ class PromptEncoder:
         self._width = width
 
     def encode(
-        self, given: Chat | Completion, max_tokens: int | None = None, *, may_think: bool = True
+        self,
+        given: Chat | Completion,
+        max_tokens: int | None = None,
+        *,
+        may_think: bool = True,
+        heals: bool = False,
     ) -> Prompt:
-        """Returns the prompt. Of the reply's `max_tokens`, a thought may take only a share."""
+        """Returns the prompt. Of the reply's `max_tokens`, a thought may take only a share.
+
+        `heals` is as for `TurnWriter`.
+        """
         if isinstance(given, Completion):
             return self._raw(given)
         fields = parse_fields(given.fields)
@@ -57,7 +65,7 @@ class PromptEncoder:
         with blame("messages"), _blaming_long_tools(fields.tools, messages):
             self._check_size(_characters([messages, fields.tools, fields.chat_template_kwargs]))
             writer = TurnWriter(
-                self.template, self.capabilities, self._vocabulary, messages, fields
+                self.template, self.capabilities, self._vocabulary, messages, fields, heals=heals
             )
             prompt = writer.write(room_after, may_think=may_think)
             ids = self._checked(self._started(prompt.ids))

@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any, TypeVar, cast, get_args
 
+from logitsmith.api import notices
 from logitsmith.api.messages import Message
 from logitsmith.api.replies import FinishReason
 from logitsmith.backends.backend import (
@@ -37,10 +38,13 @@ from logitsmith.backends.remote.trials import Trials
 from logitsmith.backends.remote.tries import Tries
 from logitsmith.backends.remote.upstream.abilities import Findings
 from logitsmith.backends.remote.upstream.connection import Connection, Json
-from logitsmith.backends.remote.upstream.exchange import UpstreamRequest
+from logitsmith.backends.remote.upstream.exchange import RequestStyle, UpstreamRequest
+from logitsmith.backends.remote.upstream.native import headers_for
+from logitsmith.backends.remote.upstream.ollama import Ollama
 from logitsmith.backends.remote.upstream.openai import Upstream
 from logitsmith.backends.remote.upstream.route import Routing
 from logitsmith.backends.remote.upstream.thoughts import ThoughtMarkers
+from logitsmith.backends.remote.usage import estimated_prompt
 from logitsmith.backends.remote.whole import WholeWriter
 from logitsmith.decoding.options import parse_options
 from logitsmith.errors import (
@@ -176,16 +180,43 @@ class RemoteBackend:
         job.work = [partial(Scoring(plan, candidates, request.rules).run, job)]
         return job
 
-    def relay(self, path: str, body: Mapping[str, Any] | None, rules: RuleSet) -> Relayed:
-        if body is not None:
+    def relay(
+        self,
+        path: str,
+        body: Mapping[str, Any] | None,
+        rules: RuleSet,
+        headers: Mapping[str, str] = {},
+        *,
+        keeps_model: bool = False,
+    ) -> Relayed:
+        sent = None if body is None else dict(body)
+        if sent is not None and not (keeps_model and sent.get("model")):
             with _judging_errors(rules, body):
-                body = {**body, "model": self._model(body)}
+                sent["model"] = self._model(sent)
         job = RelayJob(prompt_tokens=0, upstream=self._upstream, budget=self._budget)
         job.rules = rules
         job.sent = body
-        job.work = [partial(job.run, path, body)]
+        job.work = [partial(job.run, path, sent, headers)]
         job.may_be_refused = True
         return job
+
+    def fetch(
+        self,
+        path: str,
+        body: Mapping[str, Any] | None,
+        rules: RuleSet,
+        headers: Mapping[str, str] = {},
+    ) -> Json:
+        with _judging_errors(rules, body):
+            sent = None if body is None else {**body, "model": self._model(body)}
+            connection = self._connection
+            headers = headers_for(path, connection.key, headers, RequestStyle())
+            return self._wait(connection.json(connection.url_of(path), sent, headers))
+
+    def is_ollama(self, rules: RuleSet) -> bool:
+        with _judging_errors(rules):
+            self._identify()
+        return isinstance(self._upstream, Ollama)
 
     def takes_natively(self, path: str, body: Mapping[str, Any], rules: RuleSet) -> bool:
         with _judging_errors(rules, body):
@@ -212,11 +243,25 @@ class RemoteBackend:
             prompt = self._wait(self._upstream.render(first))
         return masked(prompt, rules, chat) + ThoughtMarkers(prompt).spell(first.written), []
 
+    def count(self, request: Request) -> tuple[int, Sequence[Notice]]:
+        (chat,) = request.prompts
+        with _judging_errors(with_messages_of(chat, request.rules), chat):
+            (first,) = self._plan(request._replace(rules=RuleSet())).requests
+            tokens = self._wait(self._upstream.count(first))
+        if tokens is None:
+            return estimated_prompt(first), [notices.TOKENS_ESTIMATED]
+        return tokens, []
+
     def describe(self, rules: RuleSet) -> Description:
         with _judging_errors(rules):
             self._identify()
             description = self._wait(self._upstream.describe())
-        return Description(*(masked(text, rules) for text in description))
+        return Description(
+            masked(description.chat_template, rules),
+            bos_token=masked(description.bos_token, rules),
+            eos_token=masked(description.eos_token, rules),
+            thinks=self._trials.findings_for(self.name).abilities.thinks,
+        )
 
     def start(self, job: Job) -> None:
         self._submit(self._run(cast(RemoteJob, job)))

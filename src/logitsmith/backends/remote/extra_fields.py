@@ -15,8 +15,8 @@ from logitsmith.rules.rule_set import RuleSet
 _ABOUT_THOUGHT = re.compile(r"reasoning|thinking|thought")
 # The upstream's own machinery fills these in, and no model writes them.
 _OPAQUE_NAME = re.compile(
-    r"(?:.*_)?(?:signature|id|fingerprint|encrypted_content)|data|type|format|status|role|object"
-    r"|model|phase|provider|service_tier|native_finish_reason",
+    r"(?:.*_)?(?:signature|id|fingerprint|encrypted_content|encrypted_index)|data|type|format"
+    r"|status|role|object|model|phase|provider|service_tier|native_finish_reason|stop_reason",
     re.IGNORECASE,
 )
 _OPAQUE_VALUE = re.compile(r"[\w+/=.:-]*", re.ASCII)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from logitsmith.api import notices
 from logitsmith.backends.remote.plan import RemotePlan
 from logitsmith.backends.remote.review import Review
-from logitsmith.backends.remote.upstream.exchange import Piece
+from logitsmith.backends.remote.upstream.exchange import Item, Piece
 from logitsmith.decoding.events import MatchEvent
 
 
@@ -28,3 +28,9 @@ def review_thought(
     if review.banned and denied and not is_signed:
         return Review(notices=[notices.of_withheld("reasoning_content")])
     return review
+
+
+def review_signed(plan: RemotePlan, items: Sequence[Item], denied: Sequence[MatchEvent]) -> Review:
+    """Judges the signed thoughts among some items, each as a paragraph of one text."""
+    text = "\n\n".join(item.text for item in items if item.kind == "signed thought")
+    return review_thought(plan, [Piece(text, "reasoning")], denied, is_cut=False, is_signed=True)

@@ -16,6 +16,7 @@ from logitsmith.backends.remote.plan import RemotePlan
 from logitsmith.backends.remote.review import Review
 from logitsmith.backends.remote.upstream.chunks import words_of
 from logitsmith.backends.remote.upstream.exchange import Item, Piece, StreamHandle, UpstreamRequest
+from logitsmith.backends.remote.upstream.native import NATIVE_ROUTES
 from logitsmith.backends.remote.upstream.top import alternatives_in
 from logitsmith.checking.cuts import parting_words
 from logitsmith.checking.match import RECENT, Effect
@@ -24,7 +25,11 @@ from logitsmith.decoding.screen import Screen
 from logitsmith.decoding.tally import Tally
 from logitsmith.errors import Notice
 
-_PART_OF_ITEM: dict[str, Part] = {"thought": "reasoning", "hosted tool": "tools"}
+_PART_OF_ITEM: dict[str, Part] = {
+    "thought": "reasoning",
+    "signed thought": "reasoning",
+    "hosted tool": "tools",
+}
 
 
 class RemoteOutput:
@@ -58,8 +63,9 @@ class RemoteOutput:
         self._field_judge = FieldJudge(plan.rules)
         self._extra: Mapping[str, Any] = {}  # of the message
         self._message_start = 0  # in the answer, where a dialect has several messages
-        # A response in the client's own dialect repeats these. The client has them already.
-        self._echoed = request.fields.keys() if request.native_path else frozenset[str]()
+        # A response in the client's own dialect may repeat these. The client has them already.
+        echoes = request.native_path and NATIVE_ROUTES[request.native_path].echoes_request
+        self._echoed = request.fields.keys() if echoes else frozenset[str]()
         self._kept: list[Delta] = []  # for a client that does not stream
         self._echo = str(request.prompt) if plan.options.echo else ""
         # For the screen: the end of each part's text, and its length, with what the client gave.
@@ -146,6 +152,9 @@ class RemoteOutput:
         return item._replace(body=self._field_judge.emptied(item.body, part))
 
     def send_item(self, judged: Item) -> None:
+        """The text of a signed thought goes first. The caller has reviewed that."""
+        if judged.text:
+            self._send_whole("reasoning", [Piece(judged.text, "reasoning", tokens=0)])
         self._post(Delta(self._choice, "", [], item=judged.body))
 
     def is_refusal(self, handle: StreamHandle, message: Item | None) -> bool:
@@ -199,14 +208,13 @@ class RemoteOutput:
         most = plan.max_tokens or tokens
         if plan.must_call and reason == "stop" and not self._calls:
             self.notices.append(notices.NO_CALL)
+        found = [*plan.concessions.notices, *self.notices, *self._field_judge.notices]
         reply = Reply(
             text=self.text_of("answer"),
             finish_reason="tool_calls" if self._calls and reason == "stop" else reason,
             token_ids=[],
             logprobs=None if plan.options.alternatives is None else self._logprobs,
-            warnings=list(
-                dict.fromkeys([*plan.notices, *self.notices, *self._field_judge.notices])
-            ),
+            warnings=list(dict.fromkeys([*plan.notices, *found])),
             rewinds=self.rewinds,
             reasoning=self.text_of("reasoning"),
             tool_calls=self._calls,

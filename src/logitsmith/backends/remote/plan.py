@@ -20,6 +20,7 @@ from logitsmith.backends.remote.json_format import JsonFormat
 from logitsmith.backends.remote.review import Reviewer
 from logitsmith.backends.remote.token_rules import token_fields
 from logitsmith.backends.remote.upstream.abilities import Findings
+from logitsmith.backends.remote.upstream.concessions import Concessions
 from logitsmith.backends.remote.upstream.connection import Json
 from logitsmith.backends.remote.upstream.exchange import PartialReply, UpstreamRequest
 from logitsmith.backends.remote.upstream.openai import Upstream
@@ -58,6 +59,7 @@ class RemotePlan:
     Attributes:
         requests: The first one for each prompt. Its `written` is a message that the client began.
         routing: What the upstream can do for them.
+        concessions: What has been left out because the upstream refused it.
         rules: The server's and the request's.
         matchers: The rules on each part's text.
         most_held: The characters that a reply may hold back.
@@ -90,6 +92,7 @@ class RemotePlan:
         self.findings = findings
         self.abilities = findings.abilities
         self.vocabulary = vocabulary
+        self.concessions = Concessions(request.optional)
         self.is_streamed = request.stream
         self.observers = request.observers
         self.wants_odds = request.wants_odds
@@ -183,7 +186,9 @@ class RemotePlan:
         clients = ClientsChoices(
             self.requests[0].fields, self.max_tokens, self.options.alternatives
         )
-        return Route(self.upstream, self.findings, routing or self.routing, clients)
+        return Route(
+            self.upstream, self.findings, routing or self.routing, clients, self.concessions
+        )
 
     def for_strings(self) -> "RemotePlan | None":
         """Returns the plan for continuing a string of a JSON answer as plain text, under the bans.
@@ -286,7 +291,7 @@ class RemotePlan:
         """Warns of the controls that may be lost on the route that the request takes."""
         request = self.requests[0]
         if request.messages is not None and not self.routing.is_rendered:
-            for name in filter(request.fields.__contains__, self.upstream.lacks_in_chats):
+            for name in self.upstream.lacking_in_chat(request.fields):
                 message = f"{name} has no effect: the upstream's route for this request lacks it."
                 yield Notice("sampler_unused", name, message)
         name = "reasoning_budget_tokens"
@@ -326,7 +331,10 @@ class RemotePlan:
             (wanted or 0) > features.alternatives,
             f"the upstream gives {features.alternatives} at most. Ask for fewer",
         )
-        continues = self.abilities.style.continuation is not None and written.part == "answer"
+        takes_prefill = (
+            self.requests[0].native_path or self.abilities.style.continuation is not None
+        )
+        continues = takes_prefill and written.part == "answer"
         yield (
             "continue_final_message",
             written.part and not (written.part in self.routing.resumes or continues),
@@ -347,7 +355,14 @@ def _takes_text_back(rule: Rule) -> bool:
 
 
 def _native_request(model: str, native: NativeBody) -> UpstreamRequest:
-    return UpstreamRequest(model, [], fields=native.fields, native_path=native.path)
+    return UpstreamRequest(
+        model,
+        messages=[],
+        fields=native.fields,
+        written=PartialReply(answer=native.prefill, part="answer" if native.prefill else None),
+        native_path=native.path,
+        native_headers=native.headers,
+    )
 
 
 def _begun_in(message: Message) -> PartialReply:

@@ -11,7 +11,7 @@ from logitsmith.api import notices
 from logitsmith.api.parts import Part
 from logitsmith.api.replies import FinishReason
 from logitsmith.backends.remote.calls import ReviewedCalls, review_calls
-from logitsmith.backends.remote.held_thoughts import review_thought
+from logitsmith.backends.remote.held_thoughts import review_signed, review_thought
 from logitsmith.backends.remote.job import RemoteJob
 from logitsmith.backends.remote.meter import Meter
 from logitsmith.backends.remote.output import RemoteOutput
@@ -198,10 +198,25 @@ class RetryWriter:
             return False
         # What begins a message that is joined to an earlier one would stand in its middle.
         if is_hosted or not current.seam:
+            if item.text and not await self._may_send_signed(item):
+                return False
             current.items.append(await self._job.judging.whole(self._output.judged_item, item))
         if is_hosted:
             self._send_what_waits()
         return True
+
+    async def _may_send_signed(self, thought: Item) -> bool:
+        """Such a thought is sent whole or not at all."""
+        denied = self._tries.denied
+        review = await self._job.judging.whole(review_signed, self._plan, [thought], denied)
+        if faults := self._faults_in([review]):
+            self._ask_again_for(faults)
+            return False
+        if review.halt and self._answer:
+            self._answer.give_up(notices.of_withheld("thinking"))
+            self._close_answer()
+        self._halt_after([review])
+        return not review.halt
 
     async def _end_message(self) -> bool:
         """Ends a message that another item follows, and returns whether the reply goes on."""

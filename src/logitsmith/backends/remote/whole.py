@@ -4,6 +4,7 @@ It is held, and mended where that is possible. Otherwise it is asked for again.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import accumulate
 from typing import NamedTuple, cast
 
@@ -11,7 +12,7 @@ from logitsmith.api import notices
 from logitsmith.api.parts import Part
 from logitsmith.api.replies import FinishReason
 from logitsmith.backends.remote.calls import ReviewedCalls, review_calls
-from logitsmith.backends.remote.held_thoughts import review_thought
+from logitsmith.backends.remote.held_thoughts import review_signed, review_thought
 from logitsmith.backends.remote.job import RemoteJob
 from logitsmith.backends.remote.mending import JsonMender
 from logitsmith.backends.remote.meter import Meter
@@ -142,8 +143,8 @@ class WholeWriter:
         pieces, items = _answer_and_items(events)
         self._may_ask_again &= not self._meter.handle.has_run_tool
         ending = events[-1] if events and isinstance(events[-1], Finish) else Finish(_BUDGET_SPENT)
-        judged = await self._job.judging.whole(self._judge, pieces, ending, self._meter.handle)
-        return judged._replace(items=items)
+        handle = self._meter.handle
+        return await self._job.judging.whole(self._judge, pieces, ending, handle, items)
 
     async def _mended(self, failed: _Try) -> _Try | None:
         """Returns a try with the strings of its JSON written again, if only those are at fault."""
@@ -158,15 +159,20 @@ class WholeWriter:
         pieces += words_of(mended, "answer")
         return await self._job.judging.whole(self._judge, pieces, failed.ending, failed.handle)
 
-    def _judge(self, pieces: list[Piece], ending: Finish, handle: StreamHandle) -> _Try:
+    def _judge(
+        self, pieces: list[Piece], ending: Finish, handle: StreamHandle, items: Sequence[Item] = ()
+    ) -> _Try:
         plan = self._plan
         denied = self._tries.denied
         texts = _texts(pieces, "answer")
         is_cut = ending.reason != "stop" and not ending.calls
         is_signed = handle.extras.is_thought_signed
-        thought = review_thought(
-            plan, pieces, denied, is_cut=is_cut and not texts, is_signed=is_signed
-        )
+        if any(item.text for item in items):
+            thought = replace(review_signed(plan, items, denied), text="")  # the items carry that
+        else:
+            thought = review_thought(
+                plan, pieces, denied, is_cut=is_cut and not texts, is_signed=is_signed
+            )
         reviewer = plan.reviewer("answer")._replace(
             prefill=self._first.written.answer,
             token_ends=list(accumulate(map(len, texts))),  # a piece is as a rule one token
@@ -183,7 +189,9 @@ class WholeWriter:
         owes_nothing = calls.calls or reviews[-1].halt or self._output.is_refusal(handle, None)
         shortfalls = () if owes_nothing else answer.shortfalls
         unwanted = self._tries.unwanted(reviews)
-        return _Try(pieces, ending, thought, answer, calls, reviews, shortfalls, unwanted, handle)
+        return _Try(
+            pieces, ending, thought, answer, calls, reviews, shortfalls, unwanted, handle, items
+        )
 
     def _discard(self, failed: _Try) -> None:
         output = self._output
@@ -196,7 +204,8 @@ class WholeWriter:
         output = self._output
         has_answer = not (best.thought.banned or best.thought.halt)
         answer = best.answer.text if has_answer else ""
-        message = await self._send_items(best.items)
+        items = [item for item in best.items if has_answer or item.kind == "response"]
+        message = await self._send_items(items)
         output.send_reviewed("reasoning", best.pieces, best.thought.text)
         output.send_reviewed("answer", best.pieces, answer)
         if best.banned:
@@ -266,7 +275,7 @@ def _answer_and_items(events: Batch) -> tuple[list[Piece], list[Item]]:
         if event.item:
             items.append(event.item)
             if event.item.kind == "message":
-                pieces = []
+                pieces = [piece for piece in pieces if piece.part == "reasoning"]
         elif event.text:
             pieces.append(event)
     return pieces, items

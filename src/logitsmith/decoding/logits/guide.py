@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
+import numpy as np
+
 from logitsmith.arrays import NO_IDS, Ids, Mask
 from logitsmith.checking.checker import Checker
 from logitsmith.decoding.logits.drawn import DrawnSequence
@@ -85,6 +87,9 @@ class Guide:
         plan = self._plan
         boundary = self._checker.after(position)
         place = boundary.place
+        if position == 0 and plan.turn.lacks_space and not self._sequence.unwritten(position):
+            wanted = np.append(plan.vocabulary.starting_with(b" "), plan.vocabulary.ends)
+            yield np.setdiff1d(np.arange(len(plan.vocabulary)), wanted)
         if place.state.json and boundary.cursor:
             text = self._checker.text[place.start : boundary.chars]
             yield overlong(text, boundary.cursor, plan.vocabulary)

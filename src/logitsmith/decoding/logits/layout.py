@@ -19,6 +19,8 @@ class Turn(NamedTuple):
         budget: The tokens after which a thought is closed. With 0, none can begin.
         begins_in: The part that the prompt has opened, if any.
         prefill: The text that the prompt has of that part.
+        lacks_space: Whether the prompt leaves out the prefill's last space. Words begin with their
+            space, so the first token should have one, which is not returned (token healing).
         calls: The tools that may be called.
         must_call: Whether calls take the answer's place.
         is_inline: Whether the thought and its markers are returned as part of the answer.
@@ -29,6 +31,7 @@ class Turn(NamedTuple):
     budget: int = 0
     begins_in: Literal["reasoning", "answer"] | None = None
     prefill: str = ""
+    lacks_space: bool = False
     calls: Calls | None = None
     must_call: bool = False
     is_inline: bool = False

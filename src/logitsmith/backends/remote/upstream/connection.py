@@ -28,7 +28,14 @@ Json = dict[str, Any]
 
 MAX_EVENT_BYTES = 16 << 20  # also of a response that is not streamed
 # The beginnings of the names of those headers that a client gets too.
-_KEPT_HEADERS = ("retry-after", "x-should-retry", "x-request-id", "request-id", "x-ratelimit-")
+_KEPT_HEADERS = (
+    "anthropic-ratelimit-",
+    "request-id",
+    "retry-after",
+    "x-ratelimit-",
+    "x-request-id",
+    "x-should-retry",
+)
 _BYTES_AT_ONCE = 16 << 10  # of a stream that are parsed before other replies get their turn
 _CONNECT_SECONDS = 10
 _IDLE_SECONDS = 4  # llama-server and vLLM close a connection after 5
@@ -67,16 +74,18 @@ class Connection:
         base = self.api if path.startswith("/v1/") else self.root
         return base + path.removeprefix("/v1")
 
-    async def json(self, url: str, body: Json | None = None) -> Json:
+    async def json(
+        self, url: str, body: Json | None = None, headers: Mapping[str, str] = {}
+    ) -> Json:
         """Returns the object that a route answers. Without a body, the request is a GET."""
-        async with self.accepted(url, body) as response:
+        async with self.accepted(url, body, headers) as response:
             return self._parsed(await self.read(response))
 
     async def events(
-        self, url: str, body: Json, handle: StreamHandle | None
+        self, url: str, body: Json, handle: StreamHandle | None, headers: Mapping[str, str] = {}
     ) -> AsyncGenerator[list[Json]]:
         """Yields the events of a stream, be it SSE or lines of JSON: a list for each read."""
-        async with self.accepted(url, body) as response:
+        async with self.accepted(url, body, headers) as response:
             if handle:
                 handle.half_close = partial(_half_close, response)
                 handle.headers = self.headers_of(response)
@@ -122,23 +131,28 @@ class Connection:
             yield last
 
     @asynccontextmanager
-    async def accepted(self, url: str, body: Json | None) -> AsyncIterator[aiohttp.ClientResponse]:
+    async def accepted(
+        self, url: str, body: Json | None, headers: Mapping[str, str] = {}
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
         """Like `open`, but raises unless the status is a success."""
-        async with self.open(url, None if body is None else _encoded(body)) as response:
+        async with self.open(url, None if body is None else _encoded(body), headers) as response:
             if response.status >= 400:
                 raise self._refusal(response, await self.read(response))
             yield response
 
     @asynccontextmanager
-    async def open(self, url: str, body: bytes | None) -> AsyncIterator[aiohttp.ClientResponse]:
+    async def open(
+        self, url: str, body: bytes | None, headers: Mapping[str, str] = {}
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
         """Sends a request. Leaving the block before the response's end closes its connection."""
         with self._explained():
             try:
-                response = await self._send(url, body)
+                response = await self._send(url, body, headers)
             except aiohttp.ClientConnectorError:
                 raise
             except (aiohttp.ServerDisconnectedError, aiohttp.ClientOSError):
-                response = await self._send(url, body)  # it may have closed an idle connection
+                # It may have closed an idle connection.
+                response = await self._send(url, body, headers)
             async with response:
                 if 300 <= response.status < 400:
                     message = "The upstream redirects, which is not followed. Give its own address."
@@ -181,16 +195,17 @@ class Connection:
         if self._session:
             await self._session.close()
 
-    async def _send(self, url: str, body: bytes | None) -> aiohttp.ClientResponse:
+    async def _send(
+        self, url: str, body: bytes | None, headers: Mapping[str, str]
+    ) -> aiohttp.ClientResponse:
+        headers = {**headers, **self._headers}
         self._session = self._session or self._new_session()
         if self._query:
             url = f"{url}?{self._query}"
         if body is None:
-            return await self._session.get(url, headers=self._headers, allow_redirects=False)
+            return await self._session.get(url, headers=headers, allow_redirects=False)
         data = aiohttp.BytesPayload(body, content_type="application/json")
-        return await self._session.post(
-            url, data=data, headers=self._headers, allow_redirects=False
-        )
+        return await self._session.post(url, data=data, headers=headers, allow_redirects=False)
 
     def _new_session(self) -> aiohttp.ClientSession:
         """aiohttp's own `trust_env` would also send the passwords in ~/.netrc."""

@@ -68,20 +68,28 @@ class UpstreamRequest(NamedTuple):
     handle: StreamHandle | None = None
     # Set if `fields` is the client's own body for that route. `messages` then follow its turns.
     native_path: str | None = None
+    native_headers: Mapping[str, str] = {}  # as in `NativeBody`
     provider: str | None = None  # that a gateway chose for the reply's first request
 
 
-ItemKind = Literal["response", "message", "whole message", "thought", "hosted tool"]
+ItemKind = Literal[
+    "response", "message", "whole message", "thought", "signed thought", "hosted tool"
+]
 
 
 class Item(NamedTuple):
     """Something whole in a reply that is in the client's own dialect.
 
     A "response" or a "message" only begins one. A "whole message" follows that message's pieces.
+    A "signed thought" has its `text` apart from its body, and must come back with all of that.
     """
 
     kind: ItemKind
     body: Mapping[str, Any]
+    text: str = ""
+
+    def as_piece(self) -> "Piece":
+        return Piece("", "tools", tokens=0, item=self)
 
 
 class Piece(NamedTuple):
@@ -118,5 +126,6 @@ class RequestStyle(NamedTuple):
     tells_usage: bool = True  # whether it takes `stream_options`
     takes_thoughts: bool = True  # in earlier messages
     streams: bool = True
+    drops_unbound_thoughts: bool = False  # whether it is told to, rather than refuse the request
     continuation: Mapping[str, Any] | None = None  # the fields with which it continues a message
     repeats_prefill: bool = False

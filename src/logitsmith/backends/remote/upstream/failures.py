@@ -13,7 +13,13 @@ _TOO_LONG = re.compile(
     r"context_length|exceed_context|maximum context length|exceeds the context|prompt is too long"
 )
 # An error inside a stream has no status of its own.
-_STATUSES = {"context_length_exceeded": 400, "rate_limit_exceeded": 429, "insufficient_quota": 429}
+_STATUSES = {
+    "context_length_exceeded": 400,
+    "rate_limit_exceeded": 429,
+    "insufficient_quota": 429,
+    "rate_limit_error": 429,
+    "overloaded_error": 529,
+}
 _REFUSED = (400, 403, 404, 405, 415, 422, 501)
 
 
@@ -49,7 +55,7 @@ def read_failure(body: object) -> Failure:
         code = "context_length_exceeded"  # clients shorten their history when they see this
     status = fields.get("code")
     if not (isinstance(status, int) and 400 <= status < 600):
-        status = _STATUSES.get(code or "")
+        status = _STATUSES.get(code or str(fields.get("type")))
     return Failure(message, code, _identifier(fields.get("param")), status)
 
 

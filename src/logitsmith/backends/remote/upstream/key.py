@@ -20,14 +20,16 @@ class UpstreamKey:
 
     def __init__(self, key: object, others: Sequence[str] = ()) -> None:
         """With None there is no key. The `others` are sent in other ways, and are cut likewise."""
+        self.value: str | None = None
         self.headers: dict[str, str] = {}
         keys = [*others]
         if key is not None:
             if not (isinstance(key, str) and re.fullmatch("[!-~]+", key.strip())):
                 message = "The upstream's key is empty, or not plain ASCII. Copy it again."
                 raise RequestError(message)
-            keys.append(key.strip())
-            self.headers["Authorization"] = f"Bearer {key.strip()}"
+            self.value = key.strip()
+            keys.append(self.value)
+            self.headers["Authorization"] = f"Bearer {self.value}"
         keys = sorted(set(keys), key=len, reverse=True)
         self._secrets = [key for key in keys if _NO_WORD.fullmatch(key)]  # no ordinary words
         self._anywhere = _any_of([_whole(key) for key in self._secrets])

@@ -35,7 +35,16 @@ class LlamaServer(Upstream):
 
     async def describe(self) -> Description:
         found = await self.connection.json(f"{self.connection.root}/props")
-        return Description(*(str(found.get(name) or "") for name in Description._fields))
+        names = ("chat_template", "bos_token", "eos_token")
+        template, start, end = (str(found.get(name) or "") for name in names)
+        return Description(template, start, end)
+
+    async def count(self, request: UpstreamRequest) -> int | None:
+        prompt = await self.render(request) + request.written.open_text
+        body = {"model": request.model, "content": prompt, "add_special": True}
+        counted = await self.connection.json(f"{self.connection.root}/tokenize", body)
+        tokens = counted.get("tokens")
+        return len(tokens) if isinstance(tokens, list) else None
 
     def _continuation(self, request: UpstreamRequest, style: RequestStyle) -> Json:
         written = request.written

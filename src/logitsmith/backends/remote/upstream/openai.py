@@ -5,7 +5,6 @@ from contextlib import aclosing
 from typing import Any
 
 from logitsmith.backends.backend import Description
-from logitsmith.backends.remote.upstream import responses
 from logitsmith.backends.remote.upstream.chunks import ChunkReader, tokens_of
 from logitsmith.backends.remote.upstream.connection import Connection, Json
 from logitsmith.backends.remote.upstream.exchange import (
@@ -17,6 +16,7 @@ from logitsmith.backends.remote.upstream.exchange import (
     UpstreamRequest,
 )
 from logitsmith.backends.remote.upstream.failures import unreadable
+from logitsmith.backends.remote.upstream.native import NATIVE_ROUTES, headers_for
 from logitsmith.errors import Notice, UpstreamError
 
 # The ways to ask for a last message to be continued. Some servers need none.
@@ -40,7 +40,6 @@ class Upstream:
     keeps_prompts = False
     alternatives_cost = 0.04  # of a token's time, when they come with every token
     takes_hang_up = False  # whether a stream is best ended by `StreamHandle.hang_up`
-    lacks_in_chats: tuple[str, ...] = ()  # the samplers that only its completions take
     # For a stream. Its `usage` comes last, so some servers are asked for an earlier count too.
     usage_fields: Mapping[str, Any] = {"stream_options": {"include_usage": True}}
     # For a request that only wants the alternatives at one position.
@@ -60,15 +59,25 @@ class Upstream:
         """
         return given, []
 
+    def lacking_in_chat(self, fields: Mapping[str, Any]) -> list[str]:
+        """Returns those of a chat's samplers that only its completions take."""
+        return []
+
     async def write(self, request: UpstreamRequest, style: RequestStyle) -> AsyncGenerator[Batch]:
         """Yields the reply. The first batch is empty, and says that the request was accepted."""
         url, body = self._url_and_body(request, style)
         body["stream"] = style.streams
         handle = request.handle or StreamHandle()
-        reader = responses.ResponsesReader(handle) if request.native_path else ChunkReader(handle)
-        if style.tells_usage and style.streams and not request.native_path:
-            body |= self.usage_fields
-        async with aclosing(self._chunks(url, body, request.handle)) as reads:
+        if path := request.native_path:
+            reader = NATIVE_ROUTES[path].reader(handle)
+            headers = headers_for(path, self.connection.key, request.native_headers, style)
+            stream = self.connection.events(url, body, request.handle, headers)
+        else:
+            reader = ChunkReader(handle)
+            if style.tells_usage and style.streams:
+                body |= self.usage_fields
+            stream = self._chunks(url, body, request.handle)
+        async with aclosing(stream) as reads:
             async for chunks in reads:
                 yield reader.read(chunks)
         yield [reader.ending()]
@@ -98,6 +107,10 @@ class Upstream:
         """
         return None
 
+    async def count(self, request: UpstreamRequest) -> int | None:
+        """Returns the tokens in a chat's prompt, if it can count them without answering."""
+        return None
+
     async def context_of(self, model: str) -> int | None:
         """Returns the size of a loaded model's context, if the list of models does not have it."""
         return None
@@ -107,8 +120,8 @@ class Upstream:
 
     def _url_and_body(self, request: UpstreamRequest, style: RequestStyle) -> tuple[str, Json]:
         """Returns a request's URL and its body."""
-        if request.native_path:
-            return self.connection.url_of(request.native_path), responses.body_for(request)
+        if path := request.native_path:
+            return self.connection.url_of(path), NATIVE_ROUTES[path].body_for(request, style)
         if request.messages is None:
             return f"{self.connection.api}/completions", self._completion_body(request)
         return f"{self.connection.api}/chat/completions", self._chat_body(request, style)

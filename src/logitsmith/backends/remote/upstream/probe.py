@@ -15,6 +15,7 @@ from logitsmith.backends.remote.upstream.exchange import (
     UpstreamRequest,
 )
 from logitsmith.backends.remote.upstream.failures import is_down, is_passing
+from logitsmith.backends.remote.upstream.native import NATIVE_ROUTES
 from logitsmith.backends.remote.upstream.openai import Upstream
 from logitsmith.backends.remote.upstream.thoughts import ThoughtMarkers, ThoughtReader
 from logitsmith.errors import UpstreamError
@@ -51,7 +52,8 @@ async def has_route(upstream: Upstream, model: str, path: str) -> bool | None:
 
     A failure that is clearly a passing one is raised.
     """
-    fields = {"input": _QUESTION, "store": False}
+    route = NATIVE_ROUTES[path]
+    fields = route.trial_fields(_QUESTION)
     request = UpstreamRequest(model, [], fields=fields, max_tokens=_SHORT_REPLY, native_path=path)
     try:
         await _reply(upstream, request, RequestStyle())
@@ -61,7 +63,7 @@ async def has_route(upstream: Upstream, model: str, path: str) -> bool | None:
         if error.status in _AMBIGUOUS:
             return None
         # A server that blames one of the route's own fields has that route.
-        blames_field = re.search("max_output_tokens|stream|store", f"{error.param} {error.said}")
+        blames_field = re.search(route.own_fields, f"{error.param} {error.said}")
         return error.status not in _NO_SUCH_ROUTE and bool(blames_field)
     return True
 

@@ -18,6 +18,9 @@ def restyled(
 ) -> RequestStyle | None:
     """Returns a style without the thing that a refusal names, or None if it names none of ours."""
     said = f"{error.param} {error.said}"
+    if request.native_path and "prefix_mismatch_behavior" in said:
+        # A thought that was written after our advice is bound to that, and no client sends it back.
+        return None if style.drops_unbound_thoughts else style._replace(drops_unbound_thoughts=True)
     if request.max_tokens is not None and style.limit in said and _UNKNOWN_FIELD.search(said):
         return style._replace(limit=_OTHER_LIMIT[style.limit])
     if style.tells_usage and re.search("stream_options|include_usage", said):

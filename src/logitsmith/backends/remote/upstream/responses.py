@@ -9,8 +9,8 @@ from logitsmith.backends.remote.upstream.connection import Json
 from logitsmith.backends.remote.upstream.exchange import (
     Finish,
     Item,
-    ItemKind,
     Piece,
+    RequestStyle,
     StreamHandle,
     UpstreamRequest,
 )
@@ -32,7 +32,11 @@ _ABOUT_ITEM = ("id", "call_id", "type", "status")
 _BUILT_HERE = ("output", "output_text", "usage", "status", "error", "incomplete_details")
 
 
-def body_for(request: UpstreamRequest) -> Json:
+def trial_fields(question: str) -> Json:
+    return {"input": question, "store": False}
+
+
+def body_for(request: UpstreamRequest, style: RequestStyle) -> Json:
     """Returns the client's own body. `request.messages` are the turns that we add to its input."""
     body = {**request.fields, "model": request.model}
     if request.messages:
@@ -58,13 +62,13 @@ class ResponsesReader(ChunkReader):
     def _pieces(self, chunk: Json) -> Iterator[Piece]:
         kind = chunk.get("type")
         if chunk.get("object") == "response":  # it was not streamed
-            yield _as_piece("response", _head_of(chunk))
+            yield Item("response", _head_of(chunk)).as_piece()
             for item in chunk["output"]:
                 yield from self._begin_item(item)
                 yield from self._end_item(item)
             self._end_response(chunk)
         elif kind == "response.created":
-            yield _as_piece("response", _head_of(chunk["response"]))
+            yield Item("response", _head_of(chunk["response"])).as_piece()
         elif kind == "response.output_item.added":
             yield from self._begin_item(chunk["item"])
         elif kind == "response.output_text.delta":
@@ -81,7 +85,7 @@ class ResponsesReader(ChunkReader):
         if item["type"] == "message":
             self._has_text = False
             head = {name: value for name, value in item.items() if name != "content"}
-            yield _as_piece("message", head)
+            yield Item("message", head).as_piece()
         elif item["type"] != "reasoning" and not _is_for_client(item):
             self._handle.has_run_tool = True
 
@@ -90,13 +94,13 @@ class ResponsesReader(ChunkReader):
             if not self._has_text:
                 for part in item["content"]:
                     yield from self._text(part.get("text") or "", "answer", ())
-            yield _as_piece("whole message", item)
+            yield Item("whole message", item).as_piece()
         elif item["type"] == "reasoning":
-            yield _as_piece("thought", item)
+            yield Item("thought", item).as_piece()
         elif _is_for_client(item):
             self._calls_made.append(_as_call(item))
         else:
-            yield _as_piece("hosted tool", item)
+            yield Item("hosted tool", item).as_piece()
 
     def _end_response(self, response: Json) -> None:
         usage = response.get("usage") or {}
@@ -134,7 +138,3 @@ def _in_chats(name: str) -> str:
     """Returns the name that a count, or the details of one, has in a chat's `usage`."""
     count = name.removesuffix("_details")
     return _USAGE_NAMES.get(count, count) + name.removeprefix(count)
-
-
-def _as_piece(kind: ItemKind, body: Json) -> Piece:
-    return Piece("", "tools", tokens=0, item=Item(kind, body))

@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol
 
 from logitsmith.api.parts import Part
 from logitsmith.backends.remote.upstream.abilities import Abilities, Findings, RouteFeatures
+from logitsmith.backends.remote.upstream.concessions import Concessions
 from logitsmith.backends.remote.upstream.exchange import (
     Batch,
     Finish,
@@ -81,7 +82,12 @@ class Route:
     """Makes the requests for one reply."""
 
     def __init__(
-        self, upstream: Upstream, findings: Findings, routing: Routing, clients: ClientsChoices
+        self,
+        upstream: Upstream,
+        findings: Findings,
+        routing: Routing,
+        clients: ClientsChoices,
+        concessions: Concessions,
     ) -> None:
         self._upstream = upstream
         self._findings = findings
@@ -89,6 +95,7 @@ class Route:
         self._refused_styles: list[RequestStyle] = []
         self._routing = routing
         self._clients = clients
+        self._concessions = concessions
         self._is_plain = False  # whether it sends only what the client chose
         self._has_been_accepted = False
         self._restarts = RestartWatch()
@@ -134,6 +141,8 @@ class Route:
 
     def gives_way(self, request: UpstreamRequest, error: UpstreamError) -> bool:
         """Is told that a request was refused. Returns whether it would now be sent differently."""
+        if self._concessions.concede(request, error):
+            return True
         if not is_refusal(error):
             return False
         style = restyled(self._style, request, error)
@@ -193,6 +202,7 @@ class Route:
     async def _as_sent(self, request: UpstreamRequest) -> UpstreamRequest:
         if self._is_plain:
             request = self._clients.restored_in(request)
+        request = self._concessions.applied_to(request)
         if not self._routing.is_rendered:
             return self._for_gateway(request)
         if not self._rendered or self._rendered[0] is not request.messages:

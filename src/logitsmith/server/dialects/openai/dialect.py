@@ -5,6 +5,7 @@ from collections.abc import Callable
 from starlette.responses import Response
 
 from logitsmith.server.dialect import Dialect, Endpoint
+from logitsmith.server.dialects.embeddings import embed
 from logitsmith.server.dialects.openai import schemas
 from logitsmith.server.dialects.openai.chat import ChatExchange
 from logitsmith.server.dialects.openai.completions import CompletionsExchange
@@ -64,7 +65,7 @@ def _advice(path: str, is_route: Callable[[str], bool]) -> str | None:
     if path.startswith("/v1/responses/"):
         return "this server stores no responses"
     if path.startswith("/v1/"):
-        return "of OpenAI's, this server has responses, chat completions, completions and models"
+        return "of OpenAI's, it has responses, chat completions, completions, embeddings and models"
     if is_route(f"/v1{path}"):
         return "OpenAI clients need /v1 in their base URL"
     return None
@@ -76,6 +77,7 @@ OPENAI = Dialect(
         Endpoint("POST", "/v1/chat/completions", chat, schemas.chat),
         Endpoint("POST", "/v1/completions", complete, schemas.completions),
         Endpoint("POST", "/v1/responses", respond, schemas.responses),
+        Endpoint("POST", "/v1/embeddings", embed),
         Endpoint("GET", "/v1/models", models, schemas.models),
         Endpoint("GET", "/v1/models/{name:path}", model, schemas.model),
     ],

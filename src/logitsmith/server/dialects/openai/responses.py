@@ -19,8 +19,8 @@ from logitsmith.server.dialects.openai.relayed import read_response
 from logitsmith.server.dialects.openai.responses_input import ResponseFields
 from logitsmith.server.dialects.openai.responses_stored import from_last_try, keep_to_policy
 from logitsmith.server.dialects.openai.responses_tools import Toolbox
-from logitsmith.server.dialects.openai.signatures import sealed
 from logitsmith.server.dialects.openai.usage import in_responses, usage_of
+from logitsmith.server.dialects.signatures import sealed
 from logitsmith.server.exchange import Exchange
 from logitsmith.server.reader import GENERATION, Json, Reader, Relayable, extension
 
@@ -87,7 +87,7 @@ class ResponsesExchange(Exchange):
             own = {name: body[name] for name in body.keys() & responses_native.ECHOED}
         else:
             request, own = self._translated(reader, body)
-        with responses_input.own_names():
+        with responses_input.NAMES.in_errors():
             super().__init__(reader, request)
         self._head: Json = {
             "id": _new_id("resp"),
@@ -148,7 +148,7 @@ class ResponsesExchange(Exchange):
         messages = responses_input.messages_of(fields, own, toolbox)
         chat_fields = responses_input.chat_fields_of(fields, own, toolbox)
         notices += [*own.unused(), *toolbox.notices()]
-        with responses_input.own_names():
+        with responses_input.NAMES.in_errors():
             request = reader.request([reader.chat(messages, chat_fields)], chat_fields, notices)
         options = request.options
         repeated = {
@@ -336,7 +336,7 @@ class ResponsesExchange(Exchange):
         usage = in_responses(usage_of(self.job, [reply]))
         details = {"reason": why} if why else None
         response = self._response(status, incomplete_details=details, usage=usage)
-        response |= extension(map(responses_input.renamed, reply.warnings), reply)
+        response |= extension(map(responses_input.NAMES.in_notice, reply.warnings), reply)
         yield {"type": f"response.{status}", "response": response}
 
     def _about_item(self, kind: str, item: Json) -> Json:

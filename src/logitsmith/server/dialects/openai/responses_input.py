@@ -1,18 +1,18 @@
 """Reads a request to OpenAI's Responses API as the chat request that means the same."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import replace
+from collections.abc import Iterator
 from itertools import takewhile
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from logitsmith.api.messages import Message, PastCall, parse_content, text_of, unknown_role
+from logitsmith.api import notices
+from logitsmith.api.messages import Message, parse_content, text_of, unknown_role
 from logitsmith.errors import Notice, RequestError, blame, quote
 from logitsmith.pacing import paced
+from logitsmith.server.dialects.field_names import FieldNames
 from logitsmith.server.dialects.openai.responses_tools import Toolbox, nested
-from logitsmith.server.dialects.openai.signatures import unsealed
+from logitsmith.server.dialects.signatures import unsealed, with_signatures
 from logitsmith.server.fields import unsupported
 from logitsmith.server.reader import Json
 
@@ -25,12 +25,14 @@ _NEEDS_STORAGE = {
 }
 _TEXT_PARTS = ("input_text", "output_text", "reasoning_text", "summary_text", "text")
 # The fields of a chat request that have another name here.
-_NAMES = {
-    "messages": "input",
-    "max_tokens": "max_output_tokens",
-    "response_format": "text.format",
-    "reasoning_effort": "reasoning.effort",
-}
+NAMES = FieldNames(
+    {
+        "messages": "input",
+        "max_tokens": "max_output_tokens",
+        "response_format": "text.format",
+        "reasoning_effort": "reasoning.effort",
+    }
+)
 # What hosted tools have done, or which tools there are. No turn of a chat says that.
 _PASSED_OVER = (
     "additional_tools",
@@ -97,11 +99,10 @@ class ResponseFields(BaseModel):
             ("reasoning", any(about_thought), "only its effort is read, and thoughts come whole"),
         ):
             if is_asked:
-                yield Notice("control_unused", name, f"{name} had no effect: {cause}.")
+                yield notices.of_unused(name, cause)
         for name in _SERVICES:
             if getattr(self, name):
-                message = f"{name} had no effect: this server has no such service."
-                yield Notice("control_unused", name, message)
+                yield notices.of_unused(name, "this server has no such service")
 
 
 def refuse_stored(body: Json) -> None:
@@ -138,33 +139,11 @@ def chat_fields_of(fields: Json, own: ResponseFields, toolbox: Toolbox) -> Json:
     if "message.output_text.logprobs" in own.include:
         chat.setdefault("logprobs", True)
     moved = {
-        "reasoning_effort": own.reasoning.effort,
-        "response_format": own.text.format and nested(own.text.format),
+        "reasoning_effort": own.reasoning.effort or None,
+        "response_format": nested(own.text.format) or None,
     }
-    for name, value in moved.items():
-        if value and chat.setdefault(name, value) != value:
-            raise RequestError(f"{name} disagrees with {_NAMES[name]}. Send only one.", param=name)
+    NAMES.move(moved, chat)
     return chat
-
-
-def renamed(notice: Notice) -> Notice:
-    """Returns a warning with its field's name in this API."""
-    return replace(notice, param=_NAMES.get(notice.param or "", notice.param))
-
-
-@contextmanager
-def own_names() -> Iterator[None]:
-    """Makes the errors raised inside name this API's fields, and not a chat request's."""
-    try:
-        yield
-    except RequestError as error:
-        if error.param not in _NAMES:
-            raise
-        name = _NAMES[error.param]
-        message = str(error)
-        if message.startswith(error.param):
-            message = name + message.removeprefix(error.param)
-        raise RequestError(message, param=name, code=error.code) from error
 
 
 def _with_one_system_turn(messages: list[Message]) -> list[Message]:
@@ -207,21 +186,7 @@ def _joined(pieces: list[Message], *, is_last: bool) -> Message:
         content = ""  # llama-server refuses a thought that stands alone
     is_prefix = is_last and any(piece.is_prefix for piece in pieces)
     message = pieces[0]._replace(content=content, calls=calls, is_prefix=is_prefix)
-    return _with_signatures(message, [piece.extra for piece in pieces])
-
-
-def _with_signatures(message: Message, sealed: list[Mapping[str, Any]]) -> Message:
-    """Gives a turn and its calls the fields that an upstream gave them, and wants back."""
-    of_message: Json = {}
-    of_calls: Json = {}
-    for fields in sealed:
-        of_message |= fields.get("message", {})
-        of_calls |= fields.get("calls", {})
-    calls = [
-        call._replace(extra=of_calls.get(str(call.id), {})) if isinstance(call, PastCall) else call
-        for call in message.calls
-    ]
-    return message._replace(calls=calls, extra=of_message)
+    return with_signatures(message, [piece.extra for piece in pieces])
 
 
 def _item_as_message(item: object, toolbox: Toolbox) -> Message | None:

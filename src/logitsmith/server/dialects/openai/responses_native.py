@@ -12,7 +12,7 @@ from logitsmith.chat.fields import validated
 from logitsmith.errors import RequestError
 from logitsmith.pacing import paced
 from logitsmith.server.dialects.openai.choices import StreamFields
-from logitsmith.server.dialects.openai.responses_input import own_names
+from logitsmith.server.dialects.openai.responses_input import NAMES
 from logitsmith.server.dialects.openai.responses_tools import Toolbox, nested
 from logitsmith.server.fields import ALIASES, RULE_CONTROLS, unsupported
 from logitsmith.server.reader import Json, Reader
@@ -76,7 +76,7 @@ def request_of(reader: Reader, body: Json, known: tuple[str, ...]) -> Request:
         for tool in toolbox.offered.values()
     }
     native = NativeBody(PATH, sent, schemas, may_repeat=not body.get("conversation"))
-    with own_names():
+    with NAMES.in_errors():
         request = reader.request([Chat(list(turns_in(body)), {}, native)], fields, notices)
     stored = next(stored_history(body), None)
     if stored and request.rules.needs_messages():

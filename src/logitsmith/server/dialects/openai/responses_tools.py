@@ -11,8 +11,9 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from logitsmith.api.messages import PastCall
+from logitsmith.api.notices import of_skipped_tools
 from logitsmith.api.replies import ToolCall
-from logitsmith.errors import Notice, RequestError, listed, quote
+from logitsmith.errors import Notice, RequestError, quote
 from logitsmith.pacing import paced
 from logitsmith.server.reader import Json
 
@@ -61,11 +62,7 @@ class Toolbox:
             self._add(tool, None, may_repeat=True)
 
     def notices(self) -> list[Notice]:
-        if not self.skipped:
-            return []
-        kinds = listed(dict.fromkeys(self.skipped))
-        message = f"Tools of the type {kinds} were not offered: this server cannot run them."
-        return [Notice("tool_skipped", "tools", f"{message} Use functions.")]
+        return [of_skipped_tools(self.skipped)] if self.skipped else []
 
     def choice(self, given: object) -> object:
         """Returns a `tool_choice` as a chat request has it."""

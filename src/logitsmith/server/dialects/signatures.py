@@ -1,7 +1,7 @@
-"""Carries an upstream's signatures through a client of the Responses API.
+"""Carries an upstream's signatures through a client of another dialect.
 
 An upstream's chat may sign a thought or a call, and refuse the next turn without that. Such a
-client sends back no field that it does not know, but it keeps a thought's `encrypted_content`.
+client sends back no field that it does not know, but it keeps an encrypted thought.
 """
 
 import base64
@@ -10,6 +10,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
+from logitsmith.api.messages import Message, PastCall
 from logitsmith.api.replies import ToolCall
 
 _PREFIX = "logitsmith."
@@ -45,6 +46,20 @@ def unsealed(text: object) -> dict[str, Any] | None:
         calls = {call_id: _wanted_back(extra) for call_id, extra in fields["calls"].items()}
         return {"message": _wanted_back(fields["message"]), "calls": calls}
     return None
+
+
+def with_signatures(message: Message, unsealed: Sequence[Mapping[str, Any]]) -> Message:
+    """Gives a turn and its calls the fields that an upstream gave them, and wants back."""
+    of_message: dict[str, Any] = {}
+    of_calls: dict[str, Any] = {}
+    for fields in unsealed:
+        of_message |= fields.get("message", {})
+        of_calls |= fields.get("calls", {})
+    calls = [
+        call._replace(extra=of_calls.get(str(call.id), {})) if isinstance(call, PastCall) else call
+        for call in message.calls
+    ]
+    return message._replace(calls=calls, extra=of_message)
 
 
 def _wanted_back(fields: Mapping[str, Any]) -> dict[str, Any]:
