@@ -21,8 +21,10 @@ from logitsmith.grammar.subschemas import (
     TYPES,
     UNIQUE,
     Schema,
+    as_document,
     resolved,
     types_of,
+    with_movable_parts,
 )
 
 _MOST_MEMBERS = 64  # llguidance keeps a bit for each
@@ -75,10 +77,7 @@ class Translation:
 
     def __init__(self, schema: Schema, prefix: str) -> None:
         """`prefix` begins the name of each rule, to keep several tools apart."""
-        # Each part of the schema becomes a document of its own, in which "#" would be that part.
-        root = json.loads(json.dumps(schema).replace('"$ref": "#"', f'"$ref": "#/{TARGETS}/root"'))
-        targets = root.pop(TARGETS, {})
-        self._root = root | {TARGETS: targets | {"root": root}}
+        self._root = with_movable_parts(schema)
         self._prefix = prefix
         self._gemma_rule_names: dict[str, str] = {}  # by the JSON of their schemas
         self.rules: list[str] = []
@@ -108,7 +107,7 @@ class Translation:
         strings = [branch for branch in branches if branch["type"] == "string"]
         others = [branch for branch in branches if branch["type"] != "string"]
         # A string stands bare between the tags, and any other value as JSON.
-        as_json = self._with_targets({"anyOf": others})
+        as_json = as_document({"anyOf": others}, self._root)
         is_json = cache(partial(_is_json, as_json if others else None, bool(strings)))
         types = {branch["type"] for branch in others}
         brackets = ""
@@ -148,7 +147,7 @@ class Translation:
             return self._gemma_array(schema)
         if schema["type"] == "object":
             return self._gemma_object(schema)
-        return self._add_rule(json_rule(self._with_targets(schema)))
+        return self._add_rule(json_rule(as_document(schema, self._root)))
 
     def _gemma_array(self, schema: Schema) -> str:
         self._note_not_held(schema, "array")
@@ -270,19 +269,14 @@ class Translation:
         for value in values:
             constant = {"type": TYPES[type(value)], "const": value}
             is_plain = rest in ({}, {"type": constant["type"]})  # which spares compiling it
-            if is_plain or fits(self._with_targets({"allOf": [rest, constant]}), _compact(value)):
+            both = {"allOf": [rest, constant]}
+            if is_plain or fits(as_document(both, self._root), _compact(value)):
                 yield constant
 
     def _note_not_held(self, schema: Schema, kind: str) -> None:
         """Adds to `not_held` the keywords that the rules for this kind of value leave out."""
         for keyword in schema.keys() & _NOT_HELD[kind]:
             self.not_held.add(_ORIGINAL_KEYWORDS.get(keyword, keyword))
-
-    def _with_targets(self, schema: Schema) -> Schema:
-        """Makes a subschema a document of its own, with whatever its references name."""
-        if '"$ref"' not in json.dumps(schema):
-            return schema
-        return schema | {TARGETS: self._root[TARGETS]}
 
     def _add_rule(self, expression: str, *, is_lexeme: bool = False) -> str:
         """Adds a rule and returns its name."""

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from logitsmith.errors import Notice, RequestError, listed, quote
@@ -9,6 +10,7 @@ from logitsmith.formats.calls import CallFormat, Signature, Tags, calls_state
 from logitsmith.formats.sections import JsonSpec, State
 from logitsmith.grammar.arguments import Translation, spelling
 from logitsmith.grammar.grammar import Grammar, prepare
+from logitsmith.grammar.key_order import FreeOrder
 from logitsmith.grammar.lark import compile_lark, json_rule
 from logitsmith.grammar.subschemas import INVALID, Schema, resolved, types_of
 from logitsmith.grammar.tokenizer import tokenizer_for
@@ -42,6 +44,7 @@ class Calls(NamedTuple):
 class _CompiledTool(NamedTuple):
     """One tool's share of the grammar. Its first rule is the whole call."""
 
+    tool: Tool  # with the schema that is enforced
     rules: list[str]
     signature: Signature
     notices: list[Notice]
@@ -69,6 +72,7 @@ class _Compiler:
         self._format = format
         self._vocabulary = vocabulary
         self._several = several
+        self._frees_order = True  # of optional keys in JSON
         self._markers = vocabulary.control_ids_in(" ".join(format.spellings()))
         self._tokenizer = tokenizer_for(vocabulary, self._markers)
 
@@ -77,8 +81,7 @@ class _Compiler:
             compiled = [self._compile_tool(tool, n) for n, tool in enumerate(paced(tools))]
             grammar = self._grammar(compiled)
         except RequestError:  # the tools are then compiled one by one, to find those at fault
-            compiled = [self._compile_loosely(tool, n) for n, tool in enumerate(paced(tools))]
-            grammar = self._grammar(compiled)
+            compiled, grammar = self._one_by_one(tools)
         state = calls_state(self._format, (tool.signature for tool in compiled))
         triggers = self._format.triggers_for(tool.name for tool in tools)
         return Calls(
@@ -88,6 +91,19 @@ class _Compiler:
             markers=self._markers,
             notices=[notice for tool in compiled for notice in tool.notices],
         )
+
+    def _one_by_one(self, tools: Sequence[Tool]) -> tuple[list[_CompiledTool], Grammar]:
+        """Faults are looked for in the plain grammars. Those also serve if the others fail."""
+        self._frees_order = False
+        plain = [self._compile_loosely(tool, n) for n, tool in enumerate(paced(tools))]
+        self._frees_order = True
+        with suppress(RequestError):
+            compiled = [
+                self._compile_tool(one.tool, number)._replace(notices=one.notices)
+                for number, one in enumerate(paced(plain))
+            ]
+            return compiled, self._grammar(compiled)
+        return plain, self._grammar(plain)
 
     def _grammar(self, tools: Sequence[_CompiledTool], schema: Schema | None = None) -> Grammar:
         format = self._format
@@ -113,8 +129,8 @@ class _Compiler:
             elif format.notation == "gemma":
                 arguments = translation.gemma()
             else:
-                translation.rules.append(f"tool{number}_json: {json_rule(schema.schema)}")
                 arguments = f"tool{number}_json"
+                translation.rules += self._json_rules(schema.schema, arguments)
         except (AttributeError, KeyError, TypeError, RecursionError):  # a keyword's value is odd
             raise RequestError(INVALID) from None
         notices = [_notice(tool, notice.code, notice.message) for notice in schema.notices]
@@ -127,7 +143,15 @@ class _Compiler:
         tails = " | ".join(spelling(tail) or '""' for tail in format.tails)
         rules = [f"tool{number}: ({heads}) {arguments} ({tails})", *translation.rules]
         spec = JsonSpec(schema.keys, schema.shape)
-        return _CompiledTool(rules, Signature(tool.name, spec, translation.parameters), notices)
+        signature = Signature(tool.name, spec, translation.parameters)
+        return _CompiledTool(tool, rules, signature, notices)
+
+    def _json_rules(self, schema: Schema, name: str) -> list[str]:
+        """Returns the rule of that name for arguments in JSON, and those that it needs."""
+        if not self._frees_order:
+            return [f"{name}: {json_rule(schema)}"]
+        free = FreeOrder(schema, name)
+        return [f"{name}: {free.expression}", *free.rules]
 
     def _compile_alone(self, tool: Tool, number: int) -> _CompiledTool:
         """Compiles one tool, and raises if a grammar of just that tool fails."""

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from logitsmith.arrays import Mask
 from logitsmith.errors import GenerationError, RequestError, blame, quote
 from logitsmith.grammar.gbnf import to_lark
+from logitsmith.grammar.key_order import FreeOrder
 from logitsmith.grammar.lark import compile_lark, fits, json_grammar, reason_of
 from logitsmith.grammar.schema import PreparedSchema
 from logitsmith.grammar.subschemas import INVALID
@@ -140,6 +142,12 @@ def schema_of(response_format: Mapping[str, Any]) -> Mapping[str, Any] | None:
 def _compile_schema(given: Mapping[str, Any], vocabulary: TokenTable) -> Grammar:
     schema = prepare(given, vocabulary)
     tokenizer = tokenizer_for(vocabulary)
+    with suppress(RequestError, RecursionError, TypeError):  # the plain grammar names the fault
+        free = FreeOrder(schema.schema, "json", any_escape=False)
+        if free.rules:
+            lark = "\n".join([f"start: {free.expression}", *free.rules])
+            matcher = compile_lark(lark, vocabulary, tokenizer)
+            return Grammar(matcher, tokenizer, "response_format", schema)
     matcher = compile_lark(json_grammar(schema.schema), vocabulary, tokenizer, schema.schema)
     return Grammar(matcher, tokenizer, "response_format", schema)
 

@@ -18,7 +18,8 @@ if TYPE_CHECKING:
 
 # With forcing, llguidance allows one spelling of fixed text, and a ban on it is a dead end.
 _HEADER = '%llguidance {"no_forcing": true}\n'
-_JSON_STYLE = {"whitespace_pattern": r" |\n[ \t]{0,20}", "lenient": False, "coerce_one_of": False}
+JSON_SPACE = r" |\n[ \t]{0,20}"  # between two tokens
+_JSON_STYLE = {"whitespace_pattern": JSON_SPACE, "lenient": False, "coerce_one_of": False}
 # Even a schema of 2 kB can take a second and 100 MB. Small ones do not wait for large ones.
 _SMALL_COMPILERS = Semaphore(2)
 _LARGE_COMPILERS = Semaphore(2)

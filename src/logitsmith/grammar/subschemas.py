@@ -1,5 +1,6 @@
 """Helpers that walk a JSON schema, follow its references and say what it allows."""
 
+import json
 import math
 from collections.abc import Callable
 from typing import Any
@@ -106,6 +107,20 @@ def pointed_to(reference: object, root: Schema) -> Any:
 
 def _unescaped(part: str) -> str:
     return part.replace("~1", "/").replace("~0", "~")
+
+
+def with_movable_parts(schema: Schema) -> Schema:
+    """Returns an equal schema in which no reference is "#", which in a part would be that part."""
+    root = json.loads(json.dumps(schema).replace('"$ref": "#"', f'"$ref": "#/{TARGETS}/root"'))
+    targets = root.pop(TARGETS, {})
+    return {**root, TARGETS: targets | {"root": root}}
+
+
+def as_document(part: Schema, root: Schema) -> Schema:
+    """Gives a part of such a schema whatever its references name, so that it can stand alone."""
+    if '"$ref"' not in json.dumps(part):
+        return part
+    return part | {TARGETS: root[TARGETS]}
 
 
 def resolved(schema: Any, root: Schema) -> Schema:
