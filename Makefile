@@ -26,7 +26,7 @@ test-all: .venv/.test .venv/.torch
 test-models: .venv/.test
 	$(BIN)/pytest -m models $(ARGS)
 
-test-frontends: .venv/.test .venv-frontends/.sillytavern .venv-frontends/.open-webui
+test-frontends: .venv/.test $(addprefix .venv-frontends/.,sillytavern open-webui agents)
 	$(BIN)/pytest -m frontends $(ARGS)
 
 test-vllm: .venv/.test
@@ -73,6 +73,11 @@ lint: .venv/.test
 
 .venv-frontends/.sillytavern:
 	npm install --silent --no-audit --no-fund --ignore-scripts --prefix $(@D)/sillytavern sillytavern@1.19.0
+	@touch $@
+
+.venv-frontends/.agents:
+	npm install --silent --no-audit --no-fund --ignore-scripts --prefix $(@D)/agents \
+		@openai/codex@0.177.4 @anthropic-ai/claude-code@2.1.358
 	@touch $@
 
 .venv-frontends/.open-webui:

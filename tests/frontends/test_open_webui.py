@@ -81,3 +81,12 @@ def test_a_custom_parameter_bans_words_in_one_chat(plain):
     text = say(plain, FRANCE)
     assert "Fr" in text  # France, or French
     assert "capital" not in text
+
+
+def test_its_ollama_connection_lists_the_model_and_keeps_the_servers_ban(server, tmp_path):
+    with open_webui(tmp_path, server, as_ollama=True) as started, page_of(started) as page:
+        page.get_by_role("button", name="Okay, Let's Go!").click()
+        text = say(page, FRANCE)
+    assert "capital of France" in text
+    assert "Paris" not in text
+    assert re.search(r"POST /api/chat 200 .* rewinds=[1-9]", server.log())

@@ -34,12 +34,14 @@ def sillytavern(folder):
 
 
 @contextmanager
-def open_webui(folder, server):
+def open_webui(folder, server, *, as_ollama=False):
     """Starts it with the manual's settings: offline, without a login, and for short replies."""
     settings = {
         "OPENAI_API_BASE_URL": f"{server.url}/v1",
         "OPENAI_API_KEY": "none",
-        "ENABLE_OLLAMA_API": "false",
+        "OLLAMA_BASE_URL": server.url,
+        "ENABLE_OPENAI_API": json.dumps(not as_ollama),
+        "ENABLE_OLLAMA_API": json.dumps(as_ollama),
         "WEBUI_AUTH": "false",
         "DEFAULT_MODEL_PARAMS": json.dumps({"temperature": 0, "max_tokens": 16}),
         "DATA_DIR": str(folder),
