@@ -182,6 +182,7 @@ def test_a_prefill_that_ends_in_a_space_gets_no_second(model):
     assert going_on("She took a ").text.startswith("deep breath")
     assert going_on("She took a deep breath ").text[0] not in " ."
     assert going_on("She took a ", bad_words=["a deep"]).text.split(" ")[0] not in ("", "deep")
+    assert going_on("She took a ", rules=Rules().only(chars="0123456789")).text.isdigit()
     replacing = Rules().replace("long", words=["deep"])
     assert going_on("She took a ", rules=replacing).text.startswith("long")
     assert going_on("She took a ", grammar='root ::= "She took a nap"').text == "nap"

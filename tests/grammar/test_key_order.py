@@ -46,6 +46,7 @@ def test_the_order_of_keys(keys, is_taken):
 def test_an_undeclared_key_fits_its_schema_and_spells_no_declared_one():
     open_to_text = shape("ab", "", additionalProperties={"type": "string"})
     assert takes(open_to_text, '{"x": "y", "b": 1, "a": 1}')
+    assert takes(open_to_text, {'x"': "y"})
     assert not takes(open_to_text, '{"x": 1}')
     assert not takes(open_to_text, '{"a": "y"}')
     assert not takes(open_to_text, r'{"\u0061": "y"}')
@@ -62,6 +63,12 @@ def test_it_holds_through_arrays_unions_and_references(style):
     assert takes(tree, {'é"': "text", "kids": [leaf, leaf]}, **style)
     assert not takes(tree, {'é"': "text", "kids": [leaf] * 3}, **style)
     assert not takes(tree, {'é"': {"x": 2}}, **style)
+
+
+def test_it_holds_in_a_mapping_and_beside_a_keyword_that_limits_nothing():
+    item = shape("ab", "b", **{"x-order": 1})
+    assert takes({"type": "object", "additionalProperties": item}, {"any": {"b": 1, "a": 2}})
+    assert not takes(item | {"allOf": [{"required": ["a"]}]}, {"b": 2})
 
 
 def random_schema(rng, depth=0):

@@ -47,6 +47,11 @@ TOKENS_ESTIMATED = Notice(
     None,
     "The upstream does not count tokens, so this is an estimate: one for every four characters.",
 )
+SCHEMA_NOT_STRICT = Notice(
+    "not_enforced",
+    "response_format",
+    "The upstream refused to hold the model to this schema, so the answer may break it.",
+)
 CALL_NO_OBJECT = Notice(
     "tool_call_cut",
     "tools",

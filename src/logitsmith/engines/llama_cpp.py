@@ -36,10 +36,11 @@ class LlamaEngine:
     def __init__(self, path: Path, resources: Resources) -> None:
         lib = llama.bindings()
         self._lib = lib
-        if not (resources.gpu_layers and lib.llama_supports_gpu_offload()):
+        offloads = bool(resources.gpu_layers and lib.llama_supports_gpu_offload())
+        if not offloads:
             _use_huge_pages(path)
         metadata = read_metadata(path)
-        sizes = _sizes_for(path, metadata, resources)
+        sizes = _sizes_for(path, metadata, resources, offloads=offloads)
         overrides = _overrides(metadata, sizes[0].context)
         model = llama.load_model(path, n_gpu_layers=resources.gpu_layers, kv_overrides=overrides)
         self._model = model
@@ -157,13 +158,16 @@ class LlamaEngine:
         return params
 
 
-def _sizes_for(path: Path, metadata: dict[str, Any], resources: Resources) -> list[Size]:
+def _sizes_for(
+    path: Path, metadata: dict[str, Any], resources: Resources, *, offloads: bool
+) -> list[Size]:
+    """A GPU with memory of its own refuses what does not fit, so there each size is tried."""
     trained = metadata.get(f"{metadata.get('general.architecture')}.context_length")
     weights = path.stat().st_size * (metadata.get("split.count") or 1)
     token_bytes = cache_bytes_per_token(metadata, resources.cache_type)
-    return sizes_to_try(
-        resources, trained or LONGEST_CONTEXT, token_bytes, total_memory() - weights
-    )
+    is_on_card = offloads and resources.gpu_layers == -1 and sys.platform != "darwin"
+    spare = sys.maxsize if is_on_card else total_memory() - weights
+    return sizes_to_try(resources, trained or LONGEST_CONTEXT, token_bytes, spare)
 
 
 def _overrides(metadata: dict[str, Any], context: int) -> Any:

@@ -6,6 +6,7 @@ arrays and unions that lead to them, are spelt out as Lark rules. All else stays
 """
 
 import json
+import re
 from typing import Any
 
 from logitsmith.grammar.lark import JSON_SPACE, json_rule
@@ -25,10 +26,16 @@ from logitsmith.pacing import paced
 _MOST_KEYS = 64  # llguidance keeps a bit for each
 _MOST_RULES = 500  # for objects and arrays. Any further ones stay llguidance's
 _NO_LIMITS = {*ANNOTATIONS, TARGETS, UNIQUE, "readOnly", "writeOnly"}  # for a grammar
-# A schema with any other keyword is not spelt out.
 _OF_OBJECT = {"type", "properties", "required", "additionalProperties"}
 _OF_ARRAY = {"type", "items", "minItems", "maxItems"}
-_UNESCAPED_KEY = r'/"[^"\\\x00-\x1F\x7F]*"/'  # with an escape, it could spell a declared one
+# A schema is spelt out only if it has no keyword of these but its own kind's. Others limit nothing.
+_LIMITS = re.compile(
+    r"\$(?:dynamicRef|recursiveRef|ref)|(?:all|any|one)Of|const|contains|content.*|dependen.*|else"
+    r"|enum|format|if|items|(?:exclusive)?[mM](?:ax|in)(?:imum|[A-Z].*)|multipleOf|not|pattern"
+    r"|properties|propertyNames|required|then|type|.*(?:Items|Properties)|x-logitsmith-.*"
+)
+# With the escapes that this lacks, it could spell a declared key.
+_UNDECLARED_KEY = r"""/"(?:[^"\\\x00-\x1F\x7F]|\\["\\bfnrt])*"/"""
 
 
 class FreeOrder:
@@ -79,7 +86,7 @@ class FreeOrder:
 
     def _object(self, schema: Schema, name: str) -> str:
         """The rule `rest` has a parameter, with a bit for each declared key so far."""
-        properties = schema["properties"]
+        properties = schema.get("properties", {})
         required = [key for key in properties if key in schema.get("required", ())]
         keys = [*required, *_optional_keys(schema)]
         rest = f"{name}_rest"
@@ -96,9 +103,8 @@ class FreeOrder:
             laters.append(f"{self._comma} {member} {rest}::set_bit({bit}) %if {condition}")
         if (others := schema.get("additionalProperties", True)) is not False:
             label = f"{name.upper()}_KEY"
-            self.rules.append(
-                f"{label}: {_UNESCAPED_KEY} & ~({' | '.join(map(_spelt, properties))})"
-            )
+            exceptions = "".join(f" & ~{_spelt(key)}" for key in properties)
+            self.rules.append(f"{label}: {_UNDECLARED_KEY}{exceptions}")
             member = self._member(f"{name}_other", label, others)
             laters.append(f"{self._comma} {member} {rest}::_{is_complete}")
             if not required:
@@ -129,9 +135,10 @@ class FreeOrder:
             seen.add(id(child))
             schema = self._bare(child)
             if _is_object(schema):
-                if len(schema["properties"]) > 1 and _optional_keys(schema):
+                properties = schema.get("properties", {})
+                if len(properties) > 1 and _optional_keys(schema):
                     return True
-                pending += [*schema["properties"].values(), schema.get("additionalProperties")]
+                pending += [*properties.values(), schema.get("additionalProperties")]
             elif _is_array(schema):
                 pending.append(schema["items"])
             elif isinstance(schema, dict) and schema.keys() == {"anyOf"}:
@@ -155,7 +162,8 @@ def _is_object(schema: Any) -> bool:
     if not (isinstance(properties, dict) and isinstance(required, list)):
         return False
     is_possible = all(properties.get(str(key), False) is not False for key in required)
-    return is_possible and "properties" in schema and len(properties) <= _MOST_KEYS
+    has_members = bool(properties) or isinstance(schema.get("additionalProperties"), dict)
+    return is_possible and has_members and len(properties) <= _MOST_KEYS
 
 
 def _is_array(schema: Any) -> bool:
@@ -167,7 +175,7 @@ def _is_array(schema: Any) -> bool:
 
 
 def _is_plain(schema: Any, kind: str, keywords: set[str]) -> bool:
-    if not (isinstance(schema, dict) and schema.keys() <= keywords):
+    if not isinstance(schema, dict) or any(map(_LIMITS.fullmatch, schema.keys() - keywords)):
         return False
     given = schema.get("type", kind)
     return given == kind or (isinstance(given, list) and kind in given)
@@ -175,7 +183,7 @@ def _is_plain(schema: Any, kind: str, keywords: set[str]) -> bool:
 
 def _optional_keys(schema: Schema) -> list[str]:
     required = schema.get("required", ())
-    declared = schema["properties"].items()
+    declared = schema.get("properties", {}).items()
     return [key for key, child in declared if key not in required and child is not False]
 
 

@@ -12,7 +12,7 @@ from logitsmith.server.http import streams
 from support import FRANCE, user
 from support.contract import BACKENDS, Models
 from support.dialects import anthropic_client
-from support.hosted import MODEL, Gemini, OpenAi, RefusedError, Turn, proxied
+from support.hosted import MODEL, Gemini, Mistral, OpenAi, RefusedError, Turn, proxied
 from support.servers import serving_model
 
 ROUTE = "/v1/messages"
@@ -192,6 +192,44 @@ def test_an_effort_and_a_limit_that_the_upstream_refuses_are_left_out():
     assert codes(message) == [("control_unused", "output_config.effort")]
 
 
+def test_a_limit_that_is_too_low_for_the_upstream_is_never_left_out():
+    service = OpenAi("Fine.")
+    with in_front_of(service) as ask:
+        ask(user("Hi"))
+        service.troubles = [RefusedError("The valid range of max_tokens is [16, 8192].")]
+        with pytest.raises(anthropic.BadRequestError, match="valid range"):
+            ask(user("Hi"), max_tokens=3)
+
+
+def test_a_format_is_strict_unless_the_upstream_refuses_that():
+    service = OpenAi('{"port": "Cork"}')
+    config = {"format": {"type": "json_schema", "schema": PORT}}
+    with in_front_of(service) as ask:
+        ask(user("Hi"), output_config=config)
+        service.troubles = [RefusedError("Invalid schema for response_format 'answer'.")]
+        message = ask(user("Hi"), output_config=config)
+    formats = [body["response_format"]["json_schema"] for body in service.bodies]
+    assert [one.get("strict") for one in formats] == [True, None]
+    assert codes(message) == [("not_enforced", "output_config.format")]
+
+
+def test_an_upstreams_refusal_is_no_part_of_the_answer():
+    with in_front_of(OpenAi(Turn(refusal="I cannot."))) as ask:
+        message = ask(user("Hi"))
+    assert (gist(message), message.stop_details.explanation) == (([], "refusal"), "I cannot.")
+
+
+def test_only_the_billing_line_is_dropped_and_mistral_takes_a_text_after_a_result():
+    service = Mistral("Fine.")
+    call = {"type": "tool_use", "id": "abcdefghi", "name": "tide", "input": {}}
+    result = {"type": "tool_result", "tool_use_id": "abcdefghi", "content": "High."}
+    chat = [*user("Hi"), {"role": "assistant", "content": [call]}, *user([result, text("So?")])]
+    with in_front_of(service) as ask:
+        ask(chat, system="x-anthropic-billing-header: a=1\nBe brief.")
+    first, *_, last = service.bodies[0]["messages"]
+    assert (first["content"], last["content"]) == ("Be brief.", "High.\n\nSo?")
+
+
 def test_an_upstreams_signature_travels_in_a_redacted_thought():
     with in_front_of(Gemini(Turn(calls=[("tide", '{"port": "Cork"}')]), "High.")) as ask:
         first = ask(user("Hi"), tools=TIDE)
@@ -230,6 +268,7 @@ def test_a_stream_that_holds_text_sends_pings(monkeypatch):
         ({"messages": user([IMAGE])}, "messages"),
         ({"system": 5}, "system"),
         ({"tools": [{"name": "tide"}]}, "tools"),
+        ({"tools": [{"name": "tide", "input_schema": {"type": 7}, "strict": True}]}, "tools"),
         ({"tool_choice": "auto"}, "tool_choice"),
         ({"tool_choice": {"type": "any"}}, "tool_choice"),
         ({"thinking": {"type": "sometimes"}}, "thinking"),

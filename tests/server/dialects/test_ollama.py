@@ -5,13 +5,15 @@ from contextlib import contextmanager
 
 import ollama
 import pytest
+from aiohttp import web
 
 from logitsmith import Rules
+from logitsmith.rules.rules import rules_of
 
 from support import FRANCE, user
 from support.contract import BACKENDS, Models
 from support.dialects import ollama_client
-from support.hosted import MODEL, Mistral, OpenAi, RefusedError, proxied
+from support.hosted import MODEL, Mistral, OpenAi, RefusedError, Turn, proxied
 from support.servers import serving_model
 from support.upstream import connected
 
@@ -163,6 +165,32 @@ def test_an_image_passes_with_its_type_and_ollamas_own_fields_do_not():
     picture, words = body["messages"][0]["content"]
     assert picture["image_url"]["url"].startswith("data:image/png;base64,iVBOR")
     assert words == {"type": "text", "text": "What?"}
+
+
+def test_an_upstreams_refusal_is_no_finished_answer():
+    with in_front_of(OpenAi(Turn(refusal="I cannot."))) as client:
+        assert gist([client.chat(MODEL, user("Hi"))]) == ("", "", [], "content_filter")
+
+
+def test_in_front_of_ollama_our_options_hold_and_the_model_stays_loaded_between_requests():
+    with connected(kind="ollama") as model, serving_model(model) as server:
+        body = {"messages": user("?"), "stream": False, "keep_alive": 0}
+        reply = server.ok("/api/chat", **body, options={"max_tokens": 1, "temperature": 0})
+    assert reply["message"]["content"] == "a"
+    assert {body["keep_alive"] for body in model.fake.bodies} == {"5s"}
+
+
+def test_what_ollama_shows_of_a_model_is_masked():
+    async def show(request):
+        about = {"general.architecture": "cat", "general.description": "A cat."}
+        return web.json_response({"system": "Be a cat.", "model_info": about})
+
+    rules = rules_of(Rules().ban(words=["cat"]))
+    with connected(kind="ollama") as model, serving_model(model, rules=rules) as server:
+        model.fake.fault = show
+        shown = server.ok("/api/show", model="first")
+    assert shown["model_info"].pop("general.architecture") == "cat"
+    assert "cat" not in json.dumps(shown)
 
 
 def test_an_upstreams_error_keeps_its_status():

@@ -135,6 +135,48 @@ def test_a_match_that_a_citation_cuts_in_two_is_found(asking):
     assert "Paris" not in message.model_dump_json()
 
 
+class WithBlocks(AnthropicMessages):
+    """Its first reply has these blocks. A text among them is a text block."""
+
+    def __init__(self, *blocks):
+        super().__init__("Fine.")
+        self.blocks = blocks
+
+    def _blocks(self, body, turn):
+        if len(self.bodies) != 1:
+            yield from super()._blocks(body, turn)
+            return
+        for block in self.blocks:
+            yield ({"type": "text", "text": block} if isinstance(block, str) else block), []
+
+
+@pytest.mark.parametrize("given", [{"tax_id": "1234"}, {"n": 1234}, {"a1234": True}])
+def test_all_of_a_hosted_tools_input_is_judged_and_its_block_stays_valid(asking, given):
+    use = {"type": "mcp_tool_use", "id": "mcptoolu_1", "name": "f", "input": given}
+    with asking(WithBlocks(use, "Done."), Rules().ban(regex=[r"\d{4}"])) as ask:
+        assert ask().content[0].input == {}
+
+
+def test_a_phrase_is_found_across_a_block_that_is_no_text(asking):
+    thought = {"type": "redacted_thinking", "data": "c2VhbGVk"}
+    service = WithBlocks("It is New ", thought, "York.")
+    with asking(service, Rules().ban(words=["New York"])) as ask:
+        assert "York" not in text_of(ask())
+
+
+def test_a_compaction_is_no_tool_so_the_model_is_asked_again(asking):
+    with asking(WithBlocks({"type": "compaction", "content": "So far."}, "Paris.")) as ask:
+        assert text_of(ask()) == "Fine."
+
+
+def test_a_remark_before_a_json_answer_is_kept(asking):
+    use = {"type": "server_tool_use", "id": "srvtoolu_1", "name": "web_search", "input": {}}
+    shape = {"type": "json_schema", "schema": {"type": "object"}}
+    with asking(WithBlocks("I look.", use, "{}")) as ask:
+        remark, _, answer = ask(output_config={"format": shape}).content
+    assert (remark.text, answer.text) == ("I look.", "{}")
+
+
 def test_json_is_judged_whole(asking):
     service = AnthropicMessages(
         Turn('{"city": "\\u0050aris"}', "Hm."), Turn('{"city": "Lyon"}', "Hm.")

@@ -113,7 +113,7 @@ class LocalBackend:
             self._prompts.encode,
             max_tokens=options.max_tokens,
             may_think=may_think,
-            heals=not (options.grammar or options.response_format),  # a grammar reads whole tokens
+            heals=is_chat and _may_heal(options, constraints),
         )
         prompts = [encode(prompt) for prompt in paced(request.prompts)]
         lengths = [len(prompt.ids) for prompt in prompts]
@@ -203,3 +203,14 @@ class LocalBackend:
 
     def close(self) -> None:
         self._scheduler.close()
+
+
+def _may_heal(options: Options, constraints: Constraints) -> bool:
+    """Whether a prefill's last space can be left to the model.
+
+    A grammar and the rules on tokens would see that space, and it may be a token by itself.
+    """
+    if options.grammar or options.response_format or options.max_tokens == 1:
+        return False
+    with_space = constraints.vocabulary.starting_with(b" ")
+    return 2 * int(constraints.tokens.mask[with_space].sum()) > len(with_space)

@@ -85,7 +85,6 @@ class RetryWriter:
         self._thought: PassingPassage | None = None  # one that is being streamed
         self._answer: PassingPassage | None = None
         self._prefill = request.written.answer + output.text_of("answer")  # of the next answer
-        self._earlier = ""  # the messages that have ended, in a dialect that has several
         self._dropped = dropped
         # Each try has the client's whole limit, as it may say the text again. So it is cut here.
         self._room: int | None = None  # tokens, of the open answer
@@ -105,7 +104,7 @@ class RetryWriter:
 
     def _sent(self) -> str:
         """Returns the answer, as far as it can no longer be taken back."""
-        return self._earlier + (self._answer.settled_text if self._answer else self._prefill)
+        return self._answer.settled_text if self._answer else self._prefill
 
     async def _take(self, batch: Batch) -> bool:
         """Returns whether the stream is still wanted."""
@@ -223,7 +222,8 @@ class RetryWriter:
         if not await self._end_answer(StreamEnd("stop", has_calls=True)):
             return False
         self._reason = None
-        self._earlier += self._close_answer() + "\n\n"
+        said = self._close_answer()  # clients join the messages, so a match may span two
+        self._prefill = said if said[-1:].isspace() else f"{said}\n\n"
         await self._send_extras(is_last=False)
         self._try.seam = None
         self._try.written = []
@@ -348,8 +348,7 @@ class RetryWriter:
 
     def _open_answer(self) -> PassingPassage:
         if not self._answer:
-            said = self._earlier + self._prefill
-            goals = [goal for goal in self._plan.goals if not _is_paid(goal, said)]
+            goals = [goal for goal in self._plan.goals if not _is_paid(goal, self._prefill)]
             self._answer = self._open("answer", self._prefill, goals)
             self._prefill = ""
             if most := self._plan.max_tokens:

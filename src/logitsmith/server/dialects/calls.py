@@ -26,7 +26,7 @@ class ObjectCalls:
         """Returns each of a delta's calls that can be sent, with its arguments."""
         taken = []
         for _, call in delta.calls:
-            arguments = _as_object(call.arguments)
+            arguments = parsed_arguments(call.arguments)
             if arguments is None:
                 self.notices.append(notices.CALL_NO_OBJECT)
             else:
@@ -35,7 +35,8 @@ class ObjectCalls:
         return taken
 
 
-def _as_object(text: str) -> Json | None:
+def parsed_arguments(text: str) -> Json | None:
+    """Returns None unless the text is an object that can be sent."""
     with suppress(ValueError, RecursionError):
         value = json.loads(text or "{}")
         to_json(value)  # it raises for a number that is too large

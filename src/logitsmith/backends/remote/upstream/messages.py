@@ -142,7 +142,7 @@ class MessagesReader(ChunkReader):
             yield from self._add_text(block.get("text") or "")
             return
         self._blocks[index] = _Block(block)
-        if block["type"] not in ("thinking", "redacted_thinking", "tool_use"):
+        if _is_hosted(block):
             self._handle.has_run_tool = True
 
     def _add(self, index: int, delta: Json) -> Iterator[Piece]:
@@ -184,9 +184,9 @@ class MessagesReader(ChunkReader):
             text = block.pop("thinking", None) or ""
             yield Item("signed thought", block, text).as_piece()
             return
-        if arguments:
-            block["input"] = json.loads(arguments)
-        yield Item("hosted tool", block).as_piece()
+        if "input" in block:  # it stays a text, so that all that the model wrote there is judged
+            block["input"] = arguments or json.dumps(block["input"], ensure_ascii=False)
+        yield Item("hosted tool" if _is_hosted(block) else "thought", block).as_piece()
 
     def _end_message(self) -> Iterator[Piece]:
         if self._texts is not None:
@@ -214,6 +214,11 @@ class MessagesReader(ChunkReader):
         if "output_tokens" in counts:
             counts["completion_tokens"] = counts.pop("output_tokens")
         self._note_usage(counts)
+
+
+def _is_hosted(block: Json) -> bool:
+    """Whether a block, which is no text, is of a tool that the upstream runs."""
+    return block["type"] not in ("compaction", "redacted_thinking", "thinking", "tool_use")
 
 
 def _as_call(block: Json, streamed: str | None) -> ToolCall:

@@ -19,10 +19,22 @@ class Mistral(Upstream):
 
     def _chat_body(self, request: UpstreamRequest, style: RequestStyle) -> Json:
         body = super()._chat_body(request, style)
-        body["messages"] = list(map(_with_own_parts, body["messages"]))
+        body["messages"] = list(map(_with_own_parts, _with_results_last(body["messages"])))
         if "seed" in body:
             body.setdefault("random_seed", body.pop("seed"))
         return body
+
+
+def _with_results_last(messages: list[Json]) -> list[Json]:
+    """A user's text straight after a tool's result is refused, so it joins that result."""
+    kept: list[Json] = []
+    for message in messages:
+        match kept[-1:], message:
+            case [{"role": "tool", "content": str(result)}], {"role": "user", "content": str(text)}:
+                kept[-1] = kept[-1] | {"content": f"{result}\n\n{text}"}
+            case _:
+                kept.append(message)
+    return kept
 
 
 def _with_own_parts(message: Mapping[str, Any]) -> Mapping[str, Any]:

@@ -25,6 +25,7 @@ SAMPLERS = frozenset(
         "typical_p",
     ]
 )
+_CLIENTS_OWN = {"keep_alive", "options", "shift", "think", "truncate"}
 _OPENAIS_DEFAULTS = {"temperature": 1, "top_p": 1}  # its own clients get the model's instead
 
 
@@ -75,9 +76,7 @@ def _common_body(request: UpstreamRequest) -> Json:
     options = dict(_OPENAIS_DEFAULTS)
     if isinstance(clients, dict):
         options = {}
-        body |= {
-            name: clients[name] for name in clients.keys() & {"options", "keep_alive", "think"}
-        }
+        body |= {name: clients[name] for name in clients.keys() & _CLIENTS_OWN}
     options |= {name: body.pop(name) for name in SAMPLERS if name in body}
     if isinstance(body.get("options"), dict):
         options |= body["options"]

@@ -11,7 +11,7 @@ from logitsmith.errors import LogitsmithError
 from logitsmith.server.dialects.anthropic.blocks import Blocks
 from logitsmith.server.dialects.anthropic.conventions import error_body
 from logitsmith.server.dialects.anthropic.requests import NAMES
-from logitsmith.server.dialects.calls import ObjectCalls
+from logitsmith.server.dialects.calls import ObjectCalls, parsed_arguments
 from logitsmith.server.dialects.documents import as_text, objects_in
 from logitsmith.server.dialects.openai.usage import usage_of
 from logitsmith.server.dialects.signatures import sealed
@@ -90,12 +90,20 @@ class MessagesExchange(Exchange):
 
     def _item(self, item: Mapping[str, Any]) -> Iterator[Json]:
         """Takes one of an upstream's. A "message" says that a new text follows."""
-        if item.get("type") == "message":
+        kind = as_text(item.get("type"))
+        if kind == "message":
             yield from self._blocks.close()
-        elif item.get("type") == "thinking":
+            for part in objects_in(item.get("content")):  # of a remark before a JSON answer
+                yield from self._blocks.write("text", as_text(part.get("text")))
+                yield from self._blocks.close()
+        elif kind == "thinking":
             yield from self._blocks.sign(as_text(item.get("signature")))
+        elif kind.endswith("tool_use"):  # its input is a text, unless that has been withheld
+            arguments = parsed_arguments(as_text(item.get("input")))
+            yield from self._blocks.add_whole({**item, "input": arguments or {}})
         else:
-            yield from self._blocks.add_whole(item)
+            required = {"content": None} if kind == "compaction" else {}
+            yield from self._blocks.add_whole({**required, **item})
 
     def _extras(self, extras: Extras) -> Iterator[Json]:
         if self._is_native:
@@ -104,8 +112,7 @@ class MessagesExchange(Exchange):
             return
         self._of_chat = extras.message
         if refusal := as_text(extras.message.get("refusal")):
-            yield from self._begin()
-            yield from self._blocks.write("text", refusal)
+            self._head["stop_details"] = {"type": "refusal", "explanation": refusal}
 
     def _tool_uses(self, delta: Delta) -> Iterator[Json]:
         taken = self._calls.take(delta)

@@ -32,9 +32,24 @@ _NO_PLACE_FOR = ("echo", "n", "logprobs", "top_logprobs", "stream_options")
 _SERVICES = ("container", "context_management", "diagnostics", "inference_geo", "mcp_servers")
 # These are for billing and bookkeeping, and cannot change a reply.
 _INERT = ("cache_control", "metadata", "service_tier", "speed", "user_profile_id", "workspace_id")
-_KEPT_BACK = (*RULE_CONTROLS, "model", "stream", "stop", "stop_sequences", "max_tokens")
+_KEPT_BACK = (
+    *RULE_CONTROLS,
+    "model",
+    "stream",
+    "stop",
+    "stop_sequences",
+    "max_tokens",
+    "min_tokens",
+)
 # A client sends these for any model, so an upstream's chat may refuse them.
-_OPTIONAL = ("max_tokens", "reasoning_effort", "reasoning_budget_tokens", "temperature", "top_k")
+_OPTIONAL = (
+    "max_tokens",
+    "reasoning_effort",
+    "reasoning_budget_tokens",
+    "strict",
+    "temperature",
+    "top_k",
+)
 _READ_NATIVELY = ("stream", "stop_sequences", "output_config", "output_format")
 _CHOICES = {"auto": "auto", "any": "required", "none": "none"}
 
@@ -73,7 +88,7 @@ class MessagesFields(BaseModel):
             example = '{"type": "json_schema", "schema": {...}}'
             message = f"output_config.format: give {example}, not {quote(given)}."
             raise RequestError(message, param="output_config.format")
-        named = {"name": "answer", "schema": given["schema"]}
+        named = {"name": "answer", "schema": given["schema"], "strict": True}
         response_format = {"type": "json_schema", "json_schema": named}
         return {"stop": self.stop_sequences, "response_format": response_format}
 

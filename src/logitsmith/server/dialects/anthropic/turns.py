@@ -14,7 +14,7 @@ from logitsmith.server.reader import Json
 Parts = list[TextPart | Unknown]
 
 _ROLES = ("user", "assistant", "system")
-# Claude Code's first system block. It changes with each request, so it would spoil the cache.
+# Claude Code's first line. It changes with each request, so it would spoil the cache.
 _BILLING = "x-anthropic-billing-header"
 _IN_CHATS = ("image_url", "file")
 
@@ -22,9 +22,8 @@ _IN_CHATS = ("image_url", "file")
 def turns_in(body: Json) -> list[Message]:
     """Returns them under the roles that the client gave. A block that no chat has is `Unknown`."""
     with blame("system"):
-        blocks = _blocks(body.get("system") or [])
-        kept = [block for block in blocks if not as_text(block.get("text")).startswith(_BILLING)]
-        turns = [Message("system", _content(_parts(kept)))] if kept else []
+        parts = _without_billing(_parts(_blocks(body.get("system") or [])))
+        turns = [Message("system", _content(parts))] if parts else []
     with blame("messages"):
         given = body.get("messages")
         if not isinstance(given, list) or not given:
@@ -56,6 +55,14 @@ def for_chat(turns: Sequence[Message]) -> list[Message]:
         else:
             runs[-1].append(turn)
     return list(map(_joined, runs))
+
+
+def _without_billing(parts: Parts) -> Parts:
+    match parts:
+        case [TextPart(text), *others] if text.startswith(_BILLING):
+            rest = text.partition("\n")[2]
+            return [TextPart(rest), *others] if rest.strip() else others
+    return parts
 
 
 def _joined(run: list[Message]) -> Message:

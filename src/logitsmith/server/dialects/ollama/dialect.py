@@ -21,12 +21,10 @@ from logitsmith.server.dialects.ollama.lines import (
 )
 from logitsmith.server.dialects.ollama.relayed import read_lines
 from logitsmith.server.exchange import Exchange
-from logitsmith.server.fields import RULE_CONTROLS
 from logitsmith.server.reader import Json, Reader, Relayable, extension
 from logitsmith.server.responder import Responder
 
 _MANAGING = re.compile(r"/api/(?:blobs|copy|create|delete|pull|push)\b")
-_AT_ONCE = re.compile(r"0+(?:\.0*)?[a-z]*")  # as a `keep_alive`
 
 
 class _Route(NamedTuple):
@@ -84,7 +82,7 @@ def _open(route: _Route, reader: Reader, body: Json) -> Exchange | Relayed | Jso
 def _relayed(route: _Route, reader: Reader, body: Json) -> Relayed | None:
     """Under no rule, a request goes to Ollama as it is. A rule may stand among its options."""
     options = as_object(body.get("options"))
-    if any(options.get(name) for name in RULE_CONTROLS):
+    if requests.has_our_options(options):
         return None
     reader.fields(options, route.known)  # it refuses a mistyped rule
     known = (*route.known, "options", "context", "template")
@@ -98,7 +96,7 @@ def _load(route: _Route, reader: Reader, body: Json, *, is_ollama: bool) -> Json
         sent = {name: body[name] for name in body.keys() & {"model", "keep_alive", "options"}}
         return reader.proxy.fetch(route.path, sent | {"stream": False}, reader.rules)
     _, notices = reader.fields(requests.flattened(body), route.known, is_translated=True)
-    reason = "unload" if _AT_ONCE.fullmatch(str(body.get("keep_alive"))) else "load"
+    reason = "unload" if requests.unloads(body) else "load"
     head = {"model": as_text(body.get("model")) or reader.backend.name, "created_at": timestamp()}
     return {**head, **route.lines.texts(), "done": True, "done_reason": reason} | extension(notices)
 

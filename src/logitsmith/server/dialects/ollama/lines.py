@@ -41,7 +41,7 @@ class LinesExchange(Exchange):
             if delta.reply:
                 self.replies[0] = delta.reply
         reply = self.replies[0]
-        texts = self.texts(reply.text + _refusal_in(reply), reply.reasoning, calls)
+        texts = self.texts(reply.text, reply.reasoning, calls)
         return self._line(texts, logprobs) | self._ending(reply)
 
     def events(self, delta: Delta) -> Iterator[Json]:
@@ -52,7 +52,7 @@ class LinesExchange(Exchange):
             yield self._line(self.texts(answer, thought, calls), delta.logprobs)
         if reply := delta.reply:
             self.replies[0] = reply
-            yield self._line(self.texts(_refusal_in(reply))) | self._ending(reply)
+            yield self._line(self.texts()) | self._ending(reply)
 
     def last_events(self, error: LogitsmithError | None) -> list[Json | bytes]:
         return [error_body(error)] if error else []
@@ -85,6 +85,8 @@ class LinesExchange(Exchange):
             "eval_count": usage["completion_tokens"],
             "eval_duration": _nanoseconds(now - first_token_at),
         }
+        if refusal := as_text(reply.extra.get("refusal")):
+            ending |= {"done_reason": "content_filter", "refusal": refusal}
         warnings = map(NAMES.in_notice, [*reply.warnings, *self._calls.notices])
         return ending | extension(warnings, reply)
 
@@ -114,10 +116,6 @@ def timestamp(seconds: float | None = None) -> str:
     """Returns a time, by default the present one, as Ollama writes it."""
     moment = datetime.fromtimestamp(time.time() if seconds is None else seconds, UTC)
     return moment.isoformat().replace("+00:00", "Z")
-
-
-def _refusal_in(reply: Reply) -> str:
-    return as_text(reply.extra.get("refusal"))
 
 
 def _nanoseconds(seconds: float) -> int:

@@ -19,7 +19,16 @@ _DETAILS = {
     "parameter_size": "",
     "quantization_level": "",
 }
-_NO_PROSE = ("capabilities", "details", "model_info", "modified_at", "projector_info", "tensors")
+# Clients go by the values of these, and no model's author words them.
+_TECHNICAL = (
+    "capabilities",
+    "families",
+    "family",
+    "format",
+    "general.architecture",
+    "modified_at",
+    "tensors",
+)
 _YEAR = 365 * 86400  # in seconds
 
 
@@ -63,10 +72,7 @@ def described(reader: Reader, body: Json) -> Json:
     if reader.proxy and is_ollama(reader):
         named = {"model": body.get("model") or body.get("name")}
         shown = reader.proxy.fetch("/api/show", named, reader.rules)
-        return {
-            name: value if name in _NO_PROSE else _masked(value, reader.rules)
-            for name, value in shown.items()
-        }
+        return _masked_fields(shown, reader.rules)
     description = reader.backend.describe(reader.rules)
     return {
         "template": description.chat_template,
@@ -84,9 +90,16 @@ def _entry(name: str) -> Json:
     return {"name": name, "model": name, "size": 0, "digest": digest, "details": _DETAILS}
 
 
+def _masked_fields(fields: Json, rules: RuleSet) -> Json:
+    return {
+        name: value if name in _TECHNICAL else _masked(value, rules)
+        for name, value in fields.items()
+    }
+
+
 def _masked(value: object, rules: RuleSet) -> object:
     if isinstance(value, dict):
-        return {name: _masked(inner, rules) for name, inner in value.items()}
+        return _masked_fields(value, rules)
     if isinstance(value, list):
         return [_masked(inner, rules) for inner in value]
     return masked(value, rules) if isinstance(value, str) else value

@@ -1,5 +1,6 @@
 """Reads a request to `/api/chat` or `/api/generate` as the request that means the same."""
 
+import re
 from collections.abc import Iterator
 from typing import Any, Literal
 
@@ -43,12 +44,41 @@ _FOR_LOADING = (
     "use_mmap",
     "vocab_only",
 )
+# Those of our own fields that Ollama's options have too.
+_IN_BOTH = (
+    "frequency_penalty",
+    "min_p",
+    "mirostat",
+    "mirostat_eta",
+    "mirostat_tau",
+    "presence_penalty",
+    "repeat_last_n",
+    "repeat_penalty",
+    "seed",
+    "stop",
+    "temperature",
+    "tfs_z",
+    "top_k",
+    "top_p",
+    "typical_p",
+)
+_NO_TIME = re.compile(r"0+(?:\.0*)?[a-z]*")
+_BETWEEN_REQUESTS = "5s"  # a reply may take several, and the model should be loaded only once
 _NOT_UNDER_RULES = {
     "context": "Use /api/chat, and send the earlier messages.",
     "template": "Write the whole prompt yourself, and set raw.",
 }
 # A client sends these for any model, so an upstream's chat may refuse them.
-_OPTIONAL = ("reasoning_effort", "top_k", "min_p", "repeat_penalty", "repeat_last_n", "typical_p")
+_OPTIONAL = (
+    "reasoning_effort",
+    "top_k",
+    "min_p",
+    "repeat_penalty",
+    "repeat_last_n",
+    "strict",
+    "temperature",
+    "typical_p",
+)
 
 
 class OllamaFields(BaseModel):
@@ -71,7 +101,7 @@ class OllamaFields(BaseModel):
         efforts: dict[object, str] = {False: "none", True: "medium"}
         response_format: Json | None = {"type": "json_object"} if self.format else None
         if isinstance(self.format, dict):
-            named = {"name": "answer", "schema": self.format}
+            named = {"name": "answer", "schema": self.format, "strict": True}
             response_format = {"type": "json_schema", "json_schema": named}
         return {
             "max_tokens": self.num_predict if self.num_predict > 0 else None,
@@ -105,6 +135,17 @@ def flattened(body: Json) -> Json:
     return flat
 
 
+def unloads(body: Json) -> bool:
+    """Whether the model is to be unloaded as soon as the request is over."""
+    return bool(_NO_TIME.fullmatch(str(body.get("keep_alive"))))
+
+
+def has_our_options(options: Json) -> bool:
+    """Whether Ollama would ignore one of them that we know."""
+    given = (name for name, value in options.items() if value not in (None, [], {}))
+    return any(ALIASES.get(name, name) in GENERATION and name not in _IN_BOTH for name in given)
+
+
 def request_of(reader: Reader, body: Json, known: tuple[str, ...], *, is_ollama: bool) -> Request:
     """`known` is `OF_CHAT` or `OF_GENERATE`. An upstream that `is_ollama` gets its own fields."""
     flat = flattened(body)
@@ -121,6 +162,8 @@ def request_of(reader: Reader, body: Json, known: tuple[str, ...], *, is_ollama:
         found = [notice for notice in found if notice.param not in (body.get("options") or ())]
     else:
         found += _unused(fields)
+    for name in filter(fields.get, ("truncate", "shift")):
+        found.append(notices.of_unused(name, "a prompt that does not fit may be refused"))
     if not reader.proxy:
         fields = _DEFAULTS | fields
     prompt: Chat | Completion
@@ -149,7 +192,10 @@ def _ollamas_own(body: Json, known: tuple[str, ...]) -> Json:
         for name, value in (body.get("options") or {}).items()
         if name in _FOR_LOADING or ALIASES.get(name, name) not in known
     }
-    given = {name: body[name] for name in ("keep_alive", "think") if body.get(name) is not None}
+    names = ("keep_alive", "shift", "think", "truncate")
+    given = {name: body[name] for name in names if body.get(name) is not None}
+    if unloads(body):
+        given["keep_alive"] = _BETWEEN_REQUESTS
     return given | {"options": options}
 
 
@@ -160,5 +206,3 @@ def _unused(fields: Json) -> Iterator[Notice]:
         )
     if "keep_alive" in fields:
         yield notices.of_unused("keep_alive", "a request cannot change how the model is loaded")
-    for name in filter(fields.get, ("truncate", "shift")):
-        yield notices.of_unused(name, "a prompt that does not fit is refused")
