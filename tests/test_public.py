@@ -35,7 +35,10 @@ SIGNATURES = {
     Rules.violations: lambda self, text: None,
     Rules.compile: lambda self, vocabulary: None,
     Model.load: (
-        lambda source, *, parallel=4, context=None, threads=None, gpu_layers=-1, engine=None: None
+        # Without `parallel` there are still 4 slots, unless memory is short.
+        lambda source, *, parallel=None, context=None, threads=None, gpu_layers=-1, engine=None: (
+            None
+        )
     ),
     Model.chat: lambda self, messages, **options: None,
     Model.complete: lambda self, prompt, **options: None,
