@@ -24,12 +24,12 @@ class Size(NamedTuple):
 
 
 def sizes_to_try(resources: Resources, trained: int, token_bytes: float, spare: int) -> list[Size]:
-    """Returns the best that takes half the `spare` memory or less, and smaller ones after it.
+    """Returns the best that fits its share of the `spare` memory, and smaller ones after it.
 
     Those are for a GPU that has less. What the user has set is never changed, and slots are given
     up before the context falls below what an agent needs.
 
-    >>> [sizes_to_try(Resources(), 131_072, 1 << 17, gigabytes << 30)[0] for gigabytes in (40, 4)]
+    >>> [sizes_to_try(Resources(), 131_072, 1 << 17, gigabytes << 30)[0] for gigabytes in (64, 4)]
     [Size(slots=4, context=32768), Size(slots=1, context=16384)]
     """
     most = resources.parallel or DEFAULT_PARALLEL
@@ -42,7 +42,12 @@ def sizes_to_try(resources: Resources, trained: int, token_bytes: float, spare: 
         *(Size(counts[-1], context) for context in _SHORT_CONTEXTS),
     ]
     sizes = list(dict.fromkeys(Size(slots, min(context, trained)) for slots, context in sizes))
-    fitting = [size for size in sizes if size.slots * size.context * token_bytes <= spare / 2]
+
+    def fits(size: Size) -> bool:
+        share = 1 / 4 if size.context > _FOR_AGENTS else 1 / 2
+        return size.slots * size.context * token_bytes <= share * spare
+
+    fitting = list(filter(fits, sizes))
     return fitting or sizes[-1:]
 
 
