@@ -82,8 +82,7 @@ def parse_messages(given: object) -> list[Message]:
     """Reads a list of messages in OpenAI's chat format. `message_as_json` is the inverse."""
     with blame("messages"):
         if not isinstance(given, list | tuple) or not given:
-            example = '[{"role": "user", "content": "Hello"}]'
-            raise RequestError(f"give a list such as {example}, not {quote(given)}.")
+            raise not_messages(given)
         return [_parse_message(message) for message in paced(given, 256)]
 
 
@@ -168,6 +167,11 @@ def known_role(role: object) -> str:
     if role not in ROLES:
         raise unknown_role(role)
     return "system" if role == "developer" else str(role)
+
+
+def not_messages(given: object) -> RequestError:
+    example = '[{"role": "user", "content": "Hello"}]'
+    return RequestError(f"give a list such as {example}, not {quote(given)}.")
 
 
 def unknown_role(role: object) -> RequestError:

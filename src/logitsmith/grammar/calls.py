@@ -206,9 +206,10 @@ class _Compiler:
 
 def _as_object(schema: Schema) -> Schema:
     """Arguments are an object. If a tool lists its parameters, it is given no others."""
-    if not isinstance(resolved(schema, schema).get("type", []), str | list):
+    whole = resolved(schema, schema)
+    if not isinstance(whole.get("type", []), str | list):
         raise RequestError(INVALID)
-    if "object" not in (types_of(resolved(schema, schema)) or ["object"]):
+    if "object" not in (types_of(whole) or ["object"]):
         raise RequestError('its parameters are not of type "object". Wrap them in one.')
     typed = schema if "$ref" in schema else schema | {"type": "object"}
     properties = schema.get("properties")

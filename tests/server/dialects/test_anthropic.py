@@ -6,10 +6,10 @@ from contextlib import contextmanager
 import anthropic
 import pytest
 
-from logitsmith import Rules
+from logitsmith import Model, Rules
 from logitsmith.server.http import streams
 
-from support import FRANCE, user
+from support import FRANCE, SMOL, user
 from support.contract import BACKENDS, Models
 from support.dialects import anthropic_client
 from support.hosted import MODEL, Gemini, Mistral, OpenAi, RefusedError, Turn, proxied
@@ -118,6 +118,12 @@ def test_a_real_model_continues_a_prefill_and_its_tokens_are_counted(server):
     assert again.content[0].text.startswith(" Paris")
     assert usage.input_tokens + usage.cache_read_input_tokens == counted
     assert again.usage.input_tokens < again.usage.cache_read_input_tokens
+
+
+def test_a_reply_that_fills_the_context_says_so():
+    body = {"ignore_eos": True, "max_tokens": 500, "messages": user("Hi")}
+    with Model.load(SMOL, context=48) as small, serving_model(small) as cramped:
+        assert cramped.ok(ROUTE, **body)["stop_reason"] == "model_context_window_exceeded"
 
 
 def test_a_prompt_that_does_not_fit_is_counted_and_refused_in_anthropics_words(toy):

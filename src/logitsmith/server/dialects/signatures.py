@@ -48,11 +48,11 @@ def unsealed(text: object) -> dict[str, Any] | None:
     return None
 
 
-def with_signatures(message: Message, unsealed: Sequence[Mapping[str, Any]]) -> Message:
+def with_signatures(message: Message, carried: Sequence[Mapping[str, Any]]) -> Message:
     """Gives a turn and its calls the fields that an upstream gave them, and wants back."""
     of_message: dict[str, Any] = {}
     of_calls: dict[str, Any] = {}
-    for fields in unsealed:
+    for fields in carried:
         of_message |= fields.get("message", {})
         of_calls |= fields.get("calls", {})
     calls = [

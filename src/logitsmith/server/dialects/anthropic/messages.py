@@ -5,10 +5,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain
 from typing import Any
 
+from logitsmith.api import notices
 from logitsmith.api.replies import Delta, Extras, Reply
 from logitsmith.backends.backend import Request
 from logitsmith.errors import LogitsmithError
-from logitsmith.server.dialects.anthropic.blocks import Blocks
+from logitsmith.server.dialects.anthropic.blocks import Blocks, TextKind
 from logitsmith.server.dialects.anthropic.conventions import error_body
 from logitsmith.server.dialects.anthropic.requests import NAMES
 from logitsmith.server.dialects.calls import ObjectCalls, parsed_arguments
@@ -40,12 +41,10 @@ class MessagesExchange(Exchange):
         self._blocks = Blocks()
         self._calls = ObjectCalls()
         self._of_chat: Mapping[str, Any] = {}  # the further fields of an upstream's message
-        limit = request.options.max_tokens
-        room = reader.backend.context - self.job.prompt_tokens
-        self._is_short_of_room = not reader.proxy and (limit in (None, -1) or room < (limit or 0))
 
     def whole(self, deltas: Iterable[Delta]) -> Json:
-        *_, last, _ = chain.from_iterable(map(self.events, deltas))
+        events = chain.from_iterable(map(self.events, deltas))
+        (last,) = (event for event in events if event["type"] == "message_delta")
         beside = {name: value for name, value in last.items() if name not in ("type", "delta")}
         return {**self._head, "content": self._blocks.done, **last["delta"], **beside}
 
@@ -55,9 +54,8 @@ class MessagesExchange(Exchange):
         if delta.text or delta.item or delta.calls or delta.reply:
             yield from self._begin()  # until now, a later try could give the message its id
         if delta.text:
-            yield from self._blocks.write(
-                "text" if delta.part == "answer" else "thinking", delta.text
-            )
+            kind: TextKind = "text" if delta.part == "answer" else "thinking"
+            yield from self._blocks.write(kind, delta.text)
         if delta.item:
             yield from self._item(delta.item)
         if delta.extras:
@@ -140,7 +138,10 @@ class MessagesExchange(Exchange):
             is_halted = any(matches.action == "halt" for matches in reply.matches)
             return "end_turn" if is_halted and reply.text else "refusal"
         if reply.finish_reason == "length":
-            is_full = self._is_short_of_room or upstreams == "model_context_window_exceeded"
+            is_full = (
+                notices.CONTEXT_FULL in reply.warnings
+                or upstreams == "model_context_window_exceeded"
+            )
             return "model_context_window_exceeded" if is_full else "max_tokens"
         if self._calls.count:
             return "tool_use"

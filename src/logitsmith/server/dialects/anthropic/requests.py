@@ -13,6 +13,7 @@ from logitsmith.pacing import paced
 from logitsmith.server.dialects.anthropic.turns import for_chat, turns_in
 from logitsmith.server.dialects.documents import objects_in
 from logitsmith.server.dialects.field_names import FieldNames
+from logitsmith.server.dialects.formats import strict_format
 from logitsmith.server.fields import ALIASES, RULE_CONTROLS
 from logitsmith.server.reader import GENERATION, Json, Reader
 
@@ -88,9 +89,7 @@ class MessagesFields(BaseModel):
             example = '{"type": "json_schema", "schema": {...}}'
             message = f"output_config.format: give {example}, not {quote(given)}."
             raise RequestError(message, param="output_config.format")
-        named = {"name": "answer", "schema": given["schema"], "strict": True}
-        response_format = {"type": "json_schema", "json_schema": named}
-        return {"stop": self.stop_sequences, "response_format": response_format}
+        return {"stop": self.stop_sequences, "response_format": strict_format(given["schema"])}
 
     def of_thought(self) -> Json:
         """Returns the chat's fields for how much the model thinks."""

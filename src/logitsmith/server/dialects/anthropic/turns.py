@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator, Sequence
 from itertools import groupby, takewhile
 
-from logitsmith.api.messages import Content, Message, PastCall, TextPart, Unknown
+from logitsmith.api.messages import Content, Message, PastCall, TextPart, Unknown, not_messages
 from logitsmith.errors import RequestError, blame, quote
 from logitsmith.pacing import paced
 from logitsmith.server.dialects.documents import as_text
@@ -27,8 +27,7 @@ def turns_in(body: Json) -> list[Message]:
     with blame("messages"):
         given = body.get("messages")
         if not isinstance(given, list) or not given:
-            example = '[{"role": "user", "content": "Hello"}]'
-            raise RequestError(f"give a list such as {example}, not {quote(given)}.")
+            raise not_messages(given)
         for role, neighbours in groupby(paced(given, 256), _role_of):
             blocks = [block for one in neighbours for block in _blocks(one.get("content"))]
             if role == "assistant":

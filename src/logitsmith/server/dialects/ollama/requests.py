@@ -12,6 +12,7 @@ from logitsmith.backends.backend import FOR_OLLAMA, Chat, Completion, Request
 from logitsmith.chat.fields import CHAT_FIELDS, validated
 from logitsmith.errors import Notice, RequestError, quote
 from logitsmith.server.dialects.field_names import FieldNames
+from logitsmith.server.dialects.formats import strict_format
 from logitsmith.server.dialects.ollama.turns import turns_in, with_images
 from logitsmith.server.fields import ALIASES, unsupported
 from logitsmith.server.reader import GENERATION, Json, Reader
@@ -101,8 +102,7 @@ class OllamaFields(BaseModel):
         efforts: dict[object, str] = {False: "none", True: "medium"}
         response_format: Json | None = {"type": "json_object"} if self.format else None
         if isinstance(self.format, dict):
-            named = {"name": "answer", "schema": self.format, "strict": True}
-            response_format = {"type": "json_schema", "json_schema": named}
+            response_format = strict_format(self.format)
         return {
             "max_tokens": self.num_predict if self.num_predict > 0 else None,
             "response_format": response_format,
@@ -200,9 +200,8 @@ def _ollamas_own(body: Json, known: tuple[str, ...]) -> Json:
 
 
 def _unused(fields: Json) -> Iterator[Notice]:
+    cause = "a request cannot change how the model is loaded"
     for name in filter(fields.get, _FOR_LOADING):
-        yield notices.of_unused(
-            f"options.{name}", "a request cannot change how the model is loaded"
-        )
+        yield notices.of_unused(f"options.{name}", cause)
     if "keep_alive" in fields:
-        yield notices.of_unused("keep_alive", "a request cannot change how the model is loaded")
+        yield notices.of_unused("keep_alive", cause)

@@ -7,9 +7,9 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from logitsmith.api.messages import Content, Message, PastCall, TextPart, Unknown
+from logitsmith.api.messages import Content, Message, PastCall, TextPart, Unknown, not_messages
 from logitsmith.chat.fields import validated
-from logitsmith.errors import RequestError, blame, quote
+from logitsmith.errors import blame
 from logitsmith.pacing import paced
 
 # An image comes as bare base64, and a chat needs its type. Each format's first bytes tell it.
@@ -74,8 +74,7 @@ def with_images(text: str, images: Sequence[str]) -> Content:
 def _validated(given: object) -> list[OwnMessage]:
     with blame("messages"):
         if not (isinstance(given, list) and all(isinstance(one, dict) for one in given)):
-            example = '[{"role": "user", "content": "Hello"}]'
-            raise RequestError(f"give a list such as {example}, not {quote(given)}.")
+            raise not_messages(given)
         return [validated(OwnMessage, message) for message in paced(given, 256)]
 
 
