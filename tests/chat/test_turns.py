@@ -186,3 +186,9 @@ def test_a_prefill_that_ends_in_a_space_gets_no_second(model):
     replacing = Rules().replace("long", words=["deep"])
     assert going_on("She took a ", rules=replacing).text.startswith("long")
     assert going_on("She took a ", grammar='root ::= "She took a nap"').text == "nap"
+    words = 'root ::= "She took a" [a-z ]+'
+    assert going_on("She took a ", grammar=words).text.startswith("deep breath")
+    assert going_on("She took a ", grammar=words, rules=replacing).text.startswith("long")
+    digits = Rules().only(chars="0123456789 ").add(30, tokens=[" "])
+    assert going_on("She took a ", rules=digits).text[0].isdigit()
+    assert going_on("She took a ", logit_bias={model.vocabulary.encode(" ")[0]: 30}).text[0] != " "

@@ -71,6 +71,48 @@ def test_it_holds_in_a_mapping_and_beside_a_keyword_that_limits_nothing():
     assert not takes(item | {"allOf": [{"required": ["a"]}]}, {"b": 2})
 
 
+LATE = shape("ab", "b")
+
+
+@pytest.mark.parametrize(
+    ("definition", "taken", "refused"),
+    [
+        ({"allOf": [shape("a", ""), shape("b", "b")]}, "ba", "a"),
+        ({"allOf": [LATE, shape("b", "", additionalProperties=False)]}, "b", "ba"),
+        ({"$ref": "#/$defs/x", "$defs": {"x": LATE}, "required": ["b"]}, "ba", "a"),
+        (shape("abc", "", anyOf=[{"required": ["b"]}, {"required": ["c"]}]), "ca", "a"),
+        (shape("ab", "bx"), "bxa", "ba"),
+        (shape("abc", "c", maxProperties=2), "ca", "cab"),
+        (shape("abc", "c", maxProperties=2), "bc", "abc"),
+        (shape("abc", "", minProperties=2, additionalProperties=False), "ca", "c"),
+        (LATE | {"patternProperties": {"^x$|^y$": NUMBER, "z": False}}, "byaw", "bz"),
+        (LATE | {"patternProperties": {"^x": NUMBER}, "additionalProperties": False}, "bxa", "by"),
+        (LATE | {"patternProperties": {"^[ax]": {"type": "integer"}}}, "bxa", "baa"),
+        (shape(map(chr, range(0x100, 0x200)), "ĉ"), "ǿĉĀ", "ĉĀĀ"),
+    ],
+)
+def test_it_holds_beside_every_other_keyword(definition, taken, refused):
+    assert takes(definition, in_order(taken))
+    assert not takes(definition, in_order(refused))
+
+
+@pytest.mark.parametrize("names", [("prefixItems", "items"), ("items", "additionalItems")])
+def test_it_holds_in_a_tuple(names):
+    pair = {"type": "array", names[0]: [NUMBER, LATE], names[1]: False, "minItems": 1}
+    assert takes(pair, [1, {"b": 1, "a": 2}])
+    assert takes(pair, [1])
+    assert not any(takes(pair, wrong) for wrong in ([], [{"b": 1}], [1, {"b": 1}, 1]))
+
+
+def test_a_schema_past_the_limit_says_that_its_keys_keep_their_places():
+    def warnings(count):
+        definition = shape(map(str, range(count)), "")
+        return [n.code for n in compile_grammar(schema(definition), "", VOCABULARY).schema.notices]
+
+    assert (warnings(500), warnings(501)) == ([], ["key_order_fixed"])
+    assert takes(shape(map(str, range(500)), ""), in_order(["499", "0", "250"]))
+
+
 def random_schema(rng, depth=0):
     kind = rng.choice(["object"] * 3 + ["array", "union", "leaf"] if depth < 3 else ["leaf"])
     if kind == "leaf":
@@ -84,14 +126,23 @@ def random_schema(rng, depth=0):
         key: random_schema(rng, depth + 1) for key in rng.sample("abc", rng.randint(1, 3))
     }
     required = [key for key in properties if rng.random() < 0.5]
-    return shape("", required, properties=properties, additionalProperties=False)
+    whole = shape("", required, properties=properties, additionalProperties=False)
+    limits = [
+        {"maxProperties": max(len(required), 1)},
+        {"minProperties": len(properties)},
+        {"allOf": [{"required": [rng.choice([*properties])]}]},
+        {"anyOf": [{"required": [key]} for key in properties]},
+        {"patternProperties": {"^[xy]$": NUMBER}, "maxProperties": 4},
+    ]
+    return whole | rng.choice([{}, *limits])
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(80))
 def test_any_walk_through_the_grammar_ends_in_a_valid_answer(seed):
     rng = random.Random(seed)
     definition = random_schema(rng)
     grammar = compile_grammar(schema(definition), "", VOCABULARY)
+    assert not grammar.schema.notices
     tokens = []
     while not (allowed := grammar.allowed(tokens))[VOCABULARY.ends].any():
         choices = np.flatnonzero(allowed).tolist()

@@ -52,6 +52,12 @@ SCHEMA_NOT_STRICT = Notice(
     "response_format",
     "The upstream refused to hold the model to this schema, so the answer may break it.",
 )
+KEY_ORDER_FIXED = Notice(
+    "key_order_fixed",
+    "response_format",
+    "The schema is too complex to let optional keys come at any place, so the model can write one "
+    "only in the schema's order. List the keys as it would write them, or simplify the schema.",
+)
 CALL_NO_OBJECT = Notice(
     "tool_call_cut",
     "tools",

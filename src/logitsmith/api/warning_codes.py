@@ -17,6 +17,7 @@ SUMMARIES = {
     "halt_value_dropped": "A halt ended a reply, but another rule keeps its value out.",
     "held_text_dropped": "A reply was cut in what could have become a match, which was left out.",
     "holds_stream": "A pattern can hold a stream back without bound. Bound its repeats.",
+    "key_order_fixed": "A schema is too complex to let optional keys come at any place.",
     "last_byte_only": "A bias on a character of several tokens raises only the last of them.",
     "left_outside_prose": "A rewording left a match in code, a link or an argument.",
     "low_coverage": "The model would hardly say any option of a choice. Reword the prompt.",

@@ -11,7 +11,8 @@ from functools import cache, partial
 from typing import Any
 
 from logitsmith.formats.calls import GEMMA_QUOTE, IGNORED, LITERALS, SPACE, Parameter, Tags, pieces
-from logitsmith.grammar.lark import fits, json_rule
+from logitsmith.grammar.key_order import FreeOrder
+from logitsmith.grammar.lark import fits, json_rule, search_lexeme
 from logitsmith.grammar.subschemas import (
     ANNOTATIONS,
     CHECK,
@@ -70,13 +71,18 @@ class Translation:
     """One tool's arguments as Lark rules.
 
     Attributes:
-        rules: Those that the expression from `tagged` or `gemma` needs.
+        rules: Those that the expression from `tagged`, `json` or `gemma` needs.
         parameters: What the reader needs to know, after `tagged`.
         not_held: The keywords that the rules do not enforce.
     """
 
-    def __init__(self, schema: Schema, prefix: str) -> None:
-        """`prefix` begins the name of each rule, to keep several tools apart."""
+    def __init__(self, schema: Schema, prefix: str, *, frees_order: bool) -> None:
+        """`prefix` begins the name of each rule, to keep several tools apart.
+
+        If it `frees_order`, the optional keys of JSON may come at any place.
+        """
+        self._schema = schema
+        self._frees_order = frees_order
         self._root = with_movable_parts(schema)
         self._prefix = prefix
         self._gemma_rule_names: dict[str, str] = {}  # by the JSON of their schemas
@@ -96,6 +102,10 @@ class Translation:
                 opening = f"SPACE? {spelling(tags.open, key)} {_literal(tags.padding)}"
                 members[key] = f"{opening} ({value})"
         return self._in_any_order(members, root.get("required", ()), separator="")
+
+    def json(self) -> str:
+        """Returns the expression for arguments in JSON."""
+        return self._json_rule(self._schema)
 
     def gemma(self) -> str:
         """Returns the expression for arguments in Gemma's notation."""
@@ -121,13 +131,20 @@ class Translation:
             for branch in strings
         ]
         if others:
-            values = [self._add_rule(json_rule(as_json))]
+            values = [self._json_rule(as_json)]
             for word, json_word in LITERALS.items():  # such as Python's True for true
                 if word != json_word and is_json(json_word):
                     values.append(_literal(word))
             closing = f"{_literal(tags.padding)}? {_literal(tags.close)}"
             options.append(f"({' | '.join(values)}) {closing}")
         return " | ".join(options)
+
+    def _json_rule(self, schema: Schema) -> str:
+        if not self._frees_order:
+            return self._add_rule(json_rule(schema))
+        free = FreeOrder(schema, f"{self._prefix}_json{len(self.rules)}")
+        self.rules += free.rules
+        return self._add_rule(free.expression)
 
     def _gemma_rule(self, schema: Any) -> str:
         """Returns the name of the rule for a schema's values, and adds the rule if it is new."""
@@ -192,7 +209,7 @@ class Translation:
             most = schema.get("maxLength", "")
             limits.append(f"/(?s:.){{{least},{most}}}/")
         if pattern := schema.get("pattern"):
-            limits.append(_search_lexeme(pattern))
+            limits.append(search_lexeme(pattern))
         elif schema.get("format") in _FORMATS:
             limits.append(f"/{_FORMATS[schema['format']]}/")
         elif "format" in schema and "const" not in schema:
@@ -323,17 +340,6 @@ def _is_json(as_json: Schema | None, may_be_string: bool, text: str) -> bool:
     if as_json is None or not _SCALAR.fullmatch(text):
         return False
     return (not may_be_string and not text.isalpha()) or fits(as_json, text)
-
-
-def _search_lexeme(pattern: str) -> str:
-    """Returns a lexeme for the strings in which a schema's pattern is found, or for some."""
-    unanchored = pattern.removeprefix("^")
-    body = re.sub(r"(?<!\\)((?:\\\\)*)\$\Z", r"\1", unanchored)  # without an unescaped final $
-    before = "" if pattern.startswith("^") else "(?s:.*)"
-    after = "(?s:.*)" if body == unanchored else ""
-    # A slash would end the lexeme. Escapes are matched too, so that one in them is passed over.
-    escaped = re.sub(r"\\.|/", lambda found: r"\/" if found[0] == "/" else found[0], body)
-    return f"/{before}(?:{escaped}){after}/".replace("\n", r"\n")
 
 
 def _compact(value: object) -> str:

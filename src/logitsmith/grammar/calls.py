@@ -2,16 +2,16 @@
 
 import json
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Any, NamedTuple
 
+from logitsmith.api.notices import KEY_ORDER_FIXED
 from logitsmith.errors import Notice, RequestError, listed, quote
 from logitsmith.formats.calls import CallFormat, Signature, Tags, calls_state
 from logitsmith.formats.sections import JsonSpec, State
 from logitsmith.grammar.arguments import Translation, spelling
+from logitsmith.grammar.conjunctions import TooComplexError
 from logitsmith.grammar.grammar import Grammar, prepare
-from logitsmith.grammar.key_order import FreeOrder
-from logitsmith.grammar.lark import compile_lark, json_rule
+from logitsmith.grammar.lark import compile_lark
 from logitsmith.grammar.subschemas import INVALID, Schema, resolved, types_of
 from logitsmith.grammar.tokenizer import tokenizer_for
 from logitsmith.pacing import paced
@@ -72,16 +72,18 @@ class _Compiler:
         self._format = format
         self._vocabulary = vocabulary
         self._several = several
-        self._frees_order = True  # of optional keys in JSON
         self._markers = vocabulary.control_ids_in(" ".join(format.spellings()))
         self._tokenizer = tokenizer_for(vocabulary, self._markers)
 
     def compile(self, tools: Sequence[Tool]) -> Calls:
         try:
-            compiled = [self._compile_tool(tool, n) for n, tool in enumerate(paced(tools))]
+            numbered = enumerate(paced(tools))
+            compiled = [self._compile_tool(tool, n, frees_order=True) for n, tool in numbered]
             grammar = self._grammar(compiled)
-        except RequestError:  # the tools are then compiled one by one, to find those at fault
-            compiled, grammar = self._one_by_one(tools)
+        except (RequestError, TooComplexError):  # one by one, those at fault can be found
+            compiled = [self._compile_loosely(tool, n) for n, tool in enumerate(paced(tools))]
+            compiled = [self._freed(tool, n) for n, tool in enumerate(paced(compiled))]
+            grammar = self._grammar(compiled)
         state = calls_state(self._format, (tool.signature for tool in compiled))
         triggers = self._format.triggers_for(tool.name for tool in tools)
         return Calls(
@@ -92,18 +94,15 @@ class _Compiler:
             notices=[notice for tool in compiled for notice in tool.notices],
         )
 
-    def _one_by_one(self, tools: Sequence[Tool]) -> tuple[list[_CompiledTool], Grammar]:
-        """Faults are looked for in the plain grammars. Those also serve if the others fail."""
-        self._frees_order = False
-        plain = [self._compile_loosely(tool, n) for n, tool in enumerate(paced(tools))]
-        self._frees_order = True
-        with suppress(RequestError):
-            compiled = [
-                self._compile_tool(one.tool, number)._replace(notices=one.notices)
-                for number, one in enumerate(paced(plain))
-            ]
-            return compiled, self._grammar(compiled)
-        return plain, self._grammar(plain)
+    def _freed(self, plain: _CompiledTool, number: int) -> _CompiledTool:
+        """Lets the optional keys of a tool that compiles come at any place, or else warns."""
+        try:
+            freed = self._compile_tool(plain.tool, number, frees_order=True)
+            self._grammar([freed])
+        except (RequestError, TooComplexError):
+            notice = _notice(plain.tool, KEY_ORDER_FIXED.code, KEY_ORDER_FIXED.message)
+            return plain._replace(notices=[*plain.notices, notice])
+        return freed._replace(notices=plain.notices)
 
     def _grammar(self, tools: Sequence[_CompiledTool], schema: Schema | None = None) -> Grammar:
         format = self._format
@@ -118,19 +117,18 @@ class _Compiler:
         matcher = compile_lark("\n".join(rules), self._vocabulary, self._tokenizer, schema)
         return Grammar(matcher, self._tokenizer, "tools")
 
-    def _compile_tool(self, tool: Tool, number: int) -> _CompiledTool:
+    def _compile_tool(self, tool: Tool, number: int, *, frees_order: bool = False) -> _CompiledTool:
         """Translates one tool into rules, whose names all have its `number`."""
         format = self._format
         schema = prepare(_as_object(tool.parameters), self._vocabulary)
-        translation = Translation(schema.schema, f"tool{number}")
+        translation = Translation(schema.schema, f"tool{number}", frees_order=frees_order)
         try:
             if isinstance(format.notation, Tags):
                 arguments = translation.tagged(format.notation) + " SPACE?"
             elif format.notation == "gemma":
                 arguments = translation.gemma()
             else:
-                arguments = f"tool{number}_json"
-                translation.rules += self._json_rules(schema.schema, arguments)
+                arguments = translation.json()
         except (AttributeError, KeyError, TypeError, RecursionError):  # a keyword's value is odd
             raise RequestError(INVALID) from None
         notices = [_notice(tool, notice.code, notice.message) for notice in schema.notices]
@@ -145,13 +143,6 @@ class _Compiler:
         spec = JsonSpec(schema.keys, schema.shape)
         signature = Signature(tool.name, spec, translation.parameters)
         return _CompiledTool(tool, rules, signature, notices)
-
-    def _json_rules(self, schema: Schema, name: str) -> list[str]:
-        """Returns the rule of that name for arguments in JSON, and those that it needs."""
-        if not self._frees_order:
-            return [f"{name}: {json_rule(schema)}"]
-        free = FreeOrder(schema, name)
-        return [f"{name}: {free.expression}", *free.rules]
 
     def _compile_alone(self, tool: Tool, number: int) -> _CompiledTool:
         """Compiles one tool, and raises if a grammar of just that tool fails."""

@@ -2,13 +2,14 @@
 
 import json
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from logitsmith.api.notices import KEY_ORDER_FIXED
 from logitsmith.arrays import Mask
 from logitsmith.errors import GenerationError, RequestError, blame, quote
+from logitsmith.grammar.conjunctions import TooComplexError
 from logitsmith.grammar.gbnf import to_lark
 from logitsmith.grammar.key_order import FreeOrder
 from logitsmith.grammar.lark import compile_lark, fits, json_grammar, reason_of
@@ -142,12 +143,14 @@ def schema_of(response_format: Mapping[str, Any]) -> Mapping[str, Any] | None:
 def _compile_schema(given: Mapping[str, Any], vocabulary: TokenTable) -> Grammar:
     schema = prepare(given, vocabulary)
     tokenizer = tokenizer_for(vocabulary)
-    with suppress(RequestError, RecursionError, TypeError):  # the plain grammar names the fault
+    try:
         free = FreeOrder(schema.schema, "json", any_escape=False)
         if free.rules:
             lark = "\n".join([f"start: {free.expression}", *free.rules])
             matcher = compile_lark(lark, vocabulary, tokenizer)
             return Grammar(matcher, tokenizer, "response_format", schema)
+    except (RequestError, TooComplexError, RecursionError, TypeError, AttributeError):
+        schema.notices.append(KEY_ORDER_FIXED)  # unless the plain grammar names a fault
     matcher = compile_lark(json_grammar(schema.schema), vocabulary, tokenizer, schema.schema)
     return Grammar(matcher, tokenizer, "response_format", schema)
 

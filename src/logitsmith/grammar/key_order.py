@@ -6,36 +6,22 @@ arrays and unions that lead to them, are spelt out as Lark rules. All else stays
 """
 
 import json
-import re
+import math
+from collections.abc import Sequence
 from typing import Any
 
-from logitsmith.grammar.lark import JSON_SPACE, json_rule
-from logitsmith.grammar.subschemas import (
-    ANNOTATIONS,
-    TARGETS,
-    TYPES,
-    UNIQUE,
-    Schema,
-    as_document,
-    resolved,
-    types_of,
-    with_movable_parts,
-)
+from logitsmith.grammar.conjunctions import Conjunction, TooComplexError, branches_of, name_of
+from logitsmith.grammar.key_state import KeyState
+from logitsmith.grammar.lark import JSON_SPACE, fits, json_rule, search_lexeme
+from logitsmith.grammar.subschemas import Schema, as_document, with_movable_parts
 from logitsmith.pacing import paced
 
-_MOST_KEYS = 64  # llguidance keeps a bit for each
-_MOST_RULES = 500  # for objects and arrays. Any further ones stay llguidance's
-_NO_LIMITS = {*ANNOTATIONS, TARGETS, UNIQUE, "readOnly", "writeOnly"}  # for a grammar
-_OF_OBJECT = {"type", "properties", "required", "additionalProperties"}
-_OF_ARRAY = {"type", "items", "minItems", "maxItems"}
-# A schema is spelt out only if it has no keyword of these but its own kind's. Others limit nothing.
-_LIMITS = re.compile(
-    r"\$(?:dynamicRef|recursiveRef|ref)|(?:all|any|one)Of|const|contains|content.*|dependen.*|else"
-    r"|enum|format|if|items|(?:exclusive)?[mM](?:ax|in)(?:imum|[A-Z].*)|multipleOf|not|pattern"
-    r"|properties|propertyNames|required|then|type|.*(?:Items|Properties)|x-logitsmith-.*"
-)
-# With the escapes that this lacks, it could spell a declared key.
-_UNDECLARED_KEY = r"""/"(?:[^"\\\x00-\x1F\x7F]|\\["\\bfnrt])*"/"""
+_MOST_KEYS = 500  # of one object
+_MOST_RULES = 2000  # for values
+# The text of an undeclared key. With further escapes it could spell a declared one.
+_ANY_KEY = r"""/(?:[^"\\\x00-\x1F\x7F]|\\["\\bfnrt])*/"""
+_UNESCAPED_KEY = r"""/[^"\\\x00-\x1F\x7F]*/"""  # which a pattern can judge as it is written
+_QUOTE = r'"\""'
 
 
 class FreeOrder:
@@ -44,147 +30,158 @@ class FreeOrder:
     Attributes:
         expression: For a whole value.
         rules: Those that it needs. There are none if the schema has no such object.
+
+    Raises:
+        TooComplexError: Some optional keys cannot be freed.
     """
 
     def __init__(self, schema: Schema, prefix: str, *, any_escape: bool = True) -> None:
         """`prefix` begins the name of each rule. `any_escape` is as for `json_rule`."""
         self.rules: list[str] = []
+        self.expression = json_rule(schema, any_escape=any_escape)
         self._prefix = prefix
         self._any_escape = any_escape
         self._space = f"{prefix.upper()}_SPACE?"
         self._comma = f"{prefix}_comma"
-        self._names: dict[str, str] = {}  # of the rules, by the JSON of their schemas
-        self.expression = json_rule(schema, any_escape=any_escape)
-        if not isinstance(schema, dict):
+        self._names: dict[str, str] = {}  # of the rules, by those of their schemas' branches
+        if not (isinstance(schema, dict) and '"properties"' in json.dumps(schema)):
             return
         self._root = with_movable_parts(schema)
-        if self._leads_to_optional_key(self._root):
+        if self._lead_to_optional_key(branches_of([self._root], self._root)):
             self.rules.append(f"{prefix.upper()}_SPACE: /{JSON_SPACE}/")
             self.rules.append(f'{self._comma}: "," {self._space}')
-            self.expression = self._rule_for(self._root)
+            self.expression = self._rule_for([self._root])
 
-    def _rule_for(self, given: Any) -> str:
-        """Returns the name of the rule for a schema's values, and adds the rule if it is new."""
-        schema = self._bare(given)
-        key = json.dumps(schema)
+    def _rule_for(self, schemas: Sequence[Any]) -> str:
+        """Returns the name of the rule for the values that fit all of some schemas."""
+        branches = branches_of(schemas, self._root)
+        key = name_of(branches)
         if key not in self._names:
+            if len(self._names) >= _MOST_RULES:
+                raise TooComplexError
             name = f"{self._prefix}_{len(self._names)}"
-            self._names[key] = name  # first, since the schema may hold itself
-            self.rules.append(f"{name}: {self._expression_for(schema, name)}")
+            self._names[key] = name  # first, since a schema may hold itself
+            self.rules.append(f"{name}: {self._expression_for(branches, name)}")
         return self._names[key]
 
-    def _expression_for(self, schema: Any, name: str) -> str:
-        if len(self._names) > _MOST_RULES or not self._leads_to_optional_key(schema):
-            document = as_document(schema, self._root) if isinstance(schema, dict) else schema
-            return json_rule(document, any_escape=self._any_escape)
-        if "anyOf" in schema:
-            return " | ".join(self._rule_for(one) for one in schema["anyOf"] if one is not False)
-        kind = "object" if _is_object(schema) else "array"
-        spelt = self._object(schema, name) if kind == "object" else self._array(schema)
-        others = [other for other in types_of(schema) or TYPES.values() if other != kind]
-        return f"{spelt} | {self._rule_for({'type': others})}" if others else spelt
-
-    def _object(self, schema: Schema, name: str) -> str:
-        """The rule `rest` has a parameter, with a bit for each declared key so far."""
-        properties = schema.get("properties", {})
-        required = [key for key in properties if key in schema.get("required", ())]
-        keys = [*required, *_optional_keys(schema)]
-        rest = f"{name}_rest"
-        is_complete = f" %if is_ones([0:{len(required)}])" if required else ""
-        firsts = []
-        laters = [f'""{is_complete}']
-        for bit, key in enumerate(paced(keys, 16)):
-            member = self._member(f"{name}_{bit}", _spelt(key), properties[key])
-            condition = f"bit_clear({bit})"
-            if 0 < bit < len(required):
-                condition = f"and({condition}, bit_set({bit - 1}))"
-            else:
-                firsts.append(f"{member} {rest}::{1 << bit:#x}")
-            laters.append(f"{self._comma} {member} {rest}::set_bit({bit}) %if {condition}")
-        if (others := schema.get("additionalProperties", True)) is not False:
-            label = f"{name.upper()}_KEY"
-            exceptions = "".join(f" & ~{_spelt(key)}" for key in properties)
-            self.rules.append(f"{label}: {_UNDECLARED_KEY}{exceptions}")
-            member = self._member(f"{name}_other", label, others)
-            laters.append(f"{self._comma} {member} {rest}::_{is_complete}")
-            if not required:
-                firsts.append(f"{member} {rest}::0x0")
-        self.rules.append(f"{rest}::_ : " + "\n  | ".join(laters))
-        return f'"{{" {self._space} ({" | ".join(firsts)}){"" if required else "?"} "}}"'
-
-    def _member(self, name: str, label: str, schema: Any) -> str:
-        space = self._space
-        self.rules.append(f'{name}: {label} {space} ":" {space} {self._rule_for(schema)} {space}')
-        return name
-
-    def _array(self, schema: Schema) -> str:
-        least = schema.get("minItems", 0)
-        most = schema.get("maxItems")
-        item = f"{self._rule_for(schema['items'])} {self._space}"
-        further = f"({self._comma} {item}){{{max(least - 1, 0)},{most - 1 if most else ''}}}"
-        listing = item if most == 1 else f"{item} {further}"
-        return f'"[" {self._space} ({listing}){"" if least else "?"} "]"'
-
-    def _leads_to_optional_key(self, given: Any) -> bool:
-        seen = set()
-        pending = [given]
-        while pending:
-            child = pending.pop()
-            if id(child) in seen:
+    def _expression_for(self, branches: Sequence[Conjunction], name: str) -> str:
+        options = []
+        plain = []  # the schemas that are left to llguidance
+        for number, branch in enumerate(branches):
+            if not self._lead_to_optional_key([branch]):
+                plain.append(_all_of(branch.parts))
                 continue
-            seen.add(id(child))
-            schema = self._bare(child)
-            if _is_object(schema):
-                properties = schema.get("properties", {})
-                if len(properties) > 1 and _optional_keys(schema):
-                    return True
-                pending += [*properties.values(), schema.get("additionalProperties")]
-            elif _is_array(schema):
-                pending.append(schema["items"])
-            elif isinstance(schema, dict) and schema.keys() == {"anyOf"}:
-                pending += schema["anyOf"]
+            if "object" in branch.types:
+                options.append(self._object(branch, f"{name}_{number}"))
+            if "array" in branch.types:
+                options.append(self._array(branch))
+            if scalars := [kind for kind in branch.types if kind not in ("object", "array")]:
+                plain.append(_all_of([*branch.parts, {"type": scalars}]))
+        options = list(filter(None, options))
+        if plain or not options:
+            document = as_document(plain[0] if len(plain) == 1 else {"anyOf": plain}, self._root)
+            rule = f"{name}_plain"
+            self.rules.append(f"{rule}: {json_rule(document, any_escape=self._any_escape)}")
+            options.append(rule)
+        return " | ".join(options)
+
+    def _object(self, branch: Conjunction, name: str) -> str:
+        """Returns the expression for a branch's objects, or "" if it has none."""
+        required = branch.required_keys()
+        optional = branch.optional_keys()
+        if len(required) + len(optional) > _MOST_KEYS:
+            raise TooComplexError
+        if any(False in branch.under_key(key) for key in required):
+            return ""
+        others = self._undeclared_members(branch, name)
+        least, most = branch.bounds("Properties")
+        room = min(most, math.inf if others else len(required) + len(optional))
+        if room < max(least, len(required)):
+            return ""
+        if not room:
+            return f'"{{" {self._space} "}}"'
+        state = KeyState(name, len(required), len(optional), least, most, is_open=bool(others))
+        members = []
+        for number, key in enumerate(paced([*required, *optional], 16)):
+            member = self._member(_spelt(key), branch.under_key(key))
+            members.append(f"{member} {state.after_declared(number)}")
+        members += [f"{member} {state.after_undeclared()}" for member in others]
+        self.rules += state.rules(members, self._comma)
+        if_empty = "" if required or least else ' | "}"'
+        return f'"{{" {self._space} ({state.start}{if_empty})'
+
+    def _undeclared_members(self, branch: Conjunction, name: str) -> list[str]:
+        """Returns one for each pattern of keys, and one for the keys that match none."""
+        patterns = branch.patterns()
+        if patterns and not fits({"patternProperties": dict.fromkeys(patterns, True)}, "{}"):
+            raise TooComplexError  # they overlap, and llguidance says so
+        exceptions = "".join(f" & ~{_spelt(key)}" for key in branch.keys())  # noqa: SIM118
+        members = []
+        for number, pattern in enumerate([*patterns, None]):
+            schemas = branch.under_pattern(pattern)
+            if False in schemas:
+                continue
+            limits = [_UNESCAPED_KEY if patterns else _ANY_KEY]
+            if pattern is None:
+                limits += [f"~{search_lexeme(other)}" for other in patterns]
+            else:
+                limits.append(search_lexeme(pattern))
+            label = f"{name.upper()}_KEY{number}"
+            self.rules.append(f"{label}: ({_QUOTE} ({' & '.join(limits)}) {_QUOTE}){exceptions}")
+            members.append(self._member(label, schemas))
+        return members
+
+    def _member(self, label: str, schemas: Sequence[Any]) -> str:
+        space = self._space
+        return f'{label} {space} ":" {space} {self._rule_for(schemas)} {space}'
+
+    def _array(self, branch: Conjunction) -> str:
+        """Returns the expression for a branch's arrays, or "" if it has none."""
+        least, most = branch.bounds("Items")
+        own = max(branch.prefix_length(), 1)  # the first items, which are spelt one by one
+        for index in range(own + 1):
+            if False in branch.under_index(index):
+                most = min(most, index)
+        if most < least:
+            return ""
+        listing = ""
+        if most > own:
+            further = f"{max(least - own, 0)},{'' if most == math.inf else most - own}"
+            listing = f"({self._comma} {self._item(branch, own)}){{{further}}}"
+        for index in reversed(range(int(min(own, most)))):
+            listing = f"{self._comma if index else ''} {self._item(branch, index)} {listing}"
+            if index >= least:
+                listing = f"({listing})?"
+        return f'"[" {self._space} {listing} "]"'
+
+    def _item(self, branch: Conjunction, index: int) -> str:
+        return f"{self._rule_for(branch.under_index(index))} {self._space}"
+
+    def _lead_to_optional_key(self, branches: Sequence[Conjunction]) -> bool:
+        seen: set[str] = set()
+        pending = list(branches)
+        while pending:
+            branch = pending.pop()
+            name = name_of([branch])
+            if name in seen or not (branch.parts and branch.is_by_members):
+                continue
+            if len(seen) >= _MOST_RULES:
+                raise TooComplexError
+            seen.add(name)
+            if "object" in branch.types and _has_movable_key(branch):
+                return True
+            for schemas in paced(branch.children(), 16):
+                pending += branches_of(schemas, self._root)
         return False
 
-    def _bare(self, given: Any) -> Any:
-        """Returns a schema with its references followed, and only the keywords that limit it."""
-        if not isinstance(given, dict):
-            return given
-        schema = resolved(given, self._root)
-        return {name: value for name, value in schema.items() if name not in _NO_LIMITS}
+
+def _has_movable_key(branch: Conjunction) -> bool:
+    has_others = len(branch.keys()) > 1 or branch.patterns()
+    return bool(has_others and branch.optional_keys())
 
 
-def _is_object(schema: Any) -> bool:
-    """Whether it is a plain object, each of whose required keys is declared and possible."""
-    if not _is_plain(schema, "object", _OF_OBJECT):
-        return False
-    properties = schema.get("properties", {})
-    required = schema.get("required", [])
-    if not (isinstance(properties, dict) and isinstance(required, list)):
-        return False
-    is_possible = all(properties.get(str(key), False) is not False for key in required)
-    has_members = bool(properties) or isinstance(schema.get("additionalProperties"), dict)
-    return is_possible and has_members and len(properties) <= _MOST_KEYS
-
-
-def _is_array(schema: Any) -> bool:
-    if not (_is_plain(schema, "array", _OF_ARRAY) and isinstance(schema.get("items"), dict)):
-        return False
-    least = schema.get("minItems", 0)
-    most = schema.get("maxItems", 1 << 62)
-    return type(least) is int and type(most) is int and 0 <= least <= most and most > 0
-
-
-def _is_plain(schema: Any, kind: str, keywords: set[str]) -> bool:
-    if not isinstance(schema, dict) or any(map(_LIMITS.fullmatch, schema.keys() - keywords)):
-        return False
-    given = schema.get("type", kind)
-    return given == kind or (isinstance(given, list) and kind in given)
-
-
-def _optional_keys(schema: Schema) -> list[str]:
-    required = schema.get("required", ())
-    declared = schema.get("properties", {}).items()
-    return [key for key, child in declared if key not in required and child is not False]
+def _all_of(parts: Sequence[Schema]) -> Schema:
+    return parts[0] if len(parts) == 1 else {"allOf": [{}, *parts]}
 
 
 def _spelt(key: str) -> str:

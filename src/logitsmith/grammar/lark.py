@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 _HEADER = '%llguidance {"no_forcing": true}\n'
 JSON_SPACE = r" |\n[ \t]{0,20}"  # between two tokens
 _JSON_STYLE = {"whitespace_pattern": JSON_SPACE, "lenient": False, "coerce_one_of": False}
+_PATTERN_PIECE = re.compile(r"(?s)\\.|\[(?:\\.|[^\]\\])*\]|.")  # an escape, a class or a character
 # Even a schema of 2 kB can take a second and 100 MB. Small ones do not wait for large ones.
 _SMALL_COMPILERS = Semaphore(2)
 _LARGE_COMPILERS = Semaphore(2)
@@ -42,6 +43,30 @@ def json_rule(schema: Any, *, any_escape: bool = True) -> str:
     style = _JSON_STYLE | {"json_allow_general_unicode_escapes": any_escape}
     whole = schema if isinstance(schema, dict) else {"allOf": [schema]}
     return f"%json {json.dumps(whole | {'x-guidance': style})}"
+
+
+def search_lexeme(pattern: str) -> str:
+    """Returns a lexeme for the texts in which a schema's pattern is found."""
+    from llguidance import regex_to_lark
+
+    options = [""]
+    depth = 0
+    for piece in _PATTERN_PIECE.findall(pattern):
+        depth += (piece == "(") - (piece == ")")
+        if piece == "|" and not depth:
+            options.append("")
+        else:
+            options[-1] += piece
+    return f"/{regex_to_lark('|'.join(map(_found_anywhere, options)), 'dw')}/"
+
+
+def _found_anywhere(option: str) -> str:
+    """A lexeme matches a whole text, and has no anchors."""
+    unanchored = option.removeprefix("^")
+    body = re.sub(r"(?<!\\)((?:\\\\)*)\$\Z", r"\1", unanchored)  # without an unescaped final $
+    before = "" if option.startswith("^") else "(?s:.*)"
+    after = "(?s:.*)" if body == unanchored else ""
+    return f"{before}(?:{body}){after}"
 
 
 def fits(schema: Schema, text: str, *, is_whole: bool = True) -> bool:

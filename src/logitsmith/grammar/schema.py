@@ -14,6 +14,7 @@ from logitsmith.checking.finders.patterns import without_assertions
 from logitsmith.errors import Notice, RequestError, listed
 from logitsmith.grammar.fixed_strings import keys_of_fixed_strings
 from logitsmith.grammar.key_names import KeyNames
+from logitsmith.grammar.key_state import MOST_TRACKED_KEYS
 from logitsmith.grammar.one_of import kept_apart
 from logitsmith.grammar.references import bundled
 from logitsmith.grammar.subschemas import (
@@ -106,6 +107,8 @@ class PreparedSchema:
         _rewrite_number(schema)
         self._rewrite_array(schema)
         if schema.get("minProperties", 0) > 1:  # a key that is there twice counts once
+            schema[UNIQUE] = True
+        if len(schema.get("properties", ())) - len(schema.get("required", ())) > MOST_TRACKED_KEYS:
             schema[UNIQUE] = True
         if names is not None:
             self._rewrite_property_names(schema, names, f"{path}/propertyNames")

@@ -208,9 +208,9 @@ class LocalBackend:
 def _may_heal(options: Options, constraints: Constraints) -> bool:
     """Whether a prefill's last space can be left to the model.
 
-    A grammar and the rules on tokens would see that space, and it may be a token by itself.
+    The rules on tokens would see that space, and it may be a token by itself.
     """
-    if options.grammar or options.response_format or options.max_tokens == 1:
+    if options.max_tokens == 1:
         return False
     with_space = constraints.vocabulary.starting_with(b" ")
     return 2 * int(constraints.tokens.mask[with_space].sum()) > len(with_space)

@@ -55,7 +55,12 @@ class Guide:
     def accepts(self, position: int, text: bytes) -> bool:
         """Whether the grammar, if one is in force, lets a text come there."""
         grammar = self._grammar(position)
+        text = self.as_drawn(position, text)
         return not grammar or grammar.accepts(text, *self._read_by_grammar(position))
+
+    def as_drawn(self, position: int, text: bytes) -> bytes:
+        """Returns a text with the space that its tokens must have, if the prompt lacks that."""
+        return b" " + text if position == 0 and self._plan.turn.lacks_space else text
 
     def allowed_after(self, draft: list[int]) -> Mask | None:
         """As `allowed`, at the end of a draft that follows the reply."""
@@ -87,9 +92,8 @@ class Guide:
         plan = self._plan
         boundary = self._checker.after(position)
         place = boundary.place
-        if position == 0 and plan.turn.lacks_space and not self._sequence.unwritten(position):
-            wanted = np.append(plan.vocabulary.starting_with(b" "), plan.vocabulary.ends)
-            yield np.setdiff1d(np.arange(len(plan.vocabulary)), wanted)
+        if boundary.chars == len(plan.turn.prefill) and not self._sequence.unwritten(position):
+            yield from self._unwanted_after_prefill(position)
         if place.state.json and boundary.cursor:
             text = self._checker.text[place.start : boundary.chars]
             yield overlong(text, boundary.cursor, plan.vocabulary)
@@ -144,6 +148,16 @@ class Guide:
             return 0
         return position - self._checker.first_piece(position)
 
+    def _unwanted_after_prefill(self, position: int) -> Iterator[Ids]:
+        """After a prefill's last space comes a word, and no second space."""
+        turn = self._plan.turn
+        vocabulary = self._plan.vocabulary
+        spaced = vocabulary.starting_with(b" ")
+        if position == 0 and turn.lacks_space:
+            yield np.setdiff1d(np.arange(len(vocabulary)), np.append(spaced, vocabulary.ends))
+        elif turn.prefill.endswith(" ") and turn.prefill[-2:-1].strip():
+            yield spaced
+
     def _closing_rest(self, position: int) -> Sequence[int]:
         return self._sequence.proposals[position - 1].closing_rest if position else ()
 
@@ -160,5 +174,7 @@ class Guide:
         begun = checker.after(first)
         origin = checker.after(position).place.origin
         head = checker.text[origin : begun.chars].encode() + begun.pending
+        if first == 0 and self._plan.turn.lacks_space:  # the first token has that space
+            head = head.removesuffix(b" ")
         tokens = self._sequence.tokens
         return tokens if position == len(tokens) else tokens[:position], first, head

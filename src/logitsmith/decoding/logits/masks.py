@@ -122,7 +122,8 @@ class Masks:
         if self._steering and not is_dictated:
             favoured = self._steer(self._steering, position, logits, is_narrow)
         if unwritten:
-            ids = dictation.next_tokens(unwritten, logits, spared, plan.vocabulary)
+            due = guide.as_drawn(position, unwritten)
+            ids = dictation.next_tokens(due, logits, spared, plan.vocabulary)
             if len(ids) or is_dictated:
                 keep_only(ids, logits)
         return Ruled(logits, is_narrow, spared, (), favoured) if any_left(logits) else None

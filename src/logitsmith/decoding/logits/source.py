@@ -240,7 +240,7 @@ class LogitsSource(TokenSource):
         piece = plan.vocabulary.pieces[token]
         unwritten = self._sequence.unwritten(position)
         is_written = dictation.is_firm(unwritten)
-        if position == 0 and plan.turn.lacks_space and not is_written:
+        if position == 0 and plan.turn.lacks_space:
             piece = piece.removeprefix(b" ")
         return DrawnToken(
             token=token,

@@ -159,7 +159,7 @@ def request_of(reader: Reader, body: Json, known: tuple[str, ...], *, is_ollama:
     NAMES.move(own.for_chat(), fields)
     if is_ollama:
         fields["passed"] |= {FOR_OLLAMA: _ollamas_own(body, known)}
-        found = [notice for notice in found if notice.param not in (body.get("options") or ())]
+        found = [notice for notice in found if not _is_about_option(notice, body)]
     else:
         found += _unused(fields)
     for name in filter(fields.get, ("truncate", "shift")):
@@ -174,6 +174,11 @@ def request_of(reader: Reader, body: Json, known: tuple[str, ...], *, is_ollama:
             prompt = _prompt_of(reader, own, fields)
         request = reader.request([prompt], fields, found)
     return request._replace(stream=own.stream, optional=_OPTIONAL)
+
+
+def _is_about_option(notice: Notice, body: Json) -> bool:
+    """Whether it says that we do not know an option, which Ollama may well."""
+    return notice.code == "unknown_fields" and notice.param in (body.get("options") or ())
 
 
 def _prompt_of(reader: Reader, own: OllamaFields, fields: Json) -> Chat | Completion:
