@@ -34,7 +34,7 @@ class OneSentence(Goal):
 
 @pytest.fixture
 def one_sentence(monkeypatch):
-    goal = GoalKind(lambda rule, kept_out: partial(OneSentence, rule.origin))
+    goal = GoalKind(lambda rule, matchers: partial(OneSentence, rule.origin))
     monkeypatch.setitem(
         ACTIONS, "one_sentence", Action("one_sentence", "ends", kinds=(), goal=goal)
     )

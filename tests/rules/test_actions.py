@@ -10,7 +10,7 @@ import pytest
 
 from logitsmith import RequestError, Rules, Vocabulary
 from logitsmith.checking.editing.capitals import value_for
-from logitsmith.checking.goals.goal import debts_of
+from logitsmith.checking.goals.goals import before_answer
 from logitsmith.cli.rule_options import RuleOptions
 from logitsmith.integrations.masking.masker import Masker
 from logitsmith.integrations.vllm import xargs
@@ -209,7 +209,7 @@ def test_a_value_that_can_stand_somewhere_is_taken():
 def test_requirements_are_apart_from_what_is_kept_out():
     rules = Rules().require(words=["cat"], substrings=["og"]).require(words=["sleep"], forms="en")
     constraints = compiled(rules)
-    first, second = debts_of(constraints.goals)
+    first, second = before_answer(constraints.goals).debts(0)
     assert first.phrases == ("cat", "og")
     assert (second.phrases[0], "slept" in second.phrases) == ("sleep", True)
     assert [(m.start, m.end) for m in first.matcher.scan("cats, Cat, dogs").matches] == [
@@ -237,7 +237,7 @@ def test_a_required_phrase_that_cannot_be_said(other):
     with pytest.raises(RequestError, match="the required 'cat' cannot be written"):
         compiled(Rules().require(words=["cat"]) + other)
     constraints = compiled(Rules().require(words=["cat", "42"]) + other)
-    assert debts_of(constraints.goals)[0].phrases == ("42",)
+    assert before_answer(constraints.goals).debts(0)[0].phrases == ("42",)
 
 
 def test_a_required_phrase_with_a_spelling_left_is_taken():

@@ -214,7 +214,7 @@ class Fake:
         options, written = body.get("options", body), self._begun(body)
         model = self.obeys if self.obeys and "Do not write" in json.dumps(body) else self.model
         is_peek = body.get("max_tokens") == 1 and body.get("logprobs")
-        is_advised = re.search("Do not write|must contain|was cut off", json.dumps(body))
+        is_advised = re.search("Do not write|answer must|was cut off", json.dumps(body))
         if self.when_warm and (options.get("temperature") or is_advised) and not is_peek:
             model = self.when_warm
         if is_trial:

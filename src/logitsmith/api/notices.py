@@ -155,6 +155,20 @@ def of_missing(phrase: str, origin: str) -> Notice:
     return Notice("requirement_unmet", origin, f"{message} Loosen them.")
 
 
+def of_unmet(bound: str, origin: str) -> Notice:
+    """`bound` is as the client may see it."""
+    message = f"The answer could not be made to have {bound}."
+    return Notice("requirement_unmet", origin, f"{message} Raise max_tokens, or loosen the rules.")
+
+
+def of_shape_in_format(origin: str) -> Notice:
+    message = (
+        f"{origin} had no effect, since it would break an answer that has a format or a grammar. "
+        "Put the limit there, as with maxLength."
+    )
+    return Notice("control_unused", origin, message)
+
+
 def of_dead_end(value: str, param: str) -> Notice:
     """For a reply that ends at a value which the schema in the field `param` refuses."""
     message = f"The reply ends early because the model could only write {value}."

@@ -34,7 +34,7 @@ SUMMARIES = {
     "read_literally": "An entry in another tool's syntax, such as a wildcard, was taken literally.",
     "reasoning_budget_spent": "A thought was closed to leave room for the answer.",
     "reasoning_cramped": "An allow-list held in a thought too. Give it a scope.",
-    "requirement_unmet": "Other rules kept a required phrase out of a reply.",
+    "requirement_unmet": "A reply lacks a required phrase, or does not keep to a count.",
     "requirement_written_in": "The model did not say a required phrase, so it was written in.",
     "sampler_unused": "A sampler had no effect.",
     "scope_unused": "A rule whose scope lacks the answer had no effect on a raw completion.",

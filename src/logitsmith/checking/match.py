@@ -171,7 +171,8 @@ class Entry(NamedTuple):
     @property
     def is_on_writing(self) -> bool:
         """Whether it is about how a model writes, so that it means nothing in other texts."""
-        return self.is_character or (self.is_detector and self.text == "number")
+        is_number = self.is_detector and self.text == "number"
+        return self.is_character or is_number or self.selector == "copies_of"
 
     @property
     def is_schema_fault(self) -> bool:
@@ -195,6 +196,7 @@ class Match(NamedTuple):
         mending: Works out how it could have been spared, if its rule has `allow_from`.
         question: Set if it is only a span, whose detector has yet to say whether it is a match.
         failure: Set if that detector has failed to say so.
+        is_surplus: Whether it is one too many, so that no part of it is of use.
     """
 
     start: int
@@ -205,6 +207,7 @@ class Match(NamedTuple):
     mending: Callable[[], Mending | None] | None = None
     question: Question | None = None
     failure: BaseException | None = None
+    is_surplus: bool = False
 
     def as_ban(self) -> "Match":
         return self.keeping(0)

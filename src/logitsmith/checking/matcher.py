@@ -84,6 +84,11 @@ class Matcher:
                 scan = sparing.narrowed(text, scan)
         return scan
 
+    def for_one_text(self) -> "Matcher":
+        """Returns the matcher for one growing text, as `Finder.for_one_text` describes."""
+        others = tuple(finder.for_one_text() for finder in self.others)
+        return self if others == self.others else replace(self, others=others)
+
     def for_syntax(self) -> "Matcher":
         """Returns the matcher for the raw text of a format such as JSON."""
         others = tuple(finder for finder in self.others if finder.reads_syntax)

@@ -45,6 +45,7 @@ class Scanner:
     ) -> None:
         """`Checker` describes the flags."""
         view = _view_for(state)
+        matcher = matcher.for_one_text()
         self.matcher = matcher
         self.view = view
         self._for_syntax = matcher.for_syntax() if view else matcher

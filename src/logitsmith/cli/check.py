@@ -110,6 +110,8 @@ def _checkable(rules: RuleSet, part: str) -> RuleSet:
     for rule in covering:
         if rule.on_tokens:
             unchecked.setdefault("Rules on tokens need a model; use words or chars", rule)
+        if rule.action == "finish":
+            unchecked.setdefault("finish is about a reply that runs out of tokens", rule)
     for rule in against:
         if allowed_roles(rule):
             reason = "allow_from needs a chat, so it spares nothing; give the texts under allow"
@@ -127,9 +129,11 @@ def _checkable(rules: RuleSet, part: str) -> RuleSet:
 
 def _judges_text_alone(rule: Rule) -> bool:
     """Whether a text can break the rule, with no model and no chat."""
+    if rule.action == "finish":
+        return False
     if is_goal(rule) or rule.words or rule.substrings or rule.regex:
         return True
-    if any(not selector.roles_read(rule) for selector in finder_selectors_of(rule)):
+    if any(selector.judges_text_alone(rule) for selector in finder_selectors_of(rule)):
         return True
     is_mixed = rule.action == "only" and rule.on_tokens  # a token may spell any character
     return rule.on_characters and not is_mixed
@@ -166,6 +170,10 @@ def _lines(broken: list[_Finding], soft: list[_Finding]) -> Iterator[str]:
 
 def _line(finding: _Finding) -> str:
     place = f"{finding['path']}:{finding['line']}:{finding['column']}:"
+    is_bound = finding["entry"].startswith(("at least ", "at most "))
+    if is_bound:
+        beyond = f", and {quote(finding['text'])} is beyond that" if finding["text"] else ""
+        return f"{place} it must have {finding['entry']}{beyond}"
     if not finding["text"]:
         return f"{place} the required {quote(finding['entry'])} is missing"
     line = f"{place} {quote(finding['text'])} matches {quote(finding['entry'])}"

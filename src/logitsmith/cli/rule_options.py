@@ -78,6 +78,14 @@ class RuleOptions:
     require: Annotated[
         _Texts, Option(metavar="WORDS", help="Have this word or phrase in the answer.")
     ] = None
+    max_words: Annotated[
+        int | None,
+        Option(metavar="N", help="End the answer after the last whole sentence that fits."),
+    ] = None
+    finish: Annotated[
+        bool,
+        Option("--finish", help="End an answer that runs out of tokens after a whole sentence."),
+    ] = False
     bias: Annotated[
         _Texts, Option(metavar="TEXT=VALUE", help="Add -100 (a ban) to 100 to a phrase's logits.")
     ] = None
@@ -132,6 +140,12 @@ class RuleOptions:
             given.append(("--replace", {"action": "replace", "value": new, "words": [old]}))
         for phrase in self.require or ():
             given.append(("--require", {"action": "require", "words": [phrase]}))
+        if self.max_words is not None:
+            given.append(
+                ("--max-words", {"action": "count", "unit": "words", "max": self.max_words})
+            )
+        if self.finish:
+            given.append(("--finish", {"action": "finish"}))
         for text, value in map(_bias, self.bias or ()):
             given.append(("--bias", {**action_for_bias(value), "words": [text]}))
         return given

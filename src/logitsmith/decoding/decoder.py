@@ -9,7 +9,7 @@ from logitsmith.checking.boundary import Verdict
 from logitsmith.checking.cuts import SafeEnd, broken_off, end_at, parting_words, safe_end
 from logitsmith.checking.disclosure import shown
 from logitsmith.checking.excerpts import follows_key
-from logitsmith.checking.goals.goal import Goals
+from logitsmith.checking.goals.goals import Goals
 from logitsmith.checking.match import RECENT, Entry, Match
 from logitsmith.checking.matcher import Matcher
 from logitsmith.checking.questions import AT_ONCE, NeedAnswers, Question
@@ -17,6 +17,7 @@ from logitsmith.checking.rewrite import END, Rewrite, stutters
 from logitsmith.decoding.evasions import Evasions
 from logitsmith.decoding.events import Decoding, Ending, MatchEvent, Observer, Release, context_of
 from logitsmith.decoding.sequence import Proposal
+from logitsmith.decoding.shaping.shaper import Cut, Revision, Shaper
 from logitsmith.decoding.source import DeadEnd, Drop, Flow, GiveUp, Next, Rewind
 from logitsmith.errors import Notice
 
@@ -55,6 +56,7 @@ class Decoder:
         self._policy = parts.policy
         self._screen = parts.screen
         self._goals = goals
+        self._shaper = Shaper(parts, goals) if goals.judges_answer else None
         self._evasions = evasions
         self._observers = observers
         self._most_questions = 0 if is_repeatable else AT_ONCE  # that it writes on beside
@@ -63,6 +65,11 @@ class Decoder:
         self._undecided: Match | None = None  # that waits for the source's alternatives
         for observer in observers:
             observer.on_begin(parts)
+
+    @property
+    def has_written_in(self) -> bool:
+        """Whether a phrase that the model would not say has been written for a goal."""
+        return self._shaper is not None and self._shaper.has_written_in
 
     def run(self) -> Flow[None]:
         """Goes on, through any rewinds, until the text is over."""
@@ -141,12 +148,14 @@ class Decoder:
         self._sequence.push(proposal)
         count = len(self._sequence)
         reason = proposal.ends or self._goals.ends_with(count)
-        self._goals.consume(proposal.data, is_last=reason is not None)
+        self._goals.consume(proposal.data, is_last=reason is not None, strict=strict)
         verdict = self._judge(proposal, reason is not None, strict)
         if verdict.questions:
             verdict = yield from self._ask(verdict, proposal, reason is not None, strict)
         verdict = self._source.amend(verdict)
         matches = [*verdict.matches, *self._policy.hasty_matches()]
+        if self._shaper:
+            matches += self._shaper.banned(verdict)
         if proposal.is_bent:
             matches += broken_off(self._checker, is_last=reason is not None)
         for match in matches:
@@ -157,6 +166,8 @@ class Decoder:
             entry = verdict.overlong.entry
             self.notices.append(notices.of_long_match(shown(entry, [entry.text]), entry.origin))
             yield from self._halt(verdict.overlong.as_halt())
+        elif self._shaper and (change := self._shaper.review(verdict, reason)):
+            yield from self._reshape(change)
         elif rewind := self._source.reconsider(verdict):
             self._rewind(rewind, None)
         elif verdict.end is not None:
@@ -323,6 +334,37 @@ class Decoder:
             payments=self._goals.payments(len(self._sequence)),
         )
 
+    def _reshape(self, change: Revision | Cut) -> Flow[None]:
+        """Carries out what the shaper has decided."""
+        text = self._checker.text
+        if isinstance(change, Cut):
+            yield from self._prepare_cut(change.place)
+        if change.cause:
+            self._emit(Match(change.place, len(text), change.cause, certain=True), stays=False)
+        if isinstance(change, Cut):
+            self._cut(change)
+            return
+        rewind = change.rewind or self._policy.to_ask_again()
+        self._policy.after_revision(rewind.position)
+        self._drop_from(self._checker.length_after(rewind.position), change.cause)
+        self.rewinds += rewind.is_counted
+        self._rewind(rewind._replace(is_counted=False), None)
+
+    def _cut(self, cut: Cut) -> None:
+        settled = self._sequence.settled
+        self._drop_from(cut.place, cut.cause)
+        safe = safe_end(self._checker, cut.place, settled)
+        self.notices += safe.notices()
+        shortfalls = self._goals.faults_if_ended(safe.end).all() + (
+            [cut.fault] if cut.fault else []
+        )
+        kept = self._position_of(safe.end)
+        if self._checker.length_after(kept) < safe.end:
+            kept += 1
+        ending = self._end(cut.reason, min(kept, len(self._sequence)), safe.end)
+        reason = "content_filter" if shortfalls else cut.reason
+        self.ending = ending._replace(reason=reason, shortfalls=shortfalls)
+
     def _rewind(self, rewind: Rewind, match: Match | None) -> None:
         """Goes back for a match, or with none, out of a dead end."""
         position = rewind.position
@@ -350,6 +392,8 @@ class Decoder:
             held = self._source.hold(position)
             if held < position:
                 position = self._policy.last_clean(held)
+        if self._shaper and (held := self._shaper.hold(position)) < position:
+            position = self._policy.last_clean(held)
         if position > self._sequence.settled:
             self._sequence.settle(position)
 
@@ -365,6 +409,8 @@ class Decoder:
             while kept > self._sent and self._checker.length_after(kept - 1) >= length:
                 kept -= 1
         shortfalls = self._goals.shortfalls(count)
+        if self._shaper and (stop_string or self._goals.banning):
+            shortfalls = self._goals.faults_if_ended(length).all()
         payments = self._goals.payments(count)
         ending = self._end(reason, kept, length, is_cut=is_cut)
         if ending.length < length:  # a required phrase may have gone with what was dropped
@@ -419,12 +465,12 @@ class Decoder:
         text = self._checker.text
         return len(text) > length and self._screen.cause_to_hide(text, length, None) is not None
 
-    def _drop_from(self, place: int) -> None:
+    def _drop_from(self, place: int, cause: Entry | None = None) -> None:
         """Tells of text that is about to go with no match in it, since it may begin a secret."""
         text = self._checker.text
         if hidden := self._screen.cause_to_hide(text, place, None):
             self._screen.note(hidden, text[place:], place)
-        self._tell_of_rewind(self._position_of(place), None)
+        self._tell_of_rewind(self._position_of(place), cause)
 
     def _tell_of_rewind(self, position: int, cause: Entry | None) -> None:
         if position < len(self._sequence):

@@ -43,6 +43,13 @@ class Policy:
     def after_replacement(self, match: Match, position: int) -> None:
         """Is told that the reply is about to return to a position, to replace a match."""
 
+    def after_revision(self, position: int) -> None:
+        """Is told that the reply is about to return to a position, for the sake of its shape."""
+
+    def to_ask_again(self) -> Rewind:
+        """Returns how far to go back, when the source is about to ask the model again."""
+        return self.after_dead_end()
+
     def after_clean_token(self, strict: bool) -> int:
         """Returns the position up to which the reply is now settled."""
         return 0

@@ -127,6 +127,13 @@ class RewindPolicy(Policy):
         if self._is_secret(match) or len(self._checker.text) - match.start > RECENT:
             self._excuse(position)
 
+    def after_revision(self, position: int) -> None:
+        self._accepted = min(self._accepted, position)
+        self._excuse_steps(position)
+
+    def to_ask_again(self) -> Rewind:
+        return Rewind(self._sequence.settled)
+
     def after_clean_token(self, strict: bool) -> int:
         checker = self._checker
         last = checker.last
@@ -276,7 +283,7 @@ class RewindPolicy(Policy):
         for position in range(start, culprit + 1):
             if sequence.proposals[position].is_dictated or sequence.unwritten(position):
                 start = position + 1
-        is_no_phrase = match.entry.is_character or match.entry.is_schema_fault
+        is_no_phrase = match.entry.is_character or match.entry.is_schema_fault or match.is_surplus
         if start > first or culprit <= start or is_no_phrase:
             return None
         if sequence.forks[start].retries >= RETRIES * (1 + self._lookback):

@@ -28,6 +28,7 @@ class Proposal:
         ends: Set if it stands for the reply's end, to the reason for that.
         is_dictated: Whether a rule chose it, and not the model.
         is_favoured: Whether the rule did that by a bias, and so left the model some say.
+        is_steered: Whether it is part of a match that a quota has brought about.
         is_bent: Whether rules or a grammar may have kept the model from its first choice. A source
             need not tell while little text is held.
         unwritten: The rest of the text that a rule is writing.
@@ -41,6 +42,7 @@ class Proposal:
     ends: FinishReason | None = None
     is_dictated: bool = False
     is_favoured: bool = False
+    is_steered: bool = False
     is_bent: bool = False
     unwritten: bytes = b""
     is_narrow: bool = False

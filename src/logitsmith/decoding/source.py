@@ -11,12 +11,15 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 from logitsmith.api import notices
 from logitsmith.arrays import NO_IDS, Ids
 from logitsmith.checking.boundary import Verdict
+from logitsmith.checking.goals.goal import Shortfall
 from logitsmith.checking.match import Match
 from logitsmith.checking.rewrite import END, Edit
 from logitsmith.decoding.sequence import Proposal
 from logitsmith.errors import Notice
 
 T = TypeVar("T")
+
+FULL_STOPS = ".!?。！？।"  # the marks that `TokenSource.full_stop` chooses among
 
 # Work that may yield requests, is sent their answers, and in the end returns a value.
 Flow: TypeAlias = Generator[Any, Any, T]
@@ -69,11 +72,17 @@ class TokenSource(ABC):
         steps: How many tokens the model has written for it, kept or not.
         is_greedy: Whether its draws have no chance in them.
         may_run_into_ban: Whether text that a grammar fixes can complete a match.
+        can_redraw: Whether the model can go on from any place, and from a text that a rule wrote.
+        favours: Whether it steers the model towards the texts that quotas ask for.
+        knows_room: Whether nothing but what `room_after` says can cut the text short.
     """
 
     steps = 0
     is_greedy = False
     may_run_into_ban = False
+    can_redraw = False
+    favours = False
+    knows_room = False
 
     @abstractmethod
     def next_token(self) -> Flow[Next]:
@@ -121,6 +130,29 @@ class TokenSource(ABC):
             return bool(piece) and any(t.startswith(piece) or piece.startswith(t) for t in texts)
 
         return tokens[[follows(self.spelling(token)) for token in tokens.tolist()]]
+
+    def end_tokens(self) -> Ids:
+        """Returns all that end a reply."""
+        return NO_IDS
+
+    def full_stop(self, position: int) -> tuple[str, float]:
+        """Returns the likeliest mark to end a sentence at a position, with its odds.
+
+        They are relative to those of the likeliest token there, and 0 if they are not known.
+        """
+        return "", 0.0
+
+    def room_after(self, position: int) -> int | None:
+        """Returns how many more tokens the text may have there, if that is known."""
+        return None
+
+    def tokens_in(self, text: str) -> int:
+        """Returns how many tokens it would take to write a text."""
+        return 0
+
+    def ask_again(self, faults: Sequence[Shortfall]) -> bool:
+        """Returns whether it will tell the model of some faults, once its try is given up."""
+        return False
 
     def pause(self) -> None:  # noqa: B027 (it is optional)
         """Is told that the decoder is about to wait for something else than this source."""

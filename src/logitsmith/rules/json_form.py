@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from typing import Any
 
 from logitsmith.errors import RequestError
-from logitsmith.rules.actions.table import ACTIONS
+from logitsmith.rules.actions.table import ACTIONS, all_options
 from logitsmith.rules.rule import FIELDS, Rule
-from logitsmith.rules.selectors.table import SELECTORS, all_options
+from logitsmith.rules.selectors.table import SELECTORS
 
 _SELECTOR_FIELDS = [name for name in SELECTORS if name in FIELDS]
 

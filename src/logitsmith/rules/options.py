@@ -1,6 +1,6 @@
 """The fields of a rule that say how its selectors are read, and those that any rule takes."""
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from logitsmith.api.parts import PARTS, SCOPE_NAMES, TEXT_KINDS, Part, Scope
@@ -11,7 +11,7 @@ LONGEST_NAME = 80  # characters
 
 
 class Option(NamedTuple):
-    """One such field. A selector lists those that belong to it.
+    """One such field. A selector or an action lists those that belong to it.
 
     Attributes:
         parse: Validates what was given, and returns the value for the rule.
@@ -27,6 +27,17 @@ class Option(NamedTuple):
     default: Hashable = None
     purpose: str = "has nothing to act on"
     is_costly: bool = False
+
+
+def one_of(name: str, choices: Sequence[str]) -> Option:
+    """Returns an option whose value is one of some names."""
+
+    def parse(given: object) -> str:
+        if not isinstance(given, str) or given not in choices:
+            raise RequestError(f"{name} cannot be {quote(given)}. {suggestion(given, choices)}")
+        return given
+
+    return Option(name, parse, {"enum": list(choices)})
 
 
 def parse_scope(given: object) -> Scope:

@@ -6,11 +6,11 @@ from typing import Any
 from logitsmith.errors import RequestError, blame, quote, suggestion
 from logitsmith.pacing import paced
 from logitsmith.rules.actions.action import Action
-from logitsmith.rules.actions.table import ACTIONS, takes
+from logitsmith.rules.actions.table import ACTIONS, all_options, takes
 from logitsmith.rules.allowing import has_exceptions
 from logitsmith.rules.options import ALLOW, COMMON_OPTIONS, Option
 from logitsmith.rules.rule import FIELDS, Rule
-from logitsmith.rules.selectors.table import SELECTORS, all_options
+from logitsmith.rules.selectors.table import SELECTORS
 
 _FOR_ALLOW = ("except", "except_", "exceptions", "exclude", "ignore", "unless", "allowlist")
 
@@ -51,9 +51,11 @@ def parse_rule(fields: object, origin: str = "rules") -> Rule | None:
 
         rule = _assembled(action, value, selections, options, origin)
         _check_action(action, rule, [name for name in selections if selections[name]])
-        _check_options(known_options, rule, selections)
-        if action.kinds and not any(selections.values()):
+        _check_options(action, known_options, rule, selections)
+        is_empty = bool(selections) and not any(selections.values())
+        if is_empty and not rule.option("unit"):
             return None
+        action.check(rule)
         return rule
 
 
@@ -141,19 +143,21 @@ def _check_allow_list(rule: Rule) -> None:
 
 def _advice_for(action: Action) -> str:
     """Says which selectors the action takes."""
-    names = []
-    for kind in action.kinds:
-        for name, selector in SELECTORS.items():
-            if selector.kind == kind and takes(action, name):
-                names.append(name)
+    names = [name for name in SELECTORS if takes(action, name)]
+    kinds = action.kinds
+    names.sort(key=lambda name: kinds.index(SELECTORS[name].kind) if kinds else 0)
     return f"Use {', '.join(names)}." if names else "Leave that out."
 
 
-def _check_options(options: Iterable[Option], rule: Rule, selections: Mapping[str, Any]) -> None:
+def _check_options(
+    action: Action, options: Iterable[Option], rule: Rule, selections: Mapping[str, Any]
+) -> None:
     """Raises for an option that has no selector to act on."""
     for option in options:
-        if option.name in COMMON_OPTIONS:
+        if option.name in COMMON_OPTIONS or option in action.options:
             continue
+        if takers := [other.name for other in ACTIONS.values() if option in other.options]:
+            raise RequestError(f"{option.name} belongs to {takers[0]}, and not to {action.name}.")
         owners = [name for name, selector in SELECTORS.items() if option in selector.options]
         if selections.keys().isdisjoint(owners):
             advice = f"Give {' or '.join(owners)} with it."

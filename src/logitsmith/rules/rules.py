@@ -5,7 +5,7 @@ import stat
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Any, Never, TypedDict, Unpack
+from typing import Any, Literal, Never, TypedDict, Unpack
 
 from logitsmith import hub
 from logitsmith.api.messages import parse_messages
@@ -24,6 +24,7 @@ from logitsmith.rules.reports.export import Export, export
 from logitsmith.rules.rule import Rule
 from logitsmith.rules.rule_set import RuleSet
 from logitsmith.rules.violations import Violation, violations
+from logitsmith.text.outline import Block, Unit
 from logitsmith.vocab.table import Token
 from logitsmith.vocab.vocabulary import Vocabulary, table_of
 
@@ -44,6 +45,7 @@ class Selectors(TypedDict, total=False):
         allow_from: Roles, such as "tool". What their messages hold is spared.
         copies: Texts of which no `run` words in a row may be repeated.
         copies_of: The same for the chat's messages with these roles, such as "system".
+            With "reply", for the reply's own earlier text, which breaks loops.
         run: How many words make a copy; 6 by default.
         forms: A language's code, such as "en". Each of `words` then stands for its inflections too.
         exact: Whether phrases must match in case, accents and whitespace too.
@@ -184,16 +186,57 @@ class Rules:
         """
         return self._with("halt", value, unnamed, selectors)
 
-    def require(self, *unnamed: Never, **selectors: Unpack[Selectors]) -> "Rules":
-        """Adds a rule under which the answer has one of some phrases. For two, add two rules.
+    def require(
+        self,
+        *unnamed: Never,
+        at: Literal["start", "end"] | None = None,
+        **selectors: Unpack[Selectors],
+    ) -> "Rules":
+        """Adds a rule under which the answer has one of some matches. For two, add two rules.
 
         Args:
-            **selectors: The `words` or `substrings`, of which any will do.
+            at: Where the match must stand. By default it may anywhere.
+            **selectors: The `words`, `substrings` or `regex`, of which any will do.
 
         >>> [found.entry for found in Rules().require(words=["refund"]).violations("Sorry.")]
         ['refund']
         """
-        return self._with("require", None, unnamed, selectors)
+        return self._with("require", None, unnamed, {"at": at, **selectors})
+
+    def count(
+        self,
+        unit: Unit | None = None,
+        *,
+        min: int | None = None,
+        max: int | None = None,
+        per: Block | None = None,
+        **selectors: Unpack[Selectors],
+    ) -> "Rules":
+        """Adds a rule that bounds the answer's length, or how often it has some matches.
+
+        Args:
+            unit: "characters", "words", "sentences", "lines", "paragraphs" or "bullets".
+            min: The fewest.
+            max: The most. The answer then ends after the last whole sentence that fits.
+            per: "sentence", "line" or "paragraph", to bound each of those.
+            **selectors: Whose matches to count, instead of a unit.
+
+        >>> [found.text for found in Rules().count("words", max=2).violations("Yes, I do.")]
+        ['do.']
+        """
+        bounds = {"unit": unit, "min": min, "max": max, "per": per}
+        return self._with("count", None, (), {**bounds, **selectors})
+
+    def finish(self, *, name: str | None = None) -> "Rules":
+        """Adds a rule under which an answer that runs out of tokens ends after a whole sentence.
+
+        Args:
+            name: What the rule goes by in a reply's `matches`.
+
+        >>> model.chat("Describe the sea.", rules=Rules().finish(), max_tokens=60).text[-1]
+        '.'
+        """
+        return self._with("finish", None, (), {"name": name})
 
     @staticmethod
     def load(
@@ -330,7 +373,7 @@ class Rules:
         action: str,
         value: Value | str | None,
         unnamed: tuple[object, ...],
-        selectors: Selectors,
+        selectors: Mapping[str, Any],
     ) -> "Rules":
         if unnamed:
             first = quote(unnamed[0] if isinstance(unnamed[0], list) else list(unnamed))

@@ -7,7 +7,7 @@ from logitsmith.api.parts import Part
 from logitsmith.checking.disclosure import shown
 from logitsmith.checking.editing.capitals import LOOKBACK, value_for
 from logitsmith.checking.finders.character_rules import CharacterRules
-from logitsmith.checking.goals.goal import shortfalls_in
+from logitsmith.checking.goals.goals import faults_in
 from logitsmith.checking.match import Entry, Match, RuleLabel, Scan
 from logitsmith.checking.matcher import Matcher
 from logitsmith.checking.questions import NeedAnswers
@@ -44,7 +44,10 @@ def violations(rules: RuleSet, text: str, part: Part = "answer") -> list[Violati
     rules = rules.in_part(part)
     found = dict.fromkeys(_kept_out(rules, text, part))
     if goals := goals_as_written(rules):
-        for shortfall in shortfalls_in(text, goals):
+        faults = faults_in(text.rstrip(), goals)
+        for start, end, _, fault, *_ in faults.excesses:
+            found[Violation(start, end, text[start:end], fault.entry)] = None
+        for shortfall in faults.shortfalls:
             found[Violation(len(text), len(text), "", shortfall.entry)] = None
     return sorted(found)
 

@@ -9,10 +9,10 @@ from typing import Any
 
 from logitsmith.checking.match import DEFAULT_HELD
 from logitsmith.errors import RequestError, quote, suggestion
-from logitsmith.rules.actions.table import ACTIONS, is_goal
+from logitsmith.rules.actions.table import ACTIONS, all_options, is_goal
 from logitsmith.rules.rule import Rule
 from logitsmith.rules.selectors.selector import CharacterLimit
-from logitsmith.rules.selectors.table import SELECTORS, all_options, finder_selectors_of
+from logitsmith.rules.selectors.table import SELECTORS, finder_selectors_of
 from logitsmith.rules.shorthands import RULE_FIELDS
 
 
@@ -88,7 +88,7 @@ class Limits:
 
     def check_parsed(self, rules: tuple[Rule, ...]) -> None:
         """Checks the sizes that only parsed rules show, before they are compiled."""
-        goal_actions = " and ".join(name for name, action in ACTIONS.items() if action.goal)
+        goal_actions = ", ".join(name for name, action in ACTIONS.items() if action.goal)
         self.check("required", sum(map(is_goal, rules)), "rules", f"{goal_actions} rules")
         characters = Counter[CharacterLimit]()
         for rule in filter(attrgetter("selections"), rules):

@@ -12,9 +12,12 @@ _CLOSERS = r"""[\p{Pe}\p{Pf}"'“*_`]*+"""
 _CANDIDATE = regex.compile(
     rf"(?P<mark>[.!?…।॥؟۔։።]++)(?P<closers>{_CLOSERS})(?P<gap>\s++)(?=\S)"
     # Chinese and Japanese leave no space after a sentence.
-    r"|(?P<mark>[。！？]++)(?P<closers>[\p{Pe}\p{Pf}]*+)(?P<gap>\s*+)(?=\S)"
+    r"|(?P<mark>[。｡！？]++)(?P<closers>[\p{Pe}\p{Pf}*]*+)(?P<gap>\s*+)(?=\S)"
+    r"|(?<=[\p{Han}\p{Hiragana}\p{Katakana}])(?P<mark>[!?．]++)(?P<closers>[\p{Pe}\p{Pf}]*+)"
+    r"(?P<gap>)(?=[\p{Han}\p{Hiragana}\p{Katakana}])"
     r"|(?<=\S)(?P<gap>[^\S\n]*+\n\s*+)(?=\S)"
 )
+_END_MARK = regex.compile(rf"(?r)(?P<mark>[.!?…।॥؟۔։።。｡．！？]+)(?P<closers>{_CLOSERS[:-1]})")
 _LAST_WORD = regex.compile(r"(?r)[\w.]*")
 _LIST_NUMBER = regex.compile(r"(?m)(?<=^[\s>#*]*(?:\d{1,3}|[a-zA-Z]|[ivxIVX]{1,5}))")
 _DOTTED = regex.compile(r"(?:\p{L}{1,2}\.)+\p{L}")  # as in "U.S." and "p.m."
@@ -64,6 +67,18 @@ def split_sentences(text: str) -> list[str]:
     return sentences
 
 
+def has_end_mark(text: str, start: int, end: int) -> bool:
+    """Whether a stretch of a text ends as a sentence does, whatever comes after it.
+
+    >>> [has_end_mark(text, 0, len(text)) for text in ('"Go!"', "Ask Dr.", "2.", "好。", "Well")]
+    [True, False, False, True, False]
+    """
+    found = _END_MARK.match(text, start, end)
+    if not found or found["mark"] != "." or found["closers"]:
+        return bool(found)
+    return _is_full_stop(text, found.start(), "A")
+
+
 def _ends_sentence(text: str, found: "regex.Match[str]") -> bool:
     mark = found["mark"]
     following = text[found.end()]
@@ -71,6 +86,8 @@ def _ends_sentence(text: str, found: "regex.Match[str]") -> bool:
         return not _is_wrapped_line(text[found.start() - 1], found["gap"], following)
     if "\n" in found["gap"]:
         return True
+    if found["closers"] and following in "とっ":  # as in 「行く。」と言った
+        return False
     if following.islower() and (found["closers"] or mark.endswith(("..", "…"))):
         return False
     if mark != "." or found["closers"]:

@@ -5,7 +5,8 @@ from functools import partial
 import pytest
 
 from logitsmith import Notice, RequestError, Rules
-from logitsmith.checking.goals.goal import Goal, Shortfall, debts_of, shortfalls_in
+from logitsmith.checking.goals.goal import Goal, Shortfall
+from logitsmith.checking.goals.goals import before_answer, faults_in
 from logitsmith.integrations.masking.maskable import refuse_unmaskable
 from logitsmith.rules.actions.action import Action, GoalKind
 from logitsmith.rules.actions.table import ACTIONS
@@ -21,19 +22,19 @@ TOY = toy_vocabulary("cat", "dog")
 
 
 def owed(rules):
-    return [debt.phrases for debt in debts_of(goals_for(rules_of(rules)))]
+    return [debt.phrases for debt in before_answer(goals_for(rules_of(rules))).debts(0)]
 
 
 def test_each_require_rule_is_a_goal():
     rules = Rules().require(words=["cat"], substrings=["ow"]).ban(words=["x"]).require(words=["a"])
     assert owed(rules) == [("cat", "ow"), ("a",)]
     goals = Constraints(rules_of(rules), TOY).goals
-    assert [shortfall.entry for shortfall in shortfalls_in("a category", goals)] == ["cat"]
+    assert [shortfall.entry for shortfall in faults_in("a category", goals).shortfalls] == ["cat"]
 
 
 def test_a_goal_has_the_forms_of_its_words():
     goals = goals_for(rules_of(Rules().require(words=["refund"], forms="en")))
-    assert not shortfalls_in("It was refunded.", goals)
+    assert not faults_in("It was refunded.", goals).shortfalls
 
 
 def test_a_goal_does_not_ask_for_what_the_answer_may_not_have():

@@ -11,8 +11,9 @@ from logitsmith.backends.remote.plan import RemotePlan
 from logitsmith.backends.remote.tokens import END_TOKEN, Lexicon, UpstreamSequence
 from logitsmith.backends.remote.upstream.exchange import Piece
 from logitsmith.backends.remote.upstream.top import alternatives_in, candidates
-from logitsmith.checking.goals.goal import Goals
+from logitsmith.checking.goals.goals import Goals
 from logitsmith.decoding.sequence import Odds
+from logitsmith.decoding.source import FULL_STOPS
 from logitsmith.sampling.history import History
 from logitsmith.vocab.table import TokenTable
 
@@ -61,6 +62,15 @@ class Alternatives:
         """Whether the end token may stand at a position."""
         is_endless = self._part == "answer" and self._plan.options.ignore_eos
         return not is_endless and self._goals.may_end(position)
+
+    def full_stop(self, position: int) -> tuple[str, float]:
+        logits = self._ruled(position)
+        marks = [(logit, text.rstrip()) for text, logit in logits.items()]
+        marks = [(logit, mark) for logit, mark in marks if len(mark) == 1 and mark in FULL_STOPS]
+        if not marks:
+            return "", 0.0
+        logit, mark = max(marks)
+        return mark, math.exp(logit - max(logits.values()))
 
     def probability(self, position: int) -> float:
         shares = self._shares(position, self._ruled(position), self._temperature)

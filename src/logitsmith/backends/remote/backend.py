@@ -443,7 +443,8 @@ async def _written_by_best_method(
         return await ResumingWriter(plan, job, request, meter, output, tries).write()
     except HandOverError as handed:
         dropped = handed.dropped
-    plan.findings.belie()
+        if handed.is_belied:
+            plan.findings.belie()
     meter.route = plan.route(Routing(frozenset(), plan.abilities.chat))
     request = request._replace(alternatives=plan.options.alternatives)
     return await RetryWriter(plan, job, request, meter, output, tries, dropped).write()

@@ -10,11 +10,18 @@ import numpy as np
 from logitsmith.api import notices
 from logitsmith.api.parts import Part
 from logitsmith.backends.remote.plan import RemotePlan
-from logitsmith.backends.remote.source import NeedAlternatives, NeedPiece, UpstreamSource
+from logitsmith.backends.remote.source import (
+    NeedAdvice,
+    NeedAlternatives,
+    NeedPiece,
+    UpstreamSource,
+)
 from logitsmith.backends.remote.tokens import UpstreamSequence, tokens_before
 from logitsmith.backends.remote.upstream.exchange import Piece
 from logitsmith.checking.checker import Checker
-from logitsmith.checking.goals.goal import GoalFactory, Goals, ReplySoFar
+from logitsmith.checking.goals.goal import GoalFactory
+from logitsmith.checking.goals.goals import Goals
+from logitsmith.checking.goals.reply import ReplySoFar
 from logitsmith.decoding.decoder import Decoder
 from logitsmith.decoding.evasions import Evasions
 from logitsmith.decoding.events import Decoding, MatchEvent, Observer
@@ -45,6 +52,7 @@ class Passage(ABC, Generic[Source]):
         observers: Sequence[Observer],
     ) -> None:
         is_answer = part == "answer"
+        given = min(len(plan.requests[0].written.answer), len(prefill)) if is_answer else None
         sequence = UpstreamSequence()
         checker = Checker(
             {part: plan.matchers[part], "answer": plan.matchers["answer"]},
@@ -54,7 +62,7 @@ class Passage(ABC, Generic[Source]):
             most_held=plan.most_held,
             sources=plan.sources,
         )
-        so_far = ReplySoFar(checker, partial(tokens_before, sequence))
+        so_far = ReplySoFar(checker, partial(tokens_before, sequence), given=given)
         goals = Goals(aims, so_far)
         self.part = part
         source, policy = self._source_and_policy(sequence, checker, goals)
@@ -70,7 +78,7 @@ class Passage(ABC, Generic[Source]):
         self._checker = checker
         self._policy = policy
         self._flow = self.decoder.run_blocking()
-        self.need: NeedPiece | NeedAlternatives | None = next(self._flow, None)
+        self.need: NeedPiece | NeedAlternatives | NeedAdvice | None = next(self._flow, None)
 
     @property
     def text(self) -> str:
@@ -163,7 +171,8 @@ class ContinuedPassage(Passage[UpstreamSource]):
         super().__init__(plan, part, prefill, goals, screen, observers)
 
     def notices(self) -> list[Notice]:
-        written_in = [notices.WRITTEN_IN] if self.source.has_written_in else []
+        has_written_in = self.source.has_written_in or self.decoder.has_written_in
+        written_in = [notices.WRITTEN_IN] if has_written_in else []
         return written_in + super().notices()
 
     def _source_and_policy(

@@ -16,7 +16,7 @@ from logitsmith.arrays import NO_IDS, Ids
 from logitsmith.backends.remote.passage import Passage
 from logitsmith.backends.remote.patience import Patience
 from logitsmith.backends.remote.plan import RemotePlan
-from logitsmith.backends.remote.source import NeedPiece, StreamEnd
+from logitsmith.backends.remote.source import NeedPiece, StreamEnd, last_sentence_start
 from logitsmith.backends.remote.tokens import (
     END_TOKEN,
     UNKNOWN_TOKEN,
@@ -27,16 +27,15 @@ from logitsmith.backends.remote.tokens import (
 )
 from logitsmith.backends.remote.upstream.exchange import Piece
 from logitsmith.checking.checker import Checker
-from logitsmith.checking.goals.goal import GoalFactory, Goals
+from logitsmith.checking.goals.goal import GoalFactory, Shortfall
+from logitsmith.checking.goals.goals import Goals
 from logitsmith.checking.match import Entry, Match
 from logitsmith.checking.rewrite import END
 from logitsmith.decoding.events import MatchEvent, Observer
 from logitsmith.decoding.policy import Policy
 from logitsmith.decoding.screen import Screen
 from logitsmith.decoding.source import DeadEnd, Flow, Next, Rewind, TokenSource
-from logitsmith.text.sentences import gaps_in
 
-_LONGEST_SENTENCE = 1000  # characters; a longer one is sent as it comes
 # A sentence can begin at each of these places, and text is settled only between two pieces.
 _WORD_BEGINS = regex.compile(
     r"(?<=\S\s+)(?=\S)|(?<=[。！？][\p{Pe}\p{Pf}]*)(?=[^\p{Pe}\p{Pf}。！？])"
@@ -58,7 +57,7 @@ class Setback(NamedTuple):
 
     dropped: str = ""
     matches: Sequence[MatchEvent] = ()
-    lacking: Sequence[str] = ()
+    lacking: Sequence[Shortfall] = ()
 
 
 class PassingSource(TokenSource):
@@ -82,7 +81,7 @@ class PassingSource(TokenSource):
     ) -> None:
         self.room: int | None = None
         self.is_given_up = False
-        self.lacking: list[str] = []
+        self.lacking: Sequence[Shortfall] = ()
         self._part = part
         self._sequence = sequence
         self._checker = checker
@@ -124,25 +123,28 @@ class PassingSource(TokenSource):
         """Returns the last position up to that one at which a sentence begins."""
         if not self._holds_sentences:
             return position
-        checker = self._checker
-        held = self._sequence.settled
-        end = checker.length_after(min(position + 1, checker.count))
-        for gap in gaps_in(checker.text, checker.length_after(held), end):
-            first = checker.piece_at(gap.end)
-            if first <= position and checker.length_after(first) >= gap.start:
-                held = first
-        is_long = checker.length_after(position) - checker.length_after(held) > _LONGEST_SENTENCE
-        return position if is_long else held
+        return last_sentence_start(self._checker, self._sequence.settled, position)
+
+    def tokens_in(self, text: str) -> int:
+        return estimated_tokens(text)
+
+    def ask_again(self, faults: Sequence[Shortfall]) -> bool:
+        if faults[0].is_excess:
+            may_ask = self._patience.has_try_at(self._checker.length_after(self._sequence.settled))
+        else:
+            may_ask = self._patience.spend_on_shortfall()
+        self.lacking = faults if may_ask else ()
+        return may_ask
 
     def _take_end(self, end: StreamEnd) -> UpstreamToken | DeadEnd:
         position = len(self._sequence)
         if end.has_calls:
             self._goals.waive(position)
         can_go_on = end.reason == "stop" or not self._sequence.settled
-        shortfalls = self._goals.shortfalls(position)
-        if can_go_on and shortfalls and self._patience.spend_on_shortfall():
-            self.lacking = [shortfall.entry for shortfall in shortfalls]
-            return DeadEnd()
+        if can_go_on and not self._goals.may_end(position):
+            shortfalls = self._goals.shortfalls(position)
+            if shortfalls and self.ask_again(shortfalls):
+                return DeadEnd()
         self._reason = end.reason
         return self._token(Piece("", self._part, tokens=0))
 
@@ -262,6 +264,7 @@ class PassingPassage(Passage[PassingSource]):
         observers: Sequence[Observer],
     ) -> None:
         self._holds_sentences = part in plan.retried_parts
+        self._cuts_pieces = self._holds_sentences or bool(goals)
         self._patience = patience
         self._random = random
         super().__init__(plan, part, prefill, goals, screen, observers)
@@ -273,7 +276,7 @@ class PassingPassage(Passage[PassingSource]):
 
     def take(self, piece: Piece) -> bool:
         """Like `send`, but it first cuts the piece wherever a sentence could begin in it."""
-        texts = _WORD_BEGINS.split(piece.text) if self._holds_sentences else [piece.text]
+        texts = _WORD_BEGINS.split(piece.text) if self._cuts_pieces else [piece.text]
         if len(texts) == 1:
             return self.send(piece)
         first, *others = texts

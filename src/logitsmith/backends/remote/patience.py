@@ -53,6 +53,12 @@ class Patience:
         self._shortfalls += 1
         return True
 
+    def has_try_at(self, place: int) -> bool:
+        """Returns whether a sentence that is too long gets another try. Each has its own."""
+        if place > self._place:
+            return self._failures < _MOST_IN_REPLY and not self.is_forbidden
+        return self._has_another_try()
+
     def _has_another_try(self) -> bool:
         is_last = self._failures_here + 1 >= MAX_TRIES or self._failures >= _MOST_IN_REPLY
         return not (is_last or self.is_forbidden)

@@ -1,7 +1,7 @@
 """A request for an upstream, checked and compiled. All that can be refused is refused here."""
 
 import copy
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -29,7 +29,8 @@ from logitsmith.backends.remote.upstream.route import Route, Routing, routing_fo
 from logitsmith.chat.fields import ChatFields, offered_tools, parse_fields
 from logitsmith.chat.template_messages import template_messages
 from logitsmith.checking.finders.pattern_index import refuse_crowds
-from logitsmith.checking.goals.goal import debts_of, shortfalls_in
+from logitsmith.checking.goals.goal import GoalFactory
+from logitsmith.checking.goals.goals import before_answer, faults_in
 from logitsmith.checking.goals.length import MinTokens
 from logitsmith.checking.matcher import Matcher
 from logitsmith.checking.stops import Stops
@@ -38,9 +39,10 @@ from logitsmith.decoding.urgency import check_room_for_debts
 from logitsmith.errors import Notice, RequestError, blame
 from logitsmith.grammar.grammar import schema_of
 from logitsmith.pacing import paced
+from logitsmith.rules.actions.table import is_goal
 from logitsmith.rules.compiled.conflicts import check_values
 from logitsmith.rules.compiled.forms import with_forms
-from logitsmith.rules.compiled.goals import goals_for
+from logitsmith.rules.compiled.goals import goals_for, unused_in_format
 from logitsmith.rules.compiled.text_rules import matcher_for
 from logitsmith.rules.reports.warnings import slips_in
 from logitsmith.rules.rule import Rule
@@ -70,6 +72,7 @@ class RemotePlan:
         tokens: The rules on tokens.
         draws_here: Whether a token can be drawn among the upstream's alternatives.
         chain: The samplers for a draw among the upstream's alternatives.
+        has_format: Whether the answer is JSON or has a grammar.
         json: Set if the answer is JSON.
         tools: The offered ones, by name.
         must_call: Whether `tool_choice` asks for one of them.
@@ -108,16 +111,18 @@ class RemotePlan:
         self.writes = rules.has(Rule.writes)
         self.stops = Stops(options.stop)
         self.goals = goals_for(rules)
-        debts = debts_of(self.goals)
+        with blame("response_format"):
+            schema = schema_of(options.response_format)
+        self.has_format = schema is not None or bool(options.grammar)
+        unbegun = before_answer(self.goals, has_format=self.has_format)
+        debts = unbegun.debts(0)
         if options.min_tokens:
             self.goals = [*self.goals, partial(MinTokens, options.min_tokens)]
         self.retried_parts = {part for part in PARTS if rules.in_part(part).has(_takes_text_back)}
-        if shortfalls_in("", self.goals):
+        if _may_be_asked_for(rules, self.goals):
             self.retried_parts.add("answer")
         own: Json = {name: getattr(options, name) for name in _FOR_OWN_DRAWS}
         self.chain = Chain(Settings(**own))
-        with blame("response_format"):
-            schema = schema_of(options.response_format)
         self.json = None if schema is None else JsonFormat(schema)
 
         fields, about_fields = self._fields(request.passed)
@@ -141,7 +146,9 @@ class RemotePlan:
             upstream.export_target if features.takes_bias else None,
         )
         self._choose_draws()
-        self._weighs_every_token = debts or options.lookback or rules.has(Rule.thins)
+        self._weighs_every_token = (
+            debts or unbegun.shaping or options.lookback or rules.has(Rule.thins)
+        )
         budget = chat.reasoning_budget_tokens
         is_ours = "reasoning" in self.routing.resumes
         self.thought_budget = budget if is_ours and budget is not None and budget >= 0 else None
@@ -157,6 +164,8 @@ class RemotePlan:
             *slips_in(rules.visible()),
             *self._doubts(),
         ]
+        if self.has_format:
+            self.notices += unused_in_format(rules)
         if isinstance(first, Completion) and rules.in_part("answer") is not rules:
             self.notices.append(notices.NO_PARTS)
 
@@ -177,9 +186,7 @@ class RemotePlan:
     @property
     def holds_answer(self) -> bool:
         """Whether the answer must be whole to be judged, or cannot be asked to go on."""
-        first = self.requests[0]
-        has_format = self.json or self.options.grammar
-        return bool(has_format) or first.messages is None
+        return self.has_format or self.requests[0].messages is None
 
     def route(self, routing: Routing | None = None) -> Route:
         """Returns the way to make one reply's requests: by this plan's routing, or by another."""
@@ -207,6 +214,7 @@ class RemotePlan:
             part: matcher_for(self.rules.in_part(part).where(Rule.restricts)) for part in PARTS
         }
         plan.json = None
+        plan.has_format = False
         plan.goals = []
         plan.observers = ()
         plan.writes = False
@@ -347,6 +355,14 @@ def matchers_for(rules: RuleSet) -> dict[Part, Matcher]:
     refuse_crowds(matcher_for(rules).patterns)
     check_values(rules)
     return {part: matcher_for(rules.in_part(part)) for part in PARTS}
+
+
+def _may_be_asked_for(rules: RuleSet, goals: Sequence[GoalFactory]) -> bool:
+    """Whether a goal can have an answer asked for again, after some of it has been sent."""
+    for rule in rules.where(is_goal):
+        if rule.option("per") or (rule.action == "count" and not rule.option("unit")):
+            return True
+    return bool(faults_in("", goals).shortfalls)
 
 
 def _takes_text_back(rule: Rule) -> bool:

@@ -17,7 +17,12 @@ from logitsmith.backends.remote.passage import ContinuedPassage
 from logitsmith.backends.remote.patience import MAX_TRIES
 from logitsmith.backends.remote.plan import RemotePlan
 from logitsmith.backends.remote.review import Review
-from logitsmith.backends.remote.source import REDRAWN_TOKENS, NeedAlternatives, StreamEnd
+from logitsmith.backends.remote.source import (
+    REDRAWN_TOKENS,
+    NeedAdvice,
+    NeedAlternatives,
+    StreamEnd,
+)
 from logitsmith.backends.remote.tries import Tries, warmer
 from logitsmith.backends.remote.upstream.exchange import (
     Batch,
@@ -29,7 +34,7 @@ from logitsmith.backends.remote.upstream.exchange import (
 )
 from logitsmith.backends.remote.upstream.failures import is_refusal
 from logitsmith.backends.remote.upstream.restarts import NotContinuedError
-from logitsmith.checking.goals.goal import shortfalls_in
+from logitsmith.checking.goals.goals import faults_in
 from logitsmith.decoding.events import MatchEvent, Observer
 from logitsmith.errors import Notice, UpstreamError
 
@@ -43,15 +48,18 @@ _MOST_ADVISED = 8  # matches
 
 
 class HandOverError(Exception):
-    """The upstream did not continue a chat after all, so the method *retry* must finish the reply.
+    """The method *retry* must finish the reply.
 
     Attributes:
         dropped: What the answer had beyond the text that has been sent.
+        is_belied: Whether the upstream did not continue a chat after all. Otherwise the model must
+            be told what its answer lacks.
     """
 
-    def __init__(self, dropped: str) -> None:
+    def __init__(self, dropped: str, *, is_belied: bool) -> None:
         super().__init__()
         self.dropped = dropped
+        self.is_belied = is_belied
 
 
 class _BannedMatches(Observer):
@@ -108,6 +116,9 @@ class ResumingWriter:
             passage = self._passage
             if self._job.is_spent:
                 self._give_up(notices.UPSTREAM_BUDGET_SPENT)
+            elif passage and isinstance(passage.need, NeedAdvice):
+                self._tries.note((), passage.need.faults)
+                raise self._hand_over(is_belied=False)
             elif passage and isinstance(passage.need, NeedAlternatives):
                 top = await self._alternatives(self._written(passage.need.text))
                 await self._job.judging.step(passage.send, top)
@@ -134,13 +145,14 @@ class ResumingWriter:
     def _is_over(self) -> bool:
         return self._reason is not None
 
-    def _hand_over(self) -> HandOverError:
+    def _hand_over(self, *, is_belied: bool = True) -> HandOverError:
         passage = self._passage
         if not passage:
-            return HandOverError("")
+            return HandOverError("", is_belied=is_belied)
         self._output.rewinds += passage.decoder.rewinds
         sent = len(self._first.written.answer + self._output.text_of("answer"))
-        return HandOverError(passage.text[sent:] if passage.part == "answer" else "")
+        dropped = passage.text[sent:] if passage.part == "answer" else ""
+        return HandOverError(dropped, is_belied=is_belied)
 
     async def _alternatives(self, written: PartialReply) -> TopLogprobs | None:
         if not written.open_text and (written.part == "reasoning" or written.reasoning):
@@ -392,7 +404,7 @@ class ResumingWriter:
 
     def _end_without_answer(self) -> None:
         """Reports what the goals lack, when a reply ends in its thought."""
-        for shortfall in shortfalls_in("", self._plan.goals):
+        for shortfall in faults_in("", self._plan.goals).shortfalls:
             self._output.notices.append(shortfall.notice)
             self._reason = "content_filter"
 

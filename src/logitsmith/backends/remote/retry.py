@@ -30,7 +30,8 @@ from logitsmith.backends.remote.upstream.exchange import (
     Piece,
     UpstreamRequest,
 )
-from logitsmith.checking.goals.goal import GoalFactory, debts_of, shortfalls_in
+from logitsmith.checking.goals.goal import GoalFactory
+from logitsmith.checking.goals.goals import before_answer, faults_in
 from logitsmith.decoding.events import MatchEvent
 from logitsmith.errors import Notice
 
@@ -415,4 +416,4 @@ class RetryWriter:
 
 def _is_paid(goal: GoalFactory, said: str) -> bool:
     """Whether a text that an answer goes on from has a phrase that its goal asks for."""
-    return bool(said and debts_of([goal])) and not shortfalls_in(said, [goal])
+    return bool(said and before_answer([goal]).debts(0)) and not faults_in(said, [goal]).shortfalls

@@ -19,7 +19,9 @@ from logitsmith.backends.remote.upstream.chunks import words_of
 from logitsmith.backends.remote.whole_values import unescaped
 from logitsmith.checking.checker import Checker
 from logitsmith.checking.cuts import safe_end
-from logitsmith.checking.goals.goal import GoalFactory, Goals, ReplySoFar, Shortfall
+from logitsmith.checking.goals.goal import GoalFactory, Shortfall
+from logitsmith.checking.goals.goals import Goals
+from logitsmith.checking.goals.reply import ReplySoFar
 from logitsmith.checking.match import DEFAULT_HELD, Effect, Match
 from logitsmith.checking.matcher import Matcher
 from logitsmith.checking.rewrite import END, Edit
@@ -138,7 +140,8 @@ class Reviewer(NamedTuple):
         def answer_tokens(count: int) -> int:
             return bisect_right(self.token_ends, checker.length_after(count) - given)
 
-        goals = Goals(self.goals, ReplySoFar(checker, answer_tokens))
+        has_format = self.json is not None or self.has_grammar
+        goals = Goals(self.goals, ReplySoFar(checker, answer_tokens, has_format=has_format))
         words = _words_in(text, self.token_ends)
         collector = _Collector()
         source = _TextSource(
@@ -159,7 +162,8 @@ class Reviewer(NamedTuple):
             shortfalls=ending.shortfalls,
             notices=decoder.notices,
         )
-        if not (source.has_ended or ending.halt or ending.stop_string):
+        is_reshaped = bool(goals.shaping) and made.text != text and not ending.shortfalls
+        if (is_reshaped or not source.has_ended) and not (ending.halt or ending.stop_string):
             made.cut_for = ending.reason
         if made.banned:
             first = min(ending.length, *(event.start for event in made.banned))

@@ -28,19 +28,22 @@ from logitsmith.backends.remote.tokens import (
 from logitsmith.backends.remote.upstream.exchange import Piece, TopLogprobs
 from logitsmith.checking.boundary import Verdict
 from logitsmith.checking.checker import Checker
-from logitsmith.checking.goals.goal import Goals
+from logitsmith.checking.goals.goal import Shortfall
+from logitsmith.checking.goals.goals import Goals
 from logitsmith.checking.match import Match
 from logitsmith.checking.rewrite import END
 from logitsmith.decoding.sequence import Odds
 from logitsmith.decoding.source import Flow, GiveUp, Next, Rewind, TokenSource
 from logitsmith.decoding.urgency import EXTRA_ROOM
 from logitsmith.errors import Notice
+from logitsmith.text.sentences import gaps_in
 
 # Streams that are given up in a row, with no text settled between them.
 _MOST_STALLS = 24
 _MOST_BILLED_STALLS = 8
 REDRAWN_TOKENS = 4  # at a raised temperature, which is enough for any one character
 _HELD_FOR_REDRAWS = 6  # pieces, where the only way out of a match is to write again from before it
+_LONGEST_SENTENCE = 1000  # characters; a longer one is sent as it comes
 _LAST_RESORTS = 3
 _MOST_FETCHED = 6  # positions of one match, each of which takes a request
 _ASKED_AGAIN = 2  # times at one position, before a reply goes further back
@@ -56,6 +59,12 @@ class NeedAlternatives(NamedTuple):
     """Asks for the `TopLogprobs` after a beginning of the text. The answer may be None."""
 
     text: str
+
+
+class NeedAdvice(NamedTuple):
+    """Says that only a model which is told of some faults can mend them. It has no answer."""
+
+    faults: Sequence[Shortfall]
 
 
 class StreamEnd(NamedTuple):
@@ -81,6 +90,8 @@ class UpstreamSource(TokenSource):
         stalls: How many of the upstream's streams it has given up since it last got further.
         has_written_in: Whether it has written a missing phrase in as a last resort.
     """
+
+    can_redraw = True
 
     def __init__(
         self,
@@ -109,6 +120,11 @@ class UpstreamSource(TokenSource):
         self._reason: FinishReason = "stop"  # for which the text is about to end
         self._deadline: int | None = None  # for its debts, once the model would rather end
         self._last_resorts = 0
+        self._faults: Sequence[Shortfall] = ()  # of which the model is about to be told
+        is_chat = plan.requests[0].messages is not None and plan.may_ask_again
+        has_patterns = any(not debt.phrases for debt in goals.all_debts())
+        # Without alternatives nothing can be steered, and a pattern has no text to favour.
+        self._advises = is_chat and bool(goals.shaping) and (has_patterns or not plan.draws_here)
 
     @property
     def tokens(self) -> int:
@@ -128,6 +144,8 @@ class UpstreamSource(TokenSource):
         if self._sequence.settled > self._settled:
             self._settled = self._sequence.settled
             self.stalls = 0
+        if self._faults:
+            yield NeedAdvice(self._faults)
         while True:
             if self._sequence.dictated:
                 self._stream_fits = False
@@ -181,6 +199,22 @@ class UpstreamSource(TokenSource):
     def starting_with(self, prefix: bytes) -> Ids:
         return self._lexicon.starting_with(prefix)
 
+    def end_tokens(self) -> Ids:
+        return np.array([END_TOKEN], np.intp)
+
+    def full_stop(self, position: int) -> tuple[str, float]:
+        return self._known.full_stop(position)
+
+    def room_after(self, position: int) -> int:
+        return max(self.room - tokens_before(self._sequence, position), 0)
+
+    def tokens_in(self, text: str) -> int:
+        return estimated_tokens(text)
+
+    def ask_again(self, faults: Sequence[Shortfall]) -> bool:
+        self._faults = faults if self._advises else ()
+        return bool(self._faults)
+
     def may_end(self, position: int) -> bool:
         return self._known.may_end(position)
 
@@ -194,6 +228,8 @@ class UpstreamSource(TokenSource):
         return None
 
     def hold(self, position: int) -> int:
+        if self._advises and self._goals.shortfalls(len(self._sequence)):
+            position = last_sentence_start(self._checker, self._sequence.settled, position)
         if self._plan.draws_here:
             return position
         return min(position, len(self._sequence) - _HELD_FOR_REDRAWS)
@@ -219,11 +255,12 @@ class UpstreamSource(TokenSource):
         position = len(self._sequence)
         if not self._has_room(position):
             return self._wind_up("length")
-        if not self._goals.has_debts:
+        if not (self._goals.has_debts or self._goals.quotas(position)):
             return self._token(piece)
-        room = min(self.room, self._deadline or self.room) - self.tokens
+        left = min(self.room, self._deadline or self.room) - self.tokens
+        room = int(self._goals.room(position, left))
         debt = self._last_resort()
-        if debt and room <= estimated_tokens(debt):
+        if debt and left <= estimated_tokens(debt):
             is_full = self.room - self.tokens <= estimated_tokens(debt)
             return self._wind_up("length" if is_full else "stop")
         if not self.is_stuck:
@@ -236,7 +273,7 @@ class UpstreamSource(TokenSource):
         position = len(self._sequence)
         if end.has_calls:
             self._goals.waive(position)
-        lacking = len(self._goals.shortfalls(position))
+        lacking = 0 if self._goals.may_end(position) else len(self._goals.shortfalls(position))
         if lacking and end.reason == "stop" and self._deadline is None and self._plan.draws_here:
             self._deadline = self.tokens + EXTRA_ROOM * lacking
             self._sequence.forks[position].forbidden.append(np.array([END_TOKEN]))
@@ -260,7 +297,7 @@ class UpstreamSource(TokenSource):
         if piece := self._known.draw(position):
             self._reason = "stop"
             return self._token(piece, is_drawn=True)
-        if self._deadline is not None and self._goals.shortfalls(position):
+        if self._deadline is not None and not self._goals.may_end(position):
             return self._wind_up("stop") or self._dictate()
         return GiveUp(notices.OUT_OF_TRIES) if self.stalls >= self._most_stalls else None
 
@@ -307,3 +344,15 @@ class UpstreamSource(TokenSource):
             total=self.tokens + piece.tokens,
             is_drawn=is_drawn,
         )
+
+
+def last_sentence_start(checker: Checker, settled: int, position: int) -> int:
+    """Returns the last position up to one at which a sentence begins, unless that is very long."""
+    held = settled
+    end = checker.length_after(min(position + 1, checker.count))
+    for gap in gaps_in(checker.text, checker.length_after(held), end):
+        first = checker.piece_at(gap.end)
+        if first <= position and checker.length_after(first) >= gap.start:
+            held = first
+    is_long = checker.length_after(position) - checker.length_after(held) > _LONGEST_SENTENCE
+    return position if is_long else held

@@ -6,8 +6,9 @@ only where the phrase begins with one of the upstream's alternatives, so it is s
 
 from logitsmith.backends.remote.upstream.exchange import Piece
 from logitsmith.backends.remote.upstream.top import candidates
-from logitsmith.checking.goals.goal import Goals
-from logitsmith.decoding.urgency import FAVOURED, bias_for_debts
+from logitsmith.checking.goals.goal import Debt
+from logitsmith.checking.goals.goals import Goals
+from logitsmith.decoding.urgency import FAVOURED, MOST_BIAS, bias_for_debts, share_of_turn
 
 _TELLING = 4  # letters of a phrase that a token must have, unless it is all of it
 _LATER_LEADS = ("\n", " - ")  # a ban may cover a space together with its neighbours
@@ -24,16 +25,25 @@ def last_resort(goals: Goals, position: int, text: str, turn: int) -> str:
 
 def favoured(goals: Goals, piece: Piece, position: int, room: int, text: str) -> str:
     """Returns a missing phrase that with its bias would have come in place of a piece."""
-    debts = goals.debts(position)
-    if piece.logprob is None or not debts:
+    if piece.logprob is None:
         return ""
+    quotas = goals.quotas(position)
+    biased = [(debt, bias_for_debts(goals, position, room)) for debt in goals.debts(position)]
+    for quota in quotas:
+        share = share_of_turn(quota, quotas, position, room, goals.reply.overtime)
+        if quota.debt and share and not quota.opener:
+            biased.append((quota.debt, min(share, 1) * MOST_BIAS))
+    found = (_in_place_of(piece, debt, bias, text) for debt, bias in biased)
+    return next(filter(None, found), "")
+
+
+def _in_place_of(piece: Piece, debt: Debt, bias: float, text: str) -> str:
     lead = _space_after(text)
-    spellings = [lead + phrase for debt in debts for phrase in debt.phrases[:FAVOURED]]
+    spellings = [lead + phrase for phrase in debt.phrases[:FAVOURED]]
     if piece.text.strip() and any(s.lower().startswith(piece.text.lower()) for s in spellings):
         return ""  # the model is on its way there
-    bias = bias_for_debts(goals, position, room)
     for other, (logprob, _) in candidates(piece.top, "answer").items():
-        if logprob + bias <= piece.logprob:
+        if logprob + bias <= (piece.logprob or 0):
             continue
         for spelling in spellings:
             if spelling.startswith(other) and (other == spelling or len(other) > _TELLING):

@@ -12,6 +12,7 @@ from logitsmith.backends.remote.plan import RemotePlan
 from logitsmith.backends.remote.review import Review
 from logitsmith.backends.remote.upstream.exchange import UpstreamRequest
 from logitsmith.backends.remote.upstream.failures import is_refusal
+from logitsmith.checking.goals.goal import Shortfall
 from logitsmith.decoding.events import MatchEvent
 from logitsmith.errors import UpstreamError
 from logitsmith.text.sentences import split_sentences
@@ -60,6 +61,7 @@ class Tries:
         self._placement = _Placement.IN_OWN_TURN
         self._avoided: dict[str, None] = {}
         self._wanted: dict[str, None] = {}
+        self._asked: dict[str, str] = {}  # by the entry of each fault
         self._advised_at = Counter[int]()  # requests, by the length of the text that was sent
 
     def seeded(self, request: UpstreamRequest, *, is_advised: bool = False) -> UpstreamRequest:
@@ -79,11 +81,15 @@ class Tries:
         thinned = (event for review in reviews for event in review.thinned)
         return [event for event in thinned if self.random.random() >= event.entry.effect.keep]
 
-    def note(self, avoid: Sequence[MatchEvent], want: Iterable[str] = ()) -> None:
+    def note(self, avoid: Sequence[MatchEvent], faults: Iterable[Shortfall] = ()) -> None:
         """Adds to the advice. It quotes a match as the model wrote it, and not the rule's entry."""
         self.denied += [event for event in avoid if event.entry.effect.is_ban]
         self._avoided |= dict.fromkeys(e.text.strip()[:_LONGEST_NAMED] or e.text for e in avoid)
-        self._wanted |= dict.fromkeys(want)
+        for fault in faults:
+            if fault.advice:
+                self._asked[fault.entry] = fault.advice
+            else:
+                self._wanted[fault.entry] = None
 
     async def ask(self, meter: Meter, first: UpstreamRequest, take: Take, sent: str = "") -> None:
         """Makes a first request with all the advice so far, in a form that the upstream accepts."""
@@ -106,6 +112,7 @@ class Tries:
         for lead, texts in ((_AVOID, self._avoided), (_INCLUDE, self._wanted)):
             if texts:
                 sentences.append(f"{lead}: {_named(list(texts))}.")
+        sentences += self._asked.values()
         if failures := min(self._advised_at[len(sent)], len(_REMINDERS)):
             sentences.append(_REMINDERS[failures - 1])
         note = " ".join(sentences)

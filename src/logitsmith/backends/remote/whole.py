@@ -115,8 +115,7 @@ class WholeWriter:
                 break
             if not self._may_ask_again:
                 break
-            wanted = [shortfall.entry for shortfall in last.shortfalls]
-            self._tries.note(last.banned + last.unwanted, wanted)
+            self._tries.note(last.banned + last.unwanted, last.shortfalls)
         if not made:
             self._output.notices.append(notices.UPSTREAM_BUDGET_SPENT)
             return "content_filter"

@@ -32,7 +32,7 @@ class Source(NamedTuple):
     kind: Literal["listed", "system", "message"] = "listed"
 
 
-class _Word(NamedTuple):
+class Word(NamedTuple):
     """A word of the text that is scanned."""
 
     folded: str
@@ -78,7 +78,7 @@ class Copies(Finder):
         hold = len(text)
         matches = []
         begun: list[tuple[int, str]] = []  # the beginnings of keys, each after where it starts
-        for word in _words_from(text, start):
+        for word in words_from(text, start):
             going_on = list(begun) if word.is_optional else []
             for first, words in [*begun, (word.start, "")]:
                 longer = f"{words}{word.folded} "
@@ -112,7 +112,8 @@ def _stable(folded: str) -> str:
     return folded if folded.isascii() else folding.without_last_marks(folded)
 
 
-def _words_from(text: str, start: int) -> Iterator[_Word]:
+def words_from(text: str, start: int) -> Iterator[Word]:
+    """Yields the words that begin at a place or after it."""
     for found in folding.WORDS.finditer(text, max(0, start - _LOOK_BACK)):
         first = found.start()
         if first < start:
@@ -125,7 +126,7 @@ def _words_from(text: str, start: int) -> Iterator[_Word]:
             _AFTER_LIST_NUMBER.match(text, found.end())
             or _AFTER_POSSIBLE_LIST_NUMBER.match(text, found.end())
         )
-        yield _Word(folded, first, first + len(written), found.end() == len(text), is_optional)
+        yield Word(folded, first, first + len(written), found.end() == len(text), is_optional)
 
 
 def _is_short_number(word: str) -> bool:

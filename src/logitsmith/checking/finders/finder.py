@@ -35,6 +35,13 @@ class Finder(ABC):
             change one. Where there is no such place, it is the text's length.
         """
 
+    def for_one_text(self) -> "Finder":
+        """Returns the finder for one growing text. Only that may remember what it has seen.
+
+        It is told of no rewind, so it must notice by itself where the text has changed.
+        """
+        return self
+
     def unfinished(self, text: str, start: int) -> Iterable[Match]:
         """Returns the beginnings of matches that the text ends with, from `start` on.
 

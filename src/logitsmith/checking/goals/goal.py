@@ -1,13 +1,19 @@
-"""The seam for rules about a whole answer: may it end here, must it, and what does it still owe?"""
+"""The seam for rules about a whole answer: may it end here, must it, and what does it still owe?
 
-from collections.abc import Callable, Iterable, Sequence
+A goal only judges. `decoding/shaping/` acts on what it says. Places are those of the reply's
+checker.
+"""
+
+import math
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from logitsmith.api.replies import FinishReason
-from logitsmith.checking.checker import Checker
-from logitsmith.checking.match import Match
+from logitsmith.checking.goals.reply import ReplySoFar
+from logitsmith.checking.match import Entry, Match
 from logitsmith.checking.matcher import Matcher
 from logitsmith.errors import Notice
+from logitsmith.text.outline import Block
 
 
 class Debt(NamedTuple):
@@ -18,12 +24,14 @@ class Debt(NamedTuple):
         matcher: Finds them.
         origin: The field or file to blame.
         from_server: Whether the rule is the operator's.
+        patterns: A match of one of these will do too.
     """
 
     phrases: tuple[str, ...]
     matcher: Matcher
     origin: str
     from_server: bool
+    patterns: tuple[str, ...] = ()
 
     def is_in(self, answer: str) -> bool:
         """Whether a finished text has one of the phrases."""
@@ -42,53 +50,103 @@ class Payment(NamedTuple):
     match: Match | None
 
 
+class Quota(NamedTuple):
+    """What an answer owes some more times. Nobody steers for it until the answer nears its end.
+
+    Attributes:
+        times: How often.
+        entry: The rule's.
+        debt: The text to favour, unless what is owed is a unit such as a paragraph.
+        opener: What to write after a sentence, so that the next one can come.
+        last_paid: How many pieces the reply had when the last one came.
+        is_due: Whether it must come at once.
+    """
+
+    times: int
+    entry: Entry
+    debt: Debt | None = None
+    opener: str = ""
+    last_paid: int = 0
+    is_due: bool = False
+
+
 class Shortfall(NamedTuple):
     """What an answer that has ended lacks.
 
     Attributes:
         entry: Names it in `violations`.
         notice: Tells the client.
+        advice: Tells a model that is asked again. By default it is told to include the `entry`.
+        cause: The rule's own entry, if going on after the model's end could make up for it.
+        is_excess: Whether what it lacks is brevity.
     """
 
     entry: str
     notice: Notice
+    advice: str = ""
+    cause: Entry | None = None
+    is_excess: bool = False
 
 
-class ReplySoFar(NamedTuple):
-    """What a goal may read.
+class Excess(NamedTuple):
+    """A span that an answer has beyond a bound.
 
     Attributes:
-        checker: Has the reply's text, and its state after each piece.
-        answer_tokens: Returns how many tokens the answer has after so many pieces.
+        entry: The rule's.
+        fault: What to report if the answer keeps it.
+        block: The kind of block that is too long, or None if the whole answer is.
+        block_start: Where that begins.
+        is_in_lines: Whether the bound is on whole lines, so that any line's end is a place to stop.
     """
 
-    checker: Checker
-    answer_tokens: Callable[[int], int]
+    start: int
+    end: int
+    entry: Entry
+    fault: Shortfall
+    block: Block | None = None
+    block_start: int = 0
+    is_in_lines: bool = False
 
-    def answer(self, count: int) -> str:
-        """Returns the answer's text after so many pieces, with any prefill."""
-        return self.checker.answer_until(self.checker.after(count).place.hold)
+
+class Correction(NamedTuple):
+    """From a place on, the answer must have another text. With none, a `Quota` is due there."""
+
+    place: int
+    text: str
+    entry: Entry | None
 
 
 class Goal:
     """One aim of one reply. A subclass overrides the questions that concern it.
 
-    A `count` is a number of pieces of the reply, up to as many as it has.
+    A `count` is a number of pieces of the reply, up to as many as it has. The methods without one
+    are about the reply as it is now.
+
+    Attributes:
+        shapes: Whether it overrides any of those. Then the answer must be free text.
+        bans_in_format: Whether its `banned` and `hold` count in JSON and under a grammar too.
+        ends_whole: Whether an answer that runs out of tokens must end after a whole sentence.
+        debt: That of its quotas, if they have one.
     """
 
-    def consume(self, piece: bytes, *, is_last: bool) -> None:
+    shapes = False
+    bans_in_format = False
+    ends_whole = False
+    debt: Debt | None = None
+
+    def consume(self, piece: bytes, *, is_last: bool, strict: bool = False) -> None:
         """Takes the next piece, just before the reply's checker does."""
 
     def rollback(self, count: int) -> None:
         """Forgets all but the first pieces."""
 
     def may_end(self, count: int) -> bool:
-        """Whether the goal would be met if the answer ended there."""
+        """Whether the end token may be drawn there. If it is, a `shortfall` can still refuse it."""
         return True
 
     def may_stop(self, count: int) -> bool:
         """Whether a stop string counts in the last of so many pieces."""
-        return self.may_end(count - 1)
+        return True
 
     def must_end(self, count: int) -> FinishReason | None:
         """Returns the reason, if the reply must be cut there."""
@@ -102,90 +160,49 @@ class Goal:
         return None
 
     def debts(self, count: int) -> Sequence[Debt]:
-        """Returns the texts that the answer lacks there."""
+        """Returns the texts that the answer lacks there, and that are favoured from its start."""
         return ()
 
     def payments(self, count: int) -> Sequence[Payment]:
         """Returns the debts that it has met by then."""
         return ()
 
+    def quota(self, count: int) -> Quota | None:
+        """Returns what else it owes there."""
+        return None
+
+    def room(self, count: int) -> float:
+        """Returns about how many tokens the answer may still have there, and rather too few."""
+        return math.inf
+
     def shortfall(self, count: int) -> Shortfall | None:
         """Returns what to report if the answer has ended there all the same."""
         return None
 
+    def banned(self) -> Sequence[Match]:
+        """Returns the spans that the last piece has completed, and that must be drawn again."""
+        return ()
+
+    def excesses(self) -> Sequence[Excess]:
+        """Returns what the last piece has taken beyond a bound."""
+        return ()
+
+    def correction(self) -> Correction | None:
+        """Returns what must be written instead, if the last piece has gone astray."""
+        return None
+
+    def closings(self, place: int) -> Sequence[Correction]:
+        """Returns what an answer needs that ends at a place: some ways, the best first, or none."""
+        return ()
+
+    def hold(self) -> float:
+        """Returns the place from which the text may yet be banned or corrected."""
+        return math.inf
+
+    def is_near_limit(self) -> bool:
+        """Whether the open sentence may turn out an excess of the whole answer."""
+        return False
+
 
 # A rule is compiled into one of these, once for all the replies of a request.
 GoalFactory = Callable[[ReplySoFar], Goal]
-
-
-class Goals:
-    """All the goals of one reply. `Goal` describes the questions.
-
-    A reply that calls a tool has no answer to judge, so there it lacks nothing.
-    """
-
-    def __init__(self, factories: Iterable[GoalFactory], reply: ReplySoFar) -> None:
-        self._goals = [factory(reply) for factory in factories]
-        self._checker = reply.checker
-        self.has_debts = any(goal.debts(0) for goal in self._goals)
-
-    def consume(self, piece: bytes, *, is_last: bool) -> None:
-        for goal in self._goals:
-            goal.consume(piece, is_last=is_last)
-
-    def rollback(self, count: int) -> None:
-        for goal in self._goals:
-            goal.rollback(count)
-
-    def waive(self, count: int) -> None:
-        """Drops the goals that are not met there, since the reply goes on with a call."""
-        self._goals = [goal for goal in self._goals if not goal.shortfall(count)]
-
-    def may_end(self, count: int) -> bool:
-        return all(goal.may_end(count) for goal in self._goals)
-
-    def may_stop(self, count: int) -> bool:
-        return all(goal.may_stop(count) for goal in self._goals)
-
-    def must_end(self, count: int) -> FinishReason | None:
-        for goal in self._goals:
-            if reason := goal.must_end(count):
-                return reason
-        return None
-
-    def ends_with(self, count: int) -> FinishReason | None:
-        for goal in self._goals:
-            if reason := goal.ends_with(count):
-                return reason
-        return None
-
-    def debts(self, count: int) -> list[Debt]:
-        if self._is_in_call(count):
-            return []
-        return [debt for goal in self._goals for debt in goal.debts(count)]
-
-    def payments(self, count: int) -> list[Payment]:
-        return [payment for goal in self._goals for payment in goal.payments(count)]
-
-    def shortfalls(self, count: int) -> list[Shortfall]:
-        if self._is_in_call(count):
-            return []
-        return [lack for goal in self._goals if (lack := goal.shortfall(count))]
-
-    def _is_in_call(self, count: int) -> bool:
-        return self._checker.after(count).state.in_call
-
-
-def debts_of(factories: Iterable[GoalFactory]) -> list[Debt]:
-    """Returns all that an answer owes before it has begun."""
-    return Goals(factories, ReplySoFar(Checker({}), lambda count: 0)).debts(0)
-
-
-def shortfalls_in(answer: str, factories: Iterable[GoalFactory]) -> list[Shortfall]:
-    """Returns what a finished answer lacks."""
-    checker = Checker({})
-    goals = Goals(factories, ReplySoFar(checker, lambda count: 0))
-    piece = answer.encode(errors="replace")
-    goals.consume(piece, is_last=True)
-    checker.consume(piece, is_last=True)
-    return goals.shortfalls(1)

@@ -1,7 +1,8 @@
 """The goals of `min_tokens` and `max_tokens`."""
 
 from logitsmith.api.replies import FinishReason
-from logitsmith.checking.goals.goal import Goal, ReplySoFar
+from logitsmith.checking.goals.goal import Goal
+from logitsmith.checking.goals.reply import ReplySoFar
 
 
 class MinTokens(Goal):
@@ -13,6 +14,9 @@ class MinTokens(Goal):
 
     def may_end(self, count: int) -> bool:
         return self._answer_tokens(count) >= self._least
+
+    def may_stop(self, count: int) -> bool:
+        return self.may_end(count - 1)
 
 
 class MaxTokens(Goal):

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from logitsmith.api import notices
 from logitsmith.checking.checker import Checker
 from logitsmith.checking.disclosure import shown
-from logitsmith.checking.goals.goal import Debt, Goal, Payment, ReplySoFar, Shortfall
+from logitsmith.checking.goals.goal import Debt, Goal, Payment, Shortfall
+from logitsmith.checking.goals.reply import ReplySoFar
 
 
 class PhraseGoal(Goal):
@@ -21,7 +22,7 @@ class PhraseGoal(Goal):
         )
         self._payment: Payment | None = None  # once it is certain
 
-    def consume(self, piece: bytes, *, is_last: bool) -> None:
+    def consume(self, piece: bytes, *, is_last: bool, strict: bool = False) -> None:
         if self._payment:
             return
         for match in self._checker.consume(piece, is_last=is_last).matches:
@@ -36,9 +37,6 @@ class PhraseGoal(Goal):
 
     def may_end(self, count: int) -> bool:
         return self._is_certain(count) or not self._checker.after(count).clean
-
-    def may_stop(self, count: int) -> bool:
-        return self.may_end(count - 1) and self._is_certain(count)
 
     def debts(self, count: int) -> Sequence[Debt]:
         return () if self.may_end(count) else (self._debt,)

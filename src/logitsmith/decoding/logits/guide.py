@@ -22,6 +22,7 @@ class Guide:
         self, plan: LocalPlan, sequence: DrawnSequence, checker: Checker, room: int
     ) -> None:
         """`room` is how many tokens the reply may have."""
+        self.room = room
         self._plan = plan
         self._sequence = sequence
         self._checker = checker

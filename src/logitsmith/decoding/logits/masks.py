@@ -12,7 +12,7 @@ from logitsmith.arrays import Ids, Logits, Mask
 from logitsmith.checking.boundary import Boundary
 from logitsmith.checking.checker import Checker
 from logitsmith.checking.copying import may_go_on_with_copy
-from logitsmith.checking.goals.goal import Goals
+from logitsmith.checking.goals.goals import Goals
 from logitsmith.decoding.logits import dictation
 from logitsmith.decoding.logits.biases import (
     add_biases,
@@ -24,6 +24,7 @@ from logitsmith.decoding.logits.biases import (
     unbanned,
 )
 from logitsmith.decoding.logits.drawn import DrawnSequence
+from logitsmith.decoding.logits.favours import NOTHING_FAVOURED, Favoured, Favours
 from logitsmith.decoding.logits.guide import Guide
 from logitsmith.decoding.logits.markers import Onward
 from logitsmith.decoding.logits.plan import LocalPlan
@@ -43,6 +44,7 @@ class Ruled(NamedTuple):
         spared: The tokens of markers, each with its `DrawnToken.shift_as_text`.
         forced: The tokens that close the thought, if that is due.
         favoured: The tokens that commit the reply to a debt, each with the rest of its phrase.
+        for_quotas: Those that commit it to a match that a quota asks for.
     """
 
     logits: Logits
@@ -50,6 +52,7 @@ class Ruled(NamedTuple):
     spared: Mapping[int, float] = {}
     forced: Sequence[int] = ()
     favoured: Mapping[int, bytes] = {}
+    for_quotas: Favoured = NOTHING_FAVOURED
 
 
 class Masks:
@@ -67,6 +70,7 @@ class Masks:
         guide: Guide,
         goals: Goals,
         steering: Steering | None,
+        favours: Favours | None,
     ) -> None:
         self.temperature = 1.0 if plan.chain.is_greedy else plan.options.temperature or 1.0
         self._plan = plan
@@ -75,6 +79,7 @@ class Masks:
         self._guide = guide
         self._goals = goals
         self._steering = steering
+        self._favours = favours
         self._biases_thinned_phrases = False
 
     def bias_thinned_phrases(self) -> None:
@@ -121,12 +126,18 @@ class Masks:
         favoured = {}
         if self._steering and not is_dictated:
             favoured = self._steer(self._steering, position, logits, is_narrow)
+        for_quotas = NOTHING_FAVOURED
+        if self._favours and not is_dictated and boundary.state.part == "answer":
+            for_quotas = self._favours.apply(position, logits)
+            favoured |= for_quotas.rests
         if unwritten:
             due = guide.as_drawn(position, unwritten)
             ids = dictation.next_tokens(due, logits, spared, plan.vocabulary)
             if len(ids) or is_dictated:
                 keep_only(ids, logits)
-        return Ruled(logits, is_narrow, spared, (), favoured) if any_left(logits) else None
+        if not any_left(logits):
+            return None
+        return Ruled(logits, is_narrow, spared, (), favoured, for_quotas)
 
     def without_rules(self, position: int, raw: Logits) -> Logits | None:
         """Returns the logits under the reply's format alone, or None where no text can come."""

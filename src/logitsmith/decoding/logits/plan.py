@@ -10,7 +10,8 @@ from logitsmith.api.parts import Part
 from logitsmith.arrays import Logits, Mask
 from logitsmith.checking.disclosure import shown
 from logitsmith.checking.finders.pattern_index import refuse_crowds
-from logitsmith.checking.goals.goal import Debt, debts_of
+from logitsmith.checking.goals.goal import Debt
+from logitsmith.checking.goals.goals import before_answer
 from logitsmith.checking.match import DEFAULT_HELD
 from logitsmith.checking.sources import BETWEEN_SOURCES, NO_SOURCES, Sources
 from logitsmith.checking.stops import Stops
@@ -19,6 +20,7 @@ from logitsmith.decoding.logits.json_tokens import SyntaxTokens
 from logitsmith.decoding.logits.layout import Layout, Turn
 from logitsmith.decoding.logits.markers import MarkerTokens, names_marker, tags_in
 from logitsmith.decoding.logits.spelt_debt import SpeltDebt, tokens_for
+from logitsmith.decoding.logits.spelt_pattern import SpeltPattern
 from logitsmith.decoding.options import Options
 from logitsmith.decoding.screen import HiddenRules, hidden_rules
 from logitsmith.decoding.urgency import check_room_for_debts
@@ -28,6 +30,7 @@ from logitsmith.grammar.contents import Contents, contents_of
 from logitsmith.grammar.grammar import compile_grammar
 from logitsmith.pacing import paced
 from logitsmith.rules.compiled.constraints import Constraints
+from logitsmith.rules.compiled.goals import unused_in_format
 from logitsmith.rules.reports.warnings import warnings_for
 from logitsmith.rules.rule import Rule
 from logitsmith.rules.rule_set import RuleSet
@@ -106,7 +109,12 @@ class LocalPlan:
         self._in_json = schema is not None
         self._spelt: dict[int, SpeltDebt] = {}
         self.goals = [] if turn.must_call else answer.goals
-        debts = [self.spelt(debt) for debt in paced(debts_of(self.goals))]
+        self._spelt_patterns: dict[int, SpeltPattern] = {}
+        unbegun = before_answer(self.goals, has_format=bool(self.grammar))
+        debts = [self.spelt(debt) for debt in paced(unbegun.debts(0))]
+        for debt in paced(unbegun.all_debts()):  # here, and not on the engine's thread
+            if debt.patterns:
+                self.spelt_pattern(debt)
         self.tokens_for_debts = tokens_for(debts)
         self.has_free_strings = False
         if schema and debts:
@@ -121,6 +129,8 @@ class LocalPlan:
         self.notices = [*notices, *self._notices(constraints, generatable)]
         if schema:
             self.notices += schema.notices
+        if self.grammar:
+            self.notices += unused_in_format(answer.rules)
         if not turn.must_call:
             self._check_first_step(possible)
 
@@ -131,6 +141,12 @@ class LocalPlan:
             spelt = SpeltDebt(debt, self.vocabulary, in_json=self._in_json)
             self._spelt[id(debt)] = spelt  # which keeps the debt, and so its id
         return spelt
+
+    def spelt_pattern(self, debt: Debt) -> SpeltPattern:
+        """Returns a debt's patterns in this model's tokens."""
+        if id(debt) not in self._spelt_patterns:
+            self._spelt_patterns[id(debt)] = SpeltPattern(debt, self.vocabulary)
+        return self._spelt_patterns[id(debt)]
 
     def check_room(self, room: int) -> None:
         """Refuses a reply that has too few tokens for its debts. `room` is the context's."""

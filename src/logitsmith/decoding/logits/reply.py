@@ -9,13 +9,16 @@ from logitsmith.api import notices
 from logitsmith.api.replies import Delta, Reply
 from logitsmith.arrays import Ids, Logits
 from logitsmith.checking.checker import Checker
-from logitsmith.checking.goals.goal import GoalFactory, Goals, ReplySoFar
+from logitsmith.checking.goals.goal import GoalFactory
+from logitsmith.checking.goals.goals import Goals
 from logitsmith.checking.goals.length import MaxTokens, MinTokens
+from logitsmith.checking.goals.reply import ReplySoFar
 from logitsmith.checking.questions import NeedAnswers
 from logitsmith.decoding.decoder import Decoder
 from logitsmith.decoding.evasions import Evasions
 from logitsmith.decoding.events import Decoding, Ending
 from logitsmith.decoding.logits.drawn import DrawnSequence
+from logitsmith.decoding.logits.favours import Favours
 from logitsmith.decoding.logits.guide import Guide
 from logitsmith.decoding.logits.masks import Masks
 from logitsmith.decoding.logits.output import LocalOutput
@@ -67,11 +70,15 @@ class LocalReply:
         factories: list[GoalFactory] = [*plan.goals, partial(MaxTokens, self._max_tokens)]
         if options.min_tokens:
             factories.append(partial(MinTokens, options.min_tokens))
-        goals = Goals(factories, ReplySoFar(checker, guide.answer_tokens))
+        so_far = ReplySoFar(checker, guide.answer_tokens, has_format=bool(plan.grammar))
+        goals = Goals(factories, so_far)
         steering = None
         if goals.has_debts:
             steering = Steering(plan, sequence, checker, guide, goals, self._max_tokens)
-        masks = Masks(plan, sequence, checker, guide, goals, steering)
+        favours = None
+        if goals.all_debts():
+            favours = Favours(plan, sequence, checker, goals, self._max_tokens)
+        masks = Masks(plan, sequence, checker, guide, goals, steering, favours)
         source = LogitsSource(
             plan, sequence, checker, guide, masks, steering, for_tokens, echo_length
         )
@@ -146,6 +153,11 @@ class LocalReply:
             matches=self._tally.matches(),
         )
 
+    def _has_written_in(self) -> bool:
+        if self._decoder.has_written_in or (self._steering and self._steering.has_written_in):
+            return True
+        return bool(self._plan.goals) and any(t.is_written_in for t in self.sequence.proposals)
+
     def _warnings(self, reply: Reply, ending: Ending) -> list[Notice]:
         plan = self._plan
         warnings = list(plan.notices)
@@ -153,7 +165,7 @@ class LocalReply:
             warnings.append(notices.SOFT_BUDGET)
         if reply.reasoning_tokens and any(map(_cramps, plan.parts["reasoning"].tokens.selected)):
             warnings.append(notices.THOUGHT_CRAMPED)
-        if self._steering and self._steering.has_written_in:
+        if self._has_written_in():
             warnings.append(notices.WRITTEN_IN)
         if self.guide.has_spent_budget():
             warnings.append(notices.THOUGHT_CLOSED)

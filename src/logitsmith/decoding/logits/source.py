@@ -24,10 +24,11 @@ from logitsmith.decoding.logits.plan import LocalPlan
 from logitsmith.decoding.logits.steering import Steering
 from logitsmith.decoding.logits.token_checks import token_matches
 from logitsmith.decoding.sequence import Fork, Odds
-from logitsmith.decoding.source import DeadEnd, Drop, Flow, Next, Rewind, TokenSource
+from logitsmith.decoding.source import FULL_STOPS, DeadEnd, Drop, Flow, Next, Rewind, TokenSource
 from logitsmith.errors import Notice
 from logitsmith.sampling.candidates import log_sum_exp, top_positions
 from logitsmith.sampling.history import History
+from logitsmith.vocab.table import TokenTable, per_vocabulary
 
 _FIRST_ROWS = 20  # positions after the settled ones that keep their logits, as a match begins there
 _LAST_ROWS = 48  # and those at the end, for the short matches inside a long hold
@@ -44,6 +45,10 @@ class LogitsSource(TokenSource):
     A position that may be drawn again keeps its logits in its fork, so that a rewind costs no step.
     The middle of a long hold keeps none, and there the model is asked again.
     """
+
+    can_redraw = True
+    favours = True
+    knows_room = True
 
     def __init__(
         self,
@@ -136,6 +141,23 @@ class LogitsSource(TokenSource):
         for text in texts:
             found += (vocabulary.ends if text == END else vocabulary.starting_with(text)).tolist()
         return tokens[np.isin(tokens, found)]
+
+    def end_tokens(self) -> Ids:
+        return self._plan.vocabulary.ends
+
+    def full_stop(self, position: int) -> tuple[str, float]:
+        ruled = self._ruled_again(position)
+        if ruled is None:
+            return "", 0.0
+        by_mark = _full_stops(self._plan.vocabulary)
+        logit, mark = max((float(ruled.logits[ids].max()), mark) for mark, ids in by_mark.items())
+        return mark, math.exp(logit - float(ruled.logits.max()))
+
+    def room_after(self, position: int) -> int:
+        return self._guide.room - position
+
+    def tokens_in(self, text: str) -> int:
+        return len(self._plan.vocabulary.encode(text))
 
     def pause(self) -> None:
         self._copy_borrowed_logits()
@@ -242,12 +264,17 @@ class LogitsSource(TokenSource):
         is_written = dictation.is_firm(unwritten)
         if position == 0 and plan.turn.lacks_space:
             piece = piece.removeprefix(b" ")
+        begun = ruled.for_quotas.match_of(token)
+        is_steered = begun is not None or token in ruled.for_quotas.rests
+        if is_written and position and not self._sequence.dictated:
+            is_steered = self._sequence.proposals[position - 1].is_steered
         return DrawnToken(
             token=token,
             data=b"" if is_end else piece,
             ends="stop" if is_end else None,
             is_dictated=is_written or token in ruled.favoured,
             is_favoured=token in ruled.favoured,
+            is_steered=is_steered,
             is_bent=is_bent,
             unwritten=unwritten[len(piece) :] if is_written else ruled.favoured.get(token, b""),
             is_narrow=ruled.is_narrow,
@@ -258,6 +285,8 @@ class LogitsSource(TokenSource):
             logprob=logprob,
             shift_as_text=ruled.spared.get(token, 0.0),
             closing_rest=forced[1:],
+            begun=begun,
+            is_written_in=ruled.for_quotas.is_forced,
         )
 
     def _is_bent(self, raw: Logits, ruled: Logits) -> bool:
@@ -288,6 +317,17 @@ class LogitsSource(TokenSource):
         is_inline = self._plan.turn.returns_markers and not last.state.in_call
         origin = 0 if is_inline else last.place.origin
         return self._echo_length + last.chars - max(origin, len(self._checker.prefill))
+
+
+@per_vocabulary
+def _full_stops(vocabulary: TokenTable) -> dict[str, Ids]:
+    """Returns the tokens of each mark that ends a sentence, alone or before whitespace."""
+    by_mark = {}
+    for mark in FULL_STOPS:
+        ids = vocabulary.starting_with(mark.encode()).tolist()
+        if own := [token for token in ids if vocabulary[token].text.rstrip() == mark]:
+            by_mark[mark] = np.array(own, np.intp)
+    return by_mark
 
 
 def _odds(token: int, raw: Logits, ruled: Logits) -> Sequence[Odds]:

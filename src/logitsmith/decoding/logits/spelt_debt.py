@@ -88,6 +88,16 @@ def word_tokens(vocabulary: TokenTable) -> Ids:
     return np.flatnonzero(goes_on)
 
 
+def tokens_with(vocabulary: TokenTable, letter: str) -> list[int]:
+    """Returns the tokens that have a small letter in either case, and begin a word."""
+
+    def build() -> list[int]:
+        spaced = vocabulary.starting_with(b" ").tolist()
+        return [token for token in spaced if letter in vocabulary[token].text.lower()]
+
+    return vocabulary.cache.get((tokens_with, letter), build, lambda tokens: 40 * len(tokens))
+
+
 def _overlap(tokens: list[int], ids: Sequence[int]) -> int:
     """Returns how many of a spelling's first `ids`, but not all, the tokens end with."""
     lengths = range(min(len(ids) - 1, len(tokens)), 0, -1)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from logitsmith.arrays import Ids, Logits
 from logitsmith.checking.checker import Checker
-from logitsmith.checking.goals.goal import Goals
+from logitsmith.checking.goals.goals import Goals
 from logitsmith.checking.views.json_view import escaped
 from logitsmith.decoding.logits.drawn import DrawnSequence
 from logitsmith.decoding.logits.guide import Guide
@@ -24,7 +24,7 @@ from logitsmith.text.folding import in_word
 _OVERTIME = 16  # tokens after the deadline, before the last resort
 _MOST_HELD = 192  # characters since the last chance
 _MOST_RETURNS = 8  # to one chance
-_RECENT = 64  # tokens or characters, in which a begun phrase or a stop string is looked for
+_RECENT = 64  # tokens, in which a begun phrase is looked for
 _SEPARATORS = (" ", "\n", " - ")  # a ban may cover one of them together with its neighbours
 _MOST_TRIES = 3 * len(_SEPARATORS)  # to write the phrases in at one position
 
@@ -165,11 +165,8 @@ class Steering:
         return [self._plan.spelt(debt) for debt in self._goals.debts(position)]
 
     def _would_rather_end(self, logits: Logits) -> bool:
-        if logits.argmax() in self._plan.vocabulary.end_ids:
-            return True
-        last = self._checker.last
-        start = max(last.place.start, last.chars - _RECENT)
-        return self._plan.stops.scan(self._checker.text, start).reached
+        is_overtime = self._goals.reply.overtime is not None
+        return is_overtime or logits.argmax() in self._plan.vocabulary.end_ids
 
     def _write_in(self) -> None:
         position = len(self._sequence)
@@ -182,7 +179,10 @@ class Steering:
         boundary = self._checker.after(position)
         cursor = boundary.cursor
         tries = len(self._sequence.forks[position].forbidden)
-        if boundary.pending or not self._is_in_value(position) or tries >= _MOST_TRIES:
+        is_in_stop_string = boundary.stop_hold < boundary.place.hold
+        if boundary.pending or is_in_stop_string or tries >= _MOST_TRIES:
+            return b""
+        if not self._is_in_value(position):
             return b""
         turn, separator = divmod(tries, len(_SEPARATORS))
         phrases = [debt.phrases[turn % len(debt.phrases)] for debt in self._missing(position)]
@@ -200,7 +200,9 @@ class Steering:
         return b""
 
     def _spare_room(self, position: int) -> int:
-        return self._room - position - tokens_for(self._missing(position))
+        needed = tokens_for(self._missing(position))
+        tokens = self._room - position
+        return min(tokens - needed, int(max(self._goals.room(position, tokens) - needed, 0)))
 
     def _is_in_value(self, position: int) -> bool:
         """In JSON, a phrase belongs in a string that is no key, if the schema has free ones."""

@@ -4,25 +4,42 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from logitsmith.checking.goals.goal import GoalFactory
+from logitsmith.checking.match import Effect, Entry
 from logitsmith.checking.matcher import Matcher
+from logitsmith.rules.options import Option
 from logitsmith.rules.rule import Rule
 from logitsmith.rules.selectors.selector import SelectorKind
 from logitsmith.rules.values import check_no_value
+
+
+class Matchers(NamedTuple):
+    """What a goal's rule is compiled with.
+
+    Attributes:
+        kept_out: Finds what other rules keep out of the answer.
+        of: Returns what finds a rule's own matches.
+    """
+
+    kept_out: Matcher
+    of: Callable[[Rule], Matcher]
 
 
 class GoalKind(NamedTuple):
     """The part of a row that makes its rules goals: they judge an answer as a whole.
 
     Attributes:
-        compile: Takes a rule, and a matcher for what other rules keep out of the answer. It raises
-            `RequestError` if the two conflict.
+        compile: It raises `RequestError` if other rules keep out all that a rule asks for.
         export_loss: Why an export leaves such a rule out.
         why_unmaskable: Why a processor in another engine refuses it, and a fix.
+        note: Returns what `explain` says that a rule does.
+        needs_free_text: Whether a rule would break JSON, so that it has no effect there.
     """
 
-    compile: Callable[[Rule, Matcher], GoalFactory]
+    compile: Callable[[Rule, Matchers], GoalFactory]
     export_loss: str = "A bias cannot judge an answer as a whole."
     why_unmaskable: str = "a processor cannot judge an answer as a whole. Leave the rule out"
+    note: Callable[[Rule], str] = lambda rule: ""
+    needs_free_text: Callable[[Rule], bool] = lambda rule: False
 
 
 class Action(NamedTuple):
@@ -34,6 +51,8 @@ class Action(NamedTuple):
         default_value: What holds if no value is given. It is never saved.
         kinds: The kinds of selector that it takes. If there are none, its rules need no selector.
         selectors: The names of those that it takes, if it does not take all of these kinds.
+        options: The fields that its rules may have, beside those of their selectors.
+        check: Raises `RequestError` for a rule whose fields do not go together.
         goal: How its rules are compiled, if they are goals.
     """
 
@@ -43,4 +62,12 @@ class Action(NamedTuple):
     default_value: str | None = None
     kinds: tuple[SelectorKind, ...] = ("token", "character", "phrase")
     selectors: tuple[str, ...] = ()
+    options: tuple[Option, ...] = ()
+    check: Callable[[Rule], None] = lambda rule: None
     goal: GoalKind | None = None
+
+
+def entry_of(rule: Rule, text: str) -> Entry:
+    """Returns the entry by which a goal's rule is known when it acts. `text` says what it asks."""
+    effect = Effect("halt", from_server=rule.from_server, rule=rule.label)
+    return Entry(text, "goal", effect=effect, origin=rule.origin)

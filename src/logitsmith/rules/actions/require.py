@@ -1,16 +1,20 @@
-"""`require`: the answer has one of the rule's phrases."""
+"""`require`: the answer has one of the rule's matches, anywhere or `at` one of its ends."""
 
+import math
 from collections.abc import Iterable
 from functools import partial
 
+from logitsmith.api.parts import PARTS
 from logitsmith.checking.disclosure import shown
+from logitsmith.checking.goals.bounds import Bounds
+from logitsmith.checking.goals.edges import Beginning, Closing
 from logitsmith.checking.goals.goal import Debt, GoalFactory
+from logitsmith.checking.goals.matches import RequiredPattern
 from logitsmith.checking.goals.phrase import PhraseGoal
 from logitsmith.checking.match import Entry
 from logitsmith.checking.matcher import Matcher
 from logitsmith.pacing import paced
-from logitsmith.rules.actions.action import Action, GoalKind
-from logitsmith.rules.entries import entries_of
+from logitsmith.rules.actions.action import Action, GoalKind, Matchers, entry_of
 from logitsmith.rules.kept_out import (
     ANYWHERE,
     AS_WORDS,
@@ -18,35 +22,59 @@ from logitsmith.rules.kept_out import (
     conflict_error,
     forbidding_entry,
 )
+from logitsmith.rules.options import one_of
 from logitsmith.rules.rule import Rule
+from logitsmith.text import characters
+
+_AT = one_of("at", ("start", "end"))
 
 
-def _compile(rule: Rule, kept_out: Matcher) -> GoalFactory:
-    possible = without_phrases_kept_out(rule, kept_out)
-    matcher = Matcher().extended(entries_of([possible._replace(action="ban")]))
-    debt = Debt(possible.words + possible.substrings, matcher, rule.origin, rule.from_server)
+def _compile(rule: Rule, matchers: Matchers) -> GoalFactory:
+    debt = debt_of(rule, matchers)
+    entry = entry_of(rule, (*debt.phrases, *debt.patterns)[0])
+    if at := rule.option("at"):
+        return partial(Beginning if at == "start" else Closing, debt, entry)
+    if debt.patterns:
+        return partial(RequiredPattern, debt, Bounds(entry.text, 1, math.inf, None, entry))
     return partial(PhraseGoal, debt)
+
+
+def _note(rule: Rule) -> str:
+    verb = {"start": "begins with", "end": "ends with", None: "has"}[rule.option("at")]
+    return f"The answer {verb} one of its matches."
 
 
 REQUIRE = Action(
     "require",
     "requires",
-    selectors=("words", "substrings"),
+    selectors=("words", "substrings", "regex"),
+    options=(_AT,),
     goal=GoalKind(
         _compile,
         export_loss="A bias cannot make sure of a phrase.",
         why_unmaskable="a processor cannot write a required phrase. Boost it with add",
+        note=_note,
+        needs_free_text=lambda rule: bool(rule.option("at")),
     ),
 )
 
 
+def debt_of(rule: Rule, matchers: Matchers, *, is_owed: bool = True) -> Debt:
+    """Returns what a rule selects. If that `is_owed`, it must have a text that can be written."""
+    matcher = matchers.of(rule._replace(action="ban", scope=PARTS, options=()))
+    if is_owed and (rule.words or rule.substrings):
+        rule = without_phrases_kept_out(rule, matchers.kept_out)
+    phrases = (*rule.words, *rule.substrings, *characters.singles(rule.chars))
+    return Debt(phrases, matcher, rule.origin, rule.from_server, rule.regex)
+
+
 def without_phrases_kept_out(rule: Rule, kept_out: Matcher) -> Rule:
-    """Returns the rule with the phrases that can be written, or raises if there are none."""
+    """Returns the rule with the phrases that can be written, or raises if it has nothing left."""
     word_causes = _causes(rule.words, AS_WORDS, kept_out, exact=rule.exact)
     substring_causes = _causes(rule.substrings, ANYWHERE, kept_out, exact=rule.exact)
     words = tuple(text for text, cause in word_causes.items() if not cause)
     substrings = tuple(text for text, cause in substring_causes.items() if not cause)
-    if not (words or substrings):
+    if not (words or substrings or rule.regex):
         first_cause = next(filter(None, [*word_causes.values(), *substring_causes.values()]))
         phrases = shown(rule, rule.words + rule.substrings)
         raise conflict_error(rule, f"the required {phrases}", first_cause)

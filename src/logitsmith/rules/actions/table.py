@@ -1,7 +1,10 @@
 """The table of actions. Parsing, limits, compiling, reports and OpenAPI all read it."""
 
 from logitsmith.rules.actions.action import Action
+from logitsmith.rules.actions.count import COUNT
+from logitsmith.rules.actions.finish import FINISH
 from logitsmith.rules.actions.require import REQUIRE
+from logitsmith.rules.options import COMMON_OPTIONS, Option
 from logitsmith.rules.rule import Rule
 from logitsmith.rules.selectors.table import SELECTORS
 from logitsmith.rules.values import check_text, check_value_or_function
@@ -15,8 +18,20 @@ _ROWS = (
     Action("replace", "replaces", check_text, kinds=("phrase", "character")),
     Action("halt", "halts at", check_text, default_value="", kinds=("phrase", "character")),
     REQUIRE,
+    COUNT,
+    FINISH,
 )
 ACTIONS = {action.name: action for action in _ROWS}
+
+
+def all_options() -> dict[str, Option]:
+    """Returns every option by its name."""
+    options = dict(COMMON_OPTIONS)
+    for selector in SELECTORS.values():
+        options |= {option.name: option for option in selector.options}
+    for action in ACTIONS.values():
+        options |= {option.name: option for option in action.options}
+    return options
 
 
 def is_goal(rule: Rule) -> bool:

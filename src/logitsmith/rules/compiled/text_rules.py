@@ -16,6 +16,7 @@ from logitsmith.checking.match import Entry, Reach, RuleLabel
 from logitsmith.checking.matcher import Matcher
 from logitsmith.errors import RequestError
 from logitsmith.pacing import paced
+from logitsmith.rules.actions.table import is_goal
 from logitsmith.rules.allowing import allowance_of, allowed_messages, allowed_roles, has_exceptions
 from logitsmith.rules.compiled.forms import with_forms
 from logitsmith.rules.entries import entries_of
@@ -170,7 +171,7 @@ def _has_entries(rule: Rule) -> bool:
 
 
 def _has_characters(rule: Rule) -> bool:
-    return rule.on_characters and not _finds_characters(rule)
+    return rule.on_characters and not (_finds_characters(rule) or is_goal(rule))
 
 
 def _is_against_characters(rule: Rule) -> bool:

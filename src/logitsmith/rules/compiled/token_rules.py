@@ -8,6 +8,7 @@ from logitsmith.arrays import NO_IDS, Ids, Logits, Mask
 from logitsmith.checking.finders.character_bias import Runs
 from logitsmith.errors import blame
 from logitsmith.pacing import paced
+from logitsmith.rules.actions.table import is_goal
 from logitsmith.rules.compiled import selection, spellings
 from logitsmith.rules.compiled.boosts import Boost, Boosts
 from logitsmith.rules.compiled.character_filter import AllowList, CharacterFilter, utf8_filter
@@ -122,6 +123,6 @@ def token_rules_in(rules: RuleSet) -> RuleSet:
 
 
 def _acts_on_logits(rule: Rule) -> bool:
-    if rule.writes() or rule.names_kinds:
+    if rule.writes() or rule.names_kinds or is_goal(rule):
         return False
     return rule.on_tokens or rule.on_characters or rule.shift > 0

@@ -10,6 +10,7 @@ from logitsmith.arrays import NO_IDS, Mask
 from logitsmith.checking.finders.character_rules import CharacterRules
 from logitsmith.errors import RequestError
 from logitsmith.pacing import paced
+from logitsmith.rules.actions.table import ACTIONS, is_goal
 from logitsmith.rules.allowing import has_exceptions, notes_on_exceptions
 from logitsmith.rules.compiled import selection, spellings
 from logitsmith.rules.compiled.character_filter import CharacterFilter
@@ -99,6 +100,8 @@ def _doubts(rule: Rule) -> list[str]:
 
 def _descriptions(rule: Rule) -> list[str]:
     notes = [note for selector in finder_selectors_of(rule) for note in selector.notes(rule)]
+    if (goal := ACTIONS[rule.action].goal) and (note := goal.note(rule)):
+        notes.append(note)
     return [*notes, *notes_on_exceptions(rule)]
 
 
@@ -121,7 +124,7 @@ def _explain(constraints: Constraints, rule: Rule, allowed: Mask, room: int) -> 
     ids = sparing_markers(rule, ids, vocabulary)
     remarks = [message for _, message in warnings.without_effect(constraints, rule, allowed)]
     remarks += [*_doubts(rule), *warnings.likely_mistakes(constraints, rule)]
-    if rule.on_characters and not len(ids):
+    if rule.on_characters and not (len(ids) or is_goal(rule)):
         remarks.append("No token holds these characters whole; the rule follows their bytes.")
     if rule.action == "ban" and (rule.words or rule.substrings) and not has_exceptions(rule):
         remarks.append(_MASKING)

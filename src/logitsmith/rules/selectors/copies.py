@@ -4,14 +4,17 @@ from collections.abc import Iterator
 from typing import Any
 
 from logitsmith.checking.finders.copies import Copies, Source
+from logitsmith.checking.finders.finder import Finder
+from logitsmith.checking.finders.repeats import Repeats
 from logitsmith.checking.match import Entry
 from logitsmith.errors import RequestError, listed, quote, suggestion
 from logitsmith.rules.allowing import ROLES
 from logitsmith.rules.options import Option
-from logitsmith.rules.rule import Rule
+from logitsmith.rules.rule import PROSE, Rule
 from logitsmith.rules.selectors.selector import CharacterLimit, FinderSelector, Remark, list_schema
 from logitsmith.vocab.table import is_id
 
+_REPLY = "reply"  # stands among the roles for the reply's own earlier text
 _SHORTEST_RUN = 2
 _LONGEST_RUN = 24
 _MOST_CHECKED = 200  # texts of one rule, for a warning
@@ -71,25 +74,46 @@ class CopiesSelector(_CopySelector):
 class CopiesOfSelector(_CopySelector):
     name = "copies_of"
     noun = "copied role"
-    schema = list_schema({"enum": [*ROLES, "developer"]})
+    schema = list_schema({"enum": [*ROLES, "developer", _REPLY]})
     stand_in = "copies"
 
     def check_entries(self, entries: tuple[str, ...]) -> None:
         for role in entries:
-            if role not in (*ROLES, "developer"):
-                advice = f"{suggestion(role, ROLES)} For a text, use copies."
+            if role not in (*ROLES, "developer", _REPLY):
+                advice = f"{suggestion(role, [*ROLES, _REPLY])} For a text, use copies."
                 raise RequestError(f"copies_of lists roles, and {quote(role)} is none. {advice}")
 
     def roles_read(self, rule: Rule) -> set[str]:
-        return {"system" if role == "developer" else role for role in rule.entries("copies_of")}
+        roles = set(rule.entries("copies_of")) - {_REPLY}
+        return {"system" if role == "developer" else role for role in roles}
 
     def finder(self, rule: Rule) -> Copies | None:
-        if rule.entries("copies"):
+        if rule.entries("copies") or not self.roles_read(rule):
             return None  # that selector's index has the messages too, so no copy is found twice
         return _index_of(rule, _sources_of(rule))
 
-    def notes(self, rule: Rule) -> list[str]:
-        return [f"It protects each chat's messages from {listed(rule.entries('copies_of'))}."]
+    def finders(self, rule: Rule) -> Iterator[Finder]:
+        yield from super().finders(rule)
+        if _REPLY in rule.entries("copies_of"):
+            yield _repeats_of(rule)
+
+    def judges_text_alone(self, rule: Rule) -> bool:
+        return _REPLY in rule.entries("copies_of")
+
+    def notes(self, rule: Rule) -> Iterator[str]:
+        if roles := [role for role in rule.entries("copies_of") if role != _REPLY]:
+            yield f"It protects each chat's messages from {listed(roles)}."
+        if self.judges_text_alone(rule):
+            where = "" if rule.scope else " in prose, outside the rows of tables"
+            yield f"It keeps a reply from repeating itself{where}."
+
+
+def _repeats_of(rule: Rule) -> Repeats:
+    """Code and tables repeat themselves for good reasons, so by default those are left alone."""
+    run = rule.option("run", _RUN.default)
+    effect = rule.effect if rule.scope else rule.effect._replace(reach=PROSE)
+    entry = Entry(f"{run} repeated words", "copies_of", False, effect, rule.origin)
+    return Repeats(run, entry, skips_tables=not rule.scope)
 
 
 def _sources_of(rule: Rule) -> list[Source]:

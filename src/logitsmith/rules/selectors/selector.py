@@ -168,6 +168,10 @@ class FinderSelector(Selector, ABC):
         """Returns the roles whose messages the finder needs. It gets them in `rule.messages`."""
         return ()
 
+    def judges_text_alone(self, rule: Rule) -> bool:
+        """Whether a text can break the rule where there is no chat."""
+        return not self.roles_read(rule)
+
     def warnings(self, rule: Rule) -> Iterable[Remark]:
         """Returns the ways in which the rule does less than it says, for replies and `explain`."""
         return ()

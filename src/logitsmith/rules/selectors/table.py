@@ -3,7 +3,6 @@
 from typing import cast
 
 from logitsmith.rules.allowing import allowed_roles
-from logitsmith.rules.options import COMMON_OPTIONS, Option
 from logitsmith.rules.rule import Rule
 from logitsmith.rules.selectors import characters, copies, detect, phrases, tokens
 from logitsmith.rules.selectors.selector import FinderSelector, Selector
@@ -24,15 +23,6 @@ _ROWS = (
     copies.CopiesOfSelector(),
 )
 SELECTORS: dict[str, Selector] = {selector.name: selector for selector in _ROWS}
-
-
-def all_options() -> dict[str, Option]:
-    """Returns every option by its name."""
-    options = dict(COMMON_OPTIONS)
-    for selector in SELECTORS.values():
-        for option in selector.options:
-            options[option.name] = option
-    return options
 
 
 def selectors_of(rule: Rule) -> list[Selector]:
