@@ -20,6 +20,7 @@ from benchmarks import (
     required,
     scaling,
     serving,
+    shape,
     steps,
 )
 from benchmarks.peers import Setup
@@ -62,6 +63,9 @@ def main(folder: str) -> None:
         "quality": quality.bans,
         "distortion": distortion.excess_kl,
         "require": required.words,
+        "limits": shape.limits,
+        "loops": shape.loops,
+        "pairs": shape.pairs,
         "quotations": grounding.quotations,
         "links": grounding.links,
         "proxy-llama": proxy.llama_server,
@@ -88,6 +92,7 @@ def main(folder: str) -> None:
     parser.add_argument("--ollama", default=os.environ.get("OLLAMA", "ollama"))
     parser.add_argument("--questions", help="JSON Lines with source, question and answer")
     parser.add_argument("--grounding-model", help="for quotations and links; default: SmolLM2-360M")
+    parser.add_argument("--shape-model", help="for limits and pairs; default: SmolLM2-360M")
     given = parser.parse_args()
     if unknown := set(given.only) - benchmarks.keys():
         parser.error(f"there is no benchmark {min(unknown)}")
@@ -108,6 +113,7 @@ def main(folder: str) -> None:
         given.ollama,
         given.questions,
         given.grounding_model,
+        given.shape_model,
     )
     row("Work", "logitsmith", "Baseline", "Ratio (quartiles)")
     for name in given.only or benchmarks:

@@ -28,6 +28,7 @@ class Setup:
     ollama: str = "ollama"
     questions: str | None = None  # JSON Lines, each with a source, a question and its answer
     grounding_model: str | None = None
+    shape_model: str | None = None
 
     def ours(self, *more: object, model: object = None) -> AbstractContextManager[Any]:
         sizes = ["--threads", self.threads, "--parallel", SLOTS, "--context", CONTEXT]

@@ -64,6 +64,12 @@ LIMITS = [
         Result("I ran."),
     ),
     Case(
+        "nor is a bare title",
+        ["Intro|\n\n|I| ran| far| and| fast|.", "Intro|\n\n|We| hid|."],
+        words(max=4),
+        Result("Intro\n\nWe hid.", rewinds=1),
+    ),
+    Case(
         "an open quotation is closed",
         ['"|I| ran|.| It| hid| well|."'],
         words(max=3),
@@ -230,7 +236,10 @@ def test_the_reply(models, case, backend):
 
 @pytest.mark.parametrize("backend", BACKENDS)
 def test_a_sentence_that_cannot_be_made_to_fit_keeps_to_the_bound_and_says_so(models, backend):
-    with models.wanting(["I| ran| far| and| fast| today", "We| hid| far| off| all| day", "So| did| all| of| us"], backend) as model:
+    with models.wanting(
+        ["I| ran| far| and| fast| today", "We| hid| far| off| all| day", "So| did| all| of| us"],
+        backend,
+    ) as model:
         rules = words(max=4).ban(chars=".!?。！？।")
         reply = model.chat("?", rules=rules, temperature=0, max_tokens=40)
     assert len(reply.text.split()) <= 4

@@ -73,9 +73,9 @@ def test_the_last_resort_finds_a_way_past_a_ban():
     assert not REFUND.ban(regex=["la refund"]).violations(reply.text)
 
 
-def test_stop_strings_wait():
-    assert say("a|\n|refund|\n|b", rules=REFUND, stop="\n").text == "a\nrefund"
-    assert say("refund|s\n|refund|.", rules=REFUND, stop="\n").text == "refunds\nrefund."
+def test_a_stop_string_is_an_attempt_to_end():
+    assert say("a|\n|refund|\n|b", rules=REFUND, stop="\n").text == "a refund"
+    assert say("refund|s\n|refund|.", "refund|.", rules=REFUND, stop="\n").text == "refund."
 
 
 def test_no_room_is_an_error():

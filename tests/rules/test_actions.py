@@ -69,7 +69,7 @@ def test_each_is_saved_and_comes_back(rule, tmp_path):
         ({"action": "replace", "value": "a", "ids": [1]}, "replace cannot select ids"),
         ({"action": "replace", "value": "a", "copies": ["a"]}, "replace cannot select copies"),
         ({"action": "halt", "tokens": ["a"]}, "halt cannot select tokens"),
-        ({"action": "require", "regex": ["a"]}, "Use words, substrings"),
+        ({"action": "require", "chars": "a"}, "Use words, substrings, regex"),
         ({"action": "require", "words": ["a"], "value": 1}, "takes no value"),
         ({"action": "require", "words": ["a"], "scope": ["tools"]}, "the answer alone"),
         ({"action": "only", "copies": ["a"]}, "only cannot select phrases"),

@@ -31,7 +31,7 @@ def bias_for_debts(goals: Goals, position: int, room: int, start: int = 0) -> fl
 
 def is_pressing(quotas: Sequence[Quota], room: float, overtime: int | None) -> bool:
     """Whether the time has come to steer for some quotas, with so much `room` left."""
-    return overtime is not None or room < _AMPLE_ROOM * sum(quota.times for quota in quotas)
+    return overtime is not None or room < _ample_room(quotas)
 
 
 def share_of_turn(
@@ -46,13 +46,19 @@ def share_of_turn(
     if not is_pressing(quotas, room, overtime):
         return 0
     times = sum(other.times for other in quotas)
-    pressing_since = position + room - _AMPLE_ROOM * times
+    pressing_since = position + room - _ample_room(quotas)
     if overtime is not None:
         pressing_since = min(pressing_since, overtime)
     waited = position - max(pressing_since, quota.last_paid)
     # A turn is short enough that the last match, however late, still has room.
     turn = min(_LONGEST_TURN, (room + waited - _MATCH_ROOM * times) / (quota.times + 2))
     return (waited + 1) / max(turn, 1)
+
+
+def _ample_room(quotas: Sequence[Quota]) -> int:
+    """What can come only after a sentence's end needs twice the room, and one more sentence."""
+    waiting = [2 * quota.times + 1 for quota in quotas if quota.opener]
+    return _AMPLE_ROOM * (sum(waiting) + sum(quota.times for quota in quotas if not quota.opener))
 
 
 def check_room_for_debts(needed: int, room: int) -> None:

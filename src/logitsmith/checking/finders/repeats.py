@@ -1,6 +1,7 @@
 """Finds runs of words that a growing text has said before, which is how a loop shows."""
 
 from bisect import bisect_left
+from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -23,7 +24,7 @@ class _Indexed(NamedTuple):
         run_start: Where the run begins that it completes, or None if there is no such run.
         key: That run's.
         is_new: Whether the text has not had this word before.
-        is_repeat: Whether it has had that run.
+        is_repeat: Whether it has had that run too often.
     """
 
     word: Word
@@ -34,7 +35,7 @@ class _Indexed(NamedTuple):
 
 
 class Repeats(Finder):
-    """Looks for `run` words in a row that stand earlier in the same text.
+    """Looks for `run` words in a row that stand earlier in the same text, `allowed` times already.
 
     >>> repeats = Repeats(3, Entry("a repeat", "copies_of"))
     >>> [(m.start, m.end) for m in repeats.scan("So it goes. And so it goes.", 0).matches]
@@ -43,13 +44,16 @@ class Repeats(Finder):
 
     reads_syntax = False
 
-    def __init__(self, run: int, entry: Entry, *, skips_tables: bool = False) -> None:
-        self._run = run
-        self._entry = entry
-        self._skips_tables = skips_tables
+    def __init__(
+        self, run: int, entry: Entry, *, allowed: int = 1, skips_tables: bool = False
+    ) -> None:
+        self.run = run
+        self.entry = entry
+        self.allowed = allowed
+        self.skips_tables = skips_tables
 
     def for_one_text(self) -> Finder:
-        return _Index(self._run, self._entry, skips_tables=self._skips_tables)
+        return _Index(self)
 
     def scan(self, text: str, start: int) -> Scan:
         return self.for_one_text().scan(text, start)
@@ -60,14 +64,15 @@ class _Index(Finder):
 
     reads_syntax = False
 
-    def __init__(self, run: int, entry: Entry, *, skips_tables: bool) -> None:
-        self._halves = 2 * run  # a character of a script without spaces is half a word
-        self._entry = entry
-        self._skips_tables = skips_tables
+    def __init__(self, repeats: Repeats) -> None:
+        self._halves = 2 * repeats.run  # a character of a script without spaces is half a word
+        self._entry = repeats.entry
+        self._allowed = repeats.allowed
+        self._skips_tables = repeats.skips_tables
         self._text = ""
         self._words: list[_Indexed] = []
         self._said: set[str] = set()
-        self._runs: set[int] = set()
+        self._runs = Counter[int]()
 
     def scan(self, text: str, start: int) -> Scan:
         self._forget_changes(text)
@@ -87,11 +92,8 @@ class _Index(Finder):
         """Returns where a run could begin that more words would make a repeat."""
         hold = len(self._text)
         for indexed, halves in self._last_words():
-            is_ruled_out = indexed.is_new or halves >= self._halves
-            if is_ruled_out and hold < len(self._text):
-                may_grow = self._words[-1].word.may_grow and not indexed.is_new
-                return indexed.word.start if may_grow else hold
-            if is_ruled_out and not indexed.word.may_grow:
+            is_whole = not indexed.word.may_grow
+            if is_whole and (indexed.is_new or halves > self._halves):
                 break
             hold = indexed.word.start
         return hold
@@ -112,8 +114,9 @@ class _Index(Finder):
             run.append(indexed.word.folded)
             if halves >= self._halves:
                 key = hash(tuple(run))
-                self._words[-1] = _Indexed(word, indexed.word.start, key, is_new, key in self._runs)
-                self._runs.add(key)
+                self._runs[key] += 1
+                is_repeat = self._runs[key] > self._allowed
+                self._words[-1] = _Indexed(word, indexed.word.start, key, is_new, is_repeat)
                 return
 
     def _forget_changes(self, text: str) -> None:
@@ -126,8 +129,8 @@ class _Index(Finder):
             self._words.pop()
             if last.is_new:
                 self._said.discard(last.word.folded)
-            if not last.is_repeat:
-                self._runs.discard(last.key)
+            if last.run_start is not None:
+                self._runs[last.key] -= 1
 
     def _is_in_table(self, word: Word) -> bool:
         if not self._skips_tables:

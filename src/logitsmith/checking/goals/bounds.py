@@ -54,6 +54,7 @@ class BoundedGoal(Goal, ABC):
 
     def __init__(self, bounds: Bounds, reply: ReplySoFar) -> None:
         self.shapes = not reply.has_format
+        self.paddable = bounds.entry if bounds.least else None
         self._bounds = bounds
         self._reply = reply
 

@@ -58,6 +58,9 @@ class Beginning(Goal):
         text = self._reply.outline.text
         ways = [(len(commonprefix([text, p])), p) for p in self._debt.phrases]  # noqa: RUF071
         kept, phrase = max(ways, key=lambda way: way[0])
+        capitalised = phrase[:1].upper() + phrase[1:]
+        if not kept and self._debt.is_in(capitalised):
+            phrase = capitalised
         if kept == len(phrase):  # its last word has gone on
             return Correction(origin + kept, " ", self._entry)
         return Correction(origin + kept, phrase[kept:], self._entry)
@@ -114,7 +117,9 @@ class Closing(Goal):
 
     def closings(self, place: int) -> Sequence[Correction]:
         if self._ends_with_match(place) and self._is_apart_from_beginning(place):
-            return (Correction(place, "", self._entry),)
+            own = self._own_version(place)
+            again = [] if own is None else [Correction(own, self._phrase, self._entry)]
+            return [Correction(place, "", self._entry), *again]
         if not self._phrase:
             return ()
         before = self._reply.checker.text[self._reply.origin : place]

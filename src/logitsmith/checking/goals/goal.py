@@ -126,12 +126,14 @@ class Goal:
         shapes: Whether it overrides any of those. Then the answer must be free text.
         bans_in_format: Whether its `banned` and `hold` count in JSON and under a grammar too.
         ends_whole: Whether an answer that runs out of tokens must end after a whole sentence.
+        paddable: Its rule's entry, if a loop could meet it.
         debt: That of its quotas, if they have one.
     """
 
     shapes = False
     bans_in_format = False
     ends_whole = False
+    paddable: Entry | None = None
     debt: Debt | None = None
 
     def consume(self, piece: bytes, *, is_last: bool, strict: bool = False) -> None:

@@ -65,10 +65,12 @@ class Ends:
     ) -> End | None:
         """Returns the best end up to a `limit`, for the answer or for the block of an excess.
 
-        If it `may_lack`, the answer need not have all that it owes.
+        If it `may_lack`, the answer need not have all that it owes, and may end in a fragment.
         """
         is_in_lines = bool(excess and (excess.is_in_lines or excess.block == "line"))
-        worst = _UNFINISHED if is_in_lines else _FRAGMENT
+        worst = _FRAGMENT if may_lack else _LEFT_OPEN  # a fragment is often a bare heading
+        if is_in_lines:
+            worst = _UNFINISHED
         graded = [(self._grade(one), one) for one in self._stretches_until(limit)]
         graded = [(grade, one) for grade, one in reversed(graded) if grade <= worst]
         if not is_in_lines:

@@ -86,16 +86,19 @@ class Shaper:
         self._reply = goals.reply
         self._ends = Ends(parts, goals)
         self._closing: _Closing | None = None
-        self._padding: PaddingGuard | None = None
+        paddable = next((goal.paddable for goal in goals.shaping if goal.paddable), None)
+        self._padding = PaddingGuard(goals.reply, paddable) if paddable else None
         self._led_until = 0  # the end of the last text that was written for the model to go on from
         self._draws = Counter[int]()  # of a sentence, by its start
         self._best: dict[int, _Shortened] = {}
         self._corrections = Counter[int]()  # by their place
-        self._refusals = Counter[int]()  # of ends, by the answer's number of words
+        self._refusals = Counter[tuple[int, bool]]()  # of ends, by the words so far, and if owing
 
     def banned(self, verdict: Verdict) -> list[Match]:
         """Returns what the last token has completed, that the goals want drawn again."""
         found = [match for goal in self._goals.banning for match in goal.banned()]
+        if found and self._goals.shaping and not self._padding:  # a model that is denied may loop
+            self._padding = PaddingGuard(self._reply, found[0].entry._replace(selector="goal"))
         if self._padding and self._reply.is_answering and not self._is_led():
             found += self._padding.banned(self._ends.fixed)
         return [m for m in found if verdict.end is None or m.end <= verdict.end]
@@ -154,7 +157,8 @@ class Shaper:
 
     def _ends_whole(self) -> bool:
         """An answer that was made to go on must not be left chopped either."""
-        return bool(self._padding) or any(goal.ends_whole for goal in self._goals.shaping)
+        is_padded = self._padding is not None and self._reply.overtime is not None
+        return is_padded or any(goal.ends_whole for goal in self._goals.shaping)
 
     def _is_led(self) -> bool:
         return bool(self._closing) or len(self._checker.text) <= self._led_until
@@ -209,7 +213,7 @@ class Shaper:
             self._remember(start, early)
         lacking = [] if goes_on else [*ends.faults(End(limit)).shortfalls]
         if excess and self._source.ask_again([excess.fault, *lacking]):
-            return self._asked_again(start, cause)
+            return Revision(None, cause, start)
         if self._source.can_redraw and draws + 1 < len(_WANTED_ODDS):
             return self._redraw(start, cause, is_last=draws + 2 == len(_WANTED_ODDS))
         best = self._best.pop(start, None)
@@ -276,9 +280,13 @@ class Shaper:
         closings = [way for goal in goals.shaping for way in goal.closings(place)]
         lacking = [*self._ends.faults(End(place)).shortfalls]
         owed = [one for one in lacking if all(one.cause != way.entry for way in closings)]
-        if (owed or self._has_only_been_led(place)) and (revision := self._go_on(place, owed)):
+        # What the answer still owes goes before an ending that the model has written by itself.
+        before = max(min([place, *(way.place for way in closings)]), self._ends.fixed)
+        if owed and (revision := self._go_on(before, owed)):
             return revision
-        if len(owed) == len(lacking) and not any(way.text for way in closings):
+        if self._has_only_been_led(place) and (revision := self._go_on(place, ())):
+            return revision
+        if len(owed) == len(lacking) and not (closings and closings[0].text):
             return None
         end = self._ends.completed(End(place), may_lack=bool(owed))
         if end:
@@ -305,21 +313,19 @@ class Shaper:
         """Takes an end back, or returns None if the model has been asked too often."""
         reply = self._reply
         cause = next((one.cause for one in owed if one.cause), None)
-        if owed and self._source.ask_again(owed):
-            return self._asked_again(place, cause)
-        words = count_words(self._checker.text, reply.origin, place)
-        refusals = self._refusals[words]
-        self._refusals[words] += 1
         position = self._ends.position_of(place)
-        has_room = self._source.room_after(position) != 0
-        if not (self._source.can_redraw and has_room) or refusals >= (
-            _MOST_REFUSALS if owed else 1
-        ):
-            return None
         if owed:
             reply.begin_overtime(position)
-        if cause and not self._padding:
-            self._padding = PaddingGuard(reply, cause)
+        if owed and self._source.ask_again(owed):
+            return Revision(None, cause, place)
+        words = count_words(self._checker.text, reply.origin, place)
+        refusals = self._refusals[words, bool(owed)]
+        self._refusals[words, bool(owed)] += 1
+        has_room = self._source.room_after(position) != 0
+        if not (self._source.can_redraw and has_room) or refusals >= (
+            _MOST_REFUSALS if owed else 2
+        ):
+            return None
         if opener := self._opener(place, position, refusals):
             return self._lead(Correction(place, opener, cause))
         also = self._source.end_tokens()
@@ -359,11 +365,10 @@ class Shaper:
         if place < self._ends.fixed or self._checker.text.startswith(text, place):
             return None
         self._corrections[place] += 1
-        return (
-            self._lead(Correction(place, text, quota.entry))
-            if self._corrections[place] == 1
-            else None
-        )
+        if self._corrections[place] > 1:
+            return None
+        self._reply.begin_overtime(self._ends.position_of(place))
+        return self._lead(Correction(place, text, quota.entry))
 
     def _pressing_quotas(self) -> list[Quota]:
         position = len(self._sequence)
@@ -380,7 +385,7 @@ class Shaper:
         origin = self._reply.origin
         faults = self._ends.faults(End(self._reply.span[1])).shortfalls_of(cause)
         if faults and not (text and self._source.can_redraw) and self._source.ask_again(faults):
-            return self._asked_again(origin, cause)
+            return Revision(None, cause, origin)
         self._corrections[place] += 1
         if self._corrections[place] > _MOST_CORRECTIONS or place < self._ends.fixed:
             return None
@@ -395,9 +400,6 @@ class Shaper:
         own = self._checker.text[origin:].lstrip()
         gap = "\n\n" if has_word(phrase) else ""
         return self._write(origin, phrase + gap + own, cause)
-
-    def _asked_again(self, place: int, cause: Entry | None) -> Revision:
-        return Revision(None, cause, place)
 
     def _lead(self, correction: Correction) -> Revision:
         """Writes a text from which the model goes on."""
