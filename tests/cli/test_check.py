@@ -119,3 +119,15 @@ def test_it_imports_nothing_that_is_slow_and_of_no_use_to_it(write, tmp_path):
     assert b"1 violation" in done.stderr
     slow = {b"fastapi", b"llama_cpp", b"logitsmith.sampling", b"tokenizers", b"torch"}
     assert not slow.intersection(done.stdout.split())
+
+
+def test_a_word_limit_and_a_loop_are_found(cli, write):
+    Rules().count("bullets", min=1).ban(copies_of=["reply"], run=3).save("shape.json")
+    draft = write("draft.md", "So it goes.\nSo it goes on.\n")
+    result = cli("check", "--max-words", 6, "--finish", "--rules", "shape.json", draft)
+    assert result.out.splitlines() == [
+        "draft.md:2:1: 'So it goes' matches '3 repeated words'",
+        "draft.md:2:12: it must have at most 6 words, and 'on.' is beyond that",
+        "draft.md:2:15: it must have at least 1 bullet",
+    ]
+    assert "--finish is not checked" in result.err

@@ -229,6 +229,15 @@ EDGES = [
 ]
 
 
+@pytest.mark.parametrize("backend", ["local", "rewind"])
+def test_a_loop_does_not_meet_a_minimum(models, backend):
+    loop = " We| sing| the| same| old| song| all| night|."
+    scripts = ["|".join([loop] * 6), "|".join([*[loop] * 3, " Then| dawn| came| at| last|."])]
+    with models.wanting(scripts, backend) as model:
+        reply = model.chat("?", rules=words(min=28), temperature=0)
+    assert reply.text.endswith("night. Then dawn came at last.")
+
+
 @on_every_backend([*LIMITS, *MINIMA, *EDGES])
 def test_the_reply(models, case, backend):
     models.check(case, backend)

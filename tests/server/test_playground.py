@@ -464,6 +464,23 @@ def test_replacements_required_words_and_a_halt_are_shown(visit):
         expect(page.locator("#ruled [role=status]")).to_contain_text("ended by a rule")
 
 
+def test_a_count_ends_the_reply_and_judges_a_pasted_text(visit):
+    with wanting("I| ran|.| It| hid| well|.") as model, serving_model(model) as server:
+        page = visit(server)
+        compare(page, counts="At most 4 words\n1 to 3 sentences")
+        finished(page)
+        expect(page.locator("#ruled .reply")).to_have_text(
+            "I ran. It hid wellfor “at most 4 words”"
+        )
+        expect(page.locator("#selected")).to_contain_text("The answer has 1 to 3 sentences.")
+        page.fill("#counts", "at most 2 words per sentence\n2 bullets")
+        page.fill("#pasted", "I ran. It hid well.")
+        expect(page.locator("#matches mark")).to_have_text(["well."])
+        expect(page.locator("#matches")).to_contain_text("It needs at least 2 bullets.")
+        page.fill("#counts", "short")
+        expect(page.locator("#matches")).to_contain_text("Counts: Write “short” as in")
+
+
 def test_a_tool_call_stands_apart_with_its_rewinds(visit):
     call = '<¦tool_call>¦\n{"name": "send", "arguments": {"body": "¦%s¦"}}\n¦</tool_call>'
     template = chat_template("Qwen-Qwen2.5-7B-Instruct")

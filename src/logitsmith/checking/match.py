@@ -169,6 +169,11 @@ class Entry(NamedTuple):
         return self.selector == "detect"
 
     @property
+    def is_goal(self) -> bool:
+        """Whether it stands for a rule about the whole answer. Its text says what that asks."""
+        return self.selector == "goal"
+
+    @property
     def is_on_writing(self) -> bool:
         """Whether it is about how a model writes, so that it means nothing in other texts."""
         is_number = self.is_detector and self.text == "number"

@@ -77,7 +77,10 @@ class _Index(Finder):
     def scan(self, text: str, start: int) -> Scan:
         self._forget_changes(text)
         self._text = text
+        hold = len(text)
         for word in words_from(text, self._words[-1].word.end if self._words else 0):
+            if word.is_optional and word.end + _MARGIN > len(text):  # it may yet be a word
+                hold = min(hold, word.start)
             if not (word.is_optional or self._is_in_table(word)):
                 self._add(word)
         first = bisect_left(self._words, start, key=lambda indexed: indexed.word.start)
@@ -86,7 +89,7 @@ class _Index(Finder):
             for one in self._words[first:]
             if one.is_repeat and one.run_start is not None and one.run_start >= start
         ]
-        return Scan(max(self._hold(), start), matches)
+        return Scan(max(min(hold, self._hold()), start), matches)
 
     def _hold(self) -> int:
         """Returns where a run could begin that more words would make a repeat."""

@@ -19,7 +19,7 @@ class Bounds(NamedTuple):
     """A `count` rule.
 
     Attributes:
-        counted: What it counts, as in "words" or "matches of 'cat'".
+        counted: What it counts, as in "words" or "of 'cat'".
         per: The kind of block that it is for, or None for the whole answer.
         entry: Its text says all that, as in "at most 60 words".
     """
@@ -33,7 +33,8 @@ class Bounds(NamedTuple):
     def phrase(self, limit: str, amount: float) -> str:
         """Returns one bound in words. `limit` is "at least" or "at most"."""
         each = f" in each {self.per}" if self.per else ""
-        return f"{limit} {amount:,} {self.counted}{each}"
+        counted = self.counted.removesuffix("s") if amount == 1 else self.counted
+        return f"{limit} {amount:,} {counted}{each}"
 
 
 class Counted(NamedTuple):

@@ -98,7 +98,8 @@ class Shaper:
         """Returns what the last token has completed, that the goals want drawn again."""
         found = [match for goal in self._goals.banning for match in goal.banned()]
         if found and self._goals.shaping and not self._padding:  # a model that is denied may loop
-            self._padding = PaddingGuard(self._reply, found[0].entry._replace(selector="goal"))
+            cause = found[0].entry._replace(selector="goal")
+            self._padding = PaddingGuard(self._reply, cause)
         if self._padding and self._reply.is_answering and not self._is_led():
             found += self._padding.banned(self._ends.fixed)
         return [m for m in found if verdict.end is None or m.end <= verdict.end]
@@ -107,7 +108,7 @@ class Shaper:
         """Judges a token that no rule on text has acted on. `reason` is set if it is the last."""
         if not self._reply.is_answering:
             return None
-        if cut := self._closed():
+        if not verdict.stop_string and (cut := self._closed()):
             return cut
         if self._closing and verdict.end is None:
             return None

@@ -235,6 +235,8 @@ class Trace(Observer):
 def _cause(entry: Entry) -> Note:
     if not is_visible(entry):
         return {"effect": "server"}
+    if entry.is_goal:
+        return {"effect": "goal", "text": entry.text}
     return {"effect": entry.effect.kind, "text": entry.text, "keep": entry.effect.keep}
 
 

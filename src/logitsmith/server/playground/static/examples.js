@@ -30,6 +30,7 @@ export const EXAMPLES = {
     max_tokens: 8,
   },
   Require: { prompt: "Describe a beach in one sentence.", required: "seagulls" },
+  "Word limit": { prompt: "Write an essay about bridges.", counts: "at most 40 words", max_tokens: 80 },
   "Tool call": {
     prompt: "Which city is the capital of France? Look up its weather.",
     words: "Paris",

@@ -19,6 +19,8 @@ export function readRules() {
     swaps: lines("swaps").map(swap),
     masked: names("masked").length ? [{ action: "replace", value: "[removed]", detect: names("masked") }] : [],
     required: lines("required").map((line) => ({ action: "require", words: [line] })),
+    counts: lines("counts").map(count),
+    finish: byId("finish").checked ? [{ action: "finish" }] : [],
     regex: ban("regex", value("regex").split("\n").filter((line) => line.trim())), // its spaces count
     json: jsonRules(),
     choose: listedRules(),
@@ -67,6 +69,19 @@ function swap(line) {
   const [, old, value] = line.match(/^([^=]+?)\s*=\s*(.*)$/) ?? [];
   if (!old) throw new Problem({ message: `Write “${line}” as old = new.`, field: "swaps" });
   return { action: "replace", words: [old], value };
+}
+
+function count(line) {
+  const form = /^(at most |at least |exactly |(\d+) to )?(\d+) (\w+?)s?(?: (?:per|in each) (\w+))?$/;
+  const [, bound = "exactly ", least, number, unit, per] = line.toLowerCase().match(form) ?? [];
+  if (!unit) {
+    const examples = "“at most 60 words”, “3 to 5 bullets” or “at most 20 words per sentence”";
+    throw new Problem({ message: `Write “${line}” as in ${examples}.`, field: "counts" });
+  }
+  const rule = { action: "count", unit: `${unit}s` };
+  if (bound !== "at most ") rule.min = Number(least ?? number);
+  if (bound !== "at least ") rule.max = Number(number);
+  return per ? { ...rule, per } : rule;
 }
 
 function tools(isChat) {

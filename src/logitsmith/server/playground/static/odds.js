@@ -34,6 +34,7 @@ export function showOdds(step) {
 /** Names the rule behind a rewind or a lowered phrase. */
 export function nameOf({ effect, text, keep }) {
   if (effect === "server") return "the server's rule";
+  if (effect === "goal") return `for “${text}”`;
   const verb = { ban: "ban on", halt: "halt at", replace: "replace" }[effect] ?? `bias ${signed(Math.log(keep))} on`;
   return `${verb} “${text}”`;
 }

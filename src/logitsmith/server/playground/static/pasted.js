@@ -38,11 +38,13 @@ function shown(characters, { violations, count: total }) {
   const cut = total > violations.length ? `, of which the first ${violations.length.toLocaleString("en")} are marked` : "";
   return [
     element("p", "summary", `${matches} ${matches === "1" ? "match" : "matches"}${cut}.`),
-    ...missing.map(({ entry }) => element("p", "warning", `The required “${entry}” is missing.`)),
+    ...missing.map(({ entry }) => element("p", "warning", lacking(entry))),
     spans.length ? element("p", "judged", ...marked(characters, spans)) : "",
     element("p", "note", UNCHECKED),
   ];
 }
+
+const lacking = (entry) => (/^at least \d/.test(entry) ? `It needs ${entry}.` : `The required “${entry}” is missing.`);
 
 /** Where matches overlap, the later one marks only what is left of it. */
 function* marked(characters, spans) {

@@ -21,6 +21,8 @@ const NAME_OF_INPUT = {
   swaps: "Replace",
   masked: "Mask",
   required: "Require words",
+  counts: "Counts",
+  finish: "Counts",
   regex: "Ban regexes",
   json: "More rules",
   choose: "List file",
