@@ -102,7 +102,7 @@ def sampling(setup: Setup) -> None:
 
     def ours(plan: LocalPlan) -> float:
         choice = LocalReply(plan, [0], 0, 999)
-        return 1e6 * seconds(lambda: choice.advance(logits), 100)
+        return 1e6 * seconds(lambda: choice.advance(choice.scores_of(logits)), 100)
 
     def their_step(chain: object) -> None:
         ctypes.memmove(records.ctypes.data, fresh.ctypes.data, fresh.nbytes)

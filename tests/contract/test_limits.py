@@ -61,13 +61,6 @@ STOPS = [
         {"stop": [";"]},
     ),
     Case(
-        "a stop string waits for a requirement",
-        [CAT],
-        Rules().require(words=["It"]),
-        Result("I saw a cat. It ran", stop_string="."),
-        {"stop": ["."]},
-    ),
-    Case(
         "a stop string waits for min_tokens",
         [CAT],
         Rules(),

@@ -120,6 +120,45 @@ LIMITS = [
         Result("Add 1 and two.", rewinds=1),
     ),
     Case(
+        "a call is not lost",
+        ["I| look|.| One| moment|.|<call>|send |{}|</call>"],
+        Rules().count("sentences", max=1).require(words=["Hi"], at="start"),
+        Result("I look. One moment.", calls=[{}], finish_reason="tool_calls"),
+        {"tools": [tool("send")]},
+    ),
+    Case(
+        "no call comes",
+        [THREE],
+        words(max=8),
+        Result("I ran. It hid well."),
+        {"tools": [tool("a")]},
+    ),
+    Case(
+        "a stop string is not counted",
+        ["I| ran|.| It| hid|\n|User|:| more"],
+        words(max=4),
+        Result("I ran. It hid", stop_string="\nUser:"),
+        {"stop": "\nUser:"},
+    ),
+    Case(
+        "only whitespace is beyond",
+        ["I| ran|.| It| hid|\n"],
+        Rules().count("characters", max=13),
+        Result("I ran. It hid"),
+    ),
+    Case(
+        "a star is no emphasis",
+        ["Pass| *|args| to| it|.| Then| run|."],
+        words(max=5),
+        Result("Pass *args to it."),
+    ),
+    Case(
+        "code that is cut says so",
+        ["```|\n|a| b|\n|c| d|\n|```"],
+        words(max=3),
+        Result("```\na b\n```", finish_reason="length"),
+    ),
+    Case(
         "bounds that cannot both hold",
         [THREE],
         words(max=3).count("sentences", min=9),
@@ -187,6 +226,25 @@ EDGES = [
         Result("I ran.\nKind regards, Al"),
     ),
     Case(
+        "no other sentence makes way for an ending",
+        ["Thank| you|,| Bob|.| It| is| 4711|."],
+        Rules().require(substrings=["Thank you. "], at="end"),
+        Result("Thank you, Bob. It is 4711. Thank you."),
+    ),
+    Case(
+        "finish does not take a decimal point for a full stop",
+        ["I| ran|.| It| costs| 3|.|5|."],
+        Rules().finish(),
+        Result("I ran.", finish_reason="length"),
+        {"max_tokens": 7},
+    ),
+    Case(
+        "a refrain, once a minimum is met",
+        ["Oh|." + "| We| sing| the| same| old| song| all| night|." * 5],
+        words(min=5),
+        Result("Oh." + " We sing the same old song all night." * 5),
+    ),
+    Case(
         "an ending within a limit",
         [THREE],
         words(max=6).require(substrings=["The end."], at="end"),
@@ -232,10 +290,14 @@ EDGES = [
 @pytest.mark.parametrize("backend", ["local", "rewind"])
 def test_a_loop_does_not_meet_a_minimum(models, backend):
     loop = " We| sing| the| same| old| song| all| night|."
-    scripts = ["|".join([loop] * 6), "|".join([*[loop] * 3, " Then| dawn| came| at| last|."])]
+    scripts = [
+        "|".join([loop] * 6),
+        "|".join([*[loop] * 3, " Then| dawn| came|" + " and| we| all| went| home| to| bed|."]),
+    ]
     with models.wanting(scripts, backend) as model:
-        reply = model.chat("?", rules=words(min=28), temperature=0)
-    assert reply.text.endswith("night. Then dawn came at last.")
+        reply = model.chat("?", rules=words(min=34), temperature=0)
+    assert reply.text.count("night") == 3
+    assert "Then dawn" in reply.text
 
 
 @on_every_backend([*LIMITS, *MINIMA, *EDGES])
@@ -286,3 +348,18 @@ def test_what_the_client_wrote_is_not_counted(models, backend):
     with models.wanting([THREE], backend) as model:
         reply = model.chat(chat, rules=words(max=3), temperature=0, continue_final_message=True)
     assert reply.text == " It hid well."
+
+
+@pytest.mark.parametrize("backend", ["local", "rewind"])
+def test_a_fence_that_the_client_opened_is_not_opened_again(models, backend):
+    chat = [{"role": "user", "content": "?"}, {"role": "assistant", "content": "```\nx"}]
+    with models.wanting([f"```\nx|\n|```|\n|{THREE}"], backend) as model:
+        reply = model.chat(chat, rules=words(max=3), temperature=0, continue_final_message=True)
+    assert reply.text == "\n```\nI ran."
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_a_closer_that_is_banned_is_not_written(models, backend):
+    with models.wanting(['Oh|.| "|I| ran|.| It| hid|."'], backend) as model:
+        reply = model.chat("?", rules=words(max=4).ban(regex=[r'ran\."']), temperature=0)
+    assert reply.text == "Oh."

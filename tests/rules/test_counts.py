@@ -6,6 +6,7 @@ import pytest
 
 from logitsmith import RequestError, Rules, Vocabulary
 from logitsmith.checking.finders.repeats import Repeats
+from logitsmith.checking.goals.goals import faults_in
 from logitsmith.checking.match import Entry
 from logitsmith.rules.compiled.goals import goals_for
 from logitsmith.rules.rule_set import RuleSet
@@ -110,6 +111,15 @@ def test_a_conflict_does_not_show_the_servers_bound():
     with pytest.raises(RequestError, match="at least 50 words") as raised:
         goals_for(RuleSet.join(servers, rules_of(Rules().count("words", min=50))))
     assert "37" not in str(raised.value)
+
+
+def test_no_advice_to_a_model_quotes_the_servers_bans_or_patterns():
+    rules = Rules().count(words=["zebra", "quagga"], max=0).require(regex=["OKAPI-.."])
+    rules = rules.count(regex=["GNU-.."], min=2).require(regex=["ELAND-.."], at="start")
+    faults = faults_in("A zebra.", goals_for(rules_of(rules).as_servers())).all()
+    assert len(faults) == 4
+    told = " ".join(fault.advice + fault.notice.message for fault in faults)
+    assert not any(name in told for name in ("quagga", "OKAPI", "GNU", "ELAND"))
 
 
 def test_explain_says_what_they_do_and_an_export_what_it_loses():

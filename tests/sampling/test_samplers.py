@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from logitsmith.sampling.candidates import top_positions
+from logitsmith.sampling.candidates import Candidates, top_positions
 from logitsmith.sampling.chain import Chain
 from logitsmith.sampling.draw import draw
 from logitsmith.sampling.history import History
@@ -34,7 +34,9 @@ def softmax(ids, logits):
 
 
 def ours(logits, past=None, order=None, **fields):
-    left = Chain(Settings(**fields), order).narrow(np.array(logits, np.float32), past or history())
+    left = Chain(Settings(**fields), order).narrow(
+        Candidates(np.array(logits, np.float32)), past or history()
+    )
     return softmax(range(len(left)) if left.ids is None else left.ids, left.logits)
 
 
@@ -150,7 +152,9 @@ def test_adaptive_p_equals_llama_cpps_step_after_step(target, decay, monkeypatch
     for logits in map(random_logits, range(15)):
         logits[logits < np.sort(logits)[-6]] = -np.inf
         expected, drawn = apply(sampler, logits)
-        assert_same(softmax(range(SIZE), chain.narrow(logits.copy(), past).logits), expected)
+        assert_same(
+            softmax(range(SIZE), chain.narrow(Candidates(logits.copy()), past).logits), expected
+        )
         lib.llama_sampler_accept(sampler, drawn)
         monkeypatch.setattr("logitsmith.sampling.chain.draw", lambda *_, token=drawn: token)
         chain.sample(logits, past)
@@ -236,18 +240,29 @@ def test_the_draw_follows_the_distribution(size):
     random, logits = np.random.default_rng(0), np.full(size, -np.inf, np.float32)
     places, p = [0, 1, size // 2, size - 1], np.array([0.1, 0.2, 0.3, 0.4])
     logits[places] = np.log(p)
-    draws = [draw(logits, random, size) for _ in range(5000)]
+    draws = [draw(Candidates(logits), random, size) for _ in range(5000)]
     counts = np.array([draws.count(place) for place in places])
     assert counts.sum() == 5000
     assert ((counts - 5000 * p) ** 2 / (5000 * p)).sum() < 16.3  # chi-squared, p = 0.001
 
 
+@pytest.mark.parametrize("size", [40, 700, 3000])
+def test_the_draw_is_the_same_from_a_whole_row_and_from_its_tokens_in_any_order(size):
+    for seed in range(200):
+        random = np.random.default_rng(seed)
+        ids = random.permutation(size)[:30]
+        row = np.full(size, -np.inf, np.float32)
+        row[ids] = random.normal(size=30)
+        position = draw(Candidates(row[ids], ids), np.random.default_rng(seed), size)
+        assert ids[position] == draw(Candidates(row), np.random.default_rng(seed), size)
+
+
 def test_a_block_of_many_unlikely_tokens_wins_its_share():
     random, logits = np.random.default_rng(0), np.full(1024, -np.inf, np.float32)
     logits[0], logits[256:512] = np.log(256), 0
-    assert np.mean([draw(logits, random, 1024) > 0 for _ in range(5000)]) == pytest.approx(
-        0.5, abs=0.025
-    )
+    assert np.mean(
+        [draw(Candidates(logits), random, 1024) > 0 for _ in range(5000)]
+    ) == pytest.approx(0.5, abs=0.025)
 
 
 @pytest.mark.parametrize("count", [1, 40, 500, 5000])

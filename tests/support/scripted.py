@@ -54,19 +54,33 @@ def toy_vocabulary(*words, template=TEMPLATE, controls=()):
 class ScriptedEngine:
     """`script(tokens)` gives the logits after those tokens. It checks its caller's bookkeeping."""
 
-    def __init__(self, script, width, *, slots=4, context=2048, trained=1 << 20, can_crop=True):
+    def __init__(
+        self,
+        script,
+        width,
+        *,
+        slots=4,
+        context=2048,
+        trained=1 << 20,
+        can_crop=True,
+        is_async=False,
+    ):
         self.script, self.width, self.slots, self.context = script, width, slots, context
         self.trained_context, self.needs_checkpoints = trained, not can_crop
         self.crops_recent = False
+        self.is_async = is_async
+        self.device = "a script"
         self.caches = [[] for _ in range(slots)]
         self.batches = []
         self._buffer = np.zeros((max(BATCH_ROWS, slots), width), np.float32)
         self._used = 0
 
-    def decode(self, feeds):
+    def decode(self, feeds, meanwhile=None):
         assert sum(len(feed.tokens) for feed in feeds) <= BATCH_TOKENS
         self.batches.append([(feed.slot, len(feed.tokens)) for feed in feeds])
         self._buffer[: self._used] = np.nan  # as in llama.cpp, the last call's rows are gone
+        if meanwhile:
+            meanwhile()
         outputs, used = [], 0
         for feed in feeds:
             cache = self.caches[feed.slot]
@@ -131,6 +145,9 @@ class FixedCosts(StepCosts):
     def __init__(self, cost):
         super().__init__()
         self._cost = cost
+
+    def may_draft(self):
+        return True
 
     def relative(self, replies, size):
         return self._cost(size) / self._cost(replies)

@@ -25,6 +25,7 @@ from logitsmith.text import utf8
 # A long hold is searched whole only when it has grown by this share, so that its cost is linear.
 _GROWTH = 1 / 8
 _NO_RULES = Matcher()
+_NOTHING_FOUND = Verdict([], None)
 
 # Gives further scans of a section's text. Its second argument is where the section begins.
 MoreScans = Callable[[str, int], Iterable[Scan]]
@@ -121,6 +122,9 @@ class Checker:
 
     def piece_at(self, character: int) -> int:
         """Returns the index of the piece in which this character began, or will begin."""
+        last = self.last
+        if character >= last.chars and not last.pending:  # nearly always
+            return len(self._boundaries) - 1
         after = bisect_right(self._boundaries, character, key=_characters_begun)
         return max(after - 1, 0)
 
@@ -148,6 +152,8 @@ class Checker:
         """
         before = self.last
         place, ended = self._append(piece, is_last)
+        if not (ended or is_last or self._stops or self._scanners[-1]):  # nothing judges it
+            return _NOTHING_FOUND
         matches: list[Match] = []
         sections = [*ended, Section(place.state, place.start, place.hold)]
         for number, section in enumerate(sections, before.place.number):
@@ -381,7 +387,7 @@ class Checker:
             self.sections += ended
             begun = [*(section.state for section in ended[1:]), place.state]
             self._scanners += map(self._scanner, begun)
-        self.last = Boundary(len(self.text), pending, place, place.hold, 0, place.hold)
+        self.last = Boundary(len(self.text), pending, place, place.hold, place.hold, place.hold)
         self._boundaries.append(self.last)
         return place, ended
 

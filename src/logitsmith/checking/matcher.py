@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from logitsmith.checking.allowances import Sparing
+from logitsmith.checking.finders import windows
 from logitsmith.checking.finders.character_rules import CharacterRules
 from logitsmith.checking.finders.finder import Finder
 from logitsmith.checking.finders.pattern_index import PatternIndex
@@ -73,7 +74,10 @@ class Matcher:
 
     def scan_with_questions(self, text: str, start: int = 0) -> Scan:
         """Like `scan`, but such a span is among the matches, with its `question`."""
-        scans = [finder.scan(text, start) for finder in self.finders]
+        if len(text) - start > windows.WINDOW:
+            scans = [windows.scan_in_windows(finder, text, start) for finder in self.finders]
+        else:
+            scans = [finder.scan(text, start) for finder in self.finders]
         scan = scans[0] if len(scans) == 1 else merge(scans, len(text))
         return self.spared(text, scan) if self.sparings else scan
 

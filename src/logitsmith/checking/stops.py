@@ -19,6 +19,9 @@ class Stops:
     def __init__(self, stops: Iterable[str]) -> None:
         self._keys = Keys(stops)
 
+    def __bool__(self) -> bool:
+        return bool(self._keys.keys)
+
     def scan(self, text: str, start: int) -> Stop:
         """Searches from `start`, which is the `at` of the last scan."""
         stops = self._keys

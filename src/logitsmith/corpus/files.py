@@ -17,6 +17,7 @@ STANDARD_INPUT = "-"
 
 _LOG = logging.getLogger("logitsmith")
 _FORMATTED = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"%PDF-", b"{\\rtf")  # Word's and others'
+_BYTE_ORDER_MARKS = re.compile(rb"\A(?:\xef\xbb\xbf)+")
 _JSON_ENDINGS = (".json", ".jsonl", ".ndjson")
 _PLAIN_ENDINGS = (".md", ".markdown", ".rst", ".tex")
 _LIKE_RECORDS = re.compile(r'\s*(?:\[\s*)*\{\s*"')
@@ -53,13 +54,18 @@ class TextFile(NamedTuple):
 
 def read_text(path: str, encoding: str | None = None) -> str:
     """Returns a file's text with plain line ends, or that of standard input for "-"."""
-    _, text, read_as = read_file(path, encoding)
+    # Line ends are changed in bytes, since one emoji makes each copy of a str four times as large.
+    return _in_utf8(path, encoding).replace(b"\r\n", b"\n").replace(b"\r", b"\n").decode()
+
+
+def _in_utf8(path: str, encoding: str | None) -> bytes:
+    data, text, read_as = read_file(path, encoding)
     is_guess = not (read_as.startswith("UTF") or encoding or text.isascii())
     if is_guess:
         example = next(word for word in re.split("[ \t\r\n]", text) if not word.isascii())
         message = "warning: %s was read as %s, which gives %s. If that is wrong, %s."
         _LOG.warning(message, name_of(path), read_as, quote(example), USE_UTF8)
-    return _with_plain_line_ends(text.lstrip("\ufeff"))
+    return _BYTE_ORDER_MARKS.sub(b"", data if read_as.startswith("UTF-8") else text.encode())
 
 
 def read_file(path: str, encoding: str | None) -> TextFile:
@@ -95,7 +101,7 @@ def read_passages(
         field: The key that holds the text in each record, where it is not a usual one.
     """
     text = read_text(path, encoding)
-    if not text.strip():
+    if not text or text.isspace():
         _LOG.warning("warning: %s is empty.", name_of(path))
     records = _records(path, text, field)
     if not records:

@@ -85,7 +85,7 @@ class RewindPolicy(Policy):
         self._wins: dict[int, dict[tuple[int, float], bool]] = {}
 
     def is_strict(self) -> bool:
-        position = len(self._sequence)
+        position = len(self._sequence.tokens)
         steps = self._source.steps - self._excused_steps
         return (
             self._tries(position) >= MAX_REWINDS
@@ -137,6 +137,11 @@ class RewindPolicy(Policy):
     def after_clean_token(self, strict: bool) -> int:
         checker = self._checker
         last = checker.last
+        is_open = last.hold < last.chars or last.pending or self._sequence.proposals[-1].unwritten
+        keeps_more = strict or self._lookback or self._source.may_run_into_ban
+        if last.clean and not (is_open or keeps_more):  # nearly always
+            self._is_stalled = False
+            return checker.count
         # A token that is drawn again may complete a match that began before it.
         position = checker.piece_at(checker.after(checker.piece_at(last.hold)).hold)
         if strict:

@@ -99,6 +99,12 @@ class TokenSequence(Generic[P]):
         """Returns the prompt and the tokens before a position."""
         return self._buffer[: self.prompt_length + position]
 
+    def with_next(self, token: int) -> Ids:
+        """Returns the prompt, the reply, and a token that has not been added yet."""
+        end = self.prompt_length + len(self.tokens)
+        self._put(end, token)
+        return self._buffer[: end + 1]
+
     def unwritten(self, position: int) -> bytes:
         """Returns the text that a rule has yet to write from a position on."""
         if self.dictated and position == len(self.tokens):
@@ -107,10 +113,7 @@ class TokenSequence(Generic[P]):
 
     def push(self, proposal: P) -> None:
         position = len(self.tokens)
-        end = self.prompt_length + position
-        if end == len(self._buffer):
-            self._buffer = np.concatenate([self._buffer, self._buffer])
-        self._buffer[end] = proposal.token
+        self._put(self.prompt_length + position, proposal.token)
         self.dictated = b""
         self.tokens.append(proposal.token)
         self.proposals.append(proposal)
@@ -145,6 +148,11 @@ class TokenSequence(Generic[P]):
         """Makes the tokens before a position final."""
         self._forget(range(self.settled, position))
         self.settled = position
+
+    def _put(self, index: int, token: int) -> None:
+        if index == len(self._buffer):
+            self._buffer = np.concatenate([self._buffer, self._buffer])
+        self._buffer[index] = token
 
     def _forget(self, positions: range) -> None:
         for position in positions:

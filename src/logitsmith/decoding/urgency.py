@@ -13,7 +13,7 @@ EXTRA_ROOM = 24  # tokens for each debt, once the model would rather end
 FAVOURED = 16  # of a debt's phrases; any other one meets it too
 _LEAST_BIAS = 2.0
 _LONGEST_TURN = 20  # tokens
-_MATCH_ROOM = 2  # tokens that are kept for each match itself
+_MATCH_ROOM = 6  # tokens that are kept for each match itself
 _AMPLE_ROOM = 32  # tokens for each debt; with more, its bias is the least
 
 
@@ -51,7 +51,7 @@ def share_of_turn(
         pressing_since = min(pressing_since, overtime)
     waited = position - max(pressing_since, quota.last_paid)
     # A turn is short enough that the last match, however late, still has room.
-    turn = min(_LONGEST_TURN, (room + waited - _MATCH_ROOM * times) / (quota.times + 2))
+    turn = min(_LONGEST_TURN, (room + waited - _MATCH_ROOM * times) / (2 * quota.times + 3))
     return (waited + 1) / max(turn, 1)
 
 

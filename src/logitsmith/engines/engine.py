@@ -1,6 +1,6 @@
 """The seam between logitsmith and whatever runs the model."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
@@ -14,6 +14,9 @@ DEFAULT_PARALLEL = 4
 DEFAULT_CACHE_RAM = 2048  # MiB
 ENGINES = ("llama.cpp", "transformers")
 CACHE_TYPES = ("f32", "f16", "bf16", "q8_0", "q5_1", "q5_0", "q4_1", "q4_0", "iq4_nl")
+
+
+Meanwhile = Callable[[], None]
 
 
 class Feed(NamedTuple):
@@ -51,9 +54,14 @@ class Engine(Protocol):
     width: int  # of a row of logits
     needs_checkpoints: bool  # whether `crop` can refuse
     crops_recent: bool  # if so, whether it can usually still take back the last few tokens
+    is_async: bool  # whether a step goes on by itself once it is launched, as on a GPU
+    device: str  # what runs the model, for people
 
-    def decode(self, feeds: Sequence[Feed]) -> list[Logits]:
-        """Returns a (rows, width) array for each feed, which is valid until the next call."""
+    def decode(self, feeds: Sequence[Feed], meanwhile: Meanwhile | None = None) -> list[Logits]:
+        """Returns a (rows, width) array for each feed, which is valid until the next call.
+
+        It calls `meanwhile` once the step has been launched. That must not use the engine.
+        """
 
     def crop(self, slot: int, length: int) -> bool:
         """Keeps the first `length` tokens, or returns False and changes nothing. 0 always works."""

@@ -3,6 +3,7 @@
 import ctypes
 import mmap
 import sys
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -12,7 +13,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from logitsmith.arrays import Logits
-from logitsmith.engines.engine import BATCH_ROWS, BATCH_TOKENS, Feed, Resources, SavedCache
+from logitsmith.engines.engine import (
+    BATCH_ROWS,
+    BATCH_TOKENS,
+    Feed,
+    Meanwhile,
+    Resources,
+    SavedCache,
+)
 from logitsmith.engines.sizing import (
     LONGEST_CONTEXT,
     Size,
@@ -24,6 +32,7 @@ from logitsmith.errors import GenerationError, ModelError
 from logitsmith.vocab import llama
 from logitsmith.vocab.gguf_header import read_metadata
 
+_TELLING_STEPS = 3
 _MADV_COLLAPSE = 25
 _MOST_CELLS = (1 << 31) - 256  # llama.cpp rounds up to 256, and the result must fit an int
 _STATE_HEADER_BYTES = 8  # a magic number and the slot
@@ -64,18 +73,27 @@ class LlamaEngine:
         self.needs_checkpoints = self.state_bytes(0, partial=True) > _STATE_HEADER_BYTES
         has_state = lib.llama_model_is_recurrent(model) or lib.llama_model_is_hybrid(model)
         self.crops_recent = bool(self._window) and not has_state
+        self.device = "the CPU"
+        self.is_async = False
+        self._long_waits = 0  # steps in a row that took longer after their launch than in it
         self._batch = _Batch(lib, self.slots)
         # A view of llama.cpp's logits, and their address. A new view for each step would be slow.
         self._rows: Logits = np.empty((0, self.width), np.float32)
         self._address = b""
 
-    def decode(self, feeds: Sequence[Feed]) -> list[Logits]:
+    def decode(self, feeds: Sequence[Feed], meanwhile: Meanwhile | None = None) -> list[Logits]:
+        began = time.perf_counter()
         status = self._lib.llama_decode(self._context, self._batch.fill(feeds))
+        launched = time.perf_counter()
+        if meanwhile:
+            meanwhile()
         if status != 0:
             raise GenerationError(f"llama.cpp failed to decode ({status}: {llama.last_failure()}).")
         count = sum(feed.rows for feed in feeds)
         if count:
-            pointer = self._lib.llama_get_logits(self._context)
+            pointer = self._lib.llama_get_logits(self._context)  # this waits for the step
+            if not (meanwhile or self.is_async):
+                self._note_wait(launched - began, time.perf_counter() - launched)
             if bytes(pointer) != self._address or count > len(self._rows):
                 self._rows = np.ctypeslib.as_array(pointer, (count, self.width))
                 self._address = bytes(pointer)
@@ -126,6 +144,11 @@ class LlamaEngine:
             self._lib.llama_free(self._context)
             self._lib.llama_model_free(self._model)
             self._context = None
+
+    def _note_wait(self, launching: float, waiting: float) -> None:
+        """Finds out whether steps go on by themselves. With layers on the CPU they don't."""
+        self._long_waits = self._long_waits + 1 if waiting > launching else 0
+        self.is_async = self._long_waits >= _TELLING_STEPS
 
     def _is_empty(self) -> bool:
         """Whether no slot holds a token."""

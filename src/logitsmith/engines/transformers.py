@@ -13,7 +13,7 @@ from transformers import AutoConfig, AutoModelForCausalLM
 
 from logitsmith.arrays import Logits
 from logitsmith.engines import transformers_cache as caches
-from logitsmith.engines.engine import DEFAULT_PARALLEL, Feed, Resources, SavedCache
+from logitsmith.engines.engine import DEFAULT_PARALLEL, Feed, Meanwhile, Resources, SavedCache
 from logitsmith.engines.sizing import LONGEST_CONTEXT
 from logitsmith.errors import ModelError, RequestError
 
@@ -43,6 +43,8 @@ class TransformersEngine:
         self.context = _context_for(resources, trained)
         self.trained_context = max(trained, self.context)
         self.width: int = config.vocab_size
+        self.is_async = False
+        self.device = str(model.device)
         self._threads = resources.thread_count()
         self._arguments = inspect.signature(model.forward).parameters
         self._caches: list[Any] = [None] * self.slots
@@ -53,7 +55,9 @@ class TransformersEngine:
             self.needs_checkpoints = not all(map(caches.is_full_attention, layers))
             self._reads_one_by_one = self.needs_checkpoints and self._chunks_lose_state(sample)
 
-    def decode(self, feeds: Sequence[Feed]) -> list[Logits]:
+    def decode(self, feeds: Sequence[Feed], meanwhile: Meanwhile | None = None) -> list[Logits]:
+        if meanwhile:
+            meanwhile()
         if torch.get_num_threads() != self._threads:  # the setting belongs to the calling thread
             torch.set_num_threads(self._threads)
         with torch.inference_mode():

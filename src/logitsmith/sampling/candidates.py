@@ -1,5 +1,6 @@
 """The tokens still in the running, and fast ways to narrow them."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +9,7 @@ from numpy.typing import NDArray
 from logitsmith.arrays import Ids, Logits, Mask
 
 _LEAST_COLUMNS = 1024  # into which `_contenders` folds a long row of logits
+_LOWEST = float(np.finfo(np.float32).min)
 
 
 @dataclass(slots=True)
@@ -17,6 +19,7 @@ class Candidates:
     logits: Logits
     ids: Ids | None = None  # None while a position is still the token's id
     ranked: bool = False  # best first, and none banned
+    floor: float = -math.inf  # if they are from a shortlist, the most that another token has
 
     def __len__(self) -> int:
         return len(self.logits)
@@ -37,6 +40,8 @@ class Candidates:
         return self if self.ranked else self.where(self.logits > -np.inf)
 
     def best(self) -> "Candidates":
+        if self.ranked:
+            return self.top(1)
         return self.take(np.array([self.logits.argmax()]))
 
     def top(self, count: int) -> "Candidates":
@@ -54,9 +59,11 @@ class Candidates:
 
     def at_least(self, threshold: float, min_keep: int) -> "Candidates":
         """Returns those whose logit reaches a threshold, or the best `min_keep` if that is more."""
-        finite_threshold = max(threshold, float(np.finfo(np.float32).min))  # keeps the banned out
-        kept = self.where(self.logits >= finite_threshold)
+        reaches = self.logits >= max(threshold, _LOWEST)  # which keeps the banned out
         least = max(min_keep, 1)
+        if self.ranked:
+            return self.top(max(int(np.count_nonzero(reaches)), least))
+        kept = self.where(reaches)
         return kept if len(kept) >= least else self.top(least)
 
     def subtract(self, ids: Ids, amounts: NDArray[np.floating]) -> None:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from itertools import takewhile
 
 import numpy as np
 
@@ -13,6 +14,15 @@ from logitsmith.sampling.draw import draw
 from logitsmith.sampling.history import History, Processor, run_processor
 from logitsmith.sampling.samplers import GREEDY_BELOW, STEPS, Apply, Settings
 
+_FOR_MIN_P = 64  # tokens
+_KEEP_THE_BEST = frozenset(
+    STEPS[name].apply for name in ("top_n_sigma", "top_k", "tfs_z", "top_p", "min_p", "top_a")
+)
+
+
+class ShortlistError(Exception):
+    """The samplers need more tokens than a shortlist has. Nothing has been drawn."""
+
 
 class Chain:
     """The samplers that a request turns on, in order.
@@ -22,6 +32,7 @@ class Chain:
     Attributes:
         first_mu: `History.mu` at the start of a reply.
         is_greedy: Whether the temperature leaves only the likeliest token.
+        head: How many of the likeliest tokens it needs as a rule, or 0 if it needs them all.
         notices: The samplers that are set but have no effect.
     """
 
@@ -45,19 +56,29 @@ class Chain:
         self.notices = list(self._unused_notices(order))
         if self._is_adaptive:  # it runs last, wherever it is listed
             self._steps.remove(samplers.adaptive_p)
+        self._lowering = len(list(takewhile(self._only_lowers, self._steps)))
+        self.head = self._head()
 
-    def narrow(self, logits: Logits, history: History) -> Candidates | None:
-        """Runs the samplers. Returns None if a user's own step left no token."""
-        survivors = self._survivors(logits, history)
+    def narrow(self, candidates: Candidates, history: History) -> Candidates | None:
+        """Runs the samplers. Returns None if a user's own step left no token.
+
+        Raises:
+            ShortlistError: A token below the candidates' floor could have survived.
+        """
+        survivors = self._survivors(candidates, history)
         return None if survivors is None else self._adapted(survivors, history)
 
     def sample(self, logits: Logits, history: History) -> int | None:
         """Runs the samplers and draws a token. It overwrites `logits`, and updates `history.mu`."""
-        candidates = self._survivors(logits, history)
+        return self.sample_among(Candidates(logits), history, len(logits))
+
+    def sample_among(self, given: Candidates, history: History, size: int) -> int | None:
+        """The same for some tokens of a vocabulary of that `size`. It raises as `narrow` does."""
+        candidates = self._survivors(given, history)
         if candidates is None:
             return None
         adapted = self._adapted(candidates, history)
-        position = draw(adapted.logits, history.random, len(logits))
+        position = draw(adapted, history.random, size)
         if not math.isfinite(candidates.logits[position]):  # a NaN may stand where a ban did
             raise GenerationError("A logit is not finite. The model's weights may be damaged.")
         settings = self._settings
@@ -69,14 +90,47 @@ class Chain:
             history.mu += (1 - settings.adaptive_decay) * (probability - history.mu)
         return candidates.id_at(position)
 
-    def _survivors(self, logits: Logits, history: History) -> Candidates | None:
+    def _survivors(self, candidates: Candidates, history: History) -> Candidates | None:
         """Runs all steps but `adaptive_p`, whose state follows the probabilities before it."""
-        candidates = Candidates(logits)
-        for step in self._steps:
+        floor = candidates.floor
+        if floor > -math.inf and not self.head:
+            raise ShortlistError
+        for number, step in enumerate(self._steps):
+            if number == self._lowering and floor > -math.inf:
+                self._check_enough(candidates, floor, step)
             candidates = step(candidates, self._settings, history)
             if len(candidates) == 0:
                 return None
         return candidates
+
+    def _only_lowers(self, step: Apply) -> bool:
+        settings = self._settings
+        if step is samplers.penalties:
+            least = min(settings.frequency_penalty, settings.presence_penalty)
+            return settings.repeat_penalty >= 1 and least >= 0
+        return step is samplers.dry
+
+    def _head(self) -> int:
+        settings = self._settings
+        steps = self._steps[self._lowering :]
+        if steps[:1] == [samplers.top_k]:
+            return max(settings.top_k, settings.min_keep)
+        if self.is_greedy and _KEEP_THE_BEST.issuperset(steps[: steps.index(samplers.temperature)]):
+            return 1
+        return max(_FOR_MIN_P, settings.min_keep) if steps[:1] == [samplers.min_p] else 0
+
+    def _check_enough(self, candidates: Candidates, floor: float, step: Apply) -> None:
+        """Raises unless the first step that truncates would keep nothing below a floor."""
+        above = (
+            len(candidates) if candidates.ranked else np.count_nonzero(candidates.logits > floor)
+        )
+        if step is not samplers.min_p or self.head == 1:
+            is_enough = above >= self.head
+        else:
+            threshold = candidates.peak() + math.log(self._settings.min_p)
+            is_enough = np.float32(threshold) > floor and above >= self._settings.min_keep
+        if not is_enough:
+            raise ShortlistError
 
     def _adapted(self, candidates: Candidates, history: History) -> Candidates:
         """Runs `adaptive_p`, if it is on."""

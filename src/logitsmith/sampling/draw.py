@@ -4,22 +4,32 @@ import numpy as np
 from numpy.typing import NDArray
 
 from logitsmith.arrays import Logits
+from logitsmith.sampling.candidates import Candidates
 
 _BLOCK = 256
 
 
-def draw(logits: Logits, random: np.random.Generator, vocabulary_size: int) -> int:
-    """Returns a position in `logits`, drawn by an exponential race.
+def draw(candidates: Candidates, random: np.random.Generator, vocabulary_size: int) -> int:
+    """Returns a position among the candidates, drawn by an exponential race.
 
     Each contestant waits a random time, divided by its weight, and the first to finish wins. One
-    race picks a block, and another picks within it. That is exact, needs no cumulative sum, and
-    unlike one it seldom changes its pick when batching perturbs the logits.
+    race picks a block of ids, and another picks within it. That is exact, needs no cumulative sum,
+    and unlike one it seldom changes its pick when batching perturbs the logits. The times go by
+    id, so the pick is the same from a whole row and from a shortlist.
     """
     # The same amount at every step, so that a seed's later draws do not depend on the survivors.
     waits = random.standard_exponential(_BLOCK + vocabulary_size // _BLOCK + 1)
+    logits = candidates.logits
     if len(logits) == 1:
         return 0
     waits += 1e-300  # so that none is 0
+    if candidates.ids is not None:
+        weights = np.exp(logits - np.float32(candidates.peak()))
+        blocks, places = np.divmod(candidates.ids, _BLOCK)
+        sums = np.bincount(blocks, weights)
+        winner = (sums / waits[_BLOCK : _BLOCK + len(sums)]).argmax()
+        weights[blocks != winner] = 0
+        return int((weights / waits.take(places)).argmax())
     start = 0
     if len(logits) > _BLOCK:
         start = _BLOCK * _winning_block(logits, waits[_BLOCK:])

@@ -42,6 +42,13 @@ class Exchange(ABC):
     def last_events(self, error: LogitsmithError | None) -> list[Json | bytes]:
         """Returns the data of the events that end a stream, after success or after this error."""
 
+    def text_event(self, delta: Delta) -> Json | None:
+        """Returns the one event for a delta with only text, if all further ones will be alike.
+
+        Those of its choice and part are then made from its bytes, and `events` does not see them.
+        """
+        return None
+
     def response_id(self) -> str | None:
         """Returns what the client is told that the response is called, if its format has that."""
         return None

@@ -76,6 +76,7 @@ class Responder:
                 exchange.events,
                 exchange.last_events,
                 exchange.keep_alive_events,
+                exchange.text_event,
             )
         deltas = await self.run(exchange.job)
         if exchange.is_large:

@@ -28,7 +28,11 @@ _LONGEST_STRETCH = 2000  # characters
 _SPACE = regex.compile(r"\s*+")
 _LINE_END = regex.compile(r"(?<=\S)[^\S\n]*+\n\s*+(?=\S)")
 _LAST_SPACE = regex.compile(r"(?r)(?<=\S)\s++(?=\S)")
-_BULLET = regex.compile(r"(?:[-*+]|\d{1,3}[.)])[ \t]+|(?:[•‣◦・]|\d{1,3}、)[ \t]*")
+_BULLET = regex.compile(
+    r"(?:>[ \t]*)*(?:(?:[-*+]|\d{1,3}[.)])[ \t]+"
+    # Chinese and Japanese leave no space after a marker.
+    r"|(?:[•‣◦・]|[\d一二三四五六七八九十]{1,3}[、．]|\d{1,3}\.(?=[^\x00-\x7f]))[ \t]*)"
+)
 _HEADING = regex.compile(r"#{1,6}\s|\*\*[^*]+\*\*\Z")
 _ENDS_IN_COLON = regex.compile(r"(?r)[:：][*_]*")
 _FENCE = regex.compile(r"`{3,}(?!.*`)|~{3,}")
@@ -97,14 +101,20 @@ class Outline:
         stretches: All of them. The last may yet grow.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, before: str = "") -> None:
+        """The text may go on from one `before` it, which counts for nothing but an open fence."""
         self.text = ""
         self.stretches: list[Stretch] = []
+        self._empty = Stretch()
+        if before:
+            earlier = Outline()
+            earlier.read(before)
+            self._empty = Stretch(fence=earlier.last.fence)
 
     @property
     def last(self) -> Stretch:
         """In a text with none, an empty one."""
-        return self.stretches[-1] if self.stretches else Stretch()
+        return self.stretches[-1] if self.stretches else self._empty
 
     def read(self, text: str) -> None:
         """Takes the text as it is now."""
@@ -123,7 +133,7 @@ class Outline:
     def closers_at(self, place: int) -> str:
         """Returns what `Stretch.closers` would be, had the text ended at a place."""
         index = self.index_at(place)
-        previous = self.stretches[index - 1] if index else Stretch()
+        previous = self.stretches[index - 1] if index else self._empty
         start = self.stretches[index].start
         return _stretch(self.text, start, place, previous, is_last=True).closers
 
@@ -161,7 +171,7 @@ def _forced_gap(text: str, start: int, limit: int) -> tuple[int, int]:
 
 def _stretch(text: str, start: int, end: int, previous: Stretch, *, is_last: bool) -> Stretch:
     breaks = text.count("\n", previous.end, start) if previous.end else 2
-    begins_paragraph = breaks > 1 and not previous.fence
+    begins_paragraph = breaks > 1 and not (previous.fence and previous.end)
     fence = previous.fence
     if breaks and (found := _FENCE.match(text, start, end)):
         fence = "" if fence and found[0].startswith(fence) else fence or found[0]
@@ -175,7 +185,7 @@ def _stretch(text: str, start: int, end: int, previous: Stretch, *, is_last: boo
         kind = _kind_of(text, marker.end() if marker else start, end, is_last) if words else "mark"
         marks = without_emphasis(previous.marks) if breaks else previous.marks
         marks = open_after(() if begins_paragraph or bullet else marks, text, start, end)
-    is_in_list = bool(bullet and previous.bullet) or (breaks == 1 and previous.kind != "lead")
+    is_in_list = bool(bullet) or (breaks == 1 and previous.kind != "lead")
     if kind == "fragment" and is_in_list:
         kind = "item"
     before = previous.totals._replace(characters=start)

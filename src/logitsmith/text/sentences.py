@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import regex
 
-_CLOSERS = r"""[\p{Pe}\p{Pf}"'“*_`]*+"""
+_CLOSERS = r"""(?:[\p{Pe}\p{Pf}"'“*_`]|\[\^?\d{1,3}\])*+"""  # a citation too
 _CANDIDATE = regex.compile(
     rf"(?P<mark>[.!?…।॥؟۔։።]++)(?P<closers>{_CLOSERS})(?P<gap>\s++)(?=\S)"
     # Chinese and Japanese leave no space after a sentence.
@@ -106,6 +106,8 @@ def _is_full_stop(text: str, dot: int, following: str) -> bool:
     word = before[0] if before else ""
     is_initial = len(word) == 1 and word.isupper() and word != "I"
     if is_initial or _LEADING.fullmatch(word) or _LIST_NUMBER.match(text, dot):
+        return False
+    if _DOTTED.fullmatch(word) and word.isupper():  # as in "the U.S. Army"
         return False
     if _TRAILING.fullmatch(word) or _DOTTED.fullmatch(word):
         return following.isupper()

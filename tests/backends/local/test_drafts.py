@@ -287,3 +287,17 @@ def test_a_pattern_that_is_slow_only_on_a_guess_fails_nothing():
     options = {"prediction": f"x{'a' * 120}!", "banned_regex": ["(a|aa)+b"], "temperature": 0}
     with wanting("x|y|z|.", f"q|{'a' * 40}", cost=flat) as model:
         assert model.complete(">", **options).text == "xyz."
+
+
+def test_the_host_drafts_for_a_small_share_of_the_time_or_for_what_drafts_save():
+    def share_of_steps(saved_steps):
+        costs = StepCosts()
+        drafted = 0
+        for _ in range(1000):
+            drafts = costs.may_draft()
+            drafted += drafts
+            costs.account(engine=1.0, saved_steps=saved_steps * drafts, drafting=0.5 * drafts)
+        return drafted / 1000
+
+    assert 0 < share_of_steps(0) < 0.1
+    assert share_of_steps(0.5) == 1

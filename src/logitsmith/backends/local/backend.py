@@ -77,7 +77,7 @@ class LocalBackend:
         Options.model_rebuild()
         self.formats = self._prompts.capabilities.summary()
         self._acceptance = Acceptance() if drafts else None
-        self._scheduler = Scheduler(engine, cache_ram << 20)
+        self._scheduler = Scheduler(engine, cache_ram << 20, drafts=drafts)
 
     @staticmethod
     def load(source: hub.Source, resources: Resources) -> "LocalBackend":

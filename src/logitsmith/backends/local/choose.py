@@ -9,7 +9,6 @@ from logitsmith.arrays import Ids, Logits
 from logitsmith.backends.backend import Emit
 from logitsmith.backends.local.job import LocalJob, Task
 from logitsmith.backends.options import checked_options, decision, of_rules
-from logitsmith.decoding.speculation.drafter import Draft
 from logitsmith.errors import LogitsmithError
 from logitsmith.pacing import paced
 from logitsmith.rules.compiled.constraints import Constraints
@@ -62,10 +61,8 @@ class ChooseJob(LocalJob):
         super().end(error)
 
 
-class _FirstTokens:
+class _FirstTokens(Task):
     """The task that reads the prompt, and scores each option's first token."""
-
-    draft = Draft()
 
     def __init__(self, prompt: list[int], scorings: list["_Scoring"]) -> None:
         self.tokens: Ids = np.array(prompt, np.intp)
@@ -74,17 +71,15 @@ class _FirstTokens:
         self.settled = len(prompt)
         self._scorings = scorings
 
-    def take(self, rows: Logits, emit: Emit) -> Sequence[Task]:
+    def take(self, rows: Logits, emit: Emit, *, may_defer: bool = False) -> Sequence[Task]:
         total = log_sum_exp(rows[0])
         for scoring in self._scorings:
             scoring.score(rows[0], total)
         return [scoring for scoring in self._scorings if scoring.wanted < len(scoring.tokens)]
 
 
-class _Scoring:
+class _Scoring(Task):
     """The task that scores one spelling of an option, followed by any of the `ending` tokens."""
-
-    draft = Draft()
 
     def __init__(self, prompt: list[int], ids: list[int], ending: Ids | None) -> None:
         self.length = len(ids)
@@ -96,7 +91,7 @@ class _Scoring:
         self.settled = len(self.tokens)
         self._ending = ending
 
-    def take(self, rows: Logits, emit: Emit) -> Sequence[Task]:
+    def take(self, rows: Logits, emit: Emit, *, may_defer: bool = False) -> Sequence[Task]:
         for row in rows:
             self.score(row, log_sum_exp(row))
         return (self,) if self.wanted < len(self.tokens) else ()

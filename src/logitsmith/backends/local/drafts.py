@@ -12,6 +12,8 @@ from statistics import median_low
 from logitsmith.decoding.speculation.drafter import Draft
 
 _MARGIN = 1.05  # by which drafting must be expected to win
+_DRAFTING_SHARE = 0.02  # of the engine's time, that may go to drafts which come to nothing
+_MOST_SAVED_UP = 4  # steps
 _TILE = 4  # tokens that kernels take together; a long draft fills whole tiles
 _MOST_PADDING = 2  # tokens
 _MOST_SAMPLES = 5  # of each size of step
@@ -36,6 +38,7 @@ class StepCosts:
 
     def __init__(self) -> None:
         self._clock = 0  # counts steps
+        self._allowance = 0.0  # seconds, for drafting
         self._seconds: dict[int, _Samples] = {}  # of plain steps, by their replies
         self._ratios: dict[int, dict[int, _Samples]] = {}  # by the replies, and then the size
 
@@ -47,6 +50,15 @@ class StepCosts:
         elif plain := self._seconds.get(replies):
             ratios = self._ratios.setdefault(replies, {})
             self._add(ratios, size, seconds / median_low(plain.values), _LIFETIME)
+
+    def may_draft(self) -> bool:
+        """Whether the host has time to work out drafts: a small share, and what they have saved."""
+        return self._allowance >= 0
+
+    def account(self, *, engine: float, saved_steps: float, drafting: float) -> None:
+        """Notes the seconds that a step waited for the `engine`, and that it spent `drafting`."""
+        earned = (_DRAFTING_SHARE + saved_steps) * engine
+        self._allowance = min(self._allowance + earned - drafting, _MOST_SAVED_UP * engine)
 
     def relative(self, replies: int, size: int) -> float:
         """Returns the cost of a step, which is infinite while a plain one is due to be measured.

@@ -1,5 +1,6 @@
 """The tasks of a completion: read the prompt once, then write each choice."""
 
+from collections.abc import Sequence
 from copy import copy
 from dataclasses import replace
 
@@ -15,17 +16,17 @@ from logitsmith.checking.match import RECENT
 from logitsmith.decoding import logprobs
 from logitsmith.decoding.logits.plan import LocalPlan
 from logitsmith.decoding.logits.reply import LocalReply
+from logitsmith.decoding.logits.scores import Scores
 from logitsmith.decoding.screen import Screen
 from logitsmith.decoding.speculation import ngrams
 from logitsmith.decoding.speculation.drafter import Acceptance, Draft, Drafter
 
+_NO_DRAFT = Draft()
 _BEGUN_AT_ONCE = 16  # choices; every other reply waits while their first tokens are drawn
 
 
-class Prefill:
+class Prefill(Task):
     """The task that reads a prompt. It then forks into one task for each choice."""
-
-    draft = Draft()
 
     def __init__(
         self,
@@ -67,7 +68,7 @@ class Prefill:
             self._scores = [Logprob(prompt.ids[0], plan.vocabulary.pieces[prompt.ids[0]], None)]
             self.wanted = 0
 
-    def take(self, rows: Logits, emit: Emit) -> Following:
+    def take(self, rows: Logits, emit: Emit, *, may_defer: bool = False) -> Following:
         for row in rows:
             self.wanted += 1
             if self.wanted < len(self.tokens):  # the prompt is echoed with its logprobs
@@ -108,7 +109,7 @@ class Prefill:
         return tasks
 
 
-class _Decode:
+class _Decode(Task):
     """The task that writes one choice."""
 
     def __init__(
@@ -120,7 +121,8 @@ class _Decode:
         stream: bool,
     ) -> None:
         self.tokens = reply.tokens
-        self.draft = Draft()
+        self._draft = Draft()
+        self._scores: Scores | None = None  # of the first row that `take` is about to get
         self.prompt_length = len(self.tokens)
         self.settled = len(self.tokens)
         self.wanted = len(self.tokens)
@@ -130,12 +132,44 @@ class _Decode:
         self._context = context
         self._stream = stream
 
-    def take(self, rows: Logits, emit: Emit) -> Following:
-        self._advance(rows[: 1 + len(self.draft.tokens)])  # the rest is padding
-        return self._following(emit)
+    def draft(self) -> Draft:
+        if self._drafter and not self.is_unfinished:
+            self._draft = self._drafter.draft(self._reply.room - 1)
+        return self._draft
+
+    def scan(self, rows: Logits) -> None:
+        self._scores = self._reply.scores_of(rows[0])
+
+    def take(self, rows: Logits, emit: Emit, *, may_defer: bool = False) -> Following:
+        reply = self._reply
+        scores = self._scores or reply.scores_of(rows[0])
+        draft = self._draft.tokens[: len(rows) - 1]  # any further rows are padding
+        self._scores = None
+        self._draft = _NO_DRAFT
+        if draft:
+            self._verify(draft, scores, rows)
+            return self._following(emit)
+        reply.advance(scores, stops_at_token=may_defer)
+        token = reply.unjudged
+        if token is None:
+            return self._after_token(emit)
+        self.is_unfinished = True
+        self.tokens = reply.sequence.with_next(token)
+        self.wanted = len(self.tokens) - 1
+        return (self,)
+
+    def finish(self, emit: Emit) -> Following:
+        self.is_unfinished = False
+        self._reply.resume()
+        return self._after_token(emit)
 
     def _resume(self, emit: Emit) -> Following:
         self._reply.resume()
+        return self._following(emit)
+
+    def _after_token(self, emit: Emit) -> Following:
+        if self._drafter:
+            self._drafter.learn()
         return self._following(emit)
 
     def _following(self, emit: Emit) -> Following:
@@ -151,19 +185,17 @@ class _Decode:
             return ()
         if need := reply.awaits:
             return (Paused(need.wait, self._resume),)
-        if self._drafter:
-            self.draft = self._drafter.draft(reply.room - 1)
         return (self,)
 
-    def _advance(self, rows: Logits) -> None:
+    def _verify(self, draft: Sequence[int], first: Scores, rows: Logits) -> None:
         """Gives the reply the first row, and each further one as long as the draft was right."""
         reply = self._reply
         unsettled = self.tokens[self.settled :]
-        read = [*unsettled.tolist(), *self.draft.tokens] if len(rows) > 1 else []
-        for done, row in enumerate(rows):
+        read = [*unsettled.tolist(), *draft]
+        for done, row in enumerate(rows[: 1 + len(draft)]):
             if done and reply.tokens[self.settled :].tolist() != read[: len(unsettled) + done]:
                 return
-            reply.advance(row)
+            reply.advance(reply.scores_of(row) if done else first)
             if self._drafter:
                 self._drafter.learn()
             if reply.is_over or reply.awaits:

@@ -1,40 +1,52 @@
 """The units of work that the scheduler runs."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 from logitsmith.arrays import Ids, Logits
 from logitsmith.backends.backend import Emit, Job
 from logitsmith.decoding.speculation.drafter import Draft
 
 
-class Task(Protocol):
+class Task(ABC):
     """A token sequence whose logits are wanted from position `wanted` on.
 
     `take` may change the tokens from `settled` on. The engine reads again from the first change.
+
+    Attributes:
+        prompt_length: How many of the tokens are the prompt.
+        settled: How many of them no rewind can take back.
+        is_unfinished: Whether its last token has only been drawn, and `finish` is due.
     """
 
-    @property
-    def tokens(self) -> Ids: ...
+    tokens: Ids
+    wanted: int
+    prompt_length: int
+    settled: int
+    is_unfinished = False
 
-    @property
-    def wanted(self) -> int: ...
-
-    @property
-    def prompt_length(self) -> int:
-        """How many of the tokens are the prompt."""
-
-    @property
-    def settled(self) -> int:
-        """How many of the tokens no rewind can take back."""
-
-    @property
     def draft(self) -> Draft:
-        """A guess at its next tokens. `take` may also get the rows after some of them."""
+        """Guesses its next tokens. `take` may then also get the rows after some of them."""
+        return Draft()
 
-    def take(self, rows: Logits, emit: Emit) -> "Following":
-        """Receives the next wanted rows, and returns the tasks that go on: itself, others, none."""
+    def scan(self, rows: Logits) -> None:  # noqa: B027 (it is optional)
+        """Makes its passes over the rows that `take` is about to get.
+
+        All tasks do that first, since a row pushes the interpreter out of the processor's caches.
+        """
+
+    @abstractmethod
+    def take(self, rows: Logits, emit: Emit, *, may_defer: bool = False) -> "Following":
+        """Receives the next wanted rows, and returns the tasks that go on: itself, others, none.
+
+        If it `may_defer`, it may only draw its next token, and then `is_unfinished`.
+        """
+
+    def finish(self, emit: Emit) -> "Following":
+        """Does the rest of a deferred `take`, while the engine reads its token."""
+        return (self,)
 
 
 class Paused(NamedTuple):

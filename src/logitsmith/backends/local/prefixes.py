@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass, field
 
-import numpy as np
-
 from logitsmith.arrays import Ids
 from logitsmith.backends.local.job import LocalJob, Task
 from logitsmith.engines.engine import SavedCache
@@ -42,6 +40,7 @@ class Slot(Prefix):
     index: int = 0
     work: tuple[LocalJob, Task] | None = None
     checkpointed: int = 0  # where its last checkpoint was due, even if there was no room for it
+    settled: int = 0  # how many of its tokens the task could not take back, when it last got logits
     branch: int = 0  # the length that it last had to read its way back to
 
     def cut(self, length: int) -> None:
@@ -54,5 +53,8 @@ class Slot(Prefix):
 def common_length(first: Ids, second: Ids) -> int:
     """Returns the length of the longest common prefix."""
     length = min(len(first), len(second))
-    differences = np.flatnonzero(first[:length] != second[:length])
-    return int(differences[0]) if len(differences) else length
+    if not length:
+        return 0
+    differs = first[:length] != second[:length]
+    at = int(differs.argmax())
+    return at if differs[at] else length

@@ -12,6 +12,7 @@ from logitsmith.arrays import Logits
 from logitsmith.backends.backend import Stats, reportable
 from logitsmith.backends.local.drafts import StepCosts, lengths_that_pay
 from logitsmith.backends.local.job import Following, LocalJob, Paused, Task
+from logitsmith.backends.local.outbox import Outbox
 from logitsmith.backends.local.prefixes import Slot, common_length
 from logitsmith.backends.local.slots import Slots
 from logitsmith.decoding.speculation.drafter import Draft
@@ -26,9 +27,13 @@ _TASKS_IN_A_TURN = 8  # with fewer, jobs would push each other's prompts out of 
 
 
 class Scheduler:
-    """Each step gives free slots to waiting tasks, and decodes one batch for the busy ones."""
+    """Each step gives free slots to waiting tasks, and decodes one batch for the busy ones.
 
-    def __init__(self, engine: Engine, cache_bytes: int) -> None:
+    On an engine that works by itself, as a GPU does, a reply only draws its token between steps.
+    It judges that token while the next step runs, and if a rule takes it back, its row is wasted.
+    """
+
+    def __init__(self, engine: Engine, cache_bytes: int, *, drafts: bool = True) -> None:
         self.engine = engine
         self.costs = StepCosts()
         self._steps = 0
@@ -42,6 +47,12 @@ class Scheduler:
         self._jobs: dict[LocalJob, deque[Task]] = {}  # in their turns, each with its waiting tasks
         self._pauses = 0  # tasks that wait for a user's detector, or have not been resumed yet
         self._answered: list[tuple[LocalJob, Paused]] = []  # tasks that can go on
+        self._outbox = Outbox()
+        self._finished: dict[Slot, Following | Exception] = {}  # while a step was running
+        self._drafts = drafts
+        self._may_draft = drafts  # in the next step
+        self._hidden = 0.0  # seconds of the host's work while the last step ran
+        self._drafting = 0.0  # seconds, for the last step
         self._changed = threading.Condition()
         self._process = os.getpid()
         self._thread = threading.Thread(target=self._run, name="logitsmith-engine", daemon=True)
@@ -92,6 +103,7 @@ class Scheduler:
             message = "The engine has stopped. Load the model again, or restart the server."
             self.failure = GenerationError(message, code="engine_stopped")
         finally:
+            self._outbox.flush()
             with self._changed:
                 for job in [*self._jobs, *self._arrivals]:
                     job.end(self.failure)
@@ -105,6 +117,8 @@ class Scheduler:
             for slot, job, _ in self._slots.busy():
                 if job.is_over:
                     slot.work = None
+            if not self._slots.busy():  # no step will send what is waiting
+                self._outbox.flush()
             with self._changed:
                 self._jobs = {job: tasks for job, tasks in self._jobs.items() if not job.is_over}
                 self._changed.wait_for(lambda: self._jobs or self._arrivals or self.failure)
@@ -119,6 +133,7 @@ class Scheduler:
             self._fill_slots()  # outside the lock, since swapping a cache can take a second
             if self._slots.busy():
                 return True
+            self._outbox.flush()
             if self._pauses:
                 with self._changed:
                     self._changed.wait_for(
@@ -151,14 +166,14 @@ class Scheduler:
         if job.is_over:
             return
         try:
-            following = task.resume(job.emit)
+            following = task.resume(self._outbox.emit_for(job))
             self._jobs[job].extendleft(self._without_paused(job, following))
         except Exception as error:
             job.end(reportable(error))
             return
         job.open_tasks += len(following) - 1
         if not job.open_tasks:
-            job.end()
+            self._outbox.end(job)
 
     def _fill_slots(self) -> None:
         """A free slot goes to the job that holds the fewest, so that none keeps others out."""
@@ -221,14 +236,19 @@ class Scheduler:
             else:
                 self._decode(self._with_drafts(feeds), is_timed=True)
         except _DecodeError:
+            self._meanwhile()
             for feed in feeds:  # one at a time, so that only the job at fault fails
                 self._retry_alone(feed)
 
     def _plan_batch(self) -> list[Feed]:
         """Every reply gets its token; the prompts share what is left of the batch evenly."""
-        ends = {
-            slot: self._furthest_length(slot, job, task) for slot, job, task in self._slots.busy()
-        }
+        busy = self._slots.busy()
+        are_replies = all(
+            task.wanted == slot.length == len(task.tokens) - 1 for slot, _, task in busy
+        )
+        if are_replies and not self.engine.needs_checkpoints:  # nearly every step
+            return [Feed(s.index, s.length, task.tokens[s.length :], 1) for s, _, task in busy]
+        ends = {slot: self._furthest_length(slot, job, task) for slot, job, task in busy}
         # Those that need the least come first, and leave what they do not use to the others.
         busy = sorted(self._slots.busy(), key=lambda item: ends[item[0]] - item[0].length)
         replying = sum(len(task.tokens) - slot.length == 1 for slot, _, task in busy)
@@ -253,18 +273,16 @@ class Scheduler:
         """Adds to feeds of one token as much of their tasks' drafts as is expected to pay."""
         engine = self.engine
         slots = [self._slots.all[feed.slot] for feed in feeds]
-        drafts = []
-        for slot, feed in zip(slots, feeds, strict=True):
-            if slot.work and feed.rows:
-                _, task = slot.work
-                drafts.append(task.draft)
-            else:
-                drafts.append(Draft())
+        context_left = engine.context - max(slot.length for slot in slots) - 1
+        room = min(BATCH_ROWS - len(feeds), context_left)
+        if room <= 0 or not self._may_draft:
+            return feeds
+        began = time.perf_counter()
+        drafts = [self._draft_for(slot, feed) for slot, feed in zip(slots, feeds, strict=True)]
+        self._drafting = time.perf_counter() - began
         if not any(draft.tokens for draft in drafts):
             return feeds
-        can_crop = engine.crops_recent or not engine.needs_checkpoints
-        context_left = engine.context - max(slot.length for slot in slots) - 1
-        room = max(0, min(BATCH_ROWS - len(feeds), context_left))
+        can_crop = self._can_crop()
         lengths = lengths_that_pay(drafts, self.costs, room, can_crop=can_crop)
         extended = []
         for slot, feed, draft, length in zip(slots, feeds, drafts, lengths, strict=True):
@@ -275,6 +293,19 @@ class Scheduler:
             else:
                 extended.append(feed)
         return extended
+
+    def _draft_for(self, slot: Slot, feed: Feed) -> Draft:
+        if not (slot.work and feed.rows):
+            return Draft()
+        _, task = slot.work
+        try:
+            return task.draft()
+        except Exception as error:
+            self._fail(slot, error)
+            return Draft()
+
+    def _can_crop(self) -> bool:
+        return self.engine.crops_recent or not self.engine.needs_checkpoints
 
     def _can_go_back_here(self, slot: Slot) -> bool:
         """Takes a checkpoint, and says whether there was room for it."""
@@ -301,24 +332,78 @@ class Scheduler:
     def _decode(self, feeds: list[Feed], *, is_timed: bool = False) -> None:
         """Runs one batch on the engine, and hands each task its logits."""
         began = time.perf_counter()
+        for feed in feeds:  # now, since a task that is finished meanwhile may change its tokens
+            self._slots.record(feed)
+        self._hidden = 0.0
         try:
-            outputs = self.engine.decode(feeds)
+            outputs = self._run_engine(feeds)
         except Exception as error:
             raise _DecodeError from error
+        seconds = time.perf_counter() - began - self._hidden
+        size = sum(len(feed.tokens) for feed in feeds)
         self._steps += 1
+        self._tokens_read += size
+        accepted = self._accepted
+        self._deliver_all(feeds, outputs)
         if is_timed:
-            size = sum(len(feed.tokens) for feed in feeds)
-            self.costs.record(len(feeds), size, time.perf_counter() - began)
+            self.costs.record(len(feeds), size, seconds + self._hidden)
+            saved = (self._accepted - accepted) / len(feeds)
+            self.costs.account(engine=seconds, saved_steps=saved, drafting=self._drafting)
+        self._drafting = 0.0
+
+    def _run_engine(self, feeds: list[Feed]) -> list[Logits]:
+        if self.engine.is_async:
+            return self.engine.decode(feeds, self._meanwhile)
+        self._outbox.flush()
+        return self.engine.decode(feeds)
+
+    def _meanwhile(self) -> None:
+        """Judges the tokens that the engine is reading, and sends what is safe."""
+        began = time.perf_counter()
+        for slot, job, task in self._slots.busy():
+            if task.is_unfinished and not job.is_over:
+                try:
+                    self._finished[slot] = task.finish(self._outbox.emit_for(job))
+                except Exception as error:
+                    self._finished[slot] = error
+        self._outbox.flush()
+        self._hidden = time.perf_counter() - began
+
+    def _deliver_all(self, feeds: list[Feed], outputs: list[Logits]) -> None:
+        due = []
         for feed, rows in zip(feeds, outputs, strict=True):
-            self._tokens_read += len(feed.tokens)
-            self._slots.record(feed)
-            if feed.rows:
-                self._deliver(self._slots.all[feed.slot], rows)
+            slot = self._slots.all[feed.slot]
+            is_wanted = slot not in self._finished or self._still_wants(slot)
+            if feed.rows and is_wanted and slot.work:
+                slot.work[1].scan(rows)
+                due.append((slot, rows))
+        self._may_draft = self._drafts and self.costs.may_draft() and len(feeds) < BATCH_ROWS
+        may_defer = self.engine.is_async and self._can_crop() and not self._may_draft
+        for slot, rows in due:
+            self._deliver(slot, rows, may_defer)
+
+    def _still_wants(self, slot: Slot) -> bool:
+        """Deals with a task that was finished during a step. Returns whether its row is of use."""
+        following = self._finished.pop(slot)
+        if isinstance(following, Exception):
+            self._fail(slot, following)
+            return False
+        assert slot.work is not None
+        job, task = slot.work
+        if len(following) == 1 and following[0] is task and len(task.tokens) == slot.length:
+            start = min(slot.settled, slot.length - 1)
+            if task.tokens[start:].tobytes() == slot.buffer[start : slot.length].tobytes():
+                return True
+        self._go_on(slot, job, task, following)
+        return False
 
     def _retry_alone(self, feed: Feed) -> None:
         """Reads the slot's tokens again up to the feed, and fails its job if that fails too."""
         slot = self._slots.all[feed.slot]
         self._slots.clear(slot)  # a failed decode leaves its caches in an unknown state
+        if slot in self._finished:  # its feed may be stale, and the next steps read its tokens
+            self._still_wants(slot)
+            return
         try:
             while slot.work and slot.length < feed.start:
                 _, task = slot.work
@@ -330,31 +415,38 @@ class Scheduler:
             self._slots.clear(slot)
             self._fail(slot, failed.__cause__)
 
-    def _deliver(self, slot: Slot, rows: Logits) -> None:
-        """Hands a task its logits. The first task that follows from it keeps the slot."""
+    def _deliver(self, slot: Slot, rows: Logits, may_defer: bool) -> None:
+        """Hands a task its logits."""
         if slot.work is None:
             return
         job, task = slot.work
         if job.is_over:
             return
         job.first_logits_at = job.first_logits_at or time.monotonic()
-        settled = min(task.settled, slot.length)  # no rewind changes these tokens
-        undrafted = min(len(task.tokens), slot.length)
+        slot.settled = min(task.settled, slot.length)
+        undrafted = len(task.tokens)
         try:
-            taken = task.take(rows, job.emit)
-            following = self._without_paused(job, taken)
+            emit = self._outbox.emit_for(job)
+            following = task.take(rows, emit, may_defer=may_defer and not job.repeatable)
         except Exception as error:
             self._fail(slot, error)
             return
-        drafted = slot.tokens[undrafted:]
-        if len(drafted):
+        if undrafted < slot.length:
+            drafted = slot.tokens[undrafted:]
             self._drafted += len(drafted)
             self._accepted += common_length(drafted, task.tokens[undrafted:])
+        if not task.is_unfinished:
+            self._go_on(slot, job, task, following)
+
+    def _go_on(self, slot: Slot, job: LocalJob, task: Task, taken: Following) -> None:
+        """The first task that follows from one keeps its slot, with what it still begins with."""
         try:
+            following = self._without_paused(job, taken)
             if len(following) > 1:
                 self._slots.checkpoint(slot, job, task)
-            if following:  # the slot keeps only what the next task still begins with
+            if following:
                 next_task = following[0]
+                settled = min(slot.settled, slot.length)
                 unsettled = next_task.tokens[settled : next_task.wanted]
                 same = settled + common_length(slot.buffer[settled : slot.length], unsettled)
                 self._slots.go_back(slot, min(same, next_task.wanted))
@@ -367,14 +459,14 @@ class Scheduler:
         # The others go first in line, so that they get the prompt's cache before it is replaced.
         self._jobs[job].extendleft(reversed(following[1:]))
         if not job.open_tasks:
-            job.end()
+            self._outbox.end(job)
 
     def _fail(self, slot: Slot, error: BaseException | None) -> None:
         """Frees the slot, and ends its job with the error."""
         if slot.work:
             job, _ = slot.work
             slot.work = None
-            job.end(reportable(error))
+            self._outbox.end(job, reportable(error))
 
 
 class _DecodeError(Exception):

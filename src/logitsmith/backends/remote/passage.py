@@ -62,7 +62,9 @@ class Passage(ABC, Generic[Source]):
             most_held=plan.most_held,
             sources=plan.sources,
         )
-        so_far = ReplySoFar(checker, partial(tokens_before, sequence), given=given)
+        so_far = ReplySoFar(
+            checker, partial(tokens_before, sequence), given=given, may_call=plan.may_call
+        )
         goals = Goals(aims, so_far)
         self.part = part
         source, policy = self._source_and_policy(sequence, checker, goals)

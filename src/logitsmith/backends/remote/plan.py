@@ -184,6 +184,10 @@ class RemotePlan:
         )
 
     @property
+    def may_call(self) -> bool:
+        return bool(self.tools or self.requests[0].fields.get("tools"))
+
+    @property
     def holds_answer(self) -> bool:
         """Whether the answer must be whole to be judged, or cannot be asked to go on."""
         return self.has_format or self.requests[0].messages is None

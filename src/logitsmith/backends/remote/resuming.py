@@ -404,7 +404,9 @@ class ResumingWriter:
 
     def _end_without_answer(self) -> None:
         """Reports what the goals lack, when a reply ends in its thought."""
-        for shortfall in faults_in("", self._plan.goals).shortfalls:
+        for shortfall in faults_in(
+            "", self._plan.goals, has_format=self._plan.has_format
+        ).shortfalls:
             self._output.notices.append(shortfall.notice)
             self._reason = "content_filter"
 

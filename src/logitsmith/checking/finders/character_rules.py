@@ -7,6 +7,7 @@ import numpy as np
 
 from logitsmith.arrays import Mask
 from logitsmith.checking.finders.character_bias import CharacterBias
+from logitsmith.checking.finders.windows import WINDOW
 from logitsmith.checking.match import BAN, Effect, Entry, Match
 from logitsmith.text import utf8
 
@@ -32,8 +33,10 @@ class CharacterRules(NamedTuple):
         """Returns a match for each character from `start` on that may not be written."""
         if self.allowed is None:
             return []
-        is_banned = ~self.allowed[utf8.code_points(text[start:])]
-        positions = (start + np.flatnonzero(is_banned)).tolist()
+        positions = []
+        for first in range(start, len(text), WINDOW):
+            is_banned = ~self.allowed[utf8.code_points(text[first : first + WINDOW])]
+            positions += (first + np.flatnonzero(is_banned)).tolist()
         return [Match(at, at + 1, Entry(text[at], "chars"), certain=True) for at in positions]
 
     def bears_on(self, character: str) -> bool:

@@ -16,11 +16,13 @@ class Finder(ABC):
         reads_syntax: Whether it sees all of a text in a format such as JSON, or only the strings.
         asks: Whether its matches may have a `question`.
         runs_patterns: Whether it runs patterns that a request gave, whose time is limited.
+        is_local: Whether a match depends only on the text near it, and not on all before it.
     """
 
     reads_syntax = True
     asks = False
     runs_patterns = False
+    is_local = True
 
     @abstractmethod
     def scan(self, text: str, start: int) -> Scan:

@@ -43,6 +43,7 @@ class Repeats(Finder):
     """
 
     reads_syntax = False
+    is_local = False
 
     def __init__(
         self, run: int, entry: Entry, *, allowed: int = 1, skips_tables: bool = False
@@ -63,6 +64,7 @@ class _Index(Finder):
     """Remembers the runs of the text that it last saw, so a scan reads only what has changed."""
 
     reads_syntax = False
+    is_local = False
 
     def __init__(self, repeats: Repeats) -> None:
         self._halves = 2 * repeats.run  # a character of a script without spaces is half a word

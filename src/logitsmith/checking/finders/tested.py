@@ -22,6 +22,8 @@ class Tested(Finder):
     not by the reply, so a rewind still has nothing to undo.
     """
 
+    is_local = False  # a test is given all that came before its span
+
     def __init__(
         self, detector: Detector, entry: Entry, spared: Mentions, messages: Sequence[str]
     ) -> None:

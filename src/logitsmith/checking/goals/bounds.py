@@ -66,7 +66,7 @@ class BoundedGoal(Goal, ABC):
     def shortfall(self, count: int) -> Shortfall | None:
         if not (self._bounds.least and self.shapes):
             return None
-        blocks = list(self._blocks(since=0))
+        blocks = list(self._changed_blocks())  # an earlier one that was short has been banned
         if not any(map(self._is_short, blocks)):
             return None
         return self._lack(
@@ -122,7 +122,10 @@ class BoundedGoal(Goal, ABC):
 
     def _changed_blocks(self) -> Iterator[Counted]:
         """Yields those that the last piece has added to, or ended."""
-        return self._blocks(since=self._reply.checker.previous.chars - self._reply.origin)
+        checker = self._reply.checker
+        return self._blocks(
+            since=checker.length_after(max(checker.count - 1, 0)) - self._reply.origin
+        )
 
     def _blocks(self, since: int) -> Iterator[Counted]:
         """Yields the blocks that were still open at a place in the answer, or began after it."""

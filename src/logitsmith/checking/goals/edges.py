@@ -7,11 +7,12 @@ from os.path import commonprefix
 from logitsmith.api import notices
 from logitsmith.checking.disclosure import shown
 from logitsmith.checking.goals.goal import Correction, Debt, Goal, Quota, Shortfall
+from logitsmith.checking.goals.matches import advice_on
 from logitsmith.checking.goals.reply import ReplySoFar
 from logitsmith.checking.match import RECENT, Entry, Match
 from logitsmith.text.words import has_word, words_in
 
-_LONGEST_BEGINNING = 4096  # characters that are held to see whether they are a match
+_LONGEST_MATCH = 4096  # characters, of a pattern at either end
 _OWN_ENDING = 48  # characters, by which the model's own version of an ending may be longer
 
 
@@ -75,7 +76,7 @@ class Beginning(Goal):
 
     def _is_undecided(self) -> bool:
         text = self._text()
-        if self._is_over or len(text) >= _LONGEST_BEGINNING:
+        if self._is_over or len(text) >= _LONGEST_MATCH:
             return False
         return not text or self._debt.matcher.scan(text).hold == 0
 
@@ -85,7 +86,7 @@ class Beginning(Goal):
 
     def _text(self) -> str:
         start, end = self._reply.span
-        return self._reply.checker.text[start : min(end, start + _LONGEST_BEGINNING)].lstrip()
+        return self._reply.checker.text[start : min(end, start + _LONGEST_MATCH)].lstrip()
 
 
 class Closing(Goal):
@@ -99,9 +100,7 @@ class Closing(Goal):
         self._entry = entry
         self._reply = reply
         self._phrase = debt.phrases[0] if debt.phrases else ""
-        words = list(words_in(self._phrase))
-        # By its first two words, the model's own version of the phrase is known.
-        self._head = self._phrase[: words[1][1]].rstrip(",.:;!?").lower() if words[1:] else ""
+        self._head = _head_of(self._phrase)
 
     def quota(self, count: int) -> Quota | None:
         """A pattern has no text to write. It is steered for once the model has tried to end."""
@@ -128,6 +127,8 @@ class Closing(Goal):
             leads.reverse()
         if not before or before[-1].isspace():
             leads = [""]
+        elif self._reply.outline.last.kind == "code":  # a fence needs its line to itself
+            leads = ["\n\n"]
         ways = [Correction(place, lead + self._phrase, self._entry) for lead in leads]
         if (own := self._own_version(place)) is not None:
             ways.insert(0, Correction(own, self._phrase, self._entry))
@@ -145,7 +146,13 @@ class Closing(Goal):
         outline = self._reply.outline
         origin = self._reply.origin
         earliest = end - origin - len(self._phrase) - _OWN_ENDING
-        for stretch in outline.stretches[outline.index_at(earliest) :]:
+        recent = [
+            one
+            for one in outline.stretches[outline.index_at(earliest) :]
+            if origin + one.start < end
+        ]
+        wholes = [number for number, one in enumerate(recent[:-1], 1) if one.kind == "whole"]
+        for stretch in recent[max(wholes, default=0) :]:  # the last sentence, or a sign-off
             begun = outline.text[stretch.start : end - origin][: len(self._head)].lower()
             is_like = begun == self._head or (is_growing and self._head.startswith(begun))
             if stretch.start >= earliest and begun and is_like:
@@ -154,7 +161,7 @@ class Closing(Goal):
 
     def _ends_with_match(self, end: int) -> bool:
         text = self._reply.checker.text[self._reply.origin : end].rstrip()
-        longest = max(map(len, self._debt.phrases), default=0)
+        longest = _LONGEST_MATCH if self._debt.patterns else max(map(len, self._debt.phrases))
         found = self._debt.matcher.scan(text, max(len(text) - longest - RECENT, 0)).matches
         return any(match.end == len(text) for match in found)
 
@@ -177,8 +184,17 @@ class Finish(Goal):
         self.entry = entry
 
 
+def _head_of(phrase: str) -> str:
+    """Returns the beginning by which a model's own version of an ending is known, or "".
+
+    That is its first clause, or else two thirds of it, and at least two words.
+    """
+    clause = list(words_in(phrase.partition(",")[0]))
+    count = len(clause) if "," in phrase else math.ceil(len(clause) * 2 / 3)
+    return phrase[: clause[count - 1][1]].rstrip(".:;!?").lower() if count > 1 else ""
+
+
 def _lack_of(debt: Debt, entry: Entry, verb: str) -> Shortfall:
     first = (*debt.phrases, *debt.patterns)[0]
-    wanted = f'exactly "{first}"' if debt.phrases else f"a match of the pattern {first}"
     notice = notices.of_missing(shown(debt, [first]), debt.origin)
-    return Shortfall(first, notice, f"Your answer must {verb} with {wanted}", entry)
+    return Shortfall(first, notice, advice_on(debt, f"{verb} with"), entry)

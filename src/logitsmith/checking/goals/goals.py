@@ -61,9 +61,15 @@ class Goals:
             goal.rollback(count)
 
     def waive(self, count: int) -> None:
-        """Drops the goals that are not met there, since the reply goes on with a call."""
+        """Drops the goals that shape or are not met there, since the reply goes on with a call."""
         made = zip(self._factories, self._goals, strict=True)
-        self._keep([(factory, goal) for factory, goal in made if not goal.shortfall(count)])
+        self._keep(
+            [
+                (factory, goal)
+                for factory, goal in made
+                if not (goal.shapes or goal.shortfall(count))
+            ]
+        )
 
     def may_end(self, count: int) -> bool:
         return all(goal.may_end(count) for goal in self._goals)

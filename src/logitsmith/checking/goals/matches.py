@@ -6,11 +6,12 @@ from collections.abc import Sequence
 
 from logitsmith.api import notices
 from logitsmith.checking.checker import Checker
-from logitsmith.checking.disclosure import shown
+from logitsmith.checking.disclosure import is_visible, shown
 from logitsmith.checking.goals.bounds import BoundedGoal, Bounds, Counted
 from logitsmith.checking.goals.goal import Debt, Excess, Payment, Quota, Shortfall
 from logitsmith.checking.goals.reply import ReplySoFar
 from logitsmith.checking.match import Match
+from logitsmith.errors import quote
 
 
 class MatchCount(BoundedGoal):
@@ -89,12 +90,18 @@ class MatchCount(BoundedGoal):
         """Only a finished text has these, since a growing one has them banned."""
         if not (surplus := self._surplus()):
             return ()
-        fault = self._too_many()
+        said = quote(self._checker.text[surplus[0].start : surplus[0].end])
+        fault = self._too_many()._replace(advice=f"Your answer has {said} too often.")
         return [Excess(match.start, match.end, match.entry, fault) for match in surplus]
 
     def hold(self) -> float:
         own = self._checker.last.hold if self._bounds.most < math.inf else math.inf
         return min(own, super().hold())
+
+    def _lack(self, detail: str = "") -> Shortfall:
+        lack = super()._lack(detail)
+        is_withheld = self._debt.patterns and not is_visible(self._debt)
+        return lack._replace(advice=advice_on(self._debt, "contain")) if is_withheld else lack
 
     def _surplus(self) -> list[Match]:
         """Returns the matches beyond the maximum that the last piece has completed."""
@@ -145,8 +152,19 @@ class RequiredPattern(MatchCount):
         debt = self._debt
         first = (*debt.phrases, *debt.patterns)[0]
         notice = notices.of_missing(shown(debt, [first]), debt.origin)
-        advice = "" if debt.phrases else f"Your answer must contain a match of the pattern {first}"
-        return Shortfall(first, notice, advice, self._bounds.entry)
+        return Shortfall(first, notice, advice_on(debt, "contain"), self._bounds.entry)
+
+
+def advice_on(debt: Debt, verb: str) -> str:
+    """Tells a model what its answer must "contain", "begin with" or "end with".
+
+    A phrase is meant for the client to read. A pattern of the server's is not.
+    """
+    if debt.phrases:
+        return f'Your answer must {verb} exactly "{debt.phrases[0]}".'
+    if is_visible(debt):
+        return f"Your answer must {verb} a match of the pattern {debt.patterns[0]}"
+    return "Your answer must keep to the form that you have been asked for."
 
 
 def _opener_for(debt: Debt) -> str:

@@ -14,6 +14,7 @@ class ReplySoFar:
         answer_tokens: Returns how many tokens the answer has after so many pieces.
         given: How much of the checker's prefill is the client's. The rest has been sent before.
         has_format: Whether the answer is JSON or has a grammar, so that it cannot be reshaped.
+        may_call: Whether a tool call may yet follow the answer.
         overtime: Set to a number of pieces, once a goal has kept the model from ending there.
     """
 
@@ -24,13 +25,15 @@ class ReplySoFar:
         *,
         given: int | None = None,
         has_format: bool = False,
+        may_call: bool = False,
     ) -> None:
         self.checker = checker
         self.answer_tokens = answer_tokens
         self.given = len(checker.prefill) if given is None else given
         self.has_format = has_format
         self.overtime: int | None = None
-        self._outline = Outline()
+        self.may_call = may_call
+        self._outline = Outline(checker.prefill[: self.given] if self.is_continued else "")
 
     def answer(self, count: int) -> str:
         """Returns the answer's text after so many pieces, with any prefill."""

@@ -75,10 +75,15 @@ class UnitCount(BoundedGoal):
 
     def _is_long(self, block: Counted) -> bool:
         if self._bounds.per:
-            return self.amount_in(block) > self._bounds.most and block.last.kind != "code"
+            return self.amount_in(block) > self._bounds.most and not self._overflows_in_code(block)
         if self._unit == "characters":  # whitespace takes room in a field too
             return len(self._reply.outline.text) > self._bounds.most
         return self.amount_in(block) > self._bounds.most
+
+    def _overflows_in_code(self, block: Counted) -> bool:
+        outline = self._reply.outline
+        index = min(outline.index_at(self._first_beyond(block) + 1), len(outline.stretches) - 1)
+        return bool(outline.stretches[index].fence) or outline.stretches[index].kind == "code"
 
     def _amount_until(self, stretch: Stretch, block: Counted) -> int:
         return int(getattr(stretch.totals, self._unit) - getattr(block.origin.before, self._unit))

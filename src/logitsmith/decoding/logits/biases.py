@@ -72,6 +72,14 @@ def keep_only(tokens: Ids, logits: Logits) -> None:
     logits[tokens] = kept
 
 
+def keep_allowed(allowed: Mask, logits: Logits) -> None:
+    """Works on whichever tokens are fewer, which is several times as quick as a masked write."""
+    if 2 * np.count_nonzero(allowed) < len(allowed):
+        keep_only(allowed.nonzero()[0], logits)
+    else:
+        logits[(~allowed).nonzero()[0]] = -np.inf
+
+
 def hold_off(tokens: Ids, logits: Logits) -> None:
     """Bans the tokens, unless nothing else is allowed."""
     before = logits[tokens]

@@ -32,9 +32,9 @@ class DrawnToken(Proposal):
 
     mu: float
     coin: float | None
-    logprob: Logprob | None
-    shift_as_text: float
     closing_rest: Sequence[int]
+    logprob: Logprob | None = None
+    shift_as_text: float = 0.0
     begun: BegunMatch | None = None
     is_written_in: bool = False
 

@@ -109,13 +109,15 @@ class Guide:
 
     def forced(self, position: int) -> Sequence[int]:
         """Returns the tokens that must come from there on, to close a thought."""
+        if self._is_plain:
+            return ()
         if rest := self._closing_rest(position):
             return rest
         return self.closing(position) if position >= self._budget else ()
 
     def cuts_thought(self, position: int) -> bool:
         """Whether the budget closes the thought there, though the model would go on with it."""
-        if position < self._budget or self._closing_rest(position):
+        if self._is_plain or position < self._budget or self._closing_rest(position):
             return False
         return bool(self.closing(position))
 

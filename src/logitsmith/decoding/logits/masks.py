@@ -19,6 +19,7 @@ from logitsmith.decoding.logits.biases import (
     any_left,
     fitted,
     hold_off,
+    keep_allowed,
     keep_only,
     scratch_row,
     unbanned,
@@ -60,6 +61,7 @@ class Masks:
 
     Attributes:
         temperature: At which odds are weighed. A greedy reply has none, and goes by the model's.
+        biases_thinned_phrases: Whether `bias_thinned_phrases` has been called.
     """
 
     def __init__(
@@ -80,11 +82,11 @@ class Masks:
         self._goals = goals
         self._steering = steering
         self._favours = favours
-        self._biases_thinned_phrases = False
+        self.biases_thinned_phrases = False
 
     def bias_thinned_phrases(self) -> None:
         """From now on, the thinned phrases that are one token act as a bias on it."""
-        self._biases_thinned_phrases = True
+        self.biases_thinned_phrases = True
 
     def with_rules(self, position: int, raw: Logits) -> Ruled | None:
         """Returns the model's `raw` logits as they are ruled there, or None if no token is left."""
@@ -107,7 +109,7 @@ class Masks:
         logits[plan.suppressed_in_calls if in_call else plan.suppressed] = -np.inf
         allowed = guide.allowed(position)
         if allowed is not None:
-            np.putmask(logits, ~allowed, -np.inf)
+            keep_allowed(allowed, logits)
         spared = {}
         if len(onward.ids) or onward.is_forced:
             marked = raw[onward.ids] + plan.marker_bias[onward.ids] + by_processors
@@ -151,7 +153,7 @@ class Masks:
         logits[plan.suppressed_in_calls if state.in_call else plan.suppressed] = -np.inf
         allowed = self._guide.allowed(position)
         if allowed is not None:
-            np.putmask(logits, ~allowed, -np.inf)
+            keep_allowed(allowed, logits)
         if not state.in_call:
             logits[onward.ids] = raw[onward.ids]
         return logits if any_left(logits) else None
@@ -234,7 +236,7 @@ class Masks:
             add_biases(syntax.rules, raw, spared, generated, pending)
             np.copyto(logits, spared, where=is_syntax)
             left = np.where(is_syntax, unbanned(syntax.rules, pending), left)
-        if self._biases_thinned_phrases:
+        if self.biases_thinned_phrases:
             logits += plan.parts[part].soft_bias(part, self._checker.region_after(position))
         added: Logits | float = 0.0
         for processor in processors:

@@ -11,7 +11,7 @@ from logitsmith.api.replies import Delta, FinishReason, Logprob, Reply, ToolCall
 from logitsmith.checking.checker import Checker
 from logitsmith.decoding.events import Release
 from logitsmith.decoding.logits.drawn import DrawnSequence
-from logitsmith.decoding.logits.layout import Turn
+from logitsmith.decoding.logits.plan import LocalPlan
 from logitsmith.decoding.logprobs import screened
 from logitsmith.decoding.screen import Screen
 from logitsmith.formats.calls import calls_in
@@ -29,12 +29,14 @@ class LocalOutput:
     """What one reply has sent. A call is sent only when it is whole."""
 
     def __init__(
-        self, turn: Turn, sequence: DrawnSequence, checker: Checker, screen: Screen
+        self, plan: LocalPlan, sequence: DrawnSequence, checker: Checker, screen: Screen
     ) -> None:
         self._sequence = sequence
         self._checker = checker
         self._screen = screen
-        self._is_inline = turn.returns_markers
+        self._is_inline = plan.turn.returns_markers
+        self._is_all_answer = plan.layout.is_plain
+        self._has_logprobs = plan.options.alternatives is not None
         self._sent = 0  # tokens
         self._texts: dict[Part, list[str]] = {part: [] for part in PARTS}
         self._answer_tokens: list[int] = []
@@ -50,6 +52,9 @@ class LocalOutput:
         self._sent = count
         first = checker.length_after(position)
         last = release.ending.length if release.ending else checker.length_after(count)
+        if self._is_all_answer and not release.ending:
+            delta = self._delta(choice, "answer", checker.text[first:last], release.positions)
+            return [delta] if delta else []
         deltas = []
         for span in self._spans(checker.after(position).place.number, last):
             while position < count and _place_after(checker, position) <= span.start:
@@ -69,13 +74,13 @@ class LocalOutput:
             deltas.append(Delta(choice, release.ending.parting_words, []))
         return deltas
 
-    def reply(self, reason: FinishReason, *, with_logprobs: bool) -> Reply:
+    def reply(self, reason: FinishReason) -> Reply:
         """Returns all that was sent. Its only warning is that of a call that was cut."""
         return Reply(
             text="".join(self._texts["answer"]),
             finish_reason="tool_calls" if self._calls and reason == "stop" else reason,
             token_ids=self._answer_tokens,
-            logprobs=self._answer_logprobs if with_logprobs else None,
+            logprobs=self._answer_logprobs if self._has_logprobs else None,
             warnings=[notices.CALL_CUT] if reason != "stop" and self._has_open_call() else [],
             rewinds=0,
             reasoning="".join(self._texts["reasoning"]),
@@ -85,7 +90,7 @@ class LocalOutput:
         )
 
     def _delta(self, choice: int, part: Part, text: str, positions: range) -> Delta | None:
-        logprobs = list(self._logprobs(positions))
+        logprobs = list(self._logprobs(positions)) if self._has_logprobs else []
         ids = tuple(self._sequence.tokens[positions.start : positions.stop])
         calls = self._new_calls() if part == "tools" else ()
         self._texts[part].append(text)

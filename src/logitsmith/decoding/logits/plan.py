@@ -1,6 +1,7 @@
 """A request, checked and compiled. All that can be refused is refused here, before any step."""
 
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from itertools import chain
 
 import numpy as np
@@ -35,9 +36,12 @@ from logitsmith.rules.reports.warnings import warnings_for
 from logitsmith.rules.rule import Rule
 from logitsmith.rules.rule_set import RuleSet
 from logitsmith.sampling.chain import Chain
+from logitsmith.sampling.shortlist import Shortlist, likeliest
 from logitsmith.vocab.table import check_text
 
 _ALL_ANSWER = Turn()
+_SPARE_TOKENS = 16  # in a shortlist, for those that rules and rewinds take out
+_LONGEST_HEAD = 200  # tokens; for more, a shortlist saves nothing
 _MOST_PREDICTED = 1 << 18  # characters; the rest of a prediction is not used
 
 
@@ -56,6 +60,10 @@ class LocalPlan:
         may_copy_banned_characters: Whether the prompt has a character that a rule bans.
         predicted: The tokens of the request's `prediction`.
         hidden: The server's rules for each part, if more than the judged text can be returned.
+        has_token_rules: Whether any rule acts on logits.
+        has_biases: Whether a rule adds to some token's logit.
+        may_rewind: Whether a token may have to be drawn again.
+        uses_shortlists: Whether tokens can as a rule be drawn without a whole row of logits.
         notices: The warnings that are known before the first step.
     """
 
@@ -126,6 +134,21 @@ class LocalPlan:
         if tools and tools.tokens.selected:
             self.syntax["tools"] = SyntaxTokens(tools, self.markers.named)
         possible = self._suppress(generatable)
+        token_rules = [part.tokens for part in self.parts.values()]
+        self.has_token_rules = any(rules.selected for rules in token_rules)
+        self.has_biases = any(rules.has_biases for rules in token_rules)
+        self._biases_as_text: dict[tuple[Part | None, bool], Logits] = {}
+        needs_rows = (
+            options.processors
+            or options.alternatives is not None
+            or wants_odds
+            or debts
+            or unbegun.shaping
+            or self.may_copy_banned_characters
+            or any(rules.may_raise or rules.has_allow_list for rules in token_rules)
+        )
+        self.may_rewind = bool(constraints.rules or self.has_grammar or options.stop)
+        self.uses_shortlists = not needs_rows and (self.has_grammar or self._wants_head)
         self.notices = [*notices, *self._notices(constraints, generatable)]
         if schema:
             self.notices += schema.notices
@@ -133,6 +156,36 @@ class LocalPlan:
             self.notices += unused_in_format(answer.rules)
         if not turn.must_call:
             self._check_first_step(possible)
+
+    @property
+    def _wants_head(self) -> bool:
+        return 0 < self.chain.head <= _LONGEST_HEAD
+
+    @cached_property
+    def never_first(self) -> frozenset[int]:
+        """The tokens that are not drawn after a whole character, even where there is no rule."""
+        bias = self.bias_as_text(None, in_call=False)
+        return self.vocabulary.cache.get(
+            (frozenset, self.suppressed.tobytes()),
+            lambda: frozenset(np.flatnonzero(bias).tolist()),
+            lambda tokens: 100 * len(tokens),
+        )
+
+    def shortlist_of(self, row: Logits) -> Shortlist | None:
+        """Returns a row's likeliest tokens, if the samplers can make do with those."""
+        if not self._wants_head:
+            return None
+        return likeliest(row[: len(self.vocabulary)], self.chain.head + _SPARE_TOKENS)
+
+    def bias_as_text(self, part: Part | None, in_call: bool) -> Logits:
+        """Returns what the rules of a part add to each token, with -inf if it is never drawn."""
+        bias = self._biases_as_text.get((part, in_call))
+        if bias is None:
+            rules = self.parts[part].tokens
+            suppressed = self.suppressed_in_calls if in_call else self.suppressed
+            bias = rules.bias_without(suppressed)
+            self._biases_as_text[part, in_call] = bias
+        return bias
 
     def spelt(self, debt: Debt) -> SpeltDebt:
         """Returns a debt in this model's tokens."""

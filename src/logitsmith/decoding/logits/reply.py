@@ -21,9 +21,11 @@ from logitsmith.decoding.logits.drawn import DrawnSequence
 from logitsmith.decoding.logits.favours import Favours
 from logitsmith.decoding.logits.guide import Guide
 from logitsmith.decoding.logits.masks import Masks
+from logitsmith.decoding.logits.narrowing import Narrowing
 from logitsmith.decoding.logits.output import LocalOutput
 from logitsmith.decoding.logits.plan import LocalPlan
-from logitsmith.decoding.logits.source import LogitsSource
+from logitsmith.decoding.logits.scores import Scores
+from logitsmith.decoding.logits.source import HasDrawn, LogitsSource
 from logitsmith.decoding.logits.steering import Steering
 from logitsmith.decoding.rewind import RewindPolicy
 from logitsmith.decoding.screen import Screen
@@ -33,7 +35,7 @@ from logitsmith.rules.rule import Rule
 
 
 class LocalReply:
-    """Call `advance` with the logits that follow `tokens`, until it `is_over`.
+    """Call `advance` with the scores that follow `tokens`, until it `is_over`.
 
     While it `awaits` a user's detector it needs no logits. Call `resume` once that has answered.
 
@@ -70,7 +72,12 @@ class LocalReply:
         factories: list[GoalFactory] = [*plan.goals, partial(MaxTokens, self._max_tokens)]
         if options.min_tokens:
             factories.append(partial(MinTokens, options.min_tokens))
-        so_far = ReplySoFar(checker, guide.answer_tokens, has_format=bool(plan.grammar))
+        so_far = ReplySoFar(
+            checker,
+            guide.answer_tokens,
+            has_format=bool(plan.grammar),
+            may_call=bool(plan.turn.calls),
+        )
         goals = Goals(factories, so_far)
         steering = None
         if goals.has_debts:
@@ -79,38 +86,45 @@ class LocalReply:
         if goals.all_debts():
             favours = Favours(plan, sequence, checker, goals, self._max_tokens)
         masks = Masks(plan, sequence, checker, guide, goals, steering, favours)
+        narrowing = None
+        if plan.uses_shortlists:
+            narrowing = Narrowing(plan, sequence, checker, guide, goals, masks)
         source = LogitsSource(
-            plan, sequence, checker, guide, masks, steering, for_tokens, echo_length
+            plan, sequence, checker, guide, masks, narrowing, steering, for_tokens, echo_length
         )
         policy = RewindPolicy(sequence, checker, source, options.lookback, for_matches)
         screen = Screen(plan.hidden)
         self._tally = Tally(plan.rules)
+        observers = [make_observer() for make_observer in plan.observers]
+        if plan.rules:
+            observers.insert(0, self._tally)
         self._decoder = Decoder(
             Decoding(sequence, checker, source, policy, screen),
             goals,
             Evasions(checker, plan.vocabulary),
-            [self._tally, *(make_observer() for make_observer in plan.observers)],
+            observers,
             is_repeatable=options.repeatable,
         )
 
         self.sequence = sequence
         self.checker = checker
         self.guide = guide
+        self._source = source
         self._steering = steering
         self._policy = policy
-        self._output = LocalOutput(plan.turn, sequence, checker, screen)
+        self._output = LocalOutput(plan, sequence, checker, screen)
         self._flow = self._decoder.run()
         self._need = next(self._flow, None)
 
     @property
     def tokens(self) -> Ids:
         """The prompt and the reply."""
-        return self.sequence.with_prompt(len(self.sequence))
+        return self.sequence.with_prompt(len(self.sequence.tokens))
 
     @property
     def room(self) -> int:
         """How many more tokens the reply may have."""
-        return self._max_tokens - len(self.sequence)
+        return self._max_tokens - len(self.sequence.tokens)
 
     @property
     def is_over(self) -> bool:
@@ -120,15 +134,34 @@ class LocalReply:
     def awaits(self) -> NeedAnswers | None:
         return self._need if isinstance(self._need, NeedAnswers) else None
 
-    def advance(self, logits: Logits | None) -> None:
-        """Goes on, through any rewinds, until the reply needs the model's next step or ends."""
-        try:
-            self._need = self._flow.send(logits)
-        except StopIteration:
-            self._need = None
+    @property
+    def unjudged(self) -> int | None:
+        """The token that `advance` has stopped at, if it has."""
+        return self._need.token if isinstance(self._need, HasDrawn) else None
+
+    def scores_of(self, row: Logits) -> Scores:
+        """Makes the pass over a row that `advance` would have to, unless a grammar may spare it."""
+        plan = self._plan
+        is_due = plan.uses_shortlists and not plan.has_grammar
+        return Scores(row, plan.shortlist_of(row) if is_due else None)
+
+    def advance(self, scores: Scores, *, stops_at_token: bool = False) -> None:
+        """Goes on, through any rewinds, until the reply needs the model's next step or ends.
+
+        If it `stops_at_token`, it may stop as soon as it has drawn one. Then call `resume`.
+        """
+        self._source.announces = stops_at_token and self.room > 1
+        self._send(scores)
 
     def resume(self) -> None:
-        self.advance(None)
+        self._source.announces = False
+        self._send(None)
+
+    def _send(self, answer: Scores | None) -> None:
+        try:
+            self._need = self._flow.send(answer)
+        except StopIteration:
+            self._need = None
 
     def release(self, choice: int) -> list[Delta]:
         """Returns what has become safe to send since the last call, and in the end the reply."""
@@ -143,8 +176,7 @@ class LocalReply:
         return deltas
 
     def _reply(self, ending: Ending) -> Reply:
-        with_logprobs = self._plan.options.alternatives is not None
-        reply = self._output.reply(ending.reason, with_logprobs=with_logprobs)
+        reply = self._output.reply(ending.reason)
         return replace(
             reply,
             warnings=self._warnings(reply, ending),
@@ -170,7 +202,8 @@ class LocalReply:
         if self.guide.has_spent_budget():
             warnings.append(notices.THOUGHT_CLOSED)
         warnings += dict.fromkeys([*self._decoder.notices, *ending.notices()])
-        if ending.reason == "length" and self._fills_context:
+        has_run_out = ending.reason == "length" and self._source.steps >= self._max_tokens
+        if has_run_out and self._fills_context:
             warnings.append(notices.CONTEXT_FULL)
         return warnings + reply.warnings
 

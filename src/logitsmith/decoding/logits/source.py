@@ -19,14 +19,17 @@ from logitsmith.decoding import logprobs
 from logitsmith.decoding.logits import dictation
 from logitsmith.decoding.logits.drawn import DrawnSequence, DrawnToken
 from logitsmith.decoding.logits.guide import Guide
-from logitsmith.decoding.logits.masks import Masks, Ruled
+from logitsmith.decoding.logits.masks import Masks
+from logitsmith.decoding.logits.narrowing import Narrowing
 from logitsmith.decoding.logits.plan import LocalPlan
+from logitsmith.decoding.logits.scores import Scores
 from logitsmith.decoding.logits.steering import Steering
 from logitsmith.decoding.logits.token_checks import token_matches
 from logitsmith.decoding.sequence import Fork, Odds
 from logitsmith.decoding.source import FULL_STOPS, DeadEnd, Drop, Flow, Next, Rewind, TokenSource
 from logitsmith.errors import Notice
-from logitsmith.sampling.candidates import log_sum_exp, top_positions
+from logitsmith.sampling.candidates import Candidates, log_sum_exp, top_positions
+from logitsmith.sampling.chain import ShortlistError
 from logitsmith.sampling.history import History
 from logitsmith.vocab.table import TokenTable, per_vocabulary
 
@@ -36,14 +39,26 @@ _RIVALS = 5
 
 
 class NeedLogits(NamedTuple):
-    """Asks for the logits that follow the sequence. They need last only until the next request."""
+    """Asks for the `Scores` that follow the sequence. Their row need last only until the next."""
+
+
+class HasDrawn(NamedTuple):
+    """Says which token is about to be judged, so that the model's next step can begin meanwhile."""
+
+    token: int
+
+
+_NEED_LOGITS = NeedLogits()
 
 
 class LogitsSource(TokenSource):
     """`TokenSource` describes its methods.
 
-    A position that may be drawn again keeps its logits in its fork, so that a rewind costs no step.
-    The middle of a long hold keeps none, and there the model is asked again.
+    A position that may be drawn again keeps its scores in its fork, so that a rewind costs no step.
+    Where those are too few, or in the middle of a long hold, the model is asked again.
+
+    Attributes:
+        announces: Whether it yields `HasDrawn` for the next token that it draws from a new row.
     """
 
     can_redraw = True
@@ -57,6 +72,7 @@ class LogitsSource(TokenSource):
         checker: Checker,
         guide: Guide,
         masks: Masks,
+        narrowing: Narrowing | None,
         steering: Steering | None,
         random: np.random.Generator,
         echo_length: int = 0,
@@ -69,6 +85,9 @@ class LogitsSource(TokenSource):
         self._checker = checker
         self._guide = guide
         self._masks = masks
+        self._narrowing = narrowing
+        self._may_go_back = plan.may_rewind
+        self.announces = False
         self._steering = steering
         self._random = random
         self._echo_length = echo_length
@@ -80,43 +99,55 @@ class LogitsSource(TokenSource):
         if self._steering:
             self._steering.before_step()
         fork = sequence.forks[position]
-        if fork.scores is None:
-            self._copy_borrowed_logits()
-            fork.scores = yield NeedLogits()
-            self._borrowed = (position, fork)
-            self.steps += 1
-        if drop := self._cut_thought(position):
-            return drop
-        if self._steering:
-            self._steering.before_draw(fork.scores)
-        return self._draw(position, fork.scores) or DeadEnd()
+        while True:
+            is_new = fork.scores is None
+            if is_new:
+                self._keep_borrowed_scores()
+                fork.scores = yield _NEED_LOGITS
+                self._borrowed = (position, fork)
+                self.steps += 1
+            if drop := self._cut_thought(position):
+                return drop
+            try:
+                drawn = self._draw(position, fork.scores)
+                break
+            except ShortlistError:
+                fork.scores = None
+        if drawn is None:
+            return DeadEnd()
+        if self.announces and is_new and not drawn.ends:
+            if not self._may_go_back:
+                fork.scores.needs_row = False
+            self._keep_borrowed_scores()
+            yield HasDrawn(drawn.token)
+        return drawn
 
     def alternatives(self, position: int, *, is_in_match: bool) -> Ids:
-        raw = self._sequence.forks[position].scores
-        if raw is None:  # level logits still show which tokens the rules leave
-            raw = np.zeros(len(self._plan.vocabulary), np.float32)
-        ruled = self._masks.with_rules(position, raw)
+        scores = self._sequence.forks[position].scores
+        ruled = self._masks.with_rules(position, self._row_of(scores))
         if ruled is None:
             return NO_IDS
         ruled.logits[self._sequence.tokens[position]] = -np.inf
         return np.flatnonzero(ruled.logits > -np.inf)
 
     def probability(self, position: int) -> float:
-        ruled = self._ruled_again(position)
-        if ruled is None:
+        candidates = self._ruled_again(position)
+        if candidates is None:
             return 1.0
-        logits = ruled.logits / np.float32(self._masks.temperature)
-        return math.exp(float(logits[self._sequence.tokens[position]]) - log_sum_exp(logits))
+        logits = candidates.logits / np.float32(self._masks.temperature)
+        own, _ = candidates.locate(np.array([self._sequence.tokens[position]]))
+        return math.exp(float(logits[own[0]]) - log_sum_exp(logits)) if len(own) else 0.0
 
     def still_wins(self, position: int, shift: float) -> bool:
-        ruled = self._ruled_again(position)
-        if ruled is None:
+        candidates = self._ruled_again(position)
+        if candidates is None:
             return True
         drawn = self._sequence.proposals[position]
-        ruled.logits[drawn.token] += shift
+        candidates.subtract(np.array([drawn.token]), np.array([-shift], np.float32))
+        candidates.floor = -math.inf  # the others are above it, and it can only have fallen
         history = self._history(position)
         history.coin = drawn.coin
-        survivors = self._plan.chain.narrow(ruled.logits, history)
+        survivors = self._plan.chain.narrow(candidates, history)
         return survivors is None or survivors.best().id_at(0) == drawn.token
 
     def bytes_of(self, token: int) -> bytes:
@@ -146,7 +177,7 @@ class LogitsSource(TokenSource):
         return self._plan.vocabulary.ends
 
     def full_stop(self, position: int) -> tuple[str, float]:
-        ruled = self._ruled_again(position)
+        ruled = self._ruled_again(position)  # a reply with a shape keeps whole rows
         if ruled is None:
             return "", 0.0
         by_mark = _full_stops(self._plan.vocabulary)
@@ -160,7 +191,7 @@ class LogitsSource(TokenSource):
         return len(self._plan.vocabulary.encode(text))
 
     def pause(self) -> None:
-        self._copy_borrowed_logits()
+        self._keep_borrowed_scores()
 
     def may_end(self, position: int) -> bool:
         return self._guide.may_end(position)
@@ -201,16 +232,16 @@ class LogitsSource(TokenSource):
             return notices.END_IGNORED
         return notices.NO_TOKEN_LEFT
 
-    def _copy_borrowed_logits(self) -> None:
-        """Keeps the last step's logits if a rewind could need them, and frees older ones."""
+    def _keep_borrowed_scores(self) -> None:
+        """Keeps the last step's scores if a rewind could need them, and frees older ones."""
         if self._borrowed is None:
             return
         sequence = self._sequence
         position, fork = self._borrowed
         self._borrowed = None
-        if position < sequence.settled:
+        if position < sequence.settled or fork.scores is None:
             return
-        fork.scores = fork.scores.copy()
+        fork.scores.keep()
         old = position - _LAST_ROWS
         if old >= sequence.settled + _FIRST_ROWS and sequence.forks.get(position) is fork:
             sequence.forks[old].scores = None
@@ -227,11 +258,78 @@ class LogitsSource(TokenSource):
         self._guide.lower_budget(max(checker.piece_at(safe.end), settled))
         return Drop(safe.end)
 
-    def _ruled_again(self, position: int) -> Ruled | None:
-        raw = self._sequence.forks[position].scores
-        return None if raw is None else self._masks.with_rules(position, raw)
+    def _row_of(self, scores: Scores | None) -> Logits:
+        """Without a row, level logits still show which tokens the rules leave."""
+        if scores is None or scores.row is None:
+            return np.zeros(len(self._plan.vocabulary), np.float32)
+        return scores.row
 
-    def _draw(self, position: int, raw: Logits) -> DrawnToken | None:
+    def _ruled_again(self, position: int) -> Candidates | None:
+        scores = self._sequence.forks[position].scores
+        if scores is None:
+            return None
+        if self._narrowing and not scores.needs_row:
+            return self._narrowing.candidates(position, scores)
+        ruled = None if scores.row is None else self._masks.with_rules(position, scores.row)
+        return Candidates(ruled.logits) if ruled else None
+
+    def _draw(self, position: int, scores: Scores) -> DrawnToken | None:
+        """Raises `ShortlistError` if that takes a row which has been let go."""
+        if self._narrowing and (drawn := self._draw_from_shortlist(position, scores)):
+            return drawn
+        unwritten = self._sequence.unwritten(position)
+        if scores.row is None and not (
+            dictation.is_firm(unwritten) or self._guide.forced(position)
+        ):
+            raise ShortlistError
+        scores.needs_row = scores.row is not None
+        row = self._row_of(scores)
+        if self._steering:
+            self._steering.before_draw(row)
+        return self._draw_from_row(position, row)
+
+    def _draw_from_shortlist(self, position: int, scores: Scores) -> DrawnToken | None:
+        """Returns None, with nothing drawn, where the shortlist will not do."""
+        assert self._narrowing is not None
+        plan = self._plan
+        candidates = self._narrowing.candidates(position, scores)
+        if candidates is None or scores.shortlist is None:
+            return None
+        is_bent = self._may_be_bent() and self._best_of(scores) != candidates.best().id_at(0)
+        history = self._history(position)
+        try:
+            token = plan.chain.sample_among(candidates, history, len(plan.vocabulary))
+        except ShortlistError:
+            return None
+        if token is None:
+            return None
+        is_end = self._guide.is_end(position, token)
+        forced = self._guide.closing(position) if is_end else ()  # an answer is still due
+        if forced:
+            token = forced[0]
+            is_end = False
+        return DrawnToken(
+            token=token,
+            data=b"" if is_end else self._piece_of(token, position),
+            ends="stop" if is_end else None,
+            is_bent=is_bent,
+            is_narrow=self._narrowing.is_narrow,
+            mu=history.mu,
+            coin=history.coin,
+            closing_rest=forced[1:],
+        )
+
+    def _best_of(self, scores: Scores) -> int | None:
+        """Returns the model's own first choice, if that is known."""
+        if scores.shortlist and scores.shortlist.floor > -math.inf:
+            return int(scores.shortlist.ids[0])
+        return None if scores.row is None else int(scores.row.argmax())
+
+    def _piece_of(self, token: int, position: int) -> bytes:
+        piece = self._plan.vocabulary.pieces[token]
+        return piece.removeprefix(b" ") if position == 0 and self._plan.turn.lacks_space else piece
+
+    def _draw_from_row(self, position: int, raw: Logits) -> DrawnToken | None:
         plan = self._plan
         ruled = self._masks.with_rules(position, raw)
         if ruled is None:
@@ -242,7 +340,7 @@ class LogitsSource(TokenSource):
         unruled = None
         if plan.wants_odds and not ruled.forced:
             unruled = self._draw_without_rules(position, raw)
-        is_bent = self._is_bent(raw, ruled.logits)
+        is_bent = self._may_be_bent() and bool(raw.argmax() != ruled.logits.argmax())
         history = self._history(position)
         token = plan.chain.sample(ruled.logits, history)
         if token is None:
@@ -259,11 +357,9 @@ class LogitsSource(TokenSource):
             logprob = logprobs.measure(
                 measured, token, alternatives, plan.vocabulary, self._offset()
             )
-        piece = plan.vocabulary.pieces[token]
+        piece = self._piece_of(token, position)
         unwritten = self._sequence.unwritten(position)
         is_written = dictation.is_firm(unwritten)
-        if position == 0 and plan.turn.lacks_space:
-            piece = piece.removeprefix(b" ")
         begun = ruled.for_quotas.match_of(token)
         is_steered = begun is not None or token in ruled.for_quotas.rests
         if is_written and position and not self._sequence.dictated:
@@ -289,11 +385,10 @@ class LogitsSource(TokenSource):
             is_written_in=ruled.for_quotas.is_forced,
         )
 
-    def _is_bent(self, raw: Logits, ruled: Logits) -> bool:
+    def _may_be_bent(self) -> bool:
+        """Whether so much text is held that it matters if the model got its first choice."""
         last = self._checker.last
-        if last.chars - last.resume < LEAST_TELLING or last.may_be_in_marker:
-            return False
-        return bool(raw.argmax() != ruled.argmax())
+        return last.chars - last.resume >= LEAST_TELLING and not last.may_be_in_marker
 
     def _draw_without_rules(self, position: int, raw: Logits) -> int | None:
         """Returns the token that the coming draw would give without rules, where it is text."""

@@ -1,10 +1,12 @@
 """Finds the places at which an answer can end well, in the text that has not been sent."""
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from logitsmith.checking.goals.goal import Correction, Excess
 from logitsmith.checking.goals.goals import Faults, Goals
+from logitsmith.checking.match import RECENT
 from logitsmith.decoding.events import Decoding
 from logitsmith.text import sentences
 from logitsmith.text.outline import Stretch
@@ -44,6 +46,7 @@ class Ends:
         self._reply = goals.reply
         self._judged: dict[str, Faults] = {}
         self._tried: set[str] = set()
+        self._met_by = math.inf  # a place at which the answer had all that it owes
 
     @property
     def fixed(self) -> int:
@@ -106,6 +109,8 @@ class Ends:
         for way in ways:
             if way.place < self.fixed or self._text_with(way) in self._tried:
                 continue
+            if self._is_kept_out(way):
+                continue
             faults = self.faults(way)
             if self._has_room(way) and not faults.excesses and (may_lack or not faults.shortfalls):
                 return way
@@ -133,11 +138,27 @@ class Ends:
         return self._judged[text]
 
     def _may_end_at(self, end: End) -> bool:
-        """Far from any bound a sentence is not judged, as that takes a pass over all the answer."""
-        is_far = len(self._reply.outline.text) > 8 * _MOST_HELD
-        if is_far and not any(goal.is_near_limit() for goal in self._goals.shaping):
-            return True
-        return self.completed(end) is not None
+        """Judging takes a pass over all the answer, which a long one is spared if it can be."""
+        shaping = self._goals.shaping
+        if len(self._reply.outline.text) > _MOST_HELD:
+            if not any(goal.is_near_limit() for goal in shaping):
+                return True
+            if self._met_by <= end.place and not any(goal.closings(end.place) for goal in shaping):
+                return True
+        may_end = self.completed(end) is not None
+        if may_end and end.place <= self.fixed:  # more text cannot undo a minimum
+            self._met_by = min(self._met_by, end.place)
+        return may_end
+
+    def _is_kept_out(self, end: End) -> bool:
+        """Whether a ban or a halt would act on an end's text."""
+        matcher = self._checker.matchers.get("answer")
+        if matcher is None or not end.added:
+            return False
+        before = self._checker.text[max(end.place - RECENT, self._reply.origin) : end.place]
+        found = matcher.banned_in(before + end.added, may_ask=False)
+        effects = (match.entry.effect for match in found if match.end > len(before))
+        return any(effect.kind != "replace" and not effect.reach for effect in effects)
 
     def _with_closings(self, end: End) -> list[End]:
         closings: list[Correction] = []
@@ -174,6 +195,8 @@ class Ends:
     def _grade(self, stretch: Stretch) -> int:
         outline = self._reply.outline
         is_open = stretch is outline.last and "\n" not in outline.text[stretch.end :]
+        if stretch.end == len(outline.text) and outline.text.endswith("."):
+            return _FRAGMENT if stretch.kind == "whole" else _UNFINISHED + 1  # as in "3." of "3.5"
         if stretch.kind == "whole" or (stretch.kind in ("item", "code") and not is_open):
             return _LEFT_OPEN if stretch.closers else _WHOLE
         if stretch.kind == "code" and not stretch.fence:

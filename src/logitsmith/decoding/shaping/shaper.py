@@ -35,6 +35,7 @@ _NEAR_END = 64  # tokens, in which the next sentence may not fit
 # reach. After the last draw, the best of them all needs the `_LEAST_ODDS`.
 _WANTED_ODDS = (0.05, 0.02, 0.005)
 _LEAST_ODDS = 1e-4
+_LOOKAHEAD = 800  # characters past a bound, in which a tool call may still begin
 _MOST_REFUSALS = 6  # of an end, with no new word between them
 _MOST_CORRECTIONS = 4  # at one place
 
@@ -86,6 +87,8 @@ class Shaper:
         self._reply = goals.reply
         self._ends = Ends(parts, goals)
         self._closing: _Closing | None = None
+        self._is_waiting = False  # to see whether a call follows
+        self._is_denied = False  # whether a goal has banned something, after which models may loop
         paddable = next((goal.paddable for goal in goals.shaping if goal.paddable), None)
         self._padding = PaddingGuard(goals.reply, paddable) if paddable else None
         self._led_until = 0  # the end of the last text that was written for the model to go on from
@@ -97,11 +100,14 @@ class Shaper:
     def banned(self, verdict: Verdict) -> list[Match]:
         """Returns what the last token has completed, that the goals want drawn again."""
         found = [match for goal in self._goals.banning for match in goal.banned()]
-        if found and self._goals.shaping and not self._padding:  # a model that is denied may loop
+        if found and self._goals.shaping:
+            self._is_denied = True
             cause = found[0].entry._replace(selector="goal")
-            self._padding = PaddingGuard(self._reply, cause)
-        if self._padding and self._reply.is_answering and not self._is_led():
+            self._padding = self._padding or PaddingGuard(self._reply, cause)
+        if self._padding and self._may_pad():
             found += self._padding.banned(self._ends.fixed)
+        elif self._padding:
+            self._padding.hold = math.inf
         return [m for m in found if verdict.end is None or m.end <= verdict.end]
 
     def review(self, verdict: Verdict, reason: FinishReason | None) -> Revision | Cut | None:
@@ -115,13 +121,21 @@ class Shaper:
         self._closing = None
         if verdict.stop_string or reason:
             reason = "stop" if verdict.stop_string else reason
-        for goal in self._goals.shaping:
-            if (correction := goal.correction()) and (revision := self._correct(correction)):
+        corrections = [found for goal in self._goals.shaping if (found := goal.correction())]
+        excess = self._first_excess(verdict)
+        if self._waits_for_call(verdict, corrections, excess):
+            return None
+        for correction in corrections:
+            if revision := self._correct(correction):
                 return revision
-        if excess := self._first_excess(verdict):
+        if excess and not self._checker.text[excess.start : verdict.end].strip():
+            return Cut(
+                max(len(self._checker.text[: excess.start].rstrip()), self._ends.fixed), "stop"
+            )
+        if excess:
             return self._end_in_time(excess.start, "stop", excess.entry, excess)
         if verdict.end is None:
-            return self._make_way()
+            return self._after_steered_ending() or self._make_way()
         if reason == "length":
             return self._after_last_token(verdict.end)
         return self._before_end(verdict) if reason == "stop" else None
@@ -131,6 +145,8 @@ class Shaper:
         goals = self._goals
         if not (goals.banning and self._reply.is_answering):
             return position
+        if self._is_waiting:
+            return self._sequence.settled
         place = min(goal.hold() for goal in goals.banning)
         if self._padding:
             place = min(place, self._padding.hold)
@@ -161,6 +177,15 @@ class Shaper:
         is_padded = self._padding is not None and self._reply.overtime is not None
         return is_padded or any(goal.ends_whole for goal in self._goals.shaping)
 
+    def _may_pad(self) -> bool:
+        """A model that has met every minimum by itself may say what it likes."""
+        if not self._reply.is_answering or self._is_led():
+            return False
+        if self._is_denied or self._reply.overtime is not None:
+            return True
+        count = len(self._sequence)
+        return any(goal.paddable and goal.shortfall(count) for goal in self._goals.shaping)
+
     def _is_led(self) -> bool:
         return bool(self._closing) or len(self._checker.text) <= self._led_until
 
@@ -177,11 +202,37 @@ class Shaper:
         return None
 
     def _first_excess(self, verdict: Verdict) -> Excess | None:
+        """Whitespace, and what may become a stop string, are none until more has come."""
+        checker = self._checker
+        end = verdict.end
+        if end is None:
+            end = len(checker.text[: checker.last.stop_hold].rstrip())
         found = (excess for goal in self._goals.shaping for excess in goal.excesses())
-        end = math.inf if verdict.end is None else verdict.end
-        return min(
-            (one for one in found if one.start < end), key=lambda one: one.start, default=None
-        )
+        return min((one for one in found if one.start < end), key=_start_of, default=None)
+
+    def _waits_for_call(
+        self, verdict: Verdict, corrections: Sequence[Correction], excess: Excess | None
+    ) -> bool:
+        """Whether the model may write on, unsent, since a call would be lost by a revision."""
+        places = [correction.place for correction in corrections]
+        if excess and not excess.block:
+            places.append(excess.start)
+        self._is_waiting = bool(places) and self._reply.may_call
+        if self._is_waiting and (
+            verdict.end is not None or len(self._checker.text) > min(places) + _LOOKAHEAD
+        ):
+            self._is_waiting = False
+            self._reply.may_call = False
+        return self._is_waiting
+
+    def _after_steered_ending(self) -> Cut | None:
+        """Ends the answer once the model has been brought to write the pattern for its ending."""
+        if not self._sequence.proposals[-1].is_steered:
+            return None
+        end = self._reply.span[1]
+        closings = [way for goal in self._goals.shaping for way in goal.closings(end)]
+        is_done = closings and not closings[0].text and not self._ends.faults(End(end)).all()
+        return Cut(end, "stop", closings[0].entry) if is_done else None
 
     def _after_last_token(self, end: int) -> Revision | Cut | None:
         """Deals with an answer that has run out of tokens."""
@@ -247,7 +298,7 @@ class Shaper:
         if is_last and phrases:
             self.has_written_in = True
             return self._lead(Correction(start, _capitalised(phrases[0]), cause))
-        return Revision(Rewind(position), cause, start)
+        return Revision(Rewind(position, also_forbidden=self._source.end_tokens()), cause, start)
 
     def _chopped(self, limit: int, reason: FinishReason, cause: Entry | None) -> Cut:
         """The last resort keeps to the bound, and says that the sentence is not whole."""
@@ -265,6 +316,8 @@ class Shaper:
         if reason and not end.added:
             return Cut(end.place, reason, cause)
         self._ends.rule_out(end)
+        if reason and end.added.startswith(("\n```", "\n~~~")):  # code that is cut is not whole
+            reason = "length"
         if reason:
             self._closing = _Closing(end, reason)
         elif not self._source.can_redraw:  # the same stream goes on, so its text must stay
@@ -285,7 +338,12 @@ class Shaper:
         before = max(min([place, *(way.place for way in closings)]), self._ends.fixed)
         if owed and (revision := self._go_on(before, owed)):
             return revision
-        if self._has_only_been_led(place) and (revision := self._go_on(place, ())):
+        has_ending = bool(closings) and not closings[0].text
+        if (
+            not has_ending
+            and self._has_only_been_led(place)
+            and (revision := self._go_on(place, ()))
+        ):
             return revision
         if len(owed) == len(lacking) and not (closings and closings[0].text):
             return None
@@ -413,6 +471,10 @@ class Shaper:
         kept = self._checker.after(position)
         data = (self._checker.text[kept.chars : place] + text).encode()[len(kept.pending) :]
         return Revision(Rewind(position, is_counted=False, dictated=data), cause, place)
+
+
+def _start_of(excess: Excess) -> int:
+    return excess.start
 
 
 def _capitalised(phrase: str) -> str:

@@ -13,6 +13,7 @@ from logitsmith.checking.goals.matches import RequiredPattern
 from logitsmith.checking.goals.phrase import PhraseGoal
 from logitsmith.checking.match import Entry
 from logitsmith.checking.matcher import Matcher
+from logitsmith.errors import RequestError
 from logitsmith.pacing import paced
 from logitsmith.rules.actions.action import Action, GoalKind, Matchers, entry_of
 from logitsmith.rules.kept_out import (
@@ -30,6 +31,8 @@ _AT = one_of("at", ("start", "end"))
 
 
 def _compile(rule: Rule, matchers: Matchers) -> GoalFactory:
+    if rule.option("at"):  # an answer's ends are judged without their whitespace
+        rule = rule._replace(substrings=tuple(text.strip() for text in rule.substrings))
     debt = debt_of(rule, matchers)
     entry = entry_of(rule, (*debt.phrases, *debt.patterns)[0])
     if at := rule.option("at"):
@@ -37,6 +40,11 @@ def _compile(rule: Rule, matchers: Matchers) -> GoalFactory:
     if debt.patterns:
         return partial(RequiredPattern, debt, Bounds(entry.text, 1, math.inf, None, entry))
     return partial(PhraseGoal, debt)
+
+
+def _check(rule: Rule) -> None:
+    if rule.option("at") and any(map(str.isspace, rule.substrings)):
+        raise RequestError("whitespace at an answer's ends does not count. Require some text.")
 
 
 def _note(rule: Rule) -> str:
@@ -49,6 +57,7 @@ REQUIRE = Action(
     "requires",
     selectors=("words", "substrings", "regex"),
     options=(_AT,),
+    check=_check,
     goal=GoalKind(
         _compile,
         export_loss="A bias cannot make sure of a phrase.",

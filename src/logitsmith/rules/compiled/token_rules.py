@@ -73,6 +73,29 @@ class TokenRules:
         """`bias`, with -inf outside `mask`."""
         return np.where(self.mask, self.bias, np.float32(-np.inf))
 
+    @cached_property
+    def has_biases(self) -> bool:
+        return bool(self.bias.any())
+
+    @cached_property
+    def may_raise(self) -> bool:
+        """Whether a token can get a higher logit than the model gave it."""
+        return bool(len(self.fixed_ids) or self._boosts or self.bias.max() > 0)
+
+    def bias_without(self, suppressed: Ids) -> Logits:
+        """Returns `masked_bias`, with -inf for some further tokens. Requests share it."""
+
+        def build() -> Logits:
+            bias = self.masked_bias.copy()
+            bias[suppressed] = -np.inf
+            return bias
+
+        return self._vocabulary.cache.get((self, suppressed.tobytes()), build, self._weigh)
+
+    def _weigh(self, bias: Logits) -> int:
+        """The key of a cached bias keeps these rules alive."""
+        return bias.nbytes + self.nbytes
+
     def _add(self, rule: Rule) -> Ids:
         """Applies one rule to the arrays, and returns its entry in `selected`."""
         vocabulary = self._vocabulary

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Mapping
+from itertools import filterfalse
 from numbers import Integral
 from typing import Any, Literal, NamedTuple
 
@@ -16,6 +17,7 @@ from logitsmith.text import characters
 SelectorKind = Literal["token", "character", "phrase"]
 Schema = Mapping[str, Any]
 
+_CHECKED_AT_ONCE = 10_000  # entries
 _ADVICE_ON_FUNCTIONS = " For a rule in Python, give a Detector under detect."
 
 
@@ -110,6 +112,8 @@ class Selector:
     def _check_texts(self, entries: tuple[Any, ...]) -> None:
         name = self.name
         longest = self.longest
+        if _are_plainly_fine(entries, longest):
+            return
         for entry in paced(entries, 1024):
             if not isinstance(entry, str):
                 advice = _ADVICE_ON_FUNCTIONS if callable(entry) else " Token ids go in ids."
@@ -124,6 +128,15 @@ class Selector:
             if not entry.isascii() and characters.NOT_TEXT.search(entry):
                 cause = "with a lone surrogate or a pile of accents"
                 raise RequestError(f"{name} has {quote(entry)}, {cause}. Remove it.")
+
+
+def _are_plainly_fine(entries: tuple[Any, ...], longest: int | None) -> bool:
+    """Checks a list of usual size in a few calls. Front ends send theirs with every request."""
+    if len(entries) > _CHECKED_AT_ONCE or set(map(type, entries)) != {str} or not all(entries):
+        return False
+    if longest and max(map(len, entries)) > longest:
+        return False
+    return not characters.NOT_TEXT.search("\n".join(filterfalse(str.isascii, entries)))
 
 
 class FinderSelector(Selector, ABC):

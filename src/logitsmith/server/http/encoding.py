@@ -1,6 +1,7 @@
 """JSON as the server sends it."""
 
 import json
+from json.encoder import encode_basestring_ascii
 
 from logitsmith.pacing import paced
 
@@ -10,6 +11,10 @@ _ENCODER = json.JSONEncoder(separators=(",", ":"), allow_nan=False)
 
 def to_json(content: object) -> bytes:
     return _ENCODER.encode(content).encode()
+
+
+def to_json_string(text: str) -> bytes:
+    return encode_basestring_ascii(text).encode()
 
 
 def to_json_in_parts(content: object, depth: int = 5) -> bytes:

@@ -33,6 +33,9 @@ class ChatExchange(ChoicesExchange):
             yield self._chunk(delta.choice, {"delta": {"role": "assistant", "content": ""}})
         yield from super().events(delta)
 
+    def text_event(self, delta: Delta) -> Json | None:
+        return super().text_event(delta) if delta.choice in self._begun else None
+
     def _read(self, reader: Reader, fields: Json) -> tuple[list[Chat], Json]:
         return [reader.chat(parse_messages(fields.get("messages")), fields)], fields
 

@@ -92,6 +92,9 @@ class ChoicesExchange(Exchange):
             if is_last and self._with_usage:
                 yield {**self._head, "choices": [], "usage": self._usage()}
 
+    def text_event(self, delta: Delta) -> Json | None:
+        return self._chunk_for(delta)
+
     def response_id(self) -> str:
         return str(self._head["id"])
 

@@ -1,0 +1,25 @@
+"""What a reply keeps of the model's logits at one position."""
+
+from logitsmith.arrays import Logits
+from logitsmith.sampling.shortlist import Shortlist
+
+
+class Scores:
+    """At first it has the engine's own row, which lasts only until the next step.
+
+    Attributes:
+        row: All the logits, unless they have been let go.
+        shortlist: The likeliest tokens, if they have been looked for.
+        needs_row: Whether a draw here could not make do with the shortlist.
+    """
+
+    __slots__ = ("needs_row", "row", "shortlist")
+
+    def __init__(self, row: Logits, shortlist: Shortlist | None = None) -> None:
+        self.row: Logits | None = row
+        self.shortlist = shortlist
+        self.needs_row = False
+
+    def keep(self) -> None:
+        """Makes it last: by a copy of the row if that is needed, or else by the shortlist alone."""
+        self.row = self.row.copy() if self.needs_row and self.row is not None else None

@@ -1,0 +1,121 @@
+"""Shortlists, and judging a token during the next step, save time and change no reply."""
+
+import threading
+import zlib
+from itertools import product
+
+import numpy as np
+import pytest
+
+from logitsmith import Rules
+from logitsmith.backends.wakes import wake_soon, waking_once
+from logitsmith.decoding.logits.narrowing import Narrowing
+from logitsmith.decoding.logits.source import LogitsSource
+from logitsmith.errors import GenerationError
+
+from support.scripted import END, scripted_model, toy_vocabulary, wanting
+
+COMMON = [" the", " cat", " dog", " ran", " a", ".", " cats", "egory", " The", ",", '"', "}"]
+RARE = [" " + "".join(letters) for letters in product("bdfgk", "aeiou", "lmnprst", "aeio")]
+VOCABULARY = toy_vocabulary(*COMMON, *RARE)
+COMMON_IDS = [VOCABULARY.ids_of(word.encode())[0] for word in COMMON]
+PAIR = {
+    "type": "object",
+    "properties": {"a": {"type": "string", "maxLength": 30}, "b": {"enum": [1, 22, True]}},
+    "required": ["a", "b"],
+    "additionalProperties": False,
+}
+AS_PAIR = {"type": "json_schema", "json_schema": {"name": "pair", "schema": PAIR}}
+RULES = {
+    "none": Rules(),
+    "bans": Rules().ban(words=["cat", "the dog", "a a"]),
+    "most tokens banned": Rules().ban(regex=[" [a-z]"]),
+    "replaced": Rules().replace("fox", words=["dog"]),
+    "lowered": Rules().add(-2, words=["the cat", "ran"]),
+    "raised": Rules().add(12, words=["kusa"]),
+    "characters": Rules().ban(chars="t"),
+    "halted": Rules().halt(words=["cats ran"]),
+}
+SAMPLERS = [
+    {"temperature": 0},
+    {"temperature": 0, "repeat_penalty": 3, "dry_multiplier": 2},
+    {"temperature": 1.5, "top_k": 40, "top_p": 0.95},
+    {"temperature": 1, "top_k": 3, "frequency_penalty": 2},
+    {"temperature": 1, "top_k": 5, "presence_penalty": -2},
+    {"temperature": 1, "top_k": 0, "top_p": 1, "min_p": 0},
+    {"temperature": 2, "min_p": 0.02},
+    {"temperature": 2, "min_p": 0.000001},
+    {"temperature": 1, "top_k": 8, "min_tokens": 20, "stop": [", the"]},
+]
+
+
+def babble(tokens):
+    """Noise that depends on every token so far, in which a few words are common."""
+    random = np.random.default_rng(zlib.crc32(np.array(tokens).tobytes()))
+    logits = random.normal(size=len(VOCABULARY)).astype(np.float32)
+    logits[COMMON_IDS] += 5
+    logits[END] += 3
+    return logits
+
+
+def replies(rules, is_async=False, **more):
+    with scripted_model(VOCABULARY, babble, is_async=is_async) as model:
+        found = [
+            model.complete(">", rules=rules, seed=seed, max_tokens=40, **sampler, **more)
+            for seed, sampler in enumerate(SAMPLERS)
+        ]
+    return [(reply.text, reply.finish_reason, reply.rewinds) for reply in found]
+
+
+@pytest.mark.parametrize("more", [{}, {"response_format": AS_PAIR}], ids=["text", "JSON"])
+@pytest.mark.parametrize("name", RULES)
+def test_a_seed_gives_the_reply_that_whole_rows_give(monkeypatch, name, more):
+    from_shortlists = replies(RULES[name], **more)
+    overlapped = replies(RULES[name], is_async=True, **more)
+    monkeypatch.setattr(Narrowing, "candidates", lambda *_: None)
+    assert from_shortlists == overlapped == replies(RULES[name], **more)
+
+
+def test_bans_need_no_draw_from_a_whole_row(monkeypatch):
+    monkeypatch.delattr(LogitsSource, "_draw_from_row")
+    with scripted_model(VOCABULARY, babble) as model:
+        reply = model.complete(">", rules=RULES["bans"], top_k=8, seed=1, max_tokens=80)
+    assert reply.rewinds
+
+
+def test_a_match_wastes_one_row():
+    def rows_read(is_async):
+        scripts = ["I| saw| a| cat|.| It| ran", "I| saw| a| dog|.| It| ran"]
+        with wanting(*scripts, is_async=is_async) as model:
+            reply = model.complete(">", rules=Rules().ban(words=["cat"]), temperature=0)
+            assert reply.text == "I saw a dog. It ran"
+            return model.engine.tokens_read
+
+    assert rows_read(is_async=True) == rows_read(is_async=False) + 1
+
+
+def test_a_step_that_fails_meanwhile_fails_only_its_own_reply():
+    def script(tokens):
+        if tokens[0] == ord("!") and len(tokens) > 6:
+            raise GenerationError("The card has gone.")
+        return babble(tokens)
+
+    options = {"temperature": 0, "min_tokens": 200, "max_tokens": 200}
+    with scripted_model(VOCABULARY, script, is_async=True) as model:
+        alone = model.complete(">", **options).text
+        beside = model.stream_complete(">", **options)
+        first = next(iter(beside))
+        with pytest.raises(GenerationError, match="The card has gone"):
+            model.complete("!", **options)
+        assert first + "".join(beside) == alone
+
+
+def test_wakes_wait_for_the_end_of_their_own_threads_block():
+    woken = []
+    with waking_once():
+        wake_soon(lambda: woken.append("own"))
+        other = threading.Thread(target=wake_soon, args=[lambda: woken.append("other")])
+        other.start()
+        other.join()
+        assert woken == ["other"]
+    assert woken == ["other", "own"]

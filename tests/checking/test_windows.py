@@ -1,0 +1,48 @@
+"""A long text is scanned a window at a time, with the same result and in little memory."""
+
+import random
+import tracemalloc
+
+import pytest
+
+from logitsmith import Rules
+from logitsmith.checking.finders import windows
+
+PIECES = [
+    *["the ", "cat", " ", "sat ", "s", ".\n", "**", "😀", "é", "\u0301", "’", "BEGIN ", " END"],
+    *["ann@example.com ", "https://example.org/a ", '"so it goes on and on" ', "1 "],
+]
+
+
+@pytest.mark.parametrize(
+    "rules",
+    [
+        Rules().ban(words=["cat", "the cat sat", "cat's"], substrings=["at s"]),
+        Rules().ban(words=["cat"], allow=["the cat"]),
+        Rules().ban(regex=[r"\bcats?\b", r"(?s)BEGIN.*?END", r"\Athe", r"t'"]),
+        Rules().ban(detect=["email", "link", "quotation", "number"]),
+        Rules().ban(copies=["sat the cat, so it goes"], run=3),
+        Rules().ban(copies_of=["reply"], run=4),
+        Rules().replace("dog", words=["cat"]).replace("", classes=["emoji"]),
+    ],
+)
+def test_windows_find_what_one_scan_does(monkeypatch, rules):
+    text = "the " + "".join(random.Random(1).choices(PIECES, k=3000))
+    whole = rules.violations(text)
+    assert whole
+    monkeypatch.setattr(windows, "WINDOW", 61)
+    monkeypatch.setattr(windows, "DEFAULT_HELD", 1000)
+    assert rules.violations(text) == whole
+
+
+def test_a_scan_needs_less_memory_than_its_text(monkeypatch):
+    monkeypatch.setattr(windows, "WINDOW", 4096)
+    text = "“Yes”, said the dog 😀.\n\n" * 12_000 + "A cat."
+    rules = Rules().ban(words=["cat"])
+    tracemalloc.start()
+    try:
+        assert len(rules.violations(text)) == 1
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert peak < 4 * len(text)

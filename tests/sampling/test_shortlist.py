@@ -1,0 +1,43 @@
+"""The likeliest tokens of a row, against a full sort."""
+
+import numpy as np
+import pytest
+
+from logitsmith.sampling.shortlist import likeliest
+
+
+def rows(length):
+    random = np.random.default_rng(length)
+    noise = random.normal(size=length).astype(np.float32)
+    at_the_end = noise.copy()
+    at_the_end[-70:] += 9
+    in_one_column = noise.copy()
+    in_one_column[:: max(length // 128 * 8, 1)] += 9
+    masked = np.where(random.random(length) < 0.999, -np.inf, noise).astype(np.float32)
+    return [noise, np.sort(noise), noise.round(), at_the_end, in_one_column, masked]
+
+
+@pytest.mark.parametrize("length", [3, 300, 49152, 128256, 151669])
+@pytest.mark.parametrize("size", [1, 64])
+def test_it_is_every_token_above_its_floor_in_order(length, size):
+    for row in rows(length):
+        before = row.copy()
+        listed = likeliest(row, size)
+        above = [token for token in np.argsort(-row, kind="stable") if row[token] > listed.floor]
+        assert listed.ids.tolist() == above
+        assert listed.logits.tolist() == row[above].tolist()
+        assert (row == before).all()
+
+
+@pytest.mark.parametrize("length", [300, 128256])
+def test_it_is_about_as_long_as_was_asked(length):
+    assert 64 <= len(likeliest(rows(length)[0], 64).ids) < 128
+
+
+@pytest.mark.parametrize("length", [300, 151669])
+@pytest.mark.parametrize("damage", [np.nan, np.inf])
+@pytest.mark.parametrize("token", [0, 200, -1])
+def test_a_damaged_row_has_none(length, damage, token):
+    row = rows(length)[0]
+    row[token] = damage
+    assert likeliest(row, 8) is None
