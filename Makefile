@@ -2,6 +2,9 @@ PYTHON ?= python3
 MODEL ?= $(or $(LOGITSMITH_MODEL),HuggingFaceTB/SmolLM2-135M-Instruct)
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+# A build for CUDA needs the toolkit to compile and the driver to load. `make NVCC=` goes without.
+NVCC ?= $(shell nvidia-smi >/dev/null 2>&1 && PATH="$$PATH:/usr/local/cuda/bin" command -v nvcc)
+LEAN_BUILD := SKBUILD_CMAKE_DEFINE="LLAVA_BUILD=OFF;CMAKE_PROJECT_llama.cpp_INCLUDE=$(CURDIR)/scripts/lean-llama.cmake"
 
 .PHONY: install serve proxy test test-all test-models test-frontends test-vllm lint bench bench-guards soak
 
@@ -56,14 +59,22 @@ lint: .venv/.test
 	@$(PIP) --editable ".[proxy]"
 	@touch $@
 
-.venv/.server: pyproject.toml
+.venv/.server: pyproject.toml $(if $(NVCC),.venv/.cuda)
 	@PYTHON="$(PYTHON)" sh scripts/check-tools.sh compiler
 	@test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	@$(PIP) "pip>=25.1"
 	@echo "Installing into .venv. The first time on a machine this compiles llama.cpp, which takes"
 	@echo "about four minutes on two cores. pip keeps the result, so it happens only once."
-	@SKBUILD_CMAKE_DEFINE="LLAVA_BUILD=OFF;CMAKE_PROJECT_llama.cpp_INCLUDE=$(CURDIR)/scripts/lean-llama.cmake" \
-		$(PIP) --editable ".[server]"
+	@$(LEAN_BUILD) $(PIP) --editable ".[server]"
+	@touch $@
+
+# Without its cache, since pip would take a build for the CPU from there.
+.venv/.cuda: pyproject.toml
+	@PYTHON="$(PYTHON)" sh scripts/check-tools.sh compiler
+	@test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	@echo "Compiling llama.cpp for CUDA with $(NVCC), which takes a good while."
+	@CUDACXX="$(NVCC)" CMAKE_ARGS="-DGGML_CUDA=on $(CMAKE_ARGS)" $(LEAN_BUILD) \
+		$(PIP) --force-reinstall --no-deps --no-cache-dir "$(shell grep -om1 'llama-cpp-python[<=>][^"]*' pyproject.toml)"
 	@touch $@
 
 .venv/.test .venv/.torch .venv/.bench: .venv/.%: .venv/.server

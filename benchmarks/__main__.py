@@ -11,6 +11,7 @@ from benchmarks import (
     drafts,
     grounding,
     holding,
+    host,
     hosted,
     markdown,
     parts,
@@ -45,6 +46,7 @@ def main(folder: str) -> None:
         "speed-big": serving.on_the_big_model,
         "proofreading": drafts.proofreading,
         "extraction": drafts.extraction,
+        "host": partial(host.per_token, folder=folder),
         "profile": steps.prose,
         "classify": serving.classification,
         "bindings": serving.against_bindings,
@@ -87,6 +89,7 @@ def main(folder: str) -> None:
     parser.add_argument("--rounds", type=int, default=15)
     parser.add_argument("--phrases", help="a list of about 2,500 to ban; default: made up")
     parser.add_argument("--big-list", help="a list of about 50,000; default: made up")
+    parser.add_argument("--model", help="a GGUF file for speed and rules; default: SmolLM2 in F16")
     parser.add_argument("--big-model", help="SmolLM3-3B as a GGUF file; without it, SmolLM2")
     parser.add_argument("--proxy-model", help="a GGUF file for the upstreams; default: SmolLM2")
     parser.add_argument("--ollama", default=os.environ.get("OLLAMA", "ollama"))
@@ -114,6 +117,7 @@ def main(folder: str) -> None:
         given.questions,
         given.grounding_model,
         given.shape_model,
+        given.model,
     )
     row("Work", "logitsmith", "Baseline", "Ratio (quartiles)")
     for name in given.only or benchmarks:

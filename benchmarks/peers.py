@@ -29,19 +29,23 @@ class Setup:
     questions: str | None = None  # JSON Lines, each with a source, a question and its answer
     grounding_model: str | None = None
     shape_model: str | None = None
+    model: str | None = None  # a GGUF file of SmolLM2-135M
+
+    def gguf(self) -> object:
+        return self.model or official_gguf()
 
     def ours(self, *more: object, model: object = None) -> AbstractContextManager[Any]:
         sizes = ["--threads", self.threads, "--parallel", SLOTS, "--context", CONTEXT]
-        return serving("--model", model or official_gguf(), *sizes, *more)
+        return serving("--model", model or self.gguf(), *sizes, *more)
 
     def native(self, *more: object, model: object = None) -> AbstractContextManager[Any]:
         sizes = ["--threads", self.threads, "--parallel", SLOTS, "--ctx-size", SLOTS * CONTEXT]
-        return foreign_server(self.llama_server, "--model", model or official_gguf(), *sizes, *more)
+        return foreign_server(self.llama_server, "--model", model or self.gguf(), *sizes, *more)
 
     def bindings(self) -> AbstractContextManager[Any]:
         options = ["--n_threads", self.threads, "--n_threads_batch", self.threads]
         options += ["--n_ctx", CONTEXT, "--logits_all", False, "--interrupt_requests", False]
-        command = [sys.executable, "-m", "llama_cpp.server", "--model", official_gguf()]
+        command = [sys.executable, "-m", "llama_cpp.server", "--model", self.gguf()]
         return foreign_server(*command, *options, "--verbose", False, health="/v1/models")
 
 

@@ -13,19 +13,18 @@ from benchmarks.serving import SAMPLING, STORIES
 from logitsmith import Model
 from logitsmith.backends.local.scheduler import Scheduler
 from logitsmith.checking.checker import Checker
-from logitsmith.decoding.logits.masks import Masks
+from logitsmith.decoding.logits.narrowing import Narrowing
 from logitsmith.decoding.logits.reply import LocalReply
 from logitsmith.decoding.speculation.drafter import Drafter
 from logitsmith.engines.llama_cpp import LlamaEngine
 from logitsmith.sampling.chain import Chain
 
-from support.sources import official_gguf
-
 TOKENS = 64
 PARTS = {
     "llama.cpp's decode": (LlamaEngine, "decode"),
-    "the samplers": (Chain, "sample"),
-    "the rules on logits": (Masks, "with_rules"),
+    "the pass over the logits": (LocalReply, "scores_of"),
+    "the rules on logits": (Narrowing, "candidates"),
+    "the samplers": (Chain, "sample_among"),
     "the checker": (Checker, "consume"),
     "the rest of the decoder": (LocalReply, "advance"),
     "drafting": (Drafter, "draft"),
@@ -54,7 +53,7 @@ class Stopwatch:
 
 
 def prose(setup: Setup) -> None:
-    for source in filter(None, (official_gguf(), setup.big_model)):
+    for source in filter(None, (setup.gguf(), setup.big_model)):
         with Model.load(source, threads=setup.threads, parallel=SLOTS, context=CONTEXT) as model:
             rounds = [_reply(model, seed) for seed in range(setup.rounds)]
             stats = model._backend.stats()

@@ -86,18 +86,30 @@ KINDS = [
 ]
 
 
-def tiny_gguf(path, kind, settings=(), tensors=()):
+def _add_tokenizer(writer, vocabulary):
+    """Copies it from a GGUF file, if one is given. Returns the number of tokens."""
+    if not vocabulary:
+        writer.add_tokenizer_model("none")
+        return SIZE
+    fields = gguf.GGUFReader(vocabulary).fields
+    for name, field in fields.items():
+        if name.startswith("tokenizer."):
+            writer.add_key_value(name, field.contents(), *field.types[:2])
+    return len(fields["tokenizer.ggml.tokens"].data)
+
+
+def tiny_gguf(path, kind, settings=(), tensors=(), vocabulary=None):
     """`settings` and `tensors` are added to those of the kind."""
     architecture, own, layers = _GGUFS[kind]
-    sizes = {"vocab_size": SIZE, "embedding_length": WIDTH, "feed_forward_length": WIDTH}
-    sizes |= {"block_count": len(layers), "context_length": 8192}
     writer, random = gguf.GGUFWriter(path, architecture), np.random.default_rng(1)
-    writer.add_tokenizer_model("none")
+    size = _add_tokenizer(writer, vocabulary)
+    sizes = {"vocab_size": size, "embedding_length": WIDTH, "feed_forward_length": WIDTH}
+    sizes |= {"block_count": len(layers), "context_length": 8192}
     writer.add_layer_norm_rms_eps(1e-6)
     for key, value in (sizes | own | dict(settings)).items():
         adders = {list: writer.add_array, int: writer.add_uint32, str: writer.add_string}
         adders[type(value)](f"{architecture}.{key}", value)
-    shapes = _weights(token_embd=(SIZE, WIDTH), output=(SIZE, WIDTH), output_norm=(WIDTH,))
+    shapes = _weights(token_embd=(size, WIDTH), output=(size, WIDTH), output_norm=(WIDTH,))
     for number, layer in enumerate(layers):
         named = layer | _weights(attn_norm=(WIDTH,))
         shapes |= {f"blk.{number}.{name}": shape for name, shape in named.items()}

@@ -3,6 +3,7 @@
 A reader that is woken at the first takes the GIL, and is then woken again for each of the others.
 """
 
+import asyncio
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -10,28 +11,39 @@ from contextlib import contextmanager
 Wake = Callable[[], None]
 
 
-class _Waiting(threading.local):
-    wakes: list[Wake] | None = None
+class _ThisThread(threading.local):
+    defer: Callable[[Wake], object] | None = None
 
 
-_waiting = _Waiting()
+_this_thread = _ThisThread()
 
 
 def wake_soon(wake: Wake) -> None:
-    """Calls a function at once, or inside `waking_once` at the end of that block."""
-    if _waiting.wakes is None:
+    """Calls a function at once, unless this thread has a better time for it."""
+    if _this_thread.defer is None:
         wake()
     else:
-        _waiting.wakes.append(wake)
+        _this_thread.defer(wake)
 
 
 @contextmanager
 def waking_once() -> Iterator[None]:
+    """Keeps the wakes until the end of a block."""
     wakes: list[Wake] = []
-    _waiting.wakes = wakes
+    _this_thread.defer = wakes.append
     try:
         yield
     finally:
-        _waiting.wakes = None
+        _this_thread.defer = None
         for wake in wakes:
             wake()
+
+
+def run_waking_once_a_turn(loop: asyncio.AbstractEventLoop) -> None:
+    """Runs a loop until it is stopped. Its wakes wait for all the tasks that are ready."""
+    _this_thread.defer = loop.call_soon
+    try:
+        loop.run_forever()
+    finally:
+        _this_thread.defer = None
+        loop.run_until_complete(asyncio.sleep(0))  # for the wakes of the last turn

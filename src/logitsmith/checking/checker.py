@@ -26,6 +26,7 @@ from logitsmith.text import utf8
 _GROWTH = 1 / 8
 _NO_RULES = Matcher()
 _NOTHING_FOUND = Verdict([], None)
+_NO_SLICE = (0, "")
 
 # Gives further scans of a section's text. Its second argument is where the section begins.
 MoreScans = Callable[[str, int], Iterable[Scan]]
@@ -91,6 +92,7 @@ class Checker:
         self._trial_seconds = self._clock.seconds
         self._unsure: list[Match] = []  # what the last piece would have matched, had it ended there
         self._overlong: Match | None = None
+        self._last_slice = _NO_SLICE  # its start, and its text
         self._asks = any(matcher.asks for matcher in matchers.values())
         self._unanswered: list[Match] = []  # the whole spans that the last piece left in question
         place = Place(start or State(part="answer"), hold=len(prefill))
@@ -202,6 +204,7 @@ class Checker:
         del self._boundaries[count + 1 :]
         self.last = self._boundaries[-1]
         self.text = self.text[: self.last.chars]
+        self._last_slice = _NO_SLICE
         del self.sections[self.last.place.number :]
         del self._scanners[self.last.place.number + 1 :]
         place = self.last.place
@@ -379,7 +382,11 @@ class Checker:
         self._unsure = []
         self._overlong = None
         whole, pending = utf8.split(self.last.pending + piece)
-        self.text += whole
+        # CPython appends in place only to a string that nothing but a local name refers to.
+        text = self.text
+        self.text = ""
+        text += whole
+        self.text = text
         place, ended = read(self.last.place, self.text)
         if is_last and place.state.part == "answer":  # what began like a marker was none
             place = place._replace(hold=len(self.text))
@@ -519,7 +526,19 @@ class Checker:
     def _text_of(self, section: Section) -> tuple[str, int]:
         """Returns a section's text, and where its next scan begins."""
         resume = min(self.previous.resume, section.end) - section.start
-        return self.text[section.start : section.end], max(resume, 0)
+        return self._slice(section.start, section.end), max(resume, 0)
+
+    def _slice(self, start: int, end: int) -> str:
+        """Returns a stretch of the text. Asked for a longer one next, it copies only the rest."""
+        if start == 0:
+            return self.text[:end]
+        last_start, text = self._last_slice
+        self._last_slice = _NO_SLICE
+        if last_start != start or start + len(text) > end:
+            text = ""
+        text += self.text[start + len(text) : end]
+        self._last_slice = (start, text)
+        return text
 
     def _new(self, matches: list[Match], offset: int) -> list[Match]:
         """Moves a section's matches to their place in the text, without those that may stay."""

@@ -74,7 +74,7 @@ class Matcher:
 
     def scan_with_questions(self, text: str, start: int = 0) -> Scan:
         """Like `scan`, but such a span is among the matches, with its `question`."""
-        if len(text) - start > windows.WINDOW:
+        if len(text) > 2 * windows.CONTEXT:
             scans = [windows.scan_in_windows(finder, text, start) for finder in self.finders]
         else:
             scans = [finder.scan(text, start) for finder in self.finders]

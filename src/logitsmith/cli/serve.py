@@ -124,7 +124,8 @@ def serve(
         checks.check(policies.current)
         if isinstance(backend, LocalBackend):
             log = logging.getLogger("logitsmith")
-            log.info("Using --context %d --parallel %d.", backend.context, backend.parallel)
+            sizes = f"--context {backend.context} --parallel {backend.parallel}"
+            log.info("Running on %s, with %s.", backend.device, sizes)
             log.info("%s", backend.formats)
         reloader = Reloader(policies, loader, checks)
         stack.enter_context(reloader.watching())

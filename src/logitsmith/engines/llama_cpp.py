@@ -1,6 +1,7 @@
 """llama.cpp, through its low-level bindings: the `Llama` class serves only one sequence."""
 
 import ctypes
+import logging
 import mmap
 import sys
 import time
@@ -13,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from logitsmith.arrays import Logits
+from logitsmith.engines import devices
 from logitsmith.engines.engine import (
     BATCH_ROWS,
     BATCH_TOKENS,
@@ -32,6 +34,7 @@ from logitsmith.errors import GenerationError, ModelError
 from logitsmith.vocab import llama
 from logitsmith.vocab.gguf_header import read_metadata
 
+_LOG = logging.getLogger("logitsmith")
 _TELLING_STEPS = 3
 _MADV_COLLAPSE = 25
 _MOST_CELLS = (1 << 31) - 256  # llama.cpp rounds up to 256, and the result must fit an int
@@ -51,29 +54,29 @@ class LlamaEngine:
         metadata = read_metadata(path)
         sizes = _sizes_for(path, metadata, resources, offloads=offloads)
         overrides = _overrides(metadata, sizes[0].context)
-        model = llama.load_model(path, n_gpu_layers=resources.gpu_layers, kv_overrides=overrides)
+        with llama.recording() as log:
+            model = _load(path, resources, overrides, log)
         self._model = model
+        self.device = devices.device_in(log)
+        if resources.gpu_layers and not offloads and (warning := devices.unused_gpu()):
+            _LOG.warning("%s", warning)
         self.trained_context: int = lib.llama_model_n_ctx_train(model)
         self.width: int = lib.llama_vocab_n_tokens(lib.llama_model_get_vocab(model))
         for size in sizes:
             self.slots = size.slots
             self.context = size.context
-            self._context = lib.llama_init_from_model(model, self._params(resources))
+            with llama.recording() as log:
+                self._context = lib.llama_init_from_model(model, self._params(resources))
             if self._context:
                 break
         if not self._context:
             lib.llama_model_free(model)
-            other_type = ", or choose another cache type" if resources.cache_type else ""
-            raise ModelError(
-                f"llama.cpp cannot make {self.slots} contexts of {self.context} tokens "
-                f"({llama.last_failure()}). Lower context or parallel{other_type}."
-            )
+            raise self._no_context(resources, log)
         self._memory = lib.llama_get_memory(self._context)
         self._window: int = lib.llama_model_n_swa(model)  # 0 if it has none
         self.needs_checkpoints = self.state_bytes(0, partial=True) > _STATE_HEADER_BYTES
         has_state = lib.llama_model_is_recurrent(model) or lib.llama_model_is_hybrid(model)
         self.crops_recent = bool(self._window) and not has_state
-        self.device = "the CPU"
         self.is_async = False
         self._long_waits = 0  # steps in a row that took longer after their launch than in it
         self._batch = _Batch(lib, self.slots)
@@ -145,6 +148,15 @@ class LlamaEngine:
             self._lib.llama_model_free(self._model)
             self._context = None
 
+    def _no_context(self, resources: Resources, log: list[str]) -> ModelError:
+        what = f"{self.slots} contexts of {self.context} tokens"
+        fix = "Lower --context or --parallel, or halve the cache with --cache-type q8_0"
+        other_type = ", or choose another cache type" if resources.cache_type else ""
+        failure = llama.last_failure()
+        return devices.lack_of_memory(log, what, fix) or ModelError(
+            f"llama.cpp cannot make {what} ({failure}). Lower context or parallel{other_type}."
+        )
+
     def _note_wait(self, launching: float, waiting: float) -> None:
         """Finds out whether steps go on by themselves. With layers on the CPU they don't."""
         self._long_waits = self._long_waits + 1 if waiting > launching else 0
@@ -179,6 +191,16 @@ class LlamaEngine:
             params.type_v = params.type_k
         params.no_perf = True
         return params
+
+
+def _load(path: Path, resources: Resources, overrides: Any, log: list[str]) -> Any:
+    """A file that does not fit is not damaged, and must not be taken for that."""
+    try:
+        return llama.load_model(path, n_gpu_layers=resources.gpu_layers, kv_overrides=overrides)
+    except ModelError:
+        if error := devices.lack_of_memory(log, path.name, "Use a smaller quantisation"):
+            raise error from None
+        raise
 
 
 def _sizes_for(

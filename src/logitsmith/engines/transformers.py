@@ -44,7 +44,7 @@ class TransformersEngine:
         self.trained_context = max(trained, self.context)
         self.width: int = config.vocab_size
         self.is_async = False
-        self.device = str(model.device)
+        self.device = "the CPU" if model.device.type == "cpu" else str(model.device)
         self._threads = resources.thread_count()
         self._arguments = inspect.signature(model.forward).parameters
         self._caches: list[Any] = [None] * self.slots
@@ -207,6 +207,12 @@ def _load(path: Path, resources: Resources) -> Any:
             output_loading_info=True,
         )
         model.to(device or "cpu")
+    except torch.OutOfMemoryError as error:
+        raise ModelError(
+            f"The GPU has too little free memory (VRAM) for {path}. Use a quantised GGUF of it, or "
+            "run it on the CPU with --gpu-layers 0.",
+            code="out_of_memory",
+        ) from error
     except Exception as error:  # it raises many kinds
         reason = str(error).partition("\n")[0][:300] or type(error).__name__
         raise ModelError(

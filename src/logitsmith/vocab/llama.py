@@ -3,6 +3,9 @@
 import logging
 import os
 from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -12,6 +15,7 @@ from logitsmith.errors import DAMAGED, ModelError, needs_extra
 _LOG = logging.getLogger("logitsmith.llama")
 _ERROR_LEVEL = 4
 _errors: deque[str] = deque(maxlen=4)
+_recorded = ContextVar[list[str] | None]("recorded", default=None)
 
 
 def bindings(purpose: str = "Running a model on llama.cpp") -> Any:
@@ -39,6 +43,17 @@ def load_model(path: Path, **settings: Any) -> Any:
     )
 
 
+@contextmanager
+def recording() -> Iterator[list[str]]:
+    """Gives a list that gets all that llama.cpp logs on this thread, until the block ends."""
+    lines: list[str] = []
+    token = _recorded.set(lines)
+    try:
+        yield lines
+    finally:
+        _recorded.reset(token)
+
+
 def last_failure() -> str:
     """Returns the first of llama.cpp's recent errors; later ones only repeat that it failed."""
     if not _errors:
@@ -60,4 +75,6 @@ def _log(level: int, text: bytes, _: object) -> None:
     line = text.decode(errors="replace").strip()
     if level == _ERROR_LEVEL:
         _errors.append(line)
+    if (lines := _recorded.get()) is not None:
+        lines.append(line)
     _LOG.debug("%s", line)

@@ -62,6 +62,7 @@ class LocalBackend:
         self.name = name
         self.context = engine.context
         self.parallel = engine.slots
+        self.device = engine.device
         self.vocabulary = replace(vocabulary, end_ids=vocabulary.end_ids | template.end_of_turn())
         self._generatable = self.vocabulary.ordinary_or_end.copy()
         self._generatable[list(template.markers())] = True

@@ -46,6 +46,7 @@ from logitsmith.backends.remote.upstream.route import Routing
 from logitsmith.backends.remote.upstream.thoughts import ThoughtMarkers
 from logitsmith.backends.remote.usage import estimated_prompt
 from logitsmith.backends.remote.whole import WholeWriter
+from logitsmith.backends.wakes import run_waking_once_a_turn
 from logitsmith.decoding.options import parse_options
 from logitsmith.errors import (
     GenerationError,
@@ -117,7 +118,9 @@ class RemoteBackend:
         self._lock = threading.Lock()
         self._is_closed = False
         self._loop = asyncio.new_event_loop()
-        self._thread = threading.Thread(target=self._loop.run_forever, name="logitsmith-upstream")
+        self._thread = threading.Thread(
+            target=run_waking_once_a_turn, args=[self._loop], name="logitsmith-upstream"
+        )
         self._thread.daemon = True
         self._thread.start()
         try:

@@ -32,6 +32,7 @@ class PatternIndex(Finder):
     def __init__(self, entries: Sequence[Entry]) -> None:
         members = [(pattern_for(entry.text), entry) for entry in paced(entries)]
         self.nbytes = sum(pattern.nbytes for pattern, _ in members)
+        self.is_local = not any(pattern.looks_far_behind for pattern, _ in members)
         self._typeset = typeset_in("".join(entry.text for entry in entries))
         self._always: list[Member] = []
         groups = defaultdict[tuple[str, bool], dict[str, list[Member]]](lambda: defaultdict(list))

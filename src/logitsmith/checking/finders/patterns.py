@@ -38,6 +38,7 @@ class Pattern:
 
     Attributes:
         looks_ahead: Whether text after a match can bear on it.
+        looks_far_behind: Whether text long before a match could bear on it.
         groups: How many it has.
         runs_on: Whether it repeats, without a bound, something that any word and space fit.
     """
@@ -63,6 +64,8 @@ class Pattern:
         self.nbytes = 2000 + sys.getsizeof(self._whole) + self._attempts.nbytes
         self.groups = self._whole.groups
         self.looks_ahead = any(map(_LOOKS_AHEAD.fullmatch, syntax))
+        repeats = any(_REPEAT.match(part) for part in syntax)
+        self.looks_far_behind = repeats and not {"(?<=", "(?<!"}.isdisjoint(syntax)
         self.runs_on = any(map(_takes_any_prose, syntax, syntax[1:]))
         self._margin = 0  # how far past a match the pattern may have looked
         if any(map(_LOOKS_AT_EDGE.fullmatch, syntax)):

@@ -17,6 +17,7 @@ from logitsmith.decoding.logits.scores import Scores
 from logitsmith.sampling import shortlist
 from logitsmith.sampling.candidates import Candidates
 
+_A_HANDFUL = 16  # tokens
 _FEW = 4096  # tokens that a grammar leaves, which are quicker to gather than to search for
 
 
@@ -63,15 +64,17 @@ class Narrowing:
         unwanted = [*fork.forbidden, *guide.unwanted(position)]
         if state.part == "answer" and not self._goals.may_end(position):
             unwanted.append(plan.vocabulary.ends)
+        listed_ids = set(ids.tolist())
+        unwanted = [tokens for tokens in unwanted if _may_overlap(listed_ids, tokens)]
         is_ruled = unwanted or fork.lowered or allowed is not None or plan.has_token_rules
-        if not is_ruled and len(ids) and plan.never_first.isdisjoint(ids.tolist()):
+        if not is_ruled and len(ids) and plan.never_first.isdisjoint(listed_ids):
             return Candidates(listed.logits.copy(), ids, ranked=True, floor=listed.floor)
         logits = listed.logits + plan.bias_as_text(state.part, state.in_call).take(ids)
         if allowed is not None:
             logits[~allowed.take(ids)] = -np.inf
         for token, shift in fork.lowered.items():
             logits[ids == token] += shift * self._masks.temperature
-        for tokens in filter(len, unwanted):
+        for tokens in unwanted:
             logits[np.isin(ids, tokens)] = -np.inf
         kept = (logits > listed.floor).nonzero()[0]
         if not len(kept):
@@ -108,3 +111,8 @@ class Narrowing:
         as_text = plan.bias_as_text(place.state.part, place.state.in_call)[markers]
         is_end = not plan.vocabulary.end_ids.isdisjoint(markers)
         return not (is_end or as_text.any() or plan.marker_bias[markers].any())
+
+
+def _may_overlap(listed: set[int], tokens: Ids) -> bool:
+    """A few tokens, such as those that end a reply, are seldom on a shortlist."""
+    return len(tokens) > _A_HANDFUL or not listed.isdisjoint(tokens.tolist())
