@@ -1,4 +1,4 @@
-# The proxy. It runs no model, so it needs no compiler. docs/production.md shows how to run it.
+# The proxy. It runs no model, so it needs no compiler. docs/servers/production.md shows how to run it.
 FROM python:3.12-slim
 
 WORKDIR /source

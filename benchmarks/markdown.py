@@ -20,7 +20,7 @@ MANUAL = Path(__file__).parent.parent / "docs"
 def kinds_of_text(setup: Setup) -> None:
     """The text is the manual, which is dense with code, links and tables."""
     vocabulary = real_vocabulary(SMOL)
-    manual = "\n".join(page.read_text() for page in sorted(MANUAL.glob("*.md")))
+    manual = "\n".join(page.read_text() for page in sorted(MANUAL.glob("*/*.md")))
     # A match at the very end makes the view read all that is before it.
     text = manual[:16_000].rpartition("\n\n")[0] + "\n\nA zebra ran off."
     pieces = [vocabulary.pieces[token] for token in vocabulary.encode(text)]

@@ -1,6 +1,6 @@
 """Rules on another server's model, such as Ollama's or llama-server's, with no proxy to start.
 
-After `pip install '.[proxy]'`: python through_upstream.py http://127.0.0.1:11434
+With the extra `proxy`: python through_upstream.py http://127.0.0.1:11434
 """
 
 import sys

@@ -1,4 +1,7 @@
-"""Remakes the playground's picture: screenshot.py http://127.0.0.1:8000 docs/playground.png"""
+"""Remakes the playground's picture.
+
+screenshot.py http://127.0.0.1:8000 docs/interfaces/playground.png
+"""
 
 import shutil
 import sys

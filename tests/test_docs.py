@@ -16,10 +16,11 @@ from logitsmith.rules.shorthands import RULE_FIELDS
 from logitsmith.server.fields import ALIASES
 from logitsmith.server.limits import Limits
 
+from support import SMOL
 from support.examples import ROOT, assert_keeps_the_rules, run_example
 from support.sources import official_gguf
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*/*.md"))]
 BLOCK = re.compile(
     r"^```(python|sh)\n(.*?)^```\n(?:\n```text\n(.*?)^```)?", re.MULTILINE | re.DOTALL
 )
@@ -39,6 +40,9 @@ def lines(text):
 def test_examples_in_the_manual(page, server, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    if page.parent.name == "recipes":
+        monkeypatch.setenv("LOGITSMITH_MODEL", SMOL)
+        monkeypatch.setenv("LOGITSMITH_CONTEXT", "512")
     text, names = page.read_text(encoding="utf-8").replace("http://127.0.0.1:8000", server.url), {}
     for language, code, expected in BLOCK.findall(text):
         if language == "python":
@@ -82,13 +86,13 @@ def test_links_lead_somewhere(page):
 
 def test_the_readme_lists_every_page():
     readme = PAGES[0].read_text(encoding="utf-8")
-    assert [page.name for page in PAGES[1:] if f"(docs/{page.name}) |" not in readme] == []
+    assert [page.name for page in PAGES[1:] if f"({page.relative_to(ROOT)})" not in readme] == []
 
 
 def test_every_warning_is_in_the_catalogue_and_the_manual():
     source = "".join(path.read_text(encoding="utf-8") for path in (ROOT / "src").rglob("*.py"))
     given = set(re.findall(r'Notice\(\s*"(\w+)"', source))
-    page = (ROOT / "docs" / "warnings.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/replies/warnings.md").read_text(encoding="utf-8")
     table = page[page.index("| About | Code |") : page.index("## Errors")]
     listed = " ".join(row.split("|")[2] for row in table.strip().splitlines())
     assert given

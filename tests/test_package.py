@@ -89,18 +89,18 @@ def test_the_base_install_and_then_the_server(repository, tmp_path, origin):
     refused = subprocess.run(
         [command, "serve", "-m", SMOL], capture_output=True, text=True, check=False
     )
-    assert refused.stderr.strip().endswith("pip install '.[server]'")
+    assert refused.stderr.strip().endswith("pip install 'logitsmith[server]'")
 
     (tmp_path / "replies.txt").write_text("A tapestry.\nThe tapestry.\nIts tapestry.\n")
     assert run(command, "check", "--ban", "delve", "replies.txt", cwd=tmp_path) == ""
     line = [command, "overused", "--json", "replies.txt"]
     refused = subprocess.run(line, capture_output=True, text=True, check=False, cwd=tmp_path)
-    assert refused.stderr.strip().endswith("pip install '.[overused]'")
+    assert refused.stderr.strip().endswith("pip install 'logitsmith[overused]'")
     forms = [command, "check", "--ban", "go", "--forms", "en", "replies.txt"]
     refused = subprocess.run(forms, capture_output=True, text=True, check=False, cwd=tmp_path)
-    assert refused.stderr.strip().endswith("pip install '.[forms]'")
+    assert refused.stderr.strip().endswith("pip install 'logitsmith[forms]'")
     if origin == "wheel":  # their tables are large, so once is enough
-        run(*install, f"logitsmith[forms,overused] @ {location}")
+        run(*install, "logitsmith[forms,overused]")  # as it advises, with no location
         assert run(*forms, cwd=tmp_path) == ""
         assert json.loads(run(*line, cwd=tmp_path))["overused"][0]["phrase"] == "tapestry"
 

@@ -140,5 +140,5 @@ def needs_extra(extra: str, purpose: str) -> Iterator[None]:
     except ImportError as error:
         raise ModelError(
             f"{purpose} needs {error.name or 'a package that is not installed'}. "
-            f"In logitsmith's source folder, run: pip install '.[{extra}]'"
+            f"Run: pip install 'logitsmith[{extra}]'"
         ) from error

@@ -8,7 +8,10 @@ from logitsmith.sampling.history import Processor
 
 
 class _Options(TypedDict, total=False):
-    """The fields of `docs/sampling.md` and `docs/http.md`. None means the default."""
+    """The fields of `docs/replies/sampling.md` and `docs/interfaces/http.md`.
+
+    None means the default.
+    """
 
     rules: Rules | Sequence[Mapping[str, Any]] | None
     scope: Sequence[Literal["reasoning", "answer", "tools", "prose", "code", "links"]] | None
@@ -69,7 +72,7 @@ class _Options(TypedDict, total=False):
 
 
 class ChatOptions(_Options, total=False):
-    """The common options, and the fields of `docs/reasoning-and-tools.md`."""
+    """The common options, and the fields of `docs/replies/reasoning-and-tools.md`."""
 
     tools: Sequence[Mapping[str, Any]] | None
     tool_choice: Literal["none", "auto", "required"] | Mapping[str, Any] | None

@@ -154,7 +154,7 @@ class Model(AbstractContextManager["Model"]):
     ) -> "Model":
         """Uses a model that another server runs, such as Ollama, llama-server or vLLM.
 
-        The rules are enforced here, on the text that it writes. `docs/proxy.md` has the details.
+        The rules are enforced here, on the text that it writes. See `docs/servers/proxy.md`.
 
         Args:
             url: The server's address, with or without /v1.

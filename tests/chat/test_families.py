@@ -22,7 +22,7 @@ from support.scripted import answering, toy_vocabulary
 from support.sources import chat_template, llama_source
 
 NAMES = sorted(path.stem for path in (llama_source() / "models" / "templates").glob("*.jinja"))
-MANUAL = Path(__file__).parents[2] / "docs" / "families.md"
+MANUAL = Path(__file__).parents[2] / "docs/replies/families.md"
 QUESTION, THOUGHT, TEXT = "Plan my trip.", "Hm, a < b.\nSo I ask.", "Let me look: 好."
 PLACE = {
     "type": "object",

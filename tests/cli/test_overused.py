@@ -86,7 +86,7 @@ def test_a_baseline_takes_all_the_files_after_it(cli, write, monkeypatch):
     result = cli("overused", write("r.jsonl", ROWS), "--baseline", *books, "--json")
     assert (result.json()["replies"], phrases(result)) == (6, SLOP - {"Elara"})
     assert "Name the replies first" in cli("overused", "--baseline", *books, "r.jsonl").err
-    assert "pip install '.[overused]'" in cli("overused", "r.jsonl").err
+    assert "pip install 'logitsmith[overused]'" in cli("overused", "r.jsonl").err
 
 
 def test_a_script_without_spaces(cli, write):

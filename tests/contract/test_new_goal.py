@@ -69,4 +69,4 @@ def test_the_summary_of_a_file_counts_it(one_sentence, tmp_path, caplog):
     one_sentence.save(tmp_path / "rules.json")
     with caplog.at_level("INFO", "logitsmith"):
         Rules.load(tmp_path / "rules.json")
-    assert "ends 1 rule" in caplog.text
+    assert "has 1 one_sentence rule" in caplog.text

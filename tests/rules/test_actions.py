@@ -309,7 +309,7 @@ def test_forms_that_cannot_be_had_are_refused(monkeypatch):
         compiled(Rules().ban(words=["be " * 600], forms="en"))
     monkeypatch.setitem(sys.modules, "simplemma.strategies", None)
     monkeypatch.setattr(forms, "_load", forms._load.__wrapped__)
-    with pytest.raises(RequestError, match=re.escape("pip install '.[forms]'")):
+    with pytest.raises(RequestError, match=re.escape("pip install 'logitsmith[forms]'")):
         compiled(Rules().ban(words=["a"], forms="en"))
 
 

@@ -166,7 +166,7 @@ def test_a_gguf_needs_llama_cpp_only_to_encode(monkeypatch):
     vocabulary = Vocabulary.load(vocabulary_file("llama-spm"))
     (explained,) = Rules().ban(tokens=[" Paris"]).compile(vocabulary).explain()
     assert [token["id"] for token in explained["tokens"]] == [3681]
-    with pytest.raises(ModelError, match=r"pip install '.\[server\]'"):
+    with pytest.raises(ModelError, match=r"pip install 'logitsmith\[server\]'"):
         Rules().ban(pieces=["Paris"]).compile(vocabulary)
 
 

@@ -17,7 +17,7 @@ _EXAMPLE = '{"type": "function", "function": {"name": "get_weather", "parameters
 
 
 class ChatFields(BaseModel):
-    """`docs/reasoning-and-tools.md` describes each."""
+    """`docs/replies/reasoning-and-tools.md` describes each."""
 
     model_config = ConfigDict(frozen=True)
 

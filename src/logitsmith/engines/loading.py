@@ -26,7 +26,8 @@ def start_engine(path: Path, resources: Resources) -> Engine:
         if not may_fall_back:
             raise ModelError(
                 f"This model cannot be converted for llama.cpp: {reason}. Use a GGUF of it "
-                "(owner/repo:Q4_K_M), or the transformers engine: pip install '.[transformers]'"
+                "(owner/repo:Q4_K_M), or the transformers engine: "
+                "pip install 'logitsmith[transformers]'"
             ) from None
     return _start_transformers(path, resources)
 

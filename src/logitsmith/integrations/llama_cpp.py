@@ -35,7 +35,7 @@ class RulesProcessor:
     """Both a processor and a list of just itself. Pass it as it is, not inside another list.
 
     Args:
-        rules: Any that masking can enforce, as `docs/engines.md` lists them.
+        rules: Any that masking can enforce, as `docs/interfaces/engines.md` lists them.
         llama: The `Llama` that will generate, or its `Vocabulary`.
 
     >>> processor = RulesProcessor(Rules().ban(words=["Paris"]), model.vocabulary)

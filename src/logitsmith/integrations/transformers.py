@@ -21,7 +21,7 @@ class RulesProcessor(LogitsProcessor):  # type: ignore[misc]
     """A logits processor for any number of calls of `generate`, in turn or in threads.
 
     Args:
-        rules: Any that masking can enforce, as `docs/engines.md` lists them.
+        rules: Any that masking can enforce, as `docs/interfaces/engines.md` lists them.
         tokenizer: The model's fast tokenizer, or a `Vocabulary`.
 
     >>> import torch

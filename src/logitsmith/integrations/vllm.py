@@ -24,7 +24,7 @@ def xargs(rules: Rules, vocabulary: Vocabulary | None = None) -> dict[str, str]:
     """Returns the value of a request's `vllm_xargs`, or of `extra_args` in `SamplingParams`.
 
     Args:
-        rules: Any that masking can enforce, as `docs/engines.md` lists them.
+        rules: Any that masking can enforce, as `docs/interfaces/engines.md` lists them.
         vocabulary: The model's. If it is given, rules that do not fit it raise here.
 
     >>> xargs(Rules().ban(words=["delve"]))

@@ -24,7 +24,7 @@ class ChatText(NamedTuple):
 
 
 class Rule(NamedTuple):
-    """An action and what it selects, as `docs/rules.md` describes. Make one with `parse_rule`.
+    """An action and what it selects, as in `docs/rules/rules.md`. Make one with `parse_rule`.
 
     The selectors that are compiled together, across rules, each have a field of their name.
 

@@ -34,7 +34,7 @@ _SHOWN = 6  # rules, in a repr
 
 
 class Selectors(TypedDict, total=False):
-    """What a rule applies to. `docs/rules.md` has the details.
+    """What a rule applies to. `docs/rules/rules.md` has the details.
 
     Attributes:
         words: Words or phrases, between word edges.
@@ -248,7 +248,7 @@ class Rules:
 
         Args:
             path: The file.
-            format: A name from `docs/lists.md`, where the content does not tell it.
+            format: A name from `docs/rules/list-formats.md`, where the content does not tell it.
             encoding: A codec's name, such as "cp1250", for a file that is not in a UTF.
 
         >>> _ = Path("slop.txt").write_text("delve\\ntapestry\\n")

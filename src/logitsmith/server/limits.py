@@ -18,7 +18,7 @@ from logitsmith.rules.shorthands import RULE_FIELDS
 
 @dataclass(frozen=True, slots=True)
 class Limits:
-    """`docs/server.md` says what each one counts."""
+    """`docs/servers/server.md` says what each one counts."""
 
     body_bytes: int = 16 << 20
     json_depth: int = 64

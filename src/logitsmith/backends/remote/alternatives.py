@@ -91,7 +91,7 @@ class Alternatives:
         return [
             Odds(self._lexicon.id_of(other), before[other], after.get(other, 0.0))
             for other in dict.fromkeys([*_likeliest(before), *_likeliest(after), text])
-            if other in before
+            if other in before and (other in after or not other.isspace())  # idle, not banned
         ]
 
     def _text_at(self, position: int) -> str:

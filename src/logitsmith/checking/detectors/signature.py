@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 
 class Signature(NamedTuple):
-    """`docs/detectors.md` describes the fields."""
+    """`docs/rules/detectors.md` describes the fields."""
 
     name: str
     pattern: str

@@ -7,7 +7,7 @@ from logitsmith.rules.actions.action import Action, GoalKind, entry_of
 
 FINISH = Action(
     "finish",
-    "finishes by",
+    "finishes",
     kinds=(),
     goal=GoalKind(
         lambda rule, matchers: partial(Finish, entry_of(rule, "a whole last sentence")),

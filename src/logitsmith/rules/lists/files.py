@@ -151,11 +151,11 @@ def _described_effects(rules: tuple[Rule, ...]) -> str:
     for rule in rules:
         selectors = selectors_of(rule)
         if not selectors:
-            counts[rule.action, "rule"] += 1
+            counts["has", f"{rule.action} rule"] += 1
         for selector in selectors:
-            counts[rule.action, selector.noun] += len(rule.entries(selector.name))
+            counts[ACTIONS[rule.action].verb, selector.noun] += len(rule.entries(selector.name))
     parts = []
-    for (action, noun), count in counts.items():
+    for (verb, noun), count in counts.items():
         plural = "" if count == 1 else "s"
-        parts.append(f"{ACTIONS[action].verb} {count:,} {noun}{plural}")
+        parts.append(f"{verb} {count:,} {noun}{plural}")
     return ", ".join(parts) or "no rules"

@@ -14,7 +14,7 @@ _DOUBT = "The numbers were read as %s. If not so, name the format: %s."
 def meaning_of(
     collector: Collector, entries: list[ListEntry], named: str | None, usual: str
 ) -> str:
-    """Returns what the entries' values mean, by the table in `docs/lists.md`.
+    """Returns what the entries' values mean, by the table in `docs/rules/list-formats.md`.
 
     Args:
         collector: Takes the warning if there is a doubt.

@@ -1,11 +1,12 @@
 """Serves the page, and answers what it asks about replies, lists and pasted texts."""
 
+from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 
 from fastapi import FastAPI
 from pydantic import BaseModel
-from starlette.responses import FileResponse, Response
+from starlette.responses import FileResponse, JSONResponse, Response
 from starlette.staticfiles import StaticFiles
 
 from logitsmith.chat.fields import validated
@@ -14,6 +15,7 @@ from logitsmith.rules.json_form import to_json
 from logitsmith.rules.lists import documents, files
 from logitsmith.rules.rules import Rules, rules_of
 from logitsmith.rules.violations import soft_matches
+from logitsmith.rules.violations import violations as violations_in
 from logitsmith.server.dialect import Endpoint
 from logitsmith.server.limits import Limits
 from logitsmith.server.playground.tracing import TracedChat, TracedCompletions
@@ -27,9 +29,10 @@ _SHOWN = ("start", "end", "entry", "replacement")
 
 
 class Pasted(BaseModel):
-    """A text to try rules on."""
+    """A text to try rules on, and the user's message that it would answer."""
 
     text: str
+    prompt: str = ""
 
 
 def mount_page(app: FastAPI) -> None:
@@ -44,6 +47,13 @@ async def trace(responder: Responder) -> Response:
     """Generates as OpenAI's routes do, and streams what happened at each token too."""
     is_raw = "raw" in responder.request.query_params
     return await responder.generate(TracedCompletions if is_raw else TracedChat)
+
+
+async def describe(responder: Responder) -> Response:
+    """Says what the page must know to offer only what works."""
+    reader = responder.reader
+    description = {"model": reader.backend.name, "is_proxy": reader.proxy is not None}
+    return JSONResponse(description)
 
 
 async def read_list(responder: Responder) -> Response:
@@ -66,6 +76,7 @@ async def violations(responder: Responder) -> Response:
 
 
 ENDPOINTS = (
+    Endpoint("GET", "/playground/server", describe, is_listed=False),
     Endpoint("POST", "/playground/trace", trace, is_listed=False),
     Endpoint("POST", "/playground/list", read_list, is_listed=False),
     Endpoint("POST", "/playground/save", save, is_listed=False),
@@ -85,8 +96,10 @@ def _read_list(data: bytes, name: str, format: str | None, limits: Limits) -> Js
 
 
 def _saved_rules(reader: Reader, body: Json) -> Json:
-    """Returns the text of the file that `Rules.save` would write."""
-    return {"text": documents.saved_text(rules_of(_own_rules(body, reader.limits)))}
+    """Returns the text that `Rules.save` would write, if this server would start with it."""
+    rules = rules_of(_own_rules(body, reader.limits))
+    hints = reader.backend.check(rules)
+    return {"text": documents.saved_text(rules), "warnings": [asdict(hint) for hint in hints]}
 
 
 def _violations(reader: Reader, body: Json) -> Json:
@@ -94,12 +107,14 @@ def _violations(reader: Reader, body: Json) -> Json:
 
     The server's rules are left out: by trying guesses, a client could read a protected text.
     """
-    text = validated(Pasted, body).text
-    reader.limits.check("pasted", len(text), "text", "characters")
+    pasted = validated(Pasted, body)
+    reader.limits.check("pasted", len(pasted.text), "text", "characters")
+    reader.limits.check("pasted", len(pasted.prompt), "prompt", "characters")
     with blame("text"):
-        rules = _own_rules(body, reader.limits)
-        found = [(violation, 0.0) for violation in rules.violations(text)]
-        found += soft_matches(rules_of(rules), text)
+        rules = rules_of(_own_rules(body, reader.limits))
+        rules = rules.with_messages([{"role": "user", "content": pasted.prompt}])
+        found = [(violation, 0.0) for violation in violations_in(rules, pasted.text)]
+        found += soft_matches(rules, pasted.text)
     shown = [
         {name: getattr(violation, name) for name in _SHOWN} | {"keep": keep}
         for violation, keep in sorted(found)[:_MOST_SHOWN]

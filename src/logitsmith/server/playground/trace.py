@@ -157,12 +157,14 @@ class Trace(Observer):
         checker = self._parts.checker
         last = checker.last
         matcher = checker.matchers.get(last.state.part)
-        if last.pending or last.cursor is not None or not matcher:
+        if last.pending or last.cursor is not None or matcher is None:
             return
         before = checker.text[max(last.place.start, last.chars - RECENT) :]
         for rival in [rival.id for rival in step.odds if rival.id != step.token]:
             text = before + self._parts.source.bytes_of(rival).decode(errors="ignore")
-            found = (match.entry for match in matcher.scan(text, len(before)).matches)
+            matches = matcher.scan(text, len(before)).matches
+            matches += matcher.characters.banned_in(text, len(before))
+            found = (match.entry for match in matches)
             own = [entry for entry in found if is_visible(entry) and not entry.effect.writes]
             cause = min(own, key=lambda entry: entry.effect.keep, default=None)
             if cause and (lowered := self._lowered(step.odds, rival, cause)):

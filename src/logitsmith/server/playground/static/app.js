@@ -1,13 +1,14 @@
+import { clearActed, showActed } from "./acted.js";
 import { call, events } from "./api.js";
-import { byId, element, on } from "./dom.js";
-import { EXAMPLES } from "./examples.js";
+import { afterPause, byId, element, on } from "./dom.js";
+import { EXAMPLES, PROXY_EXAMPLES } from "./examples.js";
 import { doubts, readRequest, readRules } from "./form.js";
 import { chooseFiles, chosenList, readList, setList } from "./list.js";
-import { clearOdds } from "./odds.js";
+import { clearOdds, setOddsOpen, showOddsOfUpstream } from "./odds.js";
 import { judgeSoon } from "./pasted.js";
 import { clearRemarks, remark, withField } from "./remarks.js";
 import { Pane } from "./reply.js";
-import { RULES_SHOWN, clearSelected, showSelected } from "./selected.js";
+import { explain, explainSoon } from "./selected.js";
 import { asCurl, asPython } from "./snippets.js";
 import * as work from "./work.js";
 
@@ -17,12 +18,14 @@ const ruled = new Pane("ruled");
 let running = new AbortController();
 let choosing; // a promise, while a chosen file's bytes are being taken
 let snippet = "";
+let isKeyNew = false;
 let drawnSeed; // of the last comparison, if its form gave none
 
 async function compare() {
   const run = clearResults();
   let origins = [];
-  byId("stop").disabled = false;
+  isKeyNew = false;
+  setRunning(true);
   try {
     await showList();
     run.signal.throwIfAborted();
@@ -31,10 +34,12 @@ async function compare() {
     origins = request.origins;
     for (const doubt of doubts()) remark("warning", doubt);
     if (!(body.seed >= 0)) body.seed = drawnSeed = Math.floor(Math.random() * 2 ** 31);
+    await meetServer();
+    run.signal.throwIfAborted();
     showSnippet();
-    await Promise.all([explain(body.rules, run.signal), showModel()]);
     revealReplies();
     await Promise.all([
+      explain(run.signal),
       write(ruled, body, origins, run.signal),
       write(free, { ...body, rules: [] }, origins, run.signal),
     ]);
@@ -45,18 +50,25 @@ async function compare() {
     for (const pane of [free, ruled]) pane.interrupt();
     if (error.name !== "AbortError") remark("error", error, origins);
   }
-  if (run === running) byId("stop").disabled = true;
+  if (run === running) setRunning(false);
+}
+
+/** A button that is disabled would drop the keyboard's focus. */
+function setRunning(isRunning) {
+  if (!isRunning && document.activeElement === byId("stop")) byId("run").focus();
+  byId("stop").disabled = !isRunning;
 }
 
 /** Stops a comparison, and empties all that it showed. Returns the controller for the next. */
 function clearResults() {
   running.abort();
-  byId("stop").disabled = true;
+  setRunning(false);
   for (const pane of [free, ruled]) pane.reset();
   clearRemarks();
   clearOdds();
-  clearSelected();
-  return (running = new AbortController());
+  clearActed();
+  running = new AbortController();
+  return running;
 }
 
 function revealReplies() {
@@ -74,17 +86,29 @@ async function write(pane, body, origins, signal) {
     for (const made of event.choices[0].delta?.tool_calls ?? []) pane.addCall(made);
     if (!event.logitsmith) continue;
     pane.finish(event.choices[0].finish_reason, event.logitsmith.rewinds);
+    if (pane === ruled) showActed(event.logitsmith.matches, origins);
     for (const warning of event.logitsmith.warnings) remark("warning", warning, origins);
   }
 }
 
-async function explain(rules, signal) {
-  const response = await call("v1/rules/explain", { rules: rules.slice(0, RULES_SHOWN) }, signal);
-  showSelected((await response.json()).rules, rules.length);
+/** Shows the server's model, and the examples that work on it. */
+async function meetServer() {
+  if (byId("examples").hasChildNodes()) return;
+  const server = await (await call("playground/server")).json();
+  byId("model").textContent = server.model;
+  if (server.is_proxy) showOddsOfUpstream();
+  const examples = Object.entries(server.is_proxy ? PROXY_EXAMPLES : EXAMPLES);
+  byId("examples").replaceChildren(element("span", "", "Try"), ...examples.map(exampleButton));
 }
 
-async function showModel() {
-  byId("model").textContent = (await (await call("v1/models")).json()).data[0].id;
+function exampleButton([name, example]) {
+  const button = element("button", "", name);
+  button.addEventListener("click", () => {
+    work.showExample(example);
+    followForm();
+    compare();
+  });
+  return button;
 }
 
 async function showList() {
@@ -95,13 +119,26 @@ async function showList() {
   for (const message of reading.warnings) remark("warning", { message, field: "choose" });
 }
 
-/** Reads the list anew, and updates all that follows from the form. */
+/** Asks the server anew for what needs its key or the list. */
 async function refresh() {
   clearRemarks();
   showSnippet();
-  await showList().catch((error) => remark("error", error));
+  try {
+    await meetServer();
+    await showList();
+  } catch (error) {
+    remark("error", error);
+  }
+  followForm();
+}
+
+/** A comparison that has begun meanwhile has tried the key itself. */
+const tryKeySoon = afterPause(() => isKeyNew && refresh());
+
+function followForm() {
   showSnippet();
   judgeSoon();
+  explainSoon();
 }
 
 function changeList(change) {
@@ -118,7 +155,8 @@ async function save() {
     origins = form.origins;
     if (!form.rules.length) return remark("warning", { message: "There are no rules to save yet." });
     for (const doubt of doubts()) remark("warning", doubt);
-    const { text } = await (await call("playground/save", { rules: form.rules })).json();
+    const { text, warnings } = await (await call("playground/save", { rules: form.rules })).json();
+    for (const warning of warnings) remark("warning", warning, origins);
     const href = URL.createObjectURL(new Blob([text], { type: "application/json" }));
     Object.assign(element("a"), { href, download: "rules.json" }).click();
     URL.revokeObjectURL(href);
@@ -171,10 +209,17 @@ on(null, "keydown", (event) => {
 on("stop", "click", () => running.abort());
 on("save", "click", save);
 on(null, "input", ({ target }) => {
-  if (target.id !== "key") work.edited();
-  showSnippet();
-  judgeSoon();
+  const field = target.closest(".field");
+  if (field) clearRemarks(field);
+  if (target.id === "key") {
+    isKeyNew = true;
+    tryKeySoon();
+  } else {
+    work.edited();
+    followForm();
+  }
 });
+on("close-odds", "click", () => setOddsOpen(false));
 on("choose", "click", () => byId("file").click());
 on("file", "change", () => {
   changeList(chooseFiles([...byId("file").files]));
@@ -199,15 +244,6 @@ for (const language of ["curl", "python"]) {
     showSnippet();
   });
 }
-for (const [name, example] of Object.entries(EXAMPLES)) {
-  const button = element("button", "", name);
-  button.addEventListener("click", () => {
-    work.showExample(example);
-    judgeSoon();
-    compare();
-  });
-  byId("examples").append(button);
-}
 on("back", "click", () => {
   clearResults();
   work.goBack();
@@ -215,9 +251,4 @@ on("back", "click", () => {
 });
 
 work.restore(Object.values(EXAMPLES)[0]);
-clearSelected();
 refresh();
-showModel().catch((error) => {
-  remark("error", error);
-  showSnippet(); // which now has the key's header
-});

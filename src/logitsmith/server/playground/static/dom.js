@@ -1,5 +1,7 @@
 // Every text enters the page through `element`, as a text node: never as markup.
 
+const PAUSE = 250; // ms without a keystroke
+
 export const byId = (id) => document.getElementById(id);
 
 export function element(tag, className, ...children) {
@@ -16,8 +18,20 @@ export function on(id, type, handler) {
 /** A bias as a user would type it. */
 export const signed = (value) => String(Number(value.toPrecision(3))).replace("-", "−");
 
-export const count = (number, noun) =>
-  `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
+export const count = (number, noun, plural = `${noun}s`) =>
+  `${number.toLocaleString("en")} ${number === 1 ? noun : plural}`;
+
+/** Returns a function that runs some work once the typing pauses, and stops the run before it. */
+export function afterPause(work) {
+  let timer;
+  let running = new AbortController();
+  return () => {
+    clearTimeout(timer);
+    running.abort();
+    running = new AbortController();
+    timer = setTimeout(work, PAUSE, running.signal);
+  };
+}
 
 /** Returns a block of a reply, which screen readers announce by its label. */
 export function block(className, label) {

@@ -23,11 +23,18 @@ export const EXAMPLES = {
     swaps: "Ravenswood = Lisbon\ndiamonds = sardines",
     max_tokens: 24,
   },
-  "Mask an address": {
+  Mask: {
     prompt: "Write to ada@example.org. Write to ada@example.org. Write to",
     raw: true,
     masked: "email",
     max_tokens: 8,
+  },
+  "Real links": {
+    prompt: "Our help pages: https://example.org/help\nGive me the link for tracking my parcel.",
+    masked: "link",
+    "on-detect": "ban",
+    "allow-prompt": true,
+    max_tokens: 32,
   },
   Require: { prompt: "Describe a beach in one sentence.", required: "seagulls" },
   "Word limit": { prompt: "Write an essay about bridges.", counts: "at most 40 words", max_tokens: 80 },
@@ -43,3 +50,8 @@ export const EXAMPLES = {
     max_tokens: 4,
   },
 };
+
+// An upstream takes no boost without a vocabulary, may ignore a required call, and offers too few
+// alternatives for a rule that leaves only digits.
+const { "Tool call": _call, "Digits only": _digits, ...anywhere } = EXAMPLES;
+export const PROXY_EXAMPLES = { ...anywhere, Nudge: { ...EXAMPLES.Nudge, biases: "Paris = -8\nNew York = -8" } };

@@ -11,17 +11,18 @@ const names = (id) => value(id).split(/[\s,]+/).filter(Boolean);
 
 /** `origins` has, for each rule, the id of the input that it came from. */
 export function readRules() {
+  const regexes = value("regex").split("\n").filter((line) => line.trim()); // their spaces count
   const groups = {
-    words: ban("words", lines("words")),
-    chars: ban("chars", value("chars").replaceAll(" ", "")),
-    classes: ban("classes", names("classes")),
-    biases: lines("biases").map(bias),
-    swaps: lines("swaps").map(swap),
-    masked: names("masked").length ? [{ action: "replace", value: "[removed]", detect: names("masked") }] : [],
-    required: lines("required").map((line) => ({ action: "require", words: [line] })),
+    words: scoped(ban("words", lines("words").map(unquoted))),
+    chars: scoped(ban("chars", value("chars").replaceAll(" ", ""))),
+    classes: scoped(ban("classes", names("classes"))),
+    regex: scoped(ban("regex", regexes)),
+    biases: scoped(lines("biases").map(bias)),
+    swaps: scoped(lines("swaps").map(swap)),
+    masked: scoped(detection()),
+    required: lines("required").map((line) => ({ action: "require", words: [unquoted(line)] })),
     counts: lines("counts").map(count),
     finish: byId("finish").checked ? [{ action: "finish" }] : [],
-    regex: ban("regex", value("regex").split("\n").filter((line) => line.trim())), // its spaces count
     json: jsonRules(),
     choose: listedRules(),
   };
@@ -46,12 +47,38 @@ export function readRequest() {
 
 /** Warnings about what is probably a slip, which the server cannot tell from the rules. */
 export function doubts() {
+  const found = [];
   const chars = value("chars").replaceAll(" ", "");
-  if (!(chars.includes(",") && /[^,]/.test(chars))) return [];
-  return [{ message: "This bans the comma too. Each character counts, so leave out separators.", field: "chars" }];
+  if (chars.includes(",") && /[^,]/.test(chars)) {
+    found.push({ message: "This bans the comma too. Each character counts, so leave out separators.", field: "chars" });
+  }
+  for (const field of ["words", "required"]) {
+    const crowded = lines(field).find((line) => /["”'’][,;]?\s+["“'‘]|["”][,;]["“]/.test(line));
+    if (crowded) found.push({ message: `${crowded} is read as one phrase. Give each its own line.`, field });
+  }
+  return found;
 }
 
 const ban = (selector, entries) => (entries.length ? [{ action: "ban", [selector]: entries }] : []);
+
+/** Quotes round a whole entry only mark it off, as they do in a list file. */
+function unquoted(text) {
+  const quoted = text.match(/^(?:"([^"]*)"|“([^“”]*)”|'([^']*)'|‘([^‘’]*)’|`([^`]*)`)$/);
+  return quoted ? quoted.slice(1).join("") : text;
+}
+
+function scoped(rules) {
+  return value("scope") ? rules.map((rule) => ({ ...rule, scope: [value("scope")] })) : rules;
+}
+
+function detection() {
+  if (!names("masked").length) return [];
+  const rule = { action: value("on-detect"), detect: names("masked") };
+  if (rule.action === "replace") rule.value = "[removed]";
+  if (lines("allow").length) rule.allow = lines("allow").map(unquoted);
+  if (byId("allow-prompt").checked) rule.allow_from = ["user"];
+  return [rule];
+}
 
 function bias(line) {
   const [, text, number] = line.match(/^(.*\S)\s*=\s*([-+−]?(?:\d+[.,]?\d*|\.\d+))$/) ?? [];
@@ -62,13 +89,14 @@ function bias(line) {
   if (Math.abs(value) > MOST_BIAS) {
     throw new Problem({ message: `In “${line}”, the value must be from −100 to 100.`, field: "biases" });
   }
-  return value === -MOST_BIAS ? { action: "ban", words: [text] } : { action: "add", value, words: [text] };
+  const words = [unquoted(text)];
+  return value === -MOST_BIAS ? { action: "ban", words } : { action: "add", value, words };
 }
 
 function swap(line) {
-  const [, old, value] = line.match(/^([^=]+?)\s*=\s*(.*)$/) ?? [];
+  const [, old, value] = line.match(/^([^=]+?)\s*(?:=+>?|-+>|→)\s*(.*)$/) ?? [];
   if (!old) throw new Problem({ message: `Write “${line}” as old = new.`, field: "swaps" });
-  return { action: "replace", words: [old], value };
+  return { action: "replace", words: [unquoted(old)], value: unquoted(value) };
 }
 
 function count(line) {

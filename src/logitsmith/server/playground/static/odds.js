@@ -4,9 +4,22 @@ import { byId, chip, element, signed } from "./dom.js";
 
 const ASSUMED = "Before temperature. A token that was not drawn is taken to end its word.";
 const DICTATED = "A rule wrote this token, whatever the model's odds.";
+const UPSTREAM = "The upstream tells only its likeliest tokens, so their shares after the rules are not known.";
+
+let isProxy = false;
+
+export function showOddsOfUpstream() {
+  isProxy = true;
+}
 
 export function clearOdds() {
   byId("odds").replaceChildren(element("p", "empty", "Press Compare, or try an example."));
+  setOddsOpen(false);
+}
+
+/** On a phone the odds lie over the reply only while they are open. */
+export function setOddsOpen(isOpen) {
+  byId("odds-panel").classList.toggle("open", isOpen);
 }
 
 export function showOdds(step) {
@@ -18,13 +31,15 @@ export function showOdds(step) {
   const heads = ["Token", "Before the rules", "After the rules"].map((head) => element("th", "", head));
   const rows = step.odds.map(({ id, bytes, before, after }) => {
     const drawn = id === step.token ? element("small", "drawn", step.is_dictated ? "written" : "drawn") : "";
-    const cells = [element("td", "", chip(bytes), drawn), bar("before", before, "0%"), bar("after", after, none)];
-    return element("tr", "", ...cells);
+    const token = element("td", "", bytes.length ? chip(bytes) : element("span", "end", "end"), drawn);
+    const isLowered = step.thinned.some((thinned) => thinned.id === id);
+    const ruled = isProxy && after ? verdict(isLowered ? "lowered" : "allowed") : bar("after", after, none);
+    return element("tr", "", token, bar("before", before, "0%"), ruled);
   });
   const notes = step.is_dictated ? [DICTATED] : step.thinned.map((thinned) => aboutBias(thinned, step));
   byId("odds").replaceChildren(
     element("table", "", element("tr", "", ...heads), ...rows),
-    element("p", "note", notes.join(" ") || ASSUMED),
+    element("p", "note", notes.join(" ") || (isProxy ? UPSTREAM : ASSUMED)),
   );
   const panel = byId("odds-panel");
   const drawn = panel.querySelector("tr:has(.drawn)");
@@ -42,6 +57,10 @@ export function nameOf({ effect, text, keep }) {
 function aboutBias({ id, cause }, step) {
   const fate = id === step.token ? "it stayed" : "it was taken back";
   return `Lowered by ${cause.effect === "server" ? "" : "the "}${nameOf(cause)}, and ${fate}.`;
+}
+
+function verdict(text) {
+  return element("td", "", element("div", "bar", element("span"), element("span", "", text)));
 }
 
 function bar(kind, probability, none) {

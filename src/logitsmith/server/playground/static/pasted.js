@@ -1,30 +1,23 @@
 // Tries the form's rules on a pasted text.
 
 import { call } from "./api.js";
-import { byId, element, signed } from "./dom.js";
+import { afterPause, byId, element, signed } from "./dom.js";
 import { readRules } from "./form.js";
 import { withField } from "./remarks.js";
 
-const PAUSE = 250; // ms without a keystroke
 const UNCHECKED = "Positive biases, rules on tokens and the server's own rules are not checked here.";
-let timer;
-let running = new AbortController();
 
-export function judgeSoon() {
-  clearTimeout(timer);
-  running.abort();
-  if (byId("pasted").value) timer = setTimeout(judge, PAUSE);
-  else byId("matches").replaceChildren();
-}
+export const judgeSoon = afterPause(judge);
 
-async function judge() {
-  const { signal } = (running = new AbortController());
+async function judge(signal) {
   const text = byId("pasted").value;
+  if (!text) return byId("matches").replaceChildren();
   let origins = [];
   try {
     const form = readRules();
     origins = form.origins;
-    const found = await (await call("playground/violations", { text, rules: form.rules }, signal)).json();
+    const body = { text, rules: form.rules, prompt: byId("prompt").value };
+    const found = await (await call("playground/violations", body, signal)).json();
     byId("matches").replaceChildren(...shown([...text], found)); // the server counts code points
   } catch (error) {
     if (!signal.aborted) byId("matches").replaceChildren(element("p", "error", withField(error, origins)));

@@ -1,6 +1,7 @@
 // Errors and warnings, beside the field that they concern and in the form's own words.
 
 import { byId, element } from "./dom.js";
+import { setShown } from "./fields.js";
 
 const RULE = /\brules\[(\d+)\]/;
 const INPUT_OF_PARAM = {
@@ -19,7 +20,7 @@ const NAME_OF_INPUT = {
   classes: "Ban classes",
   biases: "Biases",
   swaps: "Replace",
-  masked: "Mask",
+  masked: "Detectors",
   required: "Require words",
   counts: "Counts",
   finish: "Counts",
@@ -37,19 +38,24 @@ export function remark(kind, problem, origins = []) {
   const note = element("p", `remark ${kind}`, text);
   note.setAttribute("role", kind === "error" ? "alert" : "status");
   holder.append(note);
-  holder.hidden = false;
-  holder.open = true;
+  setShown(holder, true);
   if (kind !== "error") return;
   if (input.id !== "run") {
     input.setAttribute("aria-invalid", "true");
-    input.focus({ preventScroll: true });
+    if (!holder.contains(document.activeElement)) input.focus({ preventScroll: true });
   }
   holder.scrollIntoView({ block: input.id === "run" ? "nearest" : "center" });
 }
 
-export function clearRemarks() {
-  for (const note of document.querySelectorAll(".remark")) note.remove();
-  for (const input of document.querySelectorAll("[aria-invalid]")) input.removeAttribute("aria-invalid");
+/** Clears those of one field, or else of all. */
+export function clearRemarks(within = document) {
+  for (const note of within.querySelectorAll(".remark")) note.remove();
+  for (const input of within.querySelectorAll("[aria-invalid]")) input.removeAttribute("aria-invalid");
+}
+
+/** Returns the field that a rule came from, or else the rule's own name. */
+export function nameOfRule(name, origins) {
+  return NAME_OF_INPUT[origins[name.match(RULE)?.[1]]] ?? name;
 }
 
 /** The message for a place away from the form, so it begins with its field's name. */
@@ -68,5 +74,6 @@ function worded({ message, param }, origins) {
   const rest = isNamed && message.startsWith(`${param}: `) ? message.slice(`${param}: `.length) : message;
   const own = origins.filter((origin) => origin === "json").length > 1 && origins[number] === "json";
   const place = own ? `Rule ${number - origins.indexOf("json") + 1}: ` : "";
-  return place + rest.replace(/\b([Rr]aise|[Ll]ower) max_tokens\b/g, "$1 Tokens");
+  const named = rest.replace(new RegExp(RULE, "g"), (name) => nameOfRule(name, origins));
+  return place + named.replace(/\b([Rr]aise|[Ll]ower) max_tokens\b/g, "$1 Tokens");
 }

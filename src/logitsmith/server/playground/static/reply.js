@@ -1,7 +1,7 @@
 // One reply, token by token.
 
 import { block, byId, count, element } from "./dom.js";
-import { nameOf, showOdds } from "./odds.js";
+import { nameOf, setOddsOpen, showOdds } from "./odds.js";
 
 const REASONS = { stop: "finished", length: "at the limit", content_filter: "ended by a rule", tool_calls: "called a tool" };
 const WRITING = "writing…";
@@ -11,7 +11,11 @@ export class Pane {
   constructor(id) {
     this.text = byId(id).querySelector(".reply");
     this.status = byId(id).querySelector("[role=status]");
-    this.text.addEventListener("focusin", ({ target }) => steps.has(target) && pick(target));
+    this.text.addEventListener("focusin", ({ target }) => {
+      if (!steps.has(target)) return;
+      setOddsOpen(true);
+      pick(target);
+    });
     this.text.addEventListener("keydown", (event) => this.move(event));
   }
 

@@ -1,16 +1,36 @@
 // What each rule selects.
 
-import { byId, chip, count, element, signed } from "./dom.js";
+import { call } from "./api.js";
+import { afterPause, byId, chip, count, element, signed } from "./dom.js";
+import { readRules } from "./form.js";
+import { withField } from "./remarks.js";
 
-export const RULES_SHOWN = 6;
+const RULES_SHOWN = 6;
 const TOKENS_SHOWN = 24;
 const SPELLINGS_SHOWN = 8;
+let shownRules; // as JSON, so that typing a prompt asks for nothing
 
-export function clearSelected() {
-  byId("selected").replaceChildren(element("p", "empty", "Press Compare to see it for these rules."));
+export const explainSoon = afterPause(explain);
+
+export async function explain(signal) {
+  let origins = [];
+  try {
+    const form = readRules();
+    origins = form.origins;
+    const rules = form.rules.slice(0, RULES_SHOWN);
+    const asked = JSON.stringify([rules, form.rules.length]);
+    if (asked === shownRules) return;
+    const response = await call("v1/rules/explain", { rules }, signal);
+    showSelected((await response.json()).rules, form.rules.length);
+    shownRules = asked;
+  } catch (error) {
+    if (signal.aborted) return;
+    byId("selected").replaceChildren(element("p", "empty", withField(error, origins)));
+    shownRules = undefined;
+  }
 }
 
-export function showSelected(explanations, total) {
+function showSelected(explanations, total) {
   const items = explanations.map(explained);
   if (total > RULES_SHOWN) items.push(element("p", "empty", `And ${count(total - RULES_SHOWN, "more rule")}.`));
   byId("selected").replaceChildren(...(items.length ? items : [element("p", "empty", "No rules yet.")]));
