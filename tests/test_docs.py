@@ -74,7 +74,7 @@ def test_the_same_file_in_transformers_and_llama_cpp_python():
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(
-        r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")
+        r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")
     ):
         target = page.parent / path if path else page
         assert target.exists()

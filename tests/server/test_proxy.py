@@ -391,3 +391,13 @@ def test_ollama_renders_a_chat_with_the_context_that_it_then_writes_with():
     with faking(*SCRIPTS, kind="ollama", continues=None) as fake, proxy(fake) as server:
         server.ok(CHAT, **RULED, options={"num_ctx": 512})
     assert {body["options"]["num_ctx"] for body in fake.bodies} == {512}
+
+
+def test_the_servers_flags_shape_every_answer():
+    with (
+        faking("I| ran|.| It| hid| well|.") as fake,
+        serving("--upstream", fake.url, "--max-words", 4, "--finish") as server,
+    ):
+        reply = server.ok(CHAT, messages=user("?"), temperature=0)
+    assert reply["choices"][0]["message"]["content"] == "I ran."
+    assert reply["logitsmith"]["matches"][0]["rule"] == "--max-words"

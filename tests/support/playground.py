@@ -34,7 +34,8 @@ def reply(page, pane):
 def odds(page):
     rows = page.locator("#odds tr:has(td)").all()
     cells = [
-        [text.strip() for text in row.locator(".chip, .bar").all_text_contents()] for row in rows
+        [text.strip() for text in row.locator(".chip, .end, .bar, .verdict").all_text_contents()]
+        for row in rows
     ]
     return {token: (before, after) for token, before, after in cells}
 

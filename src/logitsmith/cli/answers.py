@@ -10,6 +10,8 @@ from logitsmith.cli.terminal import counted, say
 from logitsmith.corpus.files import read_text
 from logitsmith.errors import GenerationError, RequestError, quote
 
+_TELL_THE_ENDING = ("context_full", "too_many_tries", "no_token_left", "requirement_unmet")
+
 
 def response_format(schema: str | None) -> dict[str, Any] | None:
     """Reads `--json-schema`, which is a schema or the name of a file with one."""
@@ -50,7 +52,8 @@ def report_ending(reply: Reply, *, wants_json: bool) -> None:
     if wants_json and not _is_whole(reply.text, is_cut=bool(cause or reply.stop_string)):
         cause = cause or ("was ended by --stop" if reply.stop_string else "ended early")
         raise GenerationError(f"The JSON is incomplete: the reply {cause}.")
-    if cause and "context_full" not in codes:
+    is_finished = any(match.action == "finish" for match in reply.matches)  # as it was asked
+    if cause and not is_finished and codes.isdisjoint(_TELL_THE_ENDING):
         say(f"warning: The reply {cause}.")
 
 

@@ -43,6 +43,12 @@ OwnDetectors = Annotated[
         help="Import a logitsmith.Detector, which rules can then name. Repeatable.",
     ),
 ]
+MaxWords = Annotated[
+    int | None, Option(metavar="N", help="End the answer after the last whole sentence that fits.")
+]
+Finish = Annotated[
+    bool, Option("--finish", help="End an answer that runs out of tokens after a whole sentence.")
+]
 VocabularyName = Annotated[
     str,
     Option(
@@ -78,14 +84,8 @@ class RuleOptions:
     require: Annotated[
         _Texts, Option(metavar="WORDS", help="Have this word or phrase in the answer.")
     ] = None
-    max_words: Annotated[
-        int | None,
-        Option(metavar="N", help="End the answer after the last whole sentence that fits."),
-    ] = None
-    finish: Annotated[
-        bool,
-        Option("--finish", help="End an answer that runs out of tokens after a whole sentence."),
-    ] = False
+    max_words: MaxWords = None
+    finish: Finish = False
     bias: Annotated[
         _Texts, Option(metavar="TEXT=VALUE", help="Add -100 (a ban) to 100 to a phrase's logits.")
     ] = None

@@ -13,8 +13,16 @@ from typer import Option
 from logitsmith.cli.detectors import register_detectors
 from logitsmith.cli.model_options import ModelOptions, Repeatable
 from logitsmith.cli.policy_options import PolicyOptions
-from logitsmith.cli.rule_options import ListEncoding, ListFormat, OwnDetectors
+from logitsmith.cli.rule_options import (
+    Finish,
+    ListEncoding,
+    ListFormat,
+    MaxWords,
+    OwnDetectors,
+    RuleOptions,
+)
 from logitsmith.errors import RequestError, needs_extra, quote
+from logitsmith.rules.rules import rules_of
 from logitsmith.server.config import Config
 from logitsmith.server.limits import Limits
 from logitsmith.server.policies.checks import PolicyChecks
@@ -60,6 +68,8 @@ def serve(
         list[str] | None,
         Option(metavar="NAME=FILE", help="Rules that a request can name in rule_sets."),
     ] = None,
+    max_words: MaxWords = None,
+    finish: Finish = False,
     detector: OwnDetectors = None,
     policy_options: PolicyOptions,
     format: ListFormat = None,
@@ -98,6 +108,7 @@ def serve(
         policy_options.sources(format, encoding),
         keys=_keys(api_key, policy_options),
         rules=rules or (),
+        given=rules_of(RuleOptions(max_words=max_words, finish=finish).gather()),
         rule_sets=_rule_sets(rule_set or []),
     )
     with ExitStack() as stack:

@@ -1,6 +1,7 @@
 """Shortlists, and judging a token during the next step, save time and change no reply."""
 
 import threading
+import traceback
 import zlib
 from itertools import product
 
@@ -12,6 +13,7 @@ from logitsmith.backends.wakes import wake_soon, waking_once
 from logitsmith.decoding.logits.narrowing import Narrowing
 from logitsmith.decoding.logits.source import LogitsSource
 from logitsmith.errors import GenerationError
+from logitsmith.grammar.grammar import Grammar
 
 from support.scripted import END, scripted_model, toy_vocabulary, wanting
 
@@ -92,6 +94,20 @@ def test_a_match_wastes_one_row():
             return model.engine.tokens_read
 
     assert rows_read(is_async=True) == rows_read(is_async=False) + 1
+
+
+def test_a_grammars_masks_are_worked_out_while_the_engine_is_busy(monkeypatch):
+    def noting(*arguments):
+        during_a_step.append(any(frame.name == "decode" for frame in traceback.extract_stack()))
+        return allowed(*arguments)
+
+    during_a_step = []
+    allowed = Grammar.allowed
+    monkeypatch.setattr(Grammar, "allowed", noting)
+    with scripted_model(VOCABULARY, babble, is_async=True) as model:
+        reply = model.complete(">", grammar="root ::= [a-z ]{200}", top_k=8, max_tokens=30)
+    assert sum(during_a_step) >= reply.completion_tokens - 2
+    assert during_a_step.count(False) < 8
 
 
 def test_a_step_that_fails_meanwhile_fails_only_its_own_reply():

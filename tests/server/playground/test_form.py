@@ -172,3 +172,13 @@ def test_on_a_phone_the_odds_cover_the_reply_only_when_they_are_asked_for(visit)
     assert is_in_view(page, "#odds .drawn")
     page.click("#close-odds")
     assert not is_in_view(page, "#odds .drawn")
+
+
+def test_counts_are_read_as_people_write_them(visit, toy, tmp_path):
+    page = visit(toy)
+    page.fill("#words", "")
+    lines = ["Max 90 words", "3-5 bullets", "under 20 words per sentence", "over 1 line"]
+    fill(page, "counts", "\n".join([*lines, "no more than 1,000 characters"]))
+    expected = Rules().count("words", max=90).count("bullets", min=3, max=5)
+    expected = expected.count("words", max=19, per="sentence").count("lines", min=2)
+    assert saved(page, tmp_path) == expected.count("characters", max=1000).to_json()

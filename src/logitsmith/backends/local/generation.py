@@ -161,6 +161,7 @@ class _Decode(Task):
     def finish(self, emit: Emit) -> Following:
         self.is_unfinished = False
         self._reply.resume()
+        self._reply.prepare()
         return self._after_token(emit)
 
     def _resume(self, emit: Emit) -> Following:

@@ -10,6 +10,7 @@ from logitsmith.decoding.logits.drawn import DrawnSequence
 from logitsmith.decoding.logits.json_tokens import overlong
 from logitsmith.decoding.logits.markers import Onward
 from logitsmith.decoding.logits.plan import LocalPlan
+from logitsmith.decoding.sequence import Fork
 from logitsmith.grammar.grammar import Grammar
 
 _NO_MARKER = Onward(NO_IDS, is_forced=False)
@@ -32,6 +33,7 @@ class Guide:
             self._budget = min(self._budget, max(room - closing - 2 * plan.tokens_for_debts, 0))
         self._for_answer = plan.grammar.copy() if plan.grammar else None
         self._for_calls = plan.turn.calls.grammar.copy() if plan.turn.calls else None
+        self._prepared: tuple[Fork, Mask | None] | None = None
         self._is_plain = plan.layout.is_plain
         self._is_raw = plan.turn.raw_markers is not None
 
@@ -50,8 +52,17 @@ class Guide:
 
     def allowed(self, position: int) -> Mask | None:
         """Returns the tokens that the grammar allows there, or None if none is in force."""
+        if self._prepared and self._prepared[0] is self._sequence.forks.get(position):
+            _, mask = self._prepared
+            self._prepared = None  # the caller may edit it
+            return mask
         grammar = self._grammar(position)
         return grammar.allowed(*self._read_by_grammar(position)) if grammar else None
+
+    def prepare(self) -> None:
+        """Works out `allowed` for the next token now, as the engine is busy with its logits."""
+        position = len(self._sequence)
+        self._prepared = (self._sequence.forks[position], self.allowed(position))
 
     def accepts(self, position: int, text: bytes) -> bool:
         """Whether the grammar, if one is in force, lets a text come there."""

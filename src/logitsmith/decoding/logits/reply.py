@@ -25,7 +25,7 @@ from logitsmith.decoding.logits.narrowing import Narrowing
 from logitsmith.decoding.logits.output import LocalOutput
 from logitsmith.decoding.logits.plan import LocalPlan
 from logitsmith.decoding.logits.scores import Scores
-from logitsmith.decoding.logits.source import HasDrawn, LogitsSource
+from logitsmith.decoding.logits.source import HasDrawn, LogitsSource, NeedLogits
 from logitsmith.decoding.logits.steering import Steering
 from logitsmith.decoding.rewind import RewindPolicy
 from logitsmith.decoding.screen import Screen
@@ -156,6 +156,11 @@ class LocalReply:
     def resume(self) -> None:
         self._source.announces = False
         self._send(None)
+
+    def prepare(self) -> None:
+        """Does what the next `advance` can do without its scores."""
+        if self._plan.has_grammar and isinstance(self._need, NeedLogits):
+            self.guide.prepare()
 
     def _send(self, answer: Scores | None) -> None:
         try:

@@ -124,6 +124,9 @@ def _lines(data: bytes, limits: Limits) -> Iterator[InputLine]:
 
 def _custom_id(fields: Json) -> str | int:
     given = fields.get("custom_id")
+    if given is None:
+        example = '{"custom_id": "1", "url": "/v1/completions", "body": {"prompt": "Once"}}'
+        raise RequestError(f"custom_id is missing. A line looks like this: {example}")
     if not isinstance(given, str | int) or isinstance(given, bool):
         raise RequestError(f"custom_id names the request with a string, not {quote(given)}.")
     return given

@@ -23,6 +23,7 @@ class PolicySources:
 
     Attributes:
         keys: Of the one policy, if there is no such file.
+        given: Rules that flags spell, which hold beside those of the files.
         fallback: For a policy that has none.
         format: Of the lists, as is `encoding`.
         with_keys: False for a command that serves nobody, and so needs no key's variable.
@@ -31,6 +32,7 @@ class PolicySources:
     policies: Path | None = None
     keys: Sequence[str] = field(default=(), repr=False)
     rules: Sequence[Path] = ()
+    given: RuleSet = field(default_factory=RuleSet)
     shadow: Sequence[Path] = ()
     rule_sets: Mapping[str, Path] = field(default_factory=dict)
     fallback: str = ""
@@ -61,7 +63,7 @@ class PolicyLoader:
         self._read = {}
         self._by_path = {}
         common = ServerPolicy(
-            rules=self._joined(sources.rules),
+            rules=RuleSet.join(self._joined(sources.rules), sources.given.as_servers()),
             shadow=self._joined(sources.shadow),
             rule_sets={
                 name: self._rules_in(path).as_rule_set(name)

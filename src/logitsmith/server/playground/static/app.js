@@ -210,7 +210,7 @@ on("stop", "click", () => running.abort());
 on("save", "click", save);
 on(null, "input", ({ target }) => {
   const field = target.closest(".field");
-  if (field) clearRemarks(field);
+  if (field) clearRemarks(target.id === "raw" ? byId("form") : field); // many depend on that box
   if (target.id === "key") {
     isKeyNew = true;
     tryKeySoon();

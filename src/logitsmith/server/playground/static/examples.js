@@ -30,7 +30,7 @@ export const EXAMPLES = {
     max_tokens: 8,
   },
   "Real links": {
-    prompt: "Our help pages: https://example.org/help\nGive me the link for tracking my parcel.",
+    prompt: "Our site is https://example.org/help. Give me a link to a Python tutorial. Begin with the URL.",
     masked: "link",
     "on-detect": "ban",
     "allow-prompt": true,

@@ -40,6 +40,10 @@ export function readRequest() {
     if (byId(name).validity.badInput) throw new Problem({ message: "This is not a number.", field: name });
     if (value(name) !== "") body[name] = Number(value(name));
   }
+  if (!isChat && byId("allow-prompt").checked && names("masked").length) {
+    const message = "Only a chat has a prompt to allow. Use the chat template, or list the exceptions.";
+    throw new Problem({ message, field: "allow-prompt" });
+  }
   if (byId("direct").checked && isChat) body.reasoning_effort = "none";
   const { rules, origins } = readRules();
   return { body: { ...body, ...tools(isChat), rules }, origins };
@@ -99,16 +103,24 @@ function swap(line) {
   return { action: "replace", words: [unquoted(old)], value: unquoted(value) };
 }
 
+const BOUNDS = [
+  [/^(?:at most|max(?:imum)?|no more than|up to) (\d+)$/, (most) => ({ max: most })],
+  [/^(?:under|fewer than|less than) (\d+)$/, (limit) => ({ max: limit - 1 })],
+  [/^(?:at least|min(?:imum)?|no fewer than|no less than) (\d+)$/, (least) => ({ min: least })],
+  [/^(?:over|more than) (\d+)$/, (limit) => ({ min: limit + 1 })],
+  [/^(\d+) ?(?:to|-|–) ?(\d+)$/, (least, most) => ({ min: least, max: most })],
+  [/^(?:exactly )?(\d+)$/, (number) => ({ min: number, max: number })],
+];
+
 function count(line) {
-  const form = /^(at most |at least |exactly |(\d+) to )?(\d+) (\w+?)s?(?: (?:per|in each) (\w+))?$/;
-  const [, bound = "exactly ", least, number, unit, per] = line.toLowerCase().match(form) ?? [];
-  if (!unit) {
+  const plain = line.toLowerCase().replace(/(?<=\d),(?=\d{3}\b)/g, "");
+  const [, amount = "", unit, per] = plain.match(/^(.*\d) (\w+?)s?(?: (?:per|in each) (\w+))?$/) ?? [];
+  const [pattern, bounds] = BOUNDS.find(([pattern]) => pattern.test(amount)) ?? [];
+  if (!pattern) {
     const examples = "“at most 60 words”, “3 to 5 bullets” or “at most 20 words per sentence”";
     throw new Problem({ message: `Write “${line}” as in ${examples}.`, field: "counts" });
   }
-  const rule = { action: "count", unit: `${unit}s` };
-  if (bound !== "at most ") rule.min = Number(least ?? number);
-  if (bound !== "at least ") rule.max = Number(number);
+  const rule = { action: "count", unit: `${unit}s`, ...bounds(...amount.match(pattern).slice(1).map(Number)) };
   return per ? { ...rule, per } : rule;
 }
 

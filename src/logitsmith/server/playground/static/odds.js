@@ -33,7 +33,8 @@ export function showOdds(step) {
     const drawn = id === step.token ? element("small", "drawn", step.is_dictated ? "written" : "drawn") : "";
     const token = element("td", "", bytes.length ? chip(bytes) : element("span", "end", "end"), drawn);
     const isLowered = step.thinned.some((thinned) => thinned.id === id);
-    const ruled = isProxy && after ? verdict(isLowered ? "lowered" : "allowed") : bar("after", after, none);
+    const fate = isLowered ? "lowered" : "allowed";
+    const ruled = isProxy ? verdict(after ? fate : "banned") : bar("after", after, none);
     return element("tr", "", token, bar("before", before, "0%"), ruled);
   });
   const notes = step.is_dictated ? [DICTATED] : step.thinned.map((thinned) => aboutBias(thinned, step));
@@ -60,7 +61,7 @@ function aboutBias({ id, cause }, step) {
 }
 
 function verdict(text) {
-  return element("td", "", element("div", "bar", element("span"), element("span", "", text)));
+  return element("td", `verdict ${text}`, text);
 }
 
 function bar(kind, probability, none) {

@@ -53,7 +53,7 @@ function explained({ rule, token_count: total, tokens, spellings, forms, notes }
 }
 
 function withoutTokens(rule) {
-  const isOnText = !["ids", "tokens", "pieces", "token_regex", "chars", "classes"].some((name) => name in rule);
+  const isOnText = !["count", "finish"].includes(rule.action) && !["ids", "tokens", "pieces", "token_regex", "chars", "classes"].some((name) => name in rule);
   return isOnText ? "It acts on the text, in whatever tokens that is spelt." : "";
 }
 
