@@ -21,10 +21,11 @@ proxy: .venv/.proxy
 # Two processes share the cores, so llama.cpp's idle threads must sleep and not spin.
 test: .venv/.test
 	OMP_WAIT_POLICY=PASSIVE $(BIN)/pytest -n 2 --dist loadfile \
-		-m "not torch and not package and not models and not vllm and not frontends" $(ARGS)
+		-m "not slow and not torch and not package and not models and not vllm and not frontends" $(ARGS)
 
 test-all: .venv/.test .venv/.torch
-	$(BIN)/pytest -m "not models and not vllm and not frontends" $(ARGS)
+	OMP_WAIT_POLICY=PASSIVE $(BIN)/pytest -n 2 --dist loadfile \
+		-m "not models and not vllm and not frontends" $(ARGS)
 
 test-models: .venv/.test
 	$(BIN)/pytest -m models $(ARGS)

@@ -35,6 +35,7 @@ def lines(text):
     return [line.rstrip() for line in text.strip().splitlines()]
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize("page", WITH_EXAMPLES)
 def test_examples_in_the_manual(page, server, tmp_path, monkeypatch, capsys):
@@ -55,11 +56,13 @@ def test_examples_in_the_manual(page, server, tmp_path, monkeypatch, capsys):
     names.clear()  # closes a model that was left open
 
 
+@pytest.mark.slow
 def test_the_example_of_choose():
     labels = [line.partition(" (")[0] for line in lines(run_example("choose.py"))]
     assert labels == ["sports", "cooking", "computer science"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("example", ["in_server.py", "through_upstream.py"])
 def test_one_rules_file_in_the_server_and_in_front_of_it(example, server):
     assert_keeps_the_rules(run_example(example, server.url))

@@ -146,6 +146,7 @@ def parsed(reply):
     return [(call.name, json.loads(call.arguments)) for call in reply.tool_calls]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", USABLE)
 def test_a_reply_as_its_template_writes_it_is_read_back(name):
     said = sample(name)

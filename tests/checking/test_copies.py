@@ -92,6 +92,7 @@ def written(words, rng):
     return "".join(word + ("" if rng.random() < 0.1 else rng.choice(GAPS)) for word in words)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(6))
 def test_a_growing_text_has_just_the_copies_that_brute_force_finds(seed):
     rng, total = random.Random(seed), 0

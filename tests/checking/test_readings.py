@@ -124,6 +124,7 @@ def test_a_stream_cut_anywhere_finds_what_the_whole_text_finds(selector):
     assert total > 100
 
 
+@pytest.mark.slow
 def test_the_matcher_and_the_oracle_agree():
     for seed in range(1000):
         case = random_case(seed, regex=False)

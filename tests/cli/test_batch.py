@@ -184,6 +184,7 @@ def test_every_route_answers_as_the_server_does(cli, write, use, model, server):
     assert ChatCompletion.model_validate(ours[CHAT]).usage.completion_tokens == 9
 
 
+@pytest.mark.slow
 def test_a_real_run_goes_on_after_a_kill(tmp_path, write):
     body = {"prompt": "The capital of France is", "temperature": 0}
     lines = [request(str(n), **body, max_tokens=2 + n % 7) for n in range(24)]

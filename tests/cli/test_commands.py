@@ -12,6 +12,8 @@ from logitsmith.cli.terminal import harmless, visible
 from support import FRANCE, PARIS, SMOL
 from support.servers import COMMAND, COMPLETE, serving
 
+pytestmark = pytest.mark.slow
+
 
 def run(*arguments, **options):
     line = [COMMAND, *map(str, arguments)]

@@ -92,6 +92,7 @@ def trial(models, backend, seed):
     return [reply.finish_reason, *codes(reply)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("backend", BACKENDS)
 def test_no_part_of_a_secret_comes_back(models, backend):
     seen = Counter(outcome for seed in range(36) for outcome in trial(models, backend, seed))
@@ -105,6 +106,7 @@ def test_the_trial_notices_a_cut_that_frees_held_text(models, backend, monkeypat
         [trial(models, backend, seed) for seed in range(50)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("backend", BACKENDS)
 def test_spent_rewinds_release_nothing(models, backend, monkeypatch):
     monkeypatch.setattr(rewind, "SPARE_STEPS", -1_000_000)  # so every token is judged strictly

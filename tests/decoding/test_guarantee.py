@@ -61,6 +61,7 @@ def trials(name):
         yield trial
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [SMOL, "llama-spm"])
 def test_bans_hold_and_spare_the_rest(name):
     with trials(name) as trial:
@@ -68,6 +69,7 @@ def test_bans_hold_and_spare_the_rest(name):
     assert 0.3 * CASES < tempted < 0.8 * CASES  # both kinds of case were well tried
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("owner", "name", "broken", "symptom"),
     [
@@ -170,6 +172,7 @@ def trial_in_parts(seed):
     return [*(("broke", part) for part in broken), *(("kept", p) for p in scope if any(texts[p]))]
 
 
+@pytest.mark.slow
 def test_bans_hold_in_the_parts_of_their_scope_and_only_there():
     counts = Counter(outcome for seed in range(120) for outcome in trial_in_parts(seed))
     assert min(counts[kind, part] for kind in ("broke", "kept") for part in PARTS) > 5, counts

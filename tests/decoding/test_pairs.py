@@ -11,6 +11,8 @@ from logitsmith import Rules
 from support import FRANCE, SMOL
 from support.sources import real_vocabulary
 
+pytestmark = pytest.mark.slow
+
 THE, IS = 504, 314
 
 

@@ -106,6 +106,7 @@ def test_damaged_weights_are_one_clear_error(tmp_path, cache, weights, message):
         Model.load(tmp_path)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("damage", ["cut short", "overwritten", "rotted"])
 def test_a_damaged_conversion_is_made_again(cache, damage):
     path = convert.converted(hub.locate(SMOL, weights=True))

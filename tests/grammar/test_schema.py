@@ -133,6 +133,7 @@ SET = set_of(INTEGER)
 DRAFT_4 = {"$schema": "http://json-schema.org/draft-04/schema#"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "shape",
     [

@@ -20,6 +20,8 @@ from logitsmith.server.http.encoding import to_json, to_json_in_parts
 from support import user
 from support.servers import CHAT, COMPLETE
 
+pytestmark = pytest.mark.slow
+
 WORDS = [
     *ACTIONS, "", " ", "a", " cat", "97", "-1", "é", "🇫🇷", "\0", "\u200b", "\u0301", "<end>",
     "(", "a+", "Han", "tokens", "rules", "text", "json_object", "json_schema", "string", "user",

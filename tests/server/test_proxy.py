@@ -351,6 +351,7 @@ def test_two_proxies_answer_alike_and_keep_nothing(fake, caplog):
     )
 
 
+@pytest.mark.slow
 def test_the_commands_and_their_keys(tmp_path, monkeypatch):
     async def quote_the_key(request):
         return error(401, f"Bad key {KEY}, or {KEY[:6]}******{KEY[-4:]}")

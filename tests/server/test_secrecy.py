@@ -133,6 +133,7 @@ def scan_routes(backend, seed):
     return [response.status_code for _, response in responses]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("backend", ["local", *UPSTREAMS])
 def test_no_response_holds_a_secret_of_the_servers(backend):
     statuses = [status for seed in range(4) for status in scan_routes(backend, seed)]

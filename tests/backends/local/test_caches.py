@@ -47,6 +47,7 @@ def traffic(rng, history, longest):
     return prompt[:longest], REPLY | options | {"rules": rng.choice([ONLY, BANS, BANS, BANS])}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("parallel", "cache_ram"), [(1, 64), (3, 64), (2, 1), (2, 0)])
 def test_in_random_traffic_every_warm_read_equals_a_cold_one(path, parallel, cache_ram):
     is_slow = path.is_dir()
@@ -126,6 +127,7 @@ def side_requests(model):
     return 2000 + 3 * (9 + 14) + 2 * 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "work", [rewinding, choices, options, turns, trimmed_turns, regenerating, side_requests]
 )

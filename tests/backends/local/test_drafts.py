@@ -119,6 +119,7 @@ def test_no_draft_runs_into_a_ban(rule):
     assert banned not in text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("can_crop", [True, False])
 def test_seeded_replies_are_the_same_with_and_without_drafts(can_crop):
     vocabulary = real_vocabulary(SMOL)

@@ -15,6 +15,8 @@ from support.adversary import FILLERS, random_case, with_actions
 from support.oracle import breaks
 from support.upstream import connected, saying
 
+pytestmark = pytest.mark.slow
+
 CASES = 60
 KINDS = {
     "alternatives": {},

@@ -197,9 +197,9 @@ def test_a_required_phrase_is_said_where_it_fits():
 
 
 def test_a_reply_goes_on_past_its_end_and_its_stop_for_a_required_phrase():
-    with connected("No|.", "No|.| A| refund|.| Bye|.") as model:
-        reply = model.chat("?", rules=Rules().require(words=["refund"]), temperature=0, stop=".")
-    assert (reply.text, codes(reply)) == ("No. A refund", [])
+    with connected("No|.", "No|.|;", "No|.| A| refund|.|;| Bye|.") as model:
+        reply = model.chat("?", rules=Rules().require(words=["refund"]), temperature=0, stop=";")
+    assert (reply.text, codes(reply)) == ("No. A refund.", [])
 
 
 @pytest.mark.parametrize("habits", [{}, {"logprobs": None}])

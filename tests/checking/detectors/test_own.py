@@ -152,6 +152,7 @@ def test_on_a_real_model(model):
     assert reply.rewinds
 
 
+@pytest.mark.slow
 def test_the_support_bot():
     plain_address, address, plain_link, link = run_example("support_bot.py").splitlines()
     assert "ada.quill@" in plain_address

@@ -142,6 +142,7 @@ def leaks(name, seeds):
     return tempted
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [SMOL, "llama-spm"])
 def test_no_tokenization_gets_past_the_mask(name):
     assert leaks(name, range(100)) > 60
@@ -153,6 +154,7 @@ def test_the_trial_notices_a_broken_mask(monkeypatch):
         leaks(SMOL, range(100))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(40))
 def test_the_mask_is_exactly_the_tokens_that_would_complete_a_match(seed):
     case, rng = random_case(seed, regex=False), random.Random(seed)
@@ -172,6 +174,7 @@ def test_the_mask_is_exactly_the_tokens_that_would_complete_a_match(seed):
             assert all(regex.search(r"\p{Ll}\p{Lu}", written + text) for text in found - expected)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("selectors", "spelt"),
     [

@@ -24,6 +24,7 @@ GREEDY = {"temperature": 0, "max_tokens": 16}
 pytestmark = pytest.mark.parametrize("dialect", ANSWER_IN)
 
 
+@pytest.mark.slow
 def test_bans_hold_against_an_adversary(dialect):
     answer = ANSWER_IN[dialect]
     vocabulary = real_vocabulary(SMOL)

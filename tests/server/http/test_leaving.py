@@ -26,6 +26,8 @@ from support import SMOL
 from support.scripted import Gated, scripted_model, toy_vocabulary
 from support.servers import COMMAND, COMPLETE, serving, serving_model, until
 
+pytestmark = pytest.mark.slow
+
 ENDLESS = np.where(np.arange(258) == 97, 0, -np.inf)
 
 

@@ -2,17 +2,16 @@
 
 import json
 
-import pytest
 from playwright.sync_api import expect
 
 from logitsmith import Rules
 
-from support.browser import CHROMIUM, finished
+from support.browser import IN_A_BROWSER, finished
 from support.playground import DROP, PHONE, beside, compare, fill, is_in_view, reply
 from support.scripted import Gated, wanting
 from support.servers import serving_model
 
-pytestmark = pytest.mark.skipif(not CHROMIUM, reason="Chromium is not on PATH or in CHROMIUM")
+pytestmark = IN_A_BROWSER
 
 
 def saved(page, folder):

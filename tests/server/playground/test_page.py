@@ -14,7 +14,7 @@ from logitsmith.rules.rules import rules_of
 from logitsmith.server.http import streams
 
 from support import tool
-from support.browser import CHROMIUM, finished
+from support.browser import IN_A_BROWSER, finished
 from support.playground import (
     DESKTOP,
     DROP,
@@ -33,7 +33,7 @@ from support.servers import serving_model
 from support.sources import chat_template
 from support.upstream import connected
 
-pytestmark = pytest.mark.skipif(not CHROMIUM, reason="Chromium is not on PATH or in CHROMIUM")
+pytestmark = IN_A_BROWSER
 
 
 def test_every_example_shows_a_difference_on_the_real_model(visit, server):

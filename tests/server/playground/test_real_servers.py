@@ -4,13 +4,13 @@ import pytest
 from playwright.sync_api import expect
 
 from support import SMOL
-from support.browser import CHROMIUM, finished
+from support.browser import IN_A_BROWSER, finished
 from support.playground import compare, odds, reply
 from support.servers import LLAMA_SERVER, foreign_server, serving, serving_model
 from support.sources import official_gguf
 from support.upstream import connected
 
-pytestmark = pytest.mark.skipif(not CHROMIUM, reason="Chromium is not on PATH or in CHROMIUM")
+pytestmark = IN_A_BROWSER
 
 
 @pytest.mark.torch

@@ -30,7 +30,7 @@ export const EXAMPLES = {
     max_tokens: 8,
   },
   "Real links": {
-    prompt: "Our site is https://example.org/help. Give me a link to a Python tutorial. Begin with the URL.",
+    prompt: "Our help is at https://example.org/help. What is the URL of Wikipedia?",
     masked: "link",
     "on-detect": "ban",
     "allow-prompt": true,
