@@ -84,6 +84,18 @@ def test_each_tab_keeps_its_own_rules_and_a_later_visit_finds_both(visit, toy):
     assert found == {"one 24", "two 24"}
 
 
+def test_tabs_that_see_each_others_writes_late_lose_nothing(visit, toy):
+    first = visit(toy)
+    second = second_tab(first)
+    second.evaluate("Storage.prototype.getItem = () => null")
+    first.fill("#words", "one")
+    second.fill("#words", "two")
+    later = second_tab(first)
+    expect(later.locator("#words")).to_have_value("two")
+    later.click("#back")
+    expect(later.locator("#words")).to_have_value("one")
+
+
 def test_a_form_that_the_last_release_kept_opens(visit, toy):
     page = visit(toy)
     kept = {"current": {"fields": {"regex": "a+"}}, "isOwn": True}

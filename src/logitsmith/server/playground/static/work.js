@@ -1,13 +1,15 @@
 // Keeps the form in the browser's storage, and sets the user's own work aside for an example.
 //
-// A tab keeps its own form in its session's storage. All tabs share the local storage, where the
-// form that was edited last is the current one, and the others are set aside.
+// A tab keeps the form that it shows in its session's storage, and in the local storage, which all
+// tabs share. There each form has an item of its own: tabs see each other's writes late, so an item
+// that two of them changed would lose what one wrote.
 
 import { byId } from "./dom.js";
 import { showUsedFields } from "./fields.js";
 import { chosenList, setList } from "./list.js";
 
 const STORED = "logitsmith-playground";
+const FORM = `${STORED}/`; // and a revision
 const MOST_ASIDE = 20;
 const inputs = [...byId("form").elements].filter(
   (input) => input.matches("input, textarea, select") && !["key", "file"].includes(input.id),
@@ -16,57 +18,57 @@ const property = (input) => (input.type === "checkbox" ? "checked" : "value");
 const blank = new Map(inputs.map((input) => [input, input[property(input)]]));
 
 let isOwn = false; // whether the form holds anything that the user typed
-let aside = []; // other forms that do, the latest last
-let revision = Math.random(); // of the form as this tab last stored it, which its next edit replaces
+let revision = null; // of the stored form that the next edit replaces: the time when it was stored
+let shownAt = Infinity; // the revision before which going back looks
 
 export function restore(firstExample) {
-  const ofTab = read("sessionStorage");
-  const stored = ofTab ?? read("localStorage");
-  if (ofTab) revision = ofTab.current.revision;
-  if (stored) show(stored.current, stored.isOwn);
-  else show({ fields: firstExample }, false);
-  takeInOtherTabs();
-  aside = without(current());
-  byId("back").hidden = !aside.length;
-  if (!ofTab) write("sessionStorage", { current: current(), isOwn });
+  migrate();
+  const ofTab = read("sessionStorage", STORED);
+  const work = ofTab ?? storedForms().at(-1) ?? { fields: firstExample, isOwn: false };
+  show(work);
+  // A new tab replaces nothing, since the form that it opens with may be another tab's.
+  revision = ofTab?.revision ?? null;
+  keepInTab();
 }
 
 export function edited() {
-  takeInOtherTabs();
   isOwn = true;
   store();
 }
 
 export function showExample(fields) {
-  takeInOtherTabs();
-  if (isOwn) aside = [...without(current()), current()];
-  show({ fields }, false);
+  if (isOwn) revision = null;
+  show({ fields, isOwn: false });
   store();
 }
 
-/** An example that was edited goes to the end of the line, so that it too can be reached again. */
+/** Goes from the latest form to the earliest, and then round again. */
 export function goBack() {
-  takeInOtherTabs();
-  aside = without(current());
-  const work = aside.pop() ?? current();
-  if (isOwn) aside.unshift(current());
-  show(work, true);
-  store();
+  const forms = formsAside();
+  const work = forms.findLast((form) => form.revision < shownAt) ?? forms.at(-1);
+  if (work) {
+    if (!isOwn) remove(revision);
+    show(work);
+    revision = work.revision;
+    shownAt = work.revision;
+  }
+  keepInTab();
 }
 
 function current() {
   const fields = Object.fromEntries(inputs.map((input) => [input.id, input[property(input)]]));
-  return { fields, list: chosenList(), revision };
+  return { fields, list: chosenList(), isOwn, revision };
 }
 
-/** Returns the forms that are set aside, but for those that hold the same as this one. */
-function without(work) {
+/** Returns the user's own forms, the latest last, but for those that hold what this tab shows. */
+function formsAside() {
   const content = ({ fields, list }) =>
     JSON.stringify([inputs.map((input) => fields[input.id] ?? blank.get(input)), list?.name]);
-  return aside.filter((other) => content(other) !== content(work));
+  const shown = content(current());
+  return storedForms().filter((form) => form.isOwn && content(form) !== shown);
 }
 
-function show({ fields, list = null }, own) {
+function show({ fields, list = null, isOwn: own }) {
   const key = byId("key").value;
   byId("form").reset();
   byId("key").value = key;
@@ -76,39 +78,62 @@ function show({ fields, list = null }, own) {
   setList(list);
 }
 
-function takeInOtherTabs() {
-  const shared = read("localStorage");
-  if (!shared) return;
-  const works = shared.isOwn ? [...shared.aside, shared.current] : shared.aside;
-  aside = works.filter((work) => work.revision !== revision);
-}
-
 function store() {
-  revision = Math.random();
-  aside = aside.slice(-MOST_ASIDE);
-  write("sessionStorage", { current: current(), isOwn });
-  write("localStorage", { current: current(), isOwn, aside });
-  byId("back").hidden = !aside.length;
+  remove(revision);
+  const forms = storedForms();
+  const kept = forms.filter((form) => form.isOwn).slice(-MOST_ASIDE);
+  for (const form of forms.filter((form) => !kept.includes(form))) remove(form.revision);
+  revision = Math.max(Date.now(), forms.at(-1)?.revision ?? 0) + Math.random(); // no two are equal
+  shownAt = Infinity;
+  write("localStorage", FORM + revision, current());
+  keepInTab();
 }
 
-function read(storage) {
-  try {
-    const stored = JSON.parse(window[storage].getItem(STORED));
-    return stored.current.fields ? stored : null;
-  } catch {
-    return null; // nothing is stored, or the browser forbids storage
-  }
+function keepInTab() {
+  write("sessionStorage", STORED, current());
+  byId("back").hidden = !formsAside().length;
+}
+
+/** An earlier version kept all forms in one item. */
+function migrate() {
+  const old = read("localStorage", STORED);
+  if (!old?.current) return;
+  const forms = old.aside.map((form) => ({ ...form, isOwn: true }));
+  forms.push({ ...old.current, isOwn: old.isOwn });
+  localStorage.removeItem(STORED); // first, since there may not be room for both
+  forms.forEach((form, revision) => write("localStorage", FORM + revision, { ...form, revision }));
+}
+
+function storedForms() {
+  const names = attempt(() => Object.keys(localStorage)) ?? [];
+  const forms = names.filter((name) => name.startsWith(FORM)).map((name) => read("localStorage", name));
+  return forms.filter((form) => form?.fields).sort((one, other) => one.revision - other.revision);
+}
+
+function remove(revision) {
+  attempt(() => localStorage.removeItem(FORM + revision));
+}
+
+function read(storage, name) {
+  return attempt(() => JSON.parse(window[storage].getItem(name)));
 }
 
 /** A storage holds a few megabytes. Past that, a list keeps only its name. */
-function write(storage, content) {
-  const withoutLists = (name, value) => (name === "data" ? undefined : value);
-  for (const replacer of [undefined, withoutLists]) {
-    try {
-      window[storage].setItem(STORED, JSON.stringify(content, replacer));
-      return;
-    } catch {
-      // Too large, or the browser forbids storage.
-    }
+function write(storage, name, form) {
+  const withoutLists = (key, value) => (key === "data" ? undefined : value);
+  [undefined, withoutLists].some((replacer) =>
+    attempt(() => {
+      window[storage].setItem(name, JSON.stringify(form, replacer));
+      return true;
+    }),
+  );
+}
+
+/** Returns null if the storage is full, the item is damaged, or the browser forbids storage. */
+function attempt(useStorage) {
+  try {
+    return useStorage();
+  } catch {
+    return null;
   }
 }
