@@ -76,6 +76,7 @@ class Fake:
     takes_bias: bool = True
     is_picky: bool = False  # as OpenAI: refuses unknown keys and max_tokens; has no completions
     thinks: bool = False  # when it is tried
+    crams_thought: bool = False  # its template has no line breaks round one
     hides_markers: bool = False  # of a thought in a raw text, as Ollama does if they are special
     obeys: object = None  # the model once it is told what to avoid
     when_warm: object = None  # the model at a temperature above 0, or once it has any advice
@@ -154,7 +155,7 @@ class Fake:
         )
         match self.kind, path:
             case "llamacpp", "/apply-template":
-                return {"prompt": prompt}
+                return {"prompt": prompt + self._begun(body) * self.crams_thought}
             case "vllm", "/tokenize":
                 tokens = [*map(ord, body.get("prompt", prompt))]
                 return {"tokens": tokens, "count": len(tokens), "max_model_len": self.context}

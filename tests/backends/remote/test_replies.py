@@ -278,6 +278,15 @@ def test_a_redraw_near_the_contexts_end_asks_for_no_more_than_fits():
     assert (reply.finish_reason, codes(reply)) == ("content_filter", ["too_many_tries"])
 
 
+@pytest.mark.parametrize("crams", [True, False])
+def test_a_closed_thought_gets_the_line_breaks_that_a_template_leaves_out(crams):
+    spaced = "<think>|\n|Hm|\n|</think>|\n|A| dog|."
+    replies = ["<think>|Hm|</think>|A| cat|.", "<think>|Hm|</think>|A| owl|.", spaced]
+    with connected(*replies, thinks=True, crams_thought=crams, **LLAMA) as model:
+        reply = model.chat("?", tools=[tool("look")], **NO_CAT)
+    assert (reply.reasoning, reply.text) == ("Hm", "A dog." if crams else "A owl.")
+
+
 def test_a_thought_that_cannot_be_continued_is_written_again_whole():
     with connected(THOUGHTS[0], obeys=saying(*THOUGHTS[2:]), thinks=True) as model:
         stream = model.stream_chat("?", **NO_CAT)

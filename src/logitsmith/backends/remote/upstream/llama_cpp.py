@@ -5,6 +5,7 @@ from logitsmith.backends.remote.upstream.connection import Json
 from logitsmith.backends.remote.upstream.exchange import RequestStyle, UpstreamRequest
 from logitsmith.backends.remote.upstream.openai import Upstream, assistant_message, text_in
 from logitsmith.errors import Notice
+from logitsmith.formats.families import THINK
 from logitsmith.formats.markers import THOUGHT_TAGS
 
 
@@ -33,6 +34,13 @@ class LlamaServer(Upstream):
         url = f"{self.connection.root}/apply-template"
         return text_in(await self.connection.json(url, body), "prompt")
 
+    async def crams_thought(self, request: UpstreamRequest, style: RequestStyle) -> bool:
+        """It does where the template shows it no line breaks round a thought, as SmolLM3's."""
+        url = f"{self.connection.root}/apply-template"
+        rendered = await self.connection.json(url, self._chat_body(request, style))
+        prompt = text_in(rendered, "prompt")
+        return prompt.endswith(THINK.closes.strip() + request.written.answer)
+
     async def describe(self) -> Description:
         found = await self.connection.json(f"{self.connection.root}/props")
         names = ("chat_template", "bos_token", "eos_token")
@@ -48,7 +56,7 @@ class LlamaServer(Upstream):
 
     def _continuation(self, request: UpstreamRequest, style: RequestStyle) -> Json:
         written = request.written
-        if written.part == "answer" and written.reasoning and not written.answer:
+        if written.part == "answer" and written.reasoning and not written.answer.strip():
             # It would take such a message for a thought that is still open.
             return {
                 "messages": [*(request.messages or ()), assistant_message(written)],

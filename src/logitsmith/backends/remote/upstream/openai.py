@@ -100,6 +100,10 @@ class Upstream:
         message = "The upstream does not show its prompts. Send the messages to a chat route."
         raise UpstreamError(message, code="unsupported", status=400)
 
+    async def crams_thought(self, request: UpstreamRequest, style: RequestStyle) -> bool:
+        """Whether its chat route would put `request.written` between bare markers of a thought."""
+        return False
+
     async def room_after(self, request: UpstreamRequest) -> int | None:
         """Returns the limit with which a completion of `request.prompt` can fill the context.
 

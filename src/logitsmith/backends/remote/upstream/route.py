@@ -102,6 +102,7 @@ class Route:
         self._provider: str | None = None
         self._rendered: tuple[object, str] | None = None  # some messages, and their prompt
         self._markers: ThoughtMarkers | None = None
+        self._crams_thought: bool | None = None  # known once an answer after one is continued
         self._may_fill_context = False  # whether one of its completions has had no limit
 
     async def write(self, request: UpstreamRequest) -> AsyncGenerator[Batch]:
@@ -196,6 +197,19 @@ class Route:
             limit = max(limit, self._upstream.least_tokens)
         return request._replace(max_tokens=limit, provider=self._provider)
 
+    async def _with_spaced_thought(self, request: UpstreamRequest) -> UpstreamRequest:
+        """A model that misses the line breaks round its closed thought may not know it for one."""
+        written = request.written
+        follows_thought = written.part == "answer" and written.reasoning and request.messages
+        if not (follows_thought and self._findings.abilities.renders):
+            return request
+        if self._crams_thought is None:
+            self._crams_thought = await self._upstream.crams_thought(request, self._style)
+        if not self._crams_thought:
+            return request
+        spaced = PartialReply(f"\n{written.reasoning.strip()}\n", f"\n{written.answer}", "answer")
+        return request._replace(written=spaced)
+
     def _is_completion(self, request: UpstreamRequest) -> bool:
         return request.messages is None or self._routing.is_rendered
 
@@ -204,7 +218,7 @@ class Route:
             request = self._clients.restored_in(request)
         request = self._concessions.applied_to(request)
         if not self._routing.is_rendered:
-            return self._for_gateway(request)
+            return self._for_gateway(await self._with_spaced_thought(request))
         if not self._rendered or self._rendered[0] is not request.messages:
             self._rendered = request.messages, await self._upstream.render(request)
         prompt = self._rendered[1]
