@@ -25,6 +25,8 @@ PIECES = [
         Rules().ban(words=["cat"], allow=["the cat"]),
         Rules().ban(regex=[r"\bcats?\b", r"(?s)BEGIN.*?END", r"\Athe", r"t'"]),
         Rules().ban(regex=[r"(?s)(?<=\Athe.*)END"]),
+        Rules().ban(regex=[r"(?s)\*\*.*?\*\*", r"(?s)BEGIN.*?BEGIN"]),
+        Rules().ban(detect=[{"name": "s", "pattern": "(?s)BEGIN.*?BEGIN"}]),
         Rules().ban(detect=["email", "link", "quotation", "number"]),
         Rules().ban(copies=["sat the cat, so it goes"], run=3),
         Rules().ban(copies_of=["reply"], run=4),

@@ -55,7 +55,12 @@ class TextFile(NamedTuple):
 def read_text(path: str, encoding: str | None = None) -> str:
     """Returns a file's text with plain line ends, or that of standard input for "-"."""
     # Line ends are changed in bytes, since one emoji makes each copy of a str four times as large.
-    return _in_utf8(path, encoding).replace(b"\r\n", b"\n").replace(b"\r", b"\n").decode()
+    return (
+        _in_utf8(path, encoding)
+        .replace(b"\r\n", b"\n")
+        .replace(b"\r", b"\n")
+        .decode(errors="surrogatepass")
+    )
 
 
 def _in_utf8(path: str, encoding: str | None) -> bytes:
@@ -65,7 +70,9 @@ def _in_utf8(path: str, encoding: str | None) -> bytes:
         example = next(word for word in re.split("[ \t\r\n]", text) if not word.isascii())
         message = "warning: %s was read as %s, which gives %s. If that is wrong, %s."
         _LOG.warning(message, name_of(path), read_as, quote(example), USE_UTF8)
-    return _BYTE_ORDER_MARKS.sub(b"", data if read_as.startswith("UTF-8") else text.encode())
+    if not read_as.startswith("UTF-8"):
+        data = text.encode(errors="surrogatepass")
+    return _BYTE_ORDER_MARKS.sub(b"", data)
 
 
 def read_file(path: str, encoding: str | None) -> TextFile:

@@ -95,6 +95,8 @@ class Chain:
         floor = candidates.floor
         if floor > -math.inf and not self.head:
             raise ShortlistError
+        if candidates.ids is not None and (self._lowering or not candidates.ranked):
+            candidates = candidates.take(candidates.ids.argsort())  # ties then break as in a row
         for number, step in enumerate(self._steps):
             if number == self._lowering and floor > -math.inf:
                 self._check_enough(candidates, floor, step)

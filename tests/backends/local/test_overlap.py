@@ -41,6 +41,7 @@ RULES = {
 SAMPLERS = [
     {"temperature": 0},
     {"temperature": 0, "repeat_penalty": 3, "dry_multiplier": 2},
+    {"temperature": 0, "top_p": 0.9, "presence_penalty": 0.5},
     {"temperature": 1.5, "top_k": 40, "top_p": 0.95},
     {"temperature": 1, "top_k": 3, "frequency_penalty": 2},
     {"temperature": 1, "top_k": 5, "presence_penalty": -2},
@@ -57,7 +58,7 @@ def babble(tokens):
     logits = random.normal(size=len(VOCABULARY)).astype(np.float32)
     logits[COMMON_IDS] += 5
     logits[END] += 3
-    return logits
+    return logits.round(1)  # with ties, as a model in half precision has
 
 
 def replies(rules, is_async=False, **more):
@@ -124,6 +125,25 @@ def test_a_step_that_fails_meanwhile_fails_only_its_own_reply():
         with pytest.raises(GenerationError, match="The card has gone"):
             model.complete("!", **options)
         assert first + "".join(beside) == alone
+
+
+def test_a_reply_that_is_left_while_a_step_is_retried_goes_to_no_other_request():
+    def script(tokens):
+        if tokens[0] == ord("!") and len(tokens) > 4:
+            if len(model.engine.batches[-1]) == 1:  # it is retried alone
+                left.close()
+            raise GenerationError("The card has gone.")
+        logits = np.full(len(VOCABULARY), -np.inf, np.float32)
+        logits[tokens[0]] = 0
+        return logits
+
+    with scripted_model(VOCABULARY, script, is_async=True, slots=2, context=1 << 16) as model:
+        left = model.stream_complete("a", temperature=0, max_tokens=60_000)
+        next(iter(left))
+        with pytest.raises(GenerationError):
+            model.complete("!", temperature=0)
+        later = model.complete("c", temperature=0, max_tokens=5, n=2)
+    assert [reply.text for reply in later] == ["ccccc", "ccccc"]
 
 
 def test_wakes_wait_for_the_end_of_their_own_threads_block():

@@ -232,9 +232,9 @@ class Scheduler:
         has_prompts = any(len(feed.tokens) > 1 for feed in feeds)
         try:
             if has_prompts:
-                self._decode(feeds)
+                self._decode(feeds, has_all=True)
             else:
-                self._decode(self._with_drafts(feeds), is_timed=True)
+                self._decode(self._with_drafts(feeds), has_all=True, is_timed=True)
         except _DecodeError:
             self._meanwhile()
             for feed in feeds:  # one at a time, so that only the job at fault fails
@@ -329,8 +329,11 @@ class Scheduler:
             end = min(end, max(task.prompt_length, slot.length + 1))
         return min(end, len(task.tokens))
 
-    def _decode(self, feeds: list[Feed], *, is_timed: bool = False) -> None:
-        """Runs one batch on the engine, and hands each task its logits."""
+    def _decode(self, feeds: list[Feed], *, has_all: bool = False, is_timed: bool = False) -> None:
+        """Runs one batch on the engine, and hands each task its logits.
+
+        Only if it `has_all` the busy slots may a task defer: the next batch must finish that task.
+        """
         began = time.perf_counter()
         for feed in feeds:  # now, since a task that is finished meanwhile may change its tokens
             self._slots.record(feed)
@@ -344,7 +347,7 @@ class Scheduler:
         self._steps += 1
         self._tokens_read += size
         accepted = self._accepted
-        self._deliver_all(feeds, outputs)
+        self._deliver_all(feeds, outputs, may_defer=has_all)
         if is_timed:
             self.costs.record(len(feeds), size, seconds + self._hidden)
             saved = (self._accepted - accepted) / len(feeds)
@@ -369,7 +372,7 @@ class Scheduler:
         self._outbox.flush()
         self._hidden = time.perf_counter() - began
 
-    def _deliver_all(self, feeds: list[Feed], outputs: list[Logits]) -> None:
+    def _deliver_all(self, feeds: list[Feed], outputs: list[Logits], *, may_defer: bool) -> None:
         due = []
         for feed, rows in zip(feeds, outputs, strict=True):
             slot = self._slots.all[feed.slot]
@@ -378,7 +381,7 @@ class Scheduler:
                 slot.work[1].scan(rows)
                 due.append((slot, rows))
         self._may_draft = self._drafts and self.costs.may_draft() and len(feeds) < BATCH_ROWS
-        may_defer = self.engine.is_async and self._can_crop() and not self._may_draft
+        may_defer &= self.engine.is_async and self._can_crop() and not self._may_draft
         for slot, rows in due:
             self._deliver(slot, rows, may_defer)
 

@@ -17,12 +17,15 @@ class Finder(ABC):
         asks: Whether its matches may have a `question`.
         runs_patterns: Whether it runs patterns that a request gave, whose time is limited.
         is_local: Whether a match depends only on the text near it, and not on all before it.
+        can_resume: Whether a scan that begins anywhere finds what one from the start would. A
+            pattern that begins inside a match may take a closing mark for an opening one.
     """
 
     reads_syntax = True
     asks = False
     runs_patterns = False
     is_local = True
+    can_resume = True
 
     @abstractmethod
     def scan(self, text: str, start: int) -> Scan:

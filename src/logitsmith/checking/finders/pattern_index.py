@@ -29,6 +29,8 @@ class PatternIndex(Finder):
         crowd: The most patterns that one literal can make run, with those that always do.
     """
 
+    can_resume = False
+
     def __init__(self, entries: Sequence[Entry]) -> None:
         members = [(pattern_for(entry.text), entry) for entry in paced(entries)]
         self.nbytes = sum(pattern.nbytes for pattern, _ in members)

@@ -23,6 +23,7 @@ class Signatures(Finder):
     """A keyword counts if it stands in a match, or at most `RECENT` characters before it."""
 
     runs_patterns = True
+    is_local = False  # `unless_line` reads a line from its start
 
     def __init__(self, entries: Mapping[Signature, Entry], spared: Mentions) -> None:
         self._members = list(entries.items())

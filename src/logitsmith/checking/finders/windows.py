@@ -12,7 +12,7 @@ def scan_in_windows(finder: Finder, text: str, start: int) -> Scan:
     if not finder.is_local:
         return finder.scan(text, start)
     found: dict[tuple[int, int, Entry], Match] = {}
-    size = WINDOW
+    size = WINDOW if finder.can_resume else len(text)
     reported = 0  # a finder may report again what ends before its `start`
     while True:
         first = max(start - CONTEXT, 0)

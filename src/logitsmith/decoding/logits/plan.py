@@ -41,6 +41,7 @@ from logitsmith.vocab.table import check_text
 
 _ALL_ANSWER = Turn()
 _SPARE_TOKENS = 16  # in a shortlist, for those that rules and rewinds take out
+_FEWEST_RIVALS = 16  # among which a token's probability is taken, even where the draw is greedy
 _LONGEST_HEAD = 200  # tokens; for more, a shortlist saves nothing
 _MOST_PREDICTED = 1 << 18  # characters; the rest of a prediction is not used
 
@@ -161,6 +162,11 @@ class LocalPlan:
     def _wants_head(self) -> bool:
         return 0 < self.chain.head <= _LONGEST_HEAD
 
+    @property
+    def rivals(self) -> int | None:
+        """How many of the likeliest tokens share all the probability, unless all tokens do."""
+        return max(self.chain.head, _FEWEST_RIVALS) if self._wants_head else None
+
     @cached_property
     def never_first(self) -> frozenset[int]:
         """The tokens that are not drawn after a whole character, even where there is no rule."""
@@ -173,9 +179,9 @@ class LocalPlan:
 
     def shortlist_of(self, row: Logits) -> Shortlist | None:
         """Returns a row's likeliest tokens, if the samplers can make do with those."""
-        if not self._wants_head:
+        if self.rivals is None:
             return None
-        return likeliest(row[: len(self.vocabulary)], self.chain.head + _SPARE_TOKENS)
+        return likeliest(row[: len(self.vocabulary)], self.rivals + _SPARE_TOKENS)
 
     def bias_as_text(self, part: Part | None, in_call: bool) -> Logits:
         """Returns what the rules of a part add to each token, with -inf if it is never drawn."""

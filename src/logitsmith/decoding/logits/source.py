@@ -134,6 +134,8 @@ class LogitsSource(TokenSource):
         candidates = self._ruled_again(position)
         if candidates is None:
             return 1.0
+        if self._plan.rivals:  # the same ones from a shortlist as from a row
+            candidates = candidates.top(self._plan.rivals)
         logits = candidates.logits / np.float32(self._masks.temperature)
         own, _ = candidates.locate(np.array([self._sequence.tokens[position]]))
         return math.exp(float(logits[own[0]]) - log_sum_exp(logits)) if len(own) else 0.0
