@@ -15,6 +15,7 @@ from logitsmith import Model, Rules, Vocabulary
 from logitsmith.checking.checker import Checker
 from logitsmith.decoding.logits.plan import LocalPlan
 from logitsmith.decoding.logits.reply import LocalReply
+from logitsmith.decoding.logits.scores import Scores
 from logitsmith.decoding.options import Options
 from logitsmith.formats.sections import JsonSpec, State
 from logitsmith.rules.compiled import text_rules
@@ -102,7 +103,7 @@ def sampling(setup: Setup) -> None:
 
     def ours(plan: LocalPlan) -> float:
         choice = LocalReply(plan, [0], 0, 999)
-        return 1e6 * seconds(lambda: choice.advance(choice.scores_of(logits)), 100)
+        return 1e6 * seconds(lambda: choice.advance(Scores(logits)), 100)
 
     def their_step(chain: object) -> None:
         ctypes.memmove(records.ctypes.data, fresh.ctypes.data, fresh.nbytes)

@@ -17,12 +17,13 @@ from logitsmith.decoding.logits.narrowing import Narrowing
 from logitsmith.decoding.logits.reply import LocalReply
 from logitsmith.decoding.speculation.drafter import Drafter
 from logitsmith.engines.llama_cpp import LlamaEngine
+from logitsmith.sampling import shortlist
 from logitsmith.sampling.chain import Chain
 
 TOKENS = 64
 PARTS = {
     "llama.cpp's decode": (LlamaEngine, "decode"),
-    "the pass over the logits": (LocalReply, "scores_of"),
+    "the pass over the logits": (shortlist, "likeliest"),
     "the rules on logits": (Narrowing, "candidates"),
     "the samplers": (Chain, "sample_among"),
     "the checker": (Checker, "consume"),

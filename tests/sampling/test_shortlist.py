@@ -4,6 +4,14 @@ import numpy as np
 import pytest
 
 from logitsmith.sampling.shortlist import likeliest
+from logitsmith.sampling.together.shortlists import shortlists
+
+
+def one_by_one(rows, size):
+    return [likeliest(row, size) for row in rows]
+
+
+pytestmark = pytest.mark.parametrize("find", [one_by_one, shortlists])
 
 
 def rows(length):
@@ -19,10 +27,9 @@ def rows(length):
 
 @pytest.mark.parametrize("length", [3, 300, 49152, 128256, 151669])
 @pytest.mark.parametrize("size", [1, 64])
-def test_it_is_every_token_above_its_floor_in_order(length, size):
-    for row in rows(length):
-        before = row.copy()
-        listed = likeliest(row, size)
+def test_it_is_every_token_above_its_floor_in_order(find, length, size):
+    given = rows(length)
+    for row, before, listed in zip(given, rows(length), find(given, size), strict=True):
         above = [token for token in np.argsort(-row, kind="stable") if row[token] > listed.floor]
         assert listed.ids.tolist() == above
         assert listed.logits.tolist() == row[above].tolist()
@@ -30,14 +37,14 @@ def test_it_is_every_token_above_its_floor_in_order(length, size):
 
 
 @pytest.mark.parametrize("length", [300, 128256])
-def test_it_is_about_as_long_as_was_asked(length):
-    assert 64 <= len(likeliest(rows(length)[0], 64).ids) < 128
+def test_it_is_about_as_long_as_was_asked(find, length):
+    assert 64 <= len(find(rows(length), 64)[0].ids) < 128
 
 
 @pytest.mark.parametrize("length", [300, 151669])
 @pytest.mark.parametrize("damage", [np.nan, np.inf])
 @pytest.mark.parametrize("token", [0, 200, -1])
-def test_a_damaged_row_has_none(length, damage, token):
-    row = rows(length)[0]
-    row[token] = damage
-    assert likeliest(row, 8) is None
+def test_a_damaged_row_has_none(find, length, damage, token):
+    given = rows(length)
+    given[1][token] = damage
+    assert [listed is None for listed in find(given, 8)] == [False, True, *[False] * 4]

@@ -13,7 +13,9 @@ from logitsmith.sampling.candidates import Candidates
 from logitsmith.sampling.draw import draw
 from logitsmith.sampling.history import History, Processor, run_processor
 from logitsmith.sampling.samplers import GREEDY_BELOW, STEPS, Apply, Settings
+from logitsmith.sampling.together.draws import Cuts
 
+_CUTS = [samplers.top_k, samplers.top_p, samplers.min_p, samplers.temperature]
 _FOR_MIN_P = 64  # tokens
 _KEEP_THE_BEST = frozenset(
     STEPS[name].apply for name in ("top_n_sigma", "top_k", "tfs_z", "top_p", "min_p", "top_a")
@@ -33,6 +35,7 @@ class Chain:
         first_mu: `History.mu` at the start of a reply.
         is_greedy: Whether the temperature leaves only the likeliest token.
         head: How many of the likeliest tokens it needs as a rule, or 0 if it needs them all.
+        cuts: Its steps, if they are of the kind that several rows can take together.
         notices: The samplers that are set but have no effect.
     """
 
@@ -58,6 +61,7 @@ class Chain:
             self._steps.remove(samplers.adaptive_p)
         self._lowering = len(list(takewhile(self._only_lowers, self._steps)))
         self.head = self._head()
+        self.cuts = self._cuts()
 
     def narrow(self, candidates: Candidates, history: History) -> Candidates | None:
         """Runs the samplers. Returns None if a user's own step left no token.
@@ -90,6 +94,12 @@ class Chain:
             history.mu += (1 - settings.adaptive_decay) * (probability - history.mu)
         return candidates.id_at(position)
 
+    def can_cut(self, candidates: Candidates) -> bool:
+        """Whether its `cuts` would give among these candidates what it would among all tokens."""
+        if not (self.cuts and candidates.ranked):
+            return False
+        return candidates.floor == -math.inf or self._are_enough(candidates, candidates.floor)
+
     def _survivors(self, candidates: Candidates, history: History) -> Candidates | None:
         """Runs all steps but `adaptive_p`, whose state follows the probabilities before it."""
         floor = candidates.floor
@@ -98,8 +108,9 @@ class Chain:
         if candidates.ids is not None and (self._lowering or not candidates.ranked):
             candidates = candidates.take(candidates.ids.argsort())  # ties then break as in a row
         for number, step in enumerate(self._steps):
-            if number == self._lowering and floor > -math.inf:
-                self._check_enough(candidates, floor, step)
+            is_due = number == self._lowering and floor > -math.inf
+            if is_due and not self._are_enough(candidates, floor):
+                raise ShortlistError
             candidates = step(candidates, self._settings, history)
             if len(candidates) == 0:
                 return None
@@ -121,18 +132,33 @@ class Chain:
             return 1
         return max(_FOR_MIN_P, settings.min_keep) if steps[:1] == [samplers.min_p] else 0
 
-    def _check_enough(self, candidates: Candidates, floor: float, step: Apply) -> None:
-        """Raises unless the first step that truncates would keep nothing below a floor."""
-        above = (
-            len(candidates) if candidates.ranked else np.count_nonzero(candidates.logits > floor)
-        )
-        if step is not samplers.min_p or self.head == 1:
-            is_enough = above >= self.head
-        else:
-            threshold = candidates.peak() + math.log(self._settings.min_p)
-            is_enough = np.float32(threshold) > floor and above >= self._settings.min_keep
-        if not is_enough:
-            raise ShortlistError
+    def _cuts(self) -> Cuts | None:
+        settings = self._settings
+        is_usual = self._steps == [step for step in _CUTS if step in self._steps]
+        has_more = self._is_adaptive or settings.dynatemp_range or settings.min_keep > 1
+        if has_more or not (is_usual and self.head):
+            return None
+        if self.is_greedy:
+            return Cuts(top_k=1)
+        cuts = Cuts()
+        if samplers.top_k in self._steps:
+            cuts = cuts._replace(top_k=settings.top_k)
+        if samplers.top_p in self._steps:
+            cuts = cuts._replace(top_p=settings.top_p)
+        if samplers.min_p in self._steps:
+            cuts = cuts._replace(log_min_p=math.log(settings.min_p))
+        if samplers.temperature in self._steps:
+            cuts = cuts._replace(scale=1 / settings.temperature)
+        return cuts if cuts.scale <= 1 / samplers.COLD else None
+
+    def _are_enough(self, candidates: Candidates, floor: float) -> bool:
+        """Whether the first step that truncates would keep nothing below a floor."""
+        logits = candidates.logits
+        above = len(logits) if candidates.ranked else int(np.count_nonzero(logits > floor))
+        if self._steps[self._lowering] is not samplers.min_p or self.head == 1:
+            return above >= self.head
+        threshold = candidates.peak() + math.log(self._settings.min_p)
+        return bool(np.float32(threshold) > floor) and above >= self._settings.min_keep
 
     def _adapted(self, candidates: Candidates, history: History) -> Candidates:
         """Runs `adaptive_p`, if it is on."""

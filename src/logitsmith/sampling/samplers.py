@@ -15,6 +15,7 @@ from logitsmith.sampling.history import History
 from logitsmith.sampling.repeats import repeat_lengths
 
 GREEDY_BELOW = 1e-6  # a temperature; smaller ones would overflow float32
+COLD = 0.01  # below this one, a large logit could
 
 Fraction = Annotated[float, Field(ge=0, le=1)]
 Amount = Annotated[float, Field(ge=0, le=100)]
@@ -174,7 +175,7 @@ def temperature(candidates: Candidates, settings: Settings, history: History) ->
             value = _dynamic_temperature(candidates, settings)
     if value < GREEDY_BELOW:
         return candidates.best()
-    if value < 0.01:  # the product could overflow
+    if value < COLD:
         candidates = candidates.at_least(candidates.peak() - 2, 1)
         candidates.logits -= candidates.peak()
     candidates.logits *= 1 / value

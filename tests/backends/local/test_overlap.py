@@ -10,10 +10,12 @@ import pytest
 
 from logitsmith import Rules
 from logitsmith.backends.wakes import wake_soon, waking_once
+from logitsmith.decoding.logits import step
 from logitsmith.decoding.logits.narrowing import Narrowing
 from logitsmith.decoding.logits.source import LogitsSource
 from logitsmith.errors import GenerationError
 from logitsmith.grammar.grammar import Grammar
+from logitsmith.sampling.together.draws import draws
 
 from support.scripted import END, scripted_model, toy_vocabulary, wanting
 
@@ -77,6 +79,27 @@ def test_a_seed_gives_the_reply_that_whole_rows_give(monkeypatch, name, more):
     overlapped = replies(RULES[name], is_async=True, **more)
     monkeypatch.setattr(Narrowing, "candidates", lambda *_: None)
     assert from_shortlists == overlapped == replies(RULES[name], **more)
+
+
+@pytest.mark.parametrize("more", [{}, {"response_format": AS_PAIR}], ids=["text", "JSON"])
+@pytest.mark.parametrize("name", ["none", "bans", "replaced", "lowered"])
+def test_choices_that_are_drawn_together_are_those_drawn_alone(monkeypatch, name, more):
+    def choices(slots, **engine):
+        with scripted_model(VOCABULARY, babble, slots=slots, **engine) as model:
+            options = {"rules": RULES[name], "seed": 3, "n": 6, "max_tokens": 25, **more}
+            found = [model.complete(">", **sampler, **options) for sampler in SAMPLERS[0:4:3]]
+        return [(reply.text, reply.rewinds) for some in found for reply in some]
+
+    def counting(entrants, size):
+        batches.append(len(entrants))
+        return draws(entrants, size)
+
+    batches = []
+    monkeypatch.setattr(step, "draws", counting)
+    alone = choices(1)
+    assert not batches
+    assert choices(6) == choices(6, is_async=True) == alone
+    assert batches
 
 
 def test_bans_need_no_draw_from_a_whole_row(monkeypatch):

@@ -17,6 +17,7 @@ from logitsmith.decoding import logprobs
 from logitsmith.decoding.logits.plan import LocalPlan
 from logitsmith.decoding.logits.reply import LocalReply
 from logitsmith.decoding.logits.scores import Scores
+from logitsmith.decoding.logits.step import Step
 from logitsmith.decoding.screen import Screen
 from logitsmith.decoding.speculation import ngrams
 from logitsmith.decoding.speculation.drafter import Acceptance, Draft, Drafter
@@ -137,12 +138,16 @@ class _Decode(Task):
             self._draft = self._drafter.draft(self._reply.room - 1)
         return self._draft
 
-    def scan(self, rows: Logits) -> None:
-        self._scores = self._reply.scores_of(rows[0])
+    def ask_shortlist(self, rows: Logits, step: Step) -> None:
+        self._scores = self._reply.ask_shortlist(rows[0], step)
+
+    def ask_draw(self, step: Step) -> None:
+        assert self._scores is not None
+        self._reply.ask_draw(self._scores, step)
 
     def take(self, rows: Logits, emit: Emit, *, may_defer: bool = False) -> Following:
         reply = self._reply
-        scores = self._scores or reply.scores_of(rows[0])
+        scores = self._scores or Scores(rows[0])
         draft = self._draft.tokens[: len(rows) - 1]  # any further rows are padding
         self._scores = None
         self._draft = _NO_DRAFT
@@ -196,7 +201,7 @@ class _Decode(Task):
         for done, row in enumerate(rows[: 1 + len(draft)]):
             if done and reply.tokens[self.settled :].tolist() != read[: len(unsettled) + done]:
                 return
-            reply.advance(reply.scores_of(row) if done else first)
+            reply.advance(Scores(row) if done else first)
             if self._drafter:
                 self._drafter.learn()
             if reply.is_over or reply.awaits:

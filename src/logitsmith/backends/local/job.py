@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from logitsmith.arrays import Ids, Logits
 from logitsmith.backends.backend import Emit, Job
+from logitsmith.decoding.logits.step import Step
 from logitsmith.decoding.speculation.drafter import Draft
 
 
@@ -31,11 +32,11 @@ class Task(ABC):
         """Guesses its next tokens. `take` may then also get the rows after some of them."""
         return Draft()
 
-    def scan(self, rows: Logits) -> None:  # noqa: B027 (it is optional)
-        """Makes its passes over the rows that `take` is about to get.
+    def ask_shortlist(self, rows: Logits, step: Step) -> None:  # noqa: B027 (it is optional)
+        """May leave to a step its pass over the rows that `take` is about to get."""
 
-        All tasks do that first, since a row pushes the interpreter out of the processor's caches.
-        """
+    def ask_draw(self, step: Step) -> None:  # noqa: B027 (it is optional)
+        """May then leave it the draw too."""
 
     @abstractmethod
     def take(self, rows: Logits, emit: Emit, *, may_defer: bool = False) -> "Following":

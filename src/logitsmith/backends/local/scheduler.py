@@ -15,9 +15,11 @@ from logitsmith.backends.local.job import Following, LocalJob, Paused, Task
 from logitsmith.backends.local.outbox import Outbox
 from logitsmith.backends.local.prefixes import Slot, common_length
 from logitsmith.backends.local.slots import Slots
+from logitsmith.decoding.logits.step import Step
 from logitsmith.decoding.speculation.drafter import Draft
 from logitsmith.engines.engine import BATCH_ROWS, BATCH_TOKENS, Engine, Feed
 from logitsmith.errors import GenerationError
+from logitsmith.sampling.together import FEWEST_ROWS
 
 _LOG = logging.getLogger("logitsmith")
 _CHUNK_BESIDE_REPLIES = 128  # prompt tokens a step, while other replies are waiting for theirs
@@ -378,12 +380,26 @@ class Scheduler:
             slot = self._slots.all[feed.slot]
             is_wanted = slot not in self._finished or self._still_wants(slot)
             if feed.rows and is_wanted and slot.work:
-                slot.work[1].scan(rows)
                 due.append((slot, rows))
+        if len(due) >= FEWEST_ROWS:
+            self._sample_together(due)
         self._may_draft = self._drafts and self.costs.may_draft() and len(feeds) < BATCH_ROWS
         may_defer &= self.engine.is_async and self._can_crop() and not self._may_draft
         for slot, rows in due:
             self._deliver(slot, rows, may_defer)
+
+    def _sample_together(self, due: list[tuple[Slot, Logits]]) -> None:
+        tasks = [(slot, slot.work[1], rows) for slot, rows in due if slot.work]
+        step = Step()
+        for _, task, rows in tasks:
+            task.ask_shortlist(rows, step)
+        step.find_shortlists()
+        for slot, task, _ in tasks:
+            try:
+                task.ask_draw(step)
+            except Exception as error:
+                self._fail(slot, error)
+        step.draw()
 
     def _still_wants(self, slot: Slot) -> bool:
         """Deals with a task that was finished during a step. Returns whether its row is of use."""

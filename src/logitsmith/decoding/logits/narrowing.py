@@ -90,8 +90,9 @@ class Narrowing:
         if scores.shortlist is None and scores.row is not None:
             if allowed is not None and count <= _FEW and len(scores.row) >= len(allowed):
                 scores.shortlist = shortlist.of_tokens(scores.row, allowed.nonzero()[0])
-            else:
-                scores.shortlist = self._plan.shortlist_of(scores.row)
+            elif size := self._plan.shortlist_size:
+                row = scores.row[: len(self._plan.vocabulary)]
+                scores.shortlist = shortlist.likeliest(row, size)
         return scores.shortlist
 
     def _is_all_text(self, position: int, ids: Ids, allowed: Mask | None) -> bool:

@@ -36,7 +36,6 @@ from logitsmith.rules.reports.warnings import warnings_for
 from logitsmith.rules.rule import Rule
 from logitsmith.rules.rule_set import RuleSet
 from logitsmith.sampling.chain import Chain
-from logitsmith.sampling.shortlist import Shortlist, likeliest
 from logitsmith.vocab.table import check_text
 
 _ALL_ANSWER = Turn()
@@ -64,6 +63,8 @@ class LocalPlan:
         has_token_rules: Whether any rule acts on logits.
         has_biases: Whether a rule adds to some token's logit.
         may_rewind: Whether a token may have to be drawn again.
+        rivals: How many of the likeliest tokens share all the probability, or 0 if all tokens do.
+        shortlist_size: How many tokens to look for in a row, or 0 if the samplers need them all.
         uses_shortlists: Whether tokens can as a rule be drawn without a whole row of logits.
         notices: The warnings that are known before the first step.
     """
@@ -149,7 +150,10 @@ class LocalPlan:
             or any(rules.may_raise or rules.has_allow_list for rules in token_rules)
         )
         self.may_rewind = bool(constraints.rules or self.has_grammar or options.stop)
-        self.uses_shortlists = not needs_rows and (self.has_grammar or self._wants_head)
+        has_head = 0 < self.chain.head <= _LONGEST_HEAD
+        self.rivals = max(self.chain.head, _FEWEST_RIVALS) if has_head else 0
+        self.shortlist_size = self.rivals + _SPARE_TOKENS if has_head else 0
+        self.uses_shortlists = not needs_rows and (self.has_grammar or has_head)
         self.notices = [*notices, *self._notices(constraints, generatable)]
         if schema:
             self.notices += schema.notices
@@ -157,15 +161,6 @@ class LocalPlan:
             self.notices += unused_in_format(answer.rules)
         if not turn.must_call:
             self._check_first_step(possible)
-
-    @property
-    def _wants_head(self) -> bool:
-        return 0 < self.chain.head <= _LONGEST_HEAD
-
-    @property
-    def rivals(self) -> int | None:
-        """How many of the likeliest tokens share all the probability, unless all tokens do."""
-        return max(self.chain.head, _FEWEST_RIVALS) if self._wants_head else None
 
     @cached_property
     def never_first(self) -> frozenset[int]:
@@ -176,12 +171,6 @@ class LocalPlan:
             lambda: frozenset(np.flatnonzero(bias).tolist()),
             lambda tokens: 100 * len(tokens),
         )
-
-    def shortlist_of(self, row: Logits) -> Shortlist | None:
-        """Returns a row's likeliest tokens, if the samplers can make do with those."""
-        if self.rivals is None:
-            return None
-        return likeliest(row[: len(self.vocabulary)], self.rivals + _SPARE_TOKENS)
 
     def bias_as_text(self, part: Part | None, in_call: bool) -> Logits:
         """Returns what the rules of a part add to each token, with -inf if it is never drawn."""

@@ -27,6 +27,7 @@ from logitsmith.decoding.logits.plan import LocalPlan
 from logitsmith.decoding.logits.scores import Scores
 from logitsmith.decoding.logits.source import HasDrawn, LogitsSource, NeedLogits
 from logitsmith.decoding.logits.steering import Steering
+from logitsmith.decoding.logits.step import Step
 from logitsmith.decoding.rewind import RewindPolicy
 from logitsmith.decoding.screen import Screen
 from logitsmith.decoding.tally import Tally
@@ -139,11 +140,17 @@ class LocalReply:
         """The token that `advance` has stopped at, if it has."""
         return self._need.token if isinstance(self._need, HasDrawn) else None
 
-    def scores_of(self, row: Logits) -> Scores:
-        """Makes the pass over a row that `advance` would have to, unless a grammar may spare it."""
+    def ask_shortlist(self, row: Logits, step: Step) -> Scores:
+        """Leaves to a step the pass over its next row, unless a grammar may spare that."""
         plan = self._plan
-        is_due = plan.uses_shortlists and not plan.has_grammar
-        return Scores(row, plan.shortlist_of(row) if is_due else None)
+        scores = Scores(row)
+        if plan.uses_shortlists and not plan.has_grammar:
+            step.ask_shortlist(scores, row[: len(plan.vocabulary)], plan.shortlist_size)
+        return scores
+
+    def ask_draw(self, scores: Scores, step: Step) -> None:
+        """Leaves to a step the draw with which `advance` would begin, if it is of a usual kind."""
+        self._source.ask_draw(scores, step)
 
     def advance(self, scores: Scores, *, stops_at_token: bool = False) -> None:
         """Goes on, through any rewinds, until the reply needs the model's next step or ends.

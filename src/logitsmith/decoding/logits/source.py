@@ -24,6 +24,7 @@ from logitsmith.decoding.logits.narrowing import Narrowing
 from logitsmith.decoding.logits.plan import LocalPlan
 from logitsmith.decoding.logits.scores import Scores
 from logitsmith.decoding.logits.steering import Steering
+from logitsmith.decoding.logits.step import Step
 from logitsmith.decoding.logits.token_checks import token_matches
 from logitsmith.decoding.sequence import Fork, Odds
 from logitsmith.decoding.source import FULL_STOPS, DeadEnd, Drop, Flow, Next, Rewind, TokenSource
@@ -31,6 +32,7 @@ from logitsmith.errors import Notice
 from logitsmith.sampling.candidates import Candidates, log_sum_exp, top_positions
 from logitsmith.sampling.chain import ShortlistError
 from logitsmith.sampling.history import History
+from logitsmith.sampling.together.draws import Entrant
 from logitsmith.vocab.table import TokenTable, per_vocabulary
 
 _FIRST_ROWS = 20  # positions after the settled ones that keep their logits, as a match begins there
@@ -121,6 +123,16 @@ class LogitsSource(TokenSource):
             self._keep_borrowed_scores()
             yield HasDrawn(drawn.token)
         return drawn
+
+    def ask_draw(self, scores: Scores, step: Step) -> None:
+        """Applies the rules to the scores that `next_token` awaits, and enters them in a step."""
+        chain = self._plan.chain
+        if not (self._narrowing and chain.cuts):
+            return
+        scores.ruled = self._narrowing.candidates(len(self._sequence), scores)
+        if scores.ruled is not None and chain.can_cut(scores.ruled):
+            entrant = Entrant(scores.ruled, chain.cuts, self._random)
+            step.ask_draw(scores, entrant, len(self._plan.vocabulary))
 
     def alternatives(self, position: int, *, is_in_match: bool) -> Ids:
         scores = self._sequence.forks[position].scores
@@ -294,17 +306,25 @@ class LogitsSource(TokenSource):
         """Returns None, with nothing drawn, where the shortlist will not do."""
         assert self._narrowing is not None
         plan = self._plan
-        candidates = self._narrowing.candidates(position, scores)
-        if candidates is None or scores.shortlist is None:
+        candidates = scores.ruled or self._narrowing.candidates(position, scores)
+        token = scores.token
+        scores.ruled = None  # both hold for the first draw only
+        scores.token = None
+        if candidates is None:
             return None
         is_bent = self._may_be_bent() and self._best_of(scores) != candidates.best().id_at(0)
-        history = self._history(position)
-        try:
-            token = plan.chain.sample_among(candidates, history, len(plan.vocabulary))
-        except ShortlistError:
-            return None
+        mu = plan.chain.first_mu
+        coin = None
         if token is None:
-            return None
+            history = self._history(position)
+            try:
+                token = plan.chain.sample_among(candidates, history, len(plan.vocabulary))
+            except ShortlistError:
+                return None
+            if token is None:
+                return None
+            mu = history.mu
+            coin = history.coin
         is_end = self._guide.is_end(position, token)
         forced = self._guide.closing(position) if is_end else ()  # an answer is still due
         if forced:
@@ -316,8 +336,8 @@ class LogitsSource(TokenSource):
             ends="stop" if is_end else None,
             is_bent=is_bent,
             is_narrow=self._narrowing.is_narrow,
-            mu=history.mu,
-            coin=history.coin,
+            mu=mu,
+            coin=coin,
             closing_rest=forced[1:],
         )
 

@@ -1,0 +1,76 @@
+"""Draws a token for each of several rows, under the samplers that most requests use."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from logitsmith.arrays import Ids, Logits, Mask
+from logitsmith.sampling.candidates import Candidates
+from logitsmith.sampling.draw import BLOCK, LEAST_WAIT, waits_for
+
+
+class Cuts(NamedTuple):
+    """Top-k, top-p, min-p and a temperature, in that order. Those that are off are infinite."""
+
+    top_k: float = math.inf
+    top_p: float = math.inf
+    log_min_p: float = -math.inf
+    scale: float = 1.0  # one over the temperature
+
+
+class Entrant(NamedTuple):
+    """A row's ranked candidates, among which is every token that its cuts could keep."""
+
+    candidates: Candidates
+    cuts: Cuts
+    random: np.random.Generator
+
+
+def draws(entrants: Sequence[Entrant], vocabulary_size: int) -> list[int]:
+    """Returns the token that each one's own chain would draw."""
+    given = [entrant.candidates for entrant in entrants]
+    lengths = np.array([len(candidates.logits) for candidates in given])
+    ranks = np.arange(lengths.max())
+    is_given = ranks < lengths[:, None]
+    logits = np.full(is_given.shape, -np.inf, np.float32)
+    logits[is_given] = np.concatenate([candidates.logits for candidates in given])
+    ids = np.zeros(is_given.shape, np.intp)
+    ids[is_given] = np.concatenate([candidates.ids for candidates in given])
+
+    # Each of these is a column, with a value for each row.
+    top_k, top_p, log_min_p, scale = np.array([entrant.cuts for entrant in entrants]).T[..., None]
+    logits[ranks >= top_k] = -np.inf
+    is_kept = _in_nucleus(logits, top_p)
+    is_kept &= logits >= (logits[:, :1] + log_min_p).astype(np.float32)
+    logits *= scale.astype(np.float32)
+    weights = np.exp(logits - logits[:, :1]) * is_kept
+
+    waits = np.empty((len(entrants), waits_for(vocabulary_size)))
+    for entrant, own in zip(entrants, waits, strict=True):
+        entrant.random.standard_exponential(out=own)
+    waits += LEAST_WAIT
+    return _winners(ids, weights, waits)
+
+
+def _in_nucleus(logits: Logits, top_p: NDArray[np.float64]) -> Mask:
+    """A token is in it if those before it have less than `top_p` of the mass."""
+    mass = np.exp(logits - logits[:, :1], dtype=np.float64).cumsum(axis=1)
+    is_kept = np.ones(logits.shape, np.bool_)
+    is_kept[:, 1:] = mass[:, :-1] < top_p * mass[:, -1:]
+    return is_kept
+
+
+def _winners(ids: Ids, weights: Logits, waits: NDArray[np.float64]) -> list[int]:
+    """Runs the two races of `draw` in each row."""
+    rows = np.arange(len(ids))
+    blocks, places = np.divmod(ids, BLOCK)
+    keys = (blocks + waits.shape[1] * rows[:, None] + BLOCK).ravel()  # where a block's wait is
+    sums = np.bincount(keys, weights.ravel())
+    speeds = (sums.take(keys) / waits.take(keys)).reshape(ids.shape)
+    weights[blocks != blocks[rows, speeds.argmax(axis=1), None]] = 0
+    speeds = weights / waits[rows[:, None], places]
+    winners: list[int] = ids[rows, speeds.argmax(axis=1)].tolist()
+    return winners

@@ -1,0 +1,67 @@
+"""Finds the shortlists of several rows of logits."""
+
+import math
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from logitsmith.arrays import Ids, Logits
+from logitsmith.sampling.shortlist import Shortlist, likeliest
+from logitsmith.sampling.together import FEWEST_ROWS
+
+_FOLDS = 8  # a row is folded into so many, whose columns' maxima show where to look
+_COARSE_FOLDS = 16  # and those maxima again, to find the floor
+
+
+def shortlists(rows: Sequence[Logits], size: int) -> list[Shortlist | None]:
+    """As `likeliest`, for each of some rows that are equally long."""
+    length = len(rows[0])
+    if len(rows) < FEWEST_ROWS or length < 4 * size * _FOLDS * _COARSE_FOLDS:
+        return [likeliest(row, size) for row in rows]
+    columns = length // (_FOLDS * _COARSE_FOLDS) * _COARSE_FOLDS
+    peaks = _peaks(rows, columns)
+    floors = _floors(peaks, size)
+
+    # A column whose peak is above its row's floor gives a line of ids, one from each fold.
+    numbers, found = np.divmod(np.flatnonzero(peaks > floors[:, None]), columns)
+    ids = found[:, None] + np.arange(0, length, columns)
+    lines = zip(rows, _spans(numbers, len(rows)), strict=True)
+    logits = np.concatenate([row.take(ids[span], mode="clip") for row, span in lines])
+    above = np.flatnonzero((logits > floors[numbers, None]) & (ids < length))
+
+    numbers = numbers.take(above // ids.shape[1])
+    order = above.take(np.lexsort((ids.take(above), -logits.take(above), numbers)))
+    ids = ids.take(order)
+    logits = logits.take(order)
+    return [
+        Shortlist(ids[span], logits[span], floor) if floor < math.inf else None
+        for span, floor in zip(_spans(numbers, len(rows)), floors.tolist(), strict=True)
+    ]
+
+
+def _peaks(rows: Sequence[Logits], columns: int) -> Logits:
+    """Folds each row into lines of that width, and returns the maximum of each column."""
+    peaks = np.empty((len(rows), columns), np.float32)
+    folded = _FOLDS * columns
+    rest = len(rows[0]) - folded  # these make a last, short fold
+    for row, own in zip(rows, peaks, strict=True):
+        np.maximum.reduce(row[:folded].reshape(_FOLDS, columns), out=own)
+        if rest:
+            np.maximum(own[:rest], row[folded:], out=own[:rest])
+    return peaks
+
+
+def _floors(peaks: Logits, size: int) -> Logits:
+    """Returns for each row a value that about `size` are above, or +inf if it has NaN or +inf."""
+    coarse = np.maximum.reduce(peaks.reshape(len(peaks), _COARSE_FOLDS, -1), axis=1)
+    rank = coarse.shape[1] - size - 1
+    coarse.partition(rank)  # NaN goes to the end
+    is_sound = np.maximum.reduce(coarse[:, rank:], axis=1) < np.inf
+    return np.where(is_sound, coarse[:, rank], np.float32(np.inf))
+
+
+def _spans(numbers: Ids, count: int) -> list[slice]:
+    """Returns where each number below `count` stands in an ascending array."""
+    starts = numbers.searchsorted(np.arange(count + 1)).tolist()
+    return [slice(start, end) for start, end in pairwise(starts)]
