@@ -116,6 +116,7 @@ def trial_with_actions(model, seed):
     return [*seen, *(warning.code for warning in reply.warnings)]
 
 
+@pytest.mark.slow
 def test_every_action_holds():
     with scripted_model(real_vocabulary(SMOL), None) as model:
         counts = Counter(seen for seed in range(CASES) for seen in trial_with_actions(model, seed))

@@ -11,6 +11,7 @@ from contextlib import contextmanager, suppress
 
 import pytest
 import trustme
+import uvloop
 
 from logitsmith import Model, ModelError, RequestError, UpstreamError
 
@@ -23,13 +24,11 @@ GATEWAY_KEY = "gw-made-up-0123456789"
 
 @pytest.fixture(autouse=True)
 def _only_loopback(monkeypatch):
-    resolve = socket.getaddrinfo
-
-    def resolve_here(host, *rest, **more):
+    async def resolve_here(_loop, host, *rest, **more):
         assert host in (HOST, "localhost", "127.0.0.1")
-        return resolve("127.0.0.1", *rest, **more)
+        return socket.getaddrinfo("127.0.0.1", *rest, **more)
 
-    monkeypatch.setattr(socket, "getaddrinfo", resolve_here)
+    monkeypatch.setattr(uvloop.Loop, "getaddrinfo", resolve_here)
     for name in ("http_proxy", "https_proxy", "all_proxy", "no_proxy"):
         monkeypatch.delenv(name, raising=False)
         monkeypatch.delenv(name.upper(), raising=False)

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import sys
 import threading
 from collections.abc import Awaitable, Callable, Coroutine, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError, Future
@@ -67,6 +68,11 @@ from logitsmith.rules.rule import Rule
 from logitsmith.rules.rule_set import RuleSet
 from logitsmith.vocab.table import TokenTable
 
+if sys.platform == "win32":
+    from asyncio import new_event_loop
+else:
+    from uvloop import new_event_loop
+
 T = TypeVar("T")
 
 DEFAULT_PARALLEL = 256
@@ -117,7 +123,7 @@ class RemoteBackend:
         self._tokens = 0
         self._lock = threading.Lock()
         self._is_closed = False
-        self._loop = asyncio.new_event_loop()
+        self._loop = new_event_loop()
         self._thread = threading.Thread(
             target=run_waking_once_a_turn, args=[self._loop], name="logitsmith-upstream"
         )

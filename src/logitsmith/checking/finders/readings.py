@@ -44,7 +44,8 @@ class Alphabets:
 
     def may_be_imitated(self, text: str, start: int) -> bool:
         """Whether look-alikes could make a difference to the text from `start` on."""
-        if self._has_substrings or _BEYOND_ASCII.search(text, start):
+        is_ascii = text[start:].isascii()  # which spares a search, and with it a wait for the GIL
+        if self._has_substrings or (not is_ascii and _BEYOND_ASCII.search(text, start)):
             return bool(self.scripts)
         if not self._others:
             return False

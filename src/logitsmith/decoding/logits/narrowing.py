@@ -64,7 +64,7 @@ class Narrowing:
         unwanted = [*fork.forbidden, *guide.unwanted(position)]
         if state.part == "answer" and not self._goals.may_end(position):
             unwanted.append(plan.vocabulary.ends)
-        listed_ids = set(ids.tolist())
+        listed_ids = ids.tolist()
         unwanted = [tokens for tokens in unwanted if _may_overlap(listed_ids, tokens)]
         is_ruled = unwanted or fork.lowered or allowed is not None or plan.has_token_rules
         if not is_ruled and len(ids) and plan.never_first.isdisjoint(listed_ids):
@@ -114,6 +114,6 @@ class Narrowing:
         return not (is_end or as_text.any() or plan.marker_bias[markers].any())
 
 
-def _may_overlap(listed: set[int], tokens: Ids) -> bool:
+def _may_overlap(listed: list[int], tokens: Ids) -> bool:
     """A few tokens, such as those that end a reply, are seldom on a shortlist."""
-    return len(tokens) > _A_HANDFUL or not listed.isdisjoint(tokens.tolist())
+    return len(tokens) > _A_HANDFUL or not set(tokens.tolist()).isdisjoint(listed)

@@ -154,7 +154,8 @@ class EventStream(Response):
             try:
                 if first is _SILENCE:
                     await send(_more(self._keep_alive_bytes()))
-                await self._send_all(deltas, send)
+                # In a task of its own, so that a token need not resume every middleware's frame.
+                await asyncio.create_task(self._send_all(deltas, send))
             except LogitsmithError as error:
                 record_of(scope).status = status_of(error)
                 failure = error
