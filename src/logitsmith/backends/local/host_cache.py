@@ -3,6 +3,7 @@
 import logging
 import math
 
+from logitsmith.arrays import Ids
 from logitsmith.backends.local import checkpoints
 from logitsmith.backends.local.job import LocalJob, Task
 from logitsmith.backends.local.prefixes import Prefix, Slot
@@ -10,6 +11,7 @@ from logitsmith.engines.engine import Engine, SavedCache
 
 _LOG = logging.getLogger("logitsmith")
 _MOST_STATES = 512  # so that tiny ones do not make each eviction slow
+WORTH_LOADING = 32  # tokens that would be gained
 _HALF_LIFE = 16  # requests
 
 
@@ -34,6 +36,11 @@ class HostCache:
     def prefixes(self) -> list[Prefix]:
         return [*self._slots, *self.swapped]
 
+    def prefixes_for(self, tokens: Ids) -> list[Prefix]:
+        """The same, without those that are swapped out and share too little to be worth loading."""
+        opening = tokens[:WORTH_LOADING].tobytes()
+        return [*self._slots, *(prefix for prefix in self.swapped if prefix.opening == opening)]
+
     def checkpoint(self, slot: Slot, job: LocalJob, task: Task) -> None:
         """Makes the slot's present length one that it can return to, if there is room."""
         slot.checkpoints = checkpoints.thinned(slot.checkpoints, task)
@@ -53,18 +60,24 @@ class HostCache:
                 last_used=slot.last_used,
                 checkpoints=list(slot.checkpoints),
                 owner=slot.owner,
+                opening=slot.tokens[:WORTH_LOADING].tobytes(),
             )
             self.swapped[prefix] = state
 
     def make_room(self, size: int = 0, worth: float = math.inf) -> bool:
         """Evicts states of no more `worth` until `size` bytes fit, or none if they never would."""
+        most = _MOST_STATES - 1 if size else _MOST_STATES
+        states = {*self.swapped.values()}.union(*(prefix.checkpoints for prefix in self.prefixes()))
+        total = sum(state.nbytes for state in states)
+        if total + size <= self._max_bytes and len(states) <= most:
+            self.nbytes = total + size
+            return True
         worths = self._worths()
         kept = sorted(
             worths, key=lambda state: (worths[state], not state.partial, state.length), reverse=True
         )
-        total = sum(state.nbytes for state in kept)
         self.nbytes = total
-        while total + size > self._max_bytes or len(kept) >= _MOST_STATES:
+        while total + size > self._max_bytes or len(kept) > most:
             if not kept or worths[kept[-1]] > worth:
                 return False
             total -= kept.pop().nbytes

@@ -16,6 +16,7 @@ class Prefix:
     last_used: int = 0  # by a clock that counts requests
     checkpoints: list[SavedCache] = field(default_factory=list)
     owner: str = ""  # of the job that it was read for
+    opening: bytes = b""  # its first tokens, by which it is found once it is swapped out
 
     @property
     def tokens(self) -> Ids:

@@ -4,13 +4,12 @@ import numpy as np
 
 from logitsmith.arrays import Ids
 from logitsmith.backends.local import checkpoints
-from logitsmith.backends.local.host_cache import HostCache
+from logitsmith.backends.local.host_cache import WORTH_LOADING, HostCache
 from logitsmith.backends.local.job import LocalJob, Task
 from logitsmith.backends.local.prefixes import Prefix, Slot
 from logitsmith.engines.engine import Engine, Feed
 
 _WORTH_SAVING = 128  # tokens that would be lost
-_WORTH_LOADING = 32  # tokens that would be gained
 
 
 class Slots:
@@ -37,7 +36,7 @@ class Slots:
 
     def cached(self, tokens: Ids, owner: str) -> int:
         """Returns how many of the first tokens have been read before, for this owner."""
-        return max(prefix.shared_with(tokens, owner) for prefix in self.host.prefixes())
+        return max(prefix.shared_with(tokens, owner) for prefix in self.host.prefixes_for(tokens))
 
     def assign(self, job: LocalJob, task: Task) -> Slot:
         """Puts the task in a free slot. If the engine raises, that slot is left empty and free."""
@@ -47,7 +46,7 @@ class Slots:
             self._empty_all()
         wanted = task.tokens[: task.wanted]
         # A repeatable job uses only the first slot, so that its rounding is always the same.
-        candidates = self.all[:1] if job.repeatable else self.host.prefixes()
+        candidates = self.all[:1] if job.repeatable else self.host.prefixes_for(wanted)
         shared = {prefix: prefix.shared_with(wanted, job.cache_owner) for prefix in candidates}
         source = self._best_source(shared)
         slot = self.all[0] if job.repeatable else self._target(source, shared[source])
@@ -116,7 +115,7 @@ class Slots:
             prefix
             for prefix in shared
             if prefix in self.host.swapped
-            and spared(prefix) - spared(best) >= max(_WORTH_LOADING, prefix.length // 16)
+            and spared(prefix) - spared(best) >= max(WORTH_LOADING, prefix.length // 16)
         ]
         return max(worth_loading, key=spared, default=best)
 
@@ -154,7 +153,7 @@ class Slots:
         """Saves the slot if, past its first `kept` tokens, it has many that no other has."""
         if not _is_worth_saving(slot.length - kept, slot.length):
             return
-        others = [prefix for prefix in self.host.prefixes() if prefix is not slot]
+        others = [prefix for prefix in self.host.prefixes_for(slot.tokens) if prefix is not slot]
         elsewhere = max((other.shared_with(slot.tokens, slot.owner) for other in others), default=0)
         if _is_worth_saving(slot.length - elsewhere, slot.length):
             self.host.swap_out(slot)

@@ -26,6 +26,7 @@ class Narrowing:
 
     Attributes:
         is_narrow: Whether a grammar left only a few tokens, at the last position asked for.
+        is_wide: Whether too many were left there to gather. The next position is mostly alike.
     """
 
     def __init__(
@@ -38,6 +39,7 @@ class Narrowing:
         masks: Masks,
     ) -> None:
         self.is_narrow = False
+        self.is_wide = not plan.has_grammar
         self._plan = plan
         self._sequence = sequence
         self._checker = checker
@@ -87,12 +89,14 @@ class Narrowing:
     def _shortlist(self, scores: Scores, allowed: Mask | None) -> shortlist.Shortlist | None:
         count = len(self._plan.vocabulary) if allowed is None else int(np.count_nonzero(allowed))
         self.is_narrow = allowed is not None and count <= NARROW
-        if scores.shortlist is None and scores.row is not None:
-            if allowed is not None and count <= _FEW and len(scores.row) >= len(allowed):
-                scores.shortlist = shortlist.of_tokens(scores.row, allowed.nonzero()[0])
-            elif size := self._plan.shortlist_size:
-                row = scores.row[: len(self._plan.vocabulary)]
-                scores.shortlist = shortlist.likeliest(row, size)
+        self.is_wide = allowed is None or count > _FEW
+        row = scores.row
+        if row is None:
+            return scores.shortlist
+        if allowed is not None and not self.is_wide and len(row) >= len(allowed):
+            scores.shortlist = shortlist.of_tokens(row, allowed.nonzero()[0])
+        elif scores.shortlist is None and (size := self._plan.shortlist_size):
+            scores.shortlist = shortlist.likeliest(row[: len(self._plan.vocabulary)], size)
         return scores.shortlist
 
     def _is_all_text(self, position: int, ids: Ids, allowed: Mask | None) -> bool:

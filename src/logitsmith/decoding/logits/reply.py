@@ -111,6 +111,7 @@ class LocalReply:
         self.checker = checker
         self.guide = guide
         self._source = source
+        self._narrowing = narrowing
         self._steering = steering
         self._policy = policy
         self._output = LocalOutput(plan, sequence, checker, screen)
@@ -141,10 +142,10 @@ class LocalReply:
         return self._need.token if isinstance(self._need, HasDrawn) else None
 
     def ask_shortlist(self, row: Logits, step: Step) -> Scores:
-        """Leaves to a step the pass over its next row, unless a grammar may spare that."""
+        """Leaves to a step the pass over its next row, unless a grammar is likely to spare it."""
         plan = self._plan
         scores = Scores(row)
-        if plan.uses_shortlists and not plan.has_grammar:
+        if self._narrowing and self._narrowing.is_wide and plan.shortlist_size:
             step.ask_shortlist(scores, row[: len(plan.vocabulary)], plan.shortlist_size)
         return scores
 
