@@ -48,3 +48,11 @@ def test_a_damaged_row_has_none(find, length, damage, token):
     given = rows(length)
     given[1][token] = damage
     assert [listed is None for listed in find(given, 8)] == [False, True, *[False] * 4]
+
+
+@pytest.mark.parametrize("length", [16383, 31334, 151669])
+def test_a_row_gets_the_same_list_alone_as_among_others(find, length):
+    """What a rewind does depends on the list, and a seed's reply must not depend on the load."""
+    given = rows(length)
+    for row, listed in zip(given, find(given, 32), strict=True):
+        assert listed.floor == find([row], 32)[0].floor

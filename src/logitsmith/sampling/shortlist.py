@@ -8,8 +8,8 @@ import numpy as np
 
 from logitsmith.arrays import Ids, Logits
 
-_FOLDS = 16  # a long row is folded into so many, whose columns' maxima show where to look
-_COARSE_FOLDS = 8  # and those maxima again, to find the floor
+FOLDS = 128  # a long row is folded into so many, whose columns' maxima give the floor
+_COARSE_FOLDS = 8  # the last of two rounds; the first one's maxima show where to look
 
 
 class Shortlist(NamedTuple):
@@ -27,21 +27,31 @@ def likeliest(row: Logits, size: int) -> Shortlist | None:
     >>> best.ids.tolist(), best.floor
     ([1, 3], 3.0)
     """
-    if len(row) < 4 * size * _FOLDS * _COARSE_FOLDS:
+    if not is_worth_folding(len(row), size):
         floor = _floor_of(row.copy(), size)
         return None if floor is None else _ranked(row, (row > floor).nonzero()[0], floor)
-    columns = len(row) // (_FOLDS * _COARSE_FOLDS) * _COARSE_FOLDS
-    peaks = np.maximum.reduce(row[: _FOLDS * columns].reshape(_FOLDS, columns))
+    peaks = np.empty(len(row) // FOLDS * _COARSE_FOLDS, np.float32)
+    fold(row, peaks)
     floor = _floor_of(np.maximum.reduce(peaks.reshape(_COARSE_FOLDS, -1)), size)
     if floor is None:
         return None
-    offsets, rest = _places(len(row), columns)
-    ids = ((peaks > floor).nonzero()[0] + offsets).ravel()
-    if len(rest):
-        if not np.maximum.reduce(row[_FOLDS * columns :]) < math.inf:
-            return None
-        ids = np.concatenate((ids, rest))
+    ids = ((peaks > floor).nonzero()[0] + _fold_starts(len(row), len(peaks))).ravel()
+    if len(row) % FOLDS:
+        ids = ids[ids < len(row)]
     return _ranked(row, ids[row.take(ids) > floor], floor)
+
+
+def is_worth_folding(length: int, size: int) -> bool:
+    """Whether a row that is folded `FOLDS` times has far more columns than tokens are wanted."""
+    return length // FOLDS >= max(4 * size, FOLDS)
+
+
+def fold(row: Logits, peaks: Logits) -> None:
+    """Cuts a row into folds as long as `peaks`, and writes there the maximum of each column."""
+    folds, rest = divmod(len(row), len(peaks))
+    np.maximum.reduce(row[: len(row) - rest].reshape(folds, len(peaks)), out=peaks)
+    if rest:
+        np.maximum(peaks[:rest], row[-rest:], out=peaks[:rest])
 
 
 def of_tokens(row: Logits, ids: Ids) -> Shortlist | None:
@@ -64,6 +74,6 @@ def _ranked(row: Logits, ids: Ids, floor: float) -> Shortlist:
 
 
 @lru_cache(maxsize=8)
-def _places(length: int, columns: int) -> tuple[Ids, Ids]:
-    """Returns where each fold begins, as a column, and the ids after the last fold."""
-    return columns * np.arange(_FOLDS)[:, None], np.arange(_FOLDS * columns, length)
+def _fold_starts(length: int, columns: int) -> Ids:
+    """Returns where each fold begins, as a column."""
+    return np.arange(0, length, columns)[:, None]

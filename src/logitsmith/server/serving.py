@@ -14,6 +14,7 @@ from collections.abc import Callable
 import uvicorn
 
 from logitsmith.backends.backend import Backend
+from logitsmith.backends.loops import fill_standard_streams
 from logitsmith.errors import LogitsmithError
 from logitsmith.server.app import create_app
 from logitsmith.server.config import Config
@@ -34,6 +35,7 @@ def share_one_heap() -> None:
 
 def reserve(host: str, port: int) -> socket.socket:
     """Binds before the model loads, so that a port in use is known at once."""
+    fill_standard_streams()
     listener = None
     try:
         addresses = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)

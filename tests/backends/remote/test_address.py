@@ -6,6 +6,8 @@ Everything is on loopback. The name `upstream.test` is resolved here, and no oth
 import asyncio
 import socket
 import ssl
+import subprocess
+import sys
 import threading
 from contextlib import contextmanager, suppress
 
@@ -16,7 +18,7 @@ import uvloop
 from logitsmith import Model, ModelError, RequestError, UpstreamError
 
 from support.hosted import KEY, MODEL, AzureDeployment, OpenAi, RefusedError, hosting
-from support.upstream import on_loopback
+from support.upstream import faking, on_loopback
 
 HOST = "upstream.test"
 GATEWAY_KEY = "gw-made-up-0123456789"
@@ -147,3 +149,15 @@ def test_a_header_that_cannot_be_sent_is_refused_without_its_value(headers):
     with hosting(OpenAi()) as service, pytest.raises(RequestError, match="header") as raised:
         chat(service.url, headers=headers)
     assert "secret" not in str(raised.value)
+
+
+def test_a_daemon_without_standard_input_can_close_its_model():
+    program = """
+import os, sys
+from logitsmith import Model
+os.close(0)
+Model.connect(sys.argv[1], "first").close()
+"""
+    with faking("Hi") as fake:
+        finished = subprocess.run([sys.executable, "-c", program, fake.url], check=False)
+    assert finished.returncode == 0

@@ -96,6 +96,27 @@ def test_tabs_that_see_each_others_writes_late_lose_nothing(visit, toy):
     expect(later.locator("#words")).to_have_value("one")
 
 
+def test_going_back_to_another_tabs_form_and_editing_it_keeps_both(visit, toy):
+    first = visit(toy)
+    first.fill("#words", "mine")
+    second = second_tab(first)
+    second.get_by_role("button", name="Cut clichés").click()
+    second.click("#back")
+    second.fill("#words", "changed")
+    first.close()
+    second.click("#back")
+    expect(second.locator("#words")).to_have_value("mine")
+
+
+def test_a_form_that_the_storage_refuses_can_still_be_gone_back_to(visit, toy):
+    page = visit(toy)
+    page.evaluate("() => { Storage.prototype.setItem = () => { throw new Error('full'); }; }")
+    page.fill("#words", "mine")
+    page.get_by_role("button", name="Cut clichés").click()
+    page.click("#back")
+    expect(page.locator("#words")).to_have_value("mine")
+
+
 def test_a_form_that_the_last_release_kept_opens(visit, toy):
     page = visit(toy)
     kept = {"current": {"fields": {"regex": "a+"}}, "isOwn": True}

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import sys
 import threading
 from collections.abc import Awaitable, Callable, Coroutine, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError, Future
@@ -25,6 +24,7 @@ from logitsmith.backends.backend import (
     reportable,
     with_messages_of,
 )
+from logitsmith.backends.loops import new_loop
 from logitsmith.backends.remote.choose import Scoring
 from logitsmith.backends.remote.job import Budget, RemoteJob, without_matches
 from logitsmith.backends.remote.judging import Judging
@@ -67,11 +67,6 @@ from logitsmith.rules.reports.warnings import all_slips_in
 from logitsmith.rules.rule import Rule
 from logitsmith.rules.rule_set import RuleSet
 from logitsmith.vocab.table import TokenTable
-
-if sys.platform == "win32":
-    from asyncio import new_event_loop
-else:
-    from uvloop import new_event_loop
 
 T = TypeVar("T")
 
@@ -123,7 +118,7 @@ class RemoteBackend:
         self._tokens = 0
         self._lock = threading.Lock()
         self._is_closed = False
-        self._loop = new_event_loop()
+        self._loop = new_loop()
         self._thread = threading.Thread(
             target=run_waking_once_a_turn, args=[self._loop], name="logitsmith-upstream"
         )

@@ -7,20 +7,21 @@ from itertools import pairwise
 import numpy as np
 
 from logitsmith.arrays import Ids, Logits
-from logitsmith.sampling.shortlist import Shortlist, likeliest
+from logitsmith.sampling.shortlist import FOLDS, Shortlist, fold, is_worth_folding, likeliest
 from logitsmith.sampling.together import FEWEST_ROWS
 
-_FOLDS = 8  # a row is folded into so many, whose columns' maxima show where to look
-_COARSE_FOLDS = 16  # and those maxima again, to find the floor
+_COARSE_FOLDS = 16  # more than for one row, since by now the rows have left the nearest cache
 
 
 def shortlists(rows: Sequence[Logits], size: int) -> list[Shortlist | None]:
-    """As `likeliest`, for each of some rows that are equally long."""
+    """Returns just what `likeliest` would for each of some rows that are equally long."""
     length = len(rows[0])
-    if len(rows) < FEWEST_ROWS or length < 4 * size * _FOLDS * _COARSE_FOLDS:
+    if len(rows) < FEWEST_ROWS or not is_worth_folding(length, size):
         return [likeliest(row, size) for row in rows]
-    columns = length // (_FOLDS * _COARSE_FOLDS) * _COARSE_FOLDS
-    peaks = _peaks(rows, columns)
+    columns = length // FOLDS * _COARSE_FOLDS
+    peaks = np.empty((len(rows), columns), np.float32)
+    for row, own in zip(rows, peaks, strict=True):
+        fold(row, own)
     floors = _floors(peaks, size)
 
     # A column whose peak is above its row's floor gives a line of ids, one from each fold.
@@ -38,18 +39,6 @@ def shortlists(rows: Sequence[Logits], size: int) -> list[Shortlist | None]:
         Shortlist(ids[span], logits[span], floor) if floor < math.inf else None
         for span, floor in zip(_spans(numbers, len(rows)), floors.tolist(), strict=True)
     ]
-
-
-def _peaks(rows: Sequence[Logits], columns: int) -> Logits:
-    """Folds each row into lines of that width, and returns the maximum of each column."""
-    peaks = np.empty((len(rows), columns), np.float32)
-    folded = _FOLDS * columns
-    rest = len(rows[0]) - folded  # these make a last, short fold
-    for row, own in zip(rows, peaks, strict=True):
-        np.maximum.reduce(row[:folded].reshape(_FOLDS, columns), out=own)
-        if rest:
-            np.maximum(own[:rest], row[folded:], out=own[:rest])
-    return peaks
 
 
 def _floors(peaks: Logits, size: int) -> Logits:

@@ -20,14 +20,15 @@ const blank = new Map(inputs.map((input) => [input, input[property(input)]]));
 let isOwn = false; // whether the form holds anything that the user typed
 let revision = null; // of the stored form that the next edit replaces: the time when it was stored
 let shownAt = Infinity; // the revision before which going back looks
+const writtenHere = new Set(); // revisions; an edit replaces no form that another tab may be showing
+const inMemory = new Map(); // by their revisions, the forms that the storage would not take
 
 export function restore(firstExample) {
   migrate();
   const ofTab = read("sessionStorage", STORED);
-  const work = ofTab ?? storedForms().at(-1) ?? { fields: firstExample, isOwn: false };
-  show(work);
-  // A new tab replaces nothing, since the form that it opens with may be another tab's.
+  show(ofTab?.fields ? ofTab : (storedForms().at(-1) ?? { fields: firstExample, isOwn: false }));
   revision = ofTab?.revision ?? null;
+  if (revision !== null) writtenHere.add(revision);
   keepInTab();
 }
 
@@ -37,7 +38,7 @@ export function edited() {
 }
 
 export function showExample(fields) {
-  if (isOwn) revision = null;
+  leave();
   show({ fields, isOwn: false });
   store();
 }
@@ -47,12 +48,19 @@ export function goBack() {
   const forms = formsAside();
   const work = forms.findLast((form) => form.revision < shownAt) ?? forms.at(-1);
   if (work) {
-    if (!isOwn) remove(revision);
+    leave();
     show(work);
-    revision = work.revision;
+    if (writtenHere.has(work.revision)) revision = work.revision;
     shownAt = work.revision;
   }
   keepInTab();
+}
+
+/** Sets the user's own form aside. It is stored again, since a copy of this tab may have replaced it. */
+function leave() {
+  if (!isOwn) remove(revision);
+  else if (revision !== null) keep(current());
+  revision = null;
 }
 
 function current() {
@@ -85,8 +93,18 @@ function store() {
   for (const form of forms.filter((form) => !kept.includes(form))) remove(form.revision);
   revision = Math.max(Date.now(), forms.at(-1)?.revision ?? 0) + Math.random(); // no two are equal
   shownAt = Infinity;
-  write("localStorage", FORM + revision, current());
+  writtenHere.add(revision);
+  keep(current());
   keepInTab();
+}
+
+/** Typed text comes before the other forms' lists, which their files can give again. */
+function keep(form) {
+  if (write("localStorage", FORM + form.revision, form)) return;
+  for (const other of storedForms().filter(({ list }) => list?.data)) {
+    write("localStorage", FORM + other.revision, { ...other, list: { ...other.list, data: undefined } });
+  }
+  if (!write("localStorage", FORM + form.revision, form)) inMemory.set(form.revision, form);
 }
 
 function keepInTab() {
@@ -101,16 +119,18 @@ function migrate() {
   const forms = old.aside.map((form) => ({ ...form, isOwn: true }));
   forms.push({ ...old.current, isOwn: old.isOwn });
   localStorage.removeItem(STORED); // first, since there may not be room for both
-  forms.forEach((form, revision) => write("localStorage", FORM + revision, { ...form, revision }));
+  forms.forEach((form, revision) => keep({ ...form, revision }));
 }
 
 function storedForms() {
   const names = attempt(() => Object.keys(localStorage)) ?? [];
   const forms = names.filter((name) => name.startsWith(FORM)).map((name) => read("localStorage", name));
+  forms.push(...inMemory.values());
   return forms.filter((form) => form?.fields).sort((one, other) => one.revision - other.revision);
 }
 
 function remove(revision) {
+  inMemory.delete(revision);
   attempt(() => localStorage.removeItem(FORM + revision));
 }
 
@@ -118,10 +138,10 @@ function read(storage, name) {
   return attempt(() => JSON.parse(window[storage].getItem(name)));
 }
 
-/** A storage holds a few megabytes. Past that, a list keeps only its name. */
+/** A storage holds a few megabytes. Past that, a list keeps only its name. Returns whether it fit. */
 function write(storage, name, form) {
   const withoutLists = (key, value) => (key === "data" ? undefined : value);
-  [undefined, withoutLists].some((replacer) =>
+  return [undefined, withoutLists].some((replacer) =>
     attempt(() => {
       window[storage].setItem(name, JSON.stringify(form, replacer));
       return true;
