@@ -1,7 +1,7 @@
 """The grammar that a request asks for, and a reply's position in it."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from logitsmith.grammar.conjunctions import TooComplexError
 from logitsmith.grammar.gbnf import to_lark
 from logitsmith.grammar.key_order import FreeOrder
 from logitsmith.grammar.lark import compile_lark, fits, json_grammar, reason_of
+from logitsmith.grammar.parallel import ParallelMasks, unpacked
 from logitsmith.grammar.schema import PreparedSchema
 from logitsmith.grammar.subschemas import INVALID
 from logitsmith.grammar.tokenizer import tokenizer_for
@@ -57,7 +58,7 @@ class Grammar:
         matcher = self._matcher
         size = self._tokenizer.vocab_size
         fits_so_far = self._move_to(generated, start, head)
-        bits = np.frombuffer(matcher.compute_bitmask(), np.uint8)
+        bits = matcher.compute_bitmask()
         if matcher.is_error():  # llguidance never raises
             cause = reason_of(matcher.get_error())
             raise GenerationError(
@@ -67,7 +68,19 @@ class Grammar:
             )
         if not fits_so_far:
             return np.zeros(size, np.bool_)
-        return np.unpackbits(bits, count=size, bitorder="little").view(np.bool_)
+        return unpacked(bits, size)
+
+    def ask_allowed(
+        self,
+        masks: ParallelMasks,
+        receive: Callable[[Mask], None],
+        generated: list[int],
+        start: int,
+        head: bytes,
+    ) -> None:
+        """Has what `allowed` would return worked out with other masks, unless the text is unfit."""
+        if self._move_to(generated, start, head):
+            masks.ask(self._matcher, self._tokenizer.vocab_size, receive)
 
     def accepts(self, text: bytes, generated: list[int], start: int = 0, head: bytes = b"") -> bool:
         """Whether a text may come next. The other arguments are those of `allowed`."""

@@ -5,6 +5,7 @@ import traceback
 import zlib
 from itertools import product
 
+import llguidance.numpy
 import numpy as np
 import pytest
 
@@ -15,6 +16,9 @@ from logitsmith.decoding.logits.narrowing import Narrowing
 from logitsmith.decoding.logits.source import LogitsSource
 from logitsmith.errors import GenerationError
 from logitsmith.grammar.grammar import Grammar
+from logitsmith.grammar.lark import compile_lark
+from logitsmith.grammar.parallel import ParallelMasks
+from logitsmith.grammar.tokenizer import tokenizer_for
 from logitsmith.sampling.together.draws import draws
 
 from support.scripted import END, scripted_model, toy_vocabulary, wanting
@@ -120,18 +124,36 @@ def test_a_match_wastes_one_row():
     assert rows_read(is_async=True) == rows_read(is_async=False) + 1
 
 
-def test_a_grammars_masks_are_worked_out_while_the_engine_is_busy(monkeypatch):
-    def noting(*arguments):
-        during_a_step.append(any(frame.name == "decode" for frame in traceback.extract_stack()))
-        return allowed(*arguments)
+@pytest.mark.parametrize("choices", [1, 5])
+def test_a_grammars_masks_are_worked_out_while_the_engine_is_busy(monkeypatch, choices):
+    def noting(function, calls):
+        def call(*arguments):
+            calls.append(any(frame.name == "decode" for frame in traceback.extract_stack()))
+            return function(*arguments)
 
-    during_a_step = []
-    allowed = Grammar.allowed
-    monkeypatch.setattr(Grammar, "allowed", noting)
-    with scripted_model(VOCABULARY, babble, is_async=True) as model:
-        reply = model.complete(">", grammar="root ::= [a-z ]{200}", top_k=8, max_tokens=30)
-    assert sum(during_a_step) >= reply.completion_tokens - 2
-    assert during_a_step.count(False) < 8
+        return call
+
+    alone = []
+    parallel = []
+    fill = noting(llguidance.numpy.fill_next_token_bitmask_par, parallel)
+    monkeypatch.setattr(Grammar, "allowed", noting(Grammar.allowed, alone))
+    monkeypatch.setattr(llguidance.numpy, "fill_next_token_bitmask_par", fill)
+    with scripted_model(VOCABULARY, babble, is_async=True, slots=5) as model:
+        model.complete(">", grammar="root ::= [a-z ]{200}", top_k=8, max_tokens=30, n=choices)
+    assert len(alone) < 8 * choices
+    assert parallel.count(True) >= 25 if choices > 1 else not parallel
+
+
+def test_a_grammar_that_fails_among_others_gets_no_mask():
+    grammars = [compile_lark('start: "ab"', VOCABULARY, tokenizer_for(VOCABULARY)) for _ in "abcd"]
+    grammars[1].consume_token(ord("z"))
+    grammars[2].consume_token(ord("a"))
+    masks = ParallelMasks()
+    received = []
+    for matcher in grammars:
+        masks.ask(matcher, len(VOCABULARY), received.append)
+    masks.work_out()
+    assert [bytes(mask.nonzero()[0].tolist()) for mask in received] == [b"a", b"b", b"a"]
 
 
 def test_a_step_that_fails_meanwhile_fails_only_its_own_reply():

@@ -21,6 +21,7 @@ from logitsmith.decoding.logits.step import Step
 from logitsmith.decoding.screen import Screen
 from logitsmith.decoding.speculation import ngrams
 from logitsmith.decoding.speculation.drafter import Acceptance, Draft, Drafter
+from logitsmith.grammar.parallel import ParallelMasks
 
 _NO_DRAFT = Draft()
 _BEGUN_AT_ONCE = 16  # choices; every other reply waits while their first tokens are drawn
@@ -163,10 +164,10 @@ class _Decode(Task):
         self.wanted = len(self.tokens) - 1
         return (self,)
 
-    def finish(self, emit: Emit) -> Following:
+    def finish(self, emit: Emit, masks: ParallelMasks) -> Following:
         self.is_unfinished = False
         self._reply.resume()
-        self._reply.prepare()
+        self._reply.ask_mask(masks)
         return self._after_token(emit)
 
     def _resume(self, emit: Emit) -> Following:

@@ -9,6 +9,7 @@ from logitsmith.arrays import Ids, Logits
 from logitsmith.backends.backend import Emit, Job
 from logitsmith.decoding.logits.step import Step
 from logitsmith.decoding.speculation.drafter import Draft
+from logitsmith.grammar.parallel import ParallelMasks
 
 
 class Task(ABC):
@@ -45,8 +46,11 @@ class Task(ABC):
         If it `may_defer`, it may only draw its next token, and then `is_unfinished`.
         """
 
-    def finish(self, emit: Emit) -> "Following":
-        """Does the rest of a deferred `take`, while the engine reads its token."""
+    def finish(self, emit: Emit, masks: ParallelMasks) -> "Following":
+        """Does the rest of a deferred `take`, while the engine reads its token.
+
+        It may ask `masks` for one that its next draw needs.
+        """
         return (self,)
 
 

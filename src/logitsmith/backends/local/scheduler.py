@@ -19,6 +19,7 @@ from logitsmith.decoding.logits.step import Step
 from logitsmith.decoding.speculation.drafter import Draft
 from logitsmith.engines.engine import BATCH_ROWS, BATCH_TOKENS, Engine, Feed
 from logitsmith.errors import GenerationError
+from logitsmith.grammar.parallel import ParallelMasks
 from logitsmith.sampling.together import FEWEST_ROWS
 
 _LOG = logging.getLogger("logitsmith")
@@ -50,6 +51,7 @@ class Scheduler:
         self._pauses = 0  # tasks that wait for a user's detector, or have not been resumed yet
         self._answered: list[tuple[LocalJob, Paused]] = []  # tasks that can go on
         self._outbox = Outbox()
+        self._masks = ParallelMasks()
         self._finished: dict[Slot, Following | Exception] = {}  # while a step was running
         self._drafts = drafts
         self._may_draft = drafts  # in the next step
@@ -363,15 +365,16 @@ class Scheduler:
         return self.engine.decode(feeds)
 
     def _meanwhile(self) -> None:
-        """Judges the tokens that the engine is reading, and sends what is safe."""
+        """Judges the tokens that the engine is reading, sends what is safe, and works out masks."""
         began = time.perf_counter()
         for slot, job, task in self._slots.busy():
             if task.is_unfinished and not job.is_over:
                 try:
-                    self._finished[slot] = task.finish(self._outbox.emit_for(job))
+                    self._finished[slot] = task.finish(self._outbox.emit_for(job), self._masks)
                 except Exception as error:
                     self._finished[slot] = error
         self._outbox.flush()
+        self._masks.work_out()
         self._hidden = time.perf_counter() - began
 
     def _deliver_all(self, feeds: list[Feed], outputs: list[Logits], *, may_defer: bool) -> None:

@@ -12,6 +12,7 @@ from logitsmith.decoding.logits.markers import Onward
 from logitsmith.decoding.logits.plan import LocalPlan
 from logitsmith.decoding.sequence import Fork
 from logitsmith.grammar.grammar import Grammar
+from logitsmith.grammar.parallel import ParallelMasks
 
 _NO_MARKER = Onward(NO_IDS, is_forced=False)
 
@@ -33,7 +34,7 @@ class Guide:
             self._budget = min(self._budget, max(room - closing - 2 * plan.tokens_for_debts, 0))
         self._for_answer = plan.grammar.copy() if plan.grammar else None
         self._for_calls = plan.turn.calls.grammar.copy() if plan.turn.calls else None
-        self._prepared: tuple[Fork, Mask | None] | None = None
+        self._prepared: tuple[Fork, Mask] | None = None
         self._is_plain = plan.layout.is_plain
         self._is_raw = plan.turn.raw_markers is not None
 
@@ -59,10 +60,16 @@ class Guide:
         grammar = self._grammar(position)
         return grammar.allowed(*self._read_by_grammar(position)) if grammar else None
 
-    def prepare(self) -> None:
-        """Works out `allowed` for the next token now, as the engine is busy with its logits."""
+    def ask_mask(self, masks: ParallelMasks) -> None:
+        """Has `allowed` worked out for the next token, while the engine is busy with its logits."""
         position = len(self._sequence)
-        self._prepared = (self._sequence.forks[position], self.allowed(position))
+        fork = self._sequence.forks[position]
+
+        def receive(mask: Mask) -> None:
+            self._prepared = (fork, mask)
+
+        if grammar := self._grammar(position):
+            grammar.ask_allowed(masks, receive, *self._read_by_grammar(position))
 
     def accepts(self, position: int, text: bytes) -> bool:
         """Whether the grammar, if one is in force, lets a text come there."""

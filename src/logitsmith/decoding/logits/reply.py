@@ -32,6 +32,7 @@ from logitsmith.decoding.rewind import RewindPolicy
 from logitsmith.decoding.screen import Screen
 from logitsmith.decoding.tally import Tally
 from logitsmith.errors import Notice
+from logitsmith.grammar.parallel import ParallelMasks
 from logitsmith.rules.rule import Rule
 
 
@@ -165,10 +166,10 @@ class LocalReply:
         self._source.announces = False
         self._send(None)
 
-    def prepare(self) -> None:
-        """Does what the next `advance` can do without its scores."""
+    def ask_mask(self, masks: ParallelMasks) -> None:
+        """Asks for the grammar's mask that the next `advance` will need, if there is one."""
         if self._plan.has_grammar and isinstance(self._need, NeedLogits):
-            self.guide.prepare()
+            self.guide.ask_mask(masks)
 
     def _send(self, answer: Scores | None) -> None:
         try:
