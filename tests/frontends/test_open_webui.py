@@ -23,7 +23,7 @@ def server(tmp_path_factory):
         assert not failures(client)
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="class")  # Playwright runs one browser at a time
 def webui(server, tmp_path_factory):
     with open_webui(tmp_path_factory.mktemp("webui"), server) as started, page_of(started) as page:
         page.get_by_role("button", name="Okay, Let's Go!").click()
@@ -59,28 +59,29 @@ def say(page, text):
     return finished(page)
 
 
-def test_a_default_chat_with_its_tools_keeps_the_servers_ban(page, server):
-    text = say(page, FRANCE)
-    assert "capital of France" in text
-    assert "Paris" not in text
-    counts = re.findall(r"prompt=(\d+) .* rewinds=(\d+)", server.log())
-    assert any(int(prompt) > 4096 and int(rewinds) for prompt, rewinds in counts)
+class TestItsOpenAiConnection:
+    def test_a_default_chat_with_its_tools_keeps_the_servers_ban(self, page, server):
+        text = say(page, FRANCE)
+        assert "capital of France" in text
+        assert "Paris" not in text
+        counts = re.findall(r"prompt=(\d+) .* rewinds=(\d+)", server.log())
+        assert any(int(prompt) > 4096 and int(rewinds) for prompt, rewinds in counts)
 
+    def test_continue_response_goes_on_from_the_reply(self, plain):
+        assert say(plain, "Count from 1 to 50, with commas.") == "1, 2, 3, 4, 5, 6"
+        plain.click("#continue-response-button")
+        expect(plain.locator("#response-content-container")).to_contain_text(
+            "1, 2, 3, 4, 5, 6, 7, 8"
+        )
+        finished(plain)
 
-def test_continue_response_goes_on_from_the_reply(plain):
-    assert say(plain, "Count from 1 to 50, with commas.") == "1, 2, 3, 4, 5, 6"
-    plain.click("#continue-response-button")
-    expect(plain.locator("#response-content-container")).to_contain_text("1, 2, 3, 4, 5, 6, 7, 8")
-    finished(plain)
-
-
-def test_a_custom_parameter_bans_words_in_one_chat(plain):
-    plain.get_by_role("button", name="Add Custom Parameter").click()
-    plain.get_by_label("Custom Parameter Name").fill("bad_words")
-    plain.get_by_label("Custom Parameter Value").fill('["capital"]')
-    text = say(plain, FRANCE)
-    assert "Fr" in text  # France, or French
-    assert "capital" not in text
+    def test_a_custom_parameter_bans_words_in_one_chat(self, plain):
+        plain.get_by_role("button", name="Add Custom Parameter").click()
+        plain.get_by_label("Custom Parameter Name").fill("bad_words")
+        plain.get_by_label("Custom Parameter Value").fill('["capital"]')
+        text = say(plain, FRANCE)
+        assert "Fr" in text  # France, or French
+        assert "capital" not in text
 
 
 def test_its_ollama_connection_lists_the_model_and_keeps_the_servers_ban(server, tmp_path):
