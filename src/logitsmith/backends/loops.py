@@ -19,6 +19,7 @@ def new_loop() -> asyncio.AbstractEventLoop:
 
 def fill_standard_streams() -> None:
     """Opens any that a daemon has closed. uvloop aborts if one of its files gets such a number."""
-    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= _STDERR:
-        pass
+    descriptor = os.open(os.devnull, os.O_RDWR)  # a new file gets the lowest free number
+    while descriptor <= _STDERR:
+        descriptor = os.open(os.devnull, os.O_RDWR)
     os.close(descriptor)

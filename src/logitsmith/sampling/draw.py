@@ -39,7 +39,7 @@ def draw(candidates: Candidates, random: np.random.Generator, vocabulary_size: i
 
 
 def waits_for(vocabulary_size: int) -> int:
-    """Returns how many a draw takes: one for each place in a block, and then one for each block.
+    """Returns how many waiting times a draw takes: one for each place in a block, and each block.
 
     It is the same at every step, so that a seed's later draws do not depend on the survivors.
     """

@@ -15,7 +15,7 @@ from logitsmith.sampling.history import History
 from logitsmith.sampling.repeats import repeat_lengths
 
 GREEDY_BELOW = 1e-6  # a temperature; smaller ones would overflow float32
-COLD = 0.01  # below this one, a large logit could
+COLD = 0.01  # a temperature; below it, dividing a large logit could overflow
 
 Fraction = Annotated[float, Field(ge=0, le=1)]
 Amount = Annotated[float, Field(ge=0, le=100)]

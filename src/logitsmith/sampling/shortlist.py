@@ -9,7 +9,7 @@ import numpy as np
 from logitsmith.arrays import Ids, Logits
 
 FOLDS = 128  # a long row is folded into so many, whose columns' maxima give the floor
-_COARSE_FOLDS = 8  # the last of two rounds; the first one's maxima show where to look
+_COARSE_FOLDS = 8  # folding takes two rounds, and the second folds the first one's maxima so often
 
 
 class Shortlist(NamedTuple):

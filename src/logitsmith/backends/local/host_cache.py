@@ -37,7 +37,7 @@ class HostCache:
         return [*self._slots, *self.swapped]
 
     def prefixes_for(self, tokens: Ids) -> list[Prefix]:
-        """The same, without those that are swapped out and share too little to be worth loading."""
+        """Returns the slots, and the swapped prefixes that begin with enough of these tokens."""
         opening = tokens[:WORTH_LOADING].tobytes()
         return [*self._slots, *(prefix for prefix in self.swapped if prefix.opening == opening)]
 
@@ -67,7 +67,9 @@ class HostCache:
     def make_room(self, size: int = 0, worth: float = math.inf) -> bool:
         """Evicts states of no more `worth` until `size` bytes fit, or none if they never would."""
         most = _MOST_STATES - 1 if size else _MOST_STATES
-        states = {*self.swapped.values()}.union(*(prefix.checkpoints for prefix in self.prefixes()))
+        states = set(self.swapped.values())
+        for prefix in self.prefixes():
+            states.update(prefix.checkpoints)
         total = sum(state.nbytes for state in states)
         if total + size <= self._max_bytes and len(states) <= most:
             self.nbytes = total + size

@@ -37,7 +37,7 @@ class Task(ABC):
         """May leave to a step its pass over the rows that `take` is about to get."""
 
     def ask_draw(self, step: Step) -> None:  # noqa: B027 (it is optional)
-        """May then leave it the draw too."""
+        """May leave its next draw to that step, once the shortlists have been found."""
 
     @abstractmethod
     def take(self, rows: Logits, emit: Emit, *, may_defer: bool = False) -> "Following":

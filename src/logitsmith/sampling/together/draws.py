@@ -13,7 +13,7 @@ from logitsmith.sampling.draw import BLOCK, LEAST_WAIT, waits_for
 
 
 class Cuts(NamedTuple):
-    """Top-k, top-p, min-p and a temperature, in that order. Those that are off are infinite."""
+    """Top-k, top-p, min-p and a temperature, in that order. The defaults have no effect."""
 
     top_k: float = math.inf
     top_p: float = math.inf
@@ -40,8 +40,8 @@ def draws(entrants: Sequence[Entrant], vocabulary_size: int) -> list[int]:
     ids = np.zeros(is_given.shape, np.intp)
     ids[is_given] = np.concatenate([candidates.ids for candidates in given])
 
-    # Each of these is a column, with a value for each row.
-    top_k, top_p, log_min_p, scale = np.array([entrant.cuts for entrant in entrants]).T[..., None]
+    cuts = np.array([entrant.cuts for entrant in entrants])
+    top_k, top_p, log_min_p, scale = np.hsplit(cuts, cuts.shape[1])  # a column each
     logits[ranks >= top_k] = -np.inf
     is_kept = _in_nucleus(logits, top_p)
     is_kept &= logits >= (logits[:, :1] + log_min_p).astype(np.float32)

@@ -31,15 +31,16 @@ class LlamaServer(Upstream):
 
     async def render(self, request: UpstreamRequest) -> str:
         body = {**request.fields, "model": request.model, "messages": request.messages}
-        url = f"{self.connection.root}/apply-template"
-        return text_in(await self.connection.json(url, body), "prompt")
+        return await self._prompt_for(body)
 
     async def crams_thought(self, request: UpstreamRequest, style: RequestStyle) -> bool:
         """It does where the template shows it no line breaks round a thought, as SmolLM3's."""
-        url = f"{self.connection.root}/apply-template"
-        rendered = await self.connection.json(url, self._chat_body(request, style))
-        prompt = text_in(rendered, "prompt")
+        prompt = await self._prompt_for(self._chat_body(request, style))
         return prompt.endswith(THINK.closes.strip() + request.written.answer)
+
+    async def _prompt_for(self, body: Json) -> str:
+        url = f"{self.connection.root}/apply-template"
+        return text_in(await self.connection.json(url, body), "prompt")
 
     async def describe(self) -> Description:
         found = await self.connection.json(f"{self.connection.root}/props")
