@@ -43,6 +43,7 @@ class Checker:
         sections: Those that have ended.
         last: The state after the last piece.
         written: The values that `replace` rules have put into the text.
+        has_stops: Whether it looks for stop strings.
 
     >>> checker = Checker({"answer": Matcher().extended([(0, Entry("cat", "words"))])})
     >>> checker.consume(b"a cat").matches, checker.last.hold  # it may yet become "category"
@@ -84,6 +85,7 @@ class Checker:
         self.matchers = matchers
         self.sources = sources
         self._stops = stops or Stops(())
+        self.has_stops = bool(self._stops)
         self._is_masked = is_masked
         self._is_biased = is_biased
         self._most_held = most_held
@@ -154,7 +156,7 @@ class Checker:
         """
         before = self.last
         place, ended = self._append(piece, is_last)
-        if not (ended or is_last or self._stops or self._scanners[-1]):  # nothing judges it
+        if not (ended or is_last or also) and self._passes_at_a_glance(before, place):
             return _NOTHING_FOUND
         matches: list[Match] = []
         sections = [*ended, Section(place.state, place.start, place.hold)]
@@ -294,8 +296,10 @@ class Checker:
 
         A detector's value, and a phrase that may be spared, often go on.
         """
+        if self.last.clean:
+            return False
         entries = (match.entry for match in self._unsure if match.entry.effect.keeps_out)
-        return not self.last.clean and any(not (e.is_detector or e.allowance) for e in entries)
+        return any(not (entry.is_detector or entry.allowance) for entry in entries)
 
     def unfinished_words(self) -> list[Match]:
         """Returns the thinned words that end the text, and are matches unless the word goes on."""
@@ -397,6 +401,25 @@ class Checker:
         self.last = Boundary(len(self.text), pending, place, place.hold, place.hold, place.hold)
         self._boundaries.append(self.last)
         return place, ended
+
+    def _passes_at_a_glance(self, before: Boundary, place: Place) -> bool:
+        """Whether the open section plainly has no match or stop. If so, its hold has been noted."""
+        start = place.start
+        end = place.hold
+        if self.has_stops and self._stops.may_begin_in(self.text[before.stop_hold : end]):
+            return False
+        scanner = self._scanners[-1]
+        if not scanner:
+            return True
+        resume = max(min(before.resume, end), start)
+        if end - resume > self._most_held or scanner.matcher.replaces:
+            return False
+        hold = scanner.glance(self._slice(start, end), resume - start)
+        if hold is None:
+            return False
+        if start + hold < end:
+            self._note(hold=start + hold, resume=start + hold, stop_hold=end, searched=end)
+        return True
 
     def _judge_whole(self, number: int, section: Section, also: MoreScans | None) -> list[Match]:
         """Judges a section that is over, so that every match in it is certain."""

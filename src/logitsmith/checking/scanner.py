@@ -57,6 +57,7 @@ class Scanner:
         self._thins_characters = bool(matcher.characters.bias) and not is_biased
         self._is_plain = not (view or self._bans_characters or self._thins_characters)
         self._is_needed = bool(matcher) or not self._is_plain
+        self._finders = matcher.finders[::-1]  # phrases last, as the others decline at once
 
     def __bool__(self) -> bool:
         return self._is_needed
@@ -84,6 +85,18 @@ class Scanner:
         if not self.matcher.patterns:
             raise too_slow("a signature's pattern")
         raise blame_slowest(self.matcher.patterns, text, start)
+
+    def glance(self, text: str, start: int) -> int | None:
+        """As `Finder.glance`, for all that it looks for."""
+        if not self._is_plain:
+            return None
+        hold = len(text)
+        for finder in self._finders:
+            own = finder.glance(text, start)
+            if own is None:
+                return None
+            hold = min(hold, own)
+        return hold
 
     def merged(self, scans: Iterable[Scan], text: str) -> Scan:
         """Merges scans of a text, and keeps the matches that count where they stand."""

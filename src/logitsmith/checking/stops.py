@@ -22,6 +22,10 @@ class Stops:
     def __bool__(self) -> bool:
         return bool(self._keys.keys)
 
+    def may_begin_in(self, text: str) -> bool:
+        """Whether a text has the first character of one of them."""
+        return not self._keys.initials.isdisjoint(text)
+
     def scan(self, text: str, start: int) -> Stop:
         """Searches from `start`, which is the `at` of the last scan."""
         stops = self._keys

@@ -138,7 +138,7 @@ class Decoder:
         if not self._observers:
             return release
         notes = [note for observer in self._observers for note in observer.on_release(release)]
-        return release._replace(notes=tuple(notes))
+        return release._replace(notes=tuple(notes)) if notes else release
 
     def _try(self, proposal: Proposal) -> Flow[None]:
         """Keeps a token, or goes back to where another can be drawn, or ends the text."""
@@ -176,10 +176,11 @@ class Decoder:
             self._settle(strict)
 
     def _judge(self, proposal: Proposal, is_last: bool, strict: bool) -> Verdict:
-        return self._checker.consume(
+        checker = self._checker
+        return checker.consume(
             proposal.data,
             is_last=is_last,
-            may_stop=self._goals.may_stop(len(self._sequence)),
+            may_stop=checker.has_stops and self._goals.may_stop(len(self._sequence)),
             strict=strict,
             also=self._evasions.scanner(self._sequence.settled, strict=strict),
         )

@@ -40,6 +40,13 @@ class Finder(ABC):
             change one. Where there is no such place, it is the text's length.
         """
 
+    def glance(self, text: str, start: int) -> int | None:
+        """Returns the `hold` of a scan, if it is quick to see that the scan would find no match.
+
+        That is so for nearly every token of a reply. With None, the text gets scanned.
+        """
+        return None
+
     def for_one_text(self) -> "Finder":
         """Returns the finder for one growing text. Only that may remember what it has seen.
 

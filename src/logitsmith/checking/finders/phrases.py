@@ -10,13 +10,16 @@ import numpy as np
 from logitsmith.arrays import Mask
 from logitsmith.checking.finders.finder import Finder
 from logitsmith.checking.finders.readings import Alphabets, other_readings, scan_readings
-from logitsmith.checking.match import Allowance, Entry, Match, Reach, Scan
+from logitsmith.checking.match import RECENT, Allowance, Entry, Match, Reach, Scan
 from logitsmith.pacing import paced
-from logitsmith.text import folding, look_alikes
+from logitsmith.text import folding, look_alikes, markup
 from logitsmith.text.folding import Folded, in_word
 from logitsmith.text.utf8 import code_points
 
 _ASCII_WORD = re.compile("(?<![A-Za-z0-9])[A-Za-z0-9]")
+# Text that has one reading, and folds by its case alone: ASCII with no mark and no run of spaces.
+_PLAIN_CHARACTER = rf"[^\x00-\x20\x7f-\U0010ffff{re.escape(markup.CHARACTERS)}]"
+_PLAIN = re.compile(rf"(?:{_PLAIN_CHARACTER}|[ \n](?![ \n])){{0,{RECENT}}}+")
 _LONG = 2000  # characters, from which numpy finds the words of a text sooner than a loop
 
 
@@ -28,6 +31,9 @@ class Keys:
         self.initials = {key[0] for key in self.keys}
         self.longest = max(map(len, self.keys), default=0)
         self._parents = _parents(self.keys)
+        self._roots: list[str] = []  # for each key, the shortest one that it starts with
+        for key, parent in zip(self.keys, self._parents, strict=True):
+            self._roots.append(key if parent < 0 else self._roots[parent])
 
     def prefixes_of(self, text: str) -> Iterator[str]:
         """Yields the keys that `text` starts with, longest first."""
@@ -37,6 +43,11 @@ class Keys:
             if text.startswith(self.keys[index]):
                 yield self.keys[index]
             index = self._parents[index]
+
+    def has_prefix_of(self, text: str) -> bool:
+        """Whether `text` starts with some key."""
+        index = bisect_right(self.keys, text) - 1
+        return index >= 0 and text.startswith(self._roots[index])
 
     def continues(self, text: str) -> bool:
         """Whether some key starts with `text`."""
@@ -57,6 +68,7 @@ class Table(Keys):
         self.entries = entries
         self.words = words  # a key that ends in a letter needs an edge after it
         self.at_edge = at_edge  # every key needs an edge before it
+        self.ascii_beginning = _ASCII_WORD if at_edge else _one_of(self.initials)
 
 
 class Phrases(Finder):
@@ -117,6 +129,25 @@ class Phrases(Finder):
         return scan_readings(
             lambda reading: self._scan_reading(reading, start, edges), text, start, self.alphabets
         )
+
+    def glance(self, text: str, start: int) -> int | None:
+        if not (_PLAIN.fullmatch(text, start) and text[start - 1 : start].isascii()):
+            return None
+        tail = text[start:]
+        if not self.exact:
+            if self.alphabets.may_be_imitated(text, start):
+                return None
+            tail = tail.lower().replace("\n", " ")
+        hold = len(text)
+        for table in self.tables:
+            for beginning in table.ascii_beginning.finditer(text, start):
+                at = beginning.start()
+                rest = tail[at - start :]
+                if table.has_prefix_of(rest):
+                    return None
+                if at < hold and table.continues(rest):
+                    hold = at
+        return hold
 
     def unfinished(self, text: str, start: int) -> Iterator[Match]:
         """Yields the beginnings of entries that the text ends with, from `start` on."""
@@ -244,6 +275,12 @@ def _folded_keys(text: str) -> list[str]:
         if converted != text:
             keys += folding.spellings(converted)
     return list(dict.fromkeys(keys))
+
+
+def _one_of(initials: set[str]) -> re.Pattern[str]:
+    """Returns a pattern for all the ASCII that may fold to one of some characters."""
+    characters = "".join(sorted(filter(str.isascii, initials)))
+    return re.compile(rf"[\n{re.escape(characters)}]", re.IGNORECASE)
 
 
 def _letters_in(text: str, view: Folded) -> set[str]:

@@ -102,7 +102,7 @@ class Goals:
         return [payment for goal in self._goals for payment in goal.payments(count)]
 
     def quotas(self, count: int) -> list[Quota]:
-        if self._checker.after(count).state.part != "answer":
+        if not self.shaping or self._checker.after(count).state.part != "answer":
             return []
         return [quota for goal in self.shaping if (quota := goal.quota(count))]
 
