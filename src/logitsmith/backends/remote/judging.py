@@ -8,6 +8,7 @@ from functools import partial
 from typing import ParamSpec, TypeVar
 
 P = ParamSpec("P")
+A = TypeVar("A")
 T = TypeVar("T")
 
 _TURN_SECONDS = 0.002  # on the loop, after which other replies get their turn
@@ -26,24 +27,33 @@ class Judging:
         self._is_slow = may_be_slow
         self._turn = asyncio.Lock()
         self._seconds = 0.0  # on the loop, in this turn
+        self._clock: Callable[[], float] = time.perf_counter
 
-    async def step(self, work: Callable[P, T], *arguments: P.args, **options: P.kwargs) -> T:
+    async def step(self, work: Callable[[A], T], argument: A) -> T:
         """Does the work for one token."""
         if self._is_slow:
-            return await self.whole(work, *arguments, **options)
+            return await self.whole(work, argument)
+        if self._seconds <= _TURN_SECONDS and not self._turn.locked():
+            return self._timed(work, argument)
         async with self._turn:
             if self._seconds > _TURN_SECONDS:
                 self._seconds = 0.0
                 await asyncio.sleep(0)
-            began = time.thread_time()
-            result = work(*arguments, **options)
-            seconds = time.thread_time() - began
-            self._seconds += seconds
-            self._is_slow = self._is_slow or seconds > _SLOW_SECONDS
-            return result
+            return self._timed(work, argument)
 
     async def whole(self, work: Callable[P, T], *arguments: P.args, **options: P.kwargs) -> T:
         """Does the work for a whole text, on a thread."""
         async with self._turn:
             loop = asyncio.get_running_loop()
             return await loop.run_in_executor(_THREADS, partial(work, *arguments, **options))
+
+    def _timed(self, work: Callable[[A], T], argument: A) -> T:
+        """The CPU's clock costs a system call, so it is read only once a step has seemed slow."""
+        began = self._clock()
+        result = work(argument)
+        seconds = self._clock() - began
+        self._seconds += seconds
+        if seconds > _SLOW_SECONDS:
+            self._is_slow = self._is_slow or self._clock is time.thread_time
+            self._clock = time.thread_time
+        return result

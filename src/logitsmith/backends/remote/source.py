@@ -55,6 +55,10 @@ class NeedPiece(NamedTuple):
     is_new: bool  # whether the last stream no longer fits, so that it takes a new request
 
 
+_NEXT_IN_STREAM = NeedPiece(is_new=False)
+_FROM_NEW_STREAM = NeedPiece(is_new=True)
+
+
 class NeedAlternatives(NamedTuple):
     """Asks for the `TopLogprobs` after a beginning of the text. The answer may be None."""
 
@@ -116,6 +120,7 @@ class UpstreamSource(TokenSource):
         self._lexicon = Lexicon()
         self._known = Alternatives(plan, part, sequence, self._lexicon, goals, random)
         self._stream_fits = True  # whether the upstream's stream still goes on from the text
+        self._has_left_stream = False  # ever
         self._settled = 0  # as it was when `stalls` began to count
         self._reason: FinishReason = "stop"  # for which the text is about to end
         self._deadline: int | None = None  # for its debts, once the model would rather end
@@ -150,13 +155,14 @@ class UpstreamSource(TokenSource):
             if self._sequence.dictated:
                 self._stream_fits = False
             if not self._stream_fits:
+                self._has_left_stream = True
                 own = yield from self._write_here()
                 if own is not None:
                     return own
                 self.stalls += 1
                 if self.stalls > 2 * self._most_stalls:  # replacements can undo each other for ever
                     return GiveUp(notices.OUT_OF_TRIES)
-            event = yield NeedPiece(is_new=not self._stream_fits)
+            event = yield _NEXT_IN_STREAM if self._stream_fits else _FROM_NEW_STREAM
             self._stream_fits = True
             if event.top is not None:
                 self._sequence.forks[len(self._sequence)].scores = event.top
@@ -337,7 +343,7 @@ class UpstreamSource(TokenSource):
             data=piece.text.encode(),
             ends=None if piece.text else self._reason,
             is_dictated=is_dictated,
-            is_bent=is_dictated or self._is_redrawn(),
+            is_bent=is_dictated or (self._has_left_stream and self._is_redrawn()),
             odds=odds,
             is_changed=is_drawn,
             piece=piece,

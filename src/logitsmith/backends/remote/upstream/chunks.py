@@ -62,7 +62,7 @@ class ChunkReader:
             delta = choice.get("delta") or choice.get("message") or {}
             extras.note_choice(choice)
             extras.note_delta(delta)
-            tokens = tokens_of(choice)
+            tokens = tokens_of(choice) if choice.get("logprobs") else ()
             thought, answer = self._texts_in(delta)
             answer = answer or choice.get("text") or ""
             if not (thought or answer):
@@ -113,6 +113,8 @@ class ChunkReader:
             text = self._half + text
             self._half = text[-1] if "\ud800" <= text[-1] <= "\udbff" else ""
             text = whole_text(text.removesuffix(self._half))
+        if not (tokens or self._textless):
+            return words_of(text, part)
         tokens = [*self._textless, *tokens]
         self._textless = []
         if "".join([token["token"] for token in tokens]) == text and all(map(_is_whole, tokens)):
@@ -139,6 +141,8 @@ def tokens_of(choice: Json) -> list[Json]:
 
 def words_of(text: str, part: Part) -> list[Piece]:
     """Cuts a text before each space, where any tokenizer would cut it too."""
+    if 0 < len(text) <= _LONGEST_PIECE and " " not in text[1:]:  # as nearly every chunk's is
+        return [Piece(text, part)]
     return [
         Piece(word[at : at + _LONGEST_PIECE], part)
         for word in _WORD_START.split(text)

@@ -4,7 +4,7 @@ import asyncio
 import json
 import ssl
 from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Mapping
-from contextlib import aclosing, asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager
 from functools import partial
 from typing import Any
 
@@ -93,23 +93,18 @@ class Connection:
             if response.content_type == "application/json":  # it was asked to stream, but did not
                 yield [self._parsed(await self.read(response))]
                 return
-            async with aclosing(self._payloads(response)) as reads:
-                async for payloads in reads:
-                    for objects in self._objects_in(payloads):
-                        yield objects
-
-    async def _payloads(self, response: aiohttp.ClientResponse) -> AsyncGenerator[list[bytes]]:
-        """Yields the JSON objects that each read finishes, without the key."""
-        parser = EventParser()
-        key = self.key.stream()
-        async for data in response.content.iter_chunked(_BYTES_AT_ONCE):
-            payloads = _payloads_of(parser.feed(data))
-            self._check_size(parser.pending_bytes, MAX_EVENT_BYTES)
-            yield key.cut(payloads) if key else payloads
-            if len(data) == _BYTES_AT_ONCE:
-                await asyncio.sleep(0)
-        last = list(filter(is_json, _payloads_of(parser.close())))  # it may have been cut off
-        yield key.cut(last) + key.finish() if key else last
+            parser = EventParser()
+            key = self.key.stream()
+            while data := await response.content.read(_BYTES_AT_ONCE):
+                payloads = _payloads_of(parser.feed(data))
+                self._check_size(parser.pending_bytes, MAX_EVENT_BYTES)
+                for objects in self._objects_in(key.cut(payloads) if key else payloads):
+                    yield objects
+                if len(data) == _BYTES_AT_ONCE:
+                    await asyncio.sleep(0)
+            last = list(filter(is_json, _payloads_of(parser.close())))  # it may have been cut off
+            for objects in self._objects_in(key.cut(last) + key.finish() if key else last):
+                yield objects
 
     async def lines(self, response: aiohttp.ClientResponse) -> AsyncGenerator[list[bytes]]:
         """Yields the lines that each read finishes, with their ends, and at last what is left."""

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from pydantic_core import from_json
 
 _LINE_END = re.compile(rb"\r\n|\n|\r")
+_USUAL_EVENT = re.compile(rb"data: (.*)\n\n")
 _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 
 
@@ -44,6 +45,9 @@ class EventParser:
 
     def feed(self, data: bytes) -> list[Event]:
         """Returns the events that some more bytes complete."""
+        is_between_events = not (self._line or self._data or self._name or self._follows_return)
+        if is_between_events and b"\r" not in data and (usual := _USUAL_EVENT.fullmatch(data)):
+            return [Event("", usual[1])]
         if self._follows_return:
             data = data.removeprefix(b"\n")
         self._follows_return = data.endswith(b"\r")

@@ -10,6 +10,9 @@ _KNOWN_IN_CHOICE = {"index", "delta", "message", "text", "logprobs", "finish_rea
 _KNOWN_IN_CHUNK = {"id", "object", "created", "model", "choices", "usage", "error", "logitsmith"}
 # These spell the upstream's own text in a way that no rule can judge, or are about its stream.
 _NEVER_KEPT = {"__verbose", "audio", "obfuscation", "prompt_progress", "prompt_logprobs"}
+_SKIPPED_IN_DELTA = _KNOWN_IN_DELTA | _NEVER_KEPT
+_SKIPPED_IN_CHOICE = _KNOWN_IN_CHOICE | _NEVER_KEPT
+_SKIPPED_IN_CHUNK = _KNOWN_IN_CHUNK | _NEVER_KEPT
 # These name a value, so each fragment of it repeats them.
 _LABELS = ("type", "format", "id", "index", "role", "name")
 # Our names for what Mistral has among the parts of a message's content.
@@ -42,19 +45,25 @@ class ExtraFields:
         """Whether it is signed, or could be yet. A part of the content is signed at its end."""
         return self._has_thinking_part or self.is_thought_signed
 
+    @property
+    def provider(self) -> str | None:
+        """The one that a gateway says it has chosen."""
+        provider = self._response.values.get("provider")
+        return provider if isinstance(provider, str) else None
+
     def collected(self) -> Extras:
         return Extras(self._message, self._choice.values, self._response.values)
 
     def note_chunk(self, chunk: Mapping[str, Any]) -> None:
-        for name in chunk.keys() - _KNOWN_IN_CHUNK - _NEVER_KEPT:
+        for name in chunk.keys() - _SKIPPED_IN_CHUNK:
             self._response.note(name, chunk[name])
 
     def note_choice(self, choice: Mapping[str, Any]) -> None:
-        for name in choice.keys() - _KNOWN_IN_CHOICE - _NEVER_KEPT:
+        for name in choice.keys() - _SKIPPED_IN_CHOICE:
             self._choice.note(name, choice[name])
 
     def note_delta(self, delta: Mapping[str, Any]) -> None:
-        for name in delta.keys() - _KNOWN_IN_DELTA - _NEVER_KEPT:
+        for name in delta.keys() - _SKIPPED_IN_DELTA:
             if delta[name] not in (None, "") and not _is_token_ids(name, delta[name]):
                 self._message[name] = accumulated(self._message.get(name), delta[name])
 
@@ -76,7 +85,11 @@ class _LastValues:
         self._changing: set[str] = set()
 
     def note(self, name: str, value: object) -> None:
-        if value is None or name in self._changing or _is_token_ids(name, value):
+        if value is None or name in self._changing:
+            return
+        if isinstance(value, str) and value == self.values.get(name):  # as a fingerprint is
+            return
+        if _is_token_ids(name, value):
             return
         if value in ({}, []) and name in self.values:  # as in Azure's last chunk
             return

@@ -178,8 +178,7 @@ class Route:
         if self._refused_styles:
             self._findings.learn(self._style)
         if request.handle and not self._provider:
-            provider = request.handle.extras.collected().response.get("provider")
-            self._provider = provider if isinstance(provider, str) else None
+            self._provider = request.handle.extras.provider
 
     async def _room_after(self, sent: UpstreamRequest) -> int | None:
         """Returns the rest of the context, if a reply with no limit must ask for that by number."""
