@@ -1,21 +1,35 @@
 """The likeliest tokens of a row of logits, which is all that most samplers ever look at."""
 
 import math
-from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from logitsmith.arrays import Ids, Logits
 
-FOLDS = 128  # a long row is folded into so many, whose columns' maxima give the floor
-_COARSE_FOLDS = 8  # folding takes two rounds, and the second folds the first one's maxima so often
+FOLDS = 16  # a long row is cut into so many, which are laid on top of each other
+_COARSE_FOLDS = 8  # the maxima of those columns are folded so often again, to find the floor
+_FEWEST_COLUMNS = 128
 
 
 class Shortlist(NamedTuple):
     """Tokens with their logits, the best first and ties by id. No other is above the `floor`."""
 
     ids: Ids
+    logits: Logits
+    floor: float
+
+
+class Columns(NamedTuple):
+    """Those of a folded row that have a logit above a floor.
+
+    Attributes:
+        numbers: Ascending. Each is also the id of its first token.
+        logits: A line for each fold.
+        floor: About as many logits as were wanted are above it.
+    """
+
+    numbers: Ids
     logits: Logits
     floor: float
 
@@ -30,28 +44,41 @@ def likeliest(row: Logits, size: int) -> Shortlist | None:
     if not is_worth_folding(len(row), size):
         floor = _floor_of(row.copy(), size)
         return None if floor is None else _ranked(row, (row > floor).nonzero()[0], floor)
-    peaks = np.empty(len(row) // FOLDS * _COARSE_FOLDS, np.float32)
-    fold(row, peaks)
-    floor = _floor_of(np.maximum.reduce(peaks.reshape(_COARSE_FOLDS, -1)), size)
-    if floor is None:
+    columns = best_columns(row, size)
+    if columns is None:
         return None
-    ids = ((peaks > floor).nonzero()[0] + _fold_starts(len(row), len(peaks))).ravel()
-    if len(row) % FOLDS:
-        ids = ids[ids < len(row)]
-    return _ranked(row, ids[row.take(ids) > floor], floor)
+    folds, places = (columns.logits > columns.floor).nonzero()
+    return _ranked(row, folds * fold_length(len(row)) + columns.numbers[places], columns.floor)
 
 
 def is_worth_folding(length: int, size: int) -> bool:
-    """Whether a row that is folded `FOLDS` times has far more columns than tokens are wanted."""
-    return length // FOLDS >= max(4 * size, FOLDS)
+    """Whether a row that is folded twice still has far more columns than tokens are wanted."""
+    return length // (FOLDS * _COARSE_FOLDS) >= max(4 * size, _FEWEST_COLUMNS)
 
 
-def fold(row: Logits, peaks: Logits) -> None:
-    """Cuts a row into folds as long as `peaks`, and writes there the maximum of each column."""
-    folds, rest = divmod(len(row), len(peaks))
-    np.maximum.reduce(row[: len(row) - rest].reshape(folds, len(peaks)), out=peaks)
+def fold_length(length: int) -> int:
+    """Returns that of each fold of a row. The last one may lack a few logits."""
+    return -(-length // (FOLDS * _COARSE_FOLDS)) * _COARSE_FOLDS
+
+
+def best_columns(row: Logits, size: int) -> Columns | None:
+    """Does all the work on a long row while that is in the CPU's cache. None is for NaN or +inf."""
+    length = fold_length(len(row))
+    whole, rest = divmod(len(row), length)
+    folds = row[: len(row) - rest].reshape(whole, length)
+    peaks = np.maximum.reduce(folds)
     if rest:
-        np.maximum(peaks[:rest], row[-rest:], out=peaks[:rest])
+        last_fold = np.full((1, length), -np.inf, np.float32)
+        last_fold[0, :rest] = row[-rest:]
+        np.maximum(peaks, last_fold[0], out=peaks)
+    floor = _floor_of(np.maximum.reduce(peaks.reshape(_COARSE_FOLDS, -1)), size)
+    if floor is None:
+        return None
+    numbers = (peaks > floor).nonzero()[0]
+    logits = folds.take(numbers, axis=1)
+    if rest:
+        logits = np.concatenate([logits, last_fold.take(numbers, axis=1)])
+    return Columns(numbers, logits, floor)
 
 
 def of_tokens(row: Logits, ids: Ids) -> Shortlist | None:
@@ -64,16 +91,11 @@ def _floor_of(values: Logits, size: int) -> float | None:
     """Returns the largest value after the first `size`, and reorders the array."""
     rank = max(len(values) - size - 1, 0)
     values.partition(rank)  # NaN goes to the end
-    return float(values[rank]) if np.maximum.reduce(values[rank:]) < math.inf else None
+    best = values[rank:]
+    return best.item(0) if best[best.argmax()] < math.inf else None
 
 
 def _ranked(row: Logits, ids: Ids, floor: float) -> Shortlist:
     logits = row.take(ids)
     order = (-logits).argsort(kind="stable")
     return Shortlist(ids.take(order), logits.take(order), floor)
-
-
-@lru_cache(maxsize=8)
-def _fold_starts(length: int, columns: int) -> Ids:
-    """Returns where each fold begins, as a column."""
-    return np.arange(0, length, columns)[:, None]

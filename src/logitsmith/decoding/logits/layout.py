@@ -1,6 +1,7 @@
 """The structure that one request's replies can have: a thought, an answer and tool calls."""
 
 from collections.abc import Callable, Mapping
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 from logitsmith.api.parts import Part
@@ -100,7 +101,7 @@ class Layout:
             if not is_blocked(marker):
                 self.start.exits[marker] = self.start
 
-    @property
+    @cached_property
     def is_plain(self) -> bool:
         """Whether a reply is one section, with no marker in it."""
         return self.start.part == "answer" and not (self.start.exits or self.start.first)

@@ -4,6 +4,8 @@ It does only what takes tokens out or lowers them, so that no token beyond the s
 matter. At any other position it declines, and the row is used. The draw is the same either way.
 """
 
+import math
+
 import numpy as np
 
 from logitsmith.arrays import Ids, Mask
@@ -63,13 +65,16 @@ class Narrowing:
             return None
         ids = listed.ids
         fork = self._sequence.forks[position]
-        unwanted = [*fork.forbidden, *guide.unwanted(position)]
-        if state.part == "answer" and not self._goals.may_end(position):
-            unwanted.append(plan.vocabulary.ends)
         listed_ids = ids.tolist()
-        unwanted = [tokens for tokens in unwanted if _may_overlap(listed_ids, tokens)]
+        unwanted = [*fork.forbidden, *guide.unwanted(position)]
+        if unwanted:
+            unwanted = [tokens for tokens in unwanted if _may_overlap(listed_ids, tokens)]
+        has_special = not plan.special_tokens.isdisjoint(listed_ids)
+        has_end = has_special and not plan.vocabulary.end_ids.isdisjoint(listed_ids)
+        if has_end and state.part == "answer" and not self._goals.may_end(position):
+            unwanted.append(plan.vocabulary.ends)
         is_ruled = unwanted or fork.lowered or allowed is not None or plan.has_token_rules
-        if not is_ruled and len(ids) and plan.never_first.isdisjoint(listed_ids):
+        if listed_ids and not (is_ruled or has_special):
             return Candidates(listed.logits.copy(), ids, ranked=True, floor=listed.floor)
         logits = listed.logits + plan.bias_as_text(state.part, state.in_call).take(ids)
         if allowed is not None:
@@ -87,14 +92,15 @@ class Narrowing:
         return Candidates(logits, ids, is_ranked, listed.floor)
 
     def _shortlist(self, scores: Scores, allowed: Mask | None) -> shortlist.Shortlist | None:
-        count = len(self._plan.vocabulary) if allowed is None else int(np.count_nonzero(allowed))
-        self.is_narrow = allowed is not None and count <= NARROW
-        self.is_wide = allowed is None or count > _FEW
+        count = math.inf if allowed is None else int(np.count_nonzero(allowed))
+        self.is_narrow = count <= NARROW
+        self.is_wide = count > _FEW
         row = scores.row
         if row is None:
             return scores.shortlist
         if allowed is not None and not self.is_wide and len(row) >= len(allowed):
-            scores.shortlist = shortlist.of_tokens(row, allowed.nonzero()[0])
+            if not (scores.shortlist and scores.shortlist.floor == -math.inf):  # not on a redraw
+                scores.shortlist = shortlist.of_tokens(row, allowed.nonzero()[0])
         elif scores.shortlist is None and (size := self._plan.shortlist_size):
             scores.shortlist = shortlist.likeliest(row[: len(self._plan.vocabulary)], size)
         return scores.shortlist

@@ -163,12 +163,12 @@ class LocalPlan:
             self._check_first_step(possible)
 
     @cached_property
-    def never_first(self) -> frozenset[int]:
-        """The tokens that are not drawn after a whole character, even where there is no rule."""
+    def special_tokens(self) -> frozenset[int]:
+        """Those that may be ruled out where there is no rule: the ends, and what is never text."""
         bias = self.bias_as_text(None, in_call=False)
         return self.vocabulary.cache.get(
             (frozenset, self.suppressed.tobytes()),
-            lambda: frozenset(np.flatnonzero(bias).tolist()),
+            lambda: self.vocabulary.end_ids.union(np.flatnonzero(bias).tolist()),
             lambda tokens: 100 * len(tokens),
         )
 

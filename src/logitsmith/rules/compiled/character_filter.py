@@ -85,7 +85,7 @@ class CharacterFilter:
 
     def continuations(self, pending: bytes) -> Continuations:
         """Returns the tokens that may follow the `pending` bytes of a character."""
-        return self._cache.get(pending, lambda: self._find(pending), lambda c: 50 * len(c.ids))
+        return self._cache.get(pending, lambda: self._find(pending), _weight_of)
 
     def effect_on_split(self, steps: Iterable[tuple[bytes, int]]) -> Effect | None:
         """Returns what to do with a character that is being written in several tokens.
@@ -113,7 +113,9 @@ class CharacterFilter:
                 bias[fragment.id] += self._settled(fragment.tail, fragment.id)
 
     def _find(self, pending: bytes) -> Continuations:
-        fits = [f for f in self._tokens.fragments if self.valid[f.id] and _fits(pending, f)]
+        room = utf8.missing(pending)
+        short = (f for f in self._tokens.fragments if 0 < len(f.head) <= room)
+        fits = [f for f in short if _fits(pending, room, f) and self.valid[f.id]]
         banned = {f.id for f in fits if not self._can_become_allowed(pending + f.head, f.id)}
         if self._leads_only_to_listed(pending):  # then masking forces a wanted character, not junk
             fits = [f for f in fits if f.id not in banned]
@@ -150,9 +152,12 @@ def utf8_filter(vocabulary: TokenTable) -> CharacterFilter:
     return CharacterFilter(vocabulary, CharacterRules())
 
 
-def _fits(pending: bytes, fragment: Fragment) -> bool:
-    """Whether the token's first bytes validly continue the pending ones."""
-    room = utf8.missing(pending) - len(fragment.head)
-    if not fragment.head or room < 0 or (room and (fragment.body or fragment.tail)):
+def _weight_of(continuations: Continuations) -> int:
+    return continuations.ids.nbytes + continuations.bias.nbytes + 100 * len(continuations.banned)
+
+
+def _fits(pending: bytes, room: int, fragment: Fragment) -> bool:
+    """Whether the token's first bytes validly continue the pending ones, which lack `room` more."""
+    if len(fragment.head) < room and (fragment.body or fragment.tail):
         return False
     return utf8.is_encodable(utf8.completions(pending + fragment.head))

@@ -1,7 +1,7 @@
 """Where a rule probably does not do what its author meant."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, islice
+from itertools import chain, filterfalse, islice
 
 from logitsmith.arrays import NO_IDS, Ids, Mask
 from logitsmith.checking.disclosure import is_visible
@@ -100,7 +100,7 @@ def of_spellings(
     """Yields a code and a message where words match less, or more, than their author may think."""
     if rule.shift >= 0:
         return
-    foreign = [word for word in words if not word.isascii()]
+    foreign = list(filterfalse(str.isascii, words))
     if korean := [word for word in foreign if "가" <= word[-1] <= "힣"]:
         cause = "is missed when a particle follows it, which is usual in Korean"
         yield "misses_particles", f"{listed(korean, 3)} {cause}. Use substrings."

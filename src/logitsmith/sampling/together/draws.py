@@ -40,8 +40,8 @@ def draws(entrants: Sequence[Entrant], vocabulary_size: int) -> list[int]:
     ids = np.zeros(is_given.shape, np.intp)
     ids[is_given] = np.concatenate([candidates.ids for candidates in given])
 
-    cuts = np.array([entrant.cuts for entrant in entrants])
-    top_k, top_p, log_min_p, scale = np.hsplit(cuts, cuts.shape[1])  # a column each
+    cuts = np.array([*zip(*(entrant.cuts for entrant in entrants), strict=True)])
+    top_k, top_p, log_min_p, scale = cuts[:, :, None]  # a column each
     logits[ranks >= top_k] = -np.inf
     is_kept = _in_nucleus(logits, top_p)
     is_kept &= logits >= (logits[:, :1] + log_min_p).astype(np.float32)
