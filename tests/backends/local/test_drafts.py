@@ -11,7 +11,7 @@ import pytest
 
 from logitsmith import Model, RequestError, Rules
 from logitsmith.backends.local.drafts import StepCosts, lengths_that_pay
-from logitsmith.decoding.speculation.drafter import Draft
+from logitsmith.decoding.speculation.drafter import Draft, Drafter
 from logitsmith.engines.engine import Resources
 from logitsmith.engines.loading import start_engine
 
@@ -59,6 +59,21 @@ def test_a_copy_of_the_prompt_takes_few_steps():
         assert steps_for(plain, prompt, corrected) > 40
         stats = drafting._backend.stats()
         assert 30 < stats.accepted < stats.drafted
+
+
+@pytest.mark.parametrize(
+    ("written", "meant"),
+    [("harbr", "harbour"), ("by the very noon", "by noon"), ("has risen", "had risen")],
+)
+def test_a_copy_goes_on_at_once_after_an_edit(monkeypatch, written, meant):
+    def steps():
+        prompt = f"Correct this:\n{PARAGRAPH.replace(meant, written)}\nCorrected:\n"
+        with reciting(PARAGRAPH) as model:
+            return steps_for(model, prompt, PARAGRAPH)
+
+    resumed = steps()
+    monkeypatch.setattr(Drafter, "_after_edit", lambda _: None)
+    assert resumed < steps()
 
 
 @pytest.mark.parametrize(
@@ -237,6 +252,23 @@ def test_a_machine_that_slows_down_leaves_the_costs_as_they_were():
     for size, seconds in [(1, 10)] * 5 + [(4, 30)] * 2:
         costs.record(1, size, seconds)
         assert costs.relative(1, 4) == 3
+
+
+def test_a_slow_spell_is_not_blamed_on_the_size_that_is_in_use():
+    costs = measured(n1=1, n4=2)
+    for _ in range(10):
+        costs.record(1, 4, 5)
+    assert costs.relative(1, 4) == 2
+
+
+@pytest.mark.parametrize(("four", "sixteen"), [(2.5, 8.5), (1, 1)])
+def test_a_size_that_was_never_tried_is_guessed_from_the_smaller_ones(four, sixteen):
+    assert measured(n1=1, n4=four).relative(1, 16) == sixteen
+
+
+def test_a_longer_draft_must_win_by_a_margin():
+    costs = measured(n1=1, n2=2, n3=3, n4=2, n8=3.9)
+    assert lengths_that_pay([likely(1, 7)], costs, 7, can_crop=True) == [3]
 
 
 def test_the_scheduler_times_its_steps():

@@ -11,12 +11,14 @@ from statistics import median_low
 
 from logitsmith.decoding.speculation.drafter import Draft
 
-_MARGIN = 1.05  # by which drafting must be expected to win
+_MARGIN = 1.05  # by which a longer step must be expected to win
 _DRAFTING_SHARE = 0.02  # of the engine's time, that may go to drafts which come to nothing
 _MOST_SAVED_UP = 4  # steps
 _TILE = 4  # tokens that kernels take together; a long draft fills whole tiles
 _MOST_PADDING = 2  # tokens
 _MOST_SAMPLES = 5  # of each size of step
+_FIRST_TRIES = 2  # of a size, which count however long ago the last plain step was
+_IN_A_ROW = 4  # steps; plain ones that are further apart are not pooled
 _LIFETIME = 1024  # steps, after which a size is measured again
 _PLAIN_LIFETIME = 32  # for a step without drafts, with which the others are compared
 
@@ -32,8 +34,8 @@ class _Samples:
 class StepCosts:
     """What a step with drafts costs, as a multiple of a plain one for the same number of replies.
 
-    A machine's speed drifts and a step slows as its context grows, so each time is compared with
-    the plain steps just before it.
+    A machine's speed drifts and a step slows as its context grows, so a time counts only if a plain
+    step came just before it. Otherwise a slow spell would be blamed on the size that is in use.
     """
 
     def __init__(self) -> None:
@@ -46,10 +48,12 @@ class StepCosts:
         """Notes the time of a step of `size` tokens that read no prompt."""
         self._clock += 1
         if size == replies:
-            self._add(self._seconds, replies, seconds, 2 * _PLAIN_LIFETIME)
+            self._add(self._seconds, replies, seconds, _IN_A_ROW)
         elif plain := self._seconds.get(replies):
             ratios = self._ratios.setdefault(replies, {})
-            self._add(ratios, size, seconds / median_low(plain.values), _LIFETIME)
+            is_new = len(self._fresh(ratios.get(size), _LIFETIME)) < _FIRST_TRIES
+            if is_new or plain.taken_at == self._clock - 1:
+                self._add(ratios, size, seconds / median_low(plain.values), _LIFETIME)
 
     def may_draft(self) -> bool:
         """Whether the host has time to work out drafts: a small share, and what they have saved."""
@@ -70,12 +74,23 @@ class StepCosts:
         ratios = self._ratios.get(replies, {})
         values = self._fresh(ratios.get(size), _LIFETIME)
         if len(values) < _MOST_SAMPLES:
-            guess = math.sqrt(size / replies)
-            for other_size, samples in ratios.items():  # a step costs no more than a larger one
-                if other_size > size and self._fresh(samples, _LIFETIME):
-                    guess = min(guess, median_low(samples.values))
-            values = [*values, guess]
+            values = [*values, self._guess(replies, size)]
         return max(median_low(values), 1)
+
+    def _guess(self, replies: int, size: int) -> float:
+        """Beyond a whole tile each token is taken to cost what those in it did."""
+        measured = {
+            other: median_low(values)
+            for other, samples in self._ratios.get(replies, {}).items()
+            if (values := self._fresh(samples, _LIFETIME))
+        }
+        guess = math.sqrt(size / replies)
+        smaller = [other for other in measured if other < size and not other % _TILE]
+        if smaller:
+            tiled = max(smaller)
+            guess = 1 + (measured[tiled] - 1) * (size - replies) / (tiled - replies)
+        larger = (cost for other, cost in measured.items() if other > size)
+        return min([guess, *larger])  # a step costs no more than a larger one
 
     def _add(self, table: dict[int, _Samples], key: int, value: float, lifetime: int) -> None:
         if not self._fresh(table.get(key), lifetime):
@@ -130,5 +145,5 @@ def lengths_that_pay(
         speed = expected_tokens / cost
         if speed > best_speed:
             best = list(lengths)
-            best_speed = speed
+            best_speed = speed * _MARGIN
     return best

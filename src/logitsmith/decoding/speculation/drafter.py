@@ -20,6 +20,7 @@ from logitsmith.decoding.logits.masks import NARROW
 from logitsmith.decoding.logits.plan import LocalPlan
 from logitsmith.decoding.logits.reply import LocalReply
 from logitsmith.decoding.speculation import ngrams
+from logitsmith.decoding.speculation.edits import LONGEST_EDIT, Edit, after_edit
 from logitsmith.errors import RequestError
 from logitsmith.text import utf8
 
@@ -27,9 +28,10 @@ MAX_DRAFT = 15  # tokens
 _LEAST_ODDS = 0.2  # that a draft is right so far; below them, it goes no further
 _FIXED_TOKENS = 2  # of a fixed text, after which it is plain how the tokenizer would begin it
 _RECENT = 64  # tokens, in which the habits of its syntax are looked for
+_COPYING = 4  # tokens in a row that show a reply to be copying a text
 _PRIOR_TRIES = 8  # that a rate is worth before any guess has been tried
 # How often each kind of guess is taken to be right, until some have been tried.
-_PRIORS = {"dictated": 0.99, "fixed": 0.9, "syntax": 0.8} | {
+_PRIORS = {"dictated": 0.99, "fixed": 0.9, "syntax": 0.8, "rejoined": 0.85, "replaced": 0.7} | {
     f"{n}-gram": n / (n + 3) for n in ngrams.LENGTHS
 }
 
@@ -42,10 +44,11 @@ class Draft(NamedTuple):
 
 
 class Guess(NamedTuple):
-    """A token, and the kind of evidence for it."""
+    """A token, the kind of evidence for it, and in a text that is being copied, all from it on."""
 
     token: int
     kind: str
+    source: str = ""
 
 
 class Acceptance:
@@ -83,6 +86,7 @@ class Drafter:
         self._context = sources
         self._settled = 0  # of the reply's tokens, which the context has too
         self._open: deque[tuple[int, Guess]] = deque()  # each with its position
+        self._edit: Edit | None = None  # the last
         self._has_given_up = False
 
     def draft(self, room: int) -> Draft:
@@ -118,6 +122,8 @@ class Drafter:
         self._acceptance.record(guess.kind, is_right)
         if not is_right:
             self._open.clear()
+            if guess.source:
+                self._edit = Edit(position, guess.source)
 
     def _guesses(self, drafted: list[int]) -> Iterator[Guess]:
         """Yields the next token after `drafted`, to which the caller adds each one."""
@@ -135,12 +141,12 @@ class Drafter:
         self._context += ngrams.as_text(sequence.tokens[self._settled : sequence.settled])
         self._settled = sequence.settled
         context = self._context + ngrams.as_text(sequence.tokens[self._settled :])
-        length = 0
-        copied = ""
+        length, copied = ngrams.lookup(context)
+        guess = _from_copy(length, copied)
+        if length < _COPYING and (resumed := self._after_edit()):
+            guess, copied = resumed
+            length = ngrams.LENGTHS[-1]
         while True:
-            if not copied:
-                length, copied = ngrams.lookup(context + ngrams.as_text(drafted))
-            guess = Guess(ord(copied[0]), _ngram_kind(length)) if copied else None
             if self._plan.has_grammar:
                 guess = self._in_grammar(guess, drafted)
             if not guess or guess.token in vocabulary.control_ids:
@@ -148,6 +154,17 @@ class Drafter:
             yield guess
             length += 1
             copied = copied[1:] if copied[:1] == chr(guess.token) else ""
+            if not copied:
+                length, copied = ngrams.lookup(context + ngrams.as_text(drafted))
+            guess = _from_copy(length, copied)
+
+    def _after_edit(self) -> tuple[Guess, str] | None:
+        """Returns a guess and all that is copied from it on, if a copy has just been edited."""
+        written = self._sequence.tokens[self._edit.position :] if self._edit else []
+        if not (self._edit and 0 < len(written) <= LONGEST_EDIT):
+            return None
+        kind, copied = after_edit(self._edit, ngrams.as_text(written), self._plan.vocabulary)
+        return (Guess(ord(copied[0]), kind), copied) if copied else None
 
     def _in_grammar(self, guess: Guess | None, drafted: list[int]) -> Guess | None:
         """Corrects a guess by the grammar, if one is in force."""
@@ -211,5 +228,9 @@ class Drafter:
         return len(tokens)
 
 
-def _ngram_kind(length: int) -> str:
-    return f"{ngrams.LENGTHS[bisect_right(ngrams.LENGTHS, length) - 1]}-gram"
+def _from_copy(length: int, copied: str) -> Guess | None:
+    """Returns the guess that an n-gram of some length gives, which these tokens followed."""
+    if not copied:
+        return None
+    kind = f"{ngrams.LENGTHS[bisect_right(ngrams.LENGTHS, length) - 1]}-gram"
+    return Guess(ord(copied[0]), kind, copied if length >= _COPYING else "")
