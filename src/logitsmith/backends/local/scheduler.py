@@ -4,14 +4,14 @@ import logging
 import os
 import threading
 import time
-from collections import Counter, deque
 
 import numpy as np
 
 from logitsmith.arrays import Logits
 from logitsmith.backends.backend import Stats, reportable
+from logitsmith.backends.local.admission import Admission
 from logitsmith.backends.local.drafts import StepCosts, lengths_that_pay
-from logitsmith.backends.local.job import Following, LocalJob, Paused, Task
+from logitsmith.backends.local.job import Following, LocalJob, Task
 from logitsmith.backends.local.outbox import Outbox
 from logitsmith.backends.local.prefixes import Slot, common_length
 from logitsmith.backends.local.slots import Slots
@@ -24,9 +24,6 @@ from logitsmith.sampling.together import FEWEST_ROWS
 
 _LOG = logging.getLogger("logitsmith")
 _CHUNK_BESIDE_REPLIES = 128  # prompt tokens a step, while other replies are waiting for theirs
-_WORTH_WAITING = 32  # tokens that a prompt shares with one that is still being read
-_PAUSE_SECONDS = 0.1  # for which it sleeps while every task is paused; a job may be cancelled
-_TASKS_IN_A_TURN = 8  # with fewer, jobs would push each other's prompts out of the caches
 
 
 class Scheduler:
@@ -43,21 +40,15 @@ class Scheduler:
         self._tokens_read = 0
         self._drafted = 0
         self._accepted = 0
-        self.failure: GenerationError | None = None  # why it takes no more jobs
         self._slots = Slots(engine, cache_bytes)
-        self._arrivals: list[LocalJob] = []
-        self._alone: LocalJob | None = None  # a repeatable job that has the engine to itself
-        self._jobs: dict[LocalJob, deque[Task]] = {}  # in their turns, each with its waiting tasks
-        self._pauses = 0  # tasks that wait for a user's detector, or have not been resumed yet
-        self._answered: list[tuple[LocalJob, Paused]] = []  # tasks that can go on
         self._outbox = Outbox()
+        self._admission = Admission(self._slots, self._outbox)
         self._masks = ParallelMasks()
         self._finished: dict[Slot, Following | Exception] = {}  # while a step was running
         self._drafts = drafts
         self._may_draft = drafts  # in the next step
         self._hidden = 0.0  # seconds of the host's work while the last step ran
         self._drafting = 0.0  # seconds, for the last step
-        self._changed = threading.Condition()
         self._process = os.getpid()
         self._thread = threading.Thread(target=self._run, name="logitsmith-engine", daemon=True)
         self._thread.start()
@@ -67,22 +58,16 @@ class Scheduler:
             raise GenerationError("A processor cannot call the model that is running it.")
         if os.getpid() != self._process:
             raise GenerationError("A model does not survive a fork. Load it in the new process.")
-        with self._changed:
-            self.check_open()
-            self._arrivals.append(job)
-            self._changed.notify()
+        self._admission.submit(job)
 
     def check_open(self) -> None:
-        if self.failure:
-            raise GenerationError(str(self.failure), code=self.failure.code)
+        self._admission.check_open()
 
     def stats(self) -> Stats:
-        with self._changed:
-            running = {job for _, job, _ in self._slots.busy()}
-            waiting = {job for job in [*self._jobs, *self._arrivals] if not job.is_over} - running
+        running, queued = self._admission.count()
         return Stats(
-            running=len(running),
-            queued=len(waiting),
+            running=running,
+            queued=queued,
             steps=self._steps,
             tokens_read=self._tokens_read,
             cache_bytes=self._slots.host.nbytes,
@@ -92,142 +77,22 @@ class Scheduler:
 
     def close(self) -> None:
         """Fails the jobs that are left, and frees the engine."""
-        with self._changed:
-            self.failure = self.failure or GenerationError("The model is closed.", code="closed")
-            self._changed.notify()
+        self._admission.close(GenerationError("The model is closed.", code="closed"))
         if threading.current_thread() is not self._thread:
             self._thread.join()
 
     def _run(self) -> None:
         try:
-            while self._admit():
+            while self._admission.admit():
                 self._step()
         except BaseException:
             _LOG.exception("The engine's thread died")
             message = "The engine has stopped. Load the model again, or restart the server."
-            self.failure = GenerationError(message, code="engine_stopped")
+            self._admission.close(GenerationError(message, code="engine_stopped"))
         finally:
             self._outbox.flush()
-            with self._changed:
-                for job in [*self._jobs, *self._arrivals]:
-                    job.end(self.failure)
-                self._jobs = {}
-                self._arrivals = []
+            self._admission.fail_all()
             self.engine.close()
-
-    def _admit(self) -> bool:
-        """Waits for work and gives free slots to waiting tasks. Returns False once it is closed."""
-        while True:
-            for slot, job, _ in self._slots.busy():
-                if job.is_over:
-                    slot.work = None
-            if not self._slots.busy():  # no step will send what is waiting
-                self._outbox.flush()
-            with self._changed:
-                self._jobs = {job: tasks for job, tasks in self._jobs.items() if not job.is_over}
-                self._changed.wait_for(lambda: self._jobs or self._arrivals or self.failure)
-                if self.failure:
-                    return False
-                while self._arrivals:
-                    job = self._arrivals.pop(0)
-                    self._jobs[job] = deque(job.tasks)
-                    job.open_tasks = len(job.tasks)
-            while self._answered:
-                self._resume(*self._answered.pop(0))
-            self._fill_slots()  # outside the lock, since swapping a cache can take a second
-            if self._slots.busy():
-                return True
-            self._outbox.flush()
-            if self._pauses:
-                with self._changed:
-                    self._changed.wait_for(
-                        lambda: self._answered or self._arrivals or self.failure, _PAUSE_SECONDS
-                    )
-
-    def _without_paused(self, job: LocalJob, following: Following) -> list[Task]:
-        """Returns the tasks that need a slot. Each of the others gets a thread to wait on."""
-        tasks = []
-        for task in following:
-            if isinstance(task, Paused):
-                self._pauses += 1
-                threading.Thread(target=self._await, args=[job, task], daemon=True).start()
-            else:
-                tasks.append(task)
-        return tasks
-
-    def _await(self, job: LocalJob, task: Paused) -> None:
-        try:
-            task.wait()
-        except Exception as error:
-            job.end(reportable(error))
-        with self._changed:
-            self._answered.append((job, task))
-            self._changed.notify()
-
-    def _resume(self, job: LocalJob, task: Paused) -> None:
-        """What follows from the task goes first in line, while a slot still has its cache."""
-        self._pauses -= 1
-        if job.is_over:
-            return
-        try:
-            following = task.resume(self._outbox.emit_for(job))
-            self._jobs[job].extendleft(self._without_paused(job, following))
-        except Exception as error:
-            job.end(reportable(error))
-            return
-        job.open_tasks += len(following) - 1
-        if not job.open_tasks:
-            self._outbox.end(job)
-
-    def _fill_slots(self) -> None:
-        """A free slot goes to the job that holds the fewest, so that none keeps others out."""
-        if self._alone not in self._jobs:
-            self._alone = None
-        jobs = [self._alone] if self._alone else self._jobs
-        ready = [job for job in jobs if self._jobs[job] and not job.is_over]
-        if not ready:  # nearly every step
-            return
-        held = Counter(job for _, job, _ in self._slots.busy())
-        deferred = 0
-        while ready and self._slots.has_room() and deferred < self.engine.slots:
-            job = min(ready, key=held.__getitem__)
-            tasks = self._jobs[job]
-            if job.repeatable:  # none starts until the running tasks have ended
-                if not self._slots.busy():
-                    self._alone = job
-                    self._start(job, tasks.popleft())
-                return
-            must_wait = self._is_being_read(tasks[0], job.cache_owner)
-            if must_wait:
-                deferred += 1
-            else:
-                self._start(job, tasks.popleft())
-                held[job] += 1
-            if must_wait or not tasks or job.is_over:
-                ready.remove(job)
-
-    def _start(self, job: LocalJob, task: Task) -> None:
-        try:
-            slot = self._slots.assign(job, task)
-        except Exception as error:
-            job.end(reportable(error))
-            return
-        if task in job.tasks:  # a prompt, and not a task that forked from one
-            job.cached_tokens += slot.length
-        job.started_tasks += 1
-        if job.started_tasks % _TASKS_IN_A_TURN == 0:
-            with self._changed:
-                self._jobs[job] = self._jobs.pop(job)  # its turn is over, so it goes last
-
-    def _is_being_read(self, task: Task, owner: str) -> bool:
-        """Whether another slot is about to have a long prefix of this task to copy."""
-        reusable = task.tokens[: task.wanted]
-        coming = [
-            common_length(other.tokens, reusable)
-            for slot, _, other in self._slots.busy()
-            if slot.owner == owner and len(other.tokens) - slot.length >= _WORTH_WAITING
-        ]
-        return bool(coming) and max(coming) - self._slots.cached(reusable, owner) >= _WORTH_WAITING
 
     def _step(self) -> None:
         feeds = self._plan_batch()
@@ -412,10 +277,8 @@ class Scheduler:
             return False
         assert slot.work is not None
         job, task = slot.work
-        if len(following) == 1 and following[0] is task and len(task.tokens) == slot.length:
-            start = min(slot.settled, slot.length - 1)
-            if task.tokens[start:].tobytes() == slot.buffer[start : slot.length].tobytes():
-                return True
+        if len(task.tokens) == slot.length and _only_goes_on(slot, task, following):
+            return True
         self._go_on(slot, job, task, following)
         return False
 
@@ -457,13 +320,15 @@ class Scheduler:
             drafted = slot.tokens[undrafted:]
             self._drafted += len(drafted)
             self._accepted += common_length(drafted, task.tokens[undrafted:])
-        if not task.is_unfinished:
+        if task.is_unfinished:
+            return
+        if not (task.wanted >= slot.length and _only_goes_on(slot, task, following)):
             self._go_on(slot, job, task, following)
 
     def _go_on(self, slot: Slot, job: LocalJob, task: Task, taken: Following) -> None:
         """The first task that follows from one keeps its slot, with what it still begins with."""
         try:
-            following = self._without_paused(job, taken)
+            following = self._admission.without_paused(job, taken)
             if len(following) > 1:
                 self._slots.checkpoint(slot, job, task)
             if following:
@@ -479,7 +344,7 @@ class Scheduler:
         job.open_tasks += len(taken) - 1
         slot.work = (job, following[0]) if following else None
         # The others go first in line, so that they get the prompt's cache before it is replaced.
-        self._jobs[job].extendleft(reversed(following[1:]))
+        self._admission.put_first(job, following[1:])
         if not job.open_tasks:
             self._outbox.end(job)
 
@@ -489,6 +354,14 @@ class Scheduler:
             job, _ = slot.work
             slot.work = None
             self._outbox.end(job, reportable(error))
+
+
+def _only_goes_on(slot: Slot, task: Task, following: Following) -> bool:
+    """Whether a task is followed by itself alone, and still has all that its slot has read."""
+    if len(following) != 1 or following[0] is not task:
+        return False
+    unsettled = slice(min(slot.settled, slot.length - 1), slot.length)
+    return task.tokens[unsettled].tobytes() == slot.buffer[unsettled].tobytes()
 
 
 class _DecodeError(Exception):
