@@ -22,6 +22,9 @@ let revision = null; // of the stored form that the next edit replaces: the time
 let shownAt = Infinity; // the revision before which going back looks
 const writtenHere = new Set(); // revisions; an edit replaces no form that another tab may be showing
 const inMemory = new Map(); // by their revisions, the forms that the storage would not take
+let parsed = new Map(); // the stored forms, by their items' names
+
+addEventListener("storage", ({ key }) => parsed.delete(key)); // another tab has written it
 
 export function restore(firstExample) {
   migrate();
@@ -122,10 +125,11 @@ function migrate() {
   forms.forEach((form, revision) => keep({ ...form, revision }));
 }
 
+/** Each item is parsed once, since this runs at every keystroke and a list can take megabytes. */
 function storedForms() {
-  const names = attempt(() => Object.keys(localStorage)) ?? [];
-  const forms = names.filter((name) => name.startsWith(FORM)).map((name) => read("localStorage", name));
-  forms.push(...inMemory.values());
+  const names = (attempt(() => Object.keys(localStorage)) ?? []).filter((name) => name.startsWith(FORM));
+  parsed = new Map(names.map((name) => [name, parsed.get(name) ?? read("localStorage", name)]));
+  const forms = [...parsed.values(), ...inMemory.values()];
   return forms.filter((form) => form?.fields).sort((one, other) => one.revision - other.revision);
 }
 
@@ -140,6 +144,7 @@ function read(storage, name) {
 
 /** A storage holds a few megabytes. Past that, a list keeps only its name. Returns whether it fit. */
 function write(storage, name, form) {
+  parsed.delete(name);
   const withoutLists = (key, value) => (key === "data" ? undefined : value);
   return [undefined, withoutLists].some((replacer) =>
     attempt(() => {
