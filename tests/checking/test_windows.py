@@ -37,15 +37,17 @@ def test_windows_find_what_one_scan_does(monkeypatch, rules):
     text = "the " + "".join(random.Random(1).choices(PIECES, k=3000))
     whole = rules.violations(text)
     assert whole
-    monkeypatch.setattr(windows, "WINDOW", 61)
     monkeypatch.setattr(windows, "CONTEXT", 1000)
-    assert rules.violations(text) == whole
+    for window in (61, 700, 1500):
+        monkeypatch.setattr(windows, "WINDOW", window)
+        assert rules.violations(text) == whole
 
 
-def test_a_scan_needs_less_memory_than_its_text(monkeypatch):
+@pytest.mark.parametrize("selector", ["words", "regex"])
+def test_a_scan_needs_less_memory_than_its_text(monkeypatch, selector):
     monkeypatch.setattr(windows, "WINDOW", 4096)
     text = "“Yes”, said the dog 😀.\n\n" * 12_000 + "A cat."
-    rules = Rules().ban(words=["cat"])
+    rules = Rules().ban(**{selector: ["cat"]})
     tracemalloc.start()
     try:
         assert len(rules.violations(text)) == 1

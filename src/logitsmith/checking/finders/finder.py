@@ -1,7 +1,7 @@
 """The seam for all that looks for spans in a reply: which match, and from where to hold text."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from logitsmith.checking.match import Match, Scan
 
@@ -17,15 +17,12 @@ class Finder(ABC):
         asks: Whether its matches may have a `question`.
         runs_patterns: Whether it runs patterns that a request gave, whose time is limited.
         is_local: Whether a match depends only on the text near it, and not on all before it.
-        can_resume: Whether a scan that begins anywhere finds what one from the start would. A
-            pattern that begins inside a match may take a closing mark for an opening one.
     """
 
     reads_syntax = True
     asks = False
     runs_patterns = False
     is_local = True
-    can_resume = True
 
     @abstractmethod
     def scan(self, text: str, start: int) -> Scan:
@@ -46,6 +43,10 @@ class Finder(ABC):
         That is so for nearly every token of a reply. With None, the text gets scanned.
         """
         return None
+
+    def resume_point(self, hold: int, matches: Sequence[Match]) -> int:
+        """Returns from where a finished text can be scanned on, after a scan of its beginning."""
+        return hold
 
     def for_one_text(self) -> "Finder":
         """Returns the finder for one growing text. Only that may remember what it has seen.

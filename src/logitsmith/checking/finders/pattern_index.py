@@ -17,6 +17,7 @@ from logitsmith.text.typography import made_plain, typeset_in
 
 _FEW = 8  # patterns, which are as quick to run as to look up
 _OPENING = 4  # letters
+_SEARCHED_FOR_GAP = 4096  # characters
 _MOST_AT_ONCE = 256  # patterns at one token. More would use up the time that a reply has for them
 
 Member = tuple[Pattern, Entry]
@@ -28,8 +29,6 @@ class PatternIndex(Finder):
     Attributes:
         crowd: The most patterns that one literal can make run, with those that always do.
     """
-
-    can_resume = False
 
     def __init__(self, entries: Sequence[Entry]) -> None:
         members = [(pattern_for(entry.text), entry) for entry in paced(entries)]
@@ -64,6 +63,18 @@ class PatternIndex(Finder):
         yield from self._unfinished_in(text, start)
         for plain in self._plain(text, start):
             yield from (m for m in self._unfinished_in(plain, start) if not m.entry.exact)
+
+    def resume_point(self, hold: int, matches: Sequence[Match]) -> int:
+        """A search that began inside a match could take a closing mark for an opening one.
+
+        A scan has two: one begins at its start, and one `RECENT` characters before.
+        """
+        first = max(hold - _SEARCHED_FOR_GAP, 0)
+        inside: set[int] = set()
+        for match in matches:
+            inside.update(range(max(match.start + 1, first), min(match.end, hold + 1)))
+        places = range(hold, first + RECENT, -1)
+        return next((at for at in places if inside.isdisjoint((at, at - RECENT))), 0)
 
     def candidates(self, text: str, start: int) -> tuple[int, list[Member]]:
         """Returns where any other could still begin, and the patterns that must be run."""

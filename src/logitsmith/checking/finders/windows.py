@@ -12,7 +12,7 @@ def scan_in_windows(finder: Finder, text: str, start: int) -> Scan:
     if not finder.is_local:
         return finder.scan(text, start)
     found: dict[tuple[int, int, Entry], Match] = {}
-    size = WINDOW if finder.can_resume else len(text)
+    size = WINDOW
     reported = 0  # a finder may report again what ends before its `start`
     while True:
         first = max(start - CONTEXT, 0)
@@ -21,6 +21,8 @@ def scan_in_windows(finder: Finder, text: str, start: int) -> Scan:
         matches = [m._replace(start=first + m.start, end=first + m.end) for m in scan.matches]
         is_last = end >= len(text)
         hold = min([first + scan.hold, *(match.start for match in matches if not match.certain)])
+        if not is_last:
+            hold = finder.resume_point(hold, matches)
         for match in matches:
             if match.end > reported and (is_last or match.start < hold):
                 found[match.start, match.end, match.entry] = match
