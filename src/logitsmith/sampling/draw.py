@@ -7,7 +7,7 @@ from logitsmith.arrays import Logits
 from logitsmith.sampling.candidates import Candidates
 
 BLOCK = 256  # ids
-LEAST_WAIT = 1e-300  # so that none is 0
+_LEAST_WAIT = 1e-300  # so that none is 0
 
 
 def draw(candidates: Candidates, random: np.random.Generator, vocabulary_size: int) -> int:
@@ -18,11 +18,11 @@ def draw(candidates: Candidates, random: np.random.Generator, vocabulary_size: i
     and unlike one it seldom changes its pick when batching perturbs the logits. The times go by
     id, so the pick is the same from a whole row and from a shortlist.
     """
-    waits = random.standard_exponential(waits_for(vocabulary_size))
+    lots = random.random(lots_for(vocabulary_size))
     logits = candidates.logits
     if len(logits) == 1:
         return 0
-    waits += LEAST_WAIT
+    waits = waits_from(lots)
     if candidates.ids is not None:
         weights = np.exp(logits - np.float32(candidates.peak()))
         blocks, places = np.divmod(candidates.ids, BLOCK)
@@ -38,8 +38,13 @@ def draw(candidates: Candidates, random: np.random.Generator, vocabulary_size: i
     return start + int((weights / waits[: len(block)]).argmax())
 
 
-def waits_for(vocabulary_size: int) -> int:
-    """Returns how many waiting times a draw takes: one for each place in a block, and each block.
+def waits_from(lots: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Turns uniform numbers into exponential ones. Those cost more, so a batch makes only a few."""
+    return _LEAST_WAIT - np.log(1 - lots)
+
+
+def lots_for(vocabulary_size: int) -> int:
+    """Returns how many random numbers a draw takes: one for each place in a block, and each block.
 
     It is the same at every step, so that a seed's later draws do not depend on the survivors.
     """

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from logitsmith.arrays import Ids, Logits, Mask
 from logitsmith.sampling.candidates import Candidates
-from logitsmith.sampling.draw import BLOCK, LEAST_WAIT, waits_for
+from logitsmith.sampling.draw import BLOCK, lots_for, waits_from
 
 
 class Cuts(NamedTuple):
@@ -48,11 +48,11 @@ def draws(entrants: Sequence[Entrant], vocabulary_size: int) -> list[int]:
     logits *= scale.astype(np.float32)
     weights = np.exp(logits - logits[:, :1]) * is_kept
 
-    waits = np.empty((len(entrants), waits_for(vocabulary_size)))
-    for entrant, own in zip(entrants, waits, strict=True):
-        entrant.random.standard_exponential(out=own)
-    waits += LEAST_WAIT
-    return _winners(ids, weights, waits)
+    lots = np.empty((len(entrants), lots_for(vocabulary_size)))
+    for entrant, own in zip(entrants, lots, strict=True):
+        entrant.random.random(out=own)
+    survivors = slice(int(np.count_nonzero(weights.any(axis=0))))  # each row's come first
+    return _winners(ids[:, survivors], weights[:, survivors], lots)
 
 
 def _in_nucleus(logits: Logits, top_p: NDArray[np.float64]) -> Mask:
@@ -63,14 +63,15 @@ def _in_nucleus(logits: Logits, top_p: NDArray[np.float64]) -> Mask:
     return is_kept
 
 
-def _winners(ids: Ids, weights: Logits, waits: NDArray[np.float64]) -> list[int]:
+def _winners(ids: Ids, weights: Logits, lots: NDArray[np.float64]) -> list[int]:
     """Runs the two races of `draw` in each row."""
     rows = np.arange(len(ids))
+    starts = lots.shape[1] * rows[:, None]
     blocks, places = np.divmod(ids, BLOCK)
-    keys = (blocks + waits.shape[1] * rows[:, None] + BLOCK).ravel()  # where a block's wait is
+    keys = (starts + BLOCK + blocks).ravel()  # where a block's lot is
     sums = np.bincount(keys, weights.ravel())
-    speeds = (sums.take(keys) / waits.take(keys)).reshape(ids.shape)
+    speeds = (sums.take(keys) / waits_from(lots.take(keys))).reshape(ids.shape)
     weights[blocks != blocks[rows, speeds.argmax(axis=1), None]] = 0
-    speeds = weights / waits[rows[:, None], places]
+    speeds = weights / waits_from(lots.take(starts + places))
     winners: list[int] = ids[rows, speeds.argmax(axis=1)].tolist()
     return winners
