@@ -12,7 +12,7 @@ from statistics import median_low
 from logitsmith.decoding.speculation.drafter import Draft
 
 _MARGIN = 1.05  # by which a longer step must be expected to win
-_DRAFTING_SHARE = 0.02  # of the engine's time, that may go to drafts which come to nothing
+_DRAFTING_SHARE = 0.01  # of the engine's time, that may go to drafts which come to nothing
 _MOST_SAVED_UP = 4  # steps
 _TILE = 4  # tokens that kernels take together; a long draft fills whole tiles
 _MOST_PADDING = 2  # tokens
