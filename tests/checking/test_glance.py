@@ -51,7 +51,7 @@ def judged(rules, seed):
 @pytest.mark.parametrize("rules", RULES)
 def test_a_glance_gives_what_a_scan_does(monkeypatch, rules):
     quick = [judged(rules, seed) for seed in range(60)]
-    monkeypatch.setattr(Checker, "_passes_at_a_glance", lambda *_: False)
+    monkeypatch.setattr(Checker, "_judge_at_a_glance", lambda *_: False)
     assert quick == [judged(rules, seed) for seed in range(60)]
 
 

@@ -156,7 +156,7 @@ class Checker:
         """
         before = self.last
         place, ended = self._append(piece, is_last)
-        if not (ended or is_last or also) and self._passes_at_a_glance(before, place):
+        if not (ended or is_last or also) and self._judge_at_a_glance(before, place):
             return _NOTHING_FOUND
         matches: list[Match] = []
         sections = [*ended, Section(place.state, place.start, place.hold)]
@@ -402,8 +402,8 @@ class Checker:
         self._boundaries.append(self.last)
         return place, ended
 
-    def _passes_at_a_glance(self, before: Boundary, place: Place) -> bool:
-        """Whether the open section plainly has no match or stop. If so, its hold has been noted."""
+    def _judge_at_a_glance(self, before: Boundary, place: Place) -> bool:
+        """If the open section plainly has no match or stop, notes its hold and returns True."""
         start = place.start
         end = place.hold
         if self.has_stops and self._stops.may_begin_in(self.text[before.stop_hold : end]):

@@ -18,11 +18,11 @@ def draw(candidates: Candidates, random: np.random.Generator, vocabulary_size: i
     and unlike one it seldom changes its pick when batching perturbs the logits. The times go by
     id, so the pick is the same from a whole row and from a shortlist.
     """
-    lots = random.random(lots_for(vocabulary_size))
+    uniforms = random.random(uniforms_for(vocabulary_size))
     logits = candidates.logits
     if len(logits) == 1:
         return 0
-    waits = waits_from(lots)
+    waits = waits_from(uniforms)
     if candidates.ids is not None:
         weights = np.exp(logits - np.float32(candidates.peak()))
         blocks, places = np.divmod(candidates.ids, BLOCK)
@@ -38,12 +38,12 @@ def draw(candidates: Candidates, random: np.random.Generator, vocabulary_size: i
     return start + int((weights / waits[: len(block)]).argmax())
 
 
-def waits_from(lots: NDArray[np.float64]) -> NDArray[np.float64]:
+def waits_from(uniforms: NDArray[np.float64]) -> NDArray[np.float64]:
     """Turns uniform numbers into exponential ones. Those cost more, so a batch makes only a few."""
-    return _LEAST_WAIT - np.log(1 - lots)
+    return _LEAST_WAIT - np.log(1 - uniforms)
 
 
-def lots_for(vocabulary_size: int) -> int:
+def uniforms_for(vocabulary_size: int) -> int:
     """Returns how many random numbers a draw takes: one for each place in a block, and each block.
 
     It is the same at every step, so that a seed's later draws do not depend on the survivors.

@@ -7,7 +7,7 @@ import numpy as np
 
 from logitsmith.arrays import Ids, Logits
 
-FOLDS = 16  # a long row is cut into so many, which are laid on top of each other
+FOLDS = 16  # equal parts of a long row, which are laid on top of each other
 _COARSE_FOLDS = 8  # the maxima of those columns are folded so often again, to find the floor
 _FEWEST_COLUMNS = 128
 
@@ -21,7 +21,7 @@ class Shortlist(NamedTuple):
 
 
 class Columns(NamedTuple):
-    """Those of a folded row that have a logit above a floor.
+    """The columns of a folded row that have a logit above a floor.
 
     Attributes:
         numbers: Ascending. Each is also the id of its first token.
@@ -57,7 +57,7 @@ def is_worth_folding(length: int, size: int) -> bool:
 
 
 def fold_length(length: int) -> int:
-    """Returns that of each fold of a row. The last one may lack a few logits."""
+    """Returns the length of each fold of a row. The last one may lack a few logits."""
     return -(-length // (FOLDS * _COARSE_FOLDS)) * _COARSE_FOLDS
 
 

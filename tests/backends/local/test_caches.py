@@ -160,7 +160,7 @@ def test_a_repeatable_reply_is_exact_whatever_came_before_and_wherever_checkpoin
             beside = pool.submit(model.complete, earlier, **fields)
             replies.append(model.complete(prompt, repeatable=True, **fields))
             beside.result()
-    assert replies[0][0].rewinds
+    assert any(reply.rewinds for reply in replies[0])
     assert replies[1:] == replies[:1] * 3
     with running(path, cache_ram=0) as model:
         without = model.complete(prompt, repeatable=True, **fields)

@@ -266,6 +266,13 @@ def test_a_size_that_was_never_tried_is_guessed_from_the_smaller_ones(four, sixt
     assert measured(n1=1, n4=four).relative(1, 16) == sixteen
 
 
+@pytest.mark.parametrize("replies", [1, 3, 7, 15])
+def test_a_fixed_cost_of_drafts_does_not_put_long_ones_off(replies):
+    costs = measured(**{f"n{replies}": 1, f"n{replies // 4 * 4 + 4}": 1.35})
+    lengths = lengths_that_pay([likely(0.97, 15)] * replies, costs, 64 - replies, can_crop=True)
+    assert sum(lengths) > 2 * replies
+
+
 def test_a_longer_draft_must_win_by_a_margin():
     costs = measured(n1=1, n2=2, n3=3, n4=2, n8=3.9)
     assert lengths_that_pay([likely(1, 7)], costs, 7, can_crop=True) == [3]

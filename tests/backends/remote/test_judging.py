@@ -58,3 +58,18 @@ def test_many_choices_weigh_no_more_than_one(monkeypatch):
 
     asyncio.run(run())
     assert order[:10].count("one") == 4
+
+
+def test_a_step_waits_for_its_requests_work_on_a_thread():
+    order, may_end = [], threading.Event()
+
+    async def run():
+        judging = Judging()
+        whole = asyncio.create_task(judging.whole(lambda: may_end.wait() and order.append("whole")))
+        step = asyncio.create_task(judging.step(order.append, "step"))
+        await asyncio.sleep(0)
+        may_end.set()
+        await asyncio.gather(whole, step)
+
+    asyncio.run(run())
+    assert order == ["whole", "step"]

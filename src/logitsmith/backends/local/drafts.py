@@ -78,14 +78,17 @@ class StepCosts:
         return max(median_low(values), 1)
 
     def _guess(self, replies: int, size: int) -> float:
-        """Beyond a whole tile each token is taken to cost what those in it did."""
+        """Beyond a measured size, each token is taken to cost what those in it did.
+
+        That size must be whole tiles, and so long that a fixed cost of drafts weighs little.
+        """
         measured = {
             other: median_low(values)
             for other, samples in self._ratios.get(replies, {}).items()
             if (values := self._fresh(samples, _LIFETIME))
         }
         guess = math.sqrt(size / replies)
-        smaller = [other for other in measured if other < size and not other % _TILE]
+        smaller = [other for other in measured if 2 * replies <= other < size and not other % _TILE]
         if smaller:
             tiled = max(smaller)
             guess = 1 + (measured[tiled] - 1) * (size - replies) / (tiled - replies)

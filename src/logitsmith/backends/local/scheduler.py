@@ -9,9 +9,9 @@ import numpy as np
 
 from logitsmith.arrays import Logits
 from logitsmith.backends.backend import Stats, reportable
-from logitsmith.backends.local.admission import Admission
 from logitsmith.backends.local.drafts import StepCosts, lengths_that_pay
 from logitsmith.backends.local.job import Following, LocalJob, Task
+from logitsmith.backends.local.job_queue import JobQueue
 from logitsmith.backends.local.outbox import Outbox
 from logitsmith.backends.local.prefixes import Slot, common_length
 from logitsmith.backends.local.slots import Slots
@@ -42,7 +42,7 @@ class Scheduler:
         self._accepted = 0
         self._slots = Slots(engine, cache_bytes)
         self._outbox = Outbox()
-        self._admission = Admission(self._slots, self._outbox)
+        self._queue = JobQueue(self._slots, self._outbox)
         self._masks = ParallelMasks()
         self._finished: dict[Slot, Following | Exception] = {}  # while a step was running
         self._drafts = drafts
@@ -58,13 +58,13 @@ class Scheduler:
             raise GenerationError("A processor cannot call the model that is running it.")
         if os.getpid() != self._process:
             raise GenerationError("A model does not survive a fork. Load it in the new process.")
-        self._admission.submit(job)
+        self._queue.submit(job)
 
     def check_open(self) -> None:
-        self._admission.check_open()
+        self._queue.check_open()
 
     def stats(self) -> Stats:
-        running, queued = self._admission.count()
+        running, queued = self._queue.count()
         return Stats(
             running=running,
             queued=queued,
@@ -77,21 +77,21 @@ class Scheduler:
 
     def close(self) -> None:
         """Fails the jobs that are left, and frees the engine."""
-        self._admission.close(GenerationError("The model is closed.", code="closed"))
+        self._queue.close(GenerationError("The model is closed.", code="closed"))
         if threading.current_thread() is not self._thread:
             self._thread.join()
 
     def _run(self) -> None:
         try:
-            while self._admission.admit():
+            while self._queue.admit():
                 self._step()
         except BaseException:
             _LOG.exception("The engine's thread died")
             message = "The engine has stopped. Load the model again, or restart the server."
-            self._admission.close(GenerationError(message, code="engine_stopped"))
+            self._queue.close(GenerationError(message, code="engine_stopped"))
         finally:
             self._outbox.flush()
-            self._admission.fail_all()
+            self._queue.fail_all()
             self.engine.close()
 
     def _step(self) -> None:
@@ -328,7 +328,7 @@ class Scheduler:
     def _go_on(self, slot: Slot, job: LocalJob, task: Task, taken: Following) -> None:
         """The first task that follows from one keeps its slot, with what it still begins with."""
         try:
-            following = self._admission.without_paused(job, taken)
+            following = self._queue.without_paused(job, taken)
             if len(following) > 1:
                 self._slots.checkpoint(slot, job, task)
             if following:
@@ -344,7 +344,7 @@ class Scheduler:
         job.open_tasks += len(taken) - 1
         slot.work = (job, following[0]) if following else None
         # The others go first in line, so that they get the prompt's cache before it is replaced.
-        self._admission.put_first(job, following[1:])
+        self._queue.put_first(job, following[1:])
         if not job.open_tasks:
             self._outbox.end(job)
 

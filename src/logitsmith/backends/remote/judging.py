@@ -20,7 +20,7 @@ class Judging:
     """The choices of a request take turns here, so that many of them weigh no more than one.
 
     A step usually takes microseconds, far less than handing it to a thread would. So steps run on
-    the loop until one proves slow.
+    the loop until they prove slow: first by the wall clock, and then once more by the CPU's.
     """
 
     def __init__(self, *, may_be_slow: bool = False) -> None:

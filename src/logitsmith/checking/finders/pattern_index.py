@@ -17,7 +17,7 @@ from logitsmith.text.typography import made_plain, typeset_in
 
 _FEW = 8  # patterns, which are as quick to run as to look up
 _OPENING = 4  # letters
-_SEARCHED_FOR_GAP = 4096  # characters
+_SEARCHED_FOR_GAP = 4096  # characters before a hold, for a place between two matches
 _MOST_AT_ONCE = 256  # patterns at one token. More would use up the time that a reply has for them
 
 Member = tuple[Pattern, Entry]
@@ -67,7 +67,8 @@ class PatternIndex(Finder):
     def resume_point(self, hold: int, matches: Sequence[Match]) -> int:
         """A search that began inside a match could take a closing mark for an opening one.
 
-        A scan has two: one begins at its start, and one `RECENT` characters before.
+        A scan searches from its start and also from `RECENT` characters before it, so both places
+        must lie between matches. Where there is no such place, this is 0.
         """
         first = max(hold - _SEARCHED_FOR_GAP, 0)
         inside: set[int] = set()

@@ -28,6 +28,6 @@ def scan_in_windows(finder: Finder, text: str, start: int) -> Scan:
                 found[match.start, match.end, match.entry] = match
         if is_last:
             return Scan(first + scan.hold, list(found.values()))
-        size = WINDOW if hold - start > size // 2 else 2 * size  # a long hold needs a larger one
+        size = WINDOW if hold - start > size // 2 else 4 * size  # a long hold needs a larger one
         start = max(start, hold)
         reported = start

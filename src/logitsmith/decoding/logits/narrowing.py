@@ -69,12 +69,12 @@ class Narrowing:
         unwanted = [*fork.forbidden, *guide.unwanted(position)]
         if unwanted:
             unwanted = [tokens for tokens in unwanted if _may_overlap(listed_ids, tokens)]
-        has_special = not plan.special_tokens.isdisjoint(listed_ids)
-        has_end = has_special and not plan.vocabulary.end_ids.isdisjoint(listed_ids)
+        has_restricted = not plan.restricted_tokens.isdisjoint(listed_ids)
+        has_end = has_restricted and not plan.vocabulary.end_ids.isdisjoint(listed_ids)
         if has_end and state.part == "answer" and not self._goals.may_end(position):
             unwanted.append(plan.vocabulary.ends)
         is_ruled = unwanted or fork.lowered or allowed is not None or plan.has_token_rules
-        if listed_ids and not (is_ruled or has_special):
+        if listed_ids and not (is_ruled or has_restricted):
             return Candidates(listed.logits.copy(), ids, ranked=True, floor=listed.floor)
         logits = listed.logits + plan.bias_as_text(state.part, state.in_call).take(ids)
         if allowed is not None:
@@ -99,7 +99,8 @@ class Narrowing:
         if row is None:
             return scores.shortlist
         if allowed is not None and not self.is_wide and len(row) >= len(allowed):
-            if not (scores.shortlist and scores.shortlist.floor == -math.inf):  # not on a redraw
+            is_gathered = scores.shortlist and scores.shortlist.floor == -math.inf
+            if not is_gathered:  # a redraw finds that done
                 scores.shortlist = shortlist.of_tokens(row, allowed.nonzero()[0])
         elif scores.shortlist is None and (size := self._plan.shortlist_size):
             scores.shortlist = shortlist.likeliest(row[: len(self._plan.vocabulary)], size)

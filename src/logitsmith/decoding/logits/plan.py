@@ -163,7 +163,7 @@ class LocalPlan:
             self._check_first_step(possible)
 
     @cached_property
-    def special_tokens(self) -> frozenset[int]:
+    def restricted_tokens(self) -> frozenset[int]:
         """Those that may be ruled out where there is no rule: the ends, and what is never text."""
         bias = self.bias_as_text(None, in_call=False)
         return self.vocabulary.cache.get(

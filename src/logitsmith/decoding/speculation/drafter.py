@@ -44,11 +44,15 @@ class Draft(NamedTuple):
 
 
 class Guess(NamedTuple):
-    """A token, the kind of evidence for it, and in a text that is being copied, all from it on."""
+    """A token, and the kind of evidence for it.
+
+    Attributes:
+        copied: If the reply is copying a text, that text's tokens from this one on.
+    """
 
     token: int
     kind: str
-    source: str = ""
+    copied: str = ""
 
 
 class Acceptance:
@@ -86,7 +90,7 @@ class Drafter:
         self._context = sources
         self._settled = 0  # of the reply's tokens, which the context has too
         self._open: deque[tuple[int, Guess]] = deque()  # each with its position
-        self._edit: Edit | None = None  # the last
+        self._edit: Edit | None = None  # the latest place at which it left a copy
         self._has_given_up = False
 
     def draft(self, room: int) -> Draft:
@@ -122,8 +126,8 @@ class Drafter:
         self._acceptance.record(guess.kind, is_right)
         if not is_right:
             self._open.clear()
-            if guess.source:
-                self._edit = Edit(position, guess.source)
+            if guess.copied:
+                self._edit = Edit(position, guess.copied)
 
     def _guesses(self, drafted: list[int]) -> Iterator[Guess]:
         """Yields the next token after `drafted`, to which the caller adds each one."""
@@ -145,7 +149,7 @@ class Drafter:
         guess = _from_copy(length, copied)
         if length < _COPYING and (resumed := self._after_edit()):
             guess, copied = resumed
-            length = ngrams.LENGTHS[-1]
+            length = ngrams.LENGTHS[-1]  # if that guess is right, the long copy goes on
         while True:
             if self._plan.has_grammar:
                 guess = self._in_grammar(guess, drafted)
@@ -160,10 +164,11 @@ class Drafter:
 
     def _after_edit(self) -> tuple[Guess, str] | None:
         """Returns a guess and all that is copied from it on, if a copy has just been edited."""
-        written = self._sequence.tokens[self._edit.position :] if self._edit else []
-        if not (self._edit and 0 < len(written) <= LONGEST_EDIT):
+        edit = self._edit
+        if not (edit and 0 < len(self._sequence) - edit.position <= LONGEST_EDIT):
             return None
-        kind, copied = after_edit(self._edit, ngrams.as_text(written), self._plan.vocabulary)
+        written = ngrams.as_text(self._sequence.tokens[edit.position :])
+        kind, copied = after_edit(edit, written, self._plan.vocabulary)
         return (Guess(ord(copied[0]), kind), copied) if copied else None
 
     def _in_grammar(self, guess: Guess | None, drafted: list[int]) -> Guess | None:

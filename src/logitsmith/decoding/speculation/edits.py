@@ -15,19 +15,19 @@ class Edit(NamedTuple):
     """A reply has left the text that it was copying, which had these tokens from there on."""
 
     position: int
-    source: str
+    original: str
 
 
 def after_edit(edit: Edit, written: str, vocabulary: TokenTable) -> tuple[str, str]:
     """Returns a kind of guess, and the tokens that are likely to follow those `written` since.
 
-    The reply has "rejoined" its source if its last token is there, or else "replaced" a word.
+    The reply has "rejoined" the original if its last token is there, or else "replaced" a word.
     """
-    source = edit.source
-    found = source.find(written[-1], 0, len(written) + LONGEST_EDIT)
+    original = edit.original
+    found = original.find(written[-1], 0, len(written) + LONGEST_EDIT)
     if found >= 0:
-        return "rejoined", source[found + 1 :]
-    for at, token in enumerate(source[1 : LONGEST_EDIT + 1], 1):
+        return "rejoined", original[found + 1 :]
+    for at, token in enumerate(original[1 : LONGEST_EDIT + 1], 1):
         if vocabulary.pieces[ord(token)][:1] in _AFTER_A_WORD:
-            return "replaced", source[at:]
+            return "replaced", original[at:]
     return "replaced", ""

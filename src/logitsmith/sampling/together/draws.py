@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from logitsmith.arrays import Ids, Logits, Mask
 from logitsmith.sampling.candidates import Candidates
-from logitsmith.sampling.draw import BLOCK, lots_for, waits_from
+from logitsmith.sampling.draw import BLOCK, uniforms_for, waits_from
 
 
 class Cuts(NamedTuple):
@@ -48,11 +48,11 @@ def draws(entrants: Sequence[Entrant], vocabulary_size: int) -> list[int]:
     logits *= scale.astype(np.float32)
     weights = np.exp(logits - logits[:, :1]) * is_kept
 
-    lots = np.empty((len(entrants), lots_for(vocabulary_size)))
-    for entrant, own in zip(entrants, lots, strict=True):
+    uniforms = np.empty((len(entrants), uniforms_for(vocabulary_size)))
+    for entrant, own in zip(entrants, uniforms, strict=True):
         entrant.random.random(out=own)
     survivors = slice(int(np.count_nonzero(weights.any(axis=0))))  # each row's come first
-    return _winners(ids[:, survivors], weights[:, survivors], lots)
+    return _winners(ids[:, survivors], weights[:, survivors], uniforms)
 
 
 def _in_nucleus(logits: Logits, top_p: NDArray[np.float64]) -> Mask:
@@ -63,15 +63,15 @@ def _in_nucleus(logits: Logits, top_p: NDArray[np.float64]) -> Mask:
     return is_kept
 
 
-def _winners(ids: Ids, weights: Logits, lots: NDArray[np.float64]) -> list[int]:
+def _winners(ids: Ids, weights: Logits, uniforms: NDArray[np.float64]) -> list[int]:
     """Runs the two races of `draw` in each row."""
     rows = np.arange(len(ids))
-    starts = lots.shape[1] * rows[:, None]
+    starts = uniforms.shape[1] * rows[:, None]
     blocks, places = np.divmod(ids, BLOCK)
-    keys = (starts + BLOCK + blocks).ravel()  # where a block's lot is
+    keys = (starts + BLOCK + blocks).ravel()  # where a block's number is
     sums = np.bincount(keys, weights.ravel())
-    speeds = (sums.take(keys) / waits_from(lots.take(keys))).reshape(ids.shape)
+    speeds = (sums.take(keys) / waits_from(uniforms.take(keys))).reshape(ids.shape)
     weights[blocks != blocks[rows, speeds.argmax(axis=1), None]] = 0
-    speeds = weights / waits_from(lots.take(starts + places))
+    speeds = weights / waits_from(uniforms.take(starts + places))
     winners: list[int] = ids[rows, speeds.argmax(axis=1)].tolist()
     return winners

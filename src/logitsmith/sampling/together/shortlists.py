@@ -23,11 +23,11 @@ def shortlists(rows: Sequence[Logits], size: int) -> Sequence[Shortlist | None]:
     if len(rows) >= FEWEST_ROWS and is_worth_folding(length, size):
         found = [columns for row in rows if (columns := best_columns(row, size))]
         if len(found) == len(rows):
-            return _ranked_together(found, fold_length(length))
+            return _ranked_together(found, length)
     return [likeliest(row, size) for row in rows]
 
 
-def _ranked_together(found: Sequence[Columns], fold_length: int) -> list[Shortlist]:
+def _ranked_together(found: Sequence[Columns], length: int) -> list[Shortlist]:
     """Sets all rows' columns side by side, and sorts what is above the floors by row and logit."""
     numbers = np.concatenate([columns.numbers for columns in found])
     logits = np.concatenate([columns.logits for columns in found], axis=1)
@@ -37,7 +37,7 @@ def _ranked_together(found: Sequence[Columns], fold_length: int) -> list[Shortli
 
     above = np.flatnonzero(logits > np.array(floors, np.float32).take(owners))
     folds, places = np.divmod(above, len(numbers))
-    ids = folds * fold_length + numbers.take(places)
+    ids = folds * fold_length(length) + numbers.take(places)
     logits = logits.take(above)
     owners = owners.take(places)
 

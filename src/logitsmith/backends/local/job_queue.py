@@ -16,7 +16,7 @@ _PAUSE_SECONDS = 0.1  # for which it sleeps while every task is paused; a job ma
 _TASKS_IN_A_TURN = 8  # with fewer, jobs would push each other's prompts out of the caches
 
 
-class Admission:
+class JobQueue:
     """Any thread may submit, count and close. The rest is for the engine's, between its steps.
 
     Attributes:
