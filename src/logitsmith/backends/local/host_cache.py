@@ -11,6 +11,7 @@ from logitsmith.engines.engine import Engine, SavedCache
 
 _LOG = logging.getLogger("logitsmith")
 _MOST_STATES = 512  # so that tiny ones do not make each eviction slow
+_EVICTED_AT_ONCE = 64  # when there are more, since choosing them takes a pass over all
 WORTH_LOADING = 32  # tokens that would be gained
 _HALF_LIFE = 16  # requests
 
@@ -68,8 +69,8 @@ class HostCache:
         """Evicts states of no more `worth` until `size` bytes fit, or none if they never would."""
         most = _MOST_STATES - 1 if size else _MOST_STATES
         states = set(self.swapped.values())
-        for prefix in self.prefixes():
-            states.update(prefix.checkpoints)
+        if self._engine.needs_checkpoints:
+            states.update(*(prefix.checkpoints for prefix in self.prefixes()))
         total = sum(state.nbytes for state in states)
         if total + size <= self._max_bytes and len(states) <= most:
             self.nbytes = total + size
@@ -82,6 +83,9 @@ class HostCache:
         while total + size > self._max_bytes or len(kept) > most:
             if not kept or worths[kept[-1]] > worth:
                 return False
+            total -= kept.pop().nbytes
+        fewest = most - _EVICTED_AT_ONCE if len(states) > most else most
+        while len(kept) > fewest and worths[kept[-1]] < worth:
             total -= kept.pop().nbytes
         evicted = worths.keys() - kept
         if evicted:
