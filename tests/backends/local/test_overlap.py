@@ -113,6 +113,28 @@ def test_bans_need_no_draw_from_a_whole_row(monkeypatch):
     assert reply.rewinds
 
 
+@pytest.mark.parametrize("rules", [Rules(), Rules().ban(substrings=["é", "è", "a", "я"])])
+@pytest.mark.parametrize("sampler", [*SAMPLERS[:3], SAMPLERS[4]])
+def test_characters_of_several_tokens_are_those_that_whole_rows_give(monkeypatch, rules, sampler):
+    def foreign(tokens):
+        logits = babble(tokens)
+        logits[[0xC3, 0xD1, 0xE4, 0xF0, 0xA9, 0x8F]] += 6
+        return logits
+
+    def texts():
+        with scripted_model(VOCABULARY, foreign, slots=5, is_async=True) as model:
+            found = model.complete(">", rules=rules, seed=1, n=5, max_tokens=40, **sampler)
+        return [(reply.text, reply.rewinds) for reply in found]
+
+    with monkeypatch.context() as patch:
+        if not rules:
+            patch.delattr(LogitsSource, "_draw_from_row")
+        from_shortlists = texts()
+    monkeypatch.setattr(Narrowing, "candidates", lambda *_: None)
+    assert from_shortlists == texts()
+    assert not any(text.isascii() for text, _ in from_shortlists)
+
+
 def test_a_match_wastes_one_row():
     def rows_read(is_async):
         scripts = ["I| saw| a| cat|.| It| ran", "I| saw| a| dog|.| It| ran"]

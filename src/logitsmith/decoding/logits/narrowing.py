@@ -55,10 +55,12 @@ class Narrowing:
         guide = self._guide
         boundary = self._checker.after(position)
         state = boundary.place.state
-        if boundary.pending or self._sequence.unwritten(position) or guide.forced(position):
+        if self._sequence.unwritten(position) or guide.forced(position):
             return None
         if self._masks.biases_thinned_phrases or (state.json and state.part in plan.syntax):
             return None
+        if boundary.pending:
+            return self._inside_character(position, scores)
         allowed = guide.allowed(position) if plan.has_grammar else None
         listed = self._shortlist(scores, allowed)
         if listed is None or not self._is_all_text(position, listed.ids, allowed):
@@ -90,6 +92,26 @@ class Narrowing:
         if len(kept) < len(ids):
             return Candidates(logits.take(kept), ids.take(kept), is_ranked, listed.floor)
         return Candidates(logits, ids, is_ranked, listed.floor)
+
+    def _inside_character(self, position: int, scores: Scores) -> Candidates | None:
+        """Gathers the few tokens that can go on with a begun character, unless more bears on it."""
+        plan = self._plan
+        row = scores.row
+        fork = self._sequence.forks[position]
+        if plan.has_token_rules or plan.has_grammar or fork.forbidden or fork.lowered:
+            return None
+        onward = self._guide.onward(position)
+        if len(onward.ids) or onward.is_forced or list(self._guide.unwanted(position)):
+            return None
+        if row is None or len(row) < len(plan.vocabulary):
+            return None
+        pending = self._checker.after(position).pending
+        ids = plan.parts[None].tokens.characters.continuations(pending).ids
+        listed = shortlist.of_tokens(row, np.setdiff1d(ids, plan.suppressed, assume_unique=True))
+        if listed is None or not len(listed.ids):
+            return None
+        scores.needs_row = True  # for a redraw
+        return Candidates(listed.logits, listed.ids, ranked=True)
 
     def _shortlist(self, scores: Scores, allowed: Mask | None) -> shortlist.Shortlist | None:
         count = math.inf if allowed is None else int(np.count_nonzero(allowed))
