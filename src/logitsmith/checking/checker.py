@@ -155,8 +155,9 @@ class Checker:
             also: Further matches, in the section that was open.
         """
         before = self.last
+        needs_scan = is_last or also or self._unsure  # a glance cannot decide an unsure match
         place, ended = self._append(piece, is_last)
-        if not (ended or is_last or also) and self._judge_at_a_glance(before, place):
+        if not (needs_scan or ended) and self._judge_at_a_glance(before, place):
             return _NOTHING_FOUND
         matches: list[Match] = []
         sections = [*ended, Section(place.state, place.start, place.hold)]
