@@ -69,7 +69,7 @@ SAMPLERS = {
     "mirostat": {"mirostat": 2},
     "greedy": {"temperature": 0},
 }
-BASE = {"max_tokens": 10, "seed": 3, "temperature": 0.5}
+BASE = {"max_tokens": 10, "seed": 5, "temperature": 0.5}
 
 
 @pytest.mark.parametrize("name", CONTROLS)

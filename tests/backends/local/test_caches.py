@@ -82,7 +82,7 @@ OPTIONS = [f"{first}{second}ab" for first in "ab" for second in LETTERS]
 
 
 def rewinding(model):
-    reply = model.complete(PROMPT, max_tokens=100, seed=1, **REPLY | {"rules": BANS})
+    reply = model.complete(PROMPT, max_tokens=100, seed=2, **REPLY | {"rules": BANS})
     assert reply.rewinds > 5
     return 2000 + 99 + reply.rewinds  # a dense model reads at least one token for each
 
