@@ -8,6 +8,7 @@ import pytest
 from openai import AsyncOpenAI, OpenAI
 from pydantic import BaseModel
 from pydantic_ai import Agent
+from pydantic_ai.exceptions import ContentFilterError
 from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_ai.providers.openai import OpenAIProvider
 
@@ -78,7 +79,7 @@ def assert_reports_the_weather(report, used, banned):
     assert used[0] == "find_home"
     assert "get_weather" in used
     assert (report.city, report.degrees) == ("Lisbon", 13)
-    assert has_phrase(report.sky, "hail") == (not banned)
+    assert has_phrase(report.sky, "hail") == ("hail" not in banned)
 
 
 @BANS
@@ -119,8 +120,7 @@ def test_the_responses_api_streams_a_thought_and_a_call_and_takes_its_result(smo
         assert "13" in client.responses.create(input=items, **fields).output_text
 
 
-@BANS
-def test_pydantic_ai_runs_a_tool_loop_and_gets_a_typed_output(smollm3, banned):
+def run_pydantic_agent(smollm3, banned):
     async def run():
         async with AsyncOpenAI(base_url=f"{smollm3.url}/v1", api_key="-", timeout=600) as client:
             model = OpenAIChatModel("m", provider=OpenAIProvider(openai_client=client))
@@ -128,7 +128,17 @@ def test_pydantic_ai_runs_a_tool_loop_and_gets_a_typed_output(smollm3, banned):
             settings = {"parallel_tool_calls": False, "extra_body": DIRECT | {"bad_words": banned}}
             return await agent.run(TASK, model_settings=settings)
 
-    result = asyncio.run(run())
+    return asyncio.run(run())
+
+
+def test_a_banned_word_that_is_copied_into_an_argument_ends_the_agents_run(smollm3):
+    with pytest.raises(ContentFilterError):
+        run_pydantic_agent(smollm3, ["hail", "name", "city"])
+
+
+@pytest.mark.parametrize("banned", [[], ["name", "city"]], ids=["free", "keys banned"])
+def test_pydantic_ai_runs_a_tool_loop_and_gets_a_typed_output(smollm3, banned):
+    result = run_pydantic_agent(smollm3, banned)
     parts = [part for message in result.all_messages() for part in message.parts]
     used = [part.tool_name for part in parts if part.part_kind == "tool-call"]
     assert_reports_the_weather(result.output, used, banned)
