@@ -34,7 +34,7 @@ class Stops:
             return Stop(hold, reached=False)
         for at in range(start, len(text)):
             if text[at] in stops.initials:
-                if any(stops.prefixes_of(text[at : at + stops.longest])):
+                if stops.has_prefix_of(text[at : at + stops.longest]):
                     return Stop(at, reached=True)
                 if at < hold and stops.continues(text[at:]):
                     hold = at

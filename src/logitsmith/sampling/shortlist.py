@@ -58,7 +58,7 @@ def is_worth_folding(length: int, size: int) -> bool:
 
 def fold_length(length: int) -> int:
     """Returns the length of each fold of a row. The last one may lack a few logits."""
-    return -(-length // (FOLDS * _COARSE_FOLDS)) * _COARSE_FOLDS
+    return math.ceil(length / (FOLDS * _COARSE_FOLDS)) * _COARSE_FOLDS
 
 
 def best_columns(row: Logits, size: int) -> Columns | None:
@@ -92,7 +92,8 @@ def _floor_of(values: Logits, size: int) -> float | None:
     rank = max(len(values) - size - 1, 0)
     values.partition(rank)  # NaN goes to the end
     best = values[rank:]
-    return best.item(0) if best[best.argmax()] < math.inf else None
+    peak = best[best.argmax()]  # NaN, if there is one
+    return best.item(0) if peak < math.inf else None
 
 
 def _ranked(row: Logits, ids: Ids, floor: float) -> Shortlist:

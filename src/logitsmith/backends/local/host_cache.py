@@ -70,7 +70,8 @@ class HostCache:
         most = _MOST_STATES - 1 if size else _MOST_STATES
         states = set(self.swapped.values())
         if self._engine.needs_checkpoints:
-            states.update(*(prefix.checkpoints for prefix in self.prefixes()))
+            for prefix in self.prefixes():
+                states.update(prefix.checkpoints)
         total = sum(state.nbytes for state in states)
         if total + size <= self._max_bytes and len(states) <= most:
             self.nbytes = total + size

@@ -40,8 +40,8 @@ def draws(entrants: Sequence[Entrant], vocabulary_size: int) -> list[int]:
     ids = np.zeros(is_given.shape, np.intp)
     ids[is_given] = np.concatenate([candidates.ids for candidates in given])
 
-    cuts = np.array([*zip(*(entrant.cuts for entrant in entrants), strict=True)])
-    top_k, top_p, log_min_p, scale = cuts[:, :, None]  # a column each
+    cuts = np.array([entrant.cuts for entrant in entrants])
+    top_k, top_p, log_min_p, scale = cuts.T[:, :, None]  # a column each
     logits[ranks >= top_k] = -np.inf
     is_kept = _in_nucleus(logits, top_p)
     is_kept &= logits >= (logits[:, :1] + log_min_p).astype(np.float32)
@@ -51,8 +51,8 @@ def draws(entrants: Sequence[Entrant], vocabulary_size: int) -> list[int]:
     uniforms = np.empty((len(entrants), uniforms_for(vocabulary_size)))
     for entrant, own in zip(entrants, uniforms, strict=True):
         entrant.random.random(out=own)
-    survivors = slice(int(np.count_nonzero(weights.any(axis=0))))  # each row's come first
-    return _winners(ids[:, survivors], weights[:, survivors], uniforms)
+    most_kept = np.count_nonzero(weights.any(axis=0))  # the cuts keep the beginning of each row
+    return _winners(ids[:, :most_kept], weights[:, :most_kept], uniforms)
 
 
 def _in_nucleus(logits: Logits, top_p: NDArray[np.float64]) -> Mask:
